@@ -1,0 +1,16 @@
+function(walsift_warnings target)
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wconversion -Wno-missing-field-initializers
+                                           $<$<BOOL:${WALSIFT_WERROR}>:-Werror>)
+endfunction()
+
+# walsift_stage(NAME [USES stage...] [LINKS library...]) makes the calling folder the library walsift_NAME.
+function(walsift_stage name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES;LINKS")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  add_library(walsift_${name} STATIC ${sources})
+  list(TRANSFORM arg_USES PREPEND walsift_)
+  target_include_directories(walsift_${name} PUBLIC "${PROJECT_SOURCE_DIR}/lib")
+  target_link_libraries(walsift_${name} PUBLIC ${arg_USES} PRIVATE ${arg_LINKS})
+  walsift_warnings(walsift_${name})
+  set_property(GLOBAL APPEND PROPERTY WALSIFT_LIBRARIES walsift_${name})
+endfunction()

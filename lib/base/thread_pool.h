@@ -1,0 +1,86 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <exception>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <thread>
+#include <vector>
+
+namespace walsift {
+
+// The threads that all stages share. The thread that waits for a job counts as one of them: it runs queued
+// jobs meanwhile, so a pool of one starts no thread at all. Jobs must not wait for other jobs.
+class ThreadPool {
+ public:
+  struct Job;
+
+  explicit ThreadPool(unsigned threads);  // 0 means one per usable core
+  ~ThreadPool();
+
+  unsigned threads() const { return static_cast<unsigned>(workers_.size()) + 1; }
+
+  std::shared_ptr<Job> submit(std::function<void()> work);
+  bool finished(const Job& job);
+  void wait(Job& job);    // rethrows what the job threw
+  void cancel(Job& job);  // returns once the job has ended, or never will start
+
+ private:
+  void run(std::unique_lock<std::mutex>& lock, const std::shared_ptr<Job>& job);
+  void run_oldest(std::unique_lock<std::mutex>& lock);
+
+  std::mutex mutex_;
+  std::condition_variable work_added_, job_ended_;
+  std::deque<std::shared_ptr<Job>> queue_;
+  bool stopping_ = false;
+  std::vector<std::thread> workers_;
+};
+
+// Jobs that run in parallel and whose results are taken in the order of submission. The caller bounds the
+// queue by taking a result whenever it is `full`. Destruction cancels what is left.
+template <class Result>
+class OrderedJobs {
+ public:
+  OrderedJobs(ThreadPool& pool, std::size_t limit) : pool_(pool), limit_(limit) {}
+  explicit OrderedJobs(ThreadPool& pool) : OrderedJobs(pool, 2 * std::size_t{pool.threads()}) {}
+  OrderedJobs(const OrderedJobs&) = delete;
+  OrderedJobs& operator=(const OrderedJobs&) = delete;
+  ~OrderedJobs() { cancel(); }
+
+  template <class Work>
+  void submit(Work work) {
+    Entry& entry = entries_.emplace_back();
+    entry.job = pool_.submit([&entry, work = std::move(work)]() mutable { entry.result.emplace(work()); });
+  }
+
+  Result take() {
+    pool_.wait(*entries_.front().job);
+    Result result = std::move(*entries_.front().result);
+    entries_.pop_front();
+    return result;
+  }
+
+  void cancel() {
+    for (Entry& entry : entries_) pool_.cancel(*entry.job);
+    entries_.clear();
+  }
+
+  bool empty() const { return entries_.empty(); }
+  bool full() const { return entries_.size() >= limit_; }
+  bool ready() const { return !empty() && pool_.finished(*entries_.front().job); }
+
+ private:
+  struct Entry {
+    std::shared_ptr<ThreadPool::Job> job;
+    std::optional<Result> result;
+  };
+
+  ThreadPool& pool_;
+  std::size_t limit_;
+  std::deque<Entry> entries_;
+};
+
+}  // namespace walsift

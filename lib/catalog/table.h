@@ -1,0 +1,56 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "types/type.h"
+
+namespace walsift {
+
+struct Column {
+  // What a row holds that was written before the column was added (attmissingval).
+  struct Default {
+    Value::State state = Value::State::kNull;
+    std::string bytes;
+
+    Value value() const { return {state, to_bytes(bytes)}; }
+  };
+
+  std::string name;
+  std::int16_t number = 0;  // attnum: it outlasts renames and type changes
+  std::shared_ptr<const Type> type;
+  std::int32_t typmod = -1;  // the column's, else its domain's
+  Oid collation{};
+  bool not_null = false;
+  char identity = 0;  // attidentity: 'a' always, 'd' by default
+  bool generated = false;
+  Default missing;
+};
+
+// One version of a table's definition. Immutable: a schema change makes a new one. Names are UTF-8.
+struct Table {
+  // A position in the stored tuple. Dropped and virtual columns have a slot but no column.
+  struct Slot {
+    Storage storage;
+    std::int16_t column = -1;  // index into `columns`
+  };
+
+  Oid oid{};
+  std::string schema;
+  std::string name;
+  char kind = 'r';     // relkind: 'r' table, 'm' materialized view, 'p' partitioned table
+  bool logged = true;  // whether WAL holds its rows
+  std::vector<Column> columns;
+  std::vector<Slot> slots;
+  // Indexes into `columns`: the primary key, else the replica identity index, else empty.
+  std::vector<std::size_t> key;
+  bool key_deferrable = false;
+  std::shared_ptr<const Table> parent;  // of a partition; its columns may be in another order
+
+  const Table& root() const { return parent ? parent->root() : *this; }
+  std::string qualified_name() const { return schema + "." + name; }
+};
+
+}  // namespace walsift

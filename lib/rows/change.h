@@ -1,0 +1,70 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/arena.h"
+#include "catalog/table.h"
+#include "pg/ids.h"
+
+namespace walsift {
+
+enum class Op : std::uint8_t { kInsert, kUpdate, kDelete, kTruncate, kReload, kDdl, kGap };
+enum class DdlAction : std::uint8_t { kCreate, kAlter, kRename, kDrop, kAttach, kDetach, kRewrite };
+
+std::string_view op_name(Op op);
+std::string_view action_name(DdlAction action);
+
+// For an initial load: xid and time are zero, and `lsn` is the last byte before the first change.
+struct Commit {
+  Xid xid{};
+  Lsn lsn;
+  Timestamp time = 0;
+};
+
+// The details of a kDdl or kGap change.
+struct Notice {
+  DdlAction action{};
+  std::shared_ptr<const Table> before;  // null for kCreate
+  std::shared_ptr<const Table> after;   // null for kDrop
+  // Whether the selection covers that version: a rename or a detach can move a table in or out.
+  bool selected_before = false;
+  bool selected_after = false;
+  std::string reason;  // of a gap
+};
+
+// An out-of-line value of a change, as its TOAST chunks hold it.
+struct ToastValue {
+  Oid relation{};
+  Oid id{};
+  Bytes stored;
+};
+
+// One committed change. Its pointers live as long as its batch.
+struct Change {
+  Op op{};
+  bool has_unknown = false;  // some value of an image is unknown
+  std::uint16_t index = 0;   // of the tuple within its record
+  Commit commit;
+  Lsn lsn;
+  const Table* table = nullptr;  // null for a gap that concerns no one table
+  Tid old_tid, new_tid;
+  Bytes before, after;  // tuples, for RowReader; empty if the op has no such image or the WAL lacks it
+  std::uint32_t first_toast = 0, toast_count = 0;  // in the batch's `toast_values`
+  const Notice* notice = nullptr;
+
+  bool has_before() const { return op == Op::kUpdate || op == Op::kDelete; }
+  bool has_after() const { return op == Op::kInsert || op == Op::kUpdate || op == Op::kReload; }
+};
+
+// About a megabyte of changes in commit order. A transaction may span batches.
+struct ChangeBatch {
+  std::vector<Change> changes;
+  std::vector<ToastValue> toast_values;
+  Arena bytes;
+  std::vector<std::shared_ptr<const void>> owned;  // the tables and notices that `changes` point to
+};
+
+}  // namespace walsift

@@ -1,0 +1,115 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "archive/archive.h"
+#include "base/thread_pool.h"
+#include "rows/change.h"
+
+namespace walsift {
+
+// Where the catalog, and with a base backup also old TOAST values and the initial load, come from.
+struct SourceOptions {
+  std::string snapshot_path;
+  std::string backup_path;
+  std::string database;
+  bool trust_catalog = false;
+};
+
+// Whole transactions by the LSN of their commit: `start` is included, `end` is not.
+struct CommitRange {
+  std::optional<Lsn> start, end;
+  std::optional<Timestamp> since, until;
+  std::optional<Timeline> timeline;
+};
+
+// Says which tables are wanted. A partition is also wanted if one of its ancestors is.
+struct Selection {
+  // Null selects every user table.
+  std::function<bool(std::string_view schema, std::string_view name)> matches;
+  // If no entry has a wildcard: how many different tables they name.
+  std::optional<std::size_t> literal_count;
+};
+
+// The cluster and database whose changes are decoded.
+struct SourceIdentity {
+  std::uint64_t system_id = 0;
+  int major = 0;
+  Oid database{};
+  std::string database_name;
+};
+
+// All that a later run needs in order to go on after the changes that a sink has consumed.
+struct ResumePoint {
+  Lsn next;                                  // every commit before this is done
+  Lsn restart;                               // the oldest WAL that going on will read
+  Timeline timeline = 0;                     // of the last byte before `next`
+  std::shared_ptr<const std::string> state;  // for the decoder alone; the same object while it is unchanged
+};
+
+struct DecodeOptions {
+  SourceOptions source;
+  CommitRange range;
+  Selection selection;
+  std::size_t memory = std::size_t{512} << 20;  // a quarter of it is left to the sink
+
+  bool initial_load = false;      // begin with the base backup's rows, as kReload
+  bool start_after_gaps = false;  // move the default start past transactions that began before the WAL
+  bool stop_at_gap = false;       // an Error instead of a kGap change
+  bool stop_at_unknown = false;   // an Error instead of an unknown value
+  // VACUUM FULL and CLUSTER move rows. For the tables that this accepts, they are reported as rewrites.
+  std::function<bool(const Table&)> tracks_addresses;
+
+  std::string toast_store_path;  // keeps TOAST values for a later run; empty for a temporary store
+  std::optional<ResumePoint> resume;
+};
+
+// What the first change finds.
+struct DecodeStart {
+  SourceIdentity identity;
+  Lsn start;
+  std::vector<std::shared_ptr<const Table>> tables;  // every user table, selected or not
+  std::vector<std::shared_ptr<const Table>> selected;
+};
+
+// Receives the changes, on the thread that called `decode_changes`. It hands heavy work to the pool.
+class ChangeSink {
+ public:
+  virtual ~ChangeSink() = default;
+
+  virtual void begin(const DecodeStart& /*start*/) {}
+  virtual void consume(std::shared_ptr<const ChangeBatch> batch) = 0;
+
+  // Asked after each batch. True brings a `checkpoint` when the current transaction ends.
+  virtual bool checkpoint_due() { return false; }
+  // All that was consumed is whole transactions. When this returns it must be durable, as the TOAST store
+  // then forgets what only they needed. Also called at the end, and before an Error that splits no
+  // transaction.
+  virtual void checkpoint(const ResumePoint& /*point*/) {}
+
+  // Called about once a segment.
+  virtual void progress(Lsn /*read*/, Lsn /*end*/) {}
+};
+
+struct DecodeSummary {
+  Lsn start, end;
+  std::uint64_t transactions = 0;
+  std::uint64_t rows = 0;
+  std::uint64_t rows_with_unknowns = 0;
+  std::uint64_t gaps = 0;
+  std::uint64_t commits_left_out = 0;  // before the default start
+  bool trusted_catalog = false;        // some definition could not be proven
+  std::vector<std::string> warnings;
+
+  bool complete() const { return rows_with_unknowns == 0 && gaps == 0 && !trusted_catalog; }
+};
+
+// Rebuilds the committed changes of one database and gives them to `sink`, each exactly once.
+DecodeSummary decode_changes(Archive& archive, const DecodeOptions& options, ThreadPool& pool,
+                             ChangeSink& sink);
+
+}  // namespace walsift

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "rows/change.h"
+
+namespace walsift {
+
+// Splits the tuples of changes into values, one for each of the table's columns. Use one per thread.
+class RowReader {
+ public:
+  // Each result lives until the next call for the same image, and no longer than the batch.
+  std::span<const Value> before(const ChangeBatch& batch, const Change& change) {
+    return read(batch, change, change.before, before_);
+  }
+  std::span<const Value> after(const ChangeBatch& batch, const Change& change) {
+    return read(batch, change, change.after, after_);
+  }
+
+ private:
+  struct Image {
+    std::vector<Value> values;
+    Arena scratch;
+  };
+
+  static std::span<const Value> read(const ChangeBatch& batch, const Change& change, Bytes bytes,
+                                     Image& image);
+
+  Image before_, after_;
+};
+
+}  // namespace walsift

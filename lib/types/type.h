@@ -1,0 +1,102 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/buffer.h"
+#include "heap/tuple.h"
+#include "pg/ids.h"
+
+namespace walsift {
+
+// How a type's values are stored and printed.
+enum class TypeKind : std::uint8_t {
+  kOpaque,  // not known here: printed as hex
+  kBool,
+  kInt2,
+  kInt4,
+  kInt8,
+  kOid,
+  kFloat4,
+  kFloat8,
+  kNumeric,
+  kText,
+  kBytea,
+  kUuid,
+  kDate,
+  kTimestamp,
+  kTimestampTz,
+  kJson,
+  kJsonb,
+  kArray,
+  kEnum,
+  kComposite,
+  kRange,
+  kMultirange,
+};
+
+// The kind of a base type (typtype 'b') that is not an array: built-in ones by oid, extensions' by name.
+TypeKind base_type_kind(Oid oid, std::string_view name);
+
+// Converts a server encoding to UTF-8. Safe to use from several threads.
+class Encoding;
+// `id` is pg_database.encoding.
+std::shared_ptr<const Encoding> find_encoding(int id);
+// For names in the catalog.
+std::string to_utf8(const Encoding& encoding, std::string_view text);
+
+// A type with all that its values need in order to be printed. A domain is a copy of its base type under
+// its own oid and name. Immutable once built; names and labels are UTF-8.
+struct Type {
+  struct Field {
+    std::string name;
+    Storage storage;
+    std::shared_ptr<const Type> type;  // null for a dropped field
+  };
+
+  Oid oid{};
+  Oid base_oid{};  // differs from `oid` for a domain
+  std::string schema;
+  std::string name;  // typname
+  TypeKind kind = TypeKind::kOpaque;
+  Storage storage;
+  char delimiter = ',';
+  std::int32_t typmod = -1;  // a domain's
+  int major = 0;             // of the server, since a few output formats changed
+  std::shared_ptr<const Encoding> encoding;
+  std::shared_ptr<const Type> element;  // of an array; a range's subtype; a multirange's range type
+  std::vector<Field> fields;            // of a composite
+  std::map<Oid, std::string> labels;    // of an enum
+};
+
+// A column's value in one row.
+struct Value {
+  enum class State : std::uint8_t {
+    kNull,
+    kUnknown,
+    kStored,   // as on disk; a varlena without its header, inflated and out of TOAST
+    kPrinted,  // PostgreSQL's text: a column default from a snapshot that `parse_datum` cannot turn back
+  };
+
+  State state = State::kNull;
+  Bytes bytes;
+};
+
+// Appends what PostgreSQL prints for a stored value, in UTF-8. Throws on malformed bytes.
+void append_datum_text(const Type& type, Bytes datum, Buffer& out);
+
+// The stored form of a value from the text that PostgreSQL prints. Covers every kind that exports give a
+// typed column, enums, and arrays of these; nothing for other kinds.
+std::optional<std::string> parse_datum(const Type& type, std::string_view text);
+
+// As format_type() prints it: "numeric(12,2)", "timestamp with time zone", "text[]".
+std::string type_name(const Type& type, std::int32_t typmod);
+
+// The first type within `type` that is printed as hex, or null.
+const Type* find_opaque(const Type& type);
+
+}  // namespace walsift

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <bitset>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "archive/archive.h"
+#include "base/thread_pool.h"
+#include "wal/record.h"
+
+namespace walsift {
+
+// Consecutive records, and the memory that they lie in.
+struct RecordChunk {
+  std::span<const RawRecord> records;
+  std::string file;  // where they start, for messages
+};
+
+struct ReadOptions {
+  Lineage lineage;
+  // Gives the records that start at or after `start` and before `end`. Neither need be a record's boundary.
+  Lsn start;
+  Lsn end = kMaxLsn;
+  // Records of other resource managers are checked all the same, but not handed out.
+  std::bitset<256> rmgrs = std::bitset<256>().set();
+  // Bounds the segments that are read ahead; at least one always is.
+  std::size_t memory = std::size_t{128} << 20;
+};
+
+// Reads, inflates, frames and checks segments in parallel, and hands their records out in order.
+class RecordReader {
+ public:
+  RecordReader(const Archive& archive, ReadOptions options, ThreadPool& pool);
+  ~RecordReader();
+
+  // Null at the end of the range or of the WAL. Damage, and a missing segment that later ones follow, throw
+  // an Error once every sound record before them has been handed out.
+  std::shared_ptr<const RecordChunk> next();
+
+  // Every record that starts before this has been handed out, and a new reader can go on from here.
+  Lsn position() const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace walsift

@@ -1,0 +1,7 @@
+find_package(CLI11 REQUIRED)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+get_property(libraries GLOBAL PROPERTY WALSIFT_LIBRARIES)
+add_executable(walsift ${sources})
+target_link_libraries(walsift PRIVATE ${libraries} CLI11::CLI11)
+target_compile_definitions(walsift PRIVATE WALSIFT_VERSION="${PROJECT_VERSION}")
+walsift_warnings(walsift)

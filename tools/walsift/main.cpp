@@ -1,0 +1,37 @@
+#include <fmt/core.h>
+
+#include <cstdio>
+#include <exception>
+
+#include "base/error.h"
+#include "commands.h"
+#include "pg/major.h"
+
+namespace walsift {
+namespace {
+
+ExitStatus run(int argc, char** argv) {
+  CommandLine command_line("Turns a PostgreSQL WAL archive into answers and analytics tables.",
+                           fmt::format("walsift {} (PostgreSQL {} to {})", WALSIFT_VERSION,
+                                       supported_majors().front().number, supported_majors().back().number));
+  return command_line.run(argc, argv);
+}
+
+int fail(const std::exception& error, ExitStatus status) {
+  fmt::print(stderr, "walsift: {}\n", error.what());
+  return static_cast<int>(status);
+}
+
+}  // namespace
+}  // namespace walsift
+
+int main(int argc, char** argv) {
+  using walsift::ExitStatus;
+  try {
+    return static_cast<int>(walsift::run(argc, argv));
+  } catch (const walsift::UsageError& error) {
+    return walsift::fail(error, ExitStatus::kWrongUsage);
+  } catch (const std::exception& error) {
+    return walsift::fail(error, ExitStatus::kFailed);
+  }
+}
