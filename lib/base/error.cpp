@@ -22,7 +22,7 @@ void Error::locate(std::string place) {
 }
 
 void Error::compose() {
-  message_ = place_.empty() ? cause_ : place_ + ": " + cause_;
+  message_ = summary();
   if (!remedy_.empty()) message_ += "\nhint: " + remedy_;
 }
 

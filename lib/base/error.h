@@ -21,6 +21,7 @@ class Error : public std::exception {
   const std::string& place() const { return place_; }
   const std::string& cause() const { return cause_; }
   const std::string& remedy() const { return remedy_; }
+  std::string summary() const { return place_.empty() ? cause_ : place_ + ": " + cause_; }
   const char* what() const noexcept override { return message_.c_str(); }
 
  private:

@@ -4,6 +4,7 @@
 #include <exception>
 
 #include "base/error.h"
+#include "base/terminal.h"
 #include "commands.h"
 #include "pg/major.h"
 
@@ -18,7 +19,13 @@ ExitStatus run(int argc, char** argv) {
 }
 
 int fail(const std::exception& error, ExitStatus status) {
-  fmt::print(stderr, "walsift: {}\n", error.what());
+  const auto* const own = dynamic_cast<const Error*>(&error);
+  const std::string message = own != nullptr ? own->summary() : error.what();
+  const Palette palette(Stream::kError);
+  fmt::print(stderr, "{} {}\n", palette.paint(Color::kRed, "walsift:"), printable(message));
+  if (own != nullptr && !own->remedy().empty()) {
+    fmt::print(stderr, "{} {}\n", palette.paint(Color::kCyan, "hint:"), printable(own->remedy()));
+  }
   return static_cast<int>(status);
 }
 
