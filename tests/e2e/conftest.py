@@ -1,0 +1,118 @@
+"""Fixtures for the real programs, and the choice of PostgreSQL majors. See docs/testing.md."""
+
+import os
+
+import pytest
+
+from harness import locations
+from harness.clickhouse import ClickHouse
+from harness.cluster import Cluster
+from harness.duckdb import DuckDB
+from harness.program import Walsift
+
+FEW_MAJORS = (12, 15, 18)
+
+
+def pytest_addoption(parser):
+    def numbers(text):
+        return [int(word) for word in text.split(",")]
+
+    parser.addoption("--majors", type=numbers, help="run on these PostgreSQL majors only, such as 12,18")
+    parser.addoption("--keep", action="store_true", help="leave the servers' files in $TMPDIR/walsift-*")
+
+
+def majors_of(test, chosen):
+    if marker := test.get_closest_marker("majors"):
+        return [major for major in marker.args if not chosen or major in chosen]
+    if chosen:
+        return chosen
+    if test.get_closest_marker("every_major"):
+        return locations.MAJORS
+    if test.get_closest_marker("few_majors"):
+        return FEW_MAJORS
+    return (locations.installed_majors() or locations.MAJORS)[-1:]
+
+
+def pytest_generate_tests(metafunc):
+    if "major" in metafunc.fixturenames:
+        majors = majors_of(metafunc.definition, metafunc.config.getoption("majors", None))
+        metafunc.parametrize("major", majors, indirect=True, scope="module")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """Keeps a file's tests of one major together, so that they share that major's module fixtures."""
+
+    def place(item):
+        major = item.callspec.params.get("major") if hasattr(item, "callspec") else None
+        return item.path, major if isinstance(major, int) else 0
+
+    items.sort(key=place)
+
+
+def require(present, what):
+    if not present:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not installed")
+
+
+@pytest.fixture(scope="session", name="require")
+def require_fixture():
+    """require(present, what): a skip if something is missing, and in CI a failure."""
+    return require
+
+
+@pytest.fixture(scope="session")
+def walsift():
+    assert locations.WALSIFT.exists(), f"{locations.WALSIFT} is not built"
+    return Walsift(locations.WALSIFT)
+
+
+@pytest.fixture(scope="module")
+def major(request):
+    require(request.param in locations.installed_majors(), f"PostgreSQL {request.param}")
+    return request.param
+
+
+def cluster_factory(request, major):
+    def make(**options):
+        cluster = Cluster.create(major, **options)
+        request.addfinalizer(lambda: cluster.destroy(request.config.getoption("keep", False)))
+        return cluster
+
+    return make
+
+
+@pytest.fixture
+def new_cluster(request, major):
+    """new_cluster(initdb=[...], segment_mb=1, **settings) starts a server that lasts for the test."""
+    return cluster_factory(request, major)
+
+
+@pytest.fixture(scope="module")
+def new_module_cluster(request, major):
+    """The same for a module's fixture, so that several tests share one recorded workload."""
+    return cluster_factory(request, major)
+
+
+@pytest.fixture
+def cluster(new_cluster):
+    return new_cluster()
+
+
+@pytest.fixture(scope="session")
+def clickhouse_library():
+    require(locations.chdb_library(), "ClickHouse (chdb)")
+    return locations.chdb_library()
+
+
+@pytest.fixture(scope="session")
+def clickhouse(clickhouse_library, tmp_path_factory):
+    """Shared by all tests: each uses a database of its own, and starts it again after a kill."""
+    with ClickHouse(clickhouse_library, tmp_path_factory.mktemp("clickhouse")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def duckdb():
+    require(locations.DUCKDB.exists(), "DuckDB")
+    return DuckDB(locations.DUCKDB)

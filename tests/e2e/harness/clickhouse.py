@@ -1,0 +1,101 @@
+"""A real ClickHouse on loopback: chdb's library holds clickhouse-local, which can serve HTTP."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+from http.client import HTTPConnection
+from pathlib import Path
+from typing import Any
+
+from harness.waiting import wait_until
+
+_LAUNCHER = """
+import ctypes, os, sys
+words = [os.fsencode(word) for word in sys.argv[2:]]
+ctypes.CDLL(sys.argv[1]).chdb_query_cmdline(len(words), (ctypes.c_char_p * len(words))(*words))
+os._exit(0)
+"""
+
+
+class ClickHouseError(Exception):
+    pass
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
+class ClickHouse:
+    """The account `default` has no password. Port and tables outlast `kill`."""
+
+    USER, PASSWORD = "loader", "open sesame"  # a second account, with every right too
+
+    def __init__(self, library: Path, folder: Path) -> None:
+        self.folder = folder
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.process: subprocess.Popen[bytes] | None = None
+        self._library = library
+        self._lifeline = -1
+        rights = "<profile>default</profile><grants><query>GRANT ALL ON *.*</query></grants>"
+        accounts = "".join(
+            f"<{name}><password>{password}</password>{rights}</{name}>"
+            for name, password in [("default", ""), (self.USER, self.PASSWORD)]
+        )
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "listen.sql").write_text("SYSTEM START LISTEN HTTP")
+        (folder / "config.xml").write_text("<clickhouse><users_config>users.xml</users_config></clickhouse>")
+        (folder / "users.xml").write_text(
+            f"<clickhouse><profiles><default/></profiles><users>{accounts}</users></clickhouse>"
+        )
+        self.start()
+
+    def __enter__(self) -> "ClickHouse":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.kill()
+
+    def start(self) -> None:
+        # It serves while it waits for its second script, a pipe that closes when this process ends.
+        script, self._lifeline = os.pipe()
+        command = [sys.executable, "-c", _LAUNCHER, str(self._library), "clickhouse", f"--path={self.folder}"]
+        command += ["--config-file=config.xml", "--listen_host=127.0.0.1", f"--http_port={self.port}"]
+        command += ["--queries-file", "listen.sql", f"/dev/fd/{script}"]
+        self.process = subprocess.Popen(command, cwd=self.folder, stdin=subprocess.DEVNULL, pass_fds=[script])
+        os.close(script)
+        wait_until(self._answers, "ClickHouse to start")
+
+    def _answers(self) -> bool:
+        assert self.process and self.process.poll() is None, "ClickHouse ended"
+        try:
+            return self.execute("SELECT 1") == "1\n"
+        except ConnectionError:
+            return False
+
+    def kill(self) -> None:
+        if self.process:
+            self.process.kill()
+            self.process.wait()
+            os.close(self._lifeline)
+        self.process = None
+
+    def execute(self, sql: str) -> str:
+        connection = HTTPConnection("127.0.0.1", self.port, timeout=600)
+        try:
+            connection.request("POST", "/?wait_end_of_query=1", sql.encode())
+            response = connection.getresponse()
+            body = response.read().decode(errors="surrogateescape")
+        finally:
+            connection.close()
+        if response.status != 200:
+            raise ClickHouseError(body)
+        return body
+
+    def query(self, sql: str) -> list[list[Any]]:
+        return [
+            json.loads(line) for line in self.execute(f"{sql} FORMAT JSONCompactEachRow").split("\n")[:-1]
+        ]

@@ -1,0 +1,36 @@
+"""Where the programs are. tools/test fills the cache; environment variables override each place."""
+
+import os
+from pathlib import Path
+
+MAJORS = (12, 13, 14, 15, 16, 17, 18)
+REPOSITORY = Path(__file__).resolve().parents[3]
+TESTDATA = REPOSITORY / "testdata"
+
+
+def _place(variable: str, default: Path) -> Path:
+    return Path(os.environ.get(variable) or default).absolute()
+
+
+# Under root the servers run as the user postgres, who cannot enter root's home.
+CACHE = _place(
+    "WALSIFT_TEST_CACHE",
+    (Path("/var/cache") if os.geteuid() == 0 else Path.home() / ".cache") / "walsift-tests",
+)
+WALSIFT = _place("WALSIFT_BINARY", REPOSITORY / "build/bin/walsift")
+DUCKDB = _place("WALSIFT_DUCKDB", CACHE / "programs/bin/duckdb")
+CHDB = _place("CHDB_DIR", CACHE / "chdb")
+
+
+def postgres_bin(major: int) -> Path:
+    debian = Path(f"/usr/lib/postgresql/{major}/bin")
+    default = debian if (debian / "postgres").exists() else CACHE / f"postgresql/{major}/bin"
+    return _place(f"WALSIFT_PG{major}", default)
+
+
+def installed_majors() -> list[int]:
+    return [major for major in MAJORS if (postgres_bin(major) / "postgres").exists()]
+
+
+def chdb_library() -> Path | None:
+    return next(CHDB.glob("node_modules/@chdb/lib-*/libchdb.so"), None)
