@@ -54,7 +54,7 @@ def server_folder(path: Path) -> Path:
 def _run_as_owner(command: Sequence[object], stdin: str = "", **variables: str) -> str:
     words = [str(word) for word in command]
     environment = _ENVIRONMENT | variables
-    done = subprocess.run(
+    done: subprocess.CompletedProcess[bytes] = subprocess.run(
         words, input=stdin.encode(), env=environment, cwd="/", capture_output=True, **_AS_OWNER
     )
     if done.returncode != 0:

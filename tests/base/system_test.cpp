@@ -1,0 +1,110 @@
+#include <gmock/gmock.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/thread_pool.h"
+
+namespace walsift {
+namespace {
+
+using testing::AllOf;
+using testing::HasSubstr;
+using testing::ThrowsMessage;
+
+struct stat status_of(const File& file) {
+  struct stat status{};
+  EXPECT_EQ(fstat(file.descriptor(), &status), 0);
+  return status;
+}
+
+TEST(File, AReadStopsAtTheEndAndAnExactReadFailsThere) {
+  File file = File::temporary();
+  file.write(to_bytes("hello world"));
+  file.write_at(6, to_bytes("W"));
+  std::array<std::uint8_t, 8> block{};
+  ASSERT_EQ(file.read_at(6, block), 5U);
+  EXPECT_EQ(as_text(Bytes(block).first(5)), "World");
+  EXPECT_THAT([&] { file.read_exactly(6, block); }, ThrowsMessage<Error>(HasSubstr("ends before byte 14")));
+}
+
+TEST(File, ATemporaryFileHasNoName) { EXPECT_EQ(status_of(File::temporary()).st_nlink, 0U); }
+
+TEST(File, AFailureNamesThePathAndTheReason) {
+  EXPECT_THAT([] { File::open("/no/such file"); },
+              ThrowsMessage<Error>(AllOf(HasSubstr("\"/no/such file\""), HasSubstr("No such file"))));
+}
+
+TEST(File, AFullDiskComesWithARemedy) {
+  EXPECT_THAT([] { File::create("/dev/full").write(to_bytes("x")); },
+              ThrowsMessage<Error>(HasSubstr("hint: Free some space")));
+}
+
+TEST(File, AReplacedFileIsPrivateAndOpenReadersKeepTheOldContent) {
+  const std::string path = testing::TempDir() + "walsift-replace-" + std::to_string(getpid());
+  replace_file(path, to_bytes("old"));
+  const File reader = File::open(path);
+  const std::string content(200'000, 'n');
+  replace_file(path, to_bytes(content));
+  EXPECT_EQ(read_file(path), content);
+  EXPECT_EQ(reader.size(), 3U);
+  EXPECT_EQ(status_of(File::open(path)).st_mode & 0777, 0600U);
+  unlink(path.c_str());
+}
+
+class Pool : public testing::TestWithParam<unsigned> {
+ public:
+  ThreadPool pool{GetParam()};
+};
+INSTANTIATE_TEST_SUITE_P(Threads, Pool, testing::Values(1U, 2U, 7U));
+
+TEST_P(Pool, GivesResultsInTheOrderOfSubmission) {
+  OrderedJobs<int> jobs(pool);
+  int expected = 0;
+  for (int i = 0; i < 2000; ++i) {
+    if (jobs.full()) {
+      ASSERT_EQ(jobs.take(), expected++);
+    }
+    jobs.submit([i] { return i; });
+  }
+  while (!jobs.empty()) ASSERT_EQ(jobs.take(), expected++);
+  EXPECT_EQ(expected, 2000);
+}
+
+TEST_P(Pool, AFailureSurfacesOnlyAfterTheResultsBeforeIt) {
+  OrderedJobs<int> jobs(pool, 2);
+  jobs.submit([] { return 1; });
+  jobs.submit([]() -> int { throw Error("second"); });
+  EXPECT_EQ(jobs.take(), 1);
+  EXPECT_THAT([&] { jobs.take(); }, ThrowsMessage<Error>("second"));
+}
+
+TEST_P(Pool, NoJobRunsAfterItIsCancelled) {
+  std::atomic<bool> cancelled = false, ran_late = false;
+  OrderedJobs<int> jobs(pool, 500);
+  while (!jobs.full()) {
+    jobs.submit([&] {
+      std::this_thread::yield();
+      if (cancelled) ran_late = true;
+      return 0;
+    });
+  }
+  jobs.cancel();
+  cancelled = true;
+  pool.wait(*pool.submit([] {}));
+  EXPECT_FALSE(ran_late);
+}
+
+TEST(ThreadPool, OfOneThreadRunsJobsOnTheCaller) {
+  ThreadPool pool(1);
+  std::thread::id runner;
+  pool.wait(*pool.submit([&] { runner = std::this_thread::get_id(); }));
+  EXPECT_EQ(runner, std::this_thread::get_id());
+}
+
+}  // namespace
+}  // namespace walsift

@@ -1,0 +1,68 @@
+# shellcheck shell=bash
+# The steps that the scripts in tools/ share. Sourcing this moves to the top of the repository.
+
+cd "$(dirname "${BASH_SOURCE[0]}")/../.." || exit 1
+
+# The same default as in tests/e2e/harness/locations.py.
+if ((EUID == 0)); then cache=/var/cache; else cache=$HOME/.cache; fi
+cache=${WALSIFT_TEST_CACHE:-$cache/walsift-tests}
+
+say() { printf '\n== %s\n' "$*" >&2; }
+
+have() { command -v "$1" >/dev/null; }
+
+as_root() {
+  if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+# install_packages LIST...: installs what is missing of tools/setup/LIST-packages.txt.
+install_packages() {
+  local list package missing=()
+  if ! have apt-get; then
+    say "No apt-get here: going on as if the packages in tools/setup/ were installed"
+    return
+  fi
+  for list in "$@"; do
+    while read -r package; do
+      [[ $(dpkg-query -Wf '${db:Status-Status}\n' "$package" 2>/dev/null) == installed* ]] || missing+=("$package")
+    done < <(grep -v -e '^#' -e '^$' "tools/setup/$list-packages.txt")
+  done
+  ((${#missing[@]} > 0)) || return 0
+  say "Installing ${missing[*]}"
+  as_root apt-get update -qq || say "Some package lists could not be updated; trying with those at hand"
+  as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends \
+    -o DPkg::Lock::Timeout=300 "${missing[@]}" >/dev/null
+}
+
+# install_from_conda FOLDER PROGRAM PACKAGE...: unless the cache has FOLDER/bin/PROGRAM, or micromamba is missing.
+install_from_conda() {
+  local prefix=$cache/$1 program=$2
+  shift 2
+  if [[ -x $prefix/bin/$program ]] || ! have micromamba; then return; fi
+  say "Installing $* from conda-forge into $prefix"
+  (umask 022 && micromamba create --quiet --yes --prefix "$prefix" --override-channels -c conda-forge "$@")
+}
+
+# Debian has major 15. The others come from conda-forge.
+install_postgresql() {
+  [[ -x /usr/lib/postgresql/$1/bin/postgres ]] || install_from_conda "postgresql/$1" postgres "postgresql=$1" tzdata
+}
+
+install_programs() { install_from_conda programs ruff duckdb-cli=1.5.1 ruff=0.16.9; }
+
+install_clickhouse() {
+  local folder=${CHDB_DIR:-$cache/chdb}
+  if [[ -d $folder/node_modules/@chdb ]] || ! have npm; then return; fi
+  say "Installing ClickHouse (chdb) from npm into $folder"
+  (umask 022 && mkdir -p "$folder")
+  npm install --prefix "$folder" --ignore-scripts --no-audit --no-fund --loglevel=error chdb@3.4.0
+}
+
+# configure [CMAKE_OPTION...]
+configure() { CMAKE_GENERATOR=Ninja cmake -S . -B build --log-level=WARNING "$@" >/dev/null; }
+
+# build TARGET
+build() {
+  say "Building"
+  cmake --build build --parallel "$(nproc)" --target "$1"
+}
