@@ -5,37 +5,26 @@
 #include <string>
 #include <vector>
 
-#include "pg/ids.h"
-#include "pg/major.h"
+#include "archive/clusters.h"
+#include "archive/fault.h"
+#include "archive/lineage.h"
+#include "archive/listing.h"
 
 namespace walsift {
-
-// What the long page header of every segment of one cluster says.
-struct ClusterIdentity {
-  std::uint64_t system_id = 0;
-  const Major* major = nullptr;
-  std::uint32_t segment_size = 0;
-};
-
-// One path through the tree of timelines.
-struct Lineage {
-  struct Branch {
-    Timeline timeline;
-    Lsn begin;
-  };
-  std::vector<Branch> branches;  // oldest first; the first begins at 0/0
-
-  Timeline tip() const { return branches.back().timeline; }
-  Timeline timeline_at(Lsn lsn) const;
-  // The first LSN at which the two differ; kMaxLsn if they are the same.
-  Lsn fork_from(const Lineage& other) const;
-};
 
 struct ArchiveOptions {
   std::vector<std::string> paths;
   std::string restore_command;
   // Chooses among several clusters in one repository.
   std::optional<std::uint64_t> system_id;
+  // A restore command cannot list its files. With no path at all, the search for them starts here.
+  std::optional<Lsn> near;
+};
+
+// The files that hold one segment of a lineage.
+struct SegmentFiles {
+  std::vector<WalFile> copies;  // the best first; none if the segment is missing
+  Lsn limit = kMaxLsn;          // where a parent timeline's file that stands in leaves the lineage
 };
 
 // The WAL files of one cluster, however they are laid out. Files are only read, and can be read again.
@@ -49,18 +38,29 @@ class Archive {
 
   // The path to `timeline`, or to the latest one.
   Lineage lineage(std::optional<Timeline> timeline) const;
+  // Those that have a segment or a history file, in rising order.
+  std::vector<Timeline> timelines() const;
+  // Nothing if there is no such file; an Error if it is unusable.
+  std::optional<History> history(Timeline timeline) const;
 
-  // The first byte of the lineage's first segment, and the byte after its last one.
+  // The first byte of the lineage's first segment, and the byte after its last one. Files that a server
+  // keeps for future use do not count.
   Lsn begin(const Lineage& lineage) const;
   Lsn end(const Lineage& lineage) const;
   // The first byte of the unbroken run of segments that leads up to `lsn`.
   Lsn unbroken_since(const Lineage& lineage, Lsn lsn) const;
+  // The first byte of the first segment that begins at or after `lsn` and has a file.
+  std::optional<Lsn> next_segment(const Lineage& lineage, Lsn lsn) const;
 
   // The 24-digit name of the segment that holds `lsn`, whether or not it is here.
   std::string segment_name(const Lineage& lineage, Lsn lsn) const;
+  SegmentFiles find_segment(const Lineage& lineage, Lsn lsn) const;
+  // Whether the segment at `lsn` has only files that are blank or recycled, as a server prepares them.
+  bool is_unwritten(const Lineage& lineage, Lsn lsn) const;
+  std::vector<WalFile> backup_history_files() const;
 
-  // Looks for files that have appeared since.
-  void refresh();
+  // Looks for files that have appeared since; cheap enough to poll. True if any came or went.
+  bool refresh();
 
  private:
   struct State;

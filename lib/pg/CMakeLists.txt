@@ -1,1 +1,3 @@
-walsift_stage(pg USES base)
+pkg_check_modules(LZ4 REQUIRED IMPORTED_TARGET GLOBAL liblz4)
+pkg_check_modules(ZSTD REQUIRED IMPORTED_TARGET GLOBAL libzstd)
+walsift_stage(pg USES base LINKS PkgConfig::LZ4 PkgConfig::ZSTD)

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <bitset>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -26,6 +27,8 @@ struct ReadOptions {
   std::bitset<256> rmgrs = std::bitset<256>().set();
   // Bounds the segments that are read ahead; at least one always is.
   std::size_t memory = std::size_t{128} << 20;
+  // For reading the end of the WAL again and again: looks only a little way past it for signs of damage.
+  bool polling = false;
 };
 
 // Reads, inflates, frames and checks segments in parallel, and hands their records out in order.
@@ -35,11 +38,20 @@ class RecordReader {
   ~RecordReader();
 
   // Null at the end of the range or of the WAL. Damage, and a missing segment that later ones follow, throw
-  // an Error once every sound record before them has been handed out.
+  // a WalError once every sound record before them has been handed out. A chunk is never empty.
+  // After the end of the WAL, a further call looks whether it has grown.
   std::shared_ptr<const RecordChunk> next();
+
+  // After a WalError: moves on to the next sound record and gives its LSN, if the range has one.
+  std::optional<Lsn> skip_damage();
 
   // Every record that starts before this has been handed out, and a new reader can go on from here.
   Lsn position() const;
+  // The last record that was read, whether or not it was handed out.
+  std::optional<Lsn> last_record() const;
+
+  // If `next` gave null at the end of the WAL rather than of the range: what it found in place of a record.
+  const std::optional<WalError>& end_of_wal() const;
 
  private:
   struct State;

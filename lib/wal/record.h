@@ -51,6 +51,11 @@ struct RawRecord {
   Lsn previous() const { return {load<std::uint64_t>(data + 8)}; }
   std::uint8_t info() const { return data[16]; }
   Rmgr rmgr() const { return Rmgr{data[17]}; }
+
+  // XLOG SWITCH: the rest of the segment is unused.
+  bool is_switch() const { return rmgr() == Rmgr::kXlog && (info() & 0xF0) == 0x40; }
+  // After its last byte and its padding; after a SWITCH, the end of the segment.
+  Lsn end(std::uint32_t segment_size) const;
 };
 
 struct PageImage {

@@ -1,0 +1,204 @@
+#include "archive/archive.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <mutex>
+
+#include "archive/file_index.h"
+#include "archive/folder_tree.h"
+
+namespace walsift {
+namespace {
+
+constexpr std::size_t kMaxHistorySize = std::size_t{4} << 20;
+
+bool is_unwritten_file(const WalFile& file, Lsn begin) {
+  try {
+    const auto start = read_segment_start(file);
+    if (!start) return file.may_grow();
+    return start->page.blank() ||
+           (find_major_by_magic(start->page.magic) != nullptr && start->page.address < begin);
+  } catch (const Error&) {
+    return false;  // Reading it will say what is wrong.
+  }
+}
+
+}  // namespace
+
+struct Archive::State {
+  explicit State(const ArchiveOptions& options)
+      : tree(options.paths), cluster(tree.listings(), options.system_id) {
+    if (cluster.identity().major == nullptr) {
+      throw Error(options.paths.size() == 1 ? fmt::format("\"{}\" holds no WAL segment", options.paths[0])
+                                            : "none of the paths holds a WAL segment",
+                  "Name a WAL archive, a data directory, a tar file, or files named like "
+                  "000000010000000000000001.");
+    }
+    rebuild();
+  }
+
+  void rebuild() {
+    auto fresh = std::make_shared<const FileIndex>(cluster.select(tree.listings()), segment_size());
+    const std::lock_guard lock(mutex);
+    current = std::move(fresh);
+  }
+
+  std::shared_ptr<const FileIndex> index() const {
+    const std::lock_guard lock(mutex);
+    return current;
+  }
+
+  std::uint32_t segment_size() const { return cluster.identity().segment_size; }
+  SegmentName name(Timeline timeline, Lsn lsn) const {
+    return SegmentName::holding(timeline, lsn, segment_size());
+  }
+
+  // The last segment with a file among those that begin before `lsn`.
+  std::optional<Lsn> previous_segment(const Lineage& lineage, Lsn lsn) const {
+    const auto files = index();
+    std::optional<Lsn> best;
+    for (std::size_t i = 0; i < lineage.branches.size(); ++i) {
+      const auto& [timeline, begin] = lineage.branches[i];
+      const Lsn end = std::min(lsn, lineage.end_of_branch(i));
+      if (end.value == 0) continue;
+      const auto found = files->last_until(name(timeline, Lsn{end.value - 1}));
+      if (found && *found >= name(timeline, begin)) {
+        best = std::max(best.value_or(Lsn{}), found->begin(segment_size()));
+      }
+    }
+    return best;
+  }
+
+  FolderTree tree;
+  ClusterChoice cluster;
+  mutable std::mutex mutex;
+  std::shared_ptr<const FileIndex> current;
+};
+
+Archive::Archive(const ArchiveOptions& options) : state_(std::make_unique<State>(options)) {}
+
+Archive::~Archive() = default;
+
+const ClusterIdentity& Archive::identity() const { return state_->cluster.identity(); }
+
+std::vector<Timeline> Archive::timelines() const { return state_->index()->timelines(); }
+
+std::optional<History> Archive::history(Timeline timeline) const {
+  std::optional<History> found;
+  std::optional<Error> failure;
+  const std::vector<WalFile> files = state_->index()->history_files(timeline);
+  for (const WalFile& file : files) {
+    std::optional<History> copy;
+    try {
+      copy = parse_history(timeline, read_content(file.extent, kMaxHistorySize));
+    } catch (Error& error) {
+      error.locate(fmt::format("\"{}\"", file.extent.path));
+      failure = error;
+      continue;
+    }
+    if (found && found->lineage.branches != copy->lineage.branches) {
+      throw Error(fmt::format("\"{}\" and \"{}\" tell different histories of timeline {}",
+                              files.front().extent.path, file.extent.path, timeline),
+                  "Two servers took the same timeline number. Read their archives apart.");
+    }
+    found = std::move(copy);
+  }
+  if (!found && failure) throw Error(*failure);
+  return found;
+}
+
+Lineage Archive::lineage(std::optional<Timeline> timeline) const {
+  const std::vector<Timeline> known = timelines();
+  if (known.empty()) throw Error("the archive no longer holds any WAL");
+  const Timeline tip = timeline.value_or(known.back());
+  if (auto found = history(tip)) return std::move(found->lineage);
+  for (const Timeline later : known) {
+    if (later <= tip) continue;
+    // A descendant's history tells that of its ancestors too.
+    Lineage path = history(later).value_or(History{}).lineage;
+    const auto own = std::ranges::find(path.branches, tip, &Lineage::Branch::timeline);
+    if (own == path.branches.end()) continue;
+    path.branches.erase(own + 1, path.branches.end());
+    return path;
+  }
+  if (!std::ranges::binary_search(known, tip)) {
+    throw Error(fmt::format("the archive has no timeline {}", tip), "`walsift timelines` lists those it has.");
+  }
+  if (!timeline && known.size() > 1) {
+    throw Error(fmt::format("{} is missing, so it is unknown where timeline {} leaves the earlier ones",
+                            history_file_name(tip), tip),
+                "Copy it from the pg_wal folder of a server on that timeline, or read one timeline alone "
+                "with --timeline.");
+  }
+  return Lineage::only(tip);
+}
+
+std::optional<Lsn> Archive::next_segment(const Lineage& lineage, Lsn lsn) const {
+  const std::uint32_t size = identity().segment_size;
+  if (lsn > round_down(kMaxLsn, size)) return std::nullopt;
+  const auto files = state_->index();
+  for (std::size_t i = 0; i < lineage.branches.size(); ++i) {
+    const auto& [timeline, begin] = lineage.branches[i];
+    const auto found = files->first_from(state_->name(timeline, std::max(round_up(lsn, size), begin)));
+    if (found && found->begin(size) < lineage.end_of_branch(i)) return found->begin(size);
+  }
+  return std::nullopt;
+}
+
+Lsn Archive::begin(const Lineage& lineage) const {
+  if (const auto first = next_segment(lineage, Lsn{})) return *first;
+  throw Error(fmt::format("the archive has no segment on the way to timeline {}", lineage.tip()),
+              "Choose another with --timeline; `walsift timelines` lists them.");
+}
+
+Lsn Archive::end(const Lineage& lineage) const {
+  Lsn last = state_->previous_segment(lineage, kMaxLsn).value_or(begin(lineage));
+  while (is_unwritten(lineage, last)) {
+    const auto earlier = state_->previous_segment(lineage, last);
+    if (!earlier) break;
+    last = *earlier;
+  }
+  return last + identity().segment_size;
+}
+
+Lsn Archive::unbroken_since(const Lineage& lineage, Lsn lsn) const {
+  const std::uint32_t size = identity().segment_size;
+  Lsn since = round_down(lsn, size);
+  while (since.value >= size && state_->previous_segment(lineage, since) == Lsn{since.value - size}) {
+    since.value -= size;
+  }
+  return since;
+}
+
+std::string Archive::segment_name(const Lineage& lineage, Lsn lsn) const {
+  const Lsn last_byte{lsn.value | (identity().segment_size - 1)};
+  return state_->name(lineage.timeline_at(last_byte), lsn).text();
+}
+
+SegmentFiles Archive::find_segment(const Lineage& lineage, Lsn lsn) const {
+  const Lsn first_byte = round_down(lsn, identity().segment_size);
+  const auto files = state_->index();
+  // A new timeline's first segment repeats its parent's up to the fork.
+  for (std::size_t i = lineage.branch_at(first_byte + (identity().segment_size - 1));; --i) {
+    auto copies = files->segment_files(state_->name(lineage.branches[i].timeline, lsn));
+    if (!copies.empty()) return {std::move(copies), lineage.end_of_branch(i)};
+    if (lineage.branches[i].begin <= first_byte) return {};
+  }
+}
+
+bool Archive::is_unwritten(const Lineage& lineage, Lsn lsn) const {
+  const Lsn first_byte = round_down(lsn, identity().segment_size);
+  return std::ranges::all_of(find_segment(lineage, lsn).copies,
+                             [&](const WalFile& file) { return is_unwritten_file(file, first_byte); });
+}
+
+std::vector<WalFile> Archive::backup_history_files() const { return state_->index()->backup_history_files(); }
+
+bool Archive::refresh() {
+  if (!state_->tree.refresh()) return false;
+  state_->rebuild();
+  return true;
+}
+
+}  // namespace walsift

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string_view>
+
+#include "base/bytes.h"
+
+namespace walsift {
+
+// Inflates one compressed stream, and checks its checksum if it has one.
+class Decoder {
+ public:
+  Decoder() = default;
+  Decoder(const Decoder&) = delete;
+  Decoder& operator=(const Decoder&) = delete;
+  virtual ~Decoder() = default;
+
+  // Moves both spans past what it used. True at the end of the stream. Damage throws an Error.
+  virtual bool step(Bytes& in, std::span<std::uint8_t>& out) = 0;
+};
+
+// A way to pack a file.
+struct Codec {
+  std::string_view name;
+  std::string_view magic;
+  std::unique_ptr<Decoder> (*make_decoder)();  // null if only the user's own tool can unpack it
+};
+
+inline constexpr std::size_t kCodecMagicSize = 16;
+
+// Goes by the file's first bytes, and by its name only for formats that have no magic. Null if it is plain.
+const Codec* detect_codec(Bytes head, std::string_view path);
+
+}  // namespace walsift

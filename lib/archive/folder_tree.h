@@ -1,0 +1,39 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "archive/listing.h"
+
+namespace walsift {
+
+// Finds the WAL files under some paths, and notices when they change.
+class FolderTree {
+ public:
+  explicit FolderTree(const std::vector<std::string>& paths);
+
+  // Costs one stat for each folder that has not changed. True if any has.
+  bool refresh();
+  Listings listings() const;
+
+ private:
+  struct Folder {
+    std::int64_t modified = 0;
+    bool settled = false;  // a further change would give another time
+    std::shared_ptr<const Listing> listing;
+    std::vector<std::string> children;
+  };
+  using Visited = std::set<std::pair<std::uint64_t, std::uint64_t>>;
+
+  void add_file(const std::string& path, std::map<std::string, Listing>& named);
+  bool visit(const std::string& path, std::map<std::string, Folder>& before, Visited& visited);
+  static Folder scan(const std::string& path);
+
+  std::vector<std::string> roots_;
+  std::map<std::string, Folder> folders_;
+  Listings fixed_;
+};
+
+}  // namespace walsift

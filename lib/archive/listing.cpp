@@ -1,0 +1,26 @@
+#include "archive/listing.h"
+
+namespace walsift {
+
+bool Listing::add(std::string_view name) {
+  const auto parsed = parse_wal_file_name(name);
+  if (!parsed) return false;
+  entries.push_back({*parsed, static_cast<std::uint32_t>(texts.size())});
+  texts.append(name).push_back('\0');
+  return true;
+}
+
+WalFile Listing::file(const Entry& entry) const {
+  if (!extents.empty()) {
+    return {entry.name, extents[static_cast<std::size_t>(&entry - entries.data())], is_pg_wal};
+  }
+  return {entry.name, {.path = folder + &texts[entry.text_offset]}, is_pg_wal};
+}
+
+std::string_view Listing::home() const {
+  const std::string_view path = folder;
+  const std::string_view last = base_name(path.substr(0, path.size() - 1));
+  return last.size() == 16 && is_hexadecimal(last) ? path.substr(0, path.size() - 17) : path;
+}
+
+}  // namespace walsift

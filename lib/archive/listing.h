@@ -1,0 +1,45 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "archive/input.h"
+#include "archive/names.h"
+
+namespace walsift {
+
+// One file of an archive.
+struct WalFile {
+  WalFileName name;
+  FileExtent extent;
+  bool in_pg_wal = false;  // where a server writes, and keeps old files under future names
+
+  bool partial() const { return name.kind == FileKind::kPartialSegment; }
+  bool may_grow() const { return partial() || in_pg_wal; }
+  Input open() const { return Input(extent, partial()); }
+};
+
+// The WAL files that lie directly in one folder, kept small since there may be millions.
+struct Listing {
+  struct Entry {
+    WalFileName name;
+    std::uint32_t text_offset;
+  };
+
+  std::string folder;  // empty, or ends in a slash
+  bool is_pg_wal = false;
+  std::vector<Entry> entries;
+  std::string texts;                // the names, each ended by a NUL
+  std::vector<FileExtent> extents;  // one for each entry if the folder is inside a tar file
+
+  // False for a name that is not WAL's.
+  bool add(std::string_view name);
+  WalFile file(const Entry& entry) const;
+  // The folder, without the level of 16-digit names that some archivers add.
+  std::string_view home() const;
+};
+
+using Listings = std::vector<std::shared_ptr<const Listing>>;
+
+}  // namespace walsift

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "base/bytes.h"
+
+namespace walsift {
+
+// The CRC-32C of `first` followed by `second`, with the processor's own instruction where it has one.
+std::uint32_t crc32c(Bytes first, Bytes second = {});
+
+// What `crc32c` does on other processors.
+std::uint32_t portable_crc32c(Bytes first, Bytes second = {});
+
+}  // namespace walsift

@@ -1,0 +1,158 @@
+#include "wal/framer.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "wal/record_scan.h"
+
+namespace walsift {
+namespace {
+
+constexpr std::size_t kMaxRecordSize = std::size_t{1} << 30;
+
+bool is_record_size(std::size_t size) { return size >= RawRecord::kHeaderSize && size <= kMaxRecordSize; }
+
+std::size_t continued_bytes(const WalPageHeader& header) {
+  return header.has(WalPageHeader::kContinuesRecord) ? header.remaining : 0;
+}
+
+}  // namespace
+
+void Framer::fail(Fault fault, Lsn lsn, const std::string& cause) {
+  throw source_.error(fault, slices_.at(lsn)->file.extent.path, lsn, cause);
+}
+
+const Slice& Framer::checked_page(Lsn page, Lsn needed_until) {
+  const Slice& slice = *slices_.at(page);
+  if (source_.record_start(page) > slice.filled) throw source_.shortage_error(slice);
+  if (const auto fault = source_.check_page(slice, page)) throw source_.page_error(slice, page, *fault);
+  if (needed_until > slice.filled) throw source_.shortage_error(slice);
+  return slice;
+}
+
+Lsn Framer::first_boundary(Lsn page) {
+  for (;; page = page + kWalPageSize) {
+    const std::size_t remaining = continued_bytes(checked_page(page, page).header(page));
+    if (remaining == 0) return page;
+    const Lsn boundary = source_.record_start(page) + align_up(remaining, 8);
+    if (boundary <= page + kWalPageSize) return boundary;
+  }
+}
+
+// Gives the page at which to start again, if the server crashed before the record's end and then wrote over
+// it. One page whose header does not fit the record is taken all the same, so that the checksum can tell
+// which of the two is wrong.
+std::optional<Lsn> Framer::join(Lsn start, Buffer& bytes, std::optional<Lsn>& misfit) {
+  Lsn page = round_down(start, kWalPageSize);
+  const std::size_t size = load<std::uint32_t>(checked_page(page, start + 4).at(start));
+  if (size == 0) fail(Fault::kBlankRecord, start, "there are zeros where a record is due");
+  if (!is_record_size(size)) fail(Fault::kBadRecordHeader, start, fmt::format("a record claims {} bytes", size));
+
+  bytes.clear();
+  for (; bytes.size() < size; page = page + kWalPageSize) {
+    const Lsn from = std::max(start, source_.record_start(page));
+    const WalPageHeader header = checked_page(page, from).header(page);
+    if (!bytes.empty() && header.has(WalPageHeader::kOverwritesRecord) && continued_bytes(header) == 0) {
+      return page;
+    }
+    if (bytes.empty() ? from == source_.record_start(page) && header.has(WalPageHeader::kContinuesRecord)
+                      : continued_bytes(header) != size - bytes.size()) {
+      if (misfit) blame_misfit(start, *misfit, false);
+      misfit = page;
+    }
+    const std::size_t count = std::min(size - bytes.size(), page + kWalPageSize - from);
+    bytes.append({checked_page(page, from + count).at(from), count});
+  }
+  return std::nullopt;
+}
+
+void Framer::blame_misfit(Lsn start, Lsn page, bool record_is_sound) {
+  if (record_is_sound) {
+    fail(Fault::kBadPageHeader, page, fmt::format("the page's header does not fit the record at {}", start.text()));
+  }
+  if (page.value % source_.segment_size() == 0) {
+    fail(Fault::kBadLink, page, "the segment does not go on where the one before it ends");
+  }
+  fail(Fault::kBadRecordHeader, start,
+       fmt::format("the record's length does not fit the page at {}", page.text()));
+}
+
+RawRecord Framer::read(RecordBoundary at, Buffer& bytes) {
+  Lsn start = source_.record_start(at.next);
+  std::optional<Lsn> misfit;
+  try {
+    while (const auto overwritten = join(start, bytes, misfit)) {
+      if (misfit) blame_misfit(start, *misfit, false);
+      start = source_.record_start(*overwritten);
+    }
+  } catch (const WalError&) {
+    if (misfit) blame_misfit(start, *misfit, false);
+    if (at.next.value % source_.segment_size() == 0 &&
+        continued_bytes(checked_page(at.next, at.next).header(at.next)) != 0) {
+      blame_misfit(start, at.next, false);
+    }
+    throw;
+  }
+
+  const RawRecord record{bytes.data(), start};
+  if (misfit) blame_misfit(start, *misfit, has_right_checksum(record));
+  if (!has_right_checksum(record)) {
+    fail(Fault::kBadChecksum, start,
+         fmt::format("the record's checksum is {:08X}, but its bytes give {:08X}",
+                     load<std::uint32_t>(record.data + kRecordChecksumOffset), record_checksum(record)));
+  }
+  if (!is_known(record.rmgr())) {
+    fail(Fault::kBadRecordHeader, start,
+         fmt::format("resource manager {} is unknown", static_cast<int>(record.rmgr())));
+  }
+  if (at.previous.value != 0 ? record.previous() != at.previous : record.previous() >= start) {
+    fail(Fault::kBadLink, start,
+         fmt::format("the record follows one at {}, but the one before it is at {}", record.previous().text(),
+                     at.previous.text()));
+  }
+  return record;
+}
+
+// Tries every aligned place. A copy of old WAL within some value is not taken, since it links to the past.
+std::optional<Lsn> Framer::find_on_page(Lsn from, Lsn after) {
+  const Lsn page = round_down(from, kWalPageSize);
+  const std::shared_ptr<Slice> slice = slices_.at(page);
+  const Lsn end = std::min(page + kWalPageSize, slice->filled);
+  const Lsn first = source_.record_start(page) + align_up(continued_bytes(slice->header(page)), 8);
+  Buffer bytes;
+  for (Lsn at = std::max(from, first); at < end; at = at + 8) {
+    const RawRecord candidate{slice->at(at), at};
+    if (!is_record_size(candidate.size())) continue;
+    if (end - at >= 16 && (candidate.previous() < after || candidate.previous() >= at)) continue;
+    try {
+      const RawRecord record = read({.next = at}, bytes);
+      if (record.previous() >= after) return record.lsn;
+    } catch (const WalError&) {
+      continue;
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<Lsn> Framer::find_sound_record(Lsn from, Lsn until, Lsn after) {
+  const std::uint32_t segment_size = source_.segment_size();
+  while (from < until) {
+    const Lsn page = round_down(from, kWalPageSize);
+    const Slice& slice = *slices_.at(page);
+    const bool filled = source_.record_start(page) <= slice.filled;
+    const auto fault = filled ? source_.check_page(slice, page) : std::nullopt;
+    if (!filled || fault == Fault::kForeignSystem) {
+      const Lsn next = round_down(page, segment_size) + segment_size;
+      from = next >= until ? until : source_.archive.next_segment(source_.lineage, next).value_or(until);
+      continue;
+    }
+    if (!fault) {
+      if (const auto found = find_on_page(from, after)) return *found < until ? found : std::nullopt;
+    }
+    from = page + kWalPageSize;
+  }
+  return std::nullopt;
+}
+
+}  // namespace walsift

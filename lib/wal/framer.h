@@ -1,0 +1,41 @@
+#pragma once
+
+#include <optional>
+
+#include "wal/slice_queue.h"
+
+namespace walsift {
+
+// A place between records.
+struct RecordBoundary {
+  Lsn next;      // where a record is due; may be the start of a page
+  Lsn previous;  // the record before it, or 0/0 if that is unknown
+};
+
+// The careful path: it joins one record at a time from its pages, and says exactly what is wrong with it by
+// throwing a WalError.
+class Framer {
+ public:
+  Framer(const WalSource& source, SliceQueue& slices) : source_(source), slices_(slices) {}
+
+  // The first boundary on the page at `page`, or after it if a record covers the page.
+  Lsn first_boundary(Lsn page);
+
+  // Copies the record that is due at `at` into `bytes`.
+  RawRecord read(RecordBoundary at, Buffer& bytes);
+
+  // The first sound record that starts in [from, until) and follows the record at `after`, at any distance.
+  std::optional<Lsn> find_sound_record(Lsn from, Lsn until, Lsn after);
+
+ private:
+  const Slice& checked_page(Lsn page, Lsn needed_until);
+  std::optional<Lsn> join(Lsn start, Buffer& bytes, std::optional<Lsn>& misfit);
+  [[noreturn]] void blame_misfit(Lsn start, Lsn page, bool record_is_sound);
+  [[noreturn]] void fail(Fault fault, Lsn lsn, const std::string& cause);
+  std::optional<Lsn> find_on_page(Lsn from, Lsn after);
+
+  const WalSource& source_;
+  SliceQueue& slices_;
+};
+
+}  // namespace walsift

@@ -1,0 +1,206 @@
+#include "wal/reader.h"
+
+#include <algorithm>
+
+#include "wal/framer.h"
+#include "wal/record_scan.h"
+
+namespace walsift {
+namespace {
+
+constexpr std::uint64_t kPollingLookAhead = std::uint64_t{128} << 10;
+
+struct OwningChunk : RecordChunk {
+  std::shared_ptr<Slice> slice;
+};
+
+// Whether WAL that simply ends can look like this.
+bool may_be_end(Fault fault, bool file_may_grow) {
+  switch (fault) {
+    case Fault::kMissingSegment:
+    case Fault::kBlankPage:
+    case Fault::kStalePage:
+    case Fault::kBlankRecord: return true;
+    case Fault::kTruncatedSegment:
+    case Fault::kBadRecordHeader:
+    case Fault::kBadChecksum: return file_may_grow;  // a write that was torn, or is under way
+    default: return false;
+  }
+}
+
+}  // namespace
+
+struct RecordReader::State {
+  State(const Archive& archive, ReadOptions read_options, ThreadPool& pool)
+      : options(std::move(read_options)),
+        source{archive, options.lineage},
+        slices(source, options, pool),
+        framer(source, slices) {}
+
+  void find_start();
+  bool is_rest_of_switch(Lsn boundary);
+  std::shared_ptr<const RecordChunk> read_chunk();
+  RecordRun& run_after(Slice& slice);
+  bool is_end_of_wal(const WalError& error);
+  bool later_segment_is_written(Lsn lsn) const;
+  Lsn resume_search_start(const WalError& error) const;
+  Lsn position() const { return std::max(options.start, at.next); }
+
+  ReadOptions options;
+  WalSource source;
+  SliceQueue slices;
+  Framer framer;
+
+  bool started = false, finished = false;
+  RecordBoundary at;
+  Buffer joined;
+  std::optional<WalError> damage, end_of_wal;
+};
+
+// A SWITCH that crosses into a segment leaves the rest of that segment empty.
+bool RecordReader::State::is_rest_of_switch(Lsn boundary) {
+  const Lsn page = round_down(boundary, kWalPageSize);
+  const Lsn content = source.record_start(page);
+  if (boundary <= content || boundary - content >= RawRecord::kHeaderSize) return false;
+  const Slice& slice = *slices.at(page);
+  return boundary + 4 <= slice.filled && load<std::uint32_t>(slice.at(boundary)) == 0;
+}
+
+void RecordReader::State::find_start() {
+  const Lsn segment = round_down(options.start, source.segment_size());
+  // The page before a start that is a page's first byte is written even where the WAL ends there.
+  const Lsn page = options.start == segment ? segment : round_down(Lsn{options.start.value - 1}, kWalPageSize);
+  if (page != segment) {
+    try {
+      at.next = framer.first_boundary(page);
+      if (!is_rest_of_switch(at.next)) return;
+    } catch (const WalError& error) {
+      if (error.lsn != page || error.fault != Fault::kBlankPage) throw;
+    }
+  }
+  // The start may lie in what a SWITCH left unused, which only the records before it can tell.
+  at.next = framer.first_boundary(segment);
+  if (at.next < segment + kWalPageSize && is_rest_of_switch(at.next)) {
+    const Lsn following = segment + source.segment_size();
+    if (!source.archive.is_unwritten(source.lineage, following) &&
+        !framer.find_sound_record(at.next, following, Lsn{})) {
+      at.next = following;
+    }
+  }
+}
+
+// The run that a job made ahead of time, if it fits here.
+RecordRun& RecordReader::State::run_after(Slice& slice) {
+  RecordRun* run = &slice.runs.front();
+  if (run->begin != at.next) {
+    run = &slice.runs.emplace_back();
+    scan_records(slice, options, at.next, *run);
+  }
+  if (run->last.value != 0 && run->first_link != at.previous) scan_records(slice, options, kMaxLsn, *run);
+  run->begin = kMaxLsn;  // used up
+  return *run;
+}
+
+// One record by the careful path, and all that follow it by the fast one. Null if none of them is wanted.
+std::shared_ptr<const RecordChunk> RecordReader::State::read_chunk() {
+  if (!started) find_start();
+  started = true;
+  finished = source.record_start(at.next) >= options.end;
+  if (finished) return nullptr;
+
+  const RawRecord first = framer.read(at, joined);
+  finished = first.lsn >= options.end;
+  if (finished) return nullptr;
+  at = {first.end(source.segment_size()), first.lsn};
+
+  auto chunk = std::make_shared<OwningChunk>();
+  chunk->slice = slices.at(first.is_switch() ? first.lsn : Lsn{at.next.value - 1});
+  RecordRun& run = run_after(*chunk->slice);
+  if (run.last.value != 0) at = {run.end, run.last};
+  std::swap(run.joined, joined);
+  run.records.front() = first;
+
+  const bool wanted = first.lsn >= options.start && options.rmgrs[static_cast<std::size_t>(first.rmgr())];
+  chunk->records = std::span(run.records).subspan(wanted ? 0 : 1);
+  chunk->file = chunk->slice->file.extent.path;
+  return chunk->records.empty() ? nullptr : chunk;
+}
+
+bool RecordReader::State::later_segment_is_written(Lsn lsn) const {
+  while (const auto next = source.archive.next_segment(source.lineage, lsn + 1)) {
+    if (!source.archive.is_unwritten(source.lineage, *next)) return true;
+    lsn = *next;
+  }
+  return false;
+}
+
+Lsn RecordReader::State::resume_search_start(const WalError& error) const {
+  const Lsn from = std::max(error.lsn, position());
+  if (error.fault == Fault::kBadLink) return round_down(error.lsn, 8);
+  return round_down(std::max(from, source.record_start(at.next)), 8) + 8;
+}
+
+// The WAL ends where nothing sound follows.
+bool RecordReader::State::is_end_of_wal(const WalError& error) {
+  const Lsn from = resume_search_start(error);
+  if (!may_be_end(error.fault, slices.at(error.lsn)->file.may_grow())) return false;
+  if (later_segment_is_written(error.lsn)) return false;
+  Lsn until = round_down(error.lsn, source.segment_size()) + source.segment_size();
+  if (options.polling) until = std::min(until, from + kPollingLookAhead);
+  return !framer.find_sound_record(from, until, at.previous);
+}
+
+RecordReader::RecordReader(const Archive& archive, ReadOptions options, ThreadPool& pool)
+    : state_(std::make_unique<State>(archive, std::move(options), pool)) {}
+
+RecordReader::~RecordReader() = default;
+
+std::shared_ptr<const RecordChunk> RecordReader::next() {
+  State& state = *state_;
+  if (state.damage) throw WalError(*state.damage);
+  if (state.end_of_wal) state.slices.forget();
+  state.end_of_wal.reset();
+
+  std::optional<Lsn> suspect;
+  while (!state.finished && state.position() < state.options.end) {
+    try {
+      if (auto chunk = state.read_chunk()) return chunk;
+    } catch (const WalError& error) {
+      if (state.is_end_of_wal(error)) {
+        state.end_of_wal = error;
+        break;
+      }
+      // The file may have been written since it was read, so only what a second reading confirms is damage.
+      if (suspect == error.lsn) {
+        state.damage = error;
+        throw;
+      }
+      suspect = error.lsn;
+      state.slices.forget();
+    }
+  }
+  return nullptr;
+}
+
+std::optional<Lsn> RecordReader::skip_damage() {
+  State& state = *state_;
+  if (!state.damage) return position();
+  const Lsn after = state.damage->fault == Fault::kBadLink ? Lsn{} : state.at.previous;
+  const auto found =
+      state.framer.find_sound_record(state.resume_search_start(*state.damage), state.options.end, after);
+  state.damage.reset();
+  state.started = true;
+  state.finished = !found;
+  if (found) state.at = {.next = *found};
+  return found;
+}
+
+Lsn RecordReader::position() const { return state_->position(); }
+
+std::optional<Lsn> RecordReader::last_record() const {
+  return state_->at.previous.value == 0 ? std::nullopt : std::optional(state_->at.previous);
+}
+
+const std::optional<WalError>& RecordReader::end_of_wal() const { return state_->end_of_wal; }
+
+}  // namespace walsift

@@ -1,0 +1,69 @@
+#include "wal/record_scan.h"
+
+namespace walsift {
+namespace {
+
+constexpr std::size_t kContent = Slice::kPageContent;
+
+// The LSN that follows `offset` bytes of content, which is before the next header if a page ends there.
+Lsn lsn_after(const Slice& slice, std::size_t offset) {
+  return slice.begin + offset + (offset + kContent - 1) / kContent * WalPageHeader::kSize;
+}
+
+bool page_continues(const Slice& slice, std::size_t page, std::size_t remaining) {
+  const WalPageHeader header = WalPageHeader::parse(slice.headers.data() + page * WalPageHeader::kSize);
+  if (remaining == 0) return !header.has(WalPageHeader::kContinuesRecord);
+  return header.has(WalPageHeader::kContinuesRecord) && !header.has(WalPageHeader::kOverwritesRecord) &&
+         header.remaining == remaining;
+}
+
+}  // namespace
+
+void scan_records(const Slice& slice, const ReadOptions& options, Lsn from, RecordRun& run) {
+  run.records.resize(1);
+  run.begin = run.end = from;
+  run.last = {};
+  if (from >= slice.sound) return;
+
+  const std::uint8_t* const content = slice.content.data();
+  const std::size_t size = slice.offset_of(slice.sound);
+  const Lsn start = options.start, end = options.end;
+  std::size_t offset = slice.offset_of(from);
+  std::size_t next_page = (offset + kContent - 1) / kContent;  // the first whose header is not checked
+  Lsn last;
+  while (offset + RawRecord::kHeaderSize <= size) {
+    if (offset == next_page * kContent && !page_continues(slice, next_page++, 0)) break;
+    const RawRecord record{content + offset, slice.begin + offset + next_page * WalPageHeader::kSize};
+    const std::size_t record_end = offset + record.size();
+    if (record.size() < RawRecord::kHeaderSize || record_end > size || record.lsn >= end) break;
+    while (next_page * kContent < record_end &&
+           page_continues(slice, next_page, record_end - next_page * kContent)) {
+      ++next_page;
+    }
+    if (next_page * kContent < record_end || !is_known(record.rmgr()) || record.is_switch()) break;
+    if (record.previous() != last) [[unlikely]] {
+      if (last.value != 0) break;
+      run.first_link = record.previous();
+    }
+    if (!has_right_checksum(record)) break;
+    if (options.rmgrs[static_cast<std::size_t>(record.rmgr())] && record.lsn >= start) {
+      run.records.push_back(record);
+    }
+    last = record.lsn;
+    offset = align_up(record_end, 8);
+  }
+  run.last = last;
+  run.end = last.value == 0 ? from : lsn_after(slice, offset);
+}
+
+std::optional<Lsn> predict_run(const WalSource& source, const Slice& slice) {
+  const Lsn first = source.record_start(slice.begin);
+  if (first + sizeof(std::uint32_t) > slice.sound) return std::nullopt;
+  const WalPageHeader header = slice.header(slice.begin);
+  const std::size_t size =
+      header.has(WalPageHeader::kContinuesRecord) ? header.remaining : load<std::uint32_t>(slice.at(first));
+  if (size == 0) return std::nullopt;
+  return lsn_after(slice, slice.offset_of(first) + align_up(size, 8));
+}
+
+}  // namespace walsift

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <deque>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "archive/archive.h"
+#include "base/buffer.h"
+#include "wal/record.h"
+
+namespace walsift {
+
+// Sound records that follow one another within a slice.
+struct RecordRun {
+  // The first place is kept for the record before the run, which may have begun in an earlier slice.
+  std::vector<RawRecord> records;
+  Buffer joined;  // that record's bytes
+  Lsn begin, end;
+  Lsn first_link;  // the record before the run, as the run's first record says
+  Lsn last;        // 0/0 if the run is empty
+};
+
+// Some pages of one segment. Their headers are kept apart, so that a record's bytes are contiguous however
+// many pages it crosses. The rest of the long header counts as the first page's content.
+struct Slice {
+  static constexpr std::size_t kPageContent = kWalPageSize - WalPageHeader::kSize;
+
+  Lsn begin, end;
+  Lsn filled;     // the file gave the bytes before this; the rest of that page is zeros
+  Lsn sound;      // the bytes before this are filled, and lie on pages whose headers are right
+  Lsn limit;      // see SegmentFiles
+  WalFile file;   // has no path if the segment is missing
+  std::optional<WalError> failure;  // why the segment gave no bytes at all
+  Buffer headers, content;
+  std::deque<RecordRun> runs;  // the first is made ahead of time
+
+  WalPageHeader header(Lsn lsn) const {
+    return WalPageHeader::parse(headers.data() + (lsn - begin) / kWalPageSize * WalPageHeader::kSize);
+  }
+  // An LSN within a page's header stands for the page's first byte of content.
+  std::size_t offset_of(Lsn lsn) const {
+    const std::size_t in_page = std::max<std::size_t>(lsn.value % kWalPageSize, WalPageHeader::kSize);
+    return (lsn - begin) / kWalPageSize * kPageContent + in_page - WalPageHeader::kSize;
+  }
+  const std::uint8_t* at(Lsn lsn) const { return content.data() + offset_of(lsn); }
+};
+
+// The WAL that is being read.
+struct WalSource {
+  const Archive& archive;
+  Lineage lineage;
+
+  std::uint32_t segment_size() const { return archive.identity().segment_size; }
+  // Where a record that is due at `lsn` starts: past the header, if a page begins there.
+  Lsn record_start(Lsn lsn) const {
+    if (lsn.value % kWalPageSize != 0) return lsn;
+    return lsn + WalPageHeader::kSize + (lsn.value % segment_size() == 0 ? SegmentHeader::kSize : 0);
+  }
+
+  // Nothing if the header of the page at `page` is right.
+  std::optional<Fault> check_page(const Slice& slice, Lsn page) const;
+  WalError page_error(const Slice& slice, Lsn page, Fault fault) const;
+  // For the byte at `slice.filled`.
+  WalError shortage_error(const Slice& slice) const;
+  WalError error(Fault fault, const std::string& path, Lsn lsn, const std::string& cause) const;
+  WalError missing_segment(Lsn lsn) const;
+};
+
+}  // namespace walsift

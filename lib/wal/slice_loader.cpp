@@ -1,0 +1,162 @@
+#include "wal/slice_loader.h"
+
+#include <fmt/core.h>
+#include <sys/uio.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <climits>
+
+namespace walsift {
+namespace {
+
+constexpr std::size_t kHeader = WalPageHeader::kSize;
+constexpr std::size_t kContent = Slice::kPageContent;
+
+void reserve(Slice& slice) {
+  const std::size_t pages = (slice.end - slice.begin) / kWalPageSize;
+  slice.headers.prepare(pages * kHeader);
+  slice.content.prepare(pages * kWalPageSize);
+  slice.filled = slice.sound = slice.begin;
+  slice.failure.reset();
+}
+
+// The kernel parts headers from content while it copies.
+std::size_t scatter(const FileExtent& extent, std::uint64_t offset, Slice& slice) {
+  const std::size_t size = std::min(slice.end - slice.begin, extent.size - std::min(offset, extent.size));
+  std::vector<iovec> parts;
+  parts.reserve(2 * (slice.end - slice.begin) / kWalPageSize);
+  std::size_t done = 0;
+  while (done < size) {
+    parts.clear();
+    for (std::size_t at = done; at < size && parts.size() < IOV_MAX; at += parts.back().iov_len) {
+      const std::size_t page = at / kWalPageSize, in_page = at % kWalPageSize;
+      if (in_page < kHeader) {
+        parts.push_back({slice.headers.data() + page * kHeader + in_page, kHeader - in_page});
+      } else {
+        parts.push_back({slice.content.data() + page * kContent + in_page - kHeader, kWalPageSize - in_page});
+      }
+    }
+    const ssize_t count = ::preadv(extent.file->descriptor(), parts.data(), static_cast<int>(parts.size()),
+                                   static_cast<off_t>(extent.offset + offset + done));
+    if (count == 0) break;
+    if (count < 0 && errno != EINTR) throw_system_error("read", extent.path);
+    if (count > 0) done += static_cast<std::size_t>(count);
+  }
+  return std::min(done, size);
+}
+
+// Takes a few pages at a time, which are parted while they are still in the processor's cache.
+std::size_t inflate(const WalFile& file, Slice& slice) {
+  constexpr std::size_t kStep = std::size_t{256} << 10;
+  const std::size_t size = slice.end - slice.begin;
+  Input input = file.open();
+  std::size_t done = 0;
+  for (std::size_t count = kStep; count == kStep && done < size; done += count) {
+    std::uint8_t* const content = slice.content.data() + done / kWalPageSize * kContent;
+    std::uint8_t* const headers = slice.headers.data() + done / kWalPageSize * kHeader;
+    count = input.read({content, kStep});
+    for (std::size_t page = 0; page * kWalPageSize < count; ++page) {
+      std::memcpy(headers + page * kHeader, content + page * kWalPageSize, kHeader);
+      std::memmove(content + page * kContent, content + page * kWalPageSize + kHeader, kContent);
+    }
+  }
+  std::uint8_t excess = 0;
+  if (done == size && input.read({&excess, 1}) > 0 && input.compressed()) {
+    throw CompressionError(
+        fmt::format("\"{}\" inflates to more than the segment size of {} bytes", file.extent.path, size),
+        "Put this cluster's own copy of the segment in its place.");
+  }
+  return done;
+}
+
+void check_pages(const WalSource& source, std::size_t size, Slice& slice) {
+  slice.filled = std::clamp(slice.limit, slice.begin, slice.begin + size);
+  const std::size_t tail = slice.filled.value % kWalPageSize;
+  if (tail != 0) {
+    const std::size_t from = slice.offset_of(slice.filled);
+    std::memset(slice.content.data() + from, 0, kContent - from % kContent);
+  }
+  Lsn page = slice.begin;
+  while (source.record_start(page) <= slice.filled && !source.check_page(slice, page)) {
+    page = page + kWalPageSize;
+  }
+  slice.sound = std::min(page, slice.filled);
+}
+
+template <class Load>
+void catch_failure(const WalSource& source, Slice& slice, Load load) {
+  const auto fail = [&](Fault fault, Error& error) {
+    const Lsn first_byte = round_down(slice.begin, source.segment_size());
+    const std::string name = source.archive.segment_name(source.lineage, first_byte);
+    error.locate(place_text(name, first_byte));
+    slice.failure.emplace(fault, name, first_byte, error);
+    slice.filled = slice.sound = slice.begin;
+  };
+  reserve(slice);
+  try {
+    load();
+  } catch (CompressionError& error) {
+    fail(Fault::kBadCompression, error);
+  } catch (Error& error) {
+    fail(Fault::kUnreadableFile, error);
+  }
+}
+
+void load_copy(const WalSource& source, const WalFile& file, Slice& slice) {
+  slice.file = {file.name, {.path = file.extent.path}, file.in_pg_wal};
+  catch_failure(source, slice, [&] { check_pages(source, inflate(file, slice), slice); });
+}
+
+// Pages beyond the sound ones are left out, since a segment that was closed early ends in any bytes.
+bool disagree(const Slice& a, const Slice& b) {
+  Lsn end = std::min(a.sound, b.sound);
+  if (end == a.begin) return false;
+  if (a.file.may_grow() || b.file.may_grow()) end = round_down(Lsn{end.value - 1}, kWalPageSize);
+  return std::memcmp(a.content.data(), b.content.data(), a.offset_of(end)) != 0;
+}
+
+// How far a copy goes, to within a record. Zeros at the end of a growing file's last page are no WAL yet.
+Lsn reach(const Slice& slice) {
+  Lsn end = slice.sound;
+  while (end.value % kWalPageSize != kHeader && end > slice.begin && *slice.at(Lsn{end.value - 1}) == 0) {
+    --end.value;
+  }
+  return end;
+}
+
+}  // namespace
+
+void load_pages(const WalSource& source, const WalFile& open_file, Lsn limit, Slice& slice) {
+  slice.file = {open_file.name, {.path = open_file.extent.path}, open_file.in_pg_wal};
+  slice.limit = limit;
+  catch_failure(source, slice, [&] {
+    const std::uint64_t offset = slice.begin.value % source.segment_size();
+    check_pages(source, scatter(open_file.extent, offset, slice), slice);
+  });
+}
+
+void load_segment(const WalSource& source, Slice& slice) {
+  SegmentFiles files;
+  slice.file = {};
+  catch_failure(source, slice, [&] { files = source.archive.find_segment(source.lineage, slice.begin); });
+  slice.limit = files.limit;
+  if (files.copies.empty()) {
+    if (!slice.failure) slice.failure = source.missing_segment(slice.begin);
+    return;
+  }
+  load_copy(source, files.copies.front(), slice);
+  for (const WalFile& file : std::span(files.copies).subspan(1)) {
+    Slice other{.begin = slice.begin, .end = slice.end, .limit = slice.limit};
+    load_copy(source, file, other);
+    if (disagree(slice, other)) {
+      slice.failure = source.error(Fault::kConflictingCopies, slice.file.extent.path, slice.begin,
+                                   fmt::format("\"{}\" holds other WAL under the same name", file.extent.path));
+      slice.filled = slice.sound = slice.begin;
+      return;
+    }
+    if (reach(other) > reach(slice)) slice = std::move(other);
+  }
+}
+
+}  // namespace walsift

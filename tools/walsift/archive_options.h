@@ -1,0 +1,25 @@
+#pragma once
+
+#include "archive/archive.h"
+#include "command_line.h"
+
+namespace walsift {
+
+// What every command that reads WAL takes.
+struct ArchiveArguments {
+  ArchiveOptions archive;
+  unsigned threads = 0;  // for ThreadPool
+
+  // Throws a UsageError if neither an ARCHIVE nor a restore command was given.
+  const ArchiveOptions& required() const;
+  bool given() const { return !archive.paths.empty() || !archive.restore_command.empty(); }
+};
+
+// The ARCHIVE operands, and the options below.
+void add_archive_arguments(Command& command, ArchiveArguments& arguments);
+// --restore-command, --system-id and --threads.
+void add_archive_options(Command& command, ArchiveArguments& arguments);
+// --timeline N, in decimal or as 0x and hexadecimal digits, or `latest`.
+void add_timeline_option(Command& command, std::optional<Timeline>& timeline);
+
+}  // namespace walsift
