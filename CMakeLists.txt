@@ -23,7 +23,7 @@ find_package(PkgConfig REQUIRED)
 include(cmake/stages.cmake)
 
 # Each stage uses only those before it.
-set(WALSIFT_STAGES base pg archive wal rmgr heap types catalog backup rows filter print batch native parquet
+set(WALSIFT_STAGES base pg archive wal rmgr heap xact types catalog backup rows filter print batch native parquet
                    export clickhouse dump inspect)
 foreach(stage IN LISTS WALSIFT_STAGES)
   if(EXISTS "${PROJECT_SOURCE_DIR}/lib/${stage}/CMakeLists.txt")

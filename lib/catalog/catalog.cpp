@@ -1,0 +1,90 @@
+#include "catalog/catalog.h"
+
+#include "catalog/decode_row.h"
+
+namespace walsift {
+namespace {
+
+// While two relations swap files or TOAST tables, the other one may already have claimed the entry.
+template <class Map>
+void release(Map& claims, const typename Map::key_type& key, Oid claimant) {
+  const auto found = claims.find(key);
+  if (found != claims.end() && found->second == claimant) claims.erase(found);
+}
+
+}  // namespace
+
+void Catalog::put(CatalogRow row) {
+  erase(row);
+  if (const auto* relation = std::get_if<ClassRow>(&row)) {
+    // Temporary tables write no WAL, and their file numbers may collide with those of others.
+    if (relation->persistence == 't') return;
+    if (relation->file_number != Oid{}) by_file_[relation->file()] = relation->oid;
+    if (relation->toast != Oid{}) served_[relation->toast] = relation->oid;
+  } else if (const auto* index = std::get_if<IndexRow>(&row)) {
+    served_[index->index] = index->relation;
+  } else if (const auto* attribute = std::get_if<AttributeRow>(&row); attribute && attribute->number <= 0) {
+    return;
+  }
+  std::visit(
+      [&]<class Row>(Row& typed) {
+        const RowKey key = typed.key();
+        std::get<Rows<Row>>(rows_).emplace(key, std::move(typed));
+      },
+      row);
+}
+
+void Catalog::erase(const CatalogRow& row) {
+  if (const auto* named = std::get_if<ClassRow>(&row)) {
+    if (const auto* relation = find<ClassRow>(named->oid)) {
+      release(by_file_, relation->file(), relation->oid);
+      release(served_, relation->toast, relation->oid);
+    }
+  } else if (const auto* index = std::get_if<IndexRow>(&row)) {
+    served_.erase(index->index);
+  }
+  std::visit([&]<class Row>(const Row& typed) { std::get<Rows<Row>>(rows_).erase(typed.key()); }, row);
+}
+
+void Catalog::apply(const CatalogChange& change) {
+  const auto* was = change.before_as<ClassRow>();
+  const auto* is = change.after_as<ClassRow>();
+  if (was && is && was->oid < kFirstUserOid && was->file() != is->file()) {
+    system_files[was->file()] = was->oid;
+    system_files[is->file()] = is->oid;
+  }
+  if (change.before) erase(*change.before);
+  if (change.after) put(*change.after);
+}
+
+const ClassRow* Catalog::relation_in(LocalFile file) const {
+  const auto found = by_file_.find(file);
+  return found == by_file_.end() ? nullptr : find<ClassRow>(found->second);
+}
+
+Oid Catalog::followed_catalog_in(LocalFile file) const {
+  Oid owner{};
+  if (const ClassRow* relation = relation_in(file)) {
+    owner = relation->oid;
+  } else if (const auto found = system_files.find(file); found != system_files.end()) {
+    owner = found->second;
+  }
+  return is_followed_catalog(owner) ? owner : Oid{};
+}
+
+Oid Catalog::table_of(Oid relation) const {
+  // At most two steps: from the index of a TOAST table.
+  for (int step = 0; step < 2; ++step) {
+    const auto found = served_.find(relation);
+    if (found != served_.end()) relation = found->second;
+  }
+  return relation;
+}
+
+void Catalog::for_each_origin(const std::function<void(RowOrigin&)>& visit) {
+  for_each_catalog([&]<class Row>(const Row&) {
+    for (auto& [key, row] : std::get<Rows<Row>>(rows_)) visit(row);
+  });
+}
+
+}  // namespace walsift

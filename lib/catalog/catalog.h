@@ -1,0 +1,78 @@
+#pragma once
+
+#include <map>
+#include <span>
+#include <tuple>
+#include <unordered_map>
+
+#include "catalog/rows.h"
+
+namespace walsift {
+
+struct DatabaseInfo {
+  std::string name;
+  int encoding = 0;
+  std::string collation;  // "C" only if the default collation orders by bytes
+};
+
+// One database's catalogs at one moment. Names are in the server's encoding.
+class Catalog {
+ public:
+  template <class Row>
+  using Rows = std::map<RowKey, Row>;
+
+  // The rows that describe one object.
+  template <class Row>
+  struct Parts {
+    typename Rows<Row>::const_iterator first, last;
+
+    auto begin() const { return first; }
+    auto end() const { return last; }
+  };
+
+  std::uint64_t system_id = 0;
+  int major = 0;
+  DatabaseInfo database;
+  Placement placement;
+  // Files of system catalogs that no pg_class row names: those in the relation map, and all earlier ones,
+  // since a transaction may commit after the file that it wrote to was replaced. 0 if it is unknown whose.
+  std::map<LocalFile, Oid> system_files;
+
+  void put(CatalogRow row);
+  void apply(const CatalogChange& change);
+
+  template <class Row>
+  const Rows<Row>& all() const {
+    return std::get<Rows<Row>>(rows_);
+  }
+  template <class Row>
+  const Row* find(Oid oid) const {
+    const auto found = all<Row>().find({oid});
+    return found == all<Row>().end() ? nullptr : &found->second;
+  }
+  template <class Row>
+  Parts<Row> parts(Oid owner) const {
+    return {all<Row>().lower_bound({owner}), all<Row>().upper_bound({owner, UINT32_MAX})};
+  }
+
+  // The relation whose pg_class row names the file.
+  const ClassRow* relation_in(LocalFile file) const;
+  // The catalog in rows.h that has, or had, this file; else 0.
+  Oid followed_catalog_in(LocalFile file) const;
+  // The table that an index or a TOAST table serves, else `relation` itself.
+  Oid table_of(Oid relation) const;
+
+  void for_each_origin(const std::function<void(RowOrigin&)>& visit);
+
+ private:
+  template <class... Row>
+  using AllRows = std::tuple<Rows<Row>...>;
+
+  void erase(const CatalogRow& row);
+
+  WithRowTypes<AllRows> rows_;
+  std::unordered_map<LocalFile, Oid> by_file_;
+  std::unordered_map<Oid, Oid> served_;  // index or TOAST table -> its table
+};
+
+}  // namespace walsift

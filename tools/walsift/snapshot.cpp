@@ -1,0 +1,51 @@
+#include "catalog/snapshot.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstdio>
+
+#include "base/file.h"
+#include "base/human.h"
+#include "base/terminal.h"
+#include "catalog/table_builder.h"
+#include "commands.h"
+
+namespace walsift {
+namespace {
+
+struct SnapshotArguments {
+  std::string dsn;
+  std::string output;
+};
+
+ExitStatus run_snapshot(const SnapshotArguments& arguments) {
+  const Snapshot snapshot = query_snapshot(arguments.dsn);
+  const std::string json = snapshot_to_json(snapshot);
+  if (arguments.output == "-") {
+    File::standard_output().write(to_bytes(json));
+  } else {
+    replace_file(arguments.output, to_bytes(json));
+  }
+  const Catalog& catalog = snapshot.catalog;
+  const auto tables =
+      std::ranges::count_if(catalog.all<ClassRow>(), [](const auto& entry) { return is_user_table(entry.second); });
+  fmt::print(stderr, "{} in database \"{}\" of PostgreSQL {}, as of {} on timeline {}\n",
+             count_text(static_cast<std::uint64_t>(tables), "table"), printable(catalog.database.name), catalog.major,
+             snapshot.moment.latest.text(), snapshot.moment.timeline);
+  return ExitStatus::kComplete;
+}
+
+}  // namespace
+
+void add_snapshot_command(CommandLine& command_line) {
+  const auto arguments = std::make_shared<SnapshotArguments>();
+  Command command = command_line.add("snapshot", "Save a database's catalog, which gives the WAL's rows their meaning");
+  command.option("--dsn", "DSN", arguments->dsn, "A running server, as psql takes it; any login role will do");
+  command.option("-o,--output", "FILE", arguments->output, "The snapshot to write; - for standard output");
+  command.require("--dsn");
+  command.require("--output");
+  command.on_run([arguments] { return run_snapshot(*arguments); });
+}
+
+}  // namespace walsift
