@@ -1,1 +1,1 @@
-walsift_stage(heap USES pg)
+walsift_stage(heap USES rmgr)

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <functional>
+#include <initializer_list>
+#include <memory>
+#include <string>
+
+#include "xact/toast_store.h"
+
+struct sqlite3;
+struct sqlite3_stmt;
+
+namespace walsift {
+
+// The on-disk part of a ToastStore. Changes last only once they are committed.
+class ToastDatabase {
+ public:
+  // An empty path gives a temporary one.
+  explicit ToastDatabase(std::string path);
+
+  void write(ToastKey key, std::uint32_t sequence, Bytes data);
+  bool contains(ToastKey key, std::uint32_t sequence);
+  void read(ToastKey key, const std::function<void(std::uint32_t sequence, Bytes data)>& take);
+  void erase(ToastKey key);
+  void erase(LocalFile file);
+  void commit();
+
+ private:
+  using Statement = std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)>;
+
+  static sqlite3* open(const std::string& path);
+  void create_schema();
+  Statement prepare(const char* sql);
+  void execute(const std::string& sql);
+  void begin();
+  static sqlite3_stmt* bind(const Statement& statement, LocalFile file, std::initializer_list<std::int64_t> numbers);
+  bool step(sqlite3_stmt* statement);
+  [[noreturn]] void fail() const;
+
+  std::string path_;
+  std::unique_ptr<sqlite3, int (*)(sqlite3*)> database_;
+  Statement insert_, select_, delete_;
+};
+
+}  // namespace walsift

@@ -1,0 +1,117 @@
+#include "xact/toast_store.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "xact/toast_database.h"
+
+namespace walsift {
+namespace {
+
+constexpr std::size_t kChunkOverhead = 112;
+constexpr std::size_t kMaxForgotten = 1 << 14;
+
+}  // namespace
+
+//   | value id | sequence | 4-byte varlena header | data
+std::optional<ToastChunk> parse_toast_chunk(Bytes tuple) {
+  const Tuple row(tuple);
+  const Bytes values = row.values();
+  if (row.column_count() != 3 || row.has_nulls() || values.size() < 9) return std::nullopt;
+  const Bytes varlena = values.subspan(8);
+  // PostgreSQL's reader accepts a 1-byte header too, and some rewrites have left such chunks.
+  const bool is_short = varlena[0] == (varlena.size() << 1 | 1);
+  const bool is_long = varlena.size() > 4 && load<std::uint32_t>(varlena.data()) == varlena.size() << 2;
+  if (!is_short && !is_long) return std::nullopt;
+  return ToastChunk{load<Oid>(values.data()), load<std::uint32_t>(values.data() + 4), varlena.subspan(is_short ? 1 : 4)};
+}
+
+ToastStore::ToastStore(std::string path, std::size_t budget) : path_(std::move(path)), budget_(budget) {
+  if (!path_.empty() && ::access(path_.c_str(), F_OK) == 0) disk_ = std::make_unique<ToastDatabase>(path_);
+}
+
+ToastStore::~ToastStore() = default;
+
+void ToastStore::put(LocalFile file, const ToastChunk& chunk) {
+  const ToastKey key{file, chunk.value};
+  if (!forgotten_.empty()) forgotten_.erase(key);
+  if (!forgotten_files_.empty()) forgotten_files_.erase(file);
+  const std::size_t count = chunks_.size();
+  std::string& data = chunks_.try_emplace(chunks_.end(), ChunkKey{key, chunk.sequence})->second;
+  memory_ += (chunks_.size() - count) * kChunkOverhead + chunk.data.size() - data.size();
+  data = as_text(chunk.data);
+  if (memory_ > budget_) flush();
+}
+
+void ToastStore::put(LocalFile file, DiskPage page) {
+  page.for_each_tuple([&](std::uint16_t /*offset*/, DiskTuple tuple) {
+    if (tuple.hinted_aborted() || tuple.hinted_deleted()) return;
+    if (const auto chunk = parse_toast_chunk(tuple.logged())) put(file, *chunk);
+  });
+}
+
+void ToastStore::put_if_absent(LocalFile file, const ToastChunk& chunk) {
+  const ToastKey key{file, chunk.value};
+  if (chunks_.contains({key, chunk.sequence}) || (disk_ && disk_->contains(key, chunk.sequence))) return;
+  put(file, chunk);
+}
+
+void ToastStore::erase(Chunks::iterator first, Chunks::iterator last) {
+  for (auto chunk = first; chunk != last; ++chunk) memory_ -= kChunkOverhead + chunk->second.size();
+  chunks_.erase(first, last);
+}
+
+void ToastStore::forget(ToastKey key) {
+  erase(chunks_.lower_bound({key, 0}), chunks_.upper_bound({key, UINT32_MAX}));
+  if (disk_) forgotten_.insert(key);
+  if (path_.empty() && forgotten_.size() > kMaxForgotten) release();
+}
+
+void ToastStore::forget(LocalFile file) {
+  erase(chunks_.lower_bound({{file}, 0}), chunks_.upper_bound({{file, Oid{UINT32_MAX}}, UINT32_MAX}));
+  if (disk_) forgotten_files_.insert(file);
+  if (path_.empty()) release();
+}
+
+bool ToastStore::fetch(ToastKey key, std::span<std::uint8_t> out) {
+  const std::size_t count = (out.size() + ToastChunk::kFullSize - 1) / ToastChunk::kFullSize;
+  std::vector<bool> filled(count);
+  std::size_t lacking = count;
+  const auto fill = [&](std::uint32_t sequence, Bytes data) {
+    const std::size_t position = sequence * ToastChunk::kFullSize;
+    if (sequence >= count || filled[sequence] || data.size() != std::min(ToastChunk::kFullSize, out.size() - position)) {
+      return;
+    }
+    std::memcpy(out.data() + position, data.data(), data.size());
+    filled[sequence] = true;
+    --lacking;
+  };
+  for (auto chunk = chunks_.lower_bound({key, 0}); chunk != chunks_.end() && chunk->first.first == key; ++chunk) {
+    fill(chunk->first.second, to_bytes(chunk->second));
+  }
+  if (lacking != 0 && disk_) disk_->read(key, fill);
+  return lacking == 0;
+}
+
+void ToastStore::flush() {
+  if (chunks_.empty()) return;
+  if (!disk_) disk_ = std::make_unique<ToastDatabase>(path_);
+  for (const auto& [key, data] : chunks_) disk_->write(key.first, key.second, to_bytes(data));
+  erase(chunks_.begin(), chunks_.end());
+}
+
+void ToastStore::sync() {
+  if (path_.empty()) return;
+  flush();
+  if (disk_) disk_->commit();
+}
+
+void ToastStore::release() {
+  for (const ToastKey key : std::exchange(forgotten_, {})) disk_->erase(key);
+  for (const LocalFile file : std::exchange(forgotten_files_, {})) disk_->erase(file);
+  if (disk_) disk_->commit();
+}
+
+}  // namespace walsift

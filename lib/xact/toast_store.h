@@ -1,0 +1,78 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <span>
+#include <string>
+
+#include "heap/disk_page.h"
+#include "heap/placement.h"
+
+namespace walsift {
+
+// A row of a TOAST table.
+struct ToastChunk {
+  static constexpr std::size_t kFullSize = 1996;  // of every chunk but a value's last
+
+  Oid value;
+  std::uint32_t sequence;
+  Bytes data;
+};
+
+// Nothing if the tuple does not have the shape of a chunk. This is how chunks are found in a file that the
+// catalog does not know yet; a user's row that has the same shape is stored too, but never asked for.
+std::optional<ToastChunk> parse_toast_chunk(Bytes tuple);
+
+// Values are known by their file, not by the TOAST table's oid, so that storing them needs no catalog. That
+// is enough, as whatever gives a TOAST table a new file also logs all of its content.
+struct ToastKey {
+  LocalFile file;
+  Oid value{};
+
+  auto operator<=>(const ToastKey&) const = default;
+};
+
+class ToastDatabase;
+
+// The TOAST values that are alive, as far as they were seen. Beyond the budget they go to disk.
+class ToastStore {
+ public:
+  // With a path, what was there at the last `sync` is there again.
+  ToastStore(std::string path, std::size_t budget);
+  ~ToastStore();
+
+  void put(LocalFile file, const ToastChunk& chunk);
+  // Leaves out the chunks that the page's hints show to be dead.
+  void put(LocalFile file, DiskPage page);
+  // For a chunk from an older source, which must not replace a newer one.
+  void put_if_absent(LocalFile file, const ToastChunk& chunk);
+  void forget(ToastKey key);
+  void forget(LocalFile file);
+
+  // Fills `out` with the whole value, or returns false.
+  bool fetch(ToastKey key, std::span<std::uint8_t> out);
+
+  // Makes every value durable. Those forgotten since the last `release` stay on disk until the next one, in
+  // case the work that needed them has to be done again.
+  void sync();
+  void release();
+
+ private:
+  using ChunkKey = std::pair<ToastKey, std::uint32_t>;
+  using Chunks = std::map<ChunkKey, std::string>;
+
+  void erase(Chunks::iterator first, Chunks::iterator last);
+  void flush();
+
+  std::string path_;
+  std::size_t budget_;
+  std::size_t memory_ = 0;
+  Chunks chunks_;  // newer than those on disk
+  std::unique_ptr<ToastDatabase> disk_;
+  std::set<ToastKey> forgotten_;
+  std::set<LocalFile> forgotten_files_;
+};
+
+}  // namespace walsift
