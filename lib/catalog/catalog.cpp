@@ -46,13 +46,17 @@ void Catalog::erase(const CatalogRow& row) {
   std::visit([&]<class Row>(const Row& typed) { std::get<Rows<Row>>(rows_).erase(typed.key()); }, row);
 }
 
-void Catalog::apply(const CatalogChange& change) {
+void Catalog::note_system_files(const CatalogChange& change) {
   const auto* was = change.before_as<ClassRow>();
   const auto* is = change.after_as<ClassRow>();
   if (was && is && was->oid < kFirstUserOid && was->file() != is->file()) {
     system_files[was->file()] = was->oid;
     system_files[is->file()] = is->oid;
   }
+}
+
+void Catalog::apply(const CatalogChange& change) {
+  note_system_files(change);
   if (change.before) erase(*change.before);
   if (change.after) put(*change.after);
 }
@@ -79,6 +83,11 @@ Oid Catalog::table_of(Oid relation) const {
     if (found != served_.end()) relation = found->second;
   }
   return relation;
+}
+
+void Catalog::set_unproven(Oid relation, bool unproven) {
+  auto& relations = std::get<Rows<ClassRow>>(rows_);
+  if (const auto found = relations.find({relation}); found != relations.end()) found->second.unproven = unproven;
 }
 
 void Catalog::for_each_origin(const std::function<void(RowOrigin&)>& visit) {

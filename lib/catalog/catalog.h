@@ -1,7 +1,7 @@
 #pragma once
 
+#include <functional>
 #include <map>
-#include <span>
 #include <tuple>
 #include <unordered_map>
 
@@ -40,6 +40,7 @@ class Catalog {
 
   void put(CatalogRow row);
   void apply(const CatalogChange& change);
+  void note_system_files(const CatalogChange& change);
 
   template <class Row>
   const Rows<Row>& all() const {
@@ -62,6 +63,7 @@ class Catalog {
   // The table that an index or a TOAST table serves, else `relation` itself.
   Oid table_of(Oid relation) const;
 
+  void set_unproven(Oid relation, bool unproven);
   void for_each_origin(const std::function<void(RowOrigin&)>& visit);
 
  private:

@@ -57,7 +57,7 @@ void HeapReplay::take_image(const BlockRef& block) {
   const DiskPage image(bytes);
   if (!image.is_heap()) return;
   page(block).load(image, limit_);
-  changes_.push_back({.kind = Kind::kImage, .new_tid = {block.number}, .after = bytes});
+  changes_.push_back({.kind = Kind::kImage, .index = block.id, .new_tid = {block.number}, .after = bytes});
 }
 
 void HeapReplay::apply_heap() {

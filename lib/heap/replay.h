@@ -22,7 +22,7 @@ struct TupleChange {
   };
 
   Kind kind{};
-  std::uint16_t index = 0;  // within a multi-insert
+  std::uint16_t index = 0;  // of the tuple in a multi-insert, or of the image in its record
   Tid old_tid, new_tid;
   Bytes before, after;
 };

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "catalog/snapshot.h"
+#include "xact/wal_source.h"
+
+namespace walsift {
+
+// Why some of a catalog may be wrong, as the end of a sentence, and what would settle it.
+struct Doubt {
+  std::string cause;
+  std::string remedy;
+};
+
+struct RolledCatalog {
+  Catalog catalog;
+  // If set, the rows that it touches are marked `unproven`, and tables may be absent that existed.
+  std::optional<Doubt> doubt;
+  bool wholly_unproven = false;  // it touches every table
+  // Later commits whose changes could not be undone. Their relations are unproven until then.
+  std::map<Lsn, std::vector<Oid>> kept_commits;
+};
+
+// Throws unless the catalog is of the cluster that wrote the archive.
+void check_same_cluster(const Catalog& catalog, const std::string& path, const Archive& archive);
+
+// Moves a snapshot forwards or backwards, so that it reflects just the commits before `target`.
+RolledCatalog roll_catalog(Snapshot snapshot, const WalSource& wal, Lsn target);
+
+// For a transaction with hidden catalog changes.
+Doubt hidden_change_doubt(Xid xid, Lsn commit, bool partial);
+
+}  // namespace walsift

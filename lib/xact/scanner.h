@@ -1,0 +1,126 @@
+#pragma once
+
+#include <deque>
+#include <unordered_set>
+
+#include "heap/replay.h"
+#include "rmgr/xact.h"
+#include "xact/change_log.h"
+#include "xact/survey.h"
+
+namespace walsift {
+
+// What is done with a file's records.
+enum class FileRole : std::uint8_t {
+  kSkip,
+  kRows,     // its changes wait for their commit
+  kCatalog,  // the same, and the transaction is marked
+  kToast,    // its chunks are stored
+  kUnknown,  // made by a transaction that is still open, so it may hold rows or chunks
+};
+
+struct CommittedTransaction {
+  FullXid xid;
+  Lsn lsn;
+  const XactEnd& record;
+  bool partial;              // it may have changes before the WAL that was read
+  bool changes_catalog;      // it changed a file of FileRole::kCatalog
+  bool lacks_catalog_tuple;  // and some tuple of that is unknown
+  ChangeCursor changes;      // with its subtransactions', in WAL order
+};
+
+class ScanHandler {
+ public:
+  virtual ~ScanHandler() = default;
+
+  // The answer is remembered until Scanner::forget_roles.
+  virtual FileRole role(LocalFile file) = 0;
+  // Not called for a transaction that is known to be another database's.
+  virtual void commit(CommittedTransaction& transaction) = 0;
+  // Every XLOG, Standby, RelMap, Database and MultiXact record, and aborts and prepares.
+  virtual void observe(const Record& /*record*/) {}
+  // Between chunks of records.
+  virtual void pause() {}
+};
+
+struct ScanOptions {
+  StartPoint start;
+  FullXid near_xid{};           // gives the epoch until a checkpoint does
+  ToastStore* toast = nullptr;  // without one, chunks are not kept
+  // Pages unchanged since a redo point are forgotten, as their next change logs them again. That can fail
+  // after a promotion and when full_page_writes goes off. So none are, at redo points up to this LSN.
+  Lsn keep_pages_until;
+  bool copied_rows = false;  // whether transactions get PendingChange::Kind::kCopiedRow
+  bool polling = false;      // see ReadOptions
+};
+
+// The ordered stage: it turns one database's records into committed transactions. It knows no catalog; the
+// handler says which files matter, so that every pass over the WAL is a run of this class.
+class Scanner {
+ public:
+  // It adds the moves that it meets to `placement`.
+  Scanner(const WalSource& wal, Placement& placement, const ScanOptions& options, ScanHandler& handler);
+
+  // Goes on up to `end`, or to the end of the WAL.
+  void run(Lsn end);
+  void forget_roles();
+
+  Lsn position() const { return position_; }
+  // From where another run would see all the changes of the transactions that are open, and the pages they need.
+  StartPoint restart_point();
+  FullXid near_xid() const { return near_xid_; }
+  bool full_page_writes() const { return full_page_writes_; }
+  bool has_forgotten_pages() const { return has_forgotten_pages_; }
+  PageStore& pages() { return pages_; }
+
+ private:
+  struct FileState {
+    LocalFile file;
+    FileRole role = FileRole::kSkip;
+    PageStore::FilePages* pages = nullptr;
+  };
+
+  void take(const Record& record);
+  void take_blocks(const Record& record);
+  void take_xlog(const Record& record);
+  void take_xact(const Record& record);
+  void take_storage(const Record& record);
+  void take_database(const Record& record);
+  void take_checkpoint(const Record& record);
+
+  const FileState& file_state(const RelFile& file, Lsn lsn);
+  void log_rows(const Record& record, const FileState& state, const TupleChange& change);
+  void log_copied_page(const Record& record, LocalFile file, const TupleChange& change);
+  void store_chunks(const Record& record, LocalFile file, const TupleChange& change);
+
+  void end_transaction(const Record& record, bool committed);
+  void close(Xid xid, bool committed);
+  void forget_file(const RelFile& file, Lsn lsn, bool dropped);
+  void abandon_unless(const std::function<bool(Xid, const ChangeLog&)>& survives);
+
+  const WalSource& wal_;
+  Placement& placement_;
+  ScanOptions options_;
+  ScanHandler& handler_;
+
+  std::optional<RecordReader> reader_;
+  Lsn reader_end_;
+  Lsn position_;
+  FullXid near_xid_;
+  bool full_page_writes_ = true;
+  bool has_forgotten_pages_ = false;
+  std::deque<Lsn> redo_points_;
+  std::optional<Placement::Move> pending_move_;
+  std::unordered_set<Xid> foreign_xids_;  // below the horizon, and seen in another database
+
+  std::unordered_map<RelFile, FileState> files_;
+  RelFile last_file_;
+  const FileState* last_state_ = nullptr;
+
+  PageStore pages_;
+  HeapReplay replay_{pages_};
+  OpenTransactions open_;
+  std::vector<ChangeLog*> ending_;
+};
+
+}  // namespace walsift

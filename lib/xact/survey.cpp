@@ -1,0 +1,138 @@
+#include "xact/survey.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "rmgr/standby.h"
+#include "rmgr/xact.h"
+#include "rmgr/xlog.h"
+
+namespace walsift {
+namespace {
+
+bool is_checkpoint(const Record& record) { return record.rmgr() == Rmgr::kXlog && is_checkpoint(xlog_op(record.info())); }
+
+bool is_commit(const Record& record) { return record.rmgr() == Rmgr::kTransaction && is_commit(xact_op(record.info())); }
+
+bool is_running_xacts(const Record& record) {
+  return record.rmgr() == Rmgr::kStandby && standby_op(record.info()) == StandbyOp::kRunningXacts;
+}
+
+}  // namespace
+
+// RUNNING_XACTS is logged while no xid can be assigned, so its next xid is a horizon too.
+const Survey::Opening& Survey::opening(Lsn floor) {
+  if (const auto known = openings_.find(floor); known != openings_.end()) return known->second;
+  Opening result;
+  std::optional<Xid> next_xid;
+  std::vector<Lsn> commits;
+  try {
+    wal_.for_each_record(floor, kMaxLsn, {Rmgr::kXlog, Rmgr::kTransaction, Rmgr::kStandby}, [&](const Record& record) {
+      if (is_commit(record)) commits.push_back(record.lsn());
+      if (is_running_xacts(record) && !next_xid) next_xid = parse_running_xacts(record).next_xid;
+      if (!is_checkpoint(record)) return true;
+      const Checkpoint checkpoint = parse_checkpoint(record);
+      near_xid_ = checkpoint.next_xid;
+      if (checkpoint.redo < floor) return true;
+      redo_points_[checkpoint.redo] = result.horizon = checkpoint.next_xid;
+      result.first_redo = {{checkpoint.redo, checkpoint.next_xid},
+                           static_cast<std::uint64_t>(std::ranges::lower_bound(commits, checkpoint.redo) - commits.begin())};
+      return false;
+    });
+  } catch (const WalError& error) {
+    result.damage = error;
+  }
+  if (next_xid) result.horizon = std::min(result.horizon, widen(*next_xid, near_xid_));
+  return openings_[floor] = std::move(result);
+}
+
+std::optional<Survey::FirstRedo> Survey::first_redo(Lsn floor) {
+  const Opening& found = opening(floor);
+  if (found.damage) throw WalError(*found.damage);
+  if (!found.first_redo) {
+    openings_.erase(floor);  // the archive may grow
+    return std::nullopt;
+  }
+  return found.first_redo;
+}
+
+Lsn Survey::floor(Lsn lsn) const {
+  const Lsn unbroken = wal_.archive.unbroken_since(wal_.lineage, lsn);
+  return sound_since_ <= lsn ? std::max(unbroken, sound_since_) : unbroken;
+}
+
+void Survey::avoid(Lsn damage) {
+  const std::uint32_t size = wal_.archive.identity().segment_size;
+  sound_since_ = std::max(sound_since_, Lsn{(damage.value / size + 1) * size});
+}
+
+StartPoint Survey::origin(Lsn lsn) { return {floor(lsn), opening(floor(lsn)).horizon}; }
+
+void Survey::scan_checkpoints(Lsn start, Lsn end) {
+  wal_.for_each_record(start, end, {Rmgr::kXlog}, [&](const Record& record) {
+    if (is_checkpoint(record)) {
+      const Checkpoint checkpoint = parse_checkpoint(record);
+      redo_points_[checkpoint.redo] = checkpoint.next_xid;
+    }
+    return true;
+  });
+}
+
+std::optional<StartPoint> Survey::latest_known(Lsn start, Lsn lsn, FullXid xid) const {
+  for (auto point = std::make_reverse_iterator(redo_points_.upper_bound(lsn));
+       point != redo_points_.rend() && point->first >= start; ++point) {
+    if (point->second <= xid) return StartPoint{point->first, point->second};
+  }
+  return std::nullopt;
+}
+
+// WAL has no index, so this reads backwards in stretches of doubling length.
+StartPoint Survey::before(Lsn lsn, FullXid xid) {
+  if (lsn < scanned_start_ || lsn > scanned_end_) scanned_start_ = scanned_end_ = lsn;
+  const std::uint32_t size = wal_.archive.identity().segment_size;
+  for (std::uint64_t stretch = 1; scanned_start_ > floor(lsn); stretch *= 2) {
+    if (const auto point = latest_known(scanned_start_, lsn, xid)) return *point;
+    const std::uint64_t segment = (scanned_start_.value - 1) / size;
+    const Lsn start = std::max(floor(lsn), Lsn{(segment - std::min(segment, stretch - 1)) * size});
+    try {
+      scan_checkpoints(start, scanned_start_);
+      scanned_start_ = start;
+    } catch (const WalError& error) {
+      if (error.lsn.value / size >= lsn.value / size) throw;
+      avoid(error.lsn);
+    }
+  }
+  if (const auto point = latest_known(floor(lsn), lsn, xid)) return *point;
+  // The record of a checkpoint comes after its redo point, and may come after `lsn` too.
+  const StartPoint first = origin(lsn);
+  return latest_known(first.lsn, lsn, xid).value_or(first);
+}
+
+StartPoint Survey::back(Lsn lsn, unsigned count) {
+  StartPoint point = before(lsn);
+  for (; count > 0 && point.lsn > floor(lsn); --count) point = before(Lsn{point.lsn.value - 1});
+  return point;
+}
+
+std::optional<Lsn> Survey::first_commit_since(Timestamp time) {
+  std::optional<Lsn> found;
+  wal_.for_each_record(wal_.archive.begin(wal_.lineage), kMaxLsn, {Rmgr::kTransaction}, [&](const Record& record) {
+    if (is_commit(record) && parse_xact_time(record) >= time) found = record.lsn();
+    return !found;
+  });
+  return found;
+}
+
+Lsn Survey::after_commits_below(FullXid horizon, Lsn from) {
+  Lsn result = from;
+  try {
+    wal_.for_each_record(from, kMaxLsn, {Rmgr::kTransaction, Rmgr::kStandby}, [&](const Record& record) {
+      if (is_commit(record) && precedes(parse_xact_end(record).xid, narrow(horizon))) result = record.lsn() + 1;
+      return !is_running_xacts(record) || precedes(parse_running_xacts(record).oldest_running_xid, narrow(horizon));
+    });
+  } catch (const WalError&) {  // NOLINT(bugprone-empty-catch): decoding reports it when it gets there
+  }
+  return result;
+}
+
+}  // namespace walsift

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <initializer_list>
+#include <utility>
+
+#include "base/error.h"
+#include "wal/reader.h"
+
+namespace walsift {
+
+// One lineage of an archive, and the means to read it as often as needed.
+struct WalSource {
+  const Archive& archive;
+  Lineage lineage;
+  ThreadPool& pool;
+  std::size_t memory;  // for all that one pass over it keeps
+
+  const Major& major() const { return *archive.identity().major; }
+  std::string segment_name(Lsn lsn) const { return archive.segment_name(lineage, lsn); }
+
+  ReadOptions read_options(Lsn start, Lsn end, std::initializer_list<Rmgr> rmgrs) const {
+    ReadOptions options{.lineage = lineage, .start = start, .end = end, .rmgrs = {}, .memory = memory / 6};
+    for (const Rmgr rmgr : rmgrs) options.rmgrs.set(static_cast<std::size_t>(rmgr));
+    return options;
+  }
+
+  // Calls `visit` until it returns false, and returns whether it never did. Errors get the record's place.
+  bool visit_chunk(const RecordChunk& chunk, Record& record, auto&& visit) const {
+    for (const RawRecord raw_record : chunk.records) {
+      try {
+        record.decode(raw_record, major());
+        if (!visit(std::as_const(record))) return false;
+      } catch (Error& error) {
+        error.locate(place_text(chunk.file, raw_record.lsn));
+        throw;
+      }
+    }
+    return true;
+  }
+
+  void for_each_record(Lsn start, Lsn end, std::initializer_list<Rmgr> rmgrs, auto&& visit) const {
+    RecordReader reader(archive, read_options(start, end, rmgrs), pool);
+    Record record;
+    while (const auto chunk = reader.next()) {
+      if (!visit_chunk(*chunk, record, visit)) return;
+    }
+  }
+};
+
+}  // namespace walsift
