@@ -166,6 +166,7 @@ class Roller final : public CatalogListener {
 
   void doubt_rows_since(const CatalogScanEnd& end) {
     result_.catalog.for_each_origin([&](RowOrigin& row) { row.unproven |= !found_.evidence.proves(row.xmin, moment_.xids); });
+    if (!found_.doubt && !result_.doubt) result_.doubt_ends = moment_.latest;
     const Lsn missing = end.damage ? end.damage->lsn : std::max(end.position, wal_.archive.end(wal_.lineage));
     const std::string segment = wal_.segment_name(missing < moment_.latest ? missing : end.position);
     const bool is_damaged = end.damage && end.damage->fault != Fault::kMissingSegment;
@@ -224,6 +225,7 @@ RolledCatalog roll_catalog(Snapshot snapshot, const WalSource& wal, Lsn target) 
     // Back along its own branch to what the two have in common, and forwards from there.
     const Lsn common = std::min(fork, target);
     Roller(result, moment, {wal.archive, *own, wal.pool, wal.memory}, common).roll();
+    result.doubt_ends = kMaxLsn;
     moment = CatalogMoment::at(own->timeline_at(common), common);
   }
   Roller(result, moment, wal, target).roll();

@@ -33,7 +33,7 @@ struct Snapshot {
 };
 
 // The snapshot file; docs/formats.md describes it. `origin` names the text in errors.
-std::string snapshot_to_json(const Snapshot& snapshot);
+std::string snapshot_to_json(const Catalog& catalog, const CatalogMoment& moment);
 Snapshot snapshot_from_json(std::string_view text, const std::string& origin);
 Snapshot read_snapshot(const std::string& path);
 

@@ -190,8 +190,7 @@ Snapshot decode_snapshot(const Json& json) {
 
 }  // namespace
 
-std::string snapshot_to_json(const Snapshot& snapshot) {
-  const Catalog& catalog = snapshot.catalog;
+std::string snapshot_to_json(const Catalog& catalog, const CatalogMoment& moment) {
   Json files = Json::array();
   for (const auto& [file, relation] : catalog.system_files) files.push_back({file.tablespace, file.number, relation});
   // The system identifier is a string, as many JSON tools round numbers of its size.
@@ -199,7 +198,7 @@ std::string snapshot_to_json(const Snapshot& snapshot) {
       "{{\"format\": \"{}\", \"version\": {}, \"system_id\": \"{}\", \"major\": {},\n"
       "\"database\": {},\n\"moment\": {},\n\"system_files\": {}",
       kFormat, kVersion, catalog.system_id, catalog.major, encode_database(catalog).dump(),
-      encode_moment(snapshot.moment).dump(), files.dump());
+      encode_moment(moment).dump(), files.dump());
   for_each_catalog([&]<class Row>(const Row&) { append_catalog<Row>(catalog, out); });
   return out + "}\n";
 }

@@ -13,6 +13,13 @@ namespace {
 constexpr Oid kHeapAccessMethod{2};
 constexpr int kMaxPartitionDepth = 100;
 
+bool sorts_by_bytes(Oid collation, const DatabaseInfo& database) {
+  constexpr Oid kDefault{100};
+  constexpr Oid kC{950};
+  constexpr Oid kPosix{951};
+  return collation == kC || collation == kPosix || (collation == kDefault && database.collation == "C");
+}
+
 // A one-dimensional array with no nulls, behind its varlena header:
 //   | ndim | data offset | element type | count | lower bound | element
 std::string only_element(Bytes array, Storage storage) {
@@ -115,6 +122,7 @@ void TableBuilder::add_column(Table& table, const AttributeRow& attribute, Prove
                            .type = type,
                            .typmod = attribute.typmod != -1 ? attribute.typmod : type->typmod,
                            .collation = attribute.collation,
+.byte_order = sorts_by_bytes(attribute.collation, catalog_.database),
                            .not_null = attribute.not_null,
                            .identity = attribute.identity,
                            .generated = attribute.generated != 0,

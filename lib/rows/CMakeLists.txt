@@ -1,1 +1,1 @@
-walsift_stage(rows USES heap)
+walsift_stage(rows USES catalog)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -64,6 +65,9 @@ struct DecodeOptions {
   // VACUUM FULL and CLUSTER move rows. For the tables that this accepts, they are reported as rewrites.
   std::function<bool(const Table&)> tracks_addresses;
 
+  bool follow = false;  // at the end of the WAL, wait for more
+  const std::atomic<bool>* stop = nullptr;  // once true, the run ends after the current transaction
+
   std::string toast_store_path;  // keeps TOAST values for a later run; empty for a temporary store
   std::optional<ResumePoint> resume;
 };
@@ -84,12 +88,15 @@ class ChangeSink {
   virtual void begin(const DecodeStart& /*start*/) {}
   virtual void consume(std::shared_ptr<const ChangeBatch> batch) = 0;
 
-  // Asked after each batch. True brings a `checkpoint` when the current transaction ends.
+  // Asked after each batch, and while waiting for WAL. True brings a `checkpoint` when the current transaction ends.
   virtual bool checkpoint_due() { return false; }
   // All that was consumed is whole transactions. When this returns it must be durable, as the TOAST store
   // then forgets what only they needed. Also called at the end, and before an Error that splits no
   // transaction.
   virtual void checkpoint(const ResumePoint& /*point*/) {}
+
+  // With `follow`: all the WAL that there is has been consumed, so nothing should be held back.
+  virtual void idle() {}
 
   // Called about once a segment.
   virtual void progress(Lsn /*read*/, Lsn /*end*/) {}

@@ -29,7 +29,7 @@ Scanner::Scanner(const WalSource& wal, Placement& placement, const ScanOptions& 
       open_(wal.memory / 6) {}
 
 void Scanner::run(Lsn end) {
-  if (end <= position_) return;
+  if (stopped_ || end <= position_) return;
   if (!reader_ || end != reader_end_) {
     ReadOptions read = wal_.read_options(position_, end,
                                          {Rmgr::kXlog, Rmgr::kTransaction, Rmgr::kStorage, Rmgr::kDatabase, Rmgr::kMultiXact,
@@ -43,10 +43,11 @@ void Scanner::run(Lsn end) {
     wal_.visit_chunk(*chunk, record, [this](const Record& next) {
       position_ = next.lsn();
       take(next);
-      return true;
+      return !stopped_;
     });
-    position_ = chunk->records.back().lsn + 1;
+    position_ = position_ + 1;
     handler_.pause();
+    if (stopped_) return;
   }
   position_ = std::max(position_, reader_->position());
 }

@@ -63,6 +63,8 @@ class Scanner {
 
   // Goes on up to `end`, or to the end of the WAL.
   void run(Lsn end);
+  // Makes `run` return after the current record, for good.
+  void stop() { stopped_ = true; }
   void forget_roles();
 
   Lsn position() const { return position_; }
@@ -107,6 +109,7 @@ class Scanner {
   Lsn reader_end_;
   Lsn position_;
   FullXid near_xid_;
+  bool stopped_ = false;
   bool full_page_writes_ = true;
   bool has_forgotten_pages_ = false;
   std::deque<Lsn> redo_points_;

@@ -123,16 +123,21 @@ std::optional<Lsn> Survey::first_commit_since(Timestamp time) {
   return found;
 }
 
-Lsn Survey::after_commits_below(FullXid horizon, Lsn from) {
-  Lsn result = from;
+void Survey::pass_commits_below(FullXid horizon, Lsn& start, std::uint64_t& commits) {
+  std::uint64_t seen = commits;
   try {
-    wal_.for_each_record(from, kMaxLsn, {Rmgr::kTransaction, Rmgr::kStandby}, [&](const Record& record) {
-      if (is_commit(record) && precedes(parse_xact_end(record).xid, narrow(horizon))) result = record.lsn() + 1;
-      return !is_running_xacts(record) || precedes(parse_running_xacts(record).oldest_running_xid, narrow(horizon));
+    wal_.for_each_record(start, kMaxLsn, {Rmgr::kTransaction, Rmgr::kStandby}, [&](const Record& record) {
+      if (is_running_xacts(record)) return precedes(parse_running_xacts(record).oldest_running_xid, narrow(horizon));
+      if (!is_commit(record)) return true;
+      ++seen;
+      if (precedes(parse_xact_end(record).xid, narrow(horizon))) {
+        start = record.lsn() + 1;
+        commits = seen;
+      }
+      return true;
     });
   } catch (const WalError&) {  // NOLINT(bugprone-empty-catch): decoding reports it when it gets there
   }
-  return result;
 }
 
 }  // namespace walsift

@@ -42,8 +42,8 @@ class Survey {
 
   // The first commit at or after `time`.
   std::optional<Lsn> first_commit_since(Timestamp time);
-  // Just past the last commit, from `from` on, of the transactions below the horizon; `from` if there is none.
-  Lsn after_commits_below(FullXid horizon, Lsn from);
+  // Moves `start` just past the last commit of the transactions below the horizon, and counts what it passes.
+  void pass_commits_below(FullXid horizon, Lsn& start, std::uint64_t& commits);
 
  private:
   struct Opening {

@@ -21,7 +21,7 @@ struct SnapshotArguments {
 
 ExitStatus run_snapshot(const SnapshotArguments& arguments) {
   const Snapshot snapshot = query_snapshot(arguments.dsn);
-  const std::string json = snapshot_to_json(snapshot);
+  const std::string json = snapshot_to_json(snapshot.catalog, snapshot.moment);
   if (arguments.output == "-") {
     File::standard_output().write(to_bytes(json));
   } else {

@@ -1,0 +1,360 @@
+#include "rows/decode.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <chrono>
+#include <thread>
+
+#include "catalog/catalog_scan.h"
+#include "rmgr/xlog.h"
+#include "rows/range.h"
+#include "rows/resume_state.h"
+#include "rows/transaction_decoder.h"
+
+namespace walsift {
+namespace {
+
+constexpr auto kPollInterval = std::chrono::milliseconds(5);
+constexpr auto kSnapshotWaitInterval = std::chrono::milliseconds(500);
+
+// Thrown to scan again from further back. Nothing that the sink has is given again.
+struct Rewind {};
+
+// One call of decode_changes. It starts reading as late as may be enough, and goes further back whenever a
+// commit shows that it was not: for the start of a transaction, for a page, or for a TOAST value.
+class Run final : ScanHandler, Recovery {
+ public:
+  Run(Archive& archive, const DecodeOptions& options, ThreadPool& pool, ChangeSink& sink)
+      : archive_(archive),
+        options_(options),
+        sink_(sink),
+        wal_{archive, archive.lineage(options.range.timeline), pool, options.memory / 4 * 3},
+        toast_(options.toast_store_path, wal_.memory / 5),
+        emitter_(options, toast_, *this, sink, summary_) {}
+
+  DecodeSummary run() {
+    if (options_.resume) {
+      prepare_to_resume(*options_.resume);
+    } else {
+      prepare();
+    }
+    announce();
+    try {
+      scan_until_done();
+    } catch (const Error&) {
+      decoder_->roll_back();
+      if (emitter_.retract() && scanner_) checkpoint();
+      throw;
+    }
+    checkpoint();
+    summary_.end = std::max(next_, std::min(end_, scanner_->position()));
+    if (!stop_requested()) check_end_reached(scanner_->position(), end_, wal_);
+    return summary_;
+  }
+
+ private:
+  // Preparing
+
+  Snapshot read_source() const {
+    Snapshot snapshot = read_snapshot(options_.source.snapshot_path);
+    check_same_cluster(snapshot.catalog, options_.source.snapshot_path, archive_);
+    check_database(snapshot.catalog);
+    return snapshot;
+  }
+
+  void check_database(const Catalog& catalog) const {
+    if (options_.source.database.empty() || options_.source.database == catalog.database.name) return;
+    throw UsageError(fmt::format("the snapshot is of database \"{}\", not \"{}\"", catalog.database.name, options_.source.database),
+                     "Take a snapshot of that database, or leave out --dbname.");
+  }
+
+  void prepare() {
+    Snapshot snapshot = read_source();
+    if (snapshot.moment.xids) near_xid_ = snapshot.moment.xids->xmax;
+    survey_.emplace(wal_, near_xid_);
+    set_range(resolve_range(options_.range, {.after_gaps = options_.start_after_gaps}, wal_, *survey_));
+    rows_from_ = survey_->before(next_);
+    if (rows_from_.horizon != kMaxFullXid) near_xid_ = rows_from_.horizon;
+    toast_since_ = scan_from_ = rows_from_.lsn;
+    anchor(std::move(snapshot), {});
+  }
+
+  void prepare_to_resume(const ResumePoint& point) {
+    ResumeState state = decode_resume_state(*point.state);
+    near_xid_ = state.facts.near_xid;
+    survey_.emplace(wal_, near_xid_);
+    CommitRange range = options_.range;
+    range.start = point.next;
+    range.since.reset();
+    set_range(resolve_range(range, {}, wal_, *survey_));
+    // The restart point has room to spare, so the run may do without the oldest of its segments.
+    rows_from_ = survey_->floor(next_) <= point.restart ? StartPoint{point.restart, state.facts.horizon} : survey_->origin(next_);
+    scan_from_ = rows_from_.lsn;
+    toast_since_ = state.facts.toast_since;
+    if (!state.catalog) {
+      anchor(read_source(), state.facts.empty_tables);
+      return;
+    }
+    check_same_cluster(*state.catalog, "the export's saved state", archive_);
+    decoder_.emplace(RolledCatalog{std::move(*state.catalog)}, state.facts.empty_tables, options_, emitter_, summary_);
+  }
+
+  void set_range(const ResolvedRange& range) {
+    summary_.start = next_ = range.start;
+    summary_.commits_left_out = range.commits_left_out;
+    end_ = range.end;
+  }
+
+  // While following, the WAL up to the snapshot is on its way, and worth waiting for if it matters.
+  void anchor(Snapshot snapshot, const std::set<Oid>& empty_tables) {
+    while (true) {
+      RolledCatalog rolled = roll_catalog(options_.follow ? snapshot : std::move(snapshot), wal_, next_);  // NOLINT
+      const bool may_clear = options_.follow && rolled.doubt_ends != kMaxLsn && !options_.source.trust_catalog;
+      decoder_.emplace(std::move(rolled), empty_tables, options_, emitter_, summary_);
+      if (!may_clear || !decoder_->doubts_a_wanted_table() || stop_requested()) return;
+      std::this_thread::sleep_for(kSnapshotWaitInterval);
+      archive_.refresh();
+    }
+  }
+
+  void announce() {
+    const Catalog& catalog = decoder_->catalog();
+    DecodeStart start{.identity = {catalog.system_id, catalog.major, catalog.placement.database,
+                                   to_utf8(*find_encoding(catalog.database.encoding), catalog.database.name)},
+                      .start = next_};
+    for (const KnownTable& known : decoder_->schema().all()) {
+      start.tables.push_back(known.table);
+      if (known.selected && (known.proven || options_.source.trust_catalog)) start.selected.push_back(known.table);
+    }
+    sink_.begin(start);
+  }
+
+  // Scanning
+
+  void scan_until_done() {
+    while (true) {
+      try {
+        scan();
+        return;
+      } catch (const Rewind&) {
+        decoder_->roll_back();
+      } catch (const TableWasSkipped&) {
+        decoder_->roll_back();
+        toast_since_ = scan_from_ = rows_from_.lsn;
+      } catch (const WalError& error) {
+        if (!retreat_from(error)) throw;
+      }
+    }
+  }
+
+  // Damage in WAL that only a rewind reached is no reason to stop: what lies before it is just not available.
+  bool retreat_from(const WalError& error) {
+    const Lsn floor = survey_->floor(next_);
+    if (!before_rewinds_ || error.lsn >= before_rewinds_->lsn) return false;
+    survey_->avoid(error.lsn);
+    if (survey_->floor(next_) == floor || survey_->floor(next_) > before_rewinds_->lsn) return false;
+    if (rows_from_.lsn < survey_->floor(next_)) rows_from_ = survey_->origin(next_);
+    toast_since_ = scan_from_ = survey_->floor(next_);
+    add_warning(summary_, "earlier WAL could not be used: " + error.summary());
+    return true;
+  }
+
+  void scan() {
+    scanner_.reset();
+    scanner_.emplace(wal_, decoder_->catalog().placement,
+                     ScanOptions{.start = {scan_from_, rows_from_.horizon},
+                                 .near_xid = near_xid_,
+                                 .toast = &toast_,
+                                 .keep_pages_until = keep_pages_until_,
+                                 .copied_rows = static_cast<bool>(options_.tracks_addresses),
+                                 .polling = options_.follow},
+                     static_cast<ScanHandler&>(*this));
+    at_minimal_ = false;
+    toast_only_ = true;
+    if (scan_from_ < rows_from_.lsn) scanner_->run(rows_from_.lsn);
+    toast_only_ = false;
+    scanner_->forget_roles();
+    scanner_->run(end_);
+    while (options_.follow && scanner_->position() < end_ && !stop_requested()) {
+      wait_for_wal();
+      scanner_->run(end_);
+    }
+  }
+
+  void wait_for_wal() {
+    emitter_.send();
+    sink_.idle();
+    if (emitter_.take_checkpoint_request() || sink_.checkpoint_due()) checkpoint();
+    std::this_thread::sleep_for(kPollInterval);
+    if (archive_.refresh()) follow_promotion();
+  }
+
+  void follow_promotion() {
+    Lineage latest = archive_.lineage(options_.range.timeline);
+    const Lsn fork = latest.fork_from(wal_.lineage);
+    if (fork == kMaxLsn) return;
+    if (fork < next_) {
+      throw Error(fmt::format("timeline {} branches off at {}, which abandons commits that were already given out", latest.tip(), fork.text()),
+                  fmt::format("Start anew on it, or stay on the old one with --timeline {}.", wal_.lineage.tip()));
+    }
+    const StartPoint restart = scanner_->restart_point();
+    rows_from_ = restart.lsn <= fork ? restart : rows_from_;
+    scan_from_ = rows_from_.lsn;
+    wal_.lineage = std::move(latest);
+    survey_.emplace(wal_, near_xid_);
+    throw Rewind{};
+  }
+
+  bool stop_requested() const { return options_.stop != nullptr && *options_.stop; }
+
+  FileRole role(LocalFile file) override {
+    const FileRole role = decoder_->role(file);
+    return toast_only_ && role == FileRole::kRows ? FileRole::kSkip : role;
+  }
+
+  void commit(CommittedTransaction& transaction) override {
+    if (transaction.lsn < next_) return;
+    next_ = transaction.lsn;
+    if (at_minimal_) report_minimal(transaction.lsn);
+    if (transaction.partial) rewind_to(survey_->before(rows_from_.lsn, transaction.xid));
+    if (transaction.lacks_catalog_tuple) lacks_tuple();
+    decoder_->reached(transaction.lsn);
+    if (decoder_->decode(transaction)) scanner_->forget_roles();
+    next_ = transaction.lsn + 1;
+    if (emitter_.take_checkpoint_request()) checkpoint();
+    if (stop_requested()) scanner_->stop();
+  }
+
+  void observe(const Record& record) override {
+    if (note_relation_map(decoder_->catalog(), record)) scanner_->forget_roles();
+    if (record.rmgr() != Rmgr::kXlog) return;
+    if (!scanner_->full_page_writes()) {
+      add_warning(summary_, "full_page_writes was off, so the WAL may lack the old rows of updates and deletes");
+    }
+    if (const std::optional<WalLevel> level = wal_level_in(record)) {
+      at_minimal_ = level == WalLevel::kMinimal;
+      if (record.lsn() < next_) return;
+      if (at_minimal_) report_minimal(record.lsn());
+      minimal_reported_ = at_minimal_;
+    }
+  }
+
+  // Before 17, a checkpoint shows the level only by leaving out the oldest active xid.
+  static std::optional<WalLevel> wal_level_in(const Record& record) {
+    const XlogOp op = xlog_op(record.info());
+    if (op == XlogOp::kParameterChange) return parse_parameter_change(record).wal_level;
+    if (op != XlogOp::kCheckpointOnline) return std::nullopt;
+    return parse_checkpoint(record).oldest_active_xid == Xid{} ? WalLevel::kMinimal : WalLevel::kReplica;
+  }
+
+  void report_minimal(Lsn lsn) {
+    if (minimal_reported_) return;
+    emitter_.begin({.lsn = lsn});
+    emitter_.gap(nullptr, lsn, "wal_level was minimal, at which bulk loads and rewrites leave no rows in the WAL",
+                 "Set wal_level to replica, and start anew from a later base backup.");
+    emitter_.end();
+    minimal_reported_ = true;
+  }
+
+  void pause() override {
+    sink_.progress(scanner_->position(), std::min(end_, archive_.end(wal_.lineage)));
+    if (stop_requested()) scanner_->stop();
+  }
+
+  // Going further back
+
+  void rewind_to(const StartPoint& point) {
+    if (point.lsn >= rows_from_.lsn) return;
+    rewind(point, point.lsn);
+  }
+
+  [[noreturn]] void rewind(StartPoint rows_from, Lsn toast_from) {
+    if (!before_rewinds_) before_rewinds_ = rows_from_;
+    rows_from_ = {rows_from.lsn, std::min(rows_from.horizon, rows_from_.horizon)};
+    scan_from_ = toast_from;
+    toast_since_ = std::min(toast_since_, toast_from);
+    throw Rewind{};
+  }
+
+  // The WAL does not say how far back the page was last logged.
+  void lacks_tuple() override {
+    const bool can_go_back = rows_from_.lsn > survey_->floor(next_);
+    if (!can_go_back && !scanner_->has_forgotten_pages()) return;
+    const bool kept_pages = !scanner_->has_forgotten_pages();
+    keep_pages_until_ = scanner_->position();
+    if (!kept_pages || !can_go_back) rewind(rows_from_, rows_from_.lsn);
+    const StartPoint earlier = survey_->back(rows_from_.lsn, std::exchange(steps_back_, steps_back_ * 2));
+    rewind_to(earlier);
+  }
+
+  bool lacks_toast_value(LocalFile /*file*/) override {
+    if (const Lsn floor = survey_->floor(next_); floor < toast_since_) rewind(rows_from_, std::min(floor, rows_from_.lsn));
+    return false;
+  }
+
+  // Resuming
+
+  void checkpoint() {
+    emitter_.send();
+    emitter_.take_checkpoint_request();
+    const StartPoint restart = scanner_->restart_point();
+    if (restart.lsn < end_) next_ = std::max(next_, restart.lsn);
+    decoder_->reached(scanner_->position());
+    toast_.sync();
+    sink_.checkpoint({.next = next_,
+                      .restart = restart.lsn,
+                      .timeline = wal_.lineage.timeline_at(Lsn{next_.value - 1}),
+                      .state = resume_state(restart.horizon)});
+    toast_.release();
+  }
+
+  std::shared_ptr<const std::string> resume_state(FullXid horizon) {
+    const Catalog& catalog = decoder_->catalog();
+    // The epoch needs no more than a rough xid, and the state should seldom change.
+    ResumeFacts facts{horizon, FullXid{raw(scanner_->near_xid()) >> 28 << 28}, toast_since_, decoder_->empty_tables()};
+    const std::uint64_t version = decoder_->version() + catalog.placement.moves.size() + catalog.system_files.size();
+    if (!state_ || version != state_version_ || facts != state_facts_) {
+      state_ = std::make_shared<const std::string>(encode_resume_state(facts, decoder_->exact() ? &catalog : nullptr));
+      state_version_ = version;
+      state_facts_ = std::move(facts);
+    }
+    return state_;
+  }
+
+  Archive& archive_;
+  const DecodeOptions& options_;
+  ChangeSink& sink_;
+  WalSource wal_;
+  DecodeSummary summary_;
+  ToastStore toast_;
+  Emitter emitter_;
+  std::optional<Survey> survey_;
+  std::optional<TransactionDecoder> decoder_;
+  std::optional<Scanner> scanner_;
+
+  Lsn next_;  // every commit before this is done
+  Lsn end_;
+  FullXid near_xid_{};
+  StartPoint rows_from_;
+  Lsn scan_from_;    // before `rows_from_`, only TOAST values are gathered
+  Lsn toast_since_;  // the store has the values written from here on
+  Lsn keep_pages_until_;
+  unsigned steps_back_ = 1;
+  std::optional<StartPoint> before_rewinds_;
+  bool toast_only_ = false;
+  bool at_minimal_ = false;
+  bool minimal_reported_ = false;
+
+  std::shared_ptr<const std::string> state_;
+  std::uint64_t state_version_ = 0;
+  ResumeFacts state_facts_;
+};
+
+}  // namespace
+
+DecodeSummary decode_changes(Archive& archive, const DecodeOptions& options, ThreadPool& pool, ChangeSink& sink) {
+  return Run(archive, options, pool, sink).run();
+}
+
+}  // namespace walsift

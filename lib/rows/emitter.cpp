@@ -1,0 +1,188 @@
+#include "rows/emitter.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+
+namespace walsift {
+namespace {
+
+constexpr std::size_t kBatchBytes = 1 << 20;
+constexpr std::size_t kBatchChanges = 4096;
+constexpr std::size_t kOwnedTablesSearched = 16;
+
+[[noreturn]] void throw_unknown_row(const Table& table, Lsn lsn) {
+  throw Error(fmt::format("the WAL does not show the row of {} that was changed at {}", table.qualified_name(), lsn.text()),
+              "Its page was logged before the available WAL, or while full_page_writes was off. Add earlier segments, "
+              "or pass --on-unknown=mark.");
+}
+
+[[noreturn]] void throw_unknown_value(const Table& table, const Column& column, Lsn lsn) {
+  throw Error(fmt::format("the large value in {}.{} of the row changed at {} was written before the available WAL",
+                          table.qualified_name(), column.name, lsn.text()),
+              "Pass --base-backup or add earlier segments, or pass --on-unknown=mark.");
+}
+
+}  // namespace
+
+Emitter::Emitter(const DecodeOptions& options, ToastStore& toast, Recovery& recovery, ChangeSink& sink, DecodeSummary& summary)
+    : options_(options), toast_(toast), recovery_(recovery), sink_(sink), summary_(summary) {
+  start_batch();
+}
+
+// Batches come back when their last user lets go, on whichever thread, which spares fresh memory its page faults.
+void Emitter::start_batch() {
+  std::unique_ptr<ChangeBatch> batch;
+  if (const std::lock_guard lock(spare_->mutex); !spare_->batches.empty()) {
+    batch = std::move(spare_->batches.back());
+    spare_->batches.pop_back();
+  } else {
+    batch = std::make_unique<ChangeBatch>();
+    batch->bytes = Arena(kBatchBytes + 4 * kBlockSize);
+  }
+  batch_ = {batch.release(), [spare = spare_](ChangeBatch* used) {
+              std::unique_ptr<ChangeBatch> owner(used);
+              if (used->bytes.size() > 2 * kBatchBytes) return;
+              used->changes.clear();
+              used->toast_values.clear();
+              used->bytes.clear();
+              used->owned.clear();
+              const std::lock_guard lock(spare->mutex);
+              spare->batches.push_back(std::move(owner));
+            }};
+  last_owned_ = nullptr;
+  owned_tables_.clear();
+}
+
+void Emitter::send() {
+  if (batch_->changes.empty()) return;
+  std::shared_ptr<const ChangeBatch> full = std::move(batch_);
+  start_batch();
+  sink_failed_ = true;
+  sink_.consume(std::move(full));
+  checkpoint_requested_ = sink_.checkpoint_due();
+  sink_failed_ = false;
+}
+
+void Emitter::begin(const Commit& commit) {
+  if (!std::exchange(open_, true)) {
+    added_ = 0;
+    counts_ = {};
+  }
+  to_pass_ = added_;
+  commit_ = commit;
+}
+
+void Emitter::end() {
+  open_ = false;
+  summary_.transactions += added_ != 0 && commit_.xid != Xid{} ? 1 : 0;
+  summary_.rows += counts_.rows;
+  summary_.rows_with_unknowns += counts_.rows_with_unknowns;
+  summary_.gaps += counts_.gaps;
+}
+
+bool Emitter::retract() {
+  if (sink_failed_ || (open_ && added_ > batch_->changes.size())) return false;
+  if (std::exchange(open_, false)) batch_->changes.resize(batch_->changes.size() - added_);
+  return true;
+}
+
+bool Emitter::passes_over() {
+  if (to_pass_ == 0) return false;
+  --to_pass_;
+  return true;
+}
+
+void Emitter::add(Change change, const std::shared_ptr<const Table>& table) {
+  if (table.get() != last_owned_) {
+    last_owned_ = table.get();
+    if (std::ranges::find(owned_tables_, last_owned_) == owned_tables_.end()) {
+      if (owned_tables_.size() < kOwnedTablesSearched) owned_tables_.push_back(last_owned_);
+      batch_->owned.push_back(table);
+    }
+  }
+  change.commit = commit_;
+  change.table = table.get();
+  batch_->changes.push_back(change);
+  ++added_;
+  if (batch_->bytes.size() >= kBatchBytes || batch_->changes.size() >= kBatchChanges) send();
+}
+
+void Emitter::row(Op op, const std::shared_ptr<const Table>& table, LocalFile toast_file, const PendingChange& pending) {
+  if (passes_over()) return;
+  Change change{.op = op,
+                .has_unknown = pending.lacks_tuple(),
+                .index = pending.index,
+                .lsn = pending.lsn,
+                .table = table.get(),
+                .old_tid = pending.old_tid,
+                .new_tid = pending.new_tid,
+                .first_toast = static_cast<std::uint32_t>(batch_->toast_values.size())};
+  if (change.has_unknown) [[unlikely]] {
+    recovery_.lacks_tuple();
+    if (options_.stop_at_unknown) throw_unknown_row(*table, pending.lsn);
+  }
+  for (const Bytes tuple : {pending.before, pending.after}) {
+    if (!tuple.empty() && Tuple(tuple).has_toast_pointers()) add_toast_values(change, tuple, toast_file);
+  }
+  change.before = batch_->bytes.copy(pending.before);
+  change.after = batch_->bytes.copy(pending.after);
+  ++counts_.rows;
+  counts_.rows_with_unknowns += change.has_unknown ? 1 : 0;
+  add(change, table);
+}
+
+void Emitter::add_toast_values(Change& change, Bytes tuple, LocalFile toast_file) {
+  const Table& table = *change.table;
+  const Tuple row(tuple);
+  ValueWalker walker(row.values());
+  for (std::size_t i = 0; i < std::min(row.column_count(), table.slots.size()); ++i) {
+    if (row.is_null(i)) continue;
+    const Table::Slot& slot = table.slots[i];
+    const Bytes datum = walker.next(slot.storage);
+    if (slot.storage.length != -1 || slot.column < 0 || !is_toast_pointer(datum)) continue;
+    if (add_toast_value(change, parse_toast_pointer(datum), toast_file)) continue;
+    if (options_.stop_at_unknown) throw_unknown_value(table, table.columns[static_cast<std::size_t>(slot.column)], change.lsn);
+    change.has_unknown = true;
+  }
+}
+
+bool Emitter::add_toast_value(Change& change, const ToastPointer& pointer, LocalFile toast_file) {
+  const auto own = std::span(batch_->toast_values).subspan(change.first_toast);
+  if (std::ranges::find(own, pointer.value, &ToastValue::id) != own.end()) return true;  // unchanged by an update
+  const ToastKey key{toast_file, pointer.value};
+  const std::span stored(batch_->bytes.allocate(pointer.stored_size), pointer.stored_size);
+  while (!toast_.fetch(key, stored)) {
+    if (!recovery_.lacks_toast_value(toast_file)) return false;
+  }
+  batch_->toast_values.push_back({pointer.toast_relation, pointer.value, stored});
+  ++change.toast_count;
+  return true;
+}
+
+void Emitter::truncate(const std::shared_ptr<const Table>& table, Lsn lsn) {
+  if (!passes_over()) add({.op = Op::kTruncate, .lsn = lsn}, table);
+}
+
+void Emitter::add_notice(Op op, Notice notice, const std::shared_ptr<const Table>& table, Lsn lsn) {
+  const auto kept = std::make_shared<const Notice>(std::move(notice));
+  batch_->owned.push_back(kept);
+  add({.op = op, .lsn = lsn, .notice = kept.get()}, table);
+}
+
+void Emitter::ddl(Notice notice, Lsn lsn) {
+  if (passes_over()) return;
+  const std::shared_ptr<const Table> table = notice.after ? notice.after : notice.before;
+  add_notice(Op::kDdl, std::move(notice), table, lsn);
+}
+
+void Emitter::gap(const std::shared_ptr<const Table>& table, Lsn lsn, const std::string& reason, const std::string& remedy) {
+  if (passes_over()) return;
+  if (options_.stop_at_gap) throw Error(reason, remedy);
+  ++counts_.gaps;
+  add_notice(Op::kGap, {.reason = reason, .remedy = remedy}, table, lsn);
+}
+
+}  // namespace walsift

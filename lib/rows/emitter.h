@@ -1,0 +1,78 @@
+#pragma once
+
+#include <functional>
+#include <mutex>
+
+#include "rows/decode.h"
+#include "xact/change_log.h"
+
+namespace walsift {
+
+// Gets a second chance at what the WAL read so far does not show. It may throw to have more of it read.
+class Recovery {
+ public:
+  virtual ~Recovery() = default;
+
+  virtual void lacks_tuple() = 0;
+  // True if the store may have the value now.
+  virtual bool lacks_toast_value(LocalFile file) = 0;
+};
+
+// Puts changes into batches, with the TOAST values that they point to, and hands these to the sink.
+class Emitter {
+ public:
+  Emitter(const DecodeOptions& options, ToastStore& toast, Recovery& recovery, ChangeSink& sink, DecodeSummary& summary);
+
+  // A transaction that was begun and not ended may be begun again: as many changes as it had are then passed over.
+  void begin(const Commit& commit);
+  void end();
+  // Takes back the changes of the transaction that was begun, if none has left yet. Returns whether the sink
+  // and the current batch hold whole transactions only.
+  bool retract();
+
+  void row(Op op, const std::shared_ptr<const Table>& table, LocalFile toast_file, const PendingChange& pending);
+  void truncate(const std::shared_ptr<const Table>& table, Lsn lsn);
+  void ddl(Notice notice, Lsn lsn);
+  void gap(const std::shared_ptr<const Table>& table, Lsn lsn, const std::string& reason, const std::string& remedy);
+
+  void send();
+  // Whether the sink asked for a checkpoint since the last call.
+  bool take_checkpoint_request() { return std::exchange(checkpoint_requested_, false); }
+
+ private:
+  struct Counts {
+    std::uint64_t rows = 0, rows_with_unknowns = 0, gaps = 0;
+  };
+  struct SpareBatches {
+    std::mutex mutex;
+    std::vector<std::unique_ptr<ChangeBatch>> batches;
+  };
+
+  bool passes_over();
+  void add(Change change, const std::shared_ptr<const Table>& table);
+  void add_notice(Op op, Notice notice, const std::shared_ptr<const Table>& table, Lsn lsn);
+  void add_toast_values(Change& change, Bytes tuple, LocalFile toast_file);
+  bool add_toast_value(Change& change, const ToastPointer& pointer, LocalFile toast_file);
+  void start_batch();
+
+  const DecodeOptions& options_;
+  ToastStore& toast_;
+  Recovery& recovery_;
+  ChangeSink& sink_;
+  DecodeSummary& summary_;
+
+  std::shared_ptr<SpareBatches> spare_ = std::make_shared<SpareBatches>();
+  std::shared_ptr<ChangeBatch> batch_;
+  const Table* last_owned_ = nullptr;
+  std::vector<const Table*> owned_tables_;
+  bool checkpoint_requested_ = false;
+  bool sink_failed_ = false;
+
+  Commit commit_;
+  bool open_ = false;
+  std::uint64_t added_ = 0;       // of this transaction, in any attempt
+  std::uint64_t to_pass_ = 0;     // in this attempt
+  Counts counts_;
+};
+
+}  // namespace walsift

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "rows/decode.h"
+#include "xact/survey.h"
+
+namespace walsift {
+
+struct ResolvedRange {
+  Lsn start;
+  Lsn end = kMaxLsn;
+  std::uint64_t commits_left_out = 0;  // before the default start
+};
+
+struct RangeDefaults {
+  std::optional<Lsn> start;  // without one, the archive's first redo point
+  bool after_gaps = false;   // see DecodeOptions::start_after_gaps
+};
+
+// Turns times and defaults into LSNs, and checks that the archive reaches back to the start.
+ResolvedRange resolve_range(const CommitRange& range, const RangeDefaults& defaults, const WalSource& wal, Survey& survey);
+
+// Throws if the WAL ended at `position`, short of an `end` that was asked for.
+void check_end_reached(Lsn position, Lsn end, const WalSource& wal);
+
+}  // namespace walsift

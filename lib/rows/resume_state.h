@@ -1,0 +1,29 @@
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+
+#include "catalog/catalog.h"
+
+namespace walsift {
+
+// What ResumePoint::state holds besides the catalog.
+struct ResumeFacts {
+  FullXid horizon{};   // as in StartPoint
+  FullXid near_xid{};  // gives the epoch
+  Lsn toast_since;     // the TOAST store has the values written from here on
+  std::set<Oid> empty_tables;
+
+  bool operator==(const ResumeFacts&) const = default;
+};
+
+struct ResumeState {
+  ResumeFacts facts;
+  std::optional<Catalog> catalog;  // left out while it is in doubt, so that the next run starts from the source
+};
+
+std::string encode_resume_state(const ResumeFacts& facts, const Catalog* catalog);
+ResumeState decode_resume_state(std::string_view text);
+
+}  // namespace walsift

@@ -1,0 +1,141 @@
+// What the catalog changes of a transaction mean for its tables.
+
+#include <fmt/core.h>
+
+#include "catalog/catalog_scan.h"
+#include "catalog/decode_row.h"
+#include "rows/transaction_decoder.h"
+
+namespace walsift {
+
+void TransactionDecoder::take_catalog(Oid catalog, const PendingChange& change) {
+  if (change.before.empty() && change.after.empty()) return;
+  if (change.kind == PendingChange::Kind::kCopiedRow) return;
+  if (!scope_) scope_.emplace();
+  CatalogChange decoded = decode_catalog_change(catalog, change.before, change.after, rolled_.catalog.major);
+  const auto* before = decoded.before_as<ClassRow>();
+  const auto* after = decoded.after_as<ClassRow>();
+  // A name must be free before another table takes it, so renames keep their order.
+  const bool renames = before && after && is_user_table(*after) && (before->name != after->name || before->schema != after->schema);
+  if (renames) settle();
+  scope_->catalog_lsn = change.lsn;
+  if (after != nullptr && after->persistence != 't') {
+    take_relation(std::move(decoded));
+  } else {
+    apply(std::move(decoded));
+  }
+  if (renames) settle();
+}
+
+// A rewrite makes a transient table, fills its file, and swaps the two files.
+void TransactionDecoder::take_relation(CatalogChange change) {
+  const auto* before = change.before_as<ClassRow>();
+  const ClassRow& after = *change.after_as<ClassRow>();
+  Scope& scope = scope_.value();
+  if (before == nullptr || before->file() != after.file()) scope.new_files.insert(after.file());
+  if (before == nullptr && after.rewrites != Oid{}) scope.rewrites[after.file()] = {.table = after.rewrites};
+  if (before == nullptr && is_user_table(after)) {
+    followed_.insert(after.oid);
+    set_empty(after.oid, after.persistence == 'p');
+  }
+  if (before != nullptr && before->file() != after.file() && is_user_table(after) && after.kind != 'p') {
+    take_new_file(*before, after);
+  }
+  apply(std::move(change));
+}
+
+void TransactionDecoder::take_new_file(const ClassRow& before, const ClassRow& after) {
+  Scope& scope = scope_.value();
+  const auto rewrite = scope.rewrites.extract(after.file());
+  if (after.persistence != 'p') set_empty(after.oid, false);
+  if (rewrite.empty() && before.tablespace != after.tablespace) return;  // SET TABLESPACE
+  if (!rewrite.empty() && (rewrite.mapped().announced || rewrite.mapped().copies_pages)) return;
+  const std::shared_ptr<const Table> table = wanted_table(after.oid);
+  if (!table || after.persistence != 'p') return;
+  if (rewrite.empty()) {
+    emitter_.truncate(table, scope.catalog_lsn);
+  } else if (after.kind == 'm' || scope.altered.contains(after.oid)) {
+    announce_rewrite(table, scope.catalog_lsn);  // to no rows at all
+  }
+}
+
+// SET LOGGED writes the rows first, and only then marks the table.
+void TransactionDecoder::make_logged(const ClassRow& transient) {
+  const auto* table = catalog().find<ClassRow>(transient.rewrites);
+  if (table == nullptr || (table->persistence == transient.persistence && table->access_method == transient.access_method)) return;
+  ClassRow logged = *table;
+  logged.persistence = transient.persistence;
+  logged.access_method = transient.access_method;
+  apply({*table, logged});
+}
+
+// None of its catalog changes is applied. If the snapshot saw them, the catalog is right from here on.
+void TransactionDecoder::take_hidden_changes(const CommittedTransaction& transaction) {
+  if (!transaction.partial) {
+    const Doubt doubt = hidden_change_doubt(transaction.record.xid, transaction.lsn, false);
+    emitter_.gap(nullptr, transaction.lsn, doubt.cause, doubt.remedy);
+  }
+  scope_.emplace().catalog_lsn = transaction.lsn;
+  const bool was_seen = rolled_.kept_commits.contains(transaction.lsn);
+  if (!was_seen) {
+    rolled_.doubt = hidden_change_doubt(transaction.record.xid, transaction.lsn, transaction.partial);
+    rolled_.doubt_ends = kMaxLsn;
+  }
+  for (const Oid relation : relations_announced(transaction)) {
+    scope_->untold.insert(relation);
+    schema_->set_unproven(relation, !was_seen || rolled_.wholly_unproven);
+  }
+  forget_targets();
+}
+
+void TransactionDecoder::apply(CatalogChange change) {
+  schema_->apply(std::move(change));
+  forget_targets();
+}
+
+void TransactionDecoder::settle() {
+  if (schema_->settled()) return;
+  for (const TableTransition& transition : schema_->settle()) announce(transition);
+  selection_is_certain_.reset();
+}
+
+void TransactionDecoder::announce(const TableTransition& transition) {
+  const auto& [before, after] = transition;
+  const Oid oid = (after.table ? after.table : before.table)->oid;
+  if (after.table && is_wanted(after) && skipped_.erase(oid) != 0) {
+    followed_.insert(oid);
+    throw TableWasSkipped{};
+  }
+  if (after.table) warn_if_unlogged(after);
+  const Lsn lsn = scope_.value().catalog_lsn;
+  for (Notice& step : describe(transition)) {
+    if (step.action == DdlAction::kAlter) scope_->altered.insert(oid);
+    if (!step.selected_before && !step.selected_after) continue;
+    if (!before.proven || !after.proven) {
+      refuse_doubt(fmt::format("the definition that {} had then is not certain", (step.after ? step.after : step.before)->qualified_name()));
+    }
+    step.known_empty = empty_tables_.contains(oid);
+    emitter_.ddl(std::move(step), lsn);
+  }
+  if (before.table && after.selected && before.table->logged && !after.table->logged) {
+    emitter_.gap(after.table, lsn,
+                 fmt::format("{} became unlogged, or ceased to be a heap table, so WAL holds none of its rows from here on", after.table->qualified_name()),
+                 "Leave it out with --table. Once it is SET LOGGED again, WAL holds all of its rows.");
+  }
+  if (!after.table) {
+    set_empty(oid, false);
+    followed_.erase(oid);
+  }
+}
+
+void TransactionDecoder::announce_rewrite(const std::shared_ptr<const Table>& table, Lsn lsn) {
+  emitter_.ddl({.action = DdlAction::kRewrite, .before = table, .after = table, .selected_before = true, .selected_after = true}, lsn);
+}
+
+void TransactionDecoder::set_empty(Oid table, bool empty) {
+  if (empty ? !empty_tables_.insert(table).second : empty_tables_.erase(table) == 0) return;
+  if (!scope_) scope_.emplace();
+  scope_->emptiness.emplace_back(table, !empty);
+}
+
+}  // namespace walsift

@@ -1,0 +1,111 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <unordered_map>
+
+#include "catalog/roll.h"
+#include "rows/emitter.h"
+#include "rows/schema.h"
+#include "xact/scanner.h"
+
+namespace walsift {
+
+// Thrown when a table whose records were skipped turns out to be wanted.
+struct TableWasSkipped {};
+
+// Gives the changes of committed transactions their meaning: it applies those of the catalog, interleaved
+// with the others, and tells inserts from rewrites by whose the file was at that moment.
+class TransactionDecoder {
+ public:
+  // `empty_tables` are as in Notice::known_empty.
+  TransactionDecoder(RolledCatalog rolled, std::set<Oid> empty_tables, const DecodeOptions& options, Emitter& emitter,
+                     DecodeSummary& summary);
+
+  FileRole role(LocalFile file);
+  // Returns whether the catalog changed. After an exception, call `roll_back`.
+  bool decode(CommittedTransaction& transaction);
+  void roll_back();
+
+  // Says that the catalog has followed the WAL up to `lsn`.
+  void reached(Lsn lsn);
+  bool doubts_a_wanted_table();
+
+  Catalog& catalog() { return rolled_.catalog; }
+  const Schema& schema() const { return *schema_; }
+  bool exact() const { return !rolled_.doubt; }
+  const std::set<Oid>& empty_tables() const { return empty_tables_; }
+  // Rises whenever the catalog, `exact` or `empty_tables` change.
+  std::uint64_t version() const { return version_; }
+
+ private:
+  // What a file's changes are, until the catalog changes.
+  struct Target {
+    enum class Kind : std::uint8_t { kIgnored, kCatalog, kTable, kTransient };
+
+    Kind kind = Kind::kIgnored;
+    Oid catalog{};
+    std::shared_ptr<const Table> table;  // for kTransient, the one that it will replace
+    LocalFile toast;
+  };
+  struct Rewrite {
+    Oid table{};
+    bool copies_pages = false;  // as VACUUM FULL and CLUSTER do
+    bool announced = false;
+  };
+  // What is known only within one transaction.
+  struct Scope {
+    Lsn catalog_lsn;  // of the latest catalog change
+    std::set<LocalFile> new_files;
+    std::map<LocalFile, Rewrite> rewrites;  // by the transient table's file
+    std::set<Oid> altered;
+    std::set<Oid> untold;  // tables whose definition changed unseen
+    std::vector<std::pair<Oid, bool>> emptiness;  // earlier states of `empty_tables_`
+  };
+
+  void take(const PendingChange& change);
+  void take_row(const Target& target, const PendingChange& change);
+  void take_rewritten(const Target& target, const PendingChange& change);
+  void take_catalog(Oid catalog, const PendingChange& change);
+  void take_relation(CatalogChange change);
+  void take_new_file(const ClassRow& before, const ClassRow& after);
+  void take_hidden_changes(const CommittedTransaction& transaction);
+
+  const Target& target_of(const PendingChange& change);
+  Target resolve(const PendingChange& change);
+  void make_logged(const ClassRow& transient);
+  void refuse_unowned(const PendingChange& change);
+  std::shared_ptr<const Table> wanted_table(Oid oid);
+  bool is_wanted(const KnownTable& known);
+  bool is_followed(Oid table);
+  void refuse_doubt(const std::string& subject);
+
+  void apply(CatalogChange change);
+  void settle();
+  void announce(const TableTransition& transition);
+  void announce_rewrite(const std::shared_ptr<const Table>& table, Lsn lsn);
+  void set_empty(Oid table, bool empty);
+  void warn_if_unlogged(const KnownTable& known);
+  void forget_targets();
+
+  RolledCatalog rolled_;
+  std::set<Oid> empty_tables_;
+  const DecodeOptions& options_;
+  Emitter& emitter_;
+  DecodeSummary& summary_;
+
+  std::optional<Schema> schema_;
+  std::optional<bool> selection_is_certain_;
+  std::uint64_t version_ = 0;
+  std::set<Oid> skipped_;   // tables whose records the scanner was told to skip
+  std::set<Oid> followed_;  // tables whose records are kept even while they are not selected
+  std::unordered_map<LocalFile, Target> targets_;
+  LocalFile last_file_;
+  const Target* last_target_ = nullptr;
+  std::optional<Scope> scope_;
+  bool applies_catalog_ = true;
+};
+
+void add_warning(DecodeSummary& summary, std::string warning);
+
+}  // namespace walsift
