@@ -106,7 +106,7 @@ class Roller final : public CatalogListener {
     if (end.damage && end.position < target_) throw WalError(*end.damage);
     found_.earlier.redo(result_.catalog);
     found_.later.undo(result_.catalog);
-    if (end.position + kLongestPageHeader < moment_.latest) doubt_rows_since(end);
+    if (end.position + kLongPageHeaderSize < moment_.latest) doubt_rows_since(end);
     for (const Oid relation : found_.doubted) result_.catalog.set_unproven(relation, true);
     if (!result_.doubt) result_.doubt = found_.doubt;
     result_.kept_commits = std::move(found_.kept_commits);
@@ -140,8 +140,6 @@ class Roller final : public CatalogListener {
   }
 
  private:
-  static constexpr std::uint64_t kLongestPageHeader = 40;
-
   struct Findings {
     NetChanges earlier, later;
     XminEvidence evidence{kMaxFullXid};

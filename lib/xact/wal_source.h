@@ -8,6 +8,9 @@
 
 namespace walsift {
 
+// The next record after a segment switch starts this far into its segment.
+inline constexpr std::uint64_t kLongPageHeaderSize = 40;
+
 // One lineage of an archive, and the means to read it as often as needed.
 struct WalSource {
   const Archive& archive;

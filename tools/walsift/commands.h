@@ -5,5 +5,6 @@
 namespace walsift {
 
 // Each is defined in the file of its name.
+void add_snapshot_command(CommandLine& command_line);
 
 }  // namespace walsift

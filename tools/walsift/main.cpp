@@ -15,6 +15,7 @@ ExitStatus run(int argc, char** argv) {
   CommandLine command_line("Turns a PostgreSQL WAL archive into answers and analytics tables.",
                            fmt::format("walsift {} (PostgreSQL {} to {})", WALSIFT_VERSION,
                                        supported_majors().front().number, supported_majors().back().number));
+  add_snapshot_command(command_line);
   return command_line.run(argc, argv);
 }
 
