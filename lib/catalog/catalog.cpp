@@ -87,7 +87,8 @@ Oid Catalog::table_of(Oid relation) const {
 
 void Catalog::set_unproven(Oid relation, bool unproven) {
   auto& relations = std::get<Rows<ClassRow>>(rows_);
-  if (const auto found = relations.find({relation}); found != relations.end()) found->second.unproven = unproven;
+  if (const auto found = relations.find({relation}); found != relations.end())
+    found->second.unproven = unproven;
 }
 
 void Catalog::for_each_origin(const std::function<void(RowOrigin&)>& visit) {

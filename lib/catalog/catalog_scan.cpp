@@ -57,7 +57,8 @@ class CatalogPass final : public ScanHandler {
       if (remaps && unidentified_.contains(pending->file)) identify(*pending);
       const Oid owner = catalog_.followed_catalog_in(pending->file);
       if (owner == Oid{} || pending->lacks_tuple()) continue;
-      changes.push_back({pending->lsn, decode_catalog_change(owner, pending->before, pending->after, catalog_.major)});
+      changes.push_back(
+          {pending->lsn, decode_catalog_change(owner, pending->before, pending->after, catalog_.major)});
       catalog_.note_system_files(changes.back().change);
     }
     return changes;
@@ -94,12 +95,15 @@ class CatalogPass final : public ScanHandler {
 
 }  // namespace
 
-bool announces_catalog_change(const CommittedTransaction& transaction) { return !transaction.record.invalidations.empty(); }
+bool announces_catalog_change(const CommittedTransaction& transaction) {
+  return !transaction.record.invalidations.empty();
+}
 
 std::vector<Oid> relations_announced(const CommittedTransaction& transaction) {
   std::set<Oid> relations;
   for (const Invalidation message : transaction.record.invalidations) {
-    if (message.tag == Invalidation::kRelation && Oid{message.words[1]} >= kFirstUserOid) relations.insert(Oid{message.words[1]});
+    if (message.tag == Invalidation::kRelation && Oid{message.words[1]} >= kFirstUserOid)
+      relations.insert(Oid{message.words[1]});
   }
   return {relations.begin(), relations.end()};
 }
@@ -118,8 +122,8 @@ bool note_relation_map(Catalog& catalog, const Record& record) {
   return true;
 }
 
-CatalogScanEnd scan_catalog_changes(const WalSource& wal, Survey& survey, Catalog& catalog, StartPoint start, Lsn end,
-                                    FullXid near_xid, CatalogListener& listener) {
+CatalogScanEnd scan_catalog_changes(const WalSource& wal, Survey& survey, Catalog& catalog, StartPoint start,
+                                    Lsn end, FullXid near_xid, CatalogListener& listener) {
   std::set<LocalFile> unidentified;
   ScanOptions options{.start = start, .near_xid = near_xid};
   for (unsigned steps_back = 1;;) {
@@ -133,7 +137,8 @@ CatalogScanEnd scan_catalog_changes(const WalSource& wal, Survey& survey, Catalo
     } catch (const WalError& error) {
       damage = error;
     }
-    if (pass.skipped_a_catalog_file() || pass.identified_a_file() || catalog.placement.moves.size() != moves) continue;
+    if (pass.skipped_a_catalog_file() || pass.identified_a_file() || catalog.placement.moves.size() != moves)
+      continue;
 
     StartPoint earlier = options.start;
     if (pass.oldest_partial() != kMaxFullXid) earlier = survey.before(earlier.lsn, pass.oldest_partial());

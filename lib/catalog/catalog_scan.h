@@ -32,7 +32,8 @@ class CatalogListener {
   // Whether the scan should read further back, if it can, for all of this transaction's changes.
   virtual bool needs(const CommittedTransaction& transaction) const = 0;
   // For each transaction that changed a catalog. `changes` is empty if some are hidden.
-  virtual void commit(const CommittedTransaction& transaction, const std::vector<LoggedCatalogChange>& changes) = 0;
+  virtual void commit(const CommittedTransaction& transaction,
+                      const std::vector<LoggedCatalogChange>& changes) = 0;
   virtual void observe(const Record& /*record*/) {}
 };
 
@@ -42,8 +43,9 @@ struct CatalogScanEnd {
 };
 
 // Reads the catalog changes that commit from `start` to `end`. The catalog may be of any moment, as the scan
-// finds out which files the catalogs had in the range. It adds them to the catalog, and leaves its rows alone.
-CatalogScanEnd scan_catalog_changes(const WalSource& wal, Survey& survey, Catalog& catalog, StartPoint start, Lsn end,
-                                    FullXid near_xid, CatalogListener& listener);
+// finds out which files the catalogs had in the range. It adds them to the catalog, and leaves its rows
+// alone.
+CatalogScanEnd scan_catalog_changes(const WalSource& wal, Survey& survey, Catalog& catalog, StartPoint start,
+                                    Lsn end, FullXid near_xid, CatalogListener& listener);
 
 }  // namespace walsift

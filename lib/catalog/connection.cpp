@@ -20,7 +20,8 @@ std::string last_error(const PGconn* connection) {
 }
 
 PGconn* connect(const std::string& dsn) {
-  const std::array<const char*, 4> keywords = {"fallback_application_name", "dbname", "client_encoding", nullptr};
+  const std::array<const char*, 4> keywords = {"fallback_application_name", "dbname", "client_encoding",
+                                               nullptr};
   const std::array<const char*, 4> values = {"walsift", dsn.c_str(), "SQL_ASCII", nullptr};
   return PQconnectdbParams(keywords.data(), values.data(), /*expand_dbname=*/1);
 }
@@ -42,9 +43,10 @@ std::int64_t QueryResult::integer(int row, int column) const {
 
 Connection::Connection(const std::string& dsn) : connection_(connect(dsn), PQfinish) {
   if (PQstatus(connection_.get()) != CONNECTION_OK) {
-    throw Error("could not connect to PostgreSQL: " + last_error(connection_.get()),
-                "--dsn takes what psql takes, such as \"host=db1 dbname=shop user=me\"; a password can come from "
-                "PGPASSWORD or ~/.pgpass. With no server, use --base-backup.");
+    throw Error(
+        "could not connect to PostgreSQL: " + last_error(connection_.get()),
+        "--dsn takes what psql takes, such as \"host=db1 dbname=shop user=me\"; a password can come from "
+        "PGPASSWORD or ~/.pgpass. With no server, use --base-backup.");
   }
 }
 

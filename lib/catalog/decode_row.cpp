@@ -26,7 +26,9 @@ class FieldDecoder {
     value = in.read<T>(name);
   }
 
-  static void read(ByteCursor& in, const char* name, bool& value) { value = in.read<std::uint8_t>(name) != 0; }
+  static void read(ByteCursor& in, const char* name, bool& value) {
+    value = in.read<std::uint8_t>(name) != 0;
+  }
 
   static void read(ByteCursor& in, const char* name, std::string& value) {
     const std::string_view padded = as_text(in.take(kNameSize, name));
@@ -42,14 +44,14 @@ class FieldDecoder {
   }
 
   void read(ByteCursor& in, const char* /*name*/, MissingValue& value) const {
-    const auto last = static_cast<std::size_t>(AttributeRow::kColumnCount.in(major_) - 1);
+    const auto last = static_cast<std::size_t>(AttributeRow::kColumnCount.in(major_)-1);
     if (tuple_.column_count() <= last || tuple_.is_null(last)) return;
     ValueWalker walker(tuple_.values());
     walker.next({.length = static_cast<std::int16_t>(in.position()), .alignment = 1});
     // aclitem, and so attacl, is 8-aligned from 16 on.
     const std::array<Storage, 4> tail = {
         {{2, 2}, {-1, static_cast<std::uint8_t>(At(4).from(16, 8).in(major_))}, {-1, 4}, {-1, 4}}};
-    for (auto back = static_cast<std::size_t>(AttributeRow::kTailColumns.in(major_) - 1); back > 0; --back) {
+    for (auto back = static_cast<std::size_t>(AttributeRow::kTailColumns.in(major_)-1); back > 0; --back) {
       if (!tuple_.is_null(last - back)) walker.next(tail.at(tail.size() - back));
     }
     Arena scratch;

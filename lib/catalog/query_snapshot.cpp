@@ -40,7 +40,8 @@ class CellReader {
     }
   }
   void read(MissingValue& value) {
-    if (const auto text = result_.at(row_, column_++)) value = {MissingValue::Form::kPrintedElement, std::string(*text)};
+    if (const auto text = result_.at(row_, column_++))
+      value = {MissingValue::Form::kPrintedElement, std::string(*text)};
   }
 
  private:
@@ -57,13 +58,16 @@ std::string select_statement(int major) {
     if (at.in(major) == At::kAbsent) {
       sql += ", 0";
     } else {
-      sql += std::is_same_v<T, MissingValue> ? fmt::format(", array_to_string({}, '')", name) : fmt::format(", {}", name);
+      sql += std::is_same_v<T, MissingValue> ? fmt::format(", array_to_string({}, '')", name)
+                                             : fmt::format(", {}", name);
     }
   });
   sql += fmt::format(" FROM {}", Row::kName);
   if constexpr (std::is_same_v<Row, AttributeRow>) {
-    sql += " WHERE attnum > 0 AND attrelid IN (SELECT oid FROM pg_class WHERE relkind IN ('r', 'p', 'm', 'c', 'v', 'f')"
-           " AND relpersistence <> 't')";
+    sql +=
+        " WHERE attnum > 0 AND attrelid IN (SELECT oid FROM pg_class WHERE relkind IN ('r', 'p', 'm', 'c', "
+        "'v', 'f')"
+        " AND relpersistence <> 't')";
   }
   return sql;
 }
@@ -96,7 +100,8 @@ void query_database(Connection& connection, Catalog& catalog) {
   cells.read(catalog.database.encoding);
   cells.read(catalog.database.collation);
   if (block_size != kBlockSize) {
-    throw Error(fmt::format("the server was built with pages of {} bytes, and walsift reads only {}", block_size, kBlockSize));
+    throw Error(fmt::format("the server was built with pages of {} bytes, and walsift reads only {}",
+                            block_size, kBlockSize));
   }
 }
 
@@ -106,7 +111,8 @@ void query_relation_map(Connection& connection, Catalog& catalog) {
     SELECT pg_relation_filenode(oid), oid FROM pg_class
     WHERE relfilenode = 0 AND NOT relisshared AND pg_relation_filenode(oid) IS NOT NULL)");
   for (int i = 0; i < result.rows(); ++i) {
-    catalog.system_files[{.number = static_cast<Oid>(result.integer(i, 0))}] = static_cast<Oid>(result.integer(i, 1));
+    catalog.system_files[{.number = static_cast<Oid>(result.integer(i, 0))}] =
+        static_cast<Oid>(result.integer(i, 1));
   }
 }
 
@@ -115,24 +121,30 @@ XidSnapshot query_xids(Connection& connection) {
       connection.query("SELECT txid_snapshot_xmin(s), txid_snapshot_xmax(s) FROM txid_current_snapshot() s");
   XidSnapshot xids{static_cast<FullXid>(bounds.integer(0, 0)), static_cast<FullXid>(bounds.integer(0, 1))};
   const QueryResult running = connection.query("SELECT txid_snapshot_xip(txid_current_snapshot())");
-  for (int i = 0; i < running.rows(); ++i) xids.running.push_back(static_cast<FullXid>(running.integer(i, 0)));
+  for (int i = 0; i < running.rows(); ++i)
+    xids.running.push_back(static_cast<FullXid>(running.integer(i, 0)));
   return xids;
 }
 
 CatalogMoment query_position(Connection& connection, bool standby) {
   const QueryResult result = connection.query(standby ? R"(
     SELECT greatest(timeline_id, min_recovery_end_timeline), pg_catalog.pg_last_wal_replay_lsn()
-    FROM pg_catalog.pg_control_checkpoint(), pg_catalog.pg_control_recovery())" : R"(
+    FROM pg_catalog.pg_control_checkpoint(), pg_catalog.pg_control_recovery())"
+                                                      : R"(
     SELECT ('x' || left(pg_walfile_name(lsn), 8))::bit(32)::int8, lsn FROM pg_current_wal_insert_lsn() lsn)");
-  return CatalogMoment::at(static_cast<Timeline>(result.integer(0, 0)), parse_lsn(result.text(0, 1)).value_or(Lsn{}));
+  return CatalogMoment::at(static_cast<Timeline>(result.integer(0, 0)),
+                           parse_lsn(result.text(0, 1)).value_or(Lsn{}));
 }
 
 // The locks keep the catalogs' files from moving. They come before the first query, which fixes what is seen.
 void begin_transaction(Connection& connection) {
   std::string catalogs;
-  for_each_catalog([&]<class Row>(const Row&) { catalogs += fmt::format("{}{}", catalogs.empty() ? "" : ", ", Row::kName); });
-  connection.query(fmt::format("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {}; LOCK {} IN ACCESS SHARE MODE",
-                               kSettings, catalogs));
+  for_each_catalog([&]<class Row>(const Row&) {
+    catalogs += fmt::format("{}{}", catalogs.empty() ? "" : ", ", Row::kName);
+  });
+  connection.query(
+      fmt::format("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {}; LOCK {} IN ACCESS SHARE MODE",
+                  kSettings, catalogs));
 }
 
 }  // namespace
@@ -155,7 +167,8 @@ Snapshot query_snapshot(const std::string& dsn) {
   for_each_catalog([&]<class Row>(const Row&) { query_rows<Row>(connection, catalog); });
   snapshot.moment = query_position(connection, standby);
   if (standby) {
-    snapshot.moment.earliest = replayed_before;  // a standby does not list the transactions that it cannot see
+    snapshot.moment.earliest =
+        replayed_before;  // a standby does not list the transactions that it cannot see
   } else {
     snapshot.moment.xids = query_xids(connection);
   }

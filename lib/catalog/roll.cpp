@@ -25,7 +25,8 @@ class NetChanges {
       entry->second.change.after.reset();
       entry->second.certain &= certain;
       entry->second.last = *change.before;
-      if (!entry->second.change.before && entry->second.certain) entries_.erase(entry);  // a temporary table's, mostly
+      if (!entry->second.change.before && entry->second.certain)
+        entries_.erase(entry);  // a temporary table's, mostly
     }
     if (change.after) {
       Entry& entry = entries_[key_of(*change.after)];
@@ -101,8 +102,8 @@ class Roller final : public CatalogListener {
     if (survey_.floor(target_) > moment_.earliest) judge_earlier_gap();
     const Lsn first = std::max(std::min(target_, moment_.earliest), survey_.floor(target_));
     const StartPoint start = survey_.before(first, moment_.xids ? moment_.xids->xmin : kMaxFullXid);
-    const CatalogScanEnd end =
-        scan_catalog_changes(wal_, survey_, result_.catalog, start, std::max(target_, moment_.latest), near_xid(), *this);
+    const CatalogScanEnd end = scan_catalog_changes(wal_, survey_, result_.catalog, start,
+                                                    std::max(target_, moment_.latest), near_xid(), *this);
     if (end.damage && end.position < target_) throw WalError(*end.damage);
     found_.earlier.redo(result_.catalog);
     found_.later.undo(result_.catalog);
@@ -118,7 +119,8 @@ class Roller final : public CatalogListener {
     return transaction.lsn >= target_ || moment_.sight(transaction.xid, transaction.lsn) != Sight::kSeen;
   }
 
-  void commit(const CommittedTransaction& transaction, const std::vector<LoggedCatalogChange>& changes) override {
+  void commit(const CommittedTransaction& transaction,
+              const std::vector<LoggedCatalogChange>& changes) override {
     const bool early = transaction.lsn < target_;
     found_.evidence.take(transaction.record, early);
     const Sight sight = moment_.sight(transaction.xid, transaction.lsn);
@@ -157,22 +159,28 @@ class Roller final : public CatalogListener {
     const std::string first = wal_.segment_name(moment_.earliest);
     const std::string last = wal_.segment_name(Lsn{origin.lsn.value - 1});
     result_.wholly_unproven = true;
-    result_.doubt = {fmt::format("the WAL from the snapshot at {} up to {} is not all here", moment_.earliest.text(), origin.lsn.text()),
-                     fmt::format("Add {}, or take a new snapshot.",
-                                 first == last ? "segment " + first : fmt::format("the segments {} to {}", first, last))};
+    result_.doubt = {
+        fmt::format("the WAL from the snapshot at {} up to {} is not all here", moment_.earliest.text(),
+                    origin.lsn.text()),
+        fmt::format("Add {}, or take a new snapshot.",
+                    first == last ? "segment " + first : fmt::format("the segments {} to {}", first, last))};
   }
 
   void doubt_rows_since(const CatalogScanEnd& end) {
-    result_.catalog.for_each_origin([&](RowOrigin& row) { row.unproven |= !found_.evidence.proves(row.xmin, moment_.xids); });
+    result_.catalog.for_each_origin(
+        [&](RowOrigin& row) { row.unproven |= !found_.evidence.proves(row.xmin, moment_.xids); });
     if (!found_.doubt && !result_.doubt) result_.doubt_ends = moment_.latest;
     const Lsn missing = end.damage ? end.damage->lsn : std::max(end.position, wal_.archive.end(wal_.lineage));
     const std::string segment = wal_.segment_name(missing < moment_.latest ? missing : end.position);
     const bool is_damaged = end.damage && end.damage->fault != Fault::kMissingSegment;
-    result_.doubt = {fmt::format("the WAL from {} up to the snapshot at {} is {}", end.position.text(), moment_.latest.text(),
-                                 is_damaged ? "damaged" : "not all here"),
-                     end.damage ? fmt::format("Add a sound copy of segment {}, or use an older snapshot.", segment)
-                                : fmt::format("Add segment {} and those after it: `SELECT pg_switch_wal()` has the server archive "
-                                              "its current one, or name its pg_wal folder as a further archive.", segment)};
+    result_.doubt = {
+        fmt::format("the WAL from {} up to the snapshot at {} is {}", end.position.text(),
+                    moment_.latest.text(), is_damaged ? "damaged" : "not all here"),
+        end.damage ? fmt::format("Add a sound copy of segment {}, or use an older snapshot.", segment)
+                   : fmt::format(
+                         "Add segment {} and those after it: `SELECT pg_switch_wal()` has the server archive "
+                         "its current one, or name its pg_wal folder as a further archive.",
+                         segment)};
   }
 
   RolledCatalog& result_;
@@ -198,16 +206,22 @@ std::optional<Lineage> lineage_of(const CatalogMoment& moment, const WalSource& 
 void check_same_cluster(const Catalog& catalog, const std::string& path, const Archive& archive) {
   const ClusterIdentity& cluster = archive.identity();
   if (catalog.system_id == cluster.system_id && catalog.major == cluster.major->number) return;
-  throw Error(fmt::format("\"{}\"", path),
-              fmt::format("it is of another cluster (system identifier {}, PostgreSQL {}) than the WAL ({}, PostgreSQL {})",
-                          catalog.system_id, catalog.major, cluster.system_id, cluster.major->number),
-              "Take it from the server that wrote this WAL, or from a physical standby or backup of that server.");
+  throw Error(
+      fmt::format("\"{}\"", path),
+      fmt::format(
+          "it is of another cluster (system identifier {}, PostgreSQL {}) than the WAL ({}, PostgreSQL {})",
+          catalog.system_id, catalog.major, cluster.system_id, cluster.major->number),
+      "Take it from the server that wrote this WAL, or from a physical standby or backup of that server.");
 }
 
 Doubt hidden_change_doubt(Xid xid, Lsn commit, bool partial) {
-  const std::string subject = fmt::format("transaction {}, which commits at {}, changed the catalog", raw(xid), commit.text());
-  if (partial) return {subject + " and began before the available WAL", "Add earlier segments, or use a later snapshot and a later --start."};
-  return {subject + " on pages that the WAL does not show", "Turn full_page_writes on, and use a later snapshot and a later --start."};
+  const std::string subject =
+      fmt::format("transaction {}, which commits at {}, changed the catalog", raw(xid), commit.text());
+  if (partial)
+    return {subject + " and began before the available WAL",
+            "Add earlier segments, or use a later snapshot and a later --start."};
+  return {subject + " on pages that the WAL does not show",
+          "Turn full_page_writes on, and use a later snapshot and a later --start."};
 }
 
 RolledCatalog roll_catalog(Snapshot snapshot, const WalSource& wal, Lsn target) {
@@ -217,8 +231,9 @@ RolledCatalog roll_catalog(Snapshot snapshot, const WalSource& wal, Lsn target) 
   const std::optional<Lineage> own = lineage_of(moment, wal);
   if (!own) {
     result.wholly_unproven = true;
-    result.doubt = {fmt::format("the snapshot is of timeline {}, which the archive does not know", moment.timeline),
-                    fmt::format("Add {:08X}.history to the archive.", moment.timeline)};
+    result.doubt = {
+        fmt::format("the snapshot is of timeline {}, which the archive does not know", moment.timeline),
+        fmt::format("Add {:08X}.history to the archive.", moment.timeline)};
   } else if (const Lsn fork = own->fork_from(wal.lineage); fork < moment.latest) {
     // Back along its own branch to what the two have in common, and forwards from there.
     const Lsn common = std::min(fork, target);

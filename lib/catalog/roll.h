@@ -18,7 +18,7 @@ struct RolledCatalog {
   Catalog catalog;
   // If set, the rows that it touches are marked `unproven`, and tables may be absent that existed.
   std::optional<Doubt> doubt;
-  Lsn doubt_ends = kMaxLsn;  // once the catalog has followed the WAL up to here
+  Lsn doubt_ends = kMaxLsn;      // once the catalog has followed the WAL up to here
   bool wholly_unproven = false;  // it touches every table
   // Later commits whose changes could not be undone. Their relations are unproven until then.
   std::map<Lsn, std::vector<Oid>> kept_commits;

@@ -95,7 +95,8 @@ struct AttributeRow : RowOrigin {
   static constexpr const char* kName = "pg_attribute";
   static constexpr Oid kOid{1249};
   static constexpr At kColumnCount = At(25).from(14, 26).from(18, 25);
-  // The columns of variable size: from 17 on attstattarget, then attacl, attoptions, attfdwoptions, attmissingval.
+  // The columns of variable size: from 17 on attstattarget, then attacl, attoptions, attfdwoptions,
+  // attmissingval.
   static constexpr At kTailColumns = At(4).from(17, 5);
 
   Oid relation{};
@@ -126,7 +127,8 @@ struct AttributeRow : RowOrigin {
     field("attgenerated", row.generated, At(99).from(14, 100).from(16, 94).from(18, 90));
     field("attisdropped", row.dropped, At(100).from(14, 101).from(16, 95).from(18, 91));
     field("attcollation", row.collation, At(108).from(16, 104).from(17, 100).from(18, 96));
-    field("attmissingval", row.missing, At(112).from(16, 108).from(17, 104).from(18, 100));  // where the tail starts
+    field("attmissingval", row.missing,
+          At(112).from(16, 108).from(17, 104).from(18, 100));  // where the tail starts
   }
 };
 
@@ -248,7 +250,8 @@ struct RangeRow : RowOrigin {
 };
 
 template <template <class...> class List>
-using WithRowTypes = List<ClassRow, AttributeRow, TypeRow, NamespaceRow, EnumRow, IndexRow, InheritsRow, RangeRow>;
+using WithRowTypes =
+    List<ClassRow, AttributeRow, TypeRow, NamespaceRow, EnumRow, IndexRow, InheritsRow, RangeRow>;
 
 using CatalogRow = WithRowTypes<std::variant>;
 

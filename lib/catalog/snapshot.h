@@ -14,8 +14,8 @@ struct XidSnapshot {
   std::vector<FullXid> running;
 };
 
-// Which commits a catalog reflects. An LSN alone cannot say so for a live primary, where a commit can be in the
-// WAL and still invisible; and a standby goes on replaying while it is asked.
+// Which commits a catalog reflects. An LSN alone cannot say so for a live primary, where a commit can be in
+// the WAL and still invisible; and a standby goes on replaying while it is asked.
 struct CatalogMoment {
   enum class Sight : std::uint8_t { kSeen, kUnseen, kEither };
 

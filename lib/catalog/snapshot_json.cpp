@@ -47,15 +47,18 @@ Json encode_database(const Catalog& catalog) {
   for (const auto& [lsn, move] : catalog.placement.moves) {
     moves.push_back({{"lsn", encode(lsn)}, {"from", move.from}, {"to", move.to}});
   }
-  return {{"oid", catalog.placement.database},       {"name", encode(catalog.database.name)},
-          {"encoding", catalog.database.encoding},   {"collation", encode(catalog.database.collation)},
+  return {{"oid", catalog.placement.database},          {"name", encode(catalog.database.name)},
+          {"encoding", catalog.database.encoding},      {"collation", encode(catalog.database.collation)},
           {"tablespace", catalog.placement.tablespace}, {"moves", moves}};
 }
 
 Json encode_moment(const CatalogMoment& moment) {
-  Json json = {{"timeline", moment.timeline}, {"earliest", encode(moment.earliest)}, {"latest", encode(moment.latest)}};
+  Json json = {{"timeline", moment.timeline},
+               {"earliest", encode(moment.earliest)},
+               {"latest", encode(moment.latest)}};
   if (moment.xids) {
-    json["xids"] = {{"xmin", moment.xids->xmin}, {"xmax", moment.xids->xmax}, {"running", moment.xids->running}};
+    json["xids"] = {
+        {"xmin", moment.xids->xmin}, {"xmax", moment.xids->xmax}, {"running", moment.xids->running}};
   }
   return json;
 }
@@ -169,7 +172,8 @@ void decode_catalog(const Json& json, Catalog& catalog) {
 Snapshot decode_snapshot(const Json& json) {
   if (!json.is_object() || json.value("format", "") != kFormat) throw Error("it is not a walsift snapshot");
   if (json.at("version") != kVersion) {
-    throw Error(fmt::format("its format has version {}, and this walsift reads {}", json.at("version").dump(), kVersion),
+    throw Error(fmt::format("its format has version {}, and this walsift reads {}", json.at("version").dump(),
+                            kVersion),
                 "Use the walsift that wrote it, or a later one.");
   }
   Snapshot snapshot;
@@ -192,7 +196,8 @@ Snapshot decode_snapshot(const Json& json) {
 
 std::string snapshot_to_json(const Catalog& catalog, const CatalogMoment& moment) {
   Json files = Json::array();
-  for (const auto& [file, relation] : catalog.system_files) files.push_back({file.tablespace, file.number, relation});
+  for (const auto& [file, relation] : catalog.system_files)
+    files.push_back({file.tablespace, file.number, relation});
   // The system identifier is a string, as many JSON tools round numbers of its size.
   std::string out = fmt::format(
       "{{\"format\": \"{}\", \"version\": {}, \"system_id\": \"{}\", \"major\": {},\n"

@@ -34,7 +34,8 @@ std::string only_element(Bytes array, Storage storage) {
 
 Column::Default default_of(const MissingValue& missing, Storage storage, const TypeBuilder& types) {
   switch (missing.form) {
-    case MissingValue::Form::kStoredArray: return {Value::State::kStored, only_element(to_bytes(missing.bytes), storage)};
+    case MissingValue::Form::kStoredArray:
+      return {Value::State::kStored, only_element(to_bytes(missing.bytes), storage)};
     case MissingValue::Form::kStoredElement:
       if (storage.length > 0 && missing.bytes.size() != static_cast<std::size_t>(storage.length)) {
         throw Error("a column's default does not fit its type", "Take a new snapshot.");
@@ -51,13 +52,14 @@ bool same_type(const std::shared_ptr<const Type>& a, const std::shared_ptr<const
   const auto same_field = [](const Type::Field& x, const Type::Field& y) {
     return x.name == y.name && same_type(x.type, y.type);
   };
-  return a->oid == b->oid && a->name == b->name && a->labels == b->labels && same_type(a->element, b->element) &&
-         std::ranges::equal(a->fields, b->fields, same_field);
+  return a->oid == b->oid && a->name == b->name && a->labels == b->labels &&
+         same_type(a->element, b->element) && std::ranges::equal(a->fields, b->fields, same_field);
 }
 
 bool same_column(const Column& a, const Column& b) {
   return a.name == b.name && a.number == b.number && same_type(a.type, b.type) && a.typmod == b.typmod &&
-         a.collation == b.collation && a.not_null == b.not_null && a.identity == b.identity && a.generated == b.generated;
+         a.collation == b.collation && a.not_null == b.not_null && a.identity == b.identity &&
+         a.generated == b.generated;
 }
 
 }  // namespace
@@ -96,8 +98,10 @@ Table TableBuilder::build(const ClassRow& relation, Provenance& provenance) {
               .schema = types_.schema_name(relation.schema, provenance),
               .name = types_.utf8(relation.name),
               .kind = relation.kind,
-              .logged = relation.kind == 'p' || (relation.persistence == 'p' && relation.access_method == kHeapAccessMethod)};
-  for (const auto& [key, attribute] : catalog_.parts<AttributeRow>(relation.oid)) add_column(table, attribute, provenance);
+              .logged = relation.kind == 'p' ||
+                        (relation.persistence == 'p' && relation.access_method == kHeapAccessMethod)};
+  for (const auto& [key, attribute] : catalog_.parts<AttributeRow>(relation.oid))
+    add_column(table, attribute, provenance);
   add_key(table, provenance);
   if (relation.is_partition) add_parent(table, provenance);
   return table;
@@ -106,23 +110,26 @@ Table TableBuilder::build(const ClassRow& relation, Provenance& provenance) {
 void TableBuilder::add_column(Table& table, const AttributeRow& attribute, Provenance& provenance) {
   provenance.add(attribute);
   if (static_cast<std::size_t>(attribute.number) != table.slots.size() + 1) {
-    throw Error(fmt::format("the catalog lacks column {} of {}", table.slots.size() + 1, table.qualified_name()),
-                "Take a new snapshot.");
+    throw Error(
+        fmt::format("the catalog lacks column {} of {}", table.slots.size() + 1, table.qualified_name()),
+        "Take a new snapshot.");
   }
-  Table::Slot& slot = table.slots.emplace_back(Table::Slot{storage_of(attribute.length, attribute.alignment)});
+  Table::Slot& slot =
+      table.slots.emplace_back(Table::Slot{storage_of(attribute.length, attribute.alignment)});
   if (attribute.dropped || attribute.generated == 'v') return;
   slot.column = static_cast<std::int16_t>(table.columns.size());
   const auto type = types_.type(attribute.type, provenance);
   if (type->storage.length != attribute.length) {
-    throw Error(fmt::format("column {} of {} does not fit its type", attribute.number, table.qualified_name()),
-                "Take a new snapshot.");
+    throw Error(
+        fmt::format("column {} of {} does not fit its type", attribute.number, table.qualified_name()),
+        "Take a new snapshot.");
   }
   table.columns.push_back({.name = types_.utf8(attribute.name),
                            .number = attribute.number,
                            .type = type,
                            .typmod = attribute.typmod != -1 ? attribute.typmod : type->typmod,
                            .collation = attribute.collation,
-.byte_order = sorts_by_bytes(attribute.collation, catalog_.database),
+                           .byte_order = sorts_by_bytes(attribute.collation, catalog_.database),
                            .not_null = attribute.not_null,
                            .identity = attribute.identity,
                            .generated = attribute.generated != 0,
@@ -151,7 +158,8 @@ void TableBuilder::add_parent(Table& table, Provenance& provenance) {
   for (const auto& [key, link] : catalog_.parts<InheritsRow>(table.oid)) {
     provenance.add(link);
     if (++depth_ > kMaxPartitionDepth) {
-      throw Error(fmt::format("{} is partitioned more than {} deep", table.qualified_name(), kMaxPartitionDepth));
+      throw Error(
+          fmt::format("{} is partitioned more than {} deep", table.qualified_name(), kMaxPartitionDepth));
     }
     if (const BuiltTable* parent = this->table(link.parent)) {
       table.parent = parent->table;

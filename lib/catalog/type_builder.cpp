@@ -38,7 +38,8 @@ std::shared_ptr<const Type> TypeBuilder::type(Oid oid, Provenance& provenance) {
 
 std::string TypeBuilder::schema_name(Oid oid, Provenance& provenance) const {
   const auto* row = catalog_.find<NamespaceRow>(oid);
-  if (row == nullptr) throw Error(fmt::format("the catalog lacks the schema with oid {}", raw(oid)), "Take a new snapshot.");
+  if (row == nullptr)
+    throw Error(fmt::format("the catalog lacks the schema with oid {}", raw(oid)), "Take a new snapshot.");
   provenance.add(*row);
   return utf8(row->name);
 }
@@ -51,7 +52,8 @@ void TypeBuilder::forget(Oid owner) {
 
 Type TypeBuilder::build(Oid oid, Provenance& provenance) {
   const auto* row = catalog_.find<TypeRow>(oid);
-  if (row == nullptr) throw Error(fmt::format("the catalog lacks the type with oid {}", raw(oid)), "Take a new snapshot.");
+  if (row == nullptr)
+    throw Error(fmt::format("the catalog lacks the type with oid {}", raw(oid)), "Take a new snapshot.");
   provenance.add(*row);
   Type result;
   result.base_oid = oid;

@@ -55,8 +55,8 @@ class TypeBuilder {
   int depth_ = 0;
 };
 
-// Turns the defaults that a snapshot has as text into their stored form, where the type allows. This must come
-// before the catalog moves: the text of an enum holds only for the labels of the snapshot's moment.
+// Turns the defaults that a snapshot has as text into their stored form, where the type allows. This must
+// come before the catalog moves: the text of an enum holds only for the labels of the snapshot's moment.
 void store_printed_defaults(Catalog& catalog);
 
 }  // namespace walsift

@@ -39,7 +39,8 @@ class DiskTuple {
   // Whether xmax, or a member of it, deleted or updated the tuple, and is not hinted to have aborted.
   bool has_deleter() const {
     // Before 9.3 a lock had no bit of its own, and pg_upgrade keeps such tuples.
-    const bool old_lock = (infomask() & (kXmaxIsMulti | kXmaxKeyShareLock | kXmaxExclusiveLock)) == kXmaxExclusiveLock;
+    const bool old_lock =
+        (infomask() & (kXmaxIsMulti | kXmaxKeyShareLock | kXmaxExclusiveLock)) == kXmaxExclusiveLock;
     return xmax() != Xid{} && (infomask() & (kXmaxInvalid | kXmaxLockOnly)) == 0 && !old_lock;
   }
   bool hinted_aborted() const { return (infomask() & (kXminCommitted | kXminInvalid)) == kXminInvalid; }
@@ -60,7 +61,9 @@ class DiskPage {
   explicit DiskPage(Bytes bytes) : bytes_(bytes) {}  // of kBlockSize
 
   // False for a page of an index or a sequence, and for one that was never initialized.
-  bool is_heap() const { return field(16) == kBlockSize && field(12) >= kHeaderSize && field(12) <= kBlockSize; }
+  bool is_heap() const {
+    return field(16) == kBlockSize && field(12) >= kHeaderSize && field(12) <= kBlockSize;
+  }
   std::uint16_t last_offset() const { return static_cast<std::uint16_t>((field(12) - kHeaderSize) / 4); }
 
   // None if the line pointer is unused, dead or a redirect.

@@ -34,7 +34,8 @@ Bytes rebuild(const UpdatedTuple& updated, Bytes old_tuple, Buffer& out) {
 
 }  // namespace
 
-std::span<const TupleChange> HeapReplay::apply(const Record& record, PageStore::FilePages& file, std::size_t limit) {
+std::span<const TupleChange> HeapReplay::apply(const Record& record, PageStore::FilePages& file,
+                                               std::size_t limit) {
   record_ = &record;
   file_ = &file;
   limit_ = limit;
@@ -102,9 +103,10 @@ void HeapReplay::insert() {
   const HeapInsert header = parse_heap_insert(*record_);
   const BlockRef& ref = block(0);
   if (!ref.has_image()) keep(target_page(ref), header.offset, ref.data);
-  changes_.push_back({.kind = (header.flags & HeapInsert::kSpeculative) != 0 ? Kind::kSpeculate : Kind::kInsert,
-                      .new_tid = {ref.number, header.offset},
-                      .after = ref.has_image() ? imaged_tuple(ref, header.offset) : ref.data});
+  changes_.push_back(
+      {.kind = (header.flags & HeapInsert::kSpeculative) != 0 ? Kind::kSpeculate : Kind::kInsert,
+       .new_tid = {ref.number, header.offset},
+       .after = ref.has_image() ? imaged_tuple(ref, header.offset) : ref.data});
 }
 
 void HeapReplay::multi_insert() {
@@ -114,9 +116,11 @@ void HeapReplay::multi_insert() {
   ByteCursor data(ref.data);
   for (std::uint16_t index = 0; index < header.count; ++index) {
     const std::uint16_t offset = header.offset(index);
-    const Bytes tuple = ref.has_image() ? imaged_tuple(ref, offset) : with_header(read_multi_insert_tuple(data));
+    const Bytes tuple =
+        ref.has_image() ? imaged_tuple(ref, offset) : with_header(read_multi_insert_tuple(data));
     if (!ref.has_image()) keep(target, offset, tuple);
-    changes_.push_back({.kind = Kind::kInsert, .index = index, .new_tid = {ref.number, offset}, .after = tuple});
+    changes_.push_back(
+        {.kind = Kind::kInsert, .index = index, .new_tid = {ref.number, offset}, .after = tuple});
   }
 }
 
@@ -165,7 +169,8 @@ void HeapReplay::update() {
 void HeapReplay::confirm() {
   const std::uint16_t offset = parse_heap_confirm(*record_);
   const BlockRef& ref = block(0);
-  changes_.push_back({.kind = Kind::kConfirm, .new_tid = {ref.number, offset}, .after = page(ref).tuple(offset).logged()});
+  changes_.push_back(
+      {.kind = Kind::kConfirm, .new_tid = {ref.number, offset}, .after = page(ref).tuple(offset).logged()});
 }
 
 // Nothing here reads these columns, but a later update may copy them as its prefix or suffix.

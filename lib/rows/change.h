@@ -32,7 +32,7 @@ struct Notice {
   // Whether the selection covers that version: a rename or a detach can move a table in or out.
   bool selected_before = false;
   bool selected_after = false;
-  bool known_empty = false;  // it was made in the WAL that was read, and has had no row
+  bool known_empty = false;    // it was made in the WAL that was read, and has had no row
   std::string reason, remedy;  // of a gap
 };
 

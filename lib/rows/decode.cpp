@@ -65,7 +65,8 @@ class Run final : ScanHandler, Recovery {
 
   void check_database(const Catalog& catalog) const {
     if (options_.source.database.empty() || options_.source.database == catalog.database.name) return;
-    throw UsageError(fmt::format("the snapshot is of database \"{}\", not \"{}\"", catalog.database.name, options_.source.database),
+    throw UsageError(fmt::format("the snapshot is of database \"{}\", not \"{}\"", catalog.database.name,
+                                 options_.source.database),
                      "Take a snapshot of that database, or leave out --dbname.");
   }
 
@@ -89,7 +90,8 @@ class Run final : ScanHandler, Recovery {
     range.since.reset();
     set_range(resolve_range(range, {}, wal_, *survey_));
     // The restart point has room to spare, so the run may do without the oldest of its segments.
-    rows_from_ = survey_->floor(next_) <= point.restart ? StartPoint{point.restart, state.facts.horizon} : survey_->origin(next_);
+    rows_from_ = survey_->floor(next_) <= point.restart ? StartPoint{point.restart, state.facts.horizon}
+                                                        : survey_->origin(next_);
     scan_from_ = rows_from_.lsn;
     toast_since_ = state.facts.toast_since;
     if (!state.catalog) {
@@ -97,7 +99,8 @@ class Run final : ScanHandler, Recovery {
       return;
     }
     check_same_cluster(*state.catalog, "the export's saved state", archive_);
-    decoder_.emplace(RolledCatalog{std::move(*state.catalog)}, state.facts.empty_tables, options_, emitter_, summary_);
+    decoder_.emplace(RolledCatalog{std::move(*state.catalog)}, state.facts.empty_tables, options_, emitter_,
+                     summary_);
   }
 
   void set_range(const ResolvedRange& range) {
@@ -109,8 +112,10 @@ class Run final : ScanHandler, Recovery {
   // While following, the WAL up to the snapshot is on its way, and worth waiting for if it matters.
   void anchor(Snapshot snapshot, const std::set<Oid>& empty_tables) {
     while (true) {
-      RolledCatalog rolled = roll_catalog(options_.follow ? snapshot : std::move(snapshot), wal_, next_);  // NOLINT
-      const bool may_clear = options_.follow && rolled.doubt_ends != kMaxLsn && !options_.source.trust_catalog;
+      RolledCatalog rolled =
+          roll_catalog(options_.follow ? snapshot : std::move(snapshot), wal_, next_);  // NOLINT
+      const bool may_clear =
+          options_.follow && rolled.doubt_ends != kMaxLsn && !options_.source.trust_catalog;
       decoder_.emplace(std::move(rolled), empty_tables, options_, emitter_, summary_);
       if (!may_clear || !decoder_->doubts_a_wanted_table() || stop_requested()) return;
       std::this_thread::sleep_for(kSnapshotWaitInterval);
@@ -125,7 +130,8 @@ class Run final : ScanHandler, Recovery {
                       .start = next_};
     for (const KnownTable& known : decoder_->schema().all()) {
       start.tables.push_back(known.table);
-      if (known.selected && (known.proven || options_.source.trust_catalog)) start.selected.push_back(known.table);
+      if (known.selected && (known.proven || options_.source.trust_catalog))
+        start.selected.push_back(known.table);
     }
     sink_.begin(start);
   }
@@ -195,8 +201,10 @@ class Run final : ScanHandler, Recovery {
     const Lsn fork = latest.fork_from(wal_.lineage);
     if (fork == kMaxLsn) return;
     if (fork < next_) {
-      throw Error(fmt::format("timeline {} branches off at {}, which abandons commits that were already given out", latest.tip(), fork.text()),
-                  fmt::format("Start anew on it, or stay on the old one with --timeline {}.", wal_.lineage.tip()));
+      throw Error(
+          fmt::format("timeline {} branches off at {}, which abandons commits that were already given out",
+                      latest.tip(), fork.text()),
+          fmt::format("Start anew on it, or stay on the old one with --timeline {}.", wal_.lineage.tip()));
     }
     const StartPoint restart = scanner_->restart_point();
     rows_from_ = restart.lsn <= fork ? restart : rows_from_;
@@ -230,7 +238,8 @@ class Run final : ScanHandler, Recovery {
     if (note_relation_map(decoder_->catalog(), record)) scanner_->forget_roles();
     if (record.rmgr() != Rmgr::kXlog) return;
     if (!scanner_->full_page_writes()) {
-      add_warning(summary_, "full_page_writes was off, so the WAL may lack the old rows of updates and deletes");
+      add_warning(summary_,
+                  "full_page_writes was off, so the WAL may lack the old rows of updates and deletes");
     }
     if (const std::optional<WalLevel> level = wal_level_in(record)) {
       at_minimal_ = level == WalLevel::kMinimal;
@@ -251,7 +260,8 @@ class Run final : ScanHandler, Recovery {
   void report_minimal(Lsn lsn) {
     if (minimal_reported_) return;
     emitter_.begin({.lsn = lsn});
-    emitter_.gap(nullptr, lsn, "wal_level was minimal, at which bulk loads and rewrites leave no rows in the WAL",
+    emitter_.gap(nullptr, lsn,
+                 "wal_level was minimal, at which bulk loads and rewrites leave no rows in the WAL",
                  "Set wal_level to replica, and start anew from a later base backup.");
     emitter_.end();
     minimal_reported_ = true;
@@ -289,7 +299,8 @@ class Run final : ScanHandler, Recovery {
   }
 
   bool lacks_toast_value(LocalFile /*file*/) override {
-    if (const Lsn floor = survey_->floor(next_); floor < toast_since_) rewind(rows_from_, std::min(floor, rows_from_.lsn));
+    if (const Lsn floor = survey_->floor(next_); floor < toast_since_)
+      rewind(rows_from_, std::min(floor, rows_from_.lsn));
     return false;
   }
 
@@ -312,10 +323,13 @@ class Run final : ScanHandler, Recovery {
   std::shared_ptr<const std::string> resume_state(FullXid horizon) {
     const Catalog& catalog = decoder_->catalog();
     // The epoch needs no more than a rough xid, and the state should seldom change.
-    ResumeFacts facts{horizon, FullXid{raw(scanner_->near_xid()) >> 28 << 28}, toast_since_, decoder_->empty_tables()};
-    const std::uint64_t version = decoder_->version() + catalog.placement.moves.size() + catalog.system_files.size();
+    ResumeFacts facts{horizon, FullXid{raw(scanner_->near_xid()) >> 28 << 28}, toast_since_,
+                      decoder_->empty_tables()};
+    const std::uint64_t version =
+        decoder_->version() + catalog.placement.moves.size() + catalog.system_files.size();
     if (!state_ || version != state_version_ || facts != state_facts_) {
-      state_ = std::make_shared<const std::string>(encode_resume_state(facts, decoder_->exact() ? &catalog : nullptr));
+      state_ = std::make_shared<const std::string>(
+          encode_resume_state(facts, decoder_->exact() ? &catalog : nullptr));
       state_version_ = version;
       state_facts_ = std::move(facts);
     }
@@ -353,7 +367,8 @@ class Run final : ScanHandler, Recovery {
 
 }  // namespace
 
-DecodeSummary decode_changes(Archive& archive, const DecodeOptions& options, ThreadPool& pool, ChangeSink& sink) {
+DecodeSummary decode_changes(Archive& archive, const DecodeOptions& options, ThreadPool& pool,
+                             ChangeSink& sink) {
   return Run(archive, options, pool, sink).run();
 }
 

@@ -65,7 +65,7 @@ struct DecodeOptions {
   // VACUUM FULL and CLUSTER move rows. For the tables that this accepts, they are reported as rewrites.
   std::function<bool(const Table&)> tracks_addresses;
 
-  bool follow = false;  // at the end of the WAL, wait for more
+  bool follow = false;                      // at the end of the WAL, wait for more
   const std::atomic<bool>* stop = nullptr;  // once true, the run ends after the current transaction
 
   std::string toast_store_path;  // keeps TOAST values for a later run; empty for a temporary store
@@ -88,7 +88,8 @@ class ChangeSink {
   virtual void begin(const DecodeStart& /*start*/) {}
   virtual void consume(std::shared_ptr<const ChangeBatch> batch) = 0;
 
-  // Asked after each batch, and while waiting for WAL. True brings a `checkpoint` when the current transaction ends.
+  // Asked after each batch, and while waiting for WAL. True brings a `checkpoint` when the current
+  // transaction ends.
   virtual bool checkpoint_due() { return false; }
   // All that was consumed is whole transactions. When this returns it must be durable, as the TOAST store
   // then forgets what only they needed. Also called at the end, and before an Error that splits no

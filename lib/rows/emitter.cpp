@@ -14,25 +14,30 @@ constexpr std::size_t kBatchChanges = 4096;
 constexpr std::size_t kOwnedTablesSearched = 16;
 
 [[noreturn]] void throw_unknown_row(const Table& table, Lsn lsn) {
-  throw Error(fmt::format("the WAL does not show the row of {} that was changed at {}", table.qualified_name(), lsn.text()),
-              "Its page was logged before the available WAL, or while full_page_writes was off. Add earlier segments, "
+  throw Error(fmt::format("the WAL does not show the row of {} that was changed at {}",
+                          table.qualified_name(), lsn.text()),
+              "Its page was logged before the available WAL, or while full_page_writes was off. Add earlier "
+              "segments, "
               "or pass --on-unknown=mark.");
 }
 
 [[noreturn]] void throw_unknown_value(const Table& table, const Column& column, Lsn lsn) {
-  throw Error(fmt::format("the large value in {}.{} of the row changed at {} was written before the available WAL",
-                          table.qualified_name(), column.name, lsn.text()),
-              "Pass --base-backup or add earlier segments, or pass --on-unknown=mark.");
+  throw Error(
+      fmt::format("the large value in {}.{} of the row changed at {} was written before the available WAL",
+                  table.qualified_name(), column.name, lsn.text()),
+      "Pass --base-backup or add earlier segments, or pass --on-unknown=mark.");
 }
 
 }  // namespace
 
-Emitter::Emitter(const DecodeOptions& options, ToastStore& toast, Recovery& recovery, ChangeSink& sink, DecodeSummary& summary)
+Emitter::Emitter(const DecodeOptions& options, ToastStore& toast, Recovery& recovery, ChangeSink& sink,
+                 DecodeSummary& summary)
     : options_(options), toast_(toast), recovery_(recovery), sink_(sink), summary_(summary) {
   start_batch();
 }
 
-// Batches come back when their last user lets go, on whichever thread, which spares fresh memory its page faults.
+// Batches come back when their last user lets go, on whichever thread, which spares fresh memory its page
+// faults.
 void Emitter::start_batch() {
   std::unique_ptr<ChangeBatch> batch;
   if (const std::lock_guard lock(spare_->mutex); !spare_->batches.empty()) {
@@ -110,7 +115,8 @@ void Emitter::add(Change change, const std::shared_ptr<const Table>& table) {
   if (batch_->bytes.size() >= kBatchBytes || batch_->changes.size() >= kBatchChanges) send();
 }
 
-void Emitter::row(Op op, const std::shared_ptr<const Table>& table, LocalFile toast_file, const PendingChange& pending) {
+void Emitter::row(Op op, const std::shared_ptr<const Table>& table, LocalFile toast_file,
+                  const PendingChange& pending) {
   if (passes_over()) return;
   Change change{.op = op,
                 .has_unknown = pending.lacks_tuple(),
@@ -144,14 +150,16 @@ void Emitter::add_toast_values(Change& change, Bytes tuple, LocalFile toast_file
     const Bytes datum = walker.next(slot.storage);
     if (slot.storage.length != -1 || slot.column < 0 || !is_toast_pointer(datum)) continue;
     if (add_toast_value(change, parse_toast_pointer(datum), toast_file)) continue;
-    if (options_.stop_at_unknown) throw_unknown_value(table, table.columns[static_cast<std::size_t>(slot.column)], change.lsn);
+    if (options_.stop_at_unknown)
+      throw_unknown_value(table, table.columns[static_cast<std::size_t>(slot.column)], change.lsn);
     change.has_unknown = true;
   }
 }
 
 bool Emitter::add_toast_value(Change& change, const ToastPointer& pointer, LocalFile toast_file) {
   const auto own = std::span(batch_->toast_values).subspan(change.first_toast);
-  if (std::ranges::find(own, pointer.value, &ToastValue::id) != own.end()) return true;  // unchanged by an update
+  if (std::ranges::find(own, pointer.value, &ToastValue::id) != own.end())
+    return true;  // unchanged by an update
   const ToastKey key{toast_file, pointer.value};
   const std::span stored(batch_->bytes.allocate(pointer.stored_size), pointer.stored_size);
   while (!toast_.fetch(key, stored)) {
@@ -178,7 +186,8 @@ void Emitter::ddl(Notice notice, Lsn lsn) {
   add_notice(Op::kDdl, std::move(notice), table, lsn);
 }
 
-void Emitter::gap(const std::shared_ptr<const Table>& table, Lsn lsn, const std::string& reason, const std::string& remedy) {
+void Emitter::gap(const std::shared_ptr<const Table>& table, Lsn lsn, const std::string& reason,
+                  const std::string& remedy) {
   if (passes_over()) return;
   if (options_.stop_at_gap) throw Error(reason, remedy);
   ++counts_.gaps;

@@ -21,19 +21,23 @@ class Recovery {
 // Puts changes into batches, with the TOAST values that they point to, and hands these to the sink.
 class Emitter {
  public:
-  Emitter(const DecodeOptions& options, ToastStore& toast, Recovery& recovery, ChangeSink& sink, DecodeSummary& summary);
+  Emitter(const DecodeOptions& options, ToastStore& toast, Recovery& recovery, ChangeSink& sink,
+          DecodeSummary& summary);
 
-  // A transaction that was begun and not ended may be begun again: as many changes as it had are then passed over.
+  // A transaction that was begun and not ended may be begun again: as many changes as it had are then passed
+  // over.
   void begin(const Commit& commit);
   void end();
   // Takes back the changes of the transaction that was begun, if none has left yet. Returns whether the sink
   // and the current batch hold whole transactions only.
   bool retract();
 
-  void row(Op op, const std::shared_ptr<const Table>& table, LocalFile toast_file, const PendingChange& pending);
+  void row(Op op, const std::shared_ptr<const Table>& table, LocalFile toast_file,
+           const PendingChange& pending);
   void truncate(const std::shared_ptr<const Table>& table, Lsn lsn);
   void ddl(Notice notice, Lsn lsn);
-  void gap(const std::shared_ptr<const Table>& table, Lsn lsn, const std::string& reason, const std::string& remedy);
+  void gap(const std::shared_ptr<const Table>& table, Lsn lsn, const std::string& reason,
+           const std::string& remedy);
 
   void send();
   // Whether the sink asked for a checkpoint since the last call.
@@ -70,8 +74,8 @@ class Emitter {
 
   Commit commit_;
   bool open_ = false;
-  std::uint64_t added_ = 0;       // of this transaction, in any attempt
-  std::uint64_t to_pass_ = 0;     // in this attempt
+  std::uint64_t added_ = 0;    // of this transaction, in any attempt
+  std::uint64_t to_pass_ = 0;  // in this attempt
   Counts counts_;
 };
 

@@ -7,18 +7,23 @@
 namespace walsift {
 namespace {
 
-void take_default_start(ResolvedRange& range, const RangeDefaults& defaults, const WalSource& wal, Survey& survey) {
+void take_default_start(ResolvedRange& range, const RangeDefaults& defaults, const WalSource& wal,
+                        Survey& survey) {
   if (defaults.start) {
     range.start = *defaults.start;
   } else if (const Lsn begin = wal.archive.begin(wal.lineage); const auto first = survey.first_redo(begin)) {
     range.start = first->point.lsn;
     range.commits_left_out = first->commits_before;
   } else {
-    throw Error(fmt::format("the WAL from segment {} on holds no whole checkpoint, and rows are known only from one on",
-                            wal.segment_name(begin)),
-                fmt::format("Add earlier segments, or pass --start {} to see what can be known without.", begin.text()));
+    throw Error(
+        fmt::format(
+            "the WAL from segment {} on holds no whole checkpoint, and rows are known only from one on",
+            wal.segment_name(begin)),
+        fmt::format("Add earlier segments, or pass --start {} to see what can be known without.",
+                    begin.text()));
   }
-  if (defaults.after_gaps) survey.pass_commits_below(survey.origin(range.start).horizon, range.start, range.commits_left_out);
+  if (defaults.after_gaps)
+    survey.pass_commits_below(survey.origin(range.start).horizon, range.start, range.commits_left_out);
 }
 
 // Damage before that commit is left for the decoder to meet, so that it first gives the rows up to there.
@@ -34,18 +39,22 @@ void check_start(Lsn start, const WalSource& wal) {
   const Lsn begin = wal.archive.begin(wal.lineage);
   const Lsn end = wal.archive.end(wal.lineage);
   if (start >= begin && start <= end + kLongPageHeaderSize) return;
-  throw Error(place_text(wal.segment_name(start), start),
-              fmt::format("the range starts in this segment, but the archive holds only the WAL from {} to {}", begin.text(), end.text()),
-              "Add the segments in between, or choose another start.");
+  throw Error(
+      place_text(wal.segment_name(start), start),
+      fmt::format("the range starts in this segment, but the archive holds only the WAL from {} to {}",
+                  begin.text(), end.text()),
+      "Add the segments in between, or choose another start.");
 }
 
 }  // namespace
 
-ResolvedRange resolve_range(const CommitRange& range, const RangeDefaults& defaults, const WalSource& wal, Survey& survey) {
+ResolvedRange resolve_range(const CommitRange& range, const RangeDefaults& defaults, const WalSource& wal,
+                            Survey& survey) {
   ResolvedRange result;
   if (range.start) result.start = *range.start;
   if (range.since) {
-    result.start = std::max(result.start, survey.first_commit_since(*range.since).value_or(wal.archive.end(wal.lineage)));
+    result.start = std::max(result.start,
+                            survey.first_commit_since(*range.since).value_or(wal.archive.end(wal.lineage)));
   }
   if (!range.start && !range.since) take_default_start(result, defaults, wal, survey);
   check_start(result.start, wal);
@@ -56,7 +65,8 @@ ResolvedRange resolve_range(const CommitRange& range, const RangeDefaults& defau
 void check_end_reached(Lsn position, Lsn end, const WalSource& wal) {
   if (end == kMaxLsn || end <= position + kLongPageHeaderSize) return;
   const Lsn next = wal.archive.end(wal.lineage) < end ? wal.archive.end(wal.lineage) : position;
-  throw Error(place_text(wal.segment_name(next), position), fmt::format("the WAL ends here, before the range does at {}", end.text()),
+  throw Error(place_text(wal.segment_name(next), position),
+              fmt::format("the WAL ends here, before the range does at {}", end.text()),
               "Add this segment and those after it, or leave out --end.");
 }
 

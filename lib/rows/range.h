@@ -17,7 +17,8 @@ struct RangeDefaults {
 };
 
 // Turns times and defaults into LSNs, and checks that the archive reaches back to the start.
-ResolvedRange resolve_range(const CommitRange& range, const RangeDefaults& defaults, const WalSource& wal, Survey& survey);
+ResolvedRange resolve_range(const CommitRange& range, const RangeDefaults& defaults, const WalSource& wal,
+                            Survey& survey);
 
 // Throws if the WAL ended at `position`, short of an `end` that was asked for.
 void check_end_reached(Lsn position, Lsn end, const WalSource& wal);

@@ -35,7 +35,8 @@ std::uint64_t read_number(std::string_view& text) {
 }  // namespace
 
 std::string encode_resume_state(const ResumeFacts& facts, const Catalog* catalog) {
-  std::string text = fmt::format("{} {} {} {} {}", kMagic, kVersion, raw(facts.horizon), raw(facts.near_xid), facts.toast_since.value);
+  std::string text = fmt::format("{} {} {} {} {}", kMagic, kVersion, raw(facts.horizon), raw(facts.near_xid),
+                                 facts.toast_since.value);
   for (const Oid table : facts.empty_tables) text += fmt::format(" {}", raw(table));
   text += '\n';
   return catalog == nullptr ? text : text + snapshot_to_json(*catalog, {});

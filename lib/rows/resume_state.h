@@ -20,7 +20,8 @@ struct ResumeFacts {
 
 struct ResumeState {
   ResumeFacts facts;
-  std::optional<Catalog> catalog;  // left out while it is in doubt, so that the next run starts from the source
+  std::optional<Catalog>
+      catalog;  // left out while it is in doubt, so that the next run starts from the source
 };
 
 std::string encode_resume_state(const ResumeFacts& facts, const Catalog* catalog);

@@ -15,7 +15,8 @@ std::shared_ptr<const Table> with_parent(const Table& table, std::shared_ptr<con
 
 }  // namespace
 
-Schema::Schema(Catalog& catalog, const Selection& selection) : catalog_(catalog), selection_(selection), builder_(catalog) {
+Schema::Schema(Catalog& catalog, const Selection& selection)
+    : catalog_(catalog), selection_(selection), builder_(catalog) {
   for (const auto& [key, relation] : catalog.all<ClassRow>()) {
     if (is_user_table(relation)) known_[relation.oid] = build(relation.oid);
   }
@@ -43,7 +44,8 @@ bool Schema::selection_is_certain() const {
 }
 
 bool Schema::matches(const Table& table) const {
-  return !selection_.matches || selection_.matches(table.schema, table.name) || (table.parent && matches(*table.parent));
+  return !selection_.matches || selection_.matches(table.schema, table.name) ||
+         (table.parent && matches(*table.parent));
 }
 
 KnownTable Schema::build(Oid oid) {
@@ -100,7 +102,9 @@ std::vector<Notice> describe(const TableTransition& transition) {
   const std::shared_ptr<const Table>& after = transition.after.table;
   std::vector<Notice> steps;
   const auto step = [&](DdlAction action, std::shared_ptr<const Table> result) {
-    steps.push_back({.action = action, .before = steps.empty() ? before : steps.back().after, .after = std::move(result)});
+    steps.push_back({.action = action,
+                     .before = steps.empty() ? before : steps.back().after,
+                     .after = std::move(result)});
   };
   if (!before || !after) {
     step(after ? DdlAction::kCreate : DdlAction::kDrop, after);
@@ -122,7 +126,8 @@ std::vector<Notice> describe(const TableTransition& transition) {
   // The selection changes with the name or the parent: at the first step or at the last.
   const bool changes_first = parent_of(before ? *before : *after) == parent_of(after ? *after : *before);
   for (Notice& notice : steps) {
-    notice.selected_before = notice.selected_after = changes_first ? transition.after.selected : transition.before.selected;
+    notice.selected_before = notice.selected_after =
+        changes_first ? transition.after.selected : transition.before.selected;
   }
   steps.front().selected_before = transition.before.selected;
   steps.back().selected_after = transition.after.selected;

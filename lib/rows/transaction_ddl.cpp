@@ -16,7 +16,8 @@ void TransactionDecoder::take_catalog(Oid catalog, const PendingChange& change) 
   const auto* before = decoded.before_as<ClassRow>();
   const auto* after = decoded.after_as<ClassRow>();
   // A name must be free before another table takes it, so renames keep their order.
-  const bool renames = before && after && is_user_table(*after) && (before->name != after->name || before->schema != after->schema);
+  const bool renames = before && after && is_user_table(*after) &&
+                       (before->name != after->name || before->schema != after->schema);
   if (renames) settle();
   scope_->catalog_lsn = change.lsn;
   if (after != nullptr && after->persistence != 't') {
@@ -62,7 +63,9 @@ void TransactionDecoder::take_new_file(const ClassRow& before, const ClassRow& a
 // SET LOGGED writes the rows first, and only then marks the table.
 void TransactionDecoder::make_logged(const ClassRow& transient) {
   const auto* table = catalog().find<ClassRow>(transient.rewrites);
-  if (table == nullptr || (table->persistence == transient.persistence && table->access_method == transient.access_method)) return;
+  if (table == nullptr ||
+      (table->persistence == transient.persistence && table->access_method == transient.access_method))
+    return;
   ClassRow logged = *table;
   logged.persistence = transient.persistence;
   logged.access_method = transient.access_method;
@@ -112,15 +115,19 @@ void TransactionDecoder::announce(const TableTransition& transition) {
     if (step.action == DdlAction::kAlter) scope_->altered.insert(oid);
     if (!step.selected_before && !step.selected_after) continue;
     if (!before.proven || !after.proven) {
-      refuse_doubt(fmt::format("the definition that {} had then is not certain", (step.after ? step.after : step.before)->qualified_name()));
+      refuse_doubt(fmt::format("the definition that {} had then is not certain",
+                               (step.after ? step.after : step.before)->qualified_name()));
     }
     step.known_empty = empty_tables_.contains(oid);
     emitter_.ddl(std::move(step), lsn);
   }
   if (before.table && after.selected && before.table->logged && !after.table->logged) {
-    emitter_.gap(after.table, lsn,
-                 fmt::format("{} became unlogged, or ceased to be a heap table, so WAL holds none of its rows from here on", after.table->qualified_name()),
-                 "Leave it out with --table. Once it is SET LOGGED again, WAL holds all of its rows.");
+    emitter_.gap(
+        after.table, lsn,
+        fmt::format(
+            "{} became unlogged, or ceased to be a heap table, so WAL holds none of its rows from here on",
+            after.table->qualified_name()),
+        "Leave it out with --table. Once it is SET LOGGED again, WAL holds all of its rows.");
   }
   if (!after.table) {
     set_empty(oid, false);
@@ -129,7 +136,12 @@ void TransactionDecoder::announce(const TableTransition& transition) {
 }
 
 void TransactionDecoder::announce_rewrite(const std::shared_ptr<const Table>& table, Lsn lsn) {
-  emitter_.ddl({.action = DdlAction::kRewrite, .before = table, .after = table, .selected_before = true, .selected_after = true}, lsn);
+  emitter_.ddl({.action = DdlAction::kRewrite,
+                .before = table,
+                .after = table,
+                .selected_before = true,
+                .selected_after = true},
+               lsn);
 }
 
 void TransactionDecoder::set_empty(Oid table, bool empty) {

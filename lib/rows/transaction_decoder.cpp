@@ -19,11 +19,12 @@ constexpr std::size_t kMaxWarnings = 20;
 
 void add_warning(DecodeSummary& summary, std::string warning) {
   if (summary.warnings.size() >= kMaxWarnings) warning = "further warnings are left out";
-  if (std::ranges::find(summary.warnings, warning) == summary.warnings.end()) summary.warnings.push_back(std::move(warning));
+  if (std::ranges::find(summary.warnings, warning) == summary.warnings.end())
+    summary.warnings.push_back(std::move(warning));
 }
 
-TransactionDecoder::TransactionDecoder(RolledCatalog rolled, std::set<Oid> empty_tables, const DecodeOptions& options,
-                                       Emitter& emitter, DecodeSummary& summary)
+TransactionDecoder::TransactionDecoder(RolledCatalog rolled, std::set<Oid> empty_tables,
+                                       const DecodeOptions& options, Emitter& emitter, DecodeSummary& summary)
     : rolled_(std::move(rolled)),
       empty_tables_(std::move(empty_tables)),
       options_(options),
@@ -59,7 +60,9 @@ bool TransactionDecoder::is_wanted(const KnownTable& known) {
 }
 
 bool TransactionDecoder::doubts_a_wanted_table() {
-  return !exact() && std::ranges::any_of(schema_->all(), [this](const KnownTable& known) { return !known.proven && is_wanted(known); });
+  return !exact() && std::ranges::any_of(schema_->all(), [this](const KnownTable& known) {
+    return !known.proven && is_wanted(known);
+  });
 }
 
 void TransactionDecoder::reached(Lsn lsn) {
@@ -74,10 +77,11 @@ bool TransactionDecoder::decode(CommittedTransaction& transaction) {
   const std::uint64_t version = version_;
   emitter_.begin({narrow(transaction.xid), transaction.lsn, transaction.record.time});
   if (transaction.partial) [[unlikely]] {
-    emitter_.gap(nullptr, transaction.lsn,
-                 fmt::format("transaction {} began before the available WAL, so some of its changes may be missing",
-                             raw(transaction.record.xid)),
-                 "Add earlier segments, or pass a --start after its commit.");
+    emitter_.gap(
+        nullptr, transaction.lsn,
+        fmt::format("transaction {} began before the available WAL, so some of its changes may be missing",
+                    raw(transaction.record.xid)),
+        "Add earlier segments, or pass a --start after its commit.");
   }
   applies_catalog_ = !has_hidden_catalog_changes(transaction);
   if (!applies_catalog_) take_hidden_changes(transaction);
@@ -136,7 +140,8 @@ void TransactionDecoder::take_rewritten(const Target& target, const PendingChang
     rewrite.announced = options_.tracks_addresses && options_.tracks_addresses(*target.table);
     if (rewrite.announced) announce_rewrite(target.table, change.lsn);
   }
-  if (change.kind == Kind::kInsert && !std::exchange(rewrite.announced, true)) announce_rewrite(target.table, change.lsn);
+  if (change.kind == Kind::kInsert && !std::exchange(rewrite.announced, true))
+    announce_rewrite(target.table, change.lsn);
   if (rewrite.announced && (change.kind == Kind::kInsert || change.kind == Kind::kCopiedRow)) {
     emitter_.row(Op::kReload, target.table, target.toast, change);
   }
@@ -177,11 +182,14 @@ TransactionDecoder::Target TransactionDecoder::resolve(const PendingChange& chan
 
 // Pages are copied into a file before pg_class names it, and the other catalogs are not followed.
 void TransactionDecoder::refuse_unowned(const PendingChange& change) {
-  const bool is_row = change.kind == Kind::kInsert || change.kind == Kind::kUpdate || change.kind == Kind::kDelete;
+  const bool is_row =
+      change.kind == Kind::kInsert || change.kind == Kind::kUpdate || change.kind == Kind::kDelete;
   if (!is_row || !applies_catalog_ || catalog().system_files.contains(change.file)) return;
-  const std::string subject = fmt::format("the table in file {}, changed at {},", raw(change.file.number), change.lsn.text());
+  const std::string subject =
+      fmt::format("the table in file {}, changed at {},", raw(change.file.number), change.lsn.text());
   if (exact()) {
-    throw Error(subject + " is not in the catalog", "Take a new snapshot, and run `walsift verify` on the archive.");
+    throw Error(subject + " is not in the catalog",
+                "Take a new snapshot, and run `walsift verify` on the archive.");
   }
   if (!schema_->selection_is_certain()) refuse_doubt(subject + " is not in the catalog");
 }
@@ -190,20 +198,24 @@ std::shared_ptr<const Table> TransactionDecoder::wanted_table(Oid oid) {
   settle();
   const KnownTable* const known = schema_->find(oid);
   if (known == nullptr || !is_wanted(*known) || (scope_ && scope_->untold.contains(oid))) return nullptr;
-  if (!known->proven) refuse_doubt(fmt::format("the definition that {} had then is not certain", known->table->qualified_name()));
+  if (!known->proven)
+    refuse_doubt(
+        fmt::format("the definition that {} had then is not certain", known->table->qualified_name()));
   return known->table->logged ? known->table : nullptr;
 }
 
 void TransactionDecoder::refuse_doubt(const std::string& subject) {
   const Doubt& doubt = rolled_.doubt.value();
   const std::string cause = fmt::format("{}, as {}", subject, doubt.cause);
-  if (!options_.source.trust_catalog) throw Error(cause, doubt.remedy + " With --trust-catalog, walsift goes on regardless.");
+  if (!options_.source.trust_catalog)
+    throw Error(cause, doubt.remedy + " With --trust-catalog, walsift goes on regardless.");
   if (!std::exchange(summary_.trusted_catalog, true)) add_warning(summary_, cause);
 }
 
 void TransactionDecoder::warn_if_unlogged(const KnownTable& known) {
   if (!known.selected || known.table->logged) return;
-  add_warning(summary_, fmt::format("{} is unlogged, or not a heap table: WAL holds none of its rows", known.table->qualified_name()));
+  add_warning(summary_, fmt::format("{} is unlogged, or not a heap table: WAL holds none of its rows",
+                                    known.table->qualified_name()));
 }
 
 void TransactionDecoder::forget_targets() {

@@ -19,8 +19,8 @@ struct TableWasSkipped {};
 class TransactionDecoder {
  public:
   // `empty_tables` are as in Notice::known_empty.
-  TransactionDecoder(RolledCatalog rolled, std::set<Oid> empty_tables, const DecodeOptions& options, Emitter& emitter,
-                     DecodeSummary& summary);
+  TransactionDecoder(RolledCatalog rolled, std::set<Oid> empty_tables, const DecodeOptions& options,
+                     Emitter& emitter, DecodeSummary& summary);
 
   FileRole role(LocalFile file);
   // Returns whether the catalog changed. After an exception, call `roll_back`.
@@ -59,7 +59,7 @@ class TransactionDecoder {
     std::set<LocalFile> new_files;
     std::map<LocalFile, Rewrite> rewrites;  // by the transient table's file
     std::set<Oid> altered;
-    std::set<Oid> untold;  // tables whose definition changed unseen
+    std::set<Oid> untold;                         // tables whose definition changed unseen
     std::vector<std::pair<Oid, bool>> emptiness;  // earlier states of `empty_tables_`
   };
 

@@ -22,7 +22,8 @@ constexpr std::size_t kMaxSpare = 32;
 }  // namespace
 
 void add_to_runs(std::vector<ChangeLog::ToastRun>& runs, ToastKey key) {
-  if (!runs.empty() && runs.back().first.file == key.file && raw(runs.back().first.value) + runs.back().count == raw(key.value)) {
+  if (!runs.empty() && runs.back().first.file == key.file &&
+      raw(runs.back().first.value) + runs.back().count == raw(key.value)) {
     ++runs.back().count;
   } else {
     runs.push_back({key, 1});
@@ -61,15 +62,17 @@ void OpenTransactions::start_block(ChangeLog& log, Lsn first) {
 
 void OpenTransactions::append(ChangeLog& log, const PendingChange& change) {
   const std::size_t size = sizeof(Header) + change.before.size() + change.after.size();
-  if (log.blocks.empty() || log.blocks.back().spilled.size != 0 || log.blocks.back().bytes.size() + size > kLogBlockSize) {
+  if (log.blocks.empty() || log.blocks.back().spilled.size != 0 ||
+      log.blocks.back().bytes.size() + size > kLogBlockSize) {
     start_block(log, change.lsn);
   }
   Buffer& bytes = log.blocks.back().bytes;
   const std::size_t capacity = bytes.capacity();
   bytes.prepare(size);
   memory_ += bytes.capacity() - capacity;
-  bytes.append_raw(Header{change.lsn, change.file, change.old_tid.block, change.new_tid.block, change.old_tid.offset,
-                          change.new_tid.offset, static_cast<std::uint16_t>(change.before.size()),
+  bytes.append_raw(Header{change.lsn, change.file, change.old_tid.block, change.new_tid.block,
+                          change.old_tid.offset, change.new_tid.offset,
+                          static_cast<std::uint16_t>(change.before.size()),
                           static_cast<std::uint16_t>(change.after.size()), change.index, change.kind});
   bytes.append(change.before);
   bytes.append(change.after);

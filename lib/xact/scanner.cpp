@@ -31,9 +31,10 @@ Scanner::Scanner(const WalSource& wal, Placement& placement, const ScanOptions& 
 void Scanner::run(Lsn end) {
   if (stopped_ || end <= position_) return;
   if (!reader_ || end != reader_end_) {
-    ReadOptions read = wal_.read_options(position_, end,
-                                         {Rmgr::kXlog, Rmgr::kTransaction, Rmgr::kStorage, Rmgr::kDatabase, Rmgr::kMultiXact,
-                                          Rmgr::kRelMap, Rmgr::kStandby, Rmgr::kHeap2, Rmgr::kHeap});
+    ReadOptions read =
+        wal_.read_options(position_, end,
+                          {Rmgr::kXlog, Rmgr::kTransaction, Rmgr::kStorage, Rmgr::kDatabase, Rmgr::kMultiXact,
+                           Rmgr::kRelMap, Rmgr::kStandby, Rmgr::kHeap2, Rmgr::kHeap});
     read.polling = options_.polling;
     reader_.emplace(wal_.archive, std::move(read), wal_.pool);
     reader_end_ = end;
@@ -113,7 +114,8 @@ void Scanner::take_storage(const Record& record) {
     if (create.fork == Fork::kMain) forget_file(create.file, record.lsn(), /*dropped=*/false);
   } else if (storage_op(record.info()) == StorageOp::kTruncate) {
     const StorageTruncate truncate = parse_storage_truncate(record);
-    if (truncate.blocks != 0 || record.xid() == Xid{} || (truncate.flags & StorageTruncate::kMainFork) == 0) return;
+    if (truncate.blocks != 0 || record.xid() == Xid{} || (truncate.flags & StorageTruncate::kMainFork) == 0)
+      return;
     const FileState& state = file_state(truncate.file, record.lsn());
     if (state.role != FileRole::kUnknown) return;
     open_.append(open_.open(record.xid(), record.lsn()),
@@ -130,7 +132,9 @@ void Scanner::take_database(const Record& record) {
     }
   } else if (database_op(record) == DatabaseOp::kDrop && pending_move_) {
     const DatabaseDrop drop = parse_database_drop(record);
-    if (drop.database != placement_.database || drop.tablespaces.size() != 1 || drop.tablespaces[0] != pending_move_->from) return;
+    if (drop.database != placement_.database || drop.tablespaces.size() != 1 ||
+        drop.tablespaces[0] != pending_move_->from)
+      return;
     placement_.moves[record.lsn()] = *std::exchange(pending_move_, std::nullopt);
     forget_roles();
   }
@@ -147,13 +151,14 @@ void Scanner::end_transaction(const Record& record, bool committed) {
       if (ChangeLog* log = open_.find(xid)) ending_.push_back(log);
     }
     const FullXid xid = widen(end.xid, near_xid_);
-    CommittedTransaction transaction{.xid = xid,
-                                     .lsn = record.lsn(),
-                                     .record = end,
-                                     .partial = xid < options_.start.horizon,
-                                     .changes_catalog = std::ranges::any_of(ending_, &ChangeLog::changes_catalog),
-                                     .lacks_catalog_tuple = std::ranges::any_of(ending_, &ChangeLog::lacks_catalog_tuple),
-                                     .changes = {open_, ending_}};
+    CommittedTransaction transaction{
+        .xid = xid,
+        .lsn = record.lsn(),
+        .record = end,
+        .partial = xid < options_.start.horizon,
+        .changes_catalog = std::ranges::any_of(ending_, &ChangeLog::changes_catalog),
+        .lacks_catalog_tuple = std::ranges::any_of(ending_, &ChangeLog::lacks_catalog_tuple),
+        .changes = {open_, ending_}};
     handler_.commit(transaction);
   }
   close(end.xid, committed);
@@ -165,7 +170,8 @@ void Scanner::close(Xid xid, bool committed) {
   const ChangeLog* const log = open_.find(xid);
   if (log == nullptr) return;
   for (const ChangeLog::ToastRun& run : committed ? log->toast_removed : log->toast_added) {
-    for (std::uint32_t i = 0; i < run.count; ++i) options_.toast->forget({run.first.file, Oid{raw(run.first.value) + i}});
+    for (std::uint32_t i = 0; i < run.count; ++i)
+      options_.toast->forget({run.first.file, Oid{raw(run.first.value) + i}});
   }
   open_.close(xid);
 }
@@ -191,7 +197,8 @@ void Scanner::forget_roles() {
 
 StartPoint Scanner::restart_point() {
   const Lsn oldest = open_.oldest();
-  while (redo_points_.size() > kSpareRedoPoints + 1 && redo_points_[kSpareRedoPoints + 1] <= oldest) redo_points_.pop_front();
+  while (redo_points_.size() > kSpareRedoPoints + 1 && redo_points_[kSpareRedoPoints + 1] <= oldest)
+    redo_points_.pop_front();
   // What a later run misses of a transaction above the horizon is only what this run skipped.
   return {redo_points_.front(), options_.start.horizon};
 }

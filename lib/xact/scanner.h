@@ -68,7 +68,8 @@ class Scanner {
   void forget_roles();
 
   Lsn position() const { return position_; }
-  // From where another run would see all the changes of the transactions that are open, and the pages they need.
+  // From where another run would see all the changes of the transactions that are open, and the pages they
+  // need.
   StartPoint restart_point();
   FullXid near_xid() const { return near_xid_; }
   bool full_page_writes() const { return full_page_writes_; }

@@ -44,7 +44,8 @@ void Scanner::take_blocks(const Record& record) {
   }
   const bool holds_rows = state.role != FileRole::kToast;
   const bool holds_chunks = options_.toast != nullptr && (!holds_rows || state.role == FileRole::kUnknown);
-  for (const TupleChange& change : replay_.apply(record, *state.pages, holds_rows ? HeapPage::kWholeTuples : kChunkPrefix)) {
+  for (const TupleChange& change :
+       replay_.apply(record, *state.pages, holds_rows ? HeapPage::kWholeTuples : kChunkPrefix)) {
     if (holds_rows) log_rows(record, state, change);
     if (holds_chunks) store_chunks(record, state.file, change);
   }
@@ -57,7 +58,8 @@ void Scanner::log_rows(const Record& record, const FileState& state, const Tuple
     return;
   }
   ChangeLog& log = open_.open(record.xid(), record.lsn());
-  PendingChange pending{record.lsn(), state.file, change.old_tid, change.new_tid, {}, change.index, change.before, change.after};
+  PendingChange pending{record.lsn(), state.file,   change.old_tid, change.new_tid,
+                        {},           change.index, change.before,  change.after};
   switch (change.kind) {
     case Kind::kInsert: pending.kind = PendingChange::Kind::kInsert; break;
     case Kind::kUpdate: pending.kind = PendingChange::Kind::kUpdate; break;
@@ -87,8 +89,12 @@ void Scanner::log_copied_page(const Record& record, LocalFile file, const TupleC
     if (tuple.has_deleter()) return;
     // 32 pages of at most 291 tuples fit the index.
     const auto index = static_cast<std::uint16_t>(change.index * 512 + offset);
-    open_.append(log, {.lsn = record.lsn(), .file = file, .new_tid = {change.new_tid.block, offset},
-                       .kind = PendingChange::Kind::kCopiedRow, .index = index, .after = tuple.logged()});
+    open_.append(log, {.lsn = record.lsn(),
+                       .file = file,
+                       .new_tid = {change.new_tid.block, offset},
+                       .kind = PendingChange::Kind::kCopiedRow,
+                       .index = index,
+                       .after = tuple.logged()});
   });
 }
 
@@ -99,7 +105,8 @@ void Scanner::store_chunks(const Record& record, LocalFile file, const TupleChan
     const auto chunk = parse_toast_chunk(change.after);
     if (!chunk) return;
     options_.toast->put(file, *chunk);
-    if (chunk->sequence == 0) add_to_runs(open_.open(record.xid(), record.lsn()).toast_added, {file, chunk->value});
+    if (chunk->sequence == 0)
+      add_to_runs(open_.open(record.xid(), record.lsn()).toast_added, {file, chunk->value});
   } else if ((change.kind == Kind::kDelete || change.kind == Kind::kRetract) && !change.before.empty()) {
     const Bytes values = Tuple(change.before).values();
     if (values.size() < 8 || load<std::uint32_t>(values.data() + 4) != 0) return;

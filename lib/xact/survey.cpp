@@ -10,9 +10,13 @@
 namespace walsift {
 namespace {
 
-bool is_checkpoint(const Record& record) { return record.rmgr() == Rmgr::kXlog && is_checkpoint(xlog_op(record.info())); }
+bool is_checkpoint(const Record& record) {
+  return record.rmgr() == Rmgr::kXlog && is_checkpoint(xlog_op(record.info()));
+}
 
-bool is_commit(const Record& record) { return record.rmgr() == Rmgr::kTransaction && is_commit(xact_op(record.info())); }
+bool is_commit(const Record& record) {
+  return record.rmgr() == Rmgr::kTransaction && is_commit(xact_op(record.info()));
+}
 
 bool is_running_xacts(const Record& record) {
   return record.rmgr() == Rmgr::kStandby && standby_op(record.info()) == StandbyOp::kRunningXacts;
@@ -27,18 +31,20 @@ const Survey::Opening& Survey::opening(Lsn floor) {
   std::optional<Xid> next_xid;
   std::vector<Lsn> commits;
   try {
-    wal_.for_each_record(floor, kMaxLsn, {Rmgr::kXlog, Rmgr::kTransaction, Rmgr::kStandby}, [&](const Record& record) {
-      if (is_commit(record)) commits.push_back(record.lsn());
-      if (is_running_xacts(record) && !next_xid) next_xid = parse_running_xacts(record).next_xid;
-      if (!is_checkpoint(record)) return true;
-      const Checkpoint checkpoint = parse_checkpoint(record);
-      near_xid_ = checkpoint.next_xid;
-      if (checkpoint.redo < floor) return true;
-      redo_points_[checkpoint.redo] = result.horizon = checkpoint.next_xid;
-      result.first_redo = {{checkpoint.redo, checkpoint.next_xid},
-                           static_cast<std::uint64_t>(std::ranges::lower_bound(commits, checkpoint.redo) - commits.begin())};
-      return false;
-    });
+    wal_.for_each_record(
+        floor, kMaxLsn, {Rmgr::kXlog, Rmgr::kTransaction, Rmgr::kStandby}, [&](const Record& record) {
+          if (is_commit(record)) commits.push_back(record.lsn());
+          if (is_running_xacts(record) && !next_xid) next_xid = parse_running_xacts(record).next_xid;
+          if (!is_checkpoint(record)) return true;
+          const Checkpoint checkpoint = parse_checkpoint(record);
+          near_xid_ = checkpoint.next_xid;
+          if (checkpoint.redo < floor) return true;
+          redo_points_[checkpoint.redo] = result.horizon = checkpoint.next_xid;
+          result.first_redo = {{checkpoint.redo, checkpoint.next_xid},
+                               static_cast<std::uint64_t>(std::ranges::lower_bound(commits, checkpoint.redo) -
+                                                          commits.begin())};
+          return false;
+        });
   } catch (const WalError& error) {
     result.damage = error;
   }
@@ -116,10 +122,11 @@ StartPoint Survey::back(Lsn lsn, unsigned count) {
 
 std::optional<Lsn> Survey::first_commit_since(Timestamp time) {
   std::optional<Lsn> found;
-  wal_.for_each_record(wal_.archive.begin(wal_.lineage), kMaxLsn, {Rmgr::kTransaction}, [&](const Record& record) {
-    if (is_commit(record) && parse_xact_time(record) >= time) found = record.lsn();
-    return !found;
-  });
+  wal_.for_each_record(wal_.archive.begin(wal_.lineage), kMaxLsn, {Rmgr::kTransaction},
+                       [&](const Record& record) {
+                         if (is_commit(record) && parse_xact_time(record) >= time) found = record.lsn();
+                         return !found;
+                       });
   return found;
 }
 
@@ -127,7 +134,8 @@ void Survey::pass_commits_below(FullXid horizon, Lsn& start, std::uint64_t& comm
   std::uint64_t seen = commits;
   try {
     wal_.for_each_record(start, kMaxLsn, {Rmgr::kTransaction, Rmgr::kStandby}, [&](const Record& record) {
-      if (is_running_xacts(record)) return precedes(parse_running_xacts(record).oldest_running_xid, narrow(horizon));
+      if (is_running_xacts(record))
+        return precedes(parse_running_xacts(record).oldest_running_xid, narrow(horizon));
       if (!is_commit(record)) return true;
       ++seen;
       if (precedes(parse_xact_end(record).xid, narrow(horizon))) {

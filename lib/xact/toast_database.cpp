@@ -38,12 +38,15 @@ sqlite3* ToastDatabase::open(const std::string& path) {
   if (!path.empty() && ::access(path.c_str(), F_OK) != 0) File::create(path);
   const std::string plain_name = path.empty() || path.front() == '/' ? path : "./" + path;  // never a URI
   sqlite3* database = nullptr;
-  sqlite3_open_v2(plain_name.c_str(), &database, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX, nullptr);
+  sqlite3_open_v2(plain_name.c_str(), &database,
+                  SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX, nullptr);
   return database;
 }
 
 void ToastDatabase::create_schema() {
-  execute("PRAGMA page_size = 32768; PRAGMA cache_size = -8192; PRAGMA secure_delete = OFF; PRAGMA locking_mode = EXCLUSIVE");
+  execute(
+      "PRAGMA page_size = 32768; PRAGMA cache_size = -8192; PRAGMA secure_delete = OFF; PRAGMA locking_mode "
+      "= EXCLUSIVE");
   execute(path_.empty() ? "PRAGMA journal_mode = OFF" : "PRAGMA journal_mode = TRUNCATE");
   const Statement query = prepare("PRAGMA user_version");
   const int version = step(query.get()) ? sqlite3_column_int(query.get(), 0) : 0;
@@ -54,8 +57,10 @@ void ToastDatabase::create_schema() {
   }
   if (version == kFormatVersion) return;
   begin();
-  execute(fmt::format("CREATE TABLE chunks (file INTEGER, chunk INTEGER, data BLOB, UNIQUE (file, chunk));"
-                      "PRAGMA user_version = {}", kFormatVersion));
+  execute(
+      fmt::format("CREATE TABLE chunks (file INTEGER, chunk INTEGER, data BLOB, UNIQUE (file, chunk));"
+                  "PRAGMA user_version = {}",
+                  kFormatVersion));
 }
 
 void ToastDatabase::write(ToastKey key, std::uint32_t sequence, Bytes data) {
@@ -110,7 +115,8 @@ void ToastDatabase::execute(const std::string& sql) {
   if (sqlite3_exec(database_.get(), sql.c_str(), nullptr, nullptr, nullptr) != SQLITE_OK) fail();
 }
 
-sqlite3_stmt* ToastDatabase::bind(const Statement& statement, LocalFile file, std::initializer_list<std::int64_t> numbers) {
+sqlite3_stmt* ToastDatabase::bind(const Statement& statement, LocalFile file,
+                                  std::initializer_list<std::int64_t> numbers) {
   sqlite3_reset(statement.get());
   int index = 1;
   sqlite3_bind_int64(statement.get(), index, static_cast<std::int64_t>(file.packed()));

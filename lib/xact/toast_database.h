@@ -33,7 +33,8 @@ class ToastDatabase {
   Statement prepare(const char* sql);
   void execute(const std::string& sql);
   void begin();
-  static sqlite3_stmt* bind(const Statement& statement, LocalFile file, std::initializer_list<std::int64_t> numbers);
+  static sqlite3_stmt* bind(const Statement& statement, LocalFile file,
+                            std::initializer_list<std::int64_t> numbers);
   bool step(sqlite3_stmt* statement);
   [[noreturn]] void fail() const;
 

@@ -25,7 +25,8 @@ std::optional<ToastChunk> parse_toast_chunk(Bytes tuple) {
   const bool is_short = varlena[0] == (varlena.size() << 1 | 1);
   const bool is_long = varlena.size() > 4 && load<std::uint32_t>(varlena.data()) == varlena.size() << 2;
   if (!is_short && !is_long) return std::nullopt;
-  return ToastChunk{load<Oid>(values.data()), load<std::uint32_t>(values.data() + 4), varlena.subspan(is_short ? 1 : 4)};
+  return ToastChunk{load<Oid>(values.data()), load<std::uint32_t>(values.data() + 4),
+                    varlena.subspan(is_short ? 1 : 4)};
 }
 
 ToastStore::ToastStore(std::string path, std::size_t budget) : path_(std::move(path)), budget_(budget) {
@@ -81,14 +82,16 @@ bool ToastStore::fetch(ToastKey key, std::span<std::uint8_t> out) {
   std::size_t lacking = count;
   const auto fill = [&](std::uint32_t sequence, Bytes data) {
     const std::size_t position = sequence * ToastChunk::kFullSize;
-    if (sequence >= count || filled[sequence] || data.size() != std::min(ToastChunk::kFullSize, out.size() - position)) {
+    if (sequence >= count || filled[sequence] ||
+        data.size() != std::min(ToastChunk::kFullSize, out.size() - position)) {
       return;
     }
     std::memcpy(out.data() + position, data.data(), data.size());
     filled[sequence] = true;
     --lacking;
   };
-  for (auto chunk = chunks_.lower_bound({key, 0}); chunk != chunks_.end() && chunk->first.first == key; ++chunk) {
+  for (auto chunk = chunks_.lower_bound({key, 0}); chunk != chunks_.end() && chunk->first.first == key;
+       ++chunk) {
     fill(chunk->first.second, to_bytes(chunk->second));
   }
   if (lacking != 0 && disk_) disk_->read(key, fill);

@@ -28,11 +28,11 @@ ExitStatus run_snapshot(const SnapshotArguments& arguments) {
     replace_file(arguments.output, to_bytes(json));
   }
   const Catalog& catalog = snapshot.catalog;
-  const auto tables =
-      std::ranges::count_if(catalog.all<ClassRow>(), [](const auto& entry) { return is_user_table(entry.second); });
+  const auto tables = std::ranges::count_if(catalog.all<ClassRow>(),
+                                            [](const auto& entry) { return is_user_table(entry.second); });
   fmt::print(stderr, "{} in database \"{}\" of PostgreSQL {}, as of {} on timeline {}\n",
-             count_text(static_cast<std::uint64_t>(tables), "table"), printable(catalog.database.name), catalog.major,
-             snapshot.moment.latest.text(), snapshot.moment.timeline);
+             count_text(static_cast<std::uint64_t>(tables), "table"), printable(catalog.database.name),
+             catalog.major, snapshot.moment.latest.text(), snapshot.moment.timeline);
   return ExitStatus::kComplete;
 }
 
@@ -40,8 +40,10 @@ ExitStatus run_snapshot(const SnapshotArguments& arguments) {
 
 void add_snapshot_command(CommandLine& command_line) {
   const auto arguments = std::make_shared<SnapshotArguments>();
-  Command command = command_line.add("snapshot", "Save a database's catalog, which gives the WAL's rows their meaning");
-  command.option("--dsn", "DSN", arguments->dsn, "A running server, as psql takes it; any login role will do");
+  Command command =
+      command_line.add("snapshot", "Save a database's catalog, which gives the WAL's rows their meaning");
+  command.option("--dsn", "DSN", arguments->dsn,
+                 "A running server, as psql takes it; any login role will do");
   command.option("-o,--output", "FILE", arguments->output, "The snapshot to write; - for standard output");
   command.require("--dsn");
   command.require("--output");
