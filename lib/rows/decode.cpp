@@ -7,22 +7,20 @@
 #include <thread>
 
 #include "catalog/catalog_scan.h"
-#include "rmgr/xlog.h"
 #include "rows/range.h"
+#include "rows/reach.h"
 #include "rows/resume_state.h"
+#include "rows/settings_watch.h"
 #include "rows/transaction_decoder.h"
 
 namespace walsift {
 namespace {
 
+constexpr std::size_t kMaxWarnings = 20;
 constexpr auto kPollInterval = std::chrono::milliseconds(5);
 constexpr auto kSnapshotWaitInterval = std::chrono::milliseconds(500);
 
-// Thrown to scan again from further back. Nothing that the sink has is given again.
-struct Rewind {};
-
-// One call of decode_changes. It starts reading as late as may be enough, and goes further back whenever a
-// commit shows that it was not: for the start of a transaction, for a page, or for a TOAST value.
+// One call of decode_changes.
 class Run final : ScanHandler, Recovery {
  public:
   Run(Archive& archive, const DecodeOptions& options, ThreadPool& pool, ChangeSink& sink)
@@ -75,9 +73,9 @@ class Run final : ScanHandler, Recovery {
     if (snapshot.moment.xids) near_xid_ = snapshot.moment.xids->xmax;
     survey_.emplace(wal_, near_xid_);
     set_range(resolve_range(options_.range, {.after_gaps = options_.start_after_gaps}, wal_, *survey_));
-    rows_from_ = survey_->before(next_);
-    if (rows_from_.horizon != kMaxFullXid) near_xid_ = rows_from_.horizon;
-    toast_since_ = scan_from_ = rows_from_.lsn;
+    const StartPoint start = survey_->before(next_);
+    if (start.horizon != kMaxFullXid) near_xid_ = start.horizon;
+    reach_.emplace(*survey_, start, start.lsn);
     anchor(std::move(snapshot), {});
   }
 
@@ -90,10 +88,10 @@ class Run final : ScanHandler, Recovery {
     range.since.reset();
     set_range(resolve_range(range, {}, wal_, *survey_));
     // The restart point has room to spare, so the run may do without the oldest of its segments.
-    rows_from_ = survey_->floor(next_) <= point.restart ? StartPoint{point.restart, state.facts.horizon}
-                                                        : survey_->origin(next_);
-    scan_from_ = rows_from_.lsn;
-    toast_since_ = state.facts.toast_since;
+    const bool has_restart = survey_->floor(next_) <= point.restart;
+    reach_.emplace(*survey_,
+                   has_restart ? StartPoint{point.restart, state.facts.horizon} : survey_->origin(next_),
+                   state.facts.toast_since);
     if (!state.catalog) {
       anchor(read_source(), state.facts.empty_tables);
       return;
@@ -147,38 +145,27 @@ class Run final : ScanHandler, Recovery {
         decoder_->roll_back();
       } catch (const TableWasSkipped&) {
         decoder_->roll_back();
-        toast_since_ = scan_from_ = rows_from_.lsn;
+        reach_->include_skipped_table();
       } catch (const WalError& error) {
-        if (!retreat_from(error)) throw;
+        if (!reach_->avoid(error.lsn, next_)) throw;
+        summary_.warn("earlier WAL could not be used: " + error.summary());
       }
     }
-  }
-
-  // Damage in WAL that only a rewind reached is no reason to stop: what lies before it is just not available.
-  bool retreat_from(const WalError& error) {
-    const Lsn floor = survey_->floor(next_);
-    if (!before_rewinds_ || error.lsn >= before_rewinds_->lsn) return false;
-    survey_->avoid(error.lsn);
-    if (survey_->floor(next_) == floor || survey_->floor(next_) > before_rewinds_->lsn) return false;
-    if (rows_from_.lsn < survey_->floor(next_)) rows_from_ = survey_->origin(next_);
-    toast_since_ = scan_from_ = survey_->floor(next_);
-    add_warning(summary_, "earlier WAL could not be used: " + error.summary());
-    return true;
   }
 
   void scan() {
     scanner_.reset();
     scanner_.emplace(wal_, decoder_->catalog().placement,
-                     ScanOptions{.start = {scan_from_, rows_from_.horizon},
+                     ScanOptions{.start = {reach_->scan_from(), reach_->rows_from().horizon},
                                  .near_xid = near_xid_,
                                  .toast = &toast_,
-                                 .keep_pages_until = keep_pages_until_,
+                                 .keep_pages_until = reach_->keep_pages_until(),
                                  .copied_rows = static_cast<bool>(options_.tracks_addresses),
                                  .polling = options_.follow},
                      static_cast<ScanHandler&>(*this));
-    at_minimal_ = false;
+    settings_.restart();
     toast_only_ = true;
-    if (scan_from_ < rows_from_.lsn) scanner_->run(rows_from_.lsn);
+    scanner_->run(reach_->rows_from().lsn);
     toast_only_ = false;
     scanner_->forget_roles();
     scanner_->run(end_);
@@ -207,8 +194,7 @@ class Run final : ScanHandler, Recovery {
           fmt::format("Start anew on it, or stay on the old one with --timeline {}.", wal_.lineage.tip()));
     }
     const StartPoint restart = scanner_->restart_point();
-    rows_from_ = restart.lsn <= fork ? restart : rows_from_;
-    scan_from_ = rows_from_.lsn;
+    if (restart.lsn <= fork) reach_->advance_to(restart);
     wal_.lineage = std::move(latest);
     survey_.emplace(wal_, near_xid_);
     throw Rewind{};
@@ -224,8 +210,8 @@ class Run final : ScanHandler, Recovery {
   void commit(CommittedTransaction& transaction) override {
     if (transaction.lsn < next_) return;
     next_ = transaction.lsn;
-    if (at_minimal_) report_minimal(transaction.lsn);
-    if (transaction.partial) rewind_to(survey_->before(rows_from_.lsn, transaction.xid));
+    settings_.check(transaction.lsn);
+    if (transaction.partial) reach_->for_transaction(transaction.xid);
     if (transaction.lacks_catalog_tuple) lacks_tuple();
     decoder_->reached(transaction.lsn);
     if (decoder_->decode(transaction)) scanner_->forget_roles();
@@ -236,35 +222,7 @@ class Run final : ScanHandler, Recovery {
 
   void observe(const Record& record) override {
     if (note_relation_map(decoder_->catalog(), record)) scanner_->forget_roles();
-    if (record.rmgr() != Rmgr::kXlog) return;
-    if (!scanner_->full_page_writes()) {
-      add_warning(summary_,
-                  "full_page_writes was off, so the WAL may lack the old rows of updates and deletes");
-    }
-    if (const std::optional<WalLevel> level = wal_level_in(record)) {
-      at_minimal_ = level == WalLevel::kMinimal;
-      if (record.lsn() < next_) return;
-      if (at_minimal_) report_minimal(record.lsn());
-      minimal_reported_ = at_minimal_;
-    }
-  }
-
-  // Before 17, a checkpoint shows the level only by leaving out the oldest active xid.
-  static std::optional<WalLevel> wal_level_in(const Record& record) {
-    const XlogOp op = xlog_op(record.info());
-    if (op == XlogOp::kParameterChange) return parse_parameter_change(record).wal_level;
-    if (op != XlogOp::kCheckpointOnline) return std::nullopt;
-    return parse_checkpoint(record).oldest_active_xid == Xid{} ? WalLevel::kMinimal : WalLevel::kReplica;
-  }
-
-  void report_minimal(Lsn lsn) {
-    if (minimal_reported_) return;
-    emitter_.begin({.lsn = lsn});
-    emitter_.gap(nullptr, lsn,
-                 "wal_level was minimal, at which bulk loads and rewrites leave no rows in the WAL",
-                 "Set wal_level to replica, and start anew from a later base backup.");
-    emitter_.end();
-    minimal_reported_ = true;
+    settings_.observe(record, record.lsn() >= next_);
   }
 
   void pause() override {
@@ -272,35 +230,10 @@ class Run final : ScanHandler, Recovery {
     if (stop_requested()) scanner_->stop();
   }
 
-  // Going further back
-
-  void rewind_to(const StartPoint& point) {
-    if (point.lsn >= rows_from_.lsn) return;
-    rewind(point, point.lsn);
-  }
-
-  [[noreturn]] void rewind(StartPoint rows_from, Lsn toast_from) {
-    if (!before_rewinds_) before_rewinds_ = rows_from_;
-    rows_from_ = {rows_from.lsn, std::min(rows_from.horizon, rows_from_.horizon)};
-    scan_from_ = toast_from;
-    toast_since_ = std::min(toast_since_, toast_from);
-    throw Rewind{};
-  }
-
-  // The WAL does not say how far back the page was last logged.
-  void lacks_tuple() override {
-    const bool can_go_back = rows_from_.lsn > survey_->floor(next_);
-    if (!can_go_back && !scanner_->has_forgotten_pages()) return;
-    const bool kept_pages = !scanner_->has_forgotten_pages();
-    keep_pages_until_ = scanner_->position();
-    if (!kept_pages || !can_go_back) rewind(rows_from_, rows_from_.lsn);
-    const StartPoint earlier = survey_->back(rows_from_.lsn, std::exchange(steps_back_, steps_back_ * 2));
-    rewind_to(earlier);
-  }
+  void lacks_tuple() override { reach_->for_page(next_, scanner_->has_forgotten_pages()); }
 
   bool lacks_toast_value(LocalFile /*file*/) override {
-    if (const Lsn floor = survey_->floor(next_); floor < toast_since_)
-      rewind(rows_from_, std::min(floor, rows_from_.lsn));
+    reach_->for_toast_since(survey_->floor(next_));
     return false;
   }
 
@@ -323,7 +256,7 @@ class Run final : ScanHandler, Recovery {
   std::shared_ptr<const std::string> resume_state(FullXid horizon) {
     const Catalog& catalog = decoder_->catalog();
     // The epoch needs no more than a rough xid, and the state should seldom change.
-    ResumeFacts facts{horizon, FullXid{raw(scanner_->near_xid()) >> 28 << 28}, toast_since_,
+    ResumeFacts facts{horizon, FullXid{raw(scanner_->near_xid()) >> 28 << 28}, reach_->toast_since(),
                       decoder_->empty_tables()};
     const std::uint64_t version =
         decoder_->version() + catalog.placement.moves.size() + catalog.system_files.size();
@@ -343,22 +276,16 @@ class Run final : ScanHandler, Recovery {
   DecodeSummary summary_;
   ToastStore toast_;
   Emitter emitter_;
+  SettingsWatch settings_{emitter_, summary_};
   std::optional<Survey> survey_;
+  std::optional<Reach> reach_;
   std::optional<TransactionDecoder> decoder_;
   std::optional<Scanner> scanner_;
 
   Lsn next_;  // every commit before this is done
   Lsn end_;
   FullXid near_xid_{};
-  StartPoint rows_from_;
-  Lsn scan_from_;    // before `rows_from_`, only TOAST values are gathered
-  Lsn toast_since_;  // the store has the values written from here on
-  Lsn keep_pages_until_;
-  unsigned steps_back_ = 1;
-  std::optional<StartPoint> before_rewinds_;
   bool toast_only_ = false;
-  bool at_minimal_ = false;
-  bool minimal_reported_ = false;
 
   std::shared_ptr<const std::string> state_;
   std::uint64_t state_version_ = 0;
@@ -366,6 +293,11 @@ class Run final : ScanHandler, Recovery {
 };
 
 }  // namespace
+
+void DecodeSummary::warn(std::string warning) {
+  if (warnings.size() >= kMaxWarnings) warning = "further warnings are left out";
+  if (std::ranges::find(warnings, warning) == warnings.end()) warnings.push_back(std::move(warning));
+}
 
 DecodeSummary decode_changes(Archive& archive, const DecodeOptions& options, ThreadPool& pool,
                              ChangeSink& sink) {

@@ -113,6 +113,7 @@ struct DecodeSummary {
   bool trusted_catalog = false;        // some definition could not be proven
   std::vector<std::string> warnings;
 
+  void warn(std::string warning);  // once each
   bool complete() const { return rows_with_unknowns == 0 && gaps == 0 && !trusted_catalog; }
 };
 

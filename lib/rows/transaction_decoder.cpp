@@ -13,15 +13,7 @@ namespace {
 
 using Kind = PendingChange::Kind;
 
-constexpr std::size_t kMaxWarnings = 20;
-
 }  // namespace
-
-void add_warning(DecodeSummary& summary, std::string warning) {
-  if (summary.warnings.size() >= kMaxWarnings) warning = "further warnings are left out";
-  if (std::ranges::find(summary.warnings, warning) == summary.warnings.end())
-    summary.warnings.push_back(std::move(warning));
-}
 
 TransactionDecoder::TransactionDecoder(RolledCatalog rolled, std::set<Oid> empty_tables,
                                        const DecodeOptions& options, Emitter& emitter, DecodeSummary& summary)
@@ -209,13 +201,13 @@ void TransactionDecoder::refuse_doubt(const std::string& subject) {
   const std::string cause = fmt::format("{}, as {}", subject, doubt.cause);
   if (!options_.source.trust_catalog)
     throw Error(cause, doubt.remedy + " With --trust-catalog, walsift goes on regardless.");
-  if (!std::exchange(summary_.trusted_catalog, true)) add_warning(summary_, cause);
+  if (!std::exchange(summary_.trusted_catalog, true)) summary_.warn(cause);
 }
 
 void TransactionDecoder::warn_if_unlogged(const KnownTable& known) {
   if (!known.selected || known.table->logged) return;
-  add_warning(summary_, fmt::format("{} is unlogged, or not a heap table: WAL holds none of its rows",
-                                    known.table->qualified_name()));
+  summary_.warn(fmt::format("{} is unlogged, or not a heap table: WAL holds none of its rows",
+                            known.table->qualified_name()));
 }
 
 void TransactionDecoder::forget_targets() {

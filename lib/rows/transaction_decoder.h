@@ -106,6 +106,4 @@ class TransactionDecoder {
   bool applies_catalog_ = true;
 };
 
-void add_warning(DecodeSummary& summary, std::string warning);
-
 }  // namespace walsift

@@ -72,7 +72,6 @@ class Scanner {
   // need.
   StartPoint restart_point();
   FullXid near_xid() const { return near_xid_; }
-  bool full_page_writes() const { return full_page_writes_; }
   bool has_forgotten_pages() const { return has_forgotten_pages_; }
   PageStore& pages() { return pages_; }
 
