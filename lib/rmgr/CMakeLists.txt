@@ -1,1 +1,1 @@
-walsift_stage(rmgr USES pg)
+walsift_stage(rmgr USES wal)

@@ -212,6 +212,16 @@ std::optional<Rmgr> find_rmgr(std::string_view name) {
   return std::nullopt;
 }
 
+std::string_view fork_name(Fork fork) {
+  switch (fork) {
+    case Fork::kMain: return "main";
+    case Fork::kFreeSpace: return "fsm";
+    case Fork::kVisibility: return "vm";
+    case Fork::kInit: return "init";
+  }
+  return "?";
+}
+
 std::string_view record_type_name(const Major& major, Rmgr rmgr, std::uint8_t info) {
   if (const std::string_view name = known_name(major, rmgr, info); !name.empty()) return name;
   static const auto unknown = [] {

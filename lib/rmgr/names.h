@@ -17,6 +17,9 @@ std::string_view rmgr_name(Rmgr rmgr);
 // Ignores case.
 std::optional<Rmgr> find_rmgr(std::string_view name);
 
+// "main", "fsm", "vm" or "init"; "?" for any other value.
+std::string_view fork_name(Fork fork);
+
 // The bits of xl_info that tell record types apart.
 constexpr std::uint8_t record_type(Rmgr rmgr, std::uint8_t info) {
   return info & (rmgr == Rmgr::kTransaction ? 0x70 : 0xF0);

@@ -7,4 +7,7 @@ namespace walsift {
 // Each is defined in the file of its name.
 void add_snapshot_command(CommandLine& command_line);
 
+// `dump` reads its arguments itself. argv[0] is its name.
+ExitStatus run_dump(int argc, char** argv, const std::string& version);
+
 }  // namespace walsift

@@ -3,6 +3,7 @@
 #include <cstdio>
 #include <exception>
 
+#include "archive/names.h"
 #include "base/error.h"
 #include "base/terminal.h"
 #include "commands.h"
@@ -12,9 +13,14 @@ namespace walsift {
 namespace {
 
 ExitStatus run(int argc, char** argv) {
-  CommandLine command_line("Turns a PostgreSQL WAL archive into answers and analytics tables.",
-                           fmt::format("walsift {} (PostgreSQL {} to {})", WALSIFT_VERSION,
-                                       supported_majors().front().number, supported_majors().back().number));
+  const std::string version =
+      fmt::format("walsift {} (PostgreSQL {} to {})", WALSIFT_VERSION, supported_majors().front().number,
+                  supported_majors().back().number);
+  if (argc > 0 && base_name(argv[0]) == "pg_waldump") return run_dump(argc, argv, version);
+  if (argc > 1 && std::string_view(argv[1]) == "dump") return run_dump(argc - 1, argv + 1, version);
+
+  CommandLine command_line("Turns a PostgreSQL WAL archive into answers and analytics tables.", version);
+  command_line.add("dump", "Print WAL records as pg_waldump does, or as JSON");  // for the help alone
   add_snapshot_command(command_line);
   return command_line.run(argc, argv);
 }

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "base/digits.h"
+#include "dump/dialect.h"
+#include "dump/fields.h"
+
+namespace walsift {
+
+enum class ValueStyle : std::uint8_t {
+  kPlain,
+  kHex,    // 0x0A
+  kFixed,  // a float with six decimals
+  kPath,   // a file as base/5/1259, not as 1663/5/1259
+  kLower,
+  kCount,  // of a list's items or a blob's bytes
+};
+
+// The room that the functions below need.
+inline constexpr std::size_t kMaxLsnSize = 17;
+inline constexpr std::size_t kMaxFileSize = 3 * kMaxIntegerSize;
+
+inline char* write_lsn(char* to, Lsn lsn) {
+  to = write_upper_hex(to, lsn.value >> 32);
+  *to++ = '/';
+  return write_upper_hex(to, lsn.value & 0xFFFFFFFF);
+}
+
+inline char* write_file(char* to, RelFile file) {
+  to = write_integer(to, raw(file.tablespace));
+  *to++ = '/';
+  to = write_integer(to, raw(file.database));
+  *to++ = '/';
+  return write_integer(to, raw(file.number));
+}
+
+// Prints single values as pg_waldump does, with times in the local zone. Each thread needs its own.
+class ValuePrinter {
+ public:
+  explicit ValuePrinter(const Dialect& dialect) : dialect_(&dialect) {}
+
+  void print(const Field& field, ValueStyle style, Buffer& out) {
+    const auto* const number = std::get_if<std::uint64_t>(&field.value);
+    if (number != nullptr && style == ValueStyle::kPlain) {
+      append_integer(out, *number);
+    } else {
+      print_other(field, style, out);
+    }
+  }
+
+ private:
+  void print_other(const Field& field, ValueStyle style, Buffer& out);
+  void print_time(Timestamp time, Buffer& out);
+  void print_path(RelFile file, Buffer& out) const;
+
+  const Dialect* dialect_;
+  // Asking the C library takes a lock, so the last answer is kept.
+  std::optional<std::int64_t> second_;
+  std::string clock_, zone_;
+};
+
+}  // namespace walsift

@@ -1,0 +1,80 @@
+#include <fmt/core.h>
+
+#include <csignal>
+#include <cstdio>
+
+#include "base/terminal.h"
+#include "commands.h"
+#include "dump/dialect.h"
+#include "dump_arguments.h"
+#include "rmgr/names.h"
+
+namespace walsift {
+namespace {
+
+using Task = DumpArguments::Task;
+
+std::atomic<bool> interrupted;  // NOLINT(cppcoreguidelines-avoid-non-const-global-variables)
+
+// The first Ctrl-C still lets --stats print its table; a second one ends the program.
+void handle_signals() {
+  struct sigaction action{};
+  action.sa_handler = [](int) { interrupted = true; };
+  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
+  sigaction(SIGINT, &action, nullptr);
+  action.sa_handler = SIG_DFL;  // a closed pipe ends it quietly, even if the parent ignores the signal
+  sigaction(SIGPIPE, &action, nullptr);
+}
+
+void print_note(const std::string& note) { fmt::print(stderr, "walsift: {}\n", printable(note)); }
+
+void choose_rmgrs(std::span<const Rmgr> rmgrs, const Major& major, RecordFilter& filter) {
+  if (rmgrs.size() > 1 && !dialect_of(major).combines_rmgrs) {
+    print_note(fmt::format("only the last --rmgr counts, as in pg_waldump {}", major.number));
+    rmgrs = rmgrs.last(1);
+  }
+  if (!rmgrs.empty()) filter.rmgrs.reset();
+  for (const Rmgr rmgr : rmgrs) filter.rmgrs.set(static_cast<std::size_t>(rmgr));
+}
+
+ExitStatus read_wal(DumpArguments& arguments) {
+  DumpOptions& options = arguments.options;
+  options.range.polling = options.follow;
+  options.interrupted = &interrupted;
+  options.on_note = print_note;
+  options.on_damage = [](const Error& error) { print_note(error.summary()); };
+  arguments.request.needs_other_segments = options.follow;
+
+  const WalLocator locator(arguments.request);
+  locator.find_files(arguments.source.archive);
+  Archive archive(arguments.source.archive);
+  locator.set_range(archive, options);
+  choose_rmgrs(arguments.rmgrs, *archive.identity().major, options.filter);
+
+  handle_signals();
+  ThreadPool pool(arguments.source.threads);
+  File out = File::standard_output();
+  if (arguments.task == Task::kPages) {
+    dump_pages(archive, options, pool, out);
+    return ExitStatus::kComplete;
+  }
+  return dump_records(archive, options, pool, out) ? ExitStatus::kComplete : ExitStatus::kFailed;
+}
+
+}  // namespace
+
+ExitStatus run_dump(int argc, char** argv, const std::string& version) {
+  DumpArguments arguments = parse_dump_arguments(argc, argv);
+  switch (arguments.task) {
+    case Task::kHelp: fmt::print("{}", dump_help()); break;
+    case Task::kVersion: fmt::print("{}\n", version); break;
+    case Task::kListRmgrs:
+      for (std::size_t id = 0; id < kBuiltinRmgrs; ++id) fmt::print("{}\n", rmgr_name(static_cast<Rmgr>(id)));
+      break;
+    case Task::kRecords:
+    case Task::kPages: return read_wal(arguments);
+  }
+  return ExitStatus::kComplete;
+}
+
+}  // namespace walsift

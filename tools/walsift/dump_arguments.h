@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "archive_options.h"
+#include "dump/dump.h"
+#include "dump/locate.h"
+
+namespace walsift {
+
+struct DumpArguments {
+  enum class Task : std::uint8_t { kRecords, kPages, kHelp, kVersion, kListRmgrs };
+
+  Task task = Task::kRecords;
+  ArchiveArguments source;
+  WalRequest request;
+  DumpOptions options;
+  std::vector<Rmgr> rmgrs;  // in the order given
+};
+
+// With getopt_long, as pg_waldump does, so that all its spellings work. argv[0] is skipped. A mistake throws
+// a plain Error, because pg_waldump exits with 1 then too.
+DumpArguments parse_dump_arguments(int argc, char** argv);
+
+std::string dump_help();
+
+}  // namespace walsift
