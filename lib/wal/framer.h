@@ -16,7 +16,7 @@ struct RecordBoundary {
 // throwing a WalError.
 class Framer {
  public:
-  Framer(const WalSource& source, SliceQueue& slices) : source_(source), slices_(slices) {}
+  Framer(const LineageView& source, SliceQueue& slices) : source_(source), slices_(slices) {}
 
   // The first boundary on the page at `page`, or after it if a record covers the page.
   Lsn first_boundary(Lsn page);
@@ -34,7 +34,7 @@ class Framer {
   [[noreturn]] void fail(Fault fault, Lsn lsn, const std::string& cause);
   std::optional<Lsn> find_on_page(Lsn from, Lsn after);
 
-  const WalSource& source_;
+  const LineageView& source_;
   SliceQueue& slices_;
 };
 

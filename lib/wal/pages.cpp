@@ -6,7 +6,7 @@ namespace walsift {
 
 void for_each_page(const Archive& archive, const ReadOptions& options, ThreadPool& pool,
                    const std::function<bool(const WalPage&)>& visit) {
-  const WalSource source{archive, options.lineage};
+  const LineageView source{archive, options.lineage};
   SliceQueue slices(source, options, pool);
   for (Lsn lsn = round_down(options.start, kWalPageSize); lsn < options.end;) {
     const Slice& slice = *slices.at(lsn);

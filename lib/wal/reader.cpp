@@ -47,7 +47,7 @@ struct RecordReader::State {
   Lsn position() const { return std::max(options.start, at.next); }
 
   ReadOptions options;
-  WalSource source;
+  LineageView source;
   SliceQueue slices;
   Framer framer;
 

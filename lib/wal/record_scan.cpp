@@ -56,7 +56,7 @@ void scan_records(const Slice& slice, const ReadOptions& options, Lsn from, Reco
   run.end = last.value == 0 ? from : lsn_after(slice, offset);
 }
 
-std::optional<Lsn> predict_run(const WalSource& source, const Slice& slice) {
+std::optional<Lsn> predict_run(const LineageView& source, const Slice& slice) {
   const Lsn first = source.record_start(slice.begin);
   if (first + sizeof(std::uint32_t) > slice.sound) return std::nullopt;
   const WalPageHeader header = slice.header(slice.begin);

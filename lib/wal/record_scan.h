@@ -24,6 +24,6 @@ constexpr bool is_known(Rmgr rmgr) { return rmgr <= Rmgr::kLogicalMessage || rmg
 void scan_records(const Slice& slice, const ReadOptions& options, Lsn from, RecordRun& run);
 
 // Where the Framer will probably be once it has read the first record that touches the slice.
-std::optional<Lsn> predict_run(const WalSource& source, const Slice& slice);
+std::optional<Lsn> predict_run(const LineageView& source, const Slice& slice);
 
 }  // namespace walsift

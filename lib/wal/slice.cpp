@@ -29,7 +29,7 @@ bool has_right_timeline(const Lineage& lineage, const Slice& slice, Lsn page, Ti
   return timeline >= oldest && timeline <= slice.file.name.segment.timeline;
 }
 
-std::string describe_header(const WalSource& source, const Slice& slice, Lsn page) {
+std::string describe_header(const LineageView& source, const Slice& slice, Lsn page) {
   const WalPageHeader header = slice.header(page);
   const Major& major = *source.archive.identity().major;
   if (header.magic != major.page_magic) {
@@ -44,7 +44,7 @@ std::string describe_header(const WalSource& source, const Slice& slice, Lsn pag
 
 }  // namespace
 
-std::optional<Fault> WalSource::check_page(const Slice& slice, Lsn page) const {
+std::optional<Fault> LineageView::check_page(const Slice& slice, Lsn page) const {
   const ClusterIdentity& identity = archive.identity();
   const WalPageHeader header = slice.header(page);
   const bool opens_segment = page.value % identity.segment_size == 0;
@@ -68,7 +68,7 @@ std::optional<Fault> WalSource::check_page(const Slice& slice, Lsn page) const {
   return std::nullopt;
 }
 
-WalError WalSource::page_error(const Slice& slice, Lsn page, Fault fault) const {
+WalError LineageView::page_error(const Slice& slice, Lsn page, Fault fault) const {
   std::string cause;
   if (fault == Fault::kBlankPage) {
     cause = "the page is blank";
@@ -83,7 +83,7 @@ WalError WalSource::page_error(const Slice& slice, Lsn page, Fault fault) const 
   return error(fault, slice.file.extent.path, page, cause);
 }
 
-WalError WalSource::shortage_error(const Slice& slice) const {
+WalError LineageView::shortage_error(const Slice& slice) const {
   if (slice.failure) return *slice.failure;
   // A partial file only stands in for the segment.
   if (slice.filled >= slice.limit || slice.file.partial()) return missing_segment(slice.begin);
@@ -92,11 +92,11 @@ WalError WalSource::shortage_error(const Slice& slice) const {
                            segment_size()));
 }
 
-WalError WalSource::error(Fault fault, const std::string& path, Lsn lsn, const std::string& cause) const {
+WalError LineageView::error(Fault fault, const std::string& path, Lsn lsn, const std::string& cause) const {
   return {fault, archive.segment_name(lineage, lsn), lsn, Error(place_text(path, lsn), cause, remedy_for(fault))};
 }
 
-WalError WalSource::missing_segment(Lsn lsn) const {
+WalError LineageView::missing_segment(Lsn lsn) const {
   return error(Fault::kMissingSegment, archive.segment_name(lineage, lsn), round_down(lsn, segment_size()),
                "the segment is missing");
 }

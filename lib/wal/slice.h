@@ -46,8 +46,8 @@ struct Slice {
   const std::uint8_t* at(Lsn lsn) const { return content.data() + offset_of(lsn); }
 };
 
-// The WAL that is being read.
-struct WalSource {
+// An archive as one lineage sees it.
+struct LineageView {
   const Archive& archive;
   Lineage lineage;
 

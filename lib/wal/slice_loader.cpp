@@ -70,7 +70,7 @@ std::size_t inflate(const WalFile& file, Slice& slice) {
   return done;
 }
 
-void check_pages(const WalSource& source, std::size_t size, Slice& slice) {
+void check_pages(const LineageView& source, std::size_t size, Slice& slice) {
   slice.filled = std::clamp(slice.limit, slice.begin, slice.begin + size);
   const std::size_t tail = slice.filled.value % kWalPageSize;
   if (tail != 0) {
@@ -85,7 +85,7 @@ void check_pages(const WalSource& source, std::size_t size, Slice& slice) {
 }
 
 template <class Load>
-void catch_failure(const WalSource& source, Slice& slice, Load load) {
+void catch_failure(const LineageView& source, Slice& slice, Load load) {
   const auto fail = [&](Fault fault, Error& error) {
     const Lsn first_byte = round_down(slice.begin, source.segment_size());
     const std::string name = source.archive.segment_name(source.lineage, first_byte);
@@ -103,7 +103,7 @@ void catch_failure(const WalSource& source, Slice& slice, Load load) {
   }
 }
 
-void load_copy(const WalSource& source, const WalFile& file, Slice& slice) {
+void load_copy(const LineageView& source, const WalFile& file, Slice& slice) {
   slice.file = {file.name, {.path = file.extent.path}, file.in_pg_wal};
   catch_failure(source, slice, [&] { check_pages(source, inflate(file, slice), slice); });
 }
@@ -127,7 +127,7 @@ Lsn reach(const Slice& slice) {
 
 }  // namespace
 
-void load_pages(const WalSource& source, const WalFile& open_file, Lsn limit, Slice& slice) {
+void load_pages(const LineageView& source, const WalFile& open_file, Lsn limit, Slice& slice) {
   slice.file = {open_file.name, {.path = open_file.extent.path}, open_file.in_pg_wal};
   slice.limit = limit;
   catch_failure(source, slice, [&] {
@@ -136,7 +136,7 @@ void load_pages(const WalSource& source, const WalFile& open_file, Lsn limit, Sl
   });
 }
 
-void load_segment(const WalSource& source, Slice& slice) {
+void load_segment(const LineageView& source, Slice& slice) {
   SegmentFiles files;
   slice.file = {};
   catch_failure(source, slice, [&] { files = source.archive.find_segment(source.lineage, slice.begin); });

@@ -53,7 +53,7 @@ struct SliceQueue::Spares : std::enable_shared_from_this<Spares> {
   std::vector<std::unique_ptr<Slice>> slices;
 };
 
-SliceQueue::SliceQueue(const WalSource& source, const ReadOptions& options, ThreadPool& pool)
+SliceQueue::SliceQueue(const LineageView& source, const ReadOptions& options, ThreadPool& pool)
     : source_(source),
       options_(options),
       max_window_(pool.threads() == 1 ? 0 : 2 * std::size_t{pool.threads()}),

@@ -12,7 +12,7 @@ namespace walsift {
 class SliceQueue {
  public:
   // Borrows all three.
-  SliceQueue(const WalSource& source, const ReadOptions& options, ThreadPool& pool);
+  SliceQueue(const LineageView& source, const ReadOptions& options, ThreadPool& pool);
 
   // The slice that holds `lsn`. The reference lasts until the next call.
   const std::shared_ptr<Slice>& at(Lsn lsn);
@@ -26,7 +26,7 @@ class SliceQueue {
   void open_segment();
   bool has_room() const;
 
-  const WalSource& source_;
+  const LineageView& source_;
   const ReadOptions& options_;
   std::size_t max_window_;
   std::shared_ptr<Spares> spares_;
