@@ -1,4 +1,6 @@
 find_package(BZip2 REQUIRED GLOBAL)
+find_package(LibArchive REQUIRED GLOBAL)
 find_package(LibLZMA REQUIRED GLOBAL)
 find_package(ZLIB REQUIRED GLOBAL)
-walsift_stage(archive USES pg LINKS BZip2::BZip2 LibLZMA::LibLZMA PkgConfig::LZ4 PkgConfig::ZSTD ZLIB::ZLIB)
+walsift_stage(archive USES pg LINKS BZip2::BZip2 LibArchive::LibArchive LibLZMA::LibLZMA PkgConfig::LZ4
+              PkgConfig::ZSTD ZLIB::ZLIB)

@@ -1,19 +1,39 @@
 #include "archive/archive.h"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <mutex>
 
 #include "archive/file_index.h"
 #include "archive/folder_tree.h"
+#include "archive/remote_archive.h"
 
 namespace walsift {
 namespace {
 
-constexpr std::size_t kMaxHistorySize = std::size_t{4} << 20;
+// With a restore command, the bare name of a segment that is no file here tells where to look for them.
+bool is_remote_name(const ArchiveOptions& options, const std::string& path) {
+  return !options.restore_command.empty() && SegmentName::parse(path) && ::access(path.c_str(), F_OK) != 0;
+}
+
+std::vector<std::string> local_paths(const ArchiveOptions& options) {
+  std::vector<std::string> paths = options.paths;
+  std::erase_if(paths, [&](const std::string& path) { return is_remote_name(options, path); });
+  return paths;
+}
+
+std::vector<SegmentName> remote_names(const ArchiveOptions& options) {
+  std::vector<SegmentName> names;
+  for (const std::string& path : options.paths) {
+    if (is_remote_name(options, path)) names.push_back(SegmentName::parse(path).value_or(SegmentName{}));
+  }
+  return names;
+}
 
 bool is_unwritten_file(const WalFile& file, Lsn begin) {
+  if (file.restore_command) return false;
   try {
     const auto start = read_segment_start(file);
     if (!start) return file.may_grow();
@@ -28,18 +48,27 @@ bool is_unwritten_file(const WalFile& file, Lsn begin) {
 
 struct Archive::State {
   explicit State(const ArchiveOptions& options)
-      : tree(options.paths), cluster(tree.listings(), options.system_id) {
+      : tree(local_paths(options)),
+        remote(options.restore_command.empty() ? nullptr
+                                               : std::make_unique<RemoteArchive>(options.restore_command)),
+        first_found(remote && !tree.has_segments() ? remote->find_anchor(remote_names(options), options.near)
+                                                   : tree.listings()),
+        cluster(first_found, options.system_id) {
     if (cluster.identity().major == nullptr) {
       throw Error(options.paths.size() == 1 ? fmt::format("\"{}\" holds no WAL segment", options.paths[0])
                                             : "none of the paths holds a WAL segment",
                   "Name a WAL archive, a data directory, a tar file, or files named like "
                   "000000010000000000000001.");
     }
+    if (remote) remote->discover(cluster.select(first_found), segment_size());
+    first_found.clear();
     rebuild();
   }
 
   void rebuild() {
-    auto fresh = std::make_shared<const FileIndex>(cluster.select(tree.listings()), segment_size());
+    Listings listings = cluster.select(tree.listings());
+    if (remote) listings.push_back(remote->listing());
+    auto fresh = std::make_shared<const FileIndex>(std::move(listings), segment_size());
     const std::lock_guard lock(mutex);
     current = std::move(fresh);
   }
@@ -71,6 +100,8 @@ struct Archive::State {
   }
 
   FolderTree tree;
+  std::unique_ptr<RemoteArchive> remote;
+  Listings first_found;
   ClusterChoice cluster;
   mutable std::mutex mutex;
   std::shared_ptr<const FileIndex> current;
@@ -91,7 +122,7 @@ std::optional<History> Archive::history(Timeline timeline) const {
   for (const WalFile& file : files) {
     std::optional<History> copy;
     try {
-      copy = parse_history(timeline, read_content(file.extent, kMaxHistorySize));
+      copy = parse_history(timeline, read_content(file.fetch(), kMaxHistorySize));
     } catch (Error& error) {
       error.locate(fmt::format("\"{}\"", file.extent.path));
       failure = error;
@@ -116,14 +147,20 @@ Lineage Archive::lineage(std::optional<Timeline> timeline) const {
   for (const Timeline later : known) {
     if (later <= tip) continue;
     // A descendant's history tells that of its ancestors too.
-    Lineage path = history(later).value_or(History{}).lineage;
+    Lineage path;
+    try {
+      path = history(later).value_or(History{}).lineage;
+    } catch (const Error&) {
+      continue;  // It may be no descendant at all.
+    }
     const auto own = std::ranges::find(path.branches, tip, &Lineage::Branch::timeline);
     if (own == path.branches.end()) continue;
     path.branches.erase(own + 1, path.branches.end());
     return path;
   }
   if (!std::ranges::binary_search(known, tip)) {
-    throw Error(fmt::format("the archive has no timeline {}", tip), "`walsift timelines` lists those it has.");
+    throw Error(fmt::format("the archive has no timeline {}", tip),
+                "`walsift timelines` lists those it has.");
   }
   if (!timeline && known.size() > 1) {
     throw Error(fmt::format("{} is missing, so it is unknown where timeline {} leaves the earlier ones",
@@ -196,7 +233,8 @@ bool Archive::is_unwritten(const Lineage& lineage, Lsn lsn) const {
 std::vector<WalFile> Archive::backup_history_files() const { return state_->index()->backup_history_files(); }
 
 bool Archive::refresh() {
-  if (!state_->tree.refresh()) return false;
+  const bool fetched = state_->remote && state_->remote->refresh();
+  if (!state_->tree.refresh() && !fetched) return false;
   state_->rebuild();
   return true;
 }

@@ -57,7 +57,8 @@ ClusterIdentity identify(const WalFile& file) {
   const std::string& path = file.extent.path;
   const auto start = read_segment_start(file);
   if (!start || start->page.blank()) {
-    throw Error(fmt::format("\"{}\" holds no WAL: it {}", path, start ? "begins with zeros" : "is too short"));
+    throw Error(
+        fmt::format("\"{}\" holds no WAL: it {}", path, start ? "begins with zeros" : "is too short"));
   }
   const auto& [page, segment] = *start;
   if (!page.has(WalPageHeader::kLong) || !is_segment_size(segment.segment_size)) {
@@ -95,10 +96,10 @@ ClusterChoice::ClusterChoice(const Listings& listings, std::optional<std::uint64
 void ClusterChoice::survey(const Listings& listings) {
   std::map<std::string_view, std::vector<Candidate>> unknown;
   for (const auto& listing : listings) {
-    if (homes_.contains(listing->home())) continue;
+    if (homes_.contains(listing->home()) || (listing->restore_command && !homes_.empty())) continue;
     std::vector<Candidate>& files = unknown[listing->home()];
     for (const Listing::Entry& entry : listing->entries) {
-      if (entry.name.kind <= FileKind::kPartialSegment) files.push_back({listing.get(), &entry});
+      if (entry.name.is_segment()) files.push_back({listing.get(), &entry});
     }
   }
   for (auto& [home, files] : unknown) {
@@ -112,7 +113,7 @@ Listings ClusterChoice::select(const Listings& listings) {
   Listings own = listings;
   std::erase_if(own, [&](const auto& listing) {
     const auto home = homes_.find(listing->home());
-    return home != homes_.end() && home->second != identity_;
+    return !listing->restore_command && home != homes_.end() && home->second != identity_;
   });
   return own;
 }
@@ -120,8 +121,8 @@ Listings ClusterChoice::select(const Listings& listings) {
 void ClusterChoice::ask_which(const std::string& cause) const {
   std::string text = cause;
   for (const auto& [home, identity] : homes_) {
-    text += fmt::format("\n  system {}  PostgreSQL {}  in \"{}\"", identity.system_id, identity.major->number,
-                        home.empty() ? "./" : home);
+    text += fmt::format("{} system {} (PostgreSQL {}) in \"{}\"", text == cause ? "" : ";",
+                        identity.system_id, identity.major->number, home.empty() ? "./" : home);
   }
   throw Error(text, "Name the folder of the one you mean, or choose it with --system-id.");
 }

@@ -11,6 +11,8 @@
 #include <cerrno>
 #include <ctime>
 
+#include "archive/tar.h"
+
 namespace walsift {
 namespace {
 
@@ -27,7 +29,17 @@ bool is_settled(std::int64_t modified) {
 
 bool exists(const std::string& path) { return ::access(path.c_str(), F_OK) == 0; }
 
-bool is_pg_wal(const std::string& folder) { return exists(folder + "archive_status"); }
+bool has_pg_wal_name(std::string_view folder) { return folder == "pg_wal/" || folder.ends_with("/pg_wal/"); }
+
+bool is_pg_wal(const std::string& folder) {
+  return has_pg_wal_name(folder) || exists(folder + "archive_status");
+}
+
+std::string folder_of(std::string_view path) {
+  return std::string(path.substr(0, path.size() - base_name(path).size()));
+}
+
+bool is_wal_tar(std::string_view path) { return base_name(path).starts_with("pg_wal."); }
 
 // These hold files with the names of segments that are unchecked, rejected, or not WAL at all.
 bool is_skipped(std::string_view folder) {
@@ -51,8 +63,9 @@ FolderTree::FolderTree(const std::vector<std::string>& paths) {
     if (::stat(path.c_str(), &status) != 0) throw_system_error("open", path);
     if (S_ISDIR(status.st_mode)) {
       roots_.push_back(path.substr(0, path.find_last_not_of('/') + 1) + '/');
-    } else {
-      add_file(path, named);
+    } else if (!named[folder_of(path)].add(base_name(path)) && S_ISREG(status.st_mode) &&
+               (has_tar_name(path) || (paths.size() == 1 && is_tar_file(path)))) {
+      add_tar(path);
     }
   }
   for (auto& [folder, listing] : named) {
@@ -61,11 +74,49 @@ FolderTree::FolderTree(const std::vector<std::string>& paths) {
     fixed_.push_back(std::make_shared<Listing>(std::move(listing)));
   }
   refresh();
+  add_tars_in_folders();
 }
 
-void FolderTree::add_file(const std::string& path, std::map<std::string, Listing>& named) {
-  const std::string_view name = base_name(path);
-  named[path.substr(0, path.size() - name.size())].add(name);
+void FolderTree::add_tar(const std::string& path) {
+  constexpr std::uint64_t kMaxMemberSize = std::uint64_t{2} << 30;
+  std::map<std::string, Listing> folders;
+  TarReader tar(path);
+  while (const auto member = tar.next()) {
+    const std::string folder = folder_of(member->name);
+    if (folder.ends_with("archive_status/")) {
+      folders[folder_of(folder.substr(0, folder.size() - 1))].is_pg_wal = true;
+    } else if (parse_wal_file_name(base_name(member->name))) {
+      if (member->size > kMaxMemberSize) {
+        throw Error(fmt::format("\"{}/{}\" is larger than any WAL segment", path, member->name));
+      }
+      folders[folder].add(base_name(member->name));
+      folders[folder].extents.push_back(tar.extent());
+    }
+  }
+  for (auto& [folder, listing] : folders) {
+    listing.folder = fmt::format("{}/{}", path, folder);
+    listing.is_pg_wal |= has_pg_wal_name(folder) || is_wal_tar(path);
+    fixed_.push_back(std::make_shared<Listing>(std::move(listing)));
+  }
+}
+
+// Most tar files in a repository are backups of great size, so they are opened only for want of other WAL.
+void FolderTree::add_tars_in_folders() {
+  for (const bool wal_tars : {true, false}) {
+    const bool needed = !has_segments();
+    for (const auto& [path, folder] : folders_) {
+      const bool named = wal_tars && std::ranges::find(roots_, path) != roots_.end();
+      for (const std::string& tar : folder.tars) {
+        if (is_wal_tar(tar) == wal_tars && (needed || named)) add_tar(tar);
+      }
+    }
+  }
+}
+
+bool FolderTree::has_segments() const {
+  return std::ranges::any_of(listings(), [](const auto& listing) {
+    return std::ranges::any_of(listing->entries, [](const auto& entry) { return entry.name.is_segment(); });
+  });
 }
 
 bool FolderTree::refresh() {
@@ -110,6 +161,7 @@ FolderTree::Folder FolderTree::scan(const std::string& path) {
     return folder;
   }
   const std::unique_ptr<DIR, int (*)(DIR*)> stream(::opendir(path.c_str()), ::closedir);
+  if (!stream && errno == ENOENT) return folder;  // pruned since it was seen
   if (!stream) throw_system_error("list", path);
   listing->is_pg_wal = is_pg_wal(path);
   while (true) {
@@ -120,6 +172,8 @@ FolderTree::Folder FolderTree::scan(const std::string& path) {
     if (entry->d_type != DT_DIR && listing->add(entry->d_name)) continue;
     if (is_folder(stream.get(), *entry) && !is_skipped(entry->d_name)) {
       folder.children.push_back(path + entry->d_name + '/');
+    } else if (has_tar_name(entry->d_name)) {
+      folder.tars.push_back(path + entry->d_name);
     }
   }
   std::ranges::sort(folder.children);

@@ -17,17 +17,19 @@ class FolderTree {
   // Costs one stat for each folder that has not changed. True if any has.
   bool refresh();
   Listings listings() const;
+  bool has_segments() const;
 
  private:
   struct Folder {
     std::int64_t modified = 0;
     bool settled = false;  // a further change would give another time
     std::shared_ptr<const Listing> listing;
-    std::vector<std::string> children;
+    std::vector<std::string> children, tars;
   };
   using Visited = std::set<std::pair<std::uint64_t, std::uint64_t>>;
 
-  void add_file(const std::string& path, std::map<std::string, Listing>& named);
+  void add_tar(const std::string& path);
+  void add_tars_in_folders();
   bool visit(const std::string& path, std::map<std::string, Folder>& before, Visited& visited);
   static Folder scan(const std::string& path);
 

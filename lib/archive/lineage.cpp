@@ -5,17 +5,13 @@
 #include <algorithm>
 #include <charconv>
 
+#include "base/ascii.h"
 #include "base/error.h"
 
 namespace walsift {
 namespace {
 
 constexpr std::string_view kBlanks = " \t\r";
-
-std::string_view trimmed(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(kBlanks), text.size()));
-  return text.substr(0, text.find_last_not_of(kBlanks) + 1);
-}
 
 std::string_view take_until(std::string_view& text, std::string_view separators) {
   const std::string_view part = text.substr(0, text.find_first_of(separators));
@@ -46,15 +42,15 @@ Lsn Lineage::fork_from(const Lineage& other) const {
 }
 
 History parse_history(Timeline timeline, std::string_view text) {
-  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+  consume(text, "\xEF\xBB\xBF");
   History history;
   auto& branches = history.lineage.branches;
   Lsn begin;
   for (std::size_t number = 1; !text.empty(); ++number) {
-    std::string_view line = trimmed(take_until(text, "\n"));
+    std::string_view line = trim(take_until(text, "\n"));
     if (line.empty() || line.front() == '#') continue;
     const std::string_view digits = take_until(line, kBlanks);
-    line = trimmed(line);
+    line = trim(line);
     const auto end = parse_lsn(take_until(line, kBlanks));
     Timeline parent = 0;
     const char* const digits_end = digits.data() + digits.size();
@@ -68,7 +64,7 @@ History parse_history(Timeline timeline, std::string_view text) {
     branches.push_back({parent, begin});
     for (Lineage::Branch& branch : branches) branch.begin = std::min(branch.begin, *end);
     begin = *end;
-    history.reason = trimmed(line);
+    history.reason = trim(line);
   }
   if (branches.empty()) refuse("the history file names no parent timeline");
   branches.push_back({timeline, begin});

@@ -37,6 +37,8 @@ struct History {
   std::string reason;  // of the last line
 };
 
+inline constexpr std::size_t kMaxHistorySize = std::size_t{4} << 20;
+
 // Throws an Error with no place.
 History parse_history(Timeline timeline, std::string_view text);
 

@@ -2,6 +2,13 @@
 
 namespace walsift {
 
+FileExtent WalFile::fetch() const {
+  if (!restore_command) return extent;
+  if (auto fetched = restore_command->fetch(extent.path)) return std::move(*fetched);
+  restore_command->check_alive();
+  throw MissingFileError("the restore command does not have " + extent.path);
+}
+
 bool Listing::add(std::string_view name) {
   const auto parsed = parse_wal_file_name(name);
   if (!parsed) return false;
@@ -14,7 +21,7 @@ WalFile Listing::file(const Entry& entry) const {
   if (!extents.empty()) {
     return {entry.name, extents[static_cast<std::size_t>(&entry - entries.data())], is_pg_wal};
   }
-  return {entry.name, {.path = folder + &texts[entry.text_offset]}, is_pg_wal};
+  return {entry.name, {.path = folder + &texts[entry.text_offset]}, is_pg_wal, restore_command};
 }
 
 std::string_view Listing::home() const {

@@ -6,6 +6,7 @@
 
 #include "archive/input.h"
 #include "archive/names.h"
+#include "archive/restore_command.h"
 
 namespace walsift {
 
@@ -15,9 +16,12 @@ struct WalFile {
   FileExtent extent;
   bool in_pg_wal = false;  // where a server writes, and keeps old files under future names
 
+  std::shared_ptr<RestoreCommand> restore_command;  // set if the file has to be fetched first
+
   bool partial() const { return name.kind == FileKind::kPartialSegment; }
   bool may_grow() const { return partial() || in_pg_wal; }
-  Input open() const { return Input(extent, partial()); }
+  FileExtent fetch() const;
+  Input open() const { return Input(fetch(), partial()); }
 };
 
 // The WAL files that lie directly in one folder, kept small since there may be millions.
@@ -32,6 +36,8 @@ struct Listing {
   std::vector<Entry> entries;
   std::string texts;                // the names, each ended by a NUL
   std::vector<FileExtent> extents;  // one for each entry if the folder is inside a tar file
+
+  std::shared_ptr<RestoreCommand> restore_command;  // set if the files are behind one
 
   // False for a name that is not WAL's.
   bool add(std::string_view name);

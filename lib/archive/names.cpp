@@ -22,7 +22,7 @@ std::uint32_t eight_digits(std::string_view text) {
   return value;
 }
 
-bool consume(std::string_view& text, std::string_view word) {
+bool consume_word(std::string_view& text, std::string_view word) {
   if (text.size() < word.size() || strncasecmp(text.data(), word.data(), word.size()) != 0) return false;
   if (text.size() > word.size() && text[word.size()] != '.' && text[word.size()] != '-') return false;
   text.remove_prefix(word.size());
@@ -36,8 +36,9 @@ bool consume_digits(std::string_view& text, char lead, std::size_t count) {
 }
 
 void consume_packing(std::string_view& text) {
-  while (!text.empty() &&
-         std::ranges::any_of(kPackingSuffixes, [&](std::string_view word) { return consume(text, word); })) {
+  while (!text.empty() && std::ranges::any_of(kPackingSuffixes, [&](std::string_view word) {
+    return consume_word(text, word);
+  })) {
   }
 }
 
@@ -64,19 +65,20 @@ std::optional<WalFileName> parse_wal_file_name(std::string_view name) {
     name.remove_prefix(24);
     file = {FileKind::kSegment, *segment};
     if (consume_digits(name, '.', 8)) {
-      if (!consume(name, ".backup")) return std::nullopt;
+      if (!consume_word(name, ".backup")) return std::nullopt;
       file.kind = FileKind::kBackupHistory;
-    } else if (consume(name, ".partial")) {
+    } else if (consume_word(name, ".partial")) {
       file.kind = FileKind::kPartialSegment;
     }
     consume_digits(name, '-', 40);  // pgBackRest's SHA-1
   } else if (name.size() > 8 && is_hexadecimal(name.substr(0, 8))) {
     file = {FileKind::kHistory, {.timeline = eight_digits(name)}};
     name.remove_prefix(8);
-    if (!consume(name, ".history")) return std::nullopt;
+    if (!consume_word(name, ".history")) return std::nullopt;
   }
   consume_packing(name);
-  if (file.kind == FileKind::kSegment && consume(name, ".partial")) file.kind = FileKind::kPartialSegment;
+  if (file.kind == FileKind::kSegment && consume_word(name, ".partial"))
+    file.kind = FileKind::kPartialSegment;
   if (!name.empty() || file.segment.timeline == 0) return std::nullopt;
   return file;
 }

@@ -34,6 +34,8 @@ enum class FileKind : std::uint8_t { kSegment, kPartialSegment, kHistory, kBacku
 struct WalFileName {
   FileKind kind;
   SegmentName segment;  // of a history file, only the timeline
+
+  bool is_segment() const { return kind == FileKind::kSegment || kind == FileKind::kPartialSegment; }
 };
 
 // Understands the checksums and suffixes that archivers add. Nothing for any other file.

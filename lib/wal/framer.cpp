@@ -47,7 +47,8 @@ std::optional<Lsn> Framer::join(Lsn start, Buffer& bytes, std::optional<Lsn>& mi
   Lsn page = round_down(start, kWalPageSize);
   const std::size_t size = load<std::uint32_t>(checked_page(page, start + 4).at(start));
   if (size == 0) fail(Fault::kBlankRecord, start, "there are zeros where a record is due");
-  if (!is_record_size(size)) fail(Fault::kBadRecordHeader, start, fmt::format("a record claims {} bytes", size));
+  if (!is_record_size(size))
+    fail(Fault::kBadRecordHeader, start, fmt::format("a record claims {} bytes", size));
 
   bytes.clear();
   for (; bytes.size() < size; page = page + kWalPageSize) {
@@ -69,7 +70,8 @@ std::optional<Lsn> Framer::join(Lsn start, Buffer& bytes, std::optional<Lsn>& mi
 
 void Framer::blame_misfit(Lsn start, Lsn page, bool record_is_sound) {
   if (record_is_sound) {
-    fail(Fault::kBadPageHeader, page, fmt::format("the page's header does not fit the record at {}", start.text()));
+    fail(Fault::kBadPageHeader, page,
+         fmt::format("the page's header does not fit the record at {}", start.text()));
   }
   if (page.value % source_.segment_size() == 0) {
     fail(Fault::kBadLink, page, "the segment does not go on where the one before it ends");
@@ -78,8 +80,8 @@ void Framer::blame_misfit(Lsn start, Lsn page, bool record_is_sound) {
        fmt::format("the record's length does not fit the page at {}", page.text()));
 }
 
-RawRecord Framer::read(RecordBoundary at, Buffer& bytes) {
-  Lsn start = source_.record_start(at.next);
+RawRecord Framer::read_unchecked(Lsn next, Buffer& bytes) {
+  Lsn start = source_.record_start(next);
   std::optional<Lsn> misfit;
   try {
     while (const auto overwritten = join(start, bytes, misfit)) {
@@ -88,16 +90,50 @@ RawRecord Framer::read(RecordBoundary at, Buffer& bytes) {
     }
   } catch (const WalError&) {
     if (misfit) blame_misfit(start, *misfit, false);
-    if (at.next.value % source_.segment_size() == 0 &&
-        continued_bytes(checked_page(at.next, at.next).header(at.next)) != 0) {
-      blame_misfit(start, at.next, false);
+    if (next.value % source_.segment_size() == 0 &&
+        continued_bytes(checked_page(next, next).header(next)) != 0) {
+      blame_misfit(start, next, false);
     }
     throw;
   }
 
   const RawRecord record{bytes.data(), start};
   if (misfit) blame_misfit(start, *misfit, has_right_checksum(record));
+  return record;
+}
+
+// A record whose end lies in another writer's segment fails its checksum too, but then the record after it
+// links to some other place.
+void Framer::check_across_segments(RawRecord record) {
+  const Lsn end = record.end(source_.segment_size());
+  const Lsn segment = round_down(Lsn{end.value - 1}, source_.segment_size());
+  if (segment <= record.lsn) return;
+  Buffer bytes;
+  try {
+    const RawRecord following = read_unchecked(end, bytes);
+    if (!has_right_checksum(following) || following.previous() == record.lsn) return;
+  } catch (const WalError&) {
+    return;
+  }
+  blame_misfit(record.lsn, segment, false);
+}
+
+void Framer::check_file_length(Lsn lsn) {
+  const Lsn end = round_up(lsn + 1, source_.segment_size());
+  const std::shared_ptr<Slice> slice = slices_.at(Lsn{end.value - 1});
+  if (slice->filled >= std::min(end, slice->limit) || slice->file.may_grow()) return;
+  for (;; lsn = slices_.at(lsn)->end) {
+    const Slice& candidate = *slices_.at(std::min(lsn, Lsn{end.value - 1}));
+    if (candidate.filled < candidate.end) throw source_.shortage_error(candidate);
+    if (candidate.end >= end) return;
+  }
+}
+
+RawRecord Framer::read(RecordBoundary at, Buffer& bytes) {
+  const RawRecord record = read_unchecked(at.next, bytes);
+  const Lsn start = record.lsn;
   if (!has_right_checksum(record)) {
+    check_across_segments(record);
     fail(Fault::kBadChecksum, start,
          fmt::format("the record's checksum is {:08X}, but its bytes give {:08X}",
                      load<std::uint32_t>(record.data + kRecordChecksumOffset), record_checksum(record)));

@@ -24,10 +24,15 @@ class Framer {
   // Copies the record that is due at `at` into `bytes`.
   RawRecord read(RecordBoundary at, Buffer& bytes);
 
+  // Throws if the file ends before the segment that holds `lsn` does, and is not still growing.
+  void check_file_length(Lsn lsn);
+
   // The first sound record that starts in [from, until) and follows the record at `after`, at any distance.
   std::optional<Lsn> find_sound_record(Lsn from, Lsn until, Lsn after);
 
  private:
+  RawRecord read_unchecked(Lsn next, Buffer& bytes);
+  void check_across_segments(RawRecord record);
   const Slice& checked_page(Lsn page, Lsn needed_until);
   std::optional<Lsn> join(Lsn start, Buffer& bytes, std::optional<Lsn>& misfit);
   [[noreturn]] void blame_misfit(Lsn start, Lsn page, bool record_is_sound);

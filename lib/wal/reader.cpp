@@ -22,6 +22,7 @@ bool may_be_end(Fault fault, bool file_may_grow) {
     case Fault::kStalePage:
     case Fault::kBlankRecord: return true;
     case Fault::kTruncatedSegment:
+    case Fault::kBadCompression:
     case Fault::kBadRecordHeader:
     case Fault::kBadChecksum: return file_may_grow;  // a write that was torn, or is under way
     default: return false;
@@ -42,6 +43,7 @@ struct RecordReader::State {
   std::shared_ptr<const RecordChunk> read_chunk();
   RecordRun& run_after(Slice& slice);
   bool is_end_of_wal(const WalError& error);
+  WalError reworded(const WalError& error);
   bool later_segment_is_written(Lsn lsn) const;
   Lsn resume_search_start(const WalError& error) const;
   Lsn position() const { return std::max(options.start, at.next); }
@@ -52,6 +54,7 @@ struct RecordReader::State {
   Framer framer;
 
   bool started = false, finished = false;
+  bool switched = false;  // the last record was a SWITCH
   RecordBoundary at;
   Buffer joined;
   std::optional<WalError> damage, end_of_wal;
@@ -69,7 +72,8 @@ bool RecordReader::State::is_rest_of_switch(Lsn boundary) {
 void RecordReader::State::find_start() {
   const Lsn segment = round_down(options.start, source.segment_size());
   // The page before a start that is a page's first byte is written even where the WAL ends there.
-  const Lsn page = options.start == segment ? segment : round_down(Lsn{options.start.value - 1}, kWalPageSize);
+  const Lsn page =
+      options.start == segment ? segment : round_down(Lsn{options.start.value - 1}, kWalPageSize);
   if (page != segment) {
     try {
       at.next = framer.first_boundary(page);
@@ -105,6 +109,8 @@ RecordRun& RecordReader::State::run_after(Slice& slice) {
 std::shared_ptr<const RecordChunk> RecordReader::State::read_chunk() {
   if (!started) find_start();
   started = true;
+  if (switched && options.whole_files) framer.check_file_length(at.previous);
+  switched = false;
   finished = source.record_start(at.next) >= options.end;
   if (finished) return nullptr;
 
@@ -117,6 +123,8 @@ std::shared_ptr<const RecordChunk> RecordReader::State::read_chunk() {
   chunk->slice = slices.at(first.is_switch() ? first.lsn : Lsn{at.next.value - 1});
   RecordRun& run = run_after(*chunk->slice);
   if (run.last.value != 0) at = {run.end, run.last};
+  switched = first.is_switch();
+  if (options.observe) options.observe(first.lsn, run.count, at.previous);
   std::swap(run.joined, joined);
   run.records.front() = first;
 
@@ -135,19 +143,25 @@ bool RecordReader::State::later_segment_is_written(Lsn lsn) const {
 }
 
 Lsn RecordReader::State::resume_search_start(const WalError& error) const {
-  const Lsn from = std::max(error.lsn, position());
-  if (error.fault == Fault::kBadLink) return round_down(error.lsn, 8);
-  return round_down(std::max(from, source.record_start(at.next)), 8) + 8;
+  return round_up(std::max(error.lsn, position()), 8);
 }
 
 // The WAL ends where nothing sound follows.
 bool RecordReader::State::is_end_of_wal(const WalError& error) {
   const Lsn from = resume_search_start(error);
-  if (!may_be_end(error.fault, slices.at(error.lsn)->file.may_grow())) return false;
+  if (!may_be_end(error.fault, options.polling || slices.at(error.lsn)->file.may_grow())) return false;
   if (later_segment_is_written(error.lsn)) return false;
   Lsn until = round_down(error.lsn, source.segment_size()) + source.segment_size();
   if (options.polling) until = std::min(until, from + kPollingLookAhead);
   return !framer.find_sound_record(from, until, at.previous);
+}
+
+// A partial file that simply ends is not damaged: the whole segment is missing.
+WalError RecordReader::State::reworded(const WalError& error) {
+  const bool ends = slices.at(error.lsn)->file.partial() && may_be_end(error.fault, true) &&
+                    !framer.find_sound_record(resume_search_start(error),
+                                              round_up(error.lsn + 1, source.segment_size()), at.previous);
+  return ends ? source.missing_segment(error.lsn) : error;
 }
 
 RecordReader::RecordReader(const Archive& archive, ReadOptions options, ThreadPool& pool)
@@ -172,8 +186,8 @@ std::shared_ptr<const RecordChunk> RecordReader::next() {
       }
       // The file may have been written since it was read, so only what a second reading confirms is damage.
       if (suspect == error.lsn) {
-        state.damage = error;
-        throw;
+        state.damage = state.reworded(error);
+        throw WalError(*state.damage);
       }
       suspect = error.lsn;
       state.slices.forget();
@@ -190,6 +204,7 @@ std::optional<Lsn> RecordReader::skip_damage() {
       state.framer.find_sound_record(state.resume_search_start(*state.damage), state.options.end, after);
   state.damage.reset();
   state.started = true;
+  state.switched = false;
   state.finished = !found;
   if (found) state.at = {.next = *found};
   return found;

@@ -27,8 +27,14 @@ struct ReadOptions {
   std::bitset<256> rmgrs = std::bitset<256>().set();
   // Bounds the segments that are read ahead; at least one always is.
   std::size_t memory = std::size_t{128} << 20;
-  // For reading the end of the WAL again and again: looks only a little way past it for signs of damage.
+  // For reading the end of the WAL again and again: looks only a little way past it for signs of damage, and
+  // allows that the newest file is still being copied.
   bool polling = false;
+  // Also holds against a file what no record needs: that it is cut off after a SWITCH.
+  bool whole_files = false;
+  // Told of every record, wanted or not: one record, and then how many follow it up to the one at `last`.
+  // Those all start in the same segment.
+  std::function<void(Lsn first, std::size_t more, Lsn last)> observe;
 };
 
 // Reads, inflates, frames and checks segments in parallel, and hands their records out in order.

@@ -23,6 +23,7 @@ void scan_records(const Slice& slice, const ReadOptions& options, Lsn from, Reco
   run.records.resize(1);
   run.begin = run.end = from;
   run.last = {};
+  run.count = 0;
   if (from >= slice.sound) return;
 
   const std::uint8_t* const content = slice.content.data();
@@ -31,6 +32,7 @@ void scan_records(const Slice& slice, const ReadOptions& options, Lsn from, Reco
   std::size_t offset = slice.offset_of(from);
   std::size_t next_page = (offset + kContent - 1) / kContent;  // the first whose header is not checked
   Lsn last;
+  std::size_t count = 0;
   while (offset + RawRecord::kHeaderSize <= size) {
     if (offset == next_page * kContent && !page_continues(slice, next_page++, 0)) break;
     const RawRecord record{content + offset, slice.begin + offset + next_page * WalPageHeader::kSize};
@@ -50,9 +52,11 @@ void scan_records(const Slice& slice, const ReadOptions& options, Lsn from, Reco
       run.records.push_back(record);
     }
     last = record.lsn;
+    ++count;
     offset = align_up(record_end, 8);
   }
   run.last = last;
+  run.count = count;
   run.end = last.value == 0 ? from : lsn_after(slice, offset);
 }
 

@@ -17,8 +17,9 @@ struct RecordRun {
   std::vector<RawRecord> records;
   Buffer joined;  // that record's bytes
   Lsn begin, end;
-  Lsn first_link;  // the record before the run, as the run's first record says
-  Lsn last;        // 0/0 if the run is empty
+  std::size_t count = 0;  // wanted or not
+  Lsn first_link;         // the record before the run, as the run's first record says
+  Lsn last;               // 0/0 if the run is empty
 };
 
 // Some pages of one segment. Their headers are kept apart, so that a record's bytes are contiguous however
@@ -27,10 +28,10 @@ struct Slice {
   static constexpr std::size_t kPageContent = kWalPageSize - WalPageHeader::kSize;
 
   Lsn begin, end;
-  Lsn filled;     // the file gave the bytes before this; the rest of that page is zeros
-  Lsn sound;      // the bytes before this are filled, and lie on pages whose headers are right
-  Lsn limit;      // see SegmentFiles
-  WalFile file;   // has no path if the segment is missing
+  Lsn filled;    // the file gave the bytes before this; the rest of that page is zeros
+  Lsn sound;     // the bytes before this are filled, and lie on pages whose headers are right
+  Lsn limit;     // see SegmentFiles
+  WalFile file;  // has no path if the segment is missing
   std::optional<WalError> failure;  // why the segment gave no bytes at all
   Buffer headers, content;
   std::deque<RecordRun> runs;  // the first is made ahead of time

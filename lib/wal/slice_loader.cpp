@@ -96,6 +96,8 @@ void catch_failure(const LineageView& source, Slice& slice, Load load) {
   reserve(slice);
   try {
     load();
+  } catch (const MissingFileError&) {
+    slice.failure = source.missing_segment(slice.begin);
   } catch (CompressionError& error) {
     fail(Fault::kBadCompression, error);
   } catch (Error& error) {
@@ -150,8 +152,9 @@ void load_segment(const LineageView& source, Slice& slice) {
     Slice other{.begin = slice.begin, .end = slice.end, .limit = slice.limit};
     load_copy(source, file, other);
     if (disagree(slice, other)) {
-      slice.failure = source.error(Fault::kConflictingCopies, slice.file.extent.path, slice.begin,
-                                   fmt::format("\"{}\" holds other WAL under the same name", file.extent.path));
+      slice.failure =
+          source.error(Fault::kConflictingCopies, slice.file.extent.path, slice.begin,
+                       fmt::format("\"{}\" holds other WAL under the same name", file.extent.path));
       slice.filled = slice.sound = slice.begin;
       return;
     }

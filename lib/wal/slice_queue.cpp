@@ -105,7 +105,7 @@ void SliceQueue::open_segment() {
   try {
     SegmentFiles files = source_.archive.find_segment(source_.lineage, planned_);
     missing_ = files.copies.empty();
-    if (files.copies.size() != 1) return;
+    if (files.copies.size() != 1 || files.copies.front().restore_command) return;
     WalFile& file = files.copies.front();
     const Input input = file.open();
     if (input.compressed()) return;
