@@ -48,6 +48,7 @@ struct Table {
   // Indexes into `columns`: the primary key, else the replica identity index, else empty.
   std::vector<std::size_t> key;
   bool key_deferrable = false;
+  bool default_collation_is_c = false;  // the database's
   std::shared_ptr<const Table> parent;  // of a partition; its columns may be in another order
 
   const Table& root() const { return parent ? parent->root() : *this; }

@@ -35,6 +35,9 @@ constexpr std::uint32_t raw(Oid oid) { return static_cast<std::uint32_t>(oid); }
 constexpr std::uint32_t raw(Xid xid) { return static_cast<std::uint32_t>(xid); }
 constexpr std::uint64_t raw(FullXid xid) { return static_cast<std::uint64_t>(xid); }
 
+// Made by initdb, not by a user or an extension.
+constexpr bool is_built_in(Oid oid) { return raw(oid) < 16384; }
+
 constexpr bool precedes(Xid a, Xid b) { return static_cast<std::int32_t>(raw(a) - raw(b)) < 0; }
 constexpr Xid narrow(FullXid xid) { return static_cast<Xid>(raw(xid)); }
 

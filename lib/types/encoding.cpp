@@ -21,7 +21,7 @@ struct EncodingFacts {
 
 // In the order of PostgreSQL's pg_enc.
 constexpr auto kEncodings = std::to_array<EncodingFacts>({
-    {"SQL_ASCII", nullptr, Scheme::kUtf8},
+    {"SQL_ASCII", nullptr, Scheme::kUndeclared},
     {"EUC_JP", "EUC-JP-MS", Scheme::kEuc},
     {"EUC_CN", "EUC-CN", Scheme::kEuc},
     {"EUC_KR", "EUC-KR", Scheme::kEuc},
@@ -122,6 +122,7 @@ Encoding::Encoding(int id)
     : name_(facts_of(id).name), scheme_(facts_of(id).scheme), characters_(list_characters(facts_of(id))) {}
 
 std::size_t Encoding::character_size(std::string_view text) const {
+  if (to_bytes(text)[0] < 0x80) return 1;
   switch (scheme_) {
     case Scheme::kUtf8: return utf8_character_size(text);
     case Scheme::kEuc: return text.front() == '\x8F' ? 3 : 2;
@@ -137,7 +138,8 @@ std::size_t Encoding::convert(std::string_view text, Buffer& out) const {
       out.append(text[done++]);
       continue;
     }
-    const std::string character(text.substr(done, character_size(text.substr(done))));
+    const std::string_view rest = text.substr(done);
+    const std::string character(rest.substr(0, is_utf8() ? utf8_character_size(rest) : character_size(rest)));
     const auto found = characters_.find(character);
     if (is_utf8() ? character.empty() : found == characters_.end()) break;
     out.append(is_utf8() ? character : found->second);

@@ -16,17 +16,18 @@ class Encoding {
 
   std::string_view name() const { return name_; }
   // Whether text is stored as UTF-8. For SQL_ASCII that is the hope, as it is for PostgreSQL's clients.
-  bool is_utf8() const { return scheme_ == Scheme::kUtf8; }
+  bool is_utf8() const { return scheme_ == Scheme::kUtf8 || scheme_ == Scheme::kUndeclared; }
 
   // Appends the longest prefix of `text` that is made of defined characters, and returns its size.
   std::size_t convert(std::string_view text, Buffer& out) const;
   std::optional<std::string> from_utf8(std::string_view text) const;
 
-  enum class Scheme : std::uint8_t { kUtf8, kSingleByte, kEuc, kEucTaiwan };
-
- private:
+  // Of the first character of `text`, as the server counts: in SQL_ASCII each byte is one.
   std::size_t character_size(std::string_view text) const;
 
+  enum class Scheme : std::uint8_t { kUtf8, kUndeclared, kSingleByte, kEuc, kEucTaiwan };
+
+ private:
   std::string_view name_;
   Scheme scheme_;
   // The UTF-8 of each character outside ASCII. Unlike iconv it has no state, so threads can share it.

@@ -132,6 +132,18 @@ Jsonb jsonb_root(Bytes datum) {
   return wrapper.values.next();
 }
 
+Bytes jsonb_datum(const Jsonb& value, Arena& arena) {
+  if (value.kind == Kind::kContainer) return value.bytes;
+  const auto size = static_cast<std::uint32_t>(value.bytes.size() + (value.kind == Kind::kNumber ? 4 : 0));
+  const std::array words = {kLoneScalar | kArray | 1,
+                            static_cast<std::uint32_t>(value.kind) << kKindShift | size,
+                            size << 2};  // the last is a number's own header
+  const std::span datum(arena.allocate(8 + size), 8 + size);
+  std::memcpy(datum.data(), words.data(), datum.size() - value.bytes.size());
+  std::ranges::copy(value.bytes, datum.last(value.bytes.size()).begin());
+  return datum;
+}
+
 bool is_jsonb_object(const Jsonb& value) {
   return value.kind == Kind::kContainer &&
          (read_at<std::uint32_t>(value.bytes, 0, "jsonb header") & kObject) != 0;

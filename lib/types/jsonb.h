@@ -20,6 +20,8 @@ struct Jsonb {
 // All of these throw on malformed bytes.
 
 Jsonb jsonb_root(Bytes datum);
+// The inverse: `value` as a jsonb of its own.
+Bytes jsonb_datum(const Jsonb& value, Arena& arena);
 bool is_jsonb_object(const Jsonb& value);
 // Nothing if `value` is not an object, or has no such key. `key` is in the database's encoding.
 std::optional<Jsonb> jsonb_member(const Jsonb& value, std::string_view key);

@@ -13,8 +13,6 @@ namespace {
 
 using enum TypeKind;
 
-constexpr std::uint32_t kFirstUserOid = 16384;
-
 struct BuiltInType {
   std::uint32_t oid;
   TypeKind kind;
@@ -151,7 +149,7 @@ std::string_view zone_suffix(TypeKind kind) {
 
 TypeKind base_type_kind(Oid oid, std::string_view name) {
   if (const BuiltInType* const type = find_built_in(oid)) return type->kind;
-  if (raw(oid) < kFirstUserOid) return kOpaque;
+  if (is_built_in(oid)) return kOpaque;
   for (const auto& [known, kind] : kExtensionTypes) {
     if (name == known) return kind;
   }

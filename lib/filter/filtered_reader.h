@@ -1,0 +1,40 @@
+#pragma once
+
+#include "filter/plan_cache.h"
+#include "filter/predicate.h"
+#include "filter/table_filter.h"
+#include "rows/row_reader.h"
+
+namespace walsift {
+
+// A change as the entries let it be seen.
+struct FilteredRow {
+  Op op{};  // an update whose row enters the filter is kInsert, and one whose row leaves it kDelete
+  std::span<const std::size_t> columns;  // the chosen ones
+  // A value for each of the table's columns, chosen or not. Empty if `op` has no such image.
+  std::span<const Value> before, after;
+  bool has_unknown = false;  // among the chosen columns
+
+  bool has_before() const { return op == Op::kUpdate || op == Op::kDelete; }
+  bool has_after() const { return op == Op::kInsert || op == Op::kUpdate || op == Op::kReload; }
+};
+
+// Reads the rows of changes through a TableFilter. Use one per thread, and keep it from batch to batch.
+class FilteredReader {
+ public:
+  explicit FilteredReader(TableFilter filter) : filter_(std::move(filter)) {}
+
+  // Nothing if the row filter hides the change; truncates, DDL and gaps always pass. The result lives until
+  // the next call. Throws if an unknown value leaves the filter undecided.
+  std::optional<FilteredRow> read(const ChangeBatch& batch, const Change& change);
+
+ private:
+  bool passes(const Predicate& filter, std::span<const Value> row, const Change& change);
+
+  TableFilter filter_;
+  PlanCache<TablePlan> plans_;
+  RowReader reader_;
+  RowContext context_;
+};
+
+}  // namespace walsift

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "rows/decode.h"
+
+namespace walsift {
+
+class Predicate;
+
+// What the entries ask of one version of a table.
+struct TablePlan {
+  std::vector<std::size_t> columns;         // ascending indexes into the table's columns
+  std::shared_ptr<const Predicate> filter;  // null for all rows
+};
+
+// The tables, columns and rows that `--table` entries choose. Copies share their state, and threads may
+// share a copy.
+class TableFilter {
+ public:
+  // No entries choose every user table. Throws UsageError.
+  explicit TableFilter(std::vector<std::string> entries = {});
+
+  const std::vector<std::string>& entries() const;
+  Selection selection() const;
+
+  // Throws UsageError if a column list or a row filter does not suit the table.
+  TablePlan plan(const Table& table) const;
+
+  // The names in entries that the selection has matched with no table so far.
+  std::vector<std::string> unmatched() const;
+
+ private:
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace walsift

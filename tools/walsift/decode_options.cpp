@@ -1,0 +1,190 @@
+#include "decode_options.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstdio>
+
+#include "archive_options.h"
+#include "base/ascii.h"
+#include "base/human.h"
+#include "base/terminal.h"
+#include "pg/time.h"
+
+namespace walsift {
+namespace {
+
+constexpr std::uint64_t kMinMemory = 64 << 10;
+
+void add_lsn_option(Command& command, const std::string& name, std::optional<Lsn>& target,
+                    const std::string& help) {
+  const auto take = [name, &target](const std::string& text) {
+    target = parse_lsn(trim(text));
+    if (target) return;
+    throw UsageError(
+        fmt::format("{} takes an LSN, not \"{}\"", name, text),
+        parse_timestamp(text) ? "For a time, use --since or --until." : "An LSN looks like 0/3000028.");
+  };
+  command.option(name, "LSN", take, help);
+}
+
+void add_time_option(Command& command, const std::string& name, std::optional<Timestamp>& target,
+                     const std::string& help) {
+  const auto take = [name, &target](const std::string& text) {
+    target = parse_timestamp(text);
+    if (target) return;
+    throw UsageError(
+        fmt::format("{} takes a time, not \"{}\"", name, text),
+        parse_lsn(text)
+            ? "For an LSN, use --start or --end."
+            : "Write '2026-03-01 09:30', which is in UTC, or add an offset: '2026-03-01 09:30:15+02'.");
+  };
+  command.option(name, "TIME", take, help);
+}
+
+std::size_t memory_size(const std::string& text) {
+  const std::optional<std::uint64_t> size = parse_size(text);
+  if (!size || *size < kMinMemory) {
+    throw UsageError(
+        fmt::format("--memory takes a size of at least {}, not \"{}\"", size_text(kMinMemory), text),
+        "Give the unit too, as in 512MB or 2GB.");
+  }
+  return *size;
+}
+
+std::string_view unqualified(std::string_view name) { return name.substr(name.find('.') + 1); }
+
+}  // namespace
+
+TableFilter DecodeArguments::prepare() {
+  if (!has_source()) {
+    throw UsageError("the tables' definitions are missing",
+                     "Add --catalog FILE (from `walsift snapshot`), --base-backup PATH, or both.");
+  }
+  check_range(decode.range);
+  TableFilter filter(tables);
+  decode.selection = filter.selection();
+  return filter;
+}
+
+void check_range(const CommitRange& range) {
+  if (range.start && range.end && *range.start > *range.end) {
+    throw UsageError(fmt::format("--start {} is after --end {}", range.start->text(), range.end->text()));
+  }
+  if (range.since && range.until && *range.since > *range.until) {
+    throw UsageError(fmt::format("--since {} is after --until {}", timestamp_text(*range.since),
+                                 timestamp_text(*range.until)));
+  }
+}
+
+void add_source_options(Command& command, SourceOptions& source) {
+  command.option("--catalog", "FILE", source.snapshot_path, "The snapshot that `walsift snapshot` wrote");
+  command.option("--base-backup", "PATH", source.backup_path,
+                 "A base backup: the source of the catalog and of old large values");
+  command.option("--dbname", "NAME", source.database, "The database, if the backup has several");
+  command.flag("--trust-catalog", source.trust_catalog,
+               "Go on although WAL between the snapshot and the range is missing");
+}
+
+void add_range_options(Command& command, CommitRange& range) {
+  add_lsn_option(command, "--start", range.start, "Begin with the first commit at or after this LSN");
+  add_lsn_option(command, "--end", range.end, "Stop before the first commit at or after this LSN");
+  add_time_option(command, "--since", range.since,
+                  "Begin with the first commit at or after this time (UTC by default)");
+  add_time_option(command, "--until", range.until, "Stop before the first commit at or after this time");
+  add_timeline_option(command, range.timeline);
+}
+
+void add_decode_options(Command& command, DecodeArguments& arguments) {
+  add_source_options(command, arguments.decode.source);
+  add_range_options(command, arguments.decode.range);
+  command.repeated_option(
+      "--table", "ENTRY", [&arguments](const std::string& entry) { arguments.tables.push_back(entry); },
+      "Only these tables: 'public.*', or 'orders (id, status) WHERE (region = 1)'; may be repeated");
+  command.option(
+      "--memory", "SIZE",
+      [&arguments](const std::string& text) { arguments.decode.memory = memory_size(text); },
+      "Spill to $TMPDIR beyond this much memory (default 512MB)");
+}
+
+void DecodeReport::begin(const DecodeStart& start) {
+  for (const auto& table : start.selected) filter_.plan(*table);
+  if (filter_.unmatched().empty()) return;
+  for (const auto& table : start.tables) table_names_.push_back(table->qualified_name());
+}
+
+void DecodeReport::progress(Lsn read, Lsn end) {
+  if (!first_read_ || read < *first_read_) first_read_ = read;
+  if (seconds() < next_progress_ || !is_terminal(Stream::kError)) return;
+  next_progress_ = seconds() + 0.1;
+  const std::uint64_t done = read - *first_read_;
+  std::string bar;
+  if (end > *first_read_ && end != kMaxLsn) {
+    const double share = std::min(1.0, static_cast<double>(done) / static_cast<double>(end - *first_read_));
+    bar = fmt::format("[{:<20}] {:3.0f}%  ", std::string(static_cast<std::size_t>(20 * share), '#'),
+                      100 * share);
+  }
+  fmt::print(stderr, "\r{}{}  {}/s\x1b[K", bar, read.text(),
+             size_text(static_cast<std::uint64_t>(static_cast<double>(done) / seconds())));
+  progress_shown_ = true;
+}
+
+void DecodeReport::clear_progress() {
+  if (std::exchange(progress_shown_, false)) static_cast<void>(std::fputs("\r\x1b[K", stderr));
+}
+
+void DecodeReport::warn(std::string_view message) {
+  clear_progress();
+  fmt::print(stderr, "{} {}\n", Palette(Stream::kError).paint(Color::kYellow, "warning:"),
+             printable(message));
+}
+
+// The table's own name counts most, as a forgotten schema is the usual mistake.
+std::string DecodeReport::suggestion(const std::string& name) const {
+  std::vector<std::string> candidates;
+  for (const std::string& table : table_names_) {
+    if (nearest_name(unqualified(name), std::array{std::string(unqualified(table))}))
+      candidates.push_back(table);
+  }
+  const auto same_name = std::ranges::find(candidates, unqualified(name), unqualified);
+  const std::optional<std::string> nearest =
+      same_name != candidates.end() ? *same_name : nearest_name(name, candidates);
+  if (!nearest) return "";
+  return fmt::format("Did you mean {}?{}", *nearest,
+                     to_lower(*nearest) == *nearest ? "" : " Capitals need double quotes.");
+}
+
+// One entry among several may well be for a table that this range does not have.
+void DecodeReport::report_unmatched() {
+  const std::vector<std::string> unmatched = filter_.unmatched();
+  for (const std::string& name : unmatched) {
+    const std::string cause = fmt::format("no table matches --table {}", name);
+    if (unmatched.size() == filter_.entries().size()) throw UsageError(cause, suggestion(name));
+    warn(trim(fmt::format("{}. {}", cause, suggestion(name))));
+  }
+}
+
+ExitStatus DecodeReport::finish(const DecodeSummary& summary) {
+  clear_progress();
+  report_unmatched();
+  for (const std::string& warning : summary.warnings) warn(warning);
+  if (summary.commits_left_out > 0) {
+    warn(fmt::format("left out {} before the start at {}; --start goes back further",
+                     count_text(summary.commits_left_out, "commit"), summary.start.text()));
+  }
+  if (summary.rows_with_unknowns > 0) {
+    warn(
+        fmt::format("{} with unknown values; --base-backup supplies large values that are older than the WAL",
+                    count_text(summary.rows_with_unknowns, "row")));
+  }
+  if (summary.gaps > 0)
+    warn(fmt::format("{} where the WAL cannot show all changes", count_text(summary.gaps, "gap")));
+  if (summary.trusted_catalog)
+    warn("the snapshot was trusted across missing WAL, so names and values may be wrong");
+  fmt::print(stderr, "{} in {}, from {} to {} ({} of WAL, {})\n", count_text(summary.rows, "row"),
+             count_text(summary.transactions, "transaction"), summary.start.text(), summary.end.text(),
+             size_text(std::max(summary.end, summary.start) - summary.start), duration_text(seconds()));
+  return summary.complete() ? ExitStatus::kComplete : ExitStatus::kSomethingUnknown;
+}
+
+}  // namespace walsift

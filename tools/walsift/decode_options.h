@@ -1,0 +1,71 @@
+#pragma once
+
+#include <chrono>
+#include <string>
+#include <vector>
+
+#include "command_line.h"
+#include "filter/table_filter.h"
+#include "rows/decode.h"
+
+namespace walsift {
+
+// What the commands that decode rows take.
+struct DecodeArguments {
+  DecodeOptions decode;
+  std::vector<std::string> tables;
+  std::vector<std::string> publications;
+
+  bool has_source() const {
+    return !decode.source.snapshot_path.empty() || !decode.source.backup_path.empty();
+  }
+
+  // Checks that the options are complete and agree, sets `decode.selection`, and returns the filter behind
+  // it.
+  TableFilter prepare();
+};
+
+// --catalog, --base-backup, --dbname and --trust-catalog.
+void add_source_options(Command& command, SourceOptions& source);
+// --start, --end, --since, --until and --timeline.
+void add_range_options(Command& command, CommitRange& range);
+// Both of those, --table and --memory.
+void add_decode_options(Command& command, DecodeArguments& arguments);
+
+// Throws a UsageError if the range ends before it starts.
+void check_range(const CommitRange& range);
+
+// Tells the user on standard error how decoding goes. Call it from one thread.
+class DecodeReport {
+ public:
+  explicit DecodeReport(TableFilter filter) : filter_(std::move(filter)) {}
+  DecodeReport(const DecodeReport&) = delete;
+  DecodeReport& operator=(const DecodeReport&) = delete;
+  ~DecodeReport() { clear_progress(); }
+
+  // Refuses a column list or a row filter that does not suit its table, before any work is done.
+  void begin(const DecodeStart& start);
+  // Shown on a terminal only.
+  void progress(Lsn read, Lsn end);
+  void clear_progress();
+
+  void warn(std::string_view message);
+  // Prints the summary. Throws a UsageError if no --table entry has matched a table.
+  ExitStatus finish(const DecodeSummary& summary);
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  double seconds() const { return std::chrono::duration<double>(Clock::now() - began_).count(); }
+  std::string suggestion(const std::string& name) const;
+  void report_unmatched();
+
+  TableFilter filter_;
+  std::vector<std::string> table_names_;
+  Clock::time_point began_ = Clock::now();
+  std::optional<Lsn> first_read_;
+  double next_progress_ = 0.5;  // in seconds; a short run shows none
+  bool progress_shown_ = false;
+};
+
+}  // namespace walsift
