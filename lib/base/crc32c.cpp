@@ -110,6 +110,13 @@ std::uint32_t portable_crc32c(Bytes first, Bytes second) {
   return ~feed_portably(feed_portably(UINT32_MAX, first), second);
 }
 
+std::uint32_t extend_crc32c(std::uint32_t crc, Bytes more) {
+#ifdef WALSIFT_CRC_INSTRUCTIONS
+  if (kHasInstructions) return ~static_cast<std::uint32_t>(feed(~crc, more));
+#endif
+  return ~feed_portably(~crc, more);
+}
+
 std::uint32_t crc32c(Bytes first, Bytes second) {
 #ifdef WALSIFT_CRC_INSTRUCTIONS
   if (kHasInstructions) return hardware_crc32c(first, second);

@@ -1,0 +1,1 @@
+walsift_stage(batch USES filter LINKS PkgConfig::ZSTD)

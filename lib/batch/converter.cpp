@@ -1,0 +1,214 @@
+#include "batch/converter.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "filter/filtered_reader.h"
+#include "pg/time.h"
+
+namespace walsift {
+namespace {
+
+bool is_initial_load(const Change& change) { return change.commit.xid == Xid{}; }
+
+std::string place_of(const Change& change) {
+  return fmt::format("{} at {}", change.table->qualified_name(),
+                     is_initial_load(change) ? "the base backup" : change.lsn.text());
+}
+
+// Fills the block of one destination.
+class BlockBuilder {
+ public:
+  BlockBuilder(std::shared_ptr<const Destination> destination, std::size_t expected_rows)
+      : layout_(&destination->layout) {
+    result_.block.columns.resize(destination->fields.size());
+    result_.inexact.resize(layout_->columns.size());
+    for (std::size_t i = 0; i < destination->fields.size(); ++i) {
+      reserve(destination->fields[i].type, expected_rows, result_.block.columns[i]);
+    }
+    meta_ = &result_.block.columns[layout_->columns.size()];
+    result_.destination = std::move(destination);
+  }
+
+  void add(const Plan& plan, const Change& change, const FilteredRow& row) {
+    result_.last_commit = change.commit.lsn;
+    const std::uint64_t seq = row_sequence(change);
+    if (row.op == Op::kDelete) return add_row(plan, change, row.before, Op::kDelete, seq);
+    if (row.op == Op::kUpdate && leaves_old_identity(plan, change, row)) {
+      add_row(plan, change, row.before, Op::kDelete, seq - 1);
+    }
+    add_row(plan, change, row.after, row.op, seq);
+  }
+
+  ConvertedRows take() { return std::move(result_); }
+
+ private:
+  static void reserve(const ColumnType& type, std::size_t rows, ColumnData& data) {
+    constexpr std::size_t kShortString = 16;
+    if (type.shape != Shape::kSingle) {
+      data.ends.prepare(rows * sizeof(std::uint64_t));
+      return;
+    }
+    if (type.nullable) data.nulls.prepare(rows);
+    data.values.prepare(rows * (type.width() != 0 ? type.width() : kShortString) + 32);
+  }
+
+  ColumnData& meta(Meta column) { return meta_[static_cast<std::size_t>(column)]; }
+
+  // An old key that is not known counts as changed, so that writing its tombstone reports it.
+  bool leaves_old_identity(const Plan& plan, const Change& change, const FilteredRow& row) const {
+    if (layout_->key.empty()) return change.old_tid != change.new_tid;
+    return std::ranges::any_of(layout_->key, [&](std::size_t index) {
+      const Value& before = row.before[plan.sources[index].column];
+      const Value& after = row.after[plan.sources[index].column];
+      return before.state != after.state || as_text(before.bytes) != as_text(after.bytes);
+    });
+  }
+
+  void add_row(const Plan& plan, const Change& change, std::span<const Value> image, Op op, std::uint64_t seq) {
+    ColumnData* const columns = result_.block.columns.data();
+    for (std::size_t i = 0; i < plan.sources.size(); ++i) {
+      const Plan::Source& source = plan.sources[i];
+      const Value& value = image[source.column];
+      if (value.state == Value::State::kUnknown) [[unlikely]] {
+        add_unknown(plan, change, i, nullptr);
+        continue;
+      }
+      try {
+        if (!source.writer.append(value, columns[i])) add_exact(plan, change, i, value);
+      } catch (const UnprintableValue& error) {
+        add_unknown(plan, change, i, &error);
+      }
+    }
+    add_meta(change, op, seq);
+  }
+
+  void add_meta(const Change& change, Op op, std::uint64_t seq) {
+    const bool deleted = op == Op::kDelete;
+    meta(Meta::kLsn).values.append_raw(change.commit.lsn.value);
+    meta(Meta::kSeq).values.append_raw(seq);
+    meta(Meta::kXid).values.append_raw(change.commit.xid);
+    const auto time = static_cast<std::uint64_t>(change.commit.time) + kUnixMicrosAtEpoch;
+    meta(Meta::kCommitTime).values.append_raw<std::uint64_t>(is_initial_load(change) ? 0 : time);
+    append_string(meta(Meta::kOp).values, op_name(op));
+    meta(Meta::kIsDeleted).values.append_raw(deleted);
+    meta(Meta::kRel).values.append_raw(change.table->oid);
+    meta(Meta::kTid).values.append_raw((deleted ? change.old_tid : change.new_tid).packed());
+    meta(Meta::kExact).end_row();
+    if (layout_->marks_unknown) meta(Meta::kUnknown).end_row();
+    ++result_.block.rows;
+  }
+
+  [[gnu::cold]] void add_exact(const Plan& plan, const Change& change, std::size_t index, const Value& value) {
+    const Field& field = layout_->columns[index];
+    Buffer text;
+    plan.sources[index].writer.append_exact_text(value, text);
+    if (layout_->is_key(field)) {
+      const std::string column =
+          plan.table->root().qualified_name() + "." + plan.table->columns[plan.sources[index].column].name;
+      throw Error(place_of(change),
+                  fmt::format("the key column {} cannot hold {}, and a stand-in could merge rows", field.name,
+                              text.text().substr(0, 100)),
+                  fmt::format("Export with --as-string {}.", column));
+    }
+    ColumnData& exact = meta(Meta::kExact);
+    append_string(exact.keys, field.name);
+    append_string(exact.values, text.text());
+    ++exact.elements;
+    ++result_.inexact[index];
+  }
+
+  [[gnu::cold]] void add_unknown(const Plan& plan, const Change& change, std::size_t index,
+                                 const Error* unprintable) {
+    const Field& field = layout_->columns[index];
+    const bool is_key = layout_->is_key(field);
+    if (is_key || !layout_->marks_unknown) {
+      const std::string reason = unprintable != nullptr ? unprintable->cause() : "it was written before the available WAL";
+      const std::string remedy = unprintable != nullptr ? unprintable->remedy() : "Add --base-backup or earlier segments.";
+      throw TransactionError(
+          change.commit.lsn,
+          Error(place_of(change), fmt::format("the value of {} is unknown: {}", field.name, reason),
+                is_key ? remedy : remedy + " With --on-unknown=mark, the export names it in _unknown and goes on."));
+    }
+    plan.sources[index].writer.append_filler(result_.block.columns[index]);
+    append_string(meta(Meta::kUnknown).values, field.name);
+    ++meta(Meta::kUnknown).elements;
+    ++result_.unknown;
+  }
+
+  const Layout* layout_;
+  ConvertedRows result_;
+  ColumnData* meta_;
+};
+
+}  // namespace
+
+std::uint64_t row_sequence(const Change& change) {
+  if (is_initial_load(change)) return change.new_tid.packed();
+  constexpr std::uint64_t kOrigin = std::uint64_t{1} << 48;
+  return ((kOrigin - (change.commit.lsn - change.lsn)) << 16) + 2 * std::uint64_t{change.index} + 1;
+}
+
+std::size_t source_column(const Table& table, const Field& field) {
+  const Table& root = table.root();
+  const auto in_root = std::ranges::find(root.columns, field.number, &Column::number);
+  const auto found = in_root == root.columns.end() ? table.columns.end()
+                                                   : std::ranges::find(table.columns, in_root->name, &Column::name);
+  if (found == table.columns.end()) {
+    throw Error(fmt::format("{} lacks the column {} of {}", table.qualified_name(), field.name,
+                            root.qualified_name()));
+  }
+  return static_cast<std::size_t>(found - table.columns.begin());
+}
+
+Plan::Plan(std::shared_ptr<const Table> source, std::shared_ptr<const Destination> to)
+    : table(std::move(source)), destination(std::move(to)) {
+  for (const Field& field : destination->layout.columns) {
+    const std::size_t column = source_column(*table, field);
+    sources.push_back({column, CellWriter(*table->columns[column].type, field.type)});
+  }
+}
+
+Converter::Converter(TableFilter filter) : filter_(std::move(filter)) {}
+Converter::~Converter() = default;
+
+std::unique_ptr<FilteredReader> Converter::borrow_reader() {
+  const std::lock_guard lock(mutex_);
+  if (idle_readers_.empty()) return std::make_unique<FilteredReader>(filter_);
+  std::unique_ptr<FilteredReader> reader = std::move(idle_readers_.back());
+  idle_readers_.pop_back();
+  return reader;
+}
+
+std::vector<ConvertedRows> Converter::convert(const ChangeBatch& batch, const std::vector<Run>& runs) {
+  struct Share {
+    std::size_t rows = 0;
+    std::optional<BlockBuilder> builder;
+  };
+  std::unordered_map<const Destination*, Share> shares;
+  for (const Run& run : runs) shares[run.plan->destination.get()].rows += run.end - run.begin;
+
+  std::unique_ptr<FilteredReader> reader = borrow_reader();
+  for (const Run& run : runs) {
+    Share& share = shares[run.plan->destination.get()];
+    if (!share.builder) share.builder.emplace(run.plan->destination, share.rows);
+    for (const Change& change : std::span(batch.changes).subspan(run.begin, run.end - run.begin)) {
+      try {
+        if (const auto row = reader->read(batch, change)) share.builder->add(*run.plan, change, *row);
+      } catch (Error& error) {
+        error.locate(place_of(change));
+        throw;
+      }
+    }
+  }
+  std::vector<ConvertedRows> results;
+  results.reserve(shares.size());
+  for (auto& [destination, share] : shares) results.push_back(share.builder->take());
+  const std::lock_guard lock(mutex_);
+  idle_readers_.push_back(std::move(reader));
+  return results;
+}
+
+}  // namespace walsift

@@ -1,0 +1,36 @@
+#include "batch/file_format.h"
+
+#include <zstd.h>
+
+#include <memory>
+#include <new>
+
+#include "base/error.h"
+
+namespace walsift {
+namespace {
+
+constexpr int kLevel = 1;
+
+using Context = std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)>;
+
+Context make_context() {
+  Context context(ZSTD_createCCtx(), &ZSTD_freeCCtx);
+  if (!context) throw std::bad_alloc();
+  ZSTD_CCtx_setParameter(context.get(), ZSTD_c_compressionLevel, kLevel);
+  ZSTD_CCtx_setParameter(context.get(), ZSTD_c_checksumFlag, 1);
+  return context;
+}
+
+}  // namespace
+
+Bytes compress(Bytes bytes) {
+  thread_local const Context context = make_context();
+  thread_local Buffer frame;
+  const std::size_t room = ZSTD_compressBound(bytes.size());
+  const std::size_t size = ZSTD_compress2(context.get(), frame.prepare(room), room, bytes.data(), bytes.size());
+  if (ZSTD_isError(size) != 0) throw Error(std::string("could not compress: ") + ZSTD_getErrorName(size));
+  return {frame.data(), size};
+}
+
+}  // namespace walsift

@@ -1,0 +1,2 @@
+find_package(CURL REQUIRED)
+walsift_stage(clickhouse USES export LINKS CURL::libcurl)

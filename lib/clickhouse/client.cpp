@@ -1,0 +1,251 @@
+#include "clickhouse/client.h"
+
+#include <curl/curl.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <thread>
+
+#include "base/ascii.h"
+
+namespace walsift {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using namespace std::chrono_literals;
+
+template <class T, auto Free>
+using Owned = std::unique_ptr<T, std::integral_constant<decltype(Free), Free>>;
+using Url = Owned<CURLU, curl_url_cleanup>;
+
+// An answer means that the work is done, and a file that does not match its table is an error.
+constexpr std::array kSettings = {"wait_end_of_query=1",
+                                  "async_insert=0",
+                                  "mutations_sync=2",
+                                  "alter_sync=2",
+                                  "insert_null_as_default=1",
+                                  "input_format_null_as_default=0",
+                                  "input_format_skip_unknown_fields=0",
+                                  "input_format_native_allow_types_conversion=0",
+                                  "max_query_size=67108864"};
+
+enum Code : std::uint16_t {
+  kReadOnly = 164,
+  kPasswordRequired = 194,
+  kSameQueryId = 216,
+  kOutOfMemory = 241,
+  kAccessDenied = 497,
+  kLoginFailed = 516,
+};
+
+constexpr std::array<int, 19> kTransientCodes = {
+    3,   33,  209, 210,           // the connection broke
+    159, 236, 319, 394,           // timed out, aborted, of unknown status, cancelled
+    75,  243,                     // the disk is full
+    202, 252, 439, 745,           // too many queries, parts or threads; overloaded
+    242, 517, 999,                // a replica is read-only or behind, or Keeper is away
+    kSameQueryId, kOutOfMemory};
+
+constexpr std::array kTransientFailures = {CURLE_COULDNT_RESOLVE_HOST, CURLE_COULDNT_CONNECT, CURLE_PARTIAL_FILE,
+                                           CURLE_OPERATION_TIMEDOUT,   CURLE_GOT_NOTHING,     CURLE_SEND_ERROR,
+                                           CURLE_RECV_ERROR,           CURLE_SSL_CONNECT_ERROR};
+
+std::string remedy_for(int code) {
+  switch (code) {
+    case kPasswordRequired:
+    case kLoginFailed: return "Set CLICKHOUSE_USER and CLICKHOUSE_PASSWORD, or give --password-file.";
+    case kReadOnly:
+    case kAccessDenied: return "The account must be able to create, alter, drop, fill and read the tables.";
+    default: return {};
+  }
+}
+
+std::string url_part(CURLU* url, CURLUPart part) {
+  char* text = nullptr;
+  curl_url_get(url, part, &text, 0);
+  const Owned<char, curl_free> owned(text);
+  return text != nullptr ? text : "";
+}
+
+// The URL is never repeated in a message, as it may hold a password.
+Url parse_url(const std::string& text) {
+  Url url(curl_url());
+  const bool parsed = curl_url_set(url.get(), CURLUPART_URL, std::string(trim(text)).c_str(), 0) == CURLUE_OK;
+  const std::string scheme = url_part(url.get(), CURLUPART_SCHEME);
+  if (!parsed || (scheme != "http" && scheme != "https")) {
+    throw UsageError("--url is not an http:// or https:// address",
+                     "Give ClickHouse's HTTP interface, such as http://localhost:8123.");
+  }
+  if (!url_part(url.get(), CURLUPART_PASSWORD).empty() || !url_part(url.get(), CURLUPART_USER).empty() ||
+      url_part(url.get(), CURLUPART_QUERY).find("password=") != std::string::npos) {
+    throw UsageError("--url holds credentials, which other users can see in the list of processes",
+                     remedy_for(kLoginFailed));
+  }
+  return url;
+}
+
+template <class T>
+T leading_number(std::string_view text) {
+  T number = 0;
+  std::from_chars(text.data(), text.data() + text.size(), number);
+  return number;
+}
+
+std::size_t collect(char* data, std::size_t /*one*/, std::size_t size, void* body) {
+  constexpr std::size_t kMaxBody = 1 << 20;
+  auto& text = *static_cast<std::string*>(body);
+  if (text.size() < kMaxBody) text.append(data, size);
+  return size;
+}
+
+// ClickHouse goes on to quote the statement or the data.
+std::string_view gist(std::string_view message) {
+  constexpr std::size_t kMaxSize = 400;
+  message = trim(message);
+  return message.substr(0, std::min({message.find('\n'), message.find(": while executing"), kMaxSize}));
+}
+
+}  // namespace
+
+struct Client::Handles {
+  Url url;
+  Owned<CURL, curl_easy_cleanup> curl;
+  std::array<char, CURL_ERROR_SIZE> error{};
+};
+
+struct Client::Response {
+  CURLcode result = CURLE_OK;
+  long status = 0;
+  std::string body;
+};
+
+Client::Client(ConnectionOptions options) : options_(std::move(options)), handles_(std::make_unique<Handles>()) {
+  handles_->url = parse_url(options_.url);
+  const std::string port = url_part(handles_->url.get(), CURLUPART_PORT);
+  server_ = fmt::format("ClickHouse at {}{}{}", url_part(handles_->url.get(), CURLUPART_HOST),
+                        port.empty() ? "" : ":", port);
+  handles_->curl.reset(curl_easy_init());
+  CURL* const curl = handles_->curl.get();
+  if (curl == nullptr) throw Error("could not set up libcurl");
+  curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+  curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, 10L);
+  // A statement may take hours, so only the kernel's probes can tell that the server is gone.
+  curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);
+  curl_easy_setopt(curl, CURLOPT_USERAGENT, "walsift");
+  curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, handles_->error.data());
+  curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, collect);
+  if (!options_.ca_file.empty()) {
+    curl_easy_setopt(curl, CURLOPT_CAINFO, options_.ca_file.c_str());
+    curl_easy_setopt(curl, CURLOPT_CAPATH, nullptr);
+  }
+  if (!options_.user.empty() || !options_.password.empty()) {
+    curl_easy_setopt(curl, CURLOPT_USERNAME, options_.user.empty() ? "default" : options_.user.c_str());
+    curl_easy_setopt(curl, CURLOPT_PASSWORD, options_.password.c_str());
+  }
+}
+
+Client::~Client() = default;
+
+std::string Client::request_url(const std::string& sql) {
+  const Url url(curl_url_dup(handles_->url.get()));
+  const auto add = [&](const std::string& parameter) {
+    curl_url_set(url.get(), CURLUPART_QUERY, parameter.c_str(), CURLU_APPENDQUERY | CURLU_URLENCODE);
+  };
+  for (const char* setting : kSettings) add(setting);
+  if (!query_id_.empty()) add("query_id=" + query_id_);
+  // Never the same twice: after a crash a server may know a token whose rows it lost. Doubles collapse anyway.
+  add(fmt::format("insert_deduplication_token={}-{}", query_id_,
+                  std::chrono::system_clock::now().time_since_epoch().count()));
+  if (!sql.empty()) add("query=" + sql);
+  return url_part(url.get(), CURLUPART_URL);
+}
+
+Client::Response Client::post(const std::string& sql_in_url, Bytes body, bool is_zstd) {
+  CURL* const curl = handles_->curl.get();
+  const Owned<curl_slist, curl_slist_free_all> headers(curl_slist_append(nullptr, "Expect:"));
+  curl_slist_append(headers.get(), "Content-Type: application/octet-stream");
+  if (is_zstd) curl_slist_append(headers.get(), "Content-Encoding: zstd");
+  Response response;
+  curl_easy_setopt(curl, CURLOPT_URL, request_url(sql_in_url).c_str());
+  curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers.get());
+  curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(body.size()));
+  curl_easy_setopt(curl, CURLOPT_POSTFIELDS, body.data());
+  curl_easy_setopt(curl, CURLOPT_WRITEDATA, &response.body);
+  response.result = curl_easy_perform(curl);
+  curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &response.status);
+  answered_ |= response.status != 0;
+  check(response);
+  return response;
+}
+
+std::string_view Client::header(const char* name) const {
+  curl_header* found = nullptr;
+  if (curl_easy_header(handles_->curl.get(), name, 0, CURLH_HEADER, -1, &found) != CURLHE_OK) return {};
+  return found->value;
+}
+
+// A failed statement can come with status 200.
+void Client::check(const Response& response) const {
+  const int code = response.status == 0 ? 0 : leading_number<int>(header("X-ClickHouse-Exception-Code"));
+  if (code != 0) {
+    throw ClickHouseError(fmt::format("{} says: {}", server_, gist(response.body)), remedy_for(code), code,
+                          std::ranges::count(kTransientCodes, code) > 0);
+  }
+  if (response.result != CURLE_OK) {
+    const bool untrusted = response.result == CURLE_PEER_FAILED_VERIFICATION;
+    const char* const detail = handles_->error.data();
+    throw ClickHouseError(
+        fmt::format("no answer from {}: {}", server_, *detail != 0 ? detail : curl_easy_strerror(response.result)),
+        untrusted ? "Give its authority's certificate with --ca-file."
+                  : "Check --url and the server. The same command goes on where this one stopped.",
+        0, std::ranges::count(kTransientFailures, response.result) > 0);
+  }
+  if (response.status != 200) {
+    throw ClickHouseError(fmt::format("{} gave HTTP status {}: {}", server_, response.status, gist(response.body)),
+                          "--url must name ClickHouse's HTTP interface, which is usually on port 8123 or 8443.", 0,
+                          response.status == 429 || (response.status >= 502 && response.status <= 504));
+  }
+}
+
+std::string Client::query(const std::string& sql) { return post({}, to_bytes(sql), false).body; }
+
+void Client::insert(const std::string& sql, Bytes body, bool is_zstd, std::uint64_t rows) {
+  const Response response = post(sql, body, is_zstd);
+  constexpr std::string_view kField = R"("written_rows":")";
+  const std::string_view summary = header("X-ClickHouse-Summary");
+  const std::size_t at = summary.find(kField);
+  const auto written =
+      at == std::string_view::npos ? 0 : leading_number<std::uint64_t>(summary.substr(at + kField.size()));
+  if (written < rows || !response.body.empty()) {
+    throw ClickHouseError(fmt::format("{} confirmed {} of {} rows", server_, written, rows),
+                          "A proxy in between must pass on the header X-ClickHouse-Summary.", 0, false);
+  }
+}
+
+void Client::retrying(const std::function<void()>& attempt) {
+  constexpr int kMemoryAttempts = 5;
+  const auto stopping = [&] { return options_.stop != nullptr && *options_.stop; };
+  std::optional<Clock::time_point> failing_since;
+  Clock::duration pause = 10ms;
+  for (int attempts = 1;; ++attempts, pause = std::min<Clock::duration>(2 * pause, 5s)) {
+    try {
+      return attempt();
+    } catch (const ClickHouseError& error) {
+      // An earlier statement may run for as long as it needs to. A server that never answered is likelier a typo.
+      if (!failing_since || error.code() == kSameQueryId) failing_since = Clock::now();
+      const auto patience = answered_ ? options_.retry_for : std::min<decltype(options_.retry_for)>(options_.retry_for, 2s);
+      if (!error.transient() || stopping() || Clock::now() - *failing_since > patience ||
+          (error.code() == kOutOfMemory && attempts >= kMemoryAttempts)) {
+        throw;
+      }
+      if (options_.on_retry && answered_ && (error.code() != kSameQueryId || pause > 1s)) options_.on_retry(error);
+    }
+    for (const auto end = Clock::now() + pause; Clock::now() < end && !stopping();) {
+      std::this_thread::sleep_for(10ms);
+    }
+  }
+}
+
+}  // namespace walsift

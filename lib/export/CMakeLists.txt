@@ -1,0 +1,2 @@
+find_package(nlohmann_json REQUIRED)
+walsift_stage(export USES native parquet LINKS nlohmann_json::nlohmann_json)

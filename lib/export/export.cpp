@@ -1,0 +1,82 @@
+#include "export/export.h"
+
+#include "export/reload.h"
+
+namespace walsift {
+namespace {
+
+DecodeSummary export_changes(Archive& archive, ExportSink::Context& context, std::optional<Lsn> stop_before) {
+  ManifestWriter& folder = context.folder;
+  std::optional<ExportSettings> settings;
+  if (folder.is_new() || folder.manifest().settings.mapping.mark_unknown != context.options.mapping.mark_unknown) {
+    settings = settings_of(context.options);
+  }
+  ExportSink sink(context, std::move(settings));
+  DecodeOptions options = sink.decode_options();
+  options.resume = folder.resume_point();
+  options.initial_load &= folder.is_new();
+  if (stop_before) {
+    options.range.end = stop_before;
+    options.range.until.reset();
+    options.follow = false;
+  }
+  return decode_changes(archive, options, context.pool, sink);
+}
+
+// A transaction is found wanting only when part of it is in files already. Decoding once more, up to it,
+// publishes all that came before.
+DecodeSummary export_whole_transactions(Archive& archive, ExportSink::Context& context,
+                                        std::optional<Lsn> stop_before = {}) {
+  try {
+    return export_changes(archive, context, stop_before);
+  } catch (const TransactionError& error) {
+    context.folder.tidy();
+    const bool is_news = error.commit() > context.folder.manifest().position.next;
+    if (is_news && error.commit() != stop_before) export_whole_transactions(archive, context, error.commit());
+    throw;
+  }
+}
+
+}  // namespace
+
+DecodeSummary run_export(Archive& archive, const ExportOptions& options, ThreadPool& pool,
+                         ExportObserver& observer) {
+  if ((options.decode.initial_load || !options.reload.empty()) && options.decode.source.backup_path.empty()) {
+    throw UsageError("--initial-load and --reload take their rows from a base backup", "Add --base-backup PATH.");
+  }
+  ManifestWriter folder{Folder(options.folder)};
+  ExportSink::Context context{archive, options, pool, folder, observer};
+  if (!folder.is_new()) {
+    const Resumption resumption = plan_resumption(folder.manifest(), options, archive);
+    const bool reloads = !resumption.load.empty() || !options.reload.empty();
+    if (reloads && !reload_tables(archive, context, resumption)) return {};
+  }
+  DecodeSummary summary = export_whole_transactions(archive, context);
+  folder.tidy();
+  // Any that mattered has stopped the run, or is in the counts.
+  summary.gaps = summary.rows_with_unknowns = 0;
+  return summary;
+}
+
+DecodeStart find_start(Archive& archive, DecodeOptions options, ThreadPool& pool) {
+  struct Found : std::exception {};
+  struct Probe final : ChangeSink {
+    void begin(const DecodeStart& given) override {
+      start = given;
+      throw Found();
+    }
+    void consume(std::shared_ptr<const ChangeBatch> /*batch*/) override {}
+
+    DecodeStart start;
+  } probe;
+  options.follow = false;
+  options.toast_store_path.clear();
+  try {
+    decode_changes(archive, options, pool, probe);
+  } catch (const Found&) {
+    return std::move(probe.start);
+  }
+  return {};
+}
+
+}  // namespace walsift

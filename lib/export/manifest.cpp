@@ -1,0 +1,30 @@
+#include "export/manifest.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+
+namespace walsift {
+
+void Manifest::apply(ManifestUpdate update) {
+  if (update.checkpoint <= checkpoint) return;
+  if (update.checkpoint != checkpoint + 1) throw Error(fmt::format("checkpoint {} is missing", checkpoint + 1));
+  checkpoint = update.checkpoint;
+  position = update.position;
+  if (update.settings) settings = std::move(*update.settings);
+  for (const ExportedTable& table : update.tables) tables[table.oid] = table;
+  for (Entry& added : update.entries) {
+    if (added.number != last_number() + 1) throw Error(fmt::format("entry {} is missing", last_number() + 1));
+    entries.push_back(std::move(added));
+  }
+}
+
+void Manifest::forget_up_to(std::uint64_t number) {
+  const std::uint64_t last = std::clamp(number, pruned, last_number());
+  entries.erase(entries.begin(), entries.begin() + static_cast<std::ptrdiff_t>(last - pruned));
+  pruned = last;
+}
+
+}  // namespace walsift

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "pg/ids.h"
+
+namespace walsift {
+
+// What a table's folder and its ClickHouse table are called, if that is not taken.
+std::string wanted_name(std::string_view schema, std::string_view table);
+std::string dropped_name(std::string_view name, Lsn commit);
+
+// `wanted`, or else the first of `wanted~2`, `wanted~3`, ... that is neither taken nor one of our own.
+std::string free_name(const std::string& wanted, const std::function<bool(const std::string&)>& taken);
+
+// Whether it names a visible item directly within a folder.
+bool is_file_name(std::string_view name);
+
+// It sorts as the number does.
+std::string batch_file_name(std::uint64_t number, std::string_view extension);
+
+}  // namespace walsift

@@ -1,0 +1,101 @@
+#include "export/reload.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace walsift {
+namespace {
+
+class ReloadSink final : public ExportSink {
+ public:
+  ReloadSink(Context& context, Selection reloaded)
+      : ExportSink(context, settings_of(context.options)), reloaded_(std::move(reloaded)) {}
+
+  // A table that the backup has, but the options no longer cover, leaves the export. So does one that it lacks.
+  void begin(const DecodeStart& start) override {
+    check_source(start);
+    std::set<Oid> loaded;
+    for (const auto& table : start.selected) {
+      if (table->root().logged || table->root().kind == 'p') loaded.insert(table->root().oid);
+    }
+    for (const auto& [oid, table] : tables().all()) {
+      if (!tables().is_live(oid) || loaded.contains(oid) || !reloaded_.matches(table.schema, table.source_name)) continue;
+      tables().retire(oid, true, start.start);
+      tables().set_loaded_at(oid, start.start);
+    }
+    schema().begin(start, true);
+    for (const auto& table : start.selected) tables().set_loaded_at(table->root(), start.start);
+  }
+
+  bool checkpoint_due() override { return false; }
+  void checkpoint(const ResumePoint& /*point*/) override {}
+  void finish() { publish(nullptr); }
+
+ private:
+  Selection reloaded_;
+};
+
+// Rows are replaced a whole table at a time.
+void refuse_lone_partitions(const DecodeStart& start, const Selection& reloaded, const Manifest& manifest) {
+  for (const auto& table : start.selected) {
+    const Table& root = table->root();
+    if (reloaded.matches(root.schema, root.name) || !manifest.tables.contains(root.oid)) continue;
+    throw UsageError(fmt::format("{} cannot be loaded without the rest of {}", table->qualified_name(),
+                                 root.qualified_name()),
+                     fmt::format("Add --reload {}.", root.qualified_name()));
+  }
+}
+
+bool is_loaded(const DecodeStart& start, const Manifest& manifest) {
+  return !start.selected.empty() && std::ranges::all_of(start.selected, [&](const auto& table) {
+    const auto found = manifest.tables.find(table->root().oid);
+    return found != manifest.tables.end() && found->second.loaded_at == start.start;
+  });
+}
+
+// The names that the options select, among the tables that `reloaded` names and their partitions.
+Selection narrowed(const DecodeStart& start, const Selection& selection) {
+  auto names = std::make_shared<std::set<std::pair<std::string, std::string>>>();
+  for (const auto& table : start.selected) {
+    if (!selection.matches || selection.matches(table->schema, table->name)) names->emplace(table->schema, table->name);
+  }
+  return {[names](std::string_view schema, std::string_view name) {
+    return names->contains({std::string(schema), std::string(name)});
+  }};
+}
+
+}  // namespace
+
+bool reload_tables(Archive& archive, ExportSink::Context& context, const Resumption& resumption) {
+  const Manifest& manifest = context.folder.manifest();
+  std::vector<std::string> entries = resumption.load;
+  std::ranges::copy(context.options.reload, std::back_inserter(entries));
+  const TableFilter named(entries);
+  const Selection reloaded = named.selection(), selection = context.options.filter.selection();
+
+  ReloadSink sink(context, reloaded);
+  DecodeOptions options = sink.decode_options();
+  options.initial_load = true;
+  options.follow = false;
+  options.range = {.timeline = options.range.timeline};
+  options.selection = reloaded;
+  const DecodeStart start = find_start(archive, options, context.pool);
+  if (!resumption.settings_change && is_loaded(start, manifest)) return true;
+  refuse_lone_partitions(start, reloaded, manifest);
+
+  options.selection.literal_count.reset();
+  options.selection.matches = [&, then = narrowed(start, selection)](std::string_view schema, std::string_view name) {
+    return then.matches(schema, name) ||
+           (reloaded.matches(schema, name) && (!selection.matches || selection.matches(schema, name)));
+  };
+  options.range.end = std::max(start.start, manifest.position.next);
+  // The export will come across all large values that are newer than its position by itself.
+  if (start.start >= manifest.position.next) options.toast_store_path.clear();
+  decode_changes(archive, options, context.pool, sink);
+  if (options.stop != nullptr && *options.stop) return false;
+  sink.finish();
+  return true;
+}
+
+}  // namespace walsift

@@ -1,0 +1,241 @@
+#include "export/schema_tracker.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace walsift {
+namespace {
+
+using TablePointer = std::shared_ptr<const Table>;
+
+const TablePointer& root_of(const TablePointer& table) { return table->parent ? root_of(table->parent) : table; }
+
+TablePointer share(const ChangeBatch& batch, const Table& table) {
+  const auto owner = std::ranges::find(batch.owned, &table, &std::shared_ptr<const void>::get);
+  return owner != batch.owned.end() ? TablePointer(*owner, &table) : std::make_shared<const Table>(table);
+}
+
+// Partitions are logged or not one by one.
+bool is_exportable(const Table& root) { return root.logged || root.kind == 'p'; }
+
+// A partitioned table has no rows of its own, whatever its partitions have.
+bool is_empty(const Notice& notice) { return notice.known_empty && notice.after->kind != 'p'; }
+
+}  // namespace
+
+void SchemaTracker::begin(const DecodeStart& start, bool replace) {
+  commit_ = replace ? Lsn{start.start.value - 1} : start.start;
+  for (const TablePointer& table : start.selected) {
+    if (table->parent) parents_[table->oid] = table->parent->oid;
+    const TablePointer& root = root_of(table);
+    if (definitions_.contains(root->oid) || !is_exportable(*root) || (!replace && is_covered(*root))) continue;
+    if (replace || !tables_.is_live(root->oid)) tables_.create(*root, {choice_.layout(*root), replace}, commit_);
+    adopt(root);
+  }
+}
+
+// For a live table whose definition this run has not seen yet.
+void SchemaTracker::adopt(const TablePointer& root) {
+  if (!tables_.is_live(root->oid) || !definitions_.emplace(root->oid, root).second) return;
+  if (!tables_.destination(root->oid)) tables_.set_layout(root->oid, choice_.layout(*root));
+}
+
+const std::shared_ptr<const Plan>& SchemaTracker::find_plan(const ChangeBatch& batch, const Change& change) {
+  static const std::shared_ptr<const Plan> kNone;
+  settle();
+  if (change.commit.xid != Xid{} && is_covered(*change.table)) return kNone;
+  const Oid root_oid = change.table->root().oid;
+  std::shared_ptr<const Plan>& plan = plans_[change.table->oid];
+  if (!plan || plan->table.get() != change.table || plan->destination != tables_.destination(root_oid)) {
+    TablePointer table = share(batch, *change.table);
+    adopt(root_of(table));
+    if (!tables_.is_live(root_oid) || definitions_.at(root_oid) != root_of(table)) settle({root_of(table)});
+    plan = std::make_shared<const Plan>(std::move(table), tables_.destination(root_oid));
+  }
+  last_plan_ = &plan;
+  return plan;
+}
+
+// Taking notices
+
+// A partition's notice may show its root as it was, so the root's own notices count if there are any.
+SchemaTracker::Pending& SchemaTracker::pending(const TablePointer& table) {
+  const TablePointer& root = root_of(table);
+  Pending& found = pending_[root->oid];
+  if (root == table || !choice_.covers(*root)) found.root = root;
+  if (!found.root) found.root = definitions_.contains(root->oid) ? definitions_.at(root->oid) : root;
+  return found;
+}
+
+void SchemaTracker::take_notice(const ChangeBatch& batch, const Change& change) {
+  last_plan_ = nullptr;
+  if (change.op == Op::kGap) return take_gap(change);
+  if (change.op == Op::kDdl) return take_ddl(*change.notice);
+  if (is_covered(*change.table)) return;
+  const TablePointer table = share(batch, *change.table);
+  adopt(root_of(table));
+  pending(table).emptied.insert(table->oid);
+}
+
+void SchemaTracker::take_gap(const Change& change) const {
+  if (change.table != nullptr) {
+    if (!is_covered(*change.table)) stop(*change.table, change.notice->reason);
+    return;
+  }
+  const auto is_past = [this](const auto& entry) {
+    return entry.second.name.empty() || tables_.is_loaded_past(entry.first, commit_);
+  };
+  if (!tables_.all().empty() && std::ranges::all_of(tables_.all(), is_past)) return;
+  throw TransactionError(commit_, Error("at " + commit_.text(), change.notice->reason, change.notice->remedy));
+}
+
+void SchemaTracker::take_ddl(const Notice& notice) {
+  const TablePointer& table = notice.after ? notice.after : notice.before;
+  parents_.erase(table->oid);
+  if (notice.after && table->parent) parents_[table->oid] = table->parent->oid;
+  if (notice.before && notice.selected_before && !is_covered(*notice.before)) adopt(root_of(notice.before));
+  if (notice.action == DdlAction::kAttach || notice.action == DdlAction::kDetach) return take_move(notice);
+  if (is_covered(*table)) return;
+
+  if (notice.action == DdlAction::kDrop) {
+    plans_.erase(table->oid);
+    return remove_rows(table, true);
+  }
+  if (notice.action == DdlAction::kRename) take_rename(notice);
+  if (!notice.selected_after) return;
+  Pending& changes = pending(table);
+  if (notice.action == DdlAction::kAlter && table->kind != 'p') {
+    changes.altered.try_emplace(table->oid, AlteredRelation{notice.before}).first->second.after = table;
+  }
+  if (notice.action == DdlAction::kRewrite) {
+    changes.emptied.insert(table->oid);
+    changes.rewritten = true;
+  }
+}
+
+// A name is given up at once, since the next notice may take it.
+void SchemaTracker::take_rename(const Notice& notice) {
+  const Table& table = *notice.after;
+  if (!notice.selected_after) return remove_rows(notice.before, true);
+  if (!is_empty(notice) && (!notice.selected_before || !choice_.same_rows(*notice.before, table))) {
+    stop(table, fmt::format("{} was renamed to {}, and the WAL does not hold the rows that it brings along",
+                            notice.before->qualified_name(), table.qualified_name()));
+  }
+  if (!table.parent && tables_.is_live(table.oid)) tables_.follow_name(table, commit_);
+}
+
+void SchemaTracker::take_move(const Notice& notice) {
+  const bool arrives = notice.selected_after && !is_covered(*notice.after) && is_exportable(notice.after->root());
+  if (arrives) {
+    if (notice.after->parent) adopt(root_of(notice.after));
+    pending(root_of(notice.after));
+    settle();
+    if (!is_empty(notice)) copy_rows(notice);
+  }
+  if (notice.selected_before && !is_covered(*notice.before)) remove_rows(notice.before, !notice.selected_after);
+  settle();
+}
+
+void SchemaTracker::copy_rows(const Notice& notice) {
+  const Oid from = notice.before->root().oid, to = notice.after->root().oid;
+  const bool is_exported = notice.selected_before && !is_covered(*notice.before) && tables_.destination(from);
+  const Layout& layout = tables_.destination(to)->layout;
+  if (!is_exported || !choice_.same_rows(*notice.before, *notice.after) ||
+      !can_copy(tables_.destination(from)->layout, layout) || (layout.key.empty() && tables_.addresses_moved(from))) {
+    stop(*notice.after, fmt::format("{} was {}ed with rows that neither the WAL nor this export holds",
+                                    notice.after->qualified_name(), action_name(notice.action)));
+  }
+  if (tables_.addresses_moved(from)) tables_.note_moved_addresses(to);
+  writer_.end_file(from);
+  const std::uint64_t seq = last_row_.first == commit_ ? ++last_row_.second : 0;
+  tables_.add_step(to, CopyStep{tables_.destination(from)->name, with_partitions(notice.after->oid), layout, seq},
+                   commit_);
+}
+
+void SchemaTracker::remove_rows(const TablePointer& table, bool keep) {
+  const Oid root = table->root().oid;
+  if (!table->parent) pending_.erase(root);
+  if (!tables_.is_live(root)) return;
+  if (table->parent) {
+    for (const Oid relation : with_partitions(table->oid)) pending(table).emptied.insert(relation);
+    return;
+  }
+  tables_.retire(root, keep, commit_);
+  definitions_.erase(root);
+  awaited_.erase(root);
+}
+
+std::vector<Oid> SchemaTracker::with_partitions(Oid table) const {
+  std::vector<Oid> family = {table};
+  for (std::size_t i = 0; i < family.size(); ++i) {
+    for (const auto& [partition, parent] : parents_) {
+      if (parent == family[i]) family.push_back(partition);
+    }
+  }
+  return family;
+}
+
+// Making steps
+
+void SchemaTracker::settle() {
+  if (pending_.empty()) return;
+  for (const auto& [oid, changes] : std::exchange(pending_, {})) settle(changes);
+}
+
+void SchemaTracker::settle(const Pending& pending) {
+  const Table& root = *pending.root;
+  if (!is_exportable(root)) return;
+  const TablePointer before = std::exchange(definitions_[root.oid], pending.root);
+  Layout layout = choice_.layout(root);
+  if (!tables_.is_live(root.oid)) return tables_.create(root, {std::move(layout)}, commit_);
+  tables_.follow_name(root, commit_);
+  if (!before) return tables_.set_layout(root.oid, std::move(layout));
+  alter(pending, compare_definitions({tables_.destination(root.oid)->layout, std::move(layout)}, *before, root,
+                                     pending.altered));
+}
+
+void SchemaTracker::alter(const Pending& pending, Alteration alteration) {
+  const Table& root = *pending.root;
+  const Layout after = alteration.step.after;
+  const bool outdated = !alteration.outdated_column.empty();
+  const bool wholly_emptied = pending.emptied.contains(root.oid);
+  if (outdated && (root.kind != 'p' || with_partitions(root.oid).size() > 1)) {
+    awaited_[root.oid] = {pending.root, alteration.outdated_column};
+  }
+  if (pending.rewritten || wholly_emptied) awaited_.erase(root.oid);
+
+  // Partitions are rewritten one by one, but none of the old rows fits such a definition.
+  if (outdated || (pending.rewritten && alteration.keys_by_new_column()) ||
+      (wholly_emptied && alteration.step.before != after)) {
+    return tables_.create(root, {after, true}, commit_);
+  }
+  if (wholly_emptied) return tables_.add_step(root.oid, TruncateStep{}, commit_);
+  if (!pending.emptied.empty()) {
+    tables_.add_step(root.oid, TruncateStep{{pending.emptied.begin(), pending.emptied.end()}}, commit_);
+  }
+  if (!alteration.changes_anything()) return;
+  if (after.key.empty() && !alteration.step.before.key.empty() && tables_.addresses_moved(root.oid)) {
+    stop(root, fmt::format("{} lost its key, and VACUUM FULL or CLUSTER has moved its rows since they were exported",
+                           root.qualified_name()));
+  }
+  tables_.add_step(root.oid, std::move(alteration.step), commit_);
+  tables_.set_layout(root.oid, after);
+}
+
+void SchemaTracker::end_transaction() {
+  settle();
+  if (awaited_.empty()) return;
+  const AwaitedRewrite& awaited = awaited_.begin()->second;
+  stop(*awaited.root, fmt::format("the values of {}.{} changed without a rewrite, so the WAL does not hold them",
+                                  awaited.root->qualified_name(), awaited.column));
+}
+
+void SchemaTracker::stop(const Table& table, const std::string& cause) const {
+  throw TransactionError(
+      commit_, Error("at " + commit_.text(), cause,
+                     fmt::format("Take a new base backup, and run again with it as --base-backup and with --reload {}.",
+                                 table.root().qualified_name())));
+}
+
+}  // namespace walsift
