@@ -1,0 +1,1 @@
+walsift_stage(inspect USES dump)

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "inspect/backup_status.h"
+#include "inspect/health.h"
+
+namespace walsift {
+
+enum class Severity : std::uint8_t { kError, kWarning };
+
+// What a fault costs a recovery that runs into it.
+struct Impact {
+  Lsn reaches;
+  std::optional<CommitMark> last_commit;
+  std::optional<Lsn> readable_again;
+  std::uint64_t stranded_commits = 0;
+};
+
+struct Finding {
+  Severity severity = Severity::kError;
+  std::string code;
+  std::string segment;  // may be empty
+  std::optional<Lsn> lsn;
+  std::string message, remedy;
+  std::string server_log;  // what a server that meets it says
+  std::optional<Impact> impact;
+};
+
+struct VerifyReport {
+  ArchiveHealth health;
+  std::vector<Finding> findings;  // errors first
+  std::vector<BackupStatus> backups;
+
+  std::size_t count(Severity severity) const;
+};
+
+VerifyReport verify_archive(const Archive& archive, const HealthOptions& options, ThreadPool& pool);
+
+// The finding for WAL that cannot be read on.
+Finding describe_break(const Archive& archive, const ArchiveHealth& health, const Lineage& lineage,
+                       const WalBreak& at, ThreadPool& pool);
+
+}  // namespace walsift

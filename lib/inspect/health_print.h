@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+
+#include "base/terminal.h"
+#include "inspect/findings.h"
+#include "inspect/timeline_tree.h"
+
+namespace walsift {
+
+std::string verify_text(const VerifyReport& report, Palette palette);
+std::string verify_json(const VerifyReport& report);
+
+std::string timelines_text(const TimelineTree& tree, Palette palette);
+std::string timelines_json(const TimelineTree& tree);
+
+}  // namespace walsift
