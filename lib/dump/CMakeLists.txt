@@ -1,1 +1,1 @@
-walsift_stage(dump USES rmgr)
+walsift_stage(dump USES rmgr catalog filter)

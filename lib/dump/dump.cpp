@@ -15,8 +15,14 @@ namespace {
 // So many records give a few hundred kilobytes of text, which are still in the cache when they are written.
 constexpr std::size_t kRecordsToPrint = 2048;
 constexpr std::size_t kRecordsToCount = 16384;
-constexpr std::size_t kPrefetchDistance = 8;
+constexpr std::size_t kPrefetchDistance = 16;
 constexpr std::chrono::milliseconds kPollInterval{200};
+
+// They usually straddle two cache lines.
+void prefetch_headers(RawRecord record) {
+  __builtin_prefetch(record.data);
+  __builtin_prefetch(record.data + 2 * RawRecord::kHeaderSize);
+}
 
 // What one job makes of its records.
 struct Batch {
@@ -52,6 +58,7 @@ class Dumper {
   void note_first_record(Lsn lsn);
   void apply_limit(RecordSpan& span);
   void submit(RecordSpan span);
+  Buffer spare_buffer() const;
   Batch process(const RecordSpan& span) const;
   void take_batch();
   void drain();
@@ -136,10 +143,10 @@ void Dumper::apply_limit(RecordSpan& span) {
     if (!options_.filter.accepts_header(span.records[count])) continue;
     try {
       record.decode(span.records[count], major_);
+      if (options_.filter.accepts_content(record)) --remaining;
     } catch (const Error&) {
       continue;  // the job reports it
     }
-    if (options_.filter.accepts_blocks(record)) --remaining;
   }
   remaining_ = remaining;
   span.records = span.records.first(count);
@@ -150,27 +157,39 @@ void Dumper::submit(RecordSpan span) {
   jobs_.submit([this, span = std::move(span)] { return process(span); });
 }
 
+Buffer Dumper::spare_buffer() const {
+  const std::lock_guard lock(spare_mutex_);
+  if (spare_buffers_.empty()) return {};
+  Buffer buffer = std::move(spare_buffers_.back());
+  spare_buffers_.pop_back();
+  return buffer;
+}
+
 Batch Dumper::process(const RecordSpan& span) const {
-  Batch batch;
-  if (const std::lock_guard lock(spare_mutex_); !spare_buffers_.empty()) {
-    batch.text = std::move(spare_buffers_.back());
-    spare_buffers_.pop_back();
-  }
-  TextPrinter text(types_, major_, options_.block_details);
-  JsonPrinter json(types_);
+  Batch batch{.text = spare_buffer()};
+  TextPrinter text(types_, major_, options_.block_details, options_.names);
+  JsonPrinter json(types_, options_.names);
   Record record;
+  const bool filters_content = options_.filter.needs_content();
+  const bool only_counts = !prints_records() && !filters_content;
   const RawRecord* last = nullptr;
   for (std::size_t i = 0; i < span.records.size(); ++i) {
-    if (i + kPrefetchDistance < span.records.size())
-      __builtin_prefetch(span.records[i + kPrefetchDistance].data);
+    if (i + kPrefetchDistance < span.records.size()) {
+      prefetch_headers(span.records[i + kPrefetchDistance]);
+    }
     const RawRecord& raw_record = span.records[i];
     if (!options_.filter.accepts_header(raw_record)) continue;
+    if (only_counts && is_one_plain_block(raw_record)) {
+      batch.statistics.add(raw_record, {1, raw_record.size(), 0});
+      last = &raw_record;
+      continue;
+    }
     try {
       record.decode(raw_record, major_);
-      if (!options_.filter.accepts_blocks(record)) continue;
+      if (filters_content && !options_.filter.accepts_content(record)) continue;
       last = &raw_record;
       if (!prints_records()) {
-        batch.statistics.add(record);
+        batch.statistics.add(raw_record, Volume::of(record));
       } else if (options_.json) {
         json.print(record, batch.text);
       } else {

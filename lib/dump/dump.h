@@ -24,6 +24,7 @@ struct DumpOptions {
   bool block_details = false;
   std::optional<Statistics::Detail> statistics;
   std::string image_folder;
+  const RelationNames* names = nullptr;
 
   bool follow = false;
   bool keep_going = false;

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "base/json_text.h"
+#include "dump/relation_names.h"
 #include "dump/text_printer.h"
 #include "dump/volume.h"
 #include "pg/time.h"
@@ -93,7 +94,11 @@ void JsonPrinter::print(const Record& record, Buffer& out) {
   frame_.add("type", record_type_name(record.major(), record.rmgr(), record.info()));
   frame_.add("size", record.raw().size());
   frame_.add("image_size", image_size(record));
-  frame_.add_objects("blocks", record.blocks(), [&](const BlockRef& block) { add_block(block); });
+  frame_.add_objects("blocks", record.blocks(),
+                     [&](const BlockRef& block) { add_block(block, record.lsn()); });
+  if (const Packed<RelFile> files = files_managed_by(record); !files.empty()) {
+    frame_.add_objects("files", files, [&](RelFile file) { add_file(file, record.lsn()); });
+  }
 
   out.append('{');
   print_json_members(frame_, out);
@@ -102,9 +107,17 @@ void JsonPrinter::print(const Record& record, Buffer& out) {
   out.append("}}\n");
 }
 
-void JsonPrinter::add_block(const BlockRef& block) {
+void JsonPrinter::add_file(RelFile file, Lsn lsn) {
+  frame_.add("file", file);
+  const RelationNames::Name* const name = names_ != nullptr ? names_->find(file, lsn) : nullptr;
+  if (name == nullptr) return;
+  frame_.add("relation", std::string_view(name->relation));
+  frame_.add("table", std::string_view(name->table));
+}
+
+void JsonPrinter::add_block(const BlockRef& block, Lsn lsn) {
   frame_.add("id", block.id);
-  frame_.add("file", block.file);
+  add_file(block.file, lsn);
   frame_.add("fork", fork_name(block.fork));
   frame_.add("block", block.number);
   frame_.add("data_size", block.data.size());

@@ -14,12 +14,12 @@ class Statistics {
  public:
   enum class Detail : std::uint8_t { kRmgr, kRecordType };
 
-  void add(const Record& record) {
+  void add(RawRecord record, const Volume& volume) {
     const auto id = static_cast<std::size_t>(record.rmgr());
     if (id >= by_rmgr_.size()) [[unlikely]] {
       by_rmgr_.resize(id + 1);
     }
-    by_rmgr_[id][record_type(record.rmgr(), record.info()) >> 4] += Volume::of(record);
+    by_rmgr_[id][record_type(record.rmgr(), record.info()) >> 4] += volume;
   }
   void add(const Statistics& other);
 

@@ -72,22 +72,39 @@ std::string_view compression_name(Compression method) {
   return "none";
 }
 
-TextPrinter::TextPrinter(const RecordTypes& types, const Major& major, bool block_details)
-    : types_(types), dialect_(dialect_of(major)), block_details_(block_details), values_(dialect_) {}
+TextPrinter::TextPrinter(const RecordTypes& types, const Major& major, bool block_details,
+                         const RelationNames* names)
+    : types_(types), dialect_(dialect_of(major)), block_details_(block_details), values_(dialect_, names) {}
 
 void TextPrinter::print(const Record& record, Buffer& out) {
   const RecordType& type = types_.of(record.rmgr(), record.info());
   type.decode(record, fields_);
+  values_.move_to(record.lsn());
   print_header(record, out);
   type.wording().print(fields_, values_, out);
   for (const BlockRef& block : record.blocks()) print_block(block, out);
   out.append('\n');
 }
 
+char* TextPrinter::write_block_file(char* to, RelFile file) {
+  if (file.database != folder_.database || file.tablespace != folder_.tablespace) {
+    folder_ = {file.tablespace, file.database, Oid{}};
+    const char* const after_zero = write_file(folder_text_.data(), folder_);
+    folder_size_ = static_cast<std::size_t>(after_zero - 1 - folder_text_.data());
+  }
+  std::memcpy(to, folder_text_.data(), folder_text_.size());
+  return write_integer(to + folder_size_, raw(file.number));
+}
+
 void TextPrinter::print_block(const BlockRef& block, Buffer& out) {
   char* to = write_text(out.prepare_text(kRoomForLine), block_details_ ? "\n\t" : ", ");
   to = write_integer(write_text(to, "blkref #"), block.id);
-  to = write_file(write_text(to, ": rel "), block.file);
+  to = write_block_file(write_text(to, ": rel "), block.file);
+  if (values_.knows_names()) {
+    out.advance_to(to);
+    values_.print_name(block.file, out);
+    to = out.prepare_text(kRoomForLine);
+  }
   if (block_details_ || block.fork != Fork::kMain)
     to = write_text(write_text(to, " fork "), fork_name(block.fork));
   out.advance_to(write_integer(write_text(to, " blk "), block.number));

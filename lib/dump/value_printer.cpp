@@ -7,6 +7,7 @@
 #include <ctime>
 
 #include "base/ascii.h"
+#include "dump/relation_names.h"
 #include "pg/time.h"
 
 namespace walsift {
@@ -49,6 +50,8 @@ void ValuePrinter::print_other(const Field& field, ValueStyle style, Buffer& out
     append_integer(out, count_of(field));
   } else if (style == ValueStyle::kPath) {
     print_path(std::get<RelFile>(value), out);
+  } else if (style == ValueStyle::kName) {
+    print_name(std::get<RelFile>(value), out);
   } else if (style == ValueStyle::kLower) {
     out.append(to_lower(std::get<std::string_view>(value)));
   } else if (const auto* text = std::get_if<std::string_view>(&value)) {
@@ -91,6 +94,14 @@ void ValuePrinter::print_time(Timestamp time, Buffer& out) {
     out.append(fmt::format("{:06}", fraction));
   }
   out.append(zone_);
+}
+
+void ValuePrinter::print_name(RelFile file, Buffer& out) const {
+  const RelationNames::Name* const name = names_ != nullptr ? names_->find(file, lsn_) : nullptr;
+  if (name == nullptr) return;
+  out.append(" (");
+  out.append(name->printable);
+  out.append(')');
 }
 
 void ValuePrinter::print_path(RelFile file, Buffer& out) const {

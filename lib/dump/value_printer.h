@@ -9,11 +9,14 @@
 
 namespace walsift {
 
+class RelationNames;
+
 enum class ValueStyle : std::uint8_t {
   kPlain,
   kHex,    // 0x0A
   kFixed,  // a float with six decimals
   kPath,   // a file as base/5/1259, not as 1663/5/1259
+  kName,   // " (public.orders)" for a file whose name is known, else nothing
   kLower,
   kCount,  // of a list's items or a blob's bytes
 };
@@ -39,7 +42,13 @@ inline char* write_file(char* to, RelFile file) {
 // Prints single values as pg_waldump does, with times in the local zone. Each thread needs its own.
 class ValuePrinter {
  public:
-  explicit ValuePrinter(const Dialect& dialect) : dialect_(&dialect) {}
+  explicit ValuePrinter(const Dialect& dialect, const RelationNames* names = nullptr)
+      : dialect_(&dialect), names_(names) {}
+
+  // Files go by the names that they had there.
+  void move_to(Lsn lsn) { lsn_ = lsn; }
+  bool knows_names() const { return names_ != nullptr; }
+  void print_name(RelFile file, Buffer& out) const;
 
   void print(const Field& field, ValueStyle style, Buffer& out) {
     const auto* const number = std::get_if<std::uint64_t>(&field.value);
@@ -56,6 +65,8 @@ class ValuePrinter {
   void print_path(RelFile file, Buffer& out) const;
 
   const Dialect* dialect_;
+  const RelationNames* names_;
+  Lsn lsn_;
   // Asking the C library takes a lock, so the last answer is kept.
   std::optional<std::int64_t> second_;
   std::string clock_, zone_;

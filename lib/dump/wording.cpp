@@ -21,6 +21,7 @@ ValueStyle style_named(std::string_view name) {
   if (name == "hex") return ValueStyle::kHex;
   if (name == "fixed") return ValueStyle::kFixed;
   if (name == "path") return ValueStyle::kPath;
+  if (name == "name") return ValueStyle::kName;
   if (name == "lower") return ValueStyle::kLower;
   if (name == "count") return ValueStyle::kCount;
   throw std::logic_error("unknown style " + std::string(name));

@@ -39,7 +39,7 @@ class ForgedSegment:
         """`block_data` goes with block 0."""
         headers = b""
         if block_data is not None:
-            headers = struct.pack("<BBH4I", 0, 0x20, len(block_data), 1663, 5, 16384, 7)
+            headers = struct.pack("<BBH4I", 0, 0x20 if block_data else 0, len(block_data), 1663, 5, 16384, 7)
         if main:
             headers += struct.pack("<BI", 254, len(main))
         body = headers + (block_data or b"") + main

@@ -9,11 +9,12 @@ SETTINGS = {"wal_level": "logical", "track_commit_timestamp": "on", "wal_log_hin
 
 
 def _move_near_log_boundaries(cluster: Cluster):
-    """A few hundred xids from here, pg_xact and pg_commit_ts both start a new file."""
+    """A few hundred xids from here, pg_xact and pg_commit_ts both start a new file; pg_multixact soon starts a page."""
     cluster.restart(track_commit_timestamp="off")
     cluster.stop()
-    os.truncate(cluster.data / "pg_xact/0000", 256 * 1024)
-    cluster.tool("pg_resetwal", "--next-transaction-id=1048300", "--epoch=3", cluster.data)
+    for log in ("pg_xact", "pg_multixact/offsets"):
+        os.truncate(cluster.data / log / "0000", 256 * 1024)
+    cluster.tool("pg_resetwal", "--next-transaction-id=1048300", "--epoch=3", "--multixact-ids=2046,2046", cluster.data)
     for segment in cluster.segments():
         segment.unlink()
     cluster.configure(track_commit_timestamp="on")

@@ -111,6 +111,13 @@ DELETE FROM twins WHERE k = 1 OR id % 11 = 0;
 SELECT count(id) FROM twins WHERE k = 1;
 INSERT INTO twins SELECT i, i FROM generate_series(1, 600) i;
 
+CREATE TABLE killed (id int, k int);
+CREATE INDEX ON killed (k);
+INSERT INTO killed SELECT i, i FROM generate_series(1, 300) i;
+DELETE FROM killed;
+SELECT count(id) FROM killed WHERE k > 0;
+INSERT INTO killed SELECT i, i FROM generate_series(1, 300) i;
+
 -- Hash
 CREATE TABLE hashed (id int, k int);
 CREATE INDEX ON hashed USING hash (k);

@@ -6,6 +6,7 @@ namespace walsift {
 
 // Each is defined in the file of its name.
 void add_snapshot_command(CommandLine& command_line);
+void add_top_command(CommandLine& command_line);
 
 // `dump` reads its arguments itself. argv[0] is its name.
 ExitStatus run_dump(int argc, char** argv, const std::string& version);

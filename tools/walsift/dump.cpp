@@ -7,6 +7,7 @@
 #include "commands.h"
 #include "dump/dialect.h"
 #include "dump_arguments.h"
+#include "name_options.h"
 #include "rmgr/names.h"
 
 namespace walsift {
@@ -37,13 +38,23 @@ void choose_rmgrs(std::span<const Rmgr> rmgrs, const Major& major, RecordFilter&
   for (const Rmgr rmgr : rmgrs) filter.rmgrs.set(static_cast<std::size_t>(rmgr));
 }
 
+RelationNames read_names(const DumpArguments& arguments, const Archive& archive, ThreadPool& pool) {
+  RelationNames names = read_relation_names(arguments.catalog, archive, arguments.options.range, pool);
+  try {
+    for (const std::string& pattern : arguments.tables) names.choose(pattern);
+  } catch (const UsageError& error) {
+    throw Error(error);  // for the exit status of 1
+  }
+  return names;
+}
+
 ExitStatus read_wal(DumpArguments& arguments) {
   DumpOptions& options = arguments.options;
   options.range.polling = options.follow;
   options.interrupted = &interrupted;
   options.on_note = print_note;
   options.on_damage = [](const Error& error) { print_note(error.summary()); };
-  arguments.request.needs_other_segments = options.follow;
+  arguments.request.needs_other_segments = options.follow || !arguments.catalog.empty();
 
   const WalLocator locator(arguments.request);
   locator.find_files(arguments.source.archive);
@@ -51,8 +62,12 @@ ExitStatus read_wal(DumpArguments& arguments) {
   locator.set_range(archive, options);
   choose_rmgrs(arguments.rmgrs, *archive.identity().major, options.filter);
 
-  handle_signals();
   ThreadPool pool(arguments.source.threads);
+  std::optional<RelationNames> names;
+  if (!arguments.catalog.empty()) options.names = &names.emplace(read_names(arguments, archive, pool));
+  if (!arguments.tables.empty()) options.filter.tables = options.names;
+
+  handle_signals();
   File out = File::standard_output();
   if (arguments.task == Task::kPages) {
     dump_pages(archive, options, pool, out);

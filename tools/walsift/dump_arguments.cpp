@@ -159,6 +159,10 @@ constexpr auto kPgWaldumpOptions = std::to_array<Option>({
 
 constexpr auto kOwnOptions = std::to_array<Option>({
   {0, "format", "=text|json", "With json, one object a line", take_format},
+  {0, "catalog", "=FILE", "Name tables and indexes, from this snapshot",
+   [](Arguments& a, const char* value) { a.catalog = value; }},
+  {0, "table", "=PATTERN", "With --catalog, only records of these tables, their indexes and TOAST; repeats",
+   [](Arguments& a, const char* value) { a.tables.emplace_back(value); }},
   {0, "since", "=TIME", "Start at the first commit at or after this time (UTC unless it has a zone)",
    [](Arguments& a, const char* value) { a.options.range.since = to_time(value); }},
   {0, "until", "=TIME", "Stop before the first commit at or after this time",
@@ -244,6 +248,13 @@ class OptionTable {
 void check_combination(const Arguments& arguments) {
   const DumpOptions& options = arguments.options;
   if (options.filter.block && !options.filter.file) throw Error("--block needs --relation", kSeeHelp);
+  if (!arguments.tables.empty() && arguments.catalog.empty()) {
+    throw Error("--table needs --catalog", "Make the file with `walsift snapshot`, or use --relation.");
+  }
+  if (options.follow && !arguments.catalog.empty()) {
+    throw Error("--catalog does not go with --follow, since names may change in WAL that is yet to come",
+                "Follow one file with --relation, or rows with `walsift rows`.");
+  }
   if (arguments.task == Task::kPages &&
       (options.follow || options.statistics || options.range.since || options.range.until)) {
     throw Error("--pages does not go with --follow, --stats, --since or --until", kSeeHelp);

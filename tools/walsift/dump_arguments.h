@@ -16,6 +16,8 @@ struct DumpArguments {
   ArchiveArguments source;
   WalRequest request;
   DumpOptions options;
+  std::string catalog;
+  std::vector<std::string> tables;
   std::vector<Rmgr> rmgrs;  // in the order given
 };
 

@@ -166,8 +166,8 @@ constexpr auto kForms = std::to_array<Form>({
    {{{12, "tli <timeline>; prev tli <previous_timeline>; time <time><wal_level?; wal_level <wal_level>>"}}}},
   {kXlog, "OVERWRITE_CONTRECORD", {}, overwrite_contrecord, {{{12, "lsn <overwritten_lsn>; time <time>"}}}},
 
-  {kStorage, "CREATE", {}, storage_create, {{{12, "<file:path><fork=main?|_<fork>>"}}}},
-  {kStorage, "TRUNCATE", {}, storage_truncate, {{{12, "<file:path> to <block_count> blocks flags <flags>"}}}},
+  {kStorage, "CREATE", {}, storage_create, {{{12, "<file:path><fork=main?|_<fork>><file:name>"}}}},
+  {kStorage, "TRUNCATE", {}, storage_truncate, {{{12, "<file:path><file:name> to <block_count> blocks flags <flags>"}}}},
 
   {kDatabase, "CREATE CREATE_FILE_COPY", {}, database_create,
    {{{12, "copy dir <source_tablespace>/<source_database> to <tablespace>/<database>"}}}},

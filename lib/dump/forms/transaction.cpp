@@ -145,7 +145,8 @@ void remaining_subxids(const Record& /*record*/, ByteCursor& rest, Fields& out) 
   out.add("subxids", Packed<Xid>(rest, static_cast<std::uint32_t>(rest.remaining() / 4), "subtransactions"));
 }
 
-#define WALSIFT_END "<prepared_xid?<prepared_xid>: ><time><dropped_files?; rels:<dropped_files* <:path>>>"
+#define WALSIFT_END \
+  "<prepared_xid?<prepared_xid>: ><time><dropped_files?; rels:<dropped_files* <:path><:name>>>"
 #define WALSIFT_PREPARE                                                    \
   "gid <gid>: <time><commit_files?; rels(commit):<commit_files* <:path>>>" \
   "<abort_files?; rels(abort):<abort_files* <:path>>>"

@@ -1,0 +1,97 @@
+#include "inspect/top.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cstdio>
+#include <memory>
+
+#include "archive_options.h"
+#include "base/file.h"
+#include "commands.h"
+#include "decode_options.h"
+#include "inspect/top_print.h"
+#include "name_options.h"
+
+namespace walsift {
+namespace {
+
+// In the order of TopBy.
+std::vector<std::string> groupings() { return {"table", "relation", "database", "type", "transaction"}; }
+
+struct TopArguments {
+  ArchiveArguments source;
+  CommitRange range;
+  std::string catalog;
+  std::string by = "table";
+  std::string format = "text";
+  std::size_t limit = TopOptions{}.limit;
+};
+
+std::size_t parse_limit(const std::string& text) {
+  std::size_t limit = 0;
+  const char* const end = text.data() + text.size();
+  if (std::from_chars(text.data(), end, limit).ptr != end || limit == 0) {
+    throw UsageError(fmt::format("--limit takes a number above 0, not \"{}\"", text));
+  }
+  return limit;
+}
+
+TopOptions options_of(const TopArguments& arguments, const Archive& archive) {
+  const CommitRange& range = arguments.range;
+  const Lineage lineage = archive.lineage(range.timeline);
+  const std::vector<std::string> words = groupings();
+  return {.range = {.lineage = lineage,
+                    .start = std::max(range.start.value_or(Lsn{}), archive.begin(lineage)),
+                    .end = range.end.value_or(kMaxLsn),
+                    .since = range.since,
+                    .until = range.until},
+          .by = static_cast<TopBy>(std::ranges::find(words, arguments.by) - words.begin()),
+          .limit = arguments.limit};
+}
+
+ExitStatus run(const TopArguments& arguments) {
+  check_range(arguments.range);
+  ArchiveOptions archive_options = arguments.source.required();
+  archive_options.near = arguments.range.start;
+  const Archive archive(archive_options);
+  ThreadPool pool(arguments.source.threads);
+  TopOptions options = options_of(arguments, archive);
+  std::optional<RelationNames> names;
+  if (!arguments.catalog.empty()) {
+    options.names = &names.emplace(read_relation_names(arguments.catalog, archive, options.range, pool));
+  }
+
+  const TopReport report = measure_wal(archive, options, pool);
+  Buffer text;
+  if (arguments.format == "json") {
+    print_top_json(report, arguments.by, text);
+  } else {
+    print_top_text(report, arguments.by, Palette(Stream::kOutput), text);
+  }
+  File::standard_output().write(text.bytes());
+  for (const Error& damage : report.damage) {
+    fmt::print(stderr, "walsift: not counted: {}\n", printable(damage.summary()));
+  }
+  return report.damage.empty() ? ExitStatus::kComplete : ExitStatus::kFailed;
+}
+
+}  // namespace
+
+void add_top_command(CommandLine& command_line) {
+  auto arguments = std::make_shared<TopArguments>();
+  Command command = command_line.add("top", "Show what wrote the WAL, and when");
+  add_archive_arguments(command, arguments->source);
+  command.option("--catalog", "FILE", arguments->catalog, "Name tables and indexes, from this snapshot");
+  command.choice("--by", groupings(), arguments->by,
+                 "What to rank; a table includes its indexes and TOAST, a relation does not");
+  command.option(
+      "--limit", "N", [arguments](const std::string& text) { arguments->limit = parse_limit(text); },
+      fmt::format("How many to list (default {})", arguments->limit));
+  add_range_options(command, arguments->range);
+  command.choice("--format", {"text", "json"}, arguments->format, "What to print");
+  command.on_run([arguments] { return run(*arguments); });
+}
+
+}  // namespace walsift
