@@ -1,5 +1,6 @@
 #include "export/export.h"
 
+#include "export/manifest_reader.h"
 #include "export/reload.h"
 
 namespace walsift {
@@ -56,6 +57,11 @@ DecodeSummary run_export(Archive& archive, const ExportOptions& options, ThreadP
   // Any that mattered has stopped the run, or is in the counts.
   summary.gaps = summary.rows_with_unknowns = 0;
   return summary;
+}
+
+std::optional<Lsn> restart_of_export(const std::string& folder) {
+  if (!path_exists(Folder(folder).manifest())) return std::nullopt;
+  return ManifestReader(Folder(folder)).manifest().position.restart;
 }
 
 DecodeStart find_start(Archive& archive, DecodeOptions options, ThreadPool& pool) {

@@ -40,6 +40,9 @@ class ExportObserver {
 DecodeSummary run_export(Archive& archive, const ExportOptions& options, ThreadPool& pool,
                          ExportObserver& observer);
 
+// The oldest WAL that the export in the folder needs, if there is one.
+std::optional<Lsn> restart_of_export(const std::string& folder);
+
 // The tables that decoding would begin with. It decodes no change.
 DecodeStart find_start(Archive& archive, DecodeOptions options, ThreadPool& pool);
 

@@ -1,0 +1,32 @@
+#include <memory>
+
+#include "commands.h"
+#include "export_options.h"
+#include "export_report.h"
+
+namespace walsift {
+namespace {
+
+constexpr double kFollowingInterval = 10;  // seconds; each checkpoint makes a file for each changed table
+
+ExitStatus run(ExportArguments& arguments) {
+  const ExportOptions options = arguments.prepare(kFollowingInterval);
+  Archive archive(arguments.archive_options());
+  ThreadPool pool(arguments.source.threads);
+  ExportReport report(options, arguments.metrics_path);
+  return report.finish(report.run(archive, options, pool));
+}
+
+}  // namespace
+
+void add_export_command(CommandLine& command_line) {
+  auto arguments = std::make_shared<ExportArguments>();
+  Command command = command_line.add("export", "Write row changes as Parquet or ClickHouse Native files");
+  command.choice("--format", {"native", "parquet"}, arguments->format, "The kind of files");
+  add_export_options(command, *arguments);
+  command.require("--format");
+  command.require("--out");
+  command.on_run([arguments] { return run(*arguments); });
+}
+
+}  // namespace walsift

@@ -1,0 +1,71 @@
+#include "export_options.h"
+
+#include <fmt/core.h>
+
+#include <charconv>
+#include <cmath>
+
+#include "base/ascii.h"
+#include "stop_signal.h"
+
+namespace walsift {
+namespace {
+
+double parse_interval(const std::string& given) {
+  const std::string_view text = trim(given);
+  double seconds = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), seconds);
+  if (error != std::errc{} || end != text.end() || !std::isfinite(seconds) || seconds < 0) {
+    throw UsageError(fmt::format("--interval takes a number of seconds, not \"{}\"", given));
+  }
+  return seconds;
+}
+
+Command::Take append_to(std::vector<std::string>& values) {
+  return [&values](const std::string& value) { values.emplace_back(trim(value)); };
+}
+
+}  // namespace
+
+ExportOptions ExportArguments::prepare(double following_interval) {
+  ExportOptions options{.folder = folder,
+                        .format = format,
+                        .filter = decoding.prepare(),
+                        .mapping = {.as_string = as_string, .mark_unknown = on_unknown == "mark"},
+                        .reload = reload,
+                        .decode = decoding.decode};
+  if (interval || options.decode.follow) {
+    options.interval = std::chrono::duration<double>(interval.value_or(following_interval));
+  }
+  options.decode.stop = &stop_on_signal();
+  return options;
+}
+
+ArchiveOptions ExportArguments::archive_options() const {
+  ArchiveOptions options = source.required();
+  if (!options.restore_command.empty()) options.near = restart_of_export(folder);
+  if (!options.near) options.near = decoding.decode.range.start;
+  return options;
+}
+
+void add_export_options(Command& command, ExportArguments& arguments) {
+  add_archive_arguments(command, arguments.source);
+  command.option("--out", "DIR", arguments.folder, "The export's folder; one that exists is continued");
+  add_decode_options(command, arguments.decoding);
+  command.flag("--initial-load", arguments.decoding.decode.initial_load,
+               "Begin with the rows that the base backup holds");
+  command.repeated_option("--reload", "TABLE", append_to(arguments.reload),
+                          "Replace this table's rows by the base backup's; may be repeated");
+  command.repeated_option("--as-string", "TABLE.COLUMN", append_to(arguments.as_string),
+                          "Export this column as PostgreSQL's text; may be repeated");
+  command.choice("--on-unknown", {"stop", "mark"}, arguments.on_unknown,
+                 "At a value that cannot be known: stop, or name its column in `_unknown`");
+  command.flag("--follow", arguments.decoding.decode.follow, "Wait for more WAL, until SIGTERM or Ctrl-C");
+  command.option(
+      "--interval", "SECONDS",
+      [&arguments](const std::string& text) { arguments.interval = parse_interval(text); },
+      "Publish what is new this often");
+  command.option("--metrics", "FILE", arguments.metrics_path, "Keep lag and counts here, for Prometheus");
+}
+
+}  // namespace walsift

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "archive_options.h"
+#include "decode_options.h"
+#include "export/export.h"
+
+namespace walsift {
+
+// What the commands that write an export take.
+struct ExportArguments {
+  ArchiveArguments source;
+  DecodeArguments decoding;
+  std::string folder;
+  std::string format;
+  std::vector<std::string> as_string, reload;
+  std::string on_unknown = "stop";
+  std::optional<double> interval;  // in seconds
+  std::string metrics_path;
+
+  // Checks the options, and makes SIGTERM and SIGINT end the export at its next checkpoint.
+  // `following_interval` is the default of --interval with --follow.
+  ExportOptions prepare(double following_interval);
+  ArchiveOptions archive_options() const;
+};
+
+// All but --format. The caller makes --out required.
+void add_export_options(Command& command, ExportArguments& arguments);
+
+}  // namespace walsift

@@ -1,0 +1,108 @@
+#include "export_report.h"
+
+#include <fmt/core.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <fstream>
+
+#include "base/human.h"
+#include "base/terminal.h"
+#include "pg/time.h"
+
+namespace walsift {
+namespace {
+
+constexpr auto kMetricsInterval = std::chrono::seconds(1);
+
+double unix_seconds(Timestamp time) {
+  return time == 0 ? 0 : static_cast<double>(time + kUnixMicrosAtEpoch) / kMicrosPerSecond;
+}
+
+}  // namespace
+
+void ExportReport::progress(const ExportStatus& status) {
+  report_.progress(status.read, status.end);
+  if (metrics_path_.empty() || Clock::now() < next_metrics_) return;
+  status_ = status;
+  write_metrics();
+}
+
+void ExportReport::checkpoint(const ExportStatus& status) {
+  status_ = status;
+  if (Clock::now() >= next_metrics_) write_metrics();
+}
+
+DecodeSummary ExportReport::run(Archive& archive, const ExportOptions& options, ThreadPool& pool) {
+  try {
+    return run_export(archive, options, pool, *this);
+  } catch (const std::exception&) {
+    failed_ = true;
+    try {
+      write_metrics();
+    } catch (const Error& error) {
+      report_.warn(error.summary());
+    }
+    throw;
+  }
+}
+
+std::vector<ExportReport::Metric> ExportReport::metrics() const {
+  const ExportCounts& counts = status_.counts;
+  std::uint64_t inexact = 0;
+  for (const auto& [column, count] : counts.inexact) inexact += count;
+  const auto number = [](std::uint64_t value) { return static_cast<double>(value); };
+  return {
+      {"lag_seconds", "Age of the newest commit that is read but not published", status_.lag},
+      {"lag_bytes", "WAL that is there but not read", number(std::max(status_.end, status_.read) - status_.read)},
+      {"last_commit_timestamp_seconds", "Time of the last commit published", unix_seconds(status_.last_commit)},
+      {"position_lsn", "Every commit before this is published", number(status_.position.next.value)},
+      {"restart_lsn", "The oldest WAL that is still needed", number(status_.position.restart.value)},
+      {"rows_total", "Rows published", number(counts.rows)},
+      {"files_total", "Batch files published", number(counts.files)},
+      {"inexact_values_total", "Values that went to _exact", number(inexact)},
+      {"unknown_values_total", "Values named in _unknown", number(counts.unknown)},
+      {"errors_total", "Errors that ended the run", failed_ ? 1.0 : 0.0},
+  };
+}
+
+// Unlike the export it is for others to read, and not worth a sync.
+void ExportReport::write_metrics() {
+  if (metrics_path_.empty()) return;
+  next_metrics_ = Clock::now() + kMetricsInterval;
+  const std::string draft = metrics_path_ + ".tmp";
+  std::ofstream file(draft);
+  for (const Metric& metric : metrics()) {
+    file << fmt::format("# HELP walsift_{0} {1}.\n# TYPE walsift_{0} {2}\nwalsift_{0} {3}\n", metric.name,
+                        metric.help, metric.name.ends_with("_total") ? "counter" : "gauge", metric.value);
+  }
+  if (!status_.oldest_segment.empty()) {
+    file << "# HELP walsift_oldest_segment The segment that holds walsift_restart_lsn.\n"
+         << "# TYPE walsift_oldest_segment gauge\n"
+         << fmt::format("walsift_oldest_segment{{name=\"{}\"}} 1\n", status_.oldest_segment);
+  }
+  file.close();
+  if (!file || std::rename(draft.c_str(), metrics_path_.c_str()) != 0) throw_system_error("write", metrics_path_);
+}
+
+ExitStatus ExportReport::finish(const DecodeSummary& summary) {
+  write_metrics();
+  const ExportCounts& counts = status_.counts;
+  for (const auto& [column, count] : counts.inexact) {
+    report_.warn(fmt::format("{} of {} did not fit the column's type; `_exact` holds the text",
+                             count_text(count, "value"), column));
+  }
+  if (counts.unknown > 0) {
+    report_.warn(fmt::format("{} named in `_unknown`; --base-backup supplies large values that are older than the WAL",
+                             count_text(counts.unknown, "unknown value is", "unknown values are")));
+  }
+  const ExitStatus status = report_.finish(summary);
+  fmt::print(stderr, "{} ({}) and {} added to {}\n", count_text(counts.files, "file"), size_text(counts.bytes),
+             count_text(counts.steps, "schema step"), printable(folder_));
+  if (!status_.oldest_segment.empty()) {
+    fmt::print(stderr, "the next run needs the WAL from segment {} on\n", status_.oldest_segment);
+  }
+  return counts.unknown > 0 ? ExitStatus::kSomethingUnknown : status;
+}
+
+}  // namespace walsift

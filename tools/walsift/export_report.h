@@ -1,0 +1,44 @@
+#pragma once
+
+#include "decode_options.h"
+#include "export/export.h"
+
+namespace walsift {
+
+// Tells the user on standard error how an export goes, and keeps the --metrics file.
+class ExportReport : public ExportObserver {
+ public:
+  ExportReport(const ExportOptions& options, std::string metrics_path)
+      : report_(options.filter), folder_(options.folder), metrics_path_(std::move(metrics_path)) {}
+
+  void begin(const DecodeStart& start) override { report_.begin(start); }
+  void progress(const ExportStatus& status) override;
+  void checkpoint(const ExportStatus& status) override;
+
+  // Runs the export, and notes a failure in the metrics.
+  DecodeSummary run(Archive& archive, const ExportOptions& options, ThreadPool& pool);
+  // Prints the summary.
+  ExitStatus finish(const DecodeSummary& summary);
+
+ protected:
+  struct Metric {
+    std::string_view name;  // after "walsift_"; a counter's ends in "_total"
+    std::string_view help;
+    double value = 0;
+  };
+
+  virtual std::vector<Metric> metrics() const;
+  void write_metrics();
+  DecodeReport& report() { return report_; }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  DecodeReport report_;
+  std::string folder_, metrics_path_;
+  ExportStatus status_;
+  bool failed_ = false;
+  Clock::time_point next_metrics_;
+};
+
+}  // namespace walsift
