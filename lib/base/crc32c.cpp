@@ -100,6 +100,10 @@ constexpr std::size_t kLane = 128;
   return ~static_cast<std::uint32_t>(feed(feed(UINT32_MAX, first), second));
 }
 
+[[WALSIFT_CRC_INSTRUCTIONS]] std::uint32_t hardware_extend(std::uint32_t crc, Bytes more) {
+  return ~static_cast<std::uint32_t>(feed(~crc, more));
+}
+
 const bool kHasInstructions = has_instructions();
 
 #endif
@@ -112,7 +116,7 @@ std::uint32_t portable_crc32c(Bytes first, Bytes second) {
 
 std::uint32_t extend_crc32c(std::uint32_t crc, Bytes more) {
 #ifdef WALSIFT_CRC_INSTRUCTIONS
-  if (kHasInstructions) return ~static_cast<std::uint32_t>(feed(~crc, more));
+  if (kHasInstructions) return hardware_extend(crc, more);
 #endif
   return ~feed_portably(~crc, more);
 }
