@@ -54,8 +54,10 @@ std::vector<ExportReport::Metric> ExportReport::metrics() const {
   const auto number = [](std::uint64_t value) { return static_cast<double>(value); };
   return {
       {"lag_seconds", "Age of the newest commit that is read but not published", status_.lag},
-      {"lag_bytes", "WAL that is there but not read", number(std::max(status_.end, status_.read) - status_.read)},
-      {"last_commit_timestamp_seconds", "Time of the last commit published", unix_seconds(status_.last_commit)},
+      {"lag_bytes", "WAL that is there but not read",
+       number(std::max(status_.end, status_.read) - status_.read)},
+      {"last_commit_timestamp_seconds", "Time of the last commit published",
+       unix_seconds(status_.last_commit)},
       {"position_lsn", "Every commit before this is published", number(status_.position.next.value)},
       {"restart_lsn", "The oldest WAL that is still needed", number(status_.position.restart.value)},
       {"rows_total", "Rows published", number(counts.rows)},
@@ -82,7 +84,8 @@ void ExportReport::write_metrics() {
          << fmt::format("walsift_oldest_segment{{name=\"{}\"}} 1\n", status_.oldest_segment);
   }
   file.close();
-  if (!file || std::rename(draft.c_str(), metrics_path_.c_str()) != 0) throw_system_error("write", metrics_path_);
+  if (!file || std::rename(draft.c_str(), metrics_path_.c_str()) != 0)
+    throw_system_error("write", metrics_path_);
 }
 
 ExitStatus ExportReport::finish(const DecodeSummary& summary) {
@@ -93,12 +96,13 @@ ExitStatus ExportReport::finish(const DecodeSummary& summary) {
                              count_text(count, "value"), column));
   }
   if (counts.unknown > 0) {
-    report_.warn(fmt::format("{} named in `_unknown`; --base-backup supplies large values that are older than the WAL",
-                             count_text(counts.unknown, "unknown value is", "unknown values are")));
+    report_.warn(
+        fmt::format("{} named in `_unknown`; --base-backup supplies large values that are older than the WAL",
+                    count_text(counts.unknown, "unknown value is", "unknown values are")));
   }
   const ExitStatus status = report_.finish(summary);
-  fmt::print(stderr, "{} ({}) and {} added to {}\n", count_text(counts.files, "file"), size_text(counts.bytes),
-             count_text(counts.steps, "schema step"), printable(folder_));
+  fmt::print(stderr, "{} ({}) and {} added to {}\n", count_text(counts.files, "file"),
+             size_text(counts.bytes), count_text(counts.steps, "schema step"), printable(folder_));
   if (!status_.oldest_segment.empty()) {
     fmt::print(stderr, "the next run needs the WAL from segment {} on\n", status_.oldest_segment);
   }
