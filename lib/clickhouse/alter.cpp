@@ -91,10 +91,12 @@ class Alteration {
   }
 
   std::vector<Statement> in_place() {
-    alter(sql::list(dropped_, [](const std::string& name) { return "DROP COLUMN IF EXISTS " + sql::name(name); }));
+    alter(sql::list(dropped_,
+                    [](const std::string& name) { return "DROP COLUMN IF EXISTS " + sql::name(name); }));
     update_annotations(Annotations().forget(dropped_), dropped_);
     for (std::size_t i = 0; i < old_names_.size(); ++i) {
-      alter(fmt::format("RENAME COLUMN IF EXISTS {} TO {}", sql::name(old_names_[i]), sql::name(new_names_[i])));
+      alter(fmt::format("RENAME COLUMN IF EXISTS {} TO {}", sql::name(old_names_[i]),
+                        sql::name(new_names_[i])));
     }
     update_annotations(Annotations().rename(old_names_, new_names_), old_names_);
     const Field* previous = nullptr;
@@ -109,19 +111,24 @@ class Alteration {
   std::vector<Statement> by_copy(const Manifest& manifest) {
     const std::string draft_name = "_walsift_rebuild_" + std::to_string(raw(entry_.oid));
     const std::string draft = target_.table(draft_name);
-    const std::string comment = fmt::format("{} Rebuilt by entry {} of export {}.",
-                                            owner_comment(manifest.source, entry_.oid), entry_.number, manifest.id);
+    const std::string comment =
+        fmt::format("{} Rebuilt by entry {} of export {}.", owner_comment(manifest.source, entry_.oid),
+                    entry_.number, manifest.id);
+    statements_ = target_.catch_up(entry_.table);
     add("CREATE OR REPLACE TABLE " + target_.definition(draft_name, step_.after, comment));
     const std::vector<Field> fields = step_.after.all_fields();
     add(fmt::format("INSERT INTO {} ({})\nSELECT {}\nFROM {} FINAL", draft, column_names(fields),
                     sql::list(fields, [&](const Field& field) { return copied_value(field); }), table_));
     if (key_changes()) {
-      add(fmt::format("SELECT throwIf((SELECT count() FROM {} FINAL) != (SELECT count() FROM {} FINAL), {})",
-                      draft, table_, sql::text("the new key of " + table_ + " would merge some of its rows")));
+      statements_.push_back(guard(
+          fmt::format("(SELECT count() FROM {} FINAL) != (SELECT count() FROM {} FINAL)", draft, table_), "",
+          "the table's new key would merge some of its rows",
+          "Begin a new export with --initial-load, and with --as-string for the key's columns."));
     }
     statements_.push_back(
         {fmt::format("EXCHANGE TABLES {} AND {}{}", draft, table_, target_.on_cluster()),
-         fmt::format("SELECT count() FROM system.tables WHERE database = {} AND name = {} AND comment = {}",
+         fmt::format("SELECT count() FROM system.tables WHERE database = {} AND name = {} AND comment = {} "
+                     "FORMAT TabSeparated",
                      sql::text(target_.database), sql::text(entry_.table), sql::text(comment))});
     add(fmt::format("DROP TABLE IF EXISTS {}{}", draft, target_.on_cluster()));
     return std::move(statements_);

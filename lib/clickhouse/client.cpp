@@ -14,7 +14,6 @@
 namespace walsift {
 namespace {
 
-using Clock = std::chrono::steady_clock;
 using namespace std::chrono_literals;
 
 template <class T, auto Free>
@@ -33,6 +32,12 @@ constexpr std::array kSettings = {"wait_end_of_query=1",
                                   "max_query_size=67108864"};
 
 enum Code : std::uint16_t {
+  kNoSuchColumn = 16,
+  kTypeMismatch = 53,
+  kTableExists = 57,
+  kUnknownTable = 60,
+  kUnknownDatabase = 81,
+  kIncorrectData = 117,
   kReadOnly = 164,
   kPasswordRequired = 194,
   kSameQueryId = 216,
@@ -41,17 +46,28 @@ enum Code : std::uint16_t {
   kLoginFailed = 516,
 };
 
-constexpr std::array<int, 19> kTransientCodes = {
-    3,   33,  209, 210,           // the connection broke
-    159, 236, 319, 394,           // timed out, aborted, of unknown status, cancelled
-    75,  243,                     // the disk is full
-    202, 252, 439, 745,           // too many queries, parts or threads; overloaded
-    242, 517, 999,                // a replica is read-only or behind, or Keeper is away
-    kSameQueryId, kOutOfMemory};
+constexpr std::array<int, 18> kTransientCodes = {3,
+                                                 33,
+                                                 209,
+                                                 210,  // the connection broke
+                                                 159,
+                                                 236,
+                                                 319,
+                                                 394,  // timed out, aborted, of unknown status, cancelled
+                                                 75,   // a file cannot be written
+                                                 202,
+                                                 252,
+                                                 439,
+                                                 745,  // too many queries, parts or threads; overloaded
+                                                 242,
+                                                 517,
+                                                 999,  // a replica is read-only or behind, or Keeper is away
+                                                 kSameQueryId,
+                                                 kOutOfMemory};
 
-constexpr std::array kTransientFailures = {CURLE_COULDNT_RESOLVE_HOST, CURLE_COULDNT_CONNECT, CURLE_PARTIAL_FILE,
-                                           CURLE_OPERATION_TIMEDOUT,   CURLE_GOT_NOTHING,     CURLE_SEND_ERROR,
-                                           CURLE_RECV_ERROR,           CURLE_SSL_CONNECT_ERROR};
+constexpr std::array kTransientFailures = {
+    CURLE_COULDNT_RESOLVE_HOST, CURLE_COULDNT_CONNECT, CURLE_PARTIAL_FILE, CURLE_OPERATION_TIMEDOUT,
+    CURLE_GOT_NOTHING,          CURLE_SEND_ERROR,      CURLE_RECV_ERROR,   CURLE_SSL_CONNECT_ERROR};
 
 std::string remedy_for(int code) {
   switch (code) {
@@ -59,7 +75,15 @@ std::string remedy_for(int code) {
     case kLoginFailed: return "Set CLICKHOUSE_USER and CLICKHOUSE_PASSWORD, or give --password-file.";
     case kReadOnly:
     case kAccessDenied: return "The account must be able to create, alter, drop, fill and read the tables.";
-    default: return {};
+    case kTableExists: return "Rename or drop the table that is in the way, and run again.";
+    case kNoSuchColumn:
+    case kTypeMismatch:
+    case kUnknownTable:
+    case kUnknownDatabase:
+    case kIncorrectData:
+      return "If the table was changed in ClickHouse, undo that and run again, or begin a new export with "
+             "--initial-load.";
+    default: return "Once that is put right, the same command goes on where this one stopped.";
   }
 }
 
@@ -122,7 +146,8 @@ struct Client::Response {
   std::string body;
 };
 
-Client::Client(ConnectionOptions options) : options_(std::move(options)), handles_(std::make_unique<Handles>()) {
+Client::Client(ConnectionOptions options)
+    : options_(std::move(options)), handles_(std::make_unique<Handles>()) {
   handles_->url = parse_url(options_.url);
   const std::string port = url_part(handles_->url.get(), CURLUPART_PORT);
   server_ = fmt::format("ClickHouse at {}{}{}", url_part(handles_->url.get(), CURLUPART_HOST),
@@ -137,6 +162,12 @@ Client::Client(ConnectionOptions options) : options_(std::move(options)), handle
   curl_easy_setopt(curl, CURLOPT_USERAGENT, "walsift");
   curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, handles_->error.data());
   curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, collect);
+  const curl_xferinfo_callback keep_waiting = [](void* client, auto... /*counts*/) {
+    return static_cast<Client*>(client)->out_of_time() ? 1 : 0;
+  };
+  curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, keep_waiting);
+  curl_easy_setopt(curl, CURLOPT_XFERINFODATA, this);
+  curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
   if (!options_.ca_file.empty()) {
     curl_easy_setopt(curl, CURLOPT_CAINFO, options_.ca_file.c_str());
     curl_easy_setopt(curl, CURLOPT_CAPATH, nullptr);
@@ -156,18 +187,20 @@ std::string Client::request_url(const std::string& sql) {
   };
   for (const char* setting : kSettings) add(setting);
   if (!query_id_.empty()) add("query_id=" + query_id_);
-  // Never the same twice: after a crash a server may know a token whose rows it lost. Doubles collapse anyway.
+  // Never the same twice: after a crash a server may know a token whose rows it lost. Doubles collapse
+  // anyway.
   add(fmt::format("insert_deduplication_token={}-{}", query_id_,
                   std::chrono::system_clock::now().time_since_epoch().count()));
   if (!sql.empty()) add("query=" + sql);
   return url_part(url.get(), CURLUPART_URL);
 }
 
-Client::Response Client::post(const std::string& sql_in_url, Bytes body, bool is_zstd) {
+Client::Response Client::post(const std::string& sql_in_url, Bytes body) {
+  if (out_of_time()) throw Stopped();
   CURL* const curl = handles_->curl.get();
   const Owned<curl_slist, curl_slist_free_all> headers(curl_slist_append(nullptr, "Expect:"));
   curl_slist_append(headers.get(), "Content-Type: application/octet-stream");
-  if (is_zstd) curl_slist_append(headers.get(), "Content-Encoding: zstd");
+  if (!sql_in_url.empty()) curl_slist_append(headers.get(), "Content-Encoding: zstd");
   Response response;
   curl_easy_setopt(curl, CURLOPT_URL, request_url(sql_in_url).c_str());
   curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers.get());
@@ -177,6 +210,7 @@ Client::Response Client::post(const std::string& sql_in_url, Bytes body, bool is
   response.result = curl_easy_perform(curl);
   curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &response.status);
   answered_ |= response.status != 0;
+  if (response.result == CURLE_ABORTED_BY_CALLBACK) throw Stopped();
   check(response);
   return response;
 }
@@ -191,29 +225,55 @@ std::string_view Client::header(const char* name) const {
 void Client::check(const Response& response) const {
   const int code = response.status == 0 ? 0 : leading_number<int>(header("X-ClickHouse-Exception-Code"));
   if (code != 0) {
+    // A full disk comes under many codes.
+    const bool disk_full = response.body.find("No space left on device") != std::string::npos ||
+                           response.body.find("NOT_ENOUGH_SPACE") != std::string::npos;
     throw ClickHouseError(fmt::format("{} says: {}", server_, gist(response.body)), remedy_for(code), code,
-                          std::ranges::count(kTransientCodes, code) > 0);
+                          disk_full || std::ranges::count(kTransientCodes, code) > 0);
   }
   if (response.result != CURLE_OK) {
     const bool untrusted = response.result == CURLE_PEER_FAILED_VERIFICATION;
     const char* const detail = handles_->error.data();
     throw ClickHouseError(
-        fmt::format("no answer from {}: {}", server_, *detail != 0 ? detail : curl_easy_strerror(response.result)),
+        fmt::format("no answer from {}: {}", server_,
+                    *detail != 0 ? detail : curl_easy_strerror(response.result)),
         untrusted ? "Give its authority's certificate with --ca-file."
                   : "Check --url and the server. The same command goes on where this one stopped.",
         0, std::ranges::count(kTransientFailures, response.result) > 0);
   }
-  if (response.status != 200) {
-    throw ClickHouseError(fmt::format("{} gave HTTP status {}: {}", server_, response.status, gist(response.body)),
-                          "--url must name ClickHouse's HTTP interface, which is usually on port 8123 or 8443.", 0,
-                          response.status == 429 || (response.status >= 502 && response.status <= 504));
+  if (response.status != 200 || header("X-ClickHouse-Query-Id").empty()) {
+    throw ClickHouseError(
+        fmt::format("the answer from {} is not ClickHouse's own (HTTP status {}): {}", server_,
+                    response.status, gist(response.body)),
+        "--url must name ClickHouse's HTTP interface, which is usually on port 8123 or 8443.", 0,
+        response.status == 429 || (response.status >= 502 && response.status <= 504));
   }
 }
 
-std::string Client::query(const std::string& sql) { return post({}, to_bytes(sql), false).body; }
+void Client::take_over(std::string query_id) {
+  query_id_ = std::move(query_id);
+  answered_ = true;  // another connection has, to get this far
+  run("SELECT 1");
+}
 
-void Client::insert(const std::string& sql, Bytes body, bool is_zstd, std::uint64_t rows) {
-  const Response response = post(sql, body, is_zstd);
+std::string Client::run(const std::string& sql) {
+  std::string body;
+  retrying([&] { body = post({}, to_bytes(sql)).body; });
+  return body;
+}
+
+void Client::run_unless(const std::string& sql, const std::string& done) {
+  retrying([&] {
+    // libcurl sends a request again by itself if a connection that it has used before breaks.
+    curl_easy_setopt(handles_->curl.get(), CURLOPT_FRESH_CONNECT, 1L);
+    if (post({}, to_bytes(done)).body == "0\n") post({}, to_bytes(sql));
+    curl_easy_setopt(handles_->curl.get(), CURLOPT_FRESH_CONNECT, 0L);
+  });
+}
+
+void Client::insert(const std::string& sql, Bytes zstd_body, std::uint64_t rows) {
+  Response response;
+  retrying([&] { response = post(sql, zstd_body); });
   constexpr std::string_view kField = R"("written_rows":")";
   const std::string_view summary = header("X-ClickHouse-Summary");
   const std::size_t at = summary.find(kField);
@@ -225,23 +285,31 @@ void Client::insert(const std::string& sql, Bytes body, bool is_zstd, std::uint6
   }
 }
 
+bool Client::out_of_time() {
+  if (stopping() && !deadline_) deadline_ = Clock::now() + 5s;
+  return deadline_ && Clock::now() > *deadline_;
+}
+
 void Client::retrying(const std::function<void()>& attempt) {
   constexpr int kMemoryAttempts = 5;
-  const auto stopping = [&] { return options_.stop != nullptr && *options_.stop; };
   std::optional<Clock::time_point> failing_since;
   Clock::duration pause = 10ms;
   for (int attempts = 1;; ++attempts, pause = std::min<Clock::duration>(2 * pause, 5s)) {
     try {
       return attempt();
     } catch (const ClickHouseError& error) {
-      // An earlier statement may run for as long as it needs to. A server that never answered is likelier a typo.
+      // An earlier statement may run for as long as it needs to. A server that never answered is likelier a
+      // typo.
       if (!failing_since || error.code() == kSameQueryId) failing_since = Clock::now();
-      const auto patience = answered_ ? options_.retry_for : std::min<decltype(options_.retry_for)>(options_.retry_for, 2s);
-      if (!error.transient() || stopping() || Clock::now() - *failing_since > patience ||
+      const auto patience =
+          answered_ ? options_.retry_for : std::min<decltype(options_.retry_for)>(options_.retry_for, 2s);
+      if (!error.transient() || Clock::now() - *failing_since > patience ||
           (error.code() == kOutOfMemory && attempts >= kMemoryAttempts)) {
         throw;
       }
-      if (options_.on_retry && answered_ && (error.code() != kSameQueryId || pause > 1s)) options_.on_retry(error);
+      if (stopping()) throw Stopped();
+      if (options_.on_retry && answered_ && (error.code() != kSameQueryId || pause > 1s))
+        options_.on_retry(error);
     }
     for (const auto end = Clock::now() + pause; Clock::now() < end && !stopping();) {
       std::this_thread::sleep_for(10ms);

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <atomic>
 #include <chrono>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "base/bytes.h"
@@ -16,13 +16,20 @@ struct ConnectionOptions {
   std::string user, password;
   std::string ca_file;  // instead of the system's certificates
   std::chrono::duration<double> retry_for{300};
-  const std::atomic<bool>* stop = nullptr;  // ends the retries
-  std::function<void(const Error&)> on_retry;
+  std::function<bool()> stop;                  // once true, requests have a few more seconds
+  std::function<void(const Error&)> on_retry;  // called from several threads
+};
+
+// The time after `ConnectionOptions::stop` has run out.
+struct Stopped : std::exception {
+  const char* what() const noexcept override { return "stopped while waiting for ClickHouse"; }
 };
 
 // The server's exception code, or 0 if there was no answer from it.
 class ClickHouseError : public Error {
  public:
+  static constexpr int kThrown = 395;  // by the function throwIf
+
   ClickHouseError(std::string cause, std::string remedy, int code, bool transient)
       : Error(std::move(cause), std::move(remedy)), code_(code), transient_(transient) {}
 
@@ -34,38 +41,42 @@ class ClickHouseError : public Error {
   bool transient_;
 };
 
-// One connection to ClickHouse's HTTP interface.
+// One connection to ClickHouse's HTTP interface. It repeats a request, ever more slowly, while that fails in
+// a way that may pass. So a statement may take effect more than once.
 class Client {
  public:
   // Throws UsageError for a bad URL. It does not connect yet.
   explicit Client(ConnectionOptions options);
   ~Client();
 
-  // The server runs one statement with this id at a time. So one that a killed run left running cannot
-  // overtake ours.
-  void set_query_id(std::string id) { query_id_ = std::move(id); }
+  // The server runs one statement with an id at a time. This waits for any that a killed run left under
+  // `query_id`, and uses it from then on, so that no attempt can overtake a later statement.
+  void take_over(std::string query_id);
 
-  // Each makes one attempt. When it fails, the statement may or may not have taken effect.
-  std::string query(const std::string& sql);
-  void insert(const std::string& sql, Bytes body, bool is_zstd, std::uint64_t rows);
-
-  // Repeats `attempt`, ever more slowly, while it fails in a way that may pass.
-  void retrying(const std::function<void()>& attempt);
+  std::string run(const std::string& sql);
+  // Each attempt is made only if the query `done` gives 0.
+  void run_unless(const std::string& sql, const std::string& done);
+  void insert(const std::string& sql, Bytes zstd_body, std::uint64_t rows);
 
  private:
+  using Clock = std::chrono::steady_clock;
   struct Handles;
   struct Response;
 
-  Response post(const std::string& sql_in_url, Bytes body, bool is_zstd);
+  Response post(const std::string& sql_in_url, Bytes body);
   std::string request_url(const std::string& sql);
   void check(const Response& response) const;
   std::string_view header(const char* name) const;
+  void retrying(const std::function<void()>& attempt);
+  bool stopping() const { return options_.stop && options_.stop(); }
+  bool out_of_time();
 
   ConnectionOptions options_;
   std::unique_ptr<Handles> handles_;
   std::string server_;  // for messages
   std::string query_id_;
   bool answered_ = false;
+  std::optional<Clock::time_point> deadline_;
 };
 
 }  // namespace walsift

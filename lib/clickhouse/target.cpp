@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "base/crc32c.h"
+#include "base/error.h"
 #include "clickhouse/alter.h"
 #include "clickhouse/sql.h"
 #include "native/native.h"
@@ -25,8 +27,8 @@ class StepTranslator {
   std::vector<Statement> operator()(const CreateStep& step) const {
     const std::string owner = owner_comment(manifest_.source, entry_.oid);
     const Statement is_ours =
-        guard(fmt::format("countIf(NOT startsWith(comment, {})) > 0", sql::text(owner)), "tables", "name",
-              "exists, and walsift did not make it from this source table");
+        table_guard(fmt::format("countIf(NOT startsWith(comment, {})) > 0", sql::text(owner)), "tables",
+                    "name", "exists, and walsift did not make it from this source table");
     const std::string definition = target_.definition(entry_.table, step.layout, owner);
     if (step.replaces) return {is_ours, {"CREATE OR REPLACE TABLE " + definition}};
 
@@ -35,8 +37,8 @@ class StepTranslator {
     });
     return {is_ours,
             {"CREATE TABLE IF NOT EXISTS " + definition},
-            guard(fmt::format("NOT hasAll(groupArray((name, type)), [{}])", columns), "columns", "table",
-                  "exists with other columns than this export begins with")};
+            table_guard(fmt::format("NOT hasAll(groupArray((name, type)), [{}])", columns), "columns",
+                        "table", "exists with other columns than this export begins with")};
   }
 
   std::vector<Statement> operator()(const RenameStep& step) const { return {rename(step.to)}; }
@@ -62,26 +64,31 @@ class StepTranslator {
       if (field.name == "_lsn") return fmt::format("toUInt64({})", entry_.lsn.value);
       return field.name == "_seq" ? fmt::format("toUInt64({})", step.seq) : sql::name(field.name);
     });
-    return {{fmt::format("INSERT INTO {} ({})\nSELECT {}\nFROM {} FINAL WHERE {}", table_, column_names(fields),
-                         values, target_.table(step.from), sql::in_relations(step.relations))}};
+    std::vector<Statement> statements = target_.catch_up(step.from);
+    statements.push_back(
+        {fmt::format("INSERT INTO {} ({})\nSELECT {}\nFROM {} FINAL WHERE {}", table_, column_names(fields),
+                     values, target_.table(step.from), sql::in_relations(step.relations))});
+    return statements;
   }
 
   std::vector<Statement> operator()(const MarkStep& /*step*/) const {
-    return {{fmt::format("ALTER TABLE {} ADD COLUMN IF NOT EXISTS _unknown Array(String) AFTER _exact", table_)}};
+    return {
+        {fmt::format("ALTER TABLE {} ADD COLUMN IF NOT EXISTS _unknown Array(String) AFTER _exact", table_)}};
   }
 
  private:
   Statement rename(const std::string& to) const {
-    return {fmt::format("RENAME TABLE IF EXISTS {} TO {}{}", table_, target_.table(to), target_.on_cluster())};
+    return {
+        fmt::format("RENAME TABLE IF EXISTS {} TO {}{}", table_, target_.table(to), target_.on_cluster())};
   }
 
-  Statement guard(std::string_view fails_if, std::string_view catalog, std::string_view table_column,
-                  std::string_view problem) const {
-    const std::string message = fmt::format("the table {} {}", table_, problem);
-    return {.sql = fmt::format("SELECT throwIf({}, {}) FROM system.{} WHERE database = {} AND {} = {}", fails_if,
-                               sql::text(message), catalog, sql::text(target_.database), table_column,
-                               sql::text(entry_.table)),
-            .is_guard = true};
+  Statement table_guard(std::string_view condition, std::string_view catalog, std::string_view table_column,
+                        std::string_view problem) const {
+    return guard(condition,
+                 fmt::format(" FROM system.{} WHERE database = {} AND {} = {}", catalog,
+                             sql::text(target_.database), table_column, sql::text(entry_.table)),
+                 fmt::format("the table {}", problem),
+                 "Rename or drop it, or give another --target-database.");
   }
 
   const Target& target_;
@@ -92,6 +99,13 @@ class StepTranslator {
 
 }  // namespace
 
+Statement guard(std::string_view condition, std::string_view rest, std::string problem, std::string remedy) {
+  return {.sql = fmt::format("SELECT throwIf({}, {}){} FORMAT Null", condition, sql::text(problem), rest),
+          .changes_something = false,
+          .problem = std::move(problem),
+          .remedy = std::move(remedy)};
+}
+
 std::string Target::table(std::string_view name) const { return sql::name(database) + "." + sql::name(name); }
 
 std::string Target::on_cluster() const { return cluster.empty() ? "" : " ON CLUSTER " + sql::name(cluster); }
@@ -100,7 +114,19 @@ std::string Target::engine(std::string_view arguments) const {
   return fmt::format("ENGINE = {}ReplacingMergeTree({})", cluster.empty() ? "" : "Replicated", arguments);
 }
 
-// Inserts are synced, or a power cut could take rows that the ledger has already counted.
+std::string Target::create_database() const {
+  return fmt::format("CREATE DATABASE IF NOT EXISTS {}{}", sql::name(database), on_cluster());
+}
+
+std::vector<Statement> Target::catch_up(std::string_view name) const {
+  if (cluster.empty()) return {};
+  return {{.sql = "SYSTEM SYNC REPLICA " + table(name), .changes_something = false}};
+}
+
+std::string Target::query_id(std::string_view export_id, std::size_t connection) const {
+  return fmt::format("walsift-{}-{:08x}-{}", export_id, crc32c(to_bytes(database)), connection);
+}
+
 std::string Target::definition(std::string_view name, const Layout& layout, std::string_view comment) const {
   std::string columns;
   bool nullable_key = false;
@@ -110,14 +136,21 @@ std::string Target::definition(std::string_view name, const Layout& layout, std:
   }
   return fmt::format(
       "{}{} (\n{}  `_version` UInt128 MATERIALIZED bitShiftLeft(toUInt128(_lsn), 64) + _seq\n) {}\n"
-      "ORDER BY ({})\nSETTINGS fsync_after_insert = 1, fsync_part_directory = 1{}\nCOMMENT {}",
-      table(name), on_cluster(), columns, engine("_version, _is_deleted"), key_columns(layout),
+      "ORDER BY ({})\nSETTINGS {}{}\nCOMMENT {}",
+      table(name), on_cluster(), columns, engine("_version, _is_deleted"), key_columns(layout), kDurable,
       nullable_key ? ", allow_nullable_key = 1" : "", sql::text(comment));
 }
 
 std::string owner_comment(const SourceIdentity& source, Oid table) {
-  return fmt::format("walsift: table {} of database {} in cluster {}.", raw(table), raw(source.database),
-                     source.system_id);
+  return fmt::format("{}table {} of database {} in cluster {}.", kOwnerPrefix, raw(table),
+                     raw(source.database), source.system_id);
+}
+
+void check_loadable(const Manifest& manifest) {
+  if (manifest.settings.format == "native") return;
+  throw UsageError(
+      fmt::format("the export has {} files, and only native ones can be loaded", manifest.settings.format),
+      "Export into another folder with --format native, or use `walsift replay`.");
 }
 
 std::vector<Statement> step_statements(const Target& target, const Manifest& manifest, const Entry& step) {

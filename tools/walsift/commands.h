@@ -6,6 +6,8 @@ namespace walsift {
 
 // Each is defined in the file of its name.
 void add_export_command(CommandLine& command_line);
+void add_load_command(CommandLine& command_line);
+void add_replay_command(CommandLine& command_line);
 void add_snapshot_command(CommandLine& command_line);
 void add_top_command(CommandLine& command_line);
 

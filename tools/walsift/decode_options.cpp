@@ -115,17 +115,25 @@ void DecodeReport::begin(const DecodeStart& start) {
 
 void DecodeReport::progress(Lsn read, Lsn end) {
   if (!first_read_ || read < *first_read_) first_read_ = read;
-  if (seconds() < next_progress_ || !is_terminal(Stream::kError)) return;
-  next_progress_ = seconds() + 0.1;
+  if (!progress_due()) return;
   const std::uint64_t done = read - *first_read_;
+  show_progress(done, end > *first_read_ && end != kMaxLsn ? end - *first_read_ : 0,
+                fmt::format("{}  {}/s", read.text(),
+                            size_text(static_cast<std::uint64_t>(static_cast<double>(done) / seconds()))));
+}
+
+bool DecodeReport::progress_due() const { return seconds() >= next_progress_ && is_terminal(Stream::kError); }
+
+void DecodeReport::show_progress(std::uint64_t done, std::uint64_t total, std::string_view text) {
+  if (!progress_due()) return;
+  next_progress_ = seconds() + 0.1;
   std::string bar;
-  if (end > *first_read_ && end != kMaxLsn) {
-    const double share = std::min(1.0, static_cast<double>(done) / static_cast<double>(end - *first_read_));
+  if (total > 0) {
+    const double share = std::min(1.0, static_cast<double>(done) / static_cast<double>(total));
     bar = fmt::format("[{:<20}] {:3.0f}%  ", std::string(static_cast<std::size_t>(20 * share), '#'),
                       100 * share);
   }
-  fmt::print(stderr, "\r{}{}  {}/s\x1b[K", bar, read.text(),
-             size_text(static_cast<std::uint64_t>(static_cast<double>(done) / seconds())));
+  fmt::print(stderr, "\r{}{}\x1b[K", bar, text);
   progress_shown_ = true;
 }
 

@@ -47,18 +47,22 @@ class DecodeReport {
   void begin(const DecodeStart& start);
   // Shown on a terminal only.
   void progress(Lsn read, Lsn end);
+  // The same for other work. `total` is 0 if it is not known.
+  void show_progress(std::uint64_t done, std::uint64_t total, std::string_view text);
   void clear_progress();
 
   void warn(std::string_view message);
-  // Prints the summary. Throws a UsageError if no --table entry has matched a table.
+  // Throws a UsageError if no --table entry has matched a table.
+  void report_unmatched();
+  // Does that too, and prints the summary.
   ExitStatus finish(const DecodeSummary& summary);
 
  private:
   using Clock = std::chrono::steady_clock;
 
   double seconds() const { return std::chrono::duration<double>(Clock::now() - began_).count(); }
+  bool progress_due() const;
   std::string suggestion(const std::string& name) const;
-  void report_unmatched();
 
   TableFilter filter_;
   std::vector<std::string> table_names_;

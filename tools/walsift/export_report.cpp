@@ -37,13 +37,17 @@ DecodeSummary ExportReport::run(Archive& archive, const ExportOptions& options, 
   try {
     return run_export(archive, options, pool, *this);
   } catch (const std::exception&) {
-    failed_ = true;
-    try {
-      write_metrics();
-    } catch (const Error& error) {
-      report_.warn(error.summary());
-    }
+    note_failure();
     throw;
+  }
+}
+
+void ExportReport::note_failure() {
+  failed_ = true;
+  try {
+    write_metrics();
+  } catch (const Error& error) {
+    report_.warn(error.summary());
   }
 }
 

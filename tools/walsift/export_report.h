@@ -29,6 +29,7 @@ class ExportReport : public ExportObserver {
 
   virtual std::vector<Metric> metrics() const;
   void write_metrics();
+  void note_failure();
   DecodeReport& report() { return report_; }
 
  private:

@@ -23,6 +23,8 @@ ExitStatus run(int argc, char** argv) {
   command_line.add("dump", "Print WAL records as pg_waldump does, or as JSON");  // for the help alone
   add_snapshot_command(command_line);
   add_export_command(command_line);
+  add_load_command(command_line);
+  add_replay_command(command_line);
   add_top_command(command_line);
   return command_line.run(argc, argv);
 }

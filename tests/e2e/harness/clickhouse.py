@@ -33,7 +33,8 @@ class ClickHouse:
 
     USER, PASSWORD = "loader", "open sesame"  # a second account, with every right too
 
-    def __init__(self, library: Path, folder: Path) -> None:
+    def __init__(self, library: Path, folder: Path, script: str = "") -> None:
+        """Its command line client runs `script` first."""
         self.folder = folder
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
@@ -46,7 +47,7 @@ class ClickHouse:
             for name, password in [("default", ""), (self.USER, self.PASSWORD)]
         )
         folder.mkdir(parents=True, exist_ok=True)
-        (folder / "listen.sql").write_text("SYSTEM START LISTEN HTTP")
+        (folder / "listen.sql").write_text(script + "SYSTEM START LISTEN HTTP")
         (folder / "config.xml").write_text("<clickhouse><users_config>users.xml</users_config></clickhouse>")
         (folder / "users.xml").write_text(
             f"<clickhouse><profiles><default/></profiles><users>{accounts}</users></clickhouse>"

@@ -8,7 +8,8 @@ import shutil
 import signal
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -218,6 +219,21 @@ class Cluster:
         target = self.home / name
         self.tool("pg_basebackup", "-D", target, "--no-sync", "--checkpoint=fast", "-X", "none", *options)
         return target
+
+    @contextmanager
+    def receiving_wal(self, folder: Path) -> Iterator[None]:
+        """Streams the WAL into `folder`, from the current segment or from where the folder ends."""
+        folder.mkdir(exist_ok=True)
+        program = ["setpriv", "--pdeathsig", "KILL", str(self.bindir / "pg_receivewal")]
+        with subprocess.Popen(
+            [*program, "--synchronous", "-n", "-d", self.dsn, "-D", str(folder)]
+        ) as receiver:
+            try:
+                streams = "SELECT 1 FROM pg_stat_replication WHERE application_name = 'pg_receivewal'"
+                wait_until(lambda: self.run(f"{streams} AND flush_lsn IS NOT NULL"), "pg_receivewal")
+                yield
+            finally:
+                receiver.kill()
 
     # Standbys
 

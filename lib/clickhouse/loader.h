@@ -1,0 +1,75 @@
+#pragma once
+
+#include "clickhouse/inserter.h"
+#include "clickhouse/ledger.h"
+#include "export/manifest_reader.h"
+
+namespace walsift {
+
+struct LoadStatus {
+  std::uint64_t rows = 0, batches = 0, bytes = 0, steps = 0;  // of this run
+  std::uint64_t waiting = 0, waiting_bytes = 0;               // entries that are listed but not loaded
+  std::chrono::steady_clock::time_point waiting_since;        // if there are any
+  bool up_to_date = false;                                    // the last `load` was not stopped
+  Lsn lsn;                                                    // of the last entry loaded
+};
+
+struct LoadOptions {
+  std::string folder;
+  ConnectionOptions connection;
+  Target target;
+  bool prune = false;  // delete the batches that are loaded
+  std::function<void(const LoadStatus&)> on_progress;
+};
+
+// Applies an export's entries to ClickHouse, each in effect once.
+//
+// Rows are versioned, so a batch can be sent again as long as no later step has run. A statement can be run
+// again as long as nothing at all has come after it. So the ledger is written on both sides of a statement,
+// and only now and then among batches.
+class Loader {
+ public:
+  // Connects, and makes the database and its ledger. The folder need not exist yet.
+  explicit Loader(LoadOptions options);
+
+  // Loads all that the manifest lists by now. False if there was nothing, or `connection.stop` ended it.
+  bool load();
+  // For a caller that loads again and again: how long to wait, so that the server's merges keep up.
+  std::chrono::milliseconds pause() const { return pause_; }
+  // Brings the ledger up to date.
+  void finish();
+
+  const LoadStatus& status() const { return status_; }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  const Manifest& manifest() { return reader_->manifest(); }
+  void open();
+  void check_bookmark();
+  void load_listed();
+  void load_batches();
+  void apply_step(const Entry& step);
+  void execute(const Statement& statement, const Entry& step);
+  void advance_to(const Entry& entry);
+  void report();
+  void save();
+  void prune();
+  void watch_parts();
+
+  const LoadOptions options_;
+  const Folder folder_;
+  Client client_;
+  Ledger ledger_{client_, options_.target};
+  Inserter inserter_;
+  std::optional<File> lock_;
+  std::optional<ManifestReader> reader_;
+
+  Bookmark done_, saved_;
+  std::uint64_t pruned_ = 0, counted_ = 0;  // the last entry that is deleted, and that `status_` knows
+  Clock::time_point next_save_;
+  std::chrono::milliseconds pause_{0};
+  LoadStatus status_;
+};
+
+}  // namespace walsift

@@ -1,0 +1,40 @@
+#include "load_report.h"
+
+#include <fmt/core.h>
+
+#include <cstdio>
+
+#include "base/human.h"
+#include "base/terminal.h"
+
+namespace walsift {
+
+void LoadReport::poll() {
+  const std::string trouble = loader_.status().trouble;
+  if (trouble != last_trouble_ && !trouble.empty()) report_.warn(trouble + "; trying again");
+  last_trouble_ = trouble;
+}
+
+void LoadReport::wait(bool patient, const std::function<void()>& tick) {
+  loader_.end(patient);
+  while (!loader_.wait(std::chrono::milliseconds(200))) {
+    poll();
+    if (tick) tick();
+    const LoadStatus status = loader_.status().load;
+    report_.show_progress(status.bytes, status.bytes + status.waiting_bytes,
+                          count_text(status.rows, "row") + " loaded");
+  }
+  report_.clear_progress();
+  loader_.check();
+}
+
+bool LoadReport::finish(const Target& target) {
+  const LoadStatus status = loader_.status().load;
+  fmt::print(stderr, "{} in {} ({}) and {} loaded into the database {}\n", count_text(status.rows, "row"),
+             count_text(status.batches, "batch", "batches"), size_text(status.bytes),
+             count_text(status.steps, "schema step"), printable(target.database));
+  if (!status.up_to_date) report_.warn("stopped before all was loaded; the same command goes on from here");
+  return status.up_to_date;
+}
+
+}  // namespace walsift
