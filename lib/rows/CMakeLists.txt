@@ -1,1 +1,1 @@
-walsift_stage(rows USES catalog)
+walsift_stage(rows USES backup)

@@ -11,6 +11,7 @@
 #include "rows/reach.h"
 #include "rows/resume_state.h"
 #include "rows/settings_watch.h"
+#include "rows/sources.h"
 #include "rows/transaction_decoder.h"
 
 namespace walsift {
@@ -54,29 +55,34 @@ class Run final : ScanHandler, Recovery {
  private:
   // Preparing
 
-  Snapshot read_source() const {
-    Snapshot snapshot = read_snapshot(options_.source.snapshot_path);
-    check_same_cluster(snapshot.catalog, options_.source.snapshot_path, archive_);
-    check_database(snapshot.catalog);
-    return snapshot;
-  }
-
-  void check_database(const Catalog& catalog) const {
-    if (options_.source.database.empty() || options_.source.database == catalog.database.name) return;
-    throw UsageError(fmt::format("the snapshot is of database \"{}\", not \"{}\"", catalog.database.name,
-                                 options_.source.database),
-                     "Take a snapshot of that database, or leave out --dbname.");
-  }
-
   void prepare() {
-    Snapshot snapshot = read_source();
-    if (snapshot.moment.xids) near_xid_ = snapshot.moment.xids->xmax;
+    near_xid_ = sources_.near_xid();
     survey_.emplace(wal_, near_xid_);
-    set_range(resolve_range(options_.range, {.after_gaps = options_.start_after_gaps}, wal_, *survey_));
+    load_pending_ = options_.initial_load;
+    RangeDefaults defaults{.after_gaps = options_.start_after_gaps || load_pending_};
+    if (sources_.has_backup())
+      defaults.start = load_pending_ ? sources_.backup().end() : sources_.backup().start();
+    set_range(resolve_range(options_.range, defaults, wal_, *survey_));
     const StartPoint start = survey_->before(next_);
     if (start.horizon != kMaxFullXid) near_xid_ = start.horizon;
     reach_.emplace(*survey_, start, start.lsn);
-    anchor(std::move(snapshot), {});
+    if (load_pending_) {
+      summary_.commits_left_out = 0;
+      decoder_.emplace(sources_.prepare_load(next_), std::set<Oid>{}, options_, emitter_, summary_);
+    } else {
+      anchor({});
+    }
+    // A later run must do without the backup, and without the WAL since.
+    if ((load_pending_ || !options_.toast_store_path.empty()) && wal_reaches_back_to_backup()) {
+      reach_->include_toast_since(sources_.backup().start());
+      sources_.import_selected_toast(decoder_->schema(), toast_);
+    }
+    if (!load_pending_) sources_.close();
+  }
+
+  bool wal_reaches_back_to_backup() {
+    return sources_.has_backup() && survey_->floor(next_) <= sources_.backup().start() &&
+           sources_.backup().start() <= next_;
   }
 
   void prepare_to_resume(const ResumePoint& point) {
@@ -93,7 +99,8 @@ class Run final : ScanHandler, Recovery {
                    has_restart ? StartPoint{point.restart, state.facts.horizon} : survey_->origin(next_),
                    state.facts.toast_since);
     if (!state.catalog) {
-      anchor(read_source(), state.facts.empty_tables);
+      anchor(state.facts.empty_tables);
+      sources_.close();
       return;
     }
     check_same_cluster(*state.catalog, "the export's saved state", archive_);
@@ -108,10 +115,9 @@ class Run final : ScanHandler, Recovery {
   }
 
   // While following, the WAL up to the snapshot is on its way, and worth waiting for if it matters.
-  void anchor(Snapshot snapshot, const std::set<Oid>& empty_tables) {
+  void anchor(const std::set<Oid>& empty_tables) {
     while (true) {
-      RolledCatalog rolled =
-          roll_catalog(options_.follow ? snapshot : std::move(snapshot), wal_, next_);  // NOLINT
+      RolledCatalog rolled = sources_.catalog_at(next_);
       const bool may_clear =
           options_.follow && rolled.doubt_ends != kMaxLsn && !options_.source.trust_catalog;
       decoder_.emplace(std::move(rolled), empty_tables, options_, emitter_, summary_);
@@ -168,11 +174,25 @@ class Run final : ScanHandler, Recovery {
     scanner_->run(reach_->rows_from().lsn);
     toast_only_ = false;
     scanner_->forget_roles();
+    if (load_pending_) load();
     scanner_->run(end_);
     while (options_.follow && scanner_->position() < end_ && !stop_requested()) {
       wait_for_wal();
       scanner_->run(end_);
     }
+  }
+
+  // The scan up to the start brings the TOAST store to the moment of the rows.
+  void load() {
+    scanner_->run(next_);
+    if (stop_requested()) return;
+    sources_.load(decoder_->schema(), emitter_);
+    for (const KnownTable& known : decoder_->schema().all()) {
+      if (known.selected) decoder_->warn_if_opaque(*known.table);
+    }
+    sources_.close();
+    load_pending_ = false;
+    checkpoint();
   }
 
   void wait_for_wal() {
@@ -232,14 +252,23 @@ class Run final : ScanHandler, Recovery {
 
   void lacks_tuple() override { reach_->for_page(next_, scanner_->has_forgotten_pages()); }
 
-  bool lacks_toast_value(LocalFile /*file*/) override {
+  // A value's id can be used again, so only the WAL since a backup shows that its copy is still the right
+  // one. In a later backup, the value's age does.
+  bool lacks_toast_value(LocalFile file) override {
+    if (wal_reaches_back_to_backup()) {
+      reach_->for_toast_since(sources_.backup().start());
+      if (sources_.import_toast(decoder_->catalog(), file, toast_)) return true;
+    }
     reach_->for_toast_since(survey_->floor(next_));
-    return false;
+    if (!sources_.has_backup() || sources_.backup().start() <= next_) return false;
+    const FullXid horizon = survey_->origin(next_).horizon;
+    return horizon != kMaxFullXid && sources_.import_toast(decoder_->catalog(), file, toast_, horizon);
   }
 
   // Resuming
 
   void checkpoint() {
+    if (load_pending_) return;
     emitter_.send();
     emitter_.take_checkpoint_request();
     const StartPoint restart = scanner_->restart_point();
@@ -273,6 +302,7 @@ class Run final : ScanHandler, Recovery {
   const DecodeOptions& options_;
   ChangeSink& sink_;
   WalSource wal_;
+  Sources sources_{options_.source, wal_};
   DecodeSummary summary_;
   ToastStore toast_;
   Emitter emitter_;
@@ -286,6 +316,7 @@ class Run final : ScanHandler, Recovery {
   Lsn end_;
   FullXid near_xid_{};
   bool toast_only_ = false;
+  bool load_pending_ = false;
 
   std::shared_ptr<const std::string> state_;
   std::uint64_t state_version_ = 0;

@@ -43,7 +43,8 @@ void check_start(Lsn start, const WalSource& wal) {
       place_text(wal.segment_name(start), start),
       fmt::format("the range starts in this segment, but the archive holds only the WAL from {} to {}",
                   begin.text(), end.text()),
-      "Add the segments in between, or choose another start.");
+      "Add the segments in between, or choose another start. A base backup that has its own WAL can be named "
+      "as a further archive.");
 }
 
 }  // namespace

@@ -29,6 +29,8 @@ void Reach::for_toast_since(Lsn lsn) {
   if (lsn < toast_since_) rewind(rows_from_, lsn);
 }
 
+void Reach::include_toast_since(Lsn lsn) { toast_since_ = scan_from_ = std::min(lsn, scan_from_); }
+
 void Reach::include_skipped_table() { toast_since_ = scan_from_ = rows_from_.lsn; }
 
 void Reach::advance_to(const StartPoint& restart) {

@@ -31,6 +31,7 @@ class Reach {
   void for_toast_since(Lsn lsn);
 
   // These only move the start; the caller scans again.
+  void include_toast_since(Lsn lsn);
   void include_skipped_table();
   void advance_to(const StartPoint& restart);
   // Damage that only a rewind has reached need not stop the run. Returns whether it can be avoided.

@@ -16,7 +16,7 @@ Value toasted_value(const ChangeBatch& batch, const Change& change, Bytes datum,
               pointer.compressed() ? inflate_value(value.stored, scratch) : value.stored};
     }
   }
-  return {Value::State::kUnknown, {}};
+  return {Value::State::kUnknown, datum};
 }
 
 [[noreturn]] void throw_misfit(const Change& change) {

@@ -167,6 +167,7 @@ TransactionDecoder::Target TransactionDecoder::resolve(const PendingChange& chan
   Target target{.table = wanted_table(table)};
   set_empty(table, false);
   if (!target.table) return {};
+  warn_if_opaque(*target.table);
   target.kind = is_transient ? Target::Kind::kTransient : Target::Kind::kTable;
   if (const auto* toast = catalog().find<ClassRow>(relation.toast)) target.toast = toast->file();
   return target;
@@ -208,6 +209,16 @@ void TransactionDecoder::warn_if_unlogged(const KnownTable& known) {
   if (!known.selected || known.table->logged) return;
   summary_.warn(fmt::format("{} is unlogged, or not a heap table: WAL holds none of its rows",
                             known.table->qualified_name()));
+}
+
+void TransactionDecoder::warn_if_opaque(const Table& table) {
+  for (const Column& column : table.columns) {
+    const Type* const type = find_opaque(*column.type);
+    if (type == nullptr) continue;
+    summary_.warn(fmt::format("values of type {} come as {}, as in {}.{}", type->name,
+                              type->kind == TypeKind::kReference ? "oids" : "their stored bytes in hex",
+                              table.qualified_name(), column.name));
+  }
 }
 
 void TransactionDecoder::forget_targets() {

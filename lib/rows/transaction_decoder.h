@@ -30,6 +30,7 @@ class TransactionDecoder {
   // Says that the catalog has followed the WAL up to `lsn`.
   void reached(Lsn lsn);
   bool doubts_a_wanted_table();
+  void warn_if_opaque(const Table& table);
 
   Catalog& catalog() { return rolled_.catalog; }
   const Schema& schema() const { return *schema_; }

@@ -8,6 +8,7 @@ namespace walsift {
 void add_export_command(CommandLine& command_line);
 void add_load_command(CommandLine& command_line);
 void add_replay_command(CommandLine& command_line);
+void add_rows_command(CommandLine& command_line);
 void add_snapshot_command(CommandLine& command_line);
 void add_top_command(CommandLine& command_line);
 

@@ -22,6 +22,7 @@ ExitStatus run(int argc, char** argv) {
   CommandLine command_line("Turns a PostgreSQL WAL archive into answers and analytics tables.", version);
   command_line.add("dump", "Print WAL records as pg_waldump does, or as JSON");  // for the help alone
   add_snapshot_command(command_line);
+  add_rows_command(command_line);
   add_export_command(command_line);
   add_load_command(command_line);
   add_replay_command(command_line);

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "archive_options.h"
+#include "backup/backup_catalog.h"
 #include "base/file.h"
 #include "base/human.h"
 #include "base/terminal.h"
@@ -16,11 +18,31 @@ namespace {
 
 struct SnapshotArguments {
   std::string dsn;
+  std::string backup_path;
+  std::string database;
+  ArchiveArguments archive;
   std::string output;
 };
 
+Snapshot take_snapshot(const SnapshotArguments& arguments) {
+  if (arguments.dsn.empty() == arguments.backup_path.empty()) {
+    throw UsageError("a snapshot has one source", "Give either --dsn or --base-backup.");
+  }
+  if (!arguments.dsn.empty()) {
+    if (arguments.archive.given() || !arguments.database.empty()) {
+      throw UsageError("ARCHIVE and --dbname go with --base-backup",
+                       "Name the database in the DSN, and quote that: --dsn 'host=db dbname=shop'.");
+    }
+    return query_snapshot(arguments.dsn);
+  }
+  const auto archive =
+      arguments.archive.given() ? std::make_unique<Archive>(arguments.archive.archive) : nullptr;
+  ThreadPool pool(arguments.archive.threads);
+  return snapshot_from_backup(arguments.backup_path, arguments.database, archive.get(), pool);
+}
+
 ExitStatus run_snapshot(const SnapshotArguments& arguments) {
-  const Snapshot snapshot = query_snapshot(arguments.dsn);
+  const Snapshot snapshot = take_snapshot(arguments);
   const std::string json = snapshot_to_json(snapshot.catalog, snapshot.moment);
   if (arguments.output == "-") {
     File::standard_output().write(to_bytes(json));
@@ -44,8 +66,12 @@ void add_snapshot_command(CommandLine& command_line) {
       command_line.add("snapshot", "Save a database's catalog, which gives the WAL's rows their meaning");
   command.option("--dsn", "DSN", arguments->dsn,
                  "A running server, as psql takes it; any login role will do");
+  command.option(
+      "--base-backup", "PATH", arguments->backup_path,
+      "A base backup, or a cleanly stopped data directory; ARCHIVE is for one without its own WAL");
+  command.option("--dbname", "NAME", arguments->database, "The database, if the backup has several");
+  add_archive_arguments(command, arguments->archive);
   command.option("-o,--output", "FILE", arguments->output, "The snapshot to write; - for standard output");
-  command.require("--dsn");
   command.require("--output");
   command.on_run([arguments] { return run_snapshot(*arguments); });
 }

@@ -1,0 +1,1 @@
+walsift_stage(print USES filter)

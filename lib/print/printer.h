@@ -1,0 +1,44 @@
+#pragma once
+
+#include <set>
+#include <string>
+
+#include "base/terminal.h"
+#include "filter/filtered_reader.h"
+
+namespace walsift {
+
+// The text of one batch of changes.
+struct Printout {
+  Buffer text;
+  bool lacks_value = false;  // the printer sets it when it has declared a value of the last change unknown
+  std::set<std::string> warnings;
+};
+
+// Prints changes in one format. Use one per thread.
+class ChangePrinter {
+ public:
+  virtual ~ChangePrinter() = default;
+
+  // What stands before a transaction's first printed change.
+  virtual void heading(const Commit& /*commit*/, Buffer& /*out*/) {}
+  virtual void print(const ChangeBatch& batch, const Change& change, const FilteredRow& row,
+                     Printout& out) = 0;
+};
+
+std::unique_ptr<ChangePrinter> make_json_printer();
+std::unique_ptr<ChangePrinter> make_text_printer(Palette palette);
+// With `undo`, each statement reverses its change. These throw at a change that SQL cannot express exactly.
+std::unique_ptr<ChangePrinter> make_sql_printer(bool undo);
+
+// What the statements of the SQL printers must stand between.
+std::string_view sql_opening();
+std::string_view sql_closing();
+
+// Whether an update is known to have left a value as it was. Equal TOAST pointers prove it without the value.
+bool is_unchanged(const Value& before, const Value& after);
+
+// Says why a value has to be declared unknown although its bytes are there.
+std::string unprintable_warning(const Table& table, const Column& column, const UnprintableValue& error);
+
+}  // namespace walsift

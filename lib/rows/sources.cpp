@@ -1,0 +1,111 @@
+#include "rows/sources.h"
+
+#include <fmt/core.h>
+
+namespace walsift {
+namespace {
+
+// Calls `visit` with the table, its file and its TOAST file, if any.
+void for_each_selected_table(const Schema& schema, auto&& visit) {
+  for (const KnownTable& known : schema.all()) {
+    if (!known.selected || !known.table->logged || known.table->kind == 'p') continue;
+    const ClassRow& relation = *schema.catalog().find<ClassRow>(known.table->oid);
+    const auto* const toast = schema.catalog().find<ClassRow>(relation.toast);
+    visit(known.table, relation.file(), toast != nullptr ? toast->file() : LocalFile{});
+  }
+}
+
+}  // namespace
+
+const Snapshot& Sources::snapshot() {
+  if (snapshot_) return *snapshot_;
+  Snapshot snapshot = read_snapshot(options_.snapshot_path);
+  const DatabaseInfo& database = snapshot.catalog.database;
+  check_same_cluster(snapshot.catalog, options_.snapshot_path, wal_.archive);
+  if (const std::string name = to_utf8(*find_encoding(database.encoding), database.name);
+      !options_.database.empty() && options_.database != name) {
+    throw UsageError(fmt::format("the snapshot is of database \"{}\", not \"{}\"", name, options_.database),
+                     "Take a snapshot of that database, or leave out --dbname.");
+  }
+  return snapshot_.emplace(std::move(snapshot));
+}
+
+const BaseBackup& Sources::backup() {
+  if (!has_backup()) throw UsageError("an initial load needs the tables' rows", "Add --base-backup PATH.");
+  if (!backup_) backup_.emplace(options_.backup_path, &wal_.archive, wal_.pool, wal_.memory);
+  if (backup_->lies_on(wal_.lineage)) return *backup_;
+  throw Error(
+      fmt::format(
+          "the backup \"{}\" ends at {} on timeline {}, which is no part of the history of timeline {}",
+          backup_->files().path(), backup_->end().text(), backup_->timeline(), wal_.lineage.tip()),
+      fmt::format("Use another backup, or pass --timeline {}.", backup_->timeline()));
+}
+
+BackupDatabase& Sources::database(Oid oid) {
+  if (database_.state) return database_;
+  if (oid == Oid{} && !options_.snapshot_path.empty()) oid = snapshot().catalog.placement.database;
+  return database_ = open_database(backup(), oid == Oid{} ? options_.database : "", oid);
+}
+
+FullXid Sources::near_xid() {
+  if (has_backup()) return backup().checkpoint().next_xid;
+  return snapshot().moment.xids.value_or(XidSnapshot{}).xmax;
+}
+
+RolledCatalog Sources::catalog_at(Lsn lsn) {
+  std::optional<RolledCatalog> from_snapshot;
+  if (!options_.snapshot_path.empty()) {
+    from_snapshot = roll_catalog(snapshot(), wal_, lsn);
+    if (!from_snapshot->doubt || !has_backup()) return std::move(*from_snapshot);
+  }
+  RolledCatalog from_backup =
+      roll_catalog(read_catalog(backup(), database(), backup().timeline()), wal_, lsn);
+  return from_snapshot && from_backup.doubt ? std::move(*from_snapshot) : std::move(from_backup);
+}
+
+RolledCatalog Sources::prepare_load(Lsn lsn) {
+  if (lsn < backup().end()) {
+    throw UsageError(fmt::format("an initial load cannot start at {}, before the backup's end at {}",
+                                 lsn.text(), backup().end().text()),
+                     "Leave out --start and --since, or use an earlier backup.");
+  }
+  database().state->advance(wal_, lsn);
+  return {read_catalog(backup(), database(), wal_.lineage.timeline_at(lsn)).catalog};
+}
+
+void Sources::load(const Schema& schema, Emitter& emitter) {
+  DatabaseState& state = *database().state;
+  PendingChange row{.lsn = {state.position().value - 1}, .kind = PendingChange::Kind::kInsert};
+  emitter.begin({.lsn = row.lsn});
+  for_each_selected_table(schema,
+                          [&](const std::shared_ptr<const Table>& table, LocalFile file, LocalFile toast) {
+                            state.for_each_row(file, [&](Tid tid, DiskTuple tuple) {
+                              row.new_tid = tid;
+                              row.after = tuple.logged();
+                              emitter.row(Op::kReload, table, toast, row);
+                            });
+                          });
+  emitter.end();
+}
+
+bool Sources::import_toast(const Catalog& catalog, LocalFile file, ToastStore& store, FullXid horizon) {
+  if (file == LocalFile{} || !imported_.insert({file, horizon != kMaxFullXid}).second) return false;
+  database(catalog.placement.database).state->for_each_chunk_at_start(file, [&](Tid, DiskTuple tuple) {
+    if (horizon != kMaxFullXid && !precedes(tuple.xmin(), narrow(horizon))) return;
+    if (const auto chunk = parse_toast_chunk(tuple.logged())) store.put_if_absent(file, *chunk);
+  });
+  return true;
+}
+
+void Sources::import_selected_toast(const Schema& schema, ToastStore& store) {
+  for_each_selected_table(schema, [&](const auto& /*table*/, LocalFile /*file*/, LocalFile toast) {
+    import_toast(schema.catalog(), toast, store);
+  });
+}
+
+void Sources::close() {
+  snapshot_.reset();
+  database_ = {};
+}
+
+}  // namespace walsift

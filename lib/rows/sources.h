@@ -1,0 +1,49 @@
+#pragma once
+
+#include "backup/backup_catalog.h"
+#include "catalog/roll.h"
+#include "rows/emitter.h"
+#include "rows/schema.h"
+#include "xact/survey.h"
+
+namespace walsift {
+
+// What a run takes from the snapshot and the base backup. Each is read only once it is needed.
+class Sources {
+ public:
+  Sources(const SourceOptions& options, const WalSource& wal) : options_(options), wal_(wal) {}
+
+  bool has_backup() const { return !options_.backup_path.empty(); }
+  const BaseBackup& backup();
+  // Gives the epoch of xids; 0 if the source does not tell.
+  FullXid near_xid();
+
+  // The catalog that reflects just the commits before `lsn`: the snapshot's, unless only the backup's is
+  // exact.
+  RolledCatalog catalog_at(Lsn lsn);
+  // The same from the backup, whose rows then stand as of `lsn` too.
+  RolledCatalog prepare_load(Lsn lsn);
+  // Gives those rows of the selected tables, as one transaction.
+  void load(const Schema& schema, Emitter& emitter);
+
+  // Stores the values that a TOAST file had at the backup's start, but not those written from `horizon` on.
+  // False if this was done before.
+  bool import_toast(const Catalog& catalog, LocalFile file, ToastStore& store, FullXid horizon = kMaxFullXid);
+  void import_selected_toast(const Schema& schema, ToastStore& store);
+
+  // Frees the memory that the sources hold.
+  void close();
+
+ private:
+  const Snapshot& snapshot();
+  BackupDatabase& database(Oid oid = {});
+
+  const SourceOptions& options_;
+  const WalSource& wal_;
+  std::optional<Snapshot> snapshot_;
+  std::optional<BaseBackup> backup_;
+  BackupDatabase database_;
+  std::set<std::pair<LocalFile, bool>> imported_;  // with whether a horizon left values out
+};
+
+}  // namespace walsift
