@@ -1,9 +1,26 @@
 #include "archive/listing.h"
 
+#include <unistd.h>
+
 namespace walsift {
+namespace {
+
+// pg_receivewal takes the suffix off when the segment is full, which may be since the folder was listed.
+FileExtent open_partial(FileExtent extent) {
+  constexpr std::string_view kSuffix = ".partial";
+  try {
+    extent.file = std::make_shared<File>(File::open(extent.path));
+  } catch (const Error&) {
+    if (!extent.path.ends_with(kSuffix) || ::access(extent.path.c_str(), F_OK) == 0) throw;
+    extent.path.resize(extent.path.size() - kSuffix.size());
+  }
+  return extent;
+}
+
+}  // namespace
 
 FileExtent WalFile::fetch() const {
-  if (!restore_command) return extent;
+  if (!restore_command) return partial() && !extent.file ? open_partial(extent) : extent;
   if (auto fetched = restore_command->fetch(extent.path)) return std::move(*fetched);
   restore_command->check_alive();
   throw MissingFileError("the restore command does not have " + extent.path);

@@ -19,6 +19,8 @@ namespace {
 
 constexpr std::size_t kMaxWarnings = 20;
 constexpr auto kPollInterval = std::chrono::milliseconds(5);
+constexpr auto kHistoryInterval = std::chrono::milliseconds(50);
+constexpr int kHistoryAttempts = 40;
 constexpr auto kSnapshotWaitInterval = std::chrono::milliseconds(500);
 
 // One call of decode_changes.
@@ -153,6 +155,12 @@ class Run final : ScanHandler, Recovery {
         decoder_->roll_back();
         reach_->include_skipped_table();
       } catch (const WalError& error) {
+        // Files may have come or gone since they were listed.
+        if (options_.follow && std::exchange(failed_at_, error.lsn) != error.lsn && archive_.refresh()) {
+          relisted_ = true;
+          decoder_->roll_back();
+          continue;
+        }
         if (!reach_->avoid(error.lsn, next_)) throw;
         summary_.warn("earlier WAL could not be used: " + error.summary());
       }
@@ -200,11 +208,24 @@ class Run final : ScanHandler, Recovery {
     sink_.idle();
     if (emitter_.take_checkpoint_request() || sink_.checkpoint_due()) checkpoint();
     std::this_thread::sleep_for(kPollInterval);
-    if (archive_.refresh()) follow_promotion();
+    if (archive_.refresh() || std::exchange(relisted_, false)) follow_promotion();
+  }
+
+  // A server makes a timeline's first segment a moment before its history, and a copy takes a moment too.
+  Lineage latest_lineage() {
+    for (int attempts = kHistoryAttempts;; archive_.refresh()) {
+      try {
+        Lineage latest = archive_.lineage(options_.range.timeline);
+        if (latest.fork_from(wal_.lineage) >= next_ || --attempts == 0) return latest;
+      } catch (const Error&) {
+        if (--attempts == 0) throw;
+      }
+      std::this_thread::sleep_for(kHistoryInterval);
+    }
   }
 
   void follow_promotion() {
-    Lineage latest = archive_.lineage(options_.range.timeline);
+    Lineage latest = latest_lineage();
     const Lsn fork = latest.fork_from(wal_.lineage);
     if (fork == kMaxLsn) return;
     if (fork < next_) {
@@ -314,9 +335,11 @@ class Run final : ScanHandler, Recovery {
 
   Lsn next_;  // every commit before this is done
   Lsn end_;
+  Lsn failed_at_;
   FullXid near_xid_{};
   bool toast_only_ = false;
   bool load_pending_ = false;
+  bool relisted_ = false;  // with no look at the timelines
 
   std::shared_ptr<const std::string> state_;
   std::uint64_t state_version_ = 0;
