@@ -59,6 +59,12 @@ std::vector<std::int16_t> key_numbers(const Layout& layout) {
   return numbers;
 }
 
+// To ALTER, `x.y` is a part of `x`: it cannot be renamed freely, and goes when `x` is dropped.
+bool looks_nested(const Layout& layout) {
+  return std::ranges::any_of(layout.columns,
+                             [](const Field& field) { return field.name.find('.') != std::string::npos; });
+}
+
 std::string default_value(const Field& field) {
   return fmt::format("defaultValueOfTypeName({})", sql::text(clickhouse_type(field.type)));
 }
@@ -80,6 +86,7 @@ class Alteration {
 
   bool works_in_place() const {
     if (!step_.relabels.empty() || key_changes()) return false;
+    if (looks_nested(step_.before) || looks_nested(step_.after)) return false;
     if (std::ranges::find_first_of(new_names_, old_names_) != new_names_.end()) return false;
     return std::ranges::all_of(step_.before.columns, [&](const Field& before) {
       const Field* const after = step_.after.find(before.number);

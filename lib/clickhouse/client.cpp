@@ -8,6 +8,7 @@
 #include <charconv>
 #include <optional>
 #include <thread>
+#include <utility>
 
 #include "base/ascii.h"
 
@@ -46,24 +47,15 @@ enum Code : std::uint16_t {
   kLoginFailed = 516,
 };
 
-constexpr std::array<int, 18> kTransientCodes = {3,
-                                                 33,
-                                                 209,
-                                                 210,  // the connection broke
-                                                 159,
-                                                 236,
-                                                 319,
-                                                 394,  // timed out, aborted, of unknown status, cancelled
-                                                 75,   // a file cannot be written
-                                                 202,
-                                                 252,
-                                                 439,
-                                                 745,  // too many queries, parts or threads; overloaded
-                                                 242,
-                                                 517,
-                                                 999,  // a replica is read-only or behind, or Keeper is away
-                                                 kSameQueryId,
-                                                 kOutOfMemory};
+// clang-format off
+constexpr auto kTransientCodes = std::to_array<int>({
+    3, 33, 209, 210,     // the connection broke
+    159, 236, 319, 394,  // timed out, aborted, of unknown status, cancelled
+    75, 243,             // a file cannot be written
+    202, 252, 439, 745,  // too many queries, parts or threads; overloaded
+    242, 517, 999,       // a replica is read-only or behind, or Keeper is away
+    kSameQueryId, kOutOfMemory});
+// clang-format on
 
 constexpr std::array kTransientFailures = {
     CURLE_COULDNT_RESOLVE_HOST, CURLE_COULDNT_CONNECT, CURLE_PARTIAL_FILE, CURLE_OPERATION_TIMEDOUT,
@@ -125,6 +117,11 @@ std::size_t collect(char* data, std::size_t /*one*/, std::size_t size, void* bod
   return size;
 }
 
+// libcurl would send a request again by itself if a connection that it has used before breaks.
+int send_once(void* sent, char* /*server*/, char* /*client*/, int /*server_port*/, int /*client_port*/) {
+  return std::exchange(*static_cast<bool*>(sent), true) ? CURL_PREREQFUNC_ABORT : CURL_PREREQFUNC_OK;
+}
+
 // ClickHouse goes on to quote the statement or the data.
 std::string_view gist(std::string_view message) {
   constexpr std::size_t kMaxSize = 400;
@@ -162,6 +159,7 @@ Client::Client(ConnectionOptions options)
   curl_easy_setopt(curl, CURLOPT_USERAGENT, "walsift");
   curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, handles_->error.data());
   curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, collect);
+  curl_easy_setopt(curl, CURLOPT_PREREQFUNCTION, send_once);
   const curl_xferinfo_callback keep_waiting = [](void* client, auto... /*counts*/) {
     return static_cast<Client*>(client)->out_of_time() ? 1 : 0;
   };
@@ -207,10 +205,16 @@ Client::Response Client::post(const std::string& sql_in_url, Bytes body) {
   curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(body.size()));
   curl_easy_setopt(curl, CURLOPT_POSTFIELDS, body.data());
   curl_easy_setopt(curl, CURLOPT_WRITEDATA, &response.body);
+  bool sent = false;
+  curl_easy_setopt(curl, CURLOPT_PREREQDATA, &sent);
   response.result = curl_easy_perform(curl);
   curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &response.status);
   answered_ |= response.status != 0;
-  if (response.result == CURLE_ABORTED_BY_CALLBACK) throw Stopped();
+  if (response.result == CURLE_ABORTED_BY_CALLBACK) {
+    if (out_of_time()) throw Stopped();
+    response.result = CURLE_GOT_NOTHING;
+    handles_->error.front() = 0;
+  }
   check(response);
   return response;
 }
@@ -264,10 +268,7 @@ std::string Client::run(const std::string& sql) {
 
 void Client::run_unless(const std::string& sql, const std::string& done) {
   retrying([&] {
-    // libcurl sends a request again by itself if a connection that it has used before breaks.
-    curl_easy_setopt(handles_->curl.get(), CURLOPT_FRESH_CONNECT, 1L);
     if (post({}, to_bytes(done)).body == "0\n") post({}, to_bytes(sql));
-    curl_easy_setopt(handles_->curl.get(), CURLOPT_FRESH_CONNECT, 0L);
   });
 }
 

@@ -232,6 +232,8 @@ class Cluster:
                 streams = "SELECT 1 FROM pg_stat_replication WHERE application_name = 'pg_receivewal'"
                 wait_until(lambda: self.run(f"{streams} AND flush_lsn IS NOT NULL"), "pg_receivewal")
                 yield
+                written = self.value("SELECT pg_current_wal_flush_lsn()")
+                wait_until(lambda: self.run(f"{streams} AND flush_lsn >= '{written}'"), "pg_receivewal")
             finally:
                 receiver.kill()
 
