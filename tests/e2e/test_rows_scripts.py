@@ -1,0 +1,184 @@
+"""`rows --format sql` and `--format undo`, applied to a real server."""
+
+import re
+
+import pytest
+
+from harness.recording import NOISE
+
+SCHEMA = r"""
+CREATE TYPE mood AS ENUM ('it''s', 'back\slash');
+CREATE DOMAIN feeling AS mood;
+CREATE TYPE pair AS (a int, b text);
+CREATE TABLE parents (id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY, name text, body text,
+                      twice int GENERATED ALWAYS AS (id * 2) STORED);
+CREATE TABLE children (id int PRIMARY KEY, parent int REFERENCES parents ON DELETE CASCADE ON UPDATE CASCADE);
+CREATE TABLE history (what text);
+CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN INSERT INTO history VALUES (TG_OP); RETURN NULL; END $$;
+CREATE TRIGGER noted AFTER INSERT OR UPDATE OR DELETE ON children FOR EACH ROW EXECUTE FUNCTION note();
+CREATE TABLE keyless (n numeric, f float8, j json, p point, c char(4), t text, b bool, i inet, r pair, a int[],
+                      m money, v interval, x bytea, z timestamptz);
+CREATE TABLE shifted (id int PRIMARY KEY DEFERRABLE, tag text);
+CREATE TABLE odd_keys (f feeling, r pair, v int, PRIMARY KEY (f, r));
+CREATE TABLE "we""ird; DROP
+:table\" ("a""b" text PRIMARY KEY, "select" text);
+CREATE TABLE parts (id int PRIMARY KEY, v text) PARTITION BY RANGE (id);
+CREATE TABLE low PARTITION OF parts FOR VALUES FROM (0) TO (10);
+CREATE TABLE high PARTITION OF parts DEFAULT;
+CREATE TABLE heir () INHERITS (history);
+CREATE TABLE nothing ();
+
+INSERT INTO parents (name, body) SELECT 'p' || g, noise(g * 900, g) FROM generate_series(1, 6) g;
+INSERT INTO children SELECT g, 1 + g % 6 FROM generate_series(1, 30) g;
+INSERT INTO keyless SELECT n, f, '{"a":  1}', '(1,2)', 'ab', t, true, '10.0.0.1', r, '[2:3]={1,NULL}', 1234.5, '1 mon -2 days', '\x00ff', '2026-01-01 00:00+02'
+  FROM unnest('{1.0,1.00}'::numeric[]) n, unnest('{0,-0,0.30000000000000004}'::float8[]) f, unnest(ARRAY['', NULL]) t,
+       unnest(ARRAY['(,)', NULL]::pair[]) r, generate_series(1, 2);
+INSERT INTO shifted SELECT g, 'tag ' || g FROM generate_series(1, 5) g;
+INSERT INTO odd_keys VALUES ('it''s', '(1,"x y")', 0), ('back\slash', '(1,)', 0);
+INSERT INTO parts VALUES (1, 'one'), (2, 'two');
+INSERT INTO heir VALUES ('DELETE');
+INSERT INTO nothing SELECT FROM generate_series(1, 2);
+"""
+
+WORKLOAD = r"""
+DELETE FROM parents WHERE id = 6;
+UPDATE parents SET name = E'quote '' backslash \\ newline \n escape \x1b :variable $$ \\q ü' WHERE id = 5;
+UPDATE parents SET id = DEFAULT WHERE id = 4;
+INSERT INTO parents (name) VALUES ('new');
+UPDATE parents SET name = name;
+DELETE FROM keyless WHERE ctid IN (SELECT max(ctid::text)::tid FROM keyless WHERE n::text = '1.00' GROUP BY f::text, t, r::text);
+UPDATE keyless SET b = false WHERE f::text = '-0' AND t IS NULL AND r::text IS NULL;
+INSERT INTO keyless SELECT * FROM keyless WHERE n::text = '1.0' AND t = '' AND f > 0;
+UPDATE shifted SET id = id + 1;
+UPDATE odd_keys SET v = 1;
+INSERT INTO "we""ird; DROP
+:table\" VALUES ($$'); DROP TABLE parents; --$$, E'\\');
+UPDATE parts SET id = 20 WHERE id = 1;
+DELETE FROM ONLY history WHERE what = 'DELETE';
+INSERT INTO nothing DEFAULT VALUES;
+BEGIN; INSERT INTO parts SELECT g, 'many' FROM generate_series(100, 9100) g; DELETE FROM parts WHERE id > 9000; COMMIT;
+"""
+
+HOSTILE_SESSION = """SET DateStyle = 'German, DMY'; SET TimeZone = 'Asia/Tokyo'; SET extra_float_digits = -3;
+                     SET standard_conforming_strings = off; SET bytea_output = escape; SET client_encoding = LATIN1;
+                     SET IntervalStyle = sql_standard; SET search_path = '';"""
+
+
+def state(cluster):
+    tables = (
+        "SELECT oid::regclass FROM pg_class WHERE relkind = 'r' AND relnamespace = 'public'::regnamespace"
+    )
+    return {
+        table: sorted(cluster.run(f"SELECT whole::text FROM ONLY {table} whole"))
+        for (table,) in cluster.run(tables)
+    }
+
+
+class Scene:
+    def __init__(self, walsift, cluster, schema, old_wal=True):
+        self.walsift, self.cluster = walsift, cluster
+        cluster.psql(NOISE + schema)
+        if not old_wal:
+            cluster.flush()
+            for segment in cluster.segments():
+                segment.unlink()
+        self.start = cluster.checkpoint()
+        self.snapshot = walsift.snapshot(cluster)
+
+    def rows(self, form, *options, status=0):
+        self.cluster.flush()
+        source = [self.cluster.archive, "--catalog", self.snapshot, "--start", self.start]
+        return self.walsift("rows", *source, "--format", form, *options, status=status)
+
+
+@pytest.mark.few_majors
+def test_undo_brings_back_the_earlier_tables_and_sql_the_later_ones(walsift, cluster):
+    scene = Scene(walsift, cluster, SCHEMA)
+    before = state(cluster)
+    cluster.psql(WORKLOAD)
+    after = state(cluster)
+    undo, redo = scene.rows("undo").stdout, scene.rows("sql").stdout
+    assert all(before[table] != after[table] for table in before if table != "heir")
+    assert not re.search(r"[\x00-\x09\x0b-\x1f]", undo + redo)
+    assert (
+        undo.count("-- undo xid")
+        == redo.count("-- xid")
+        == len({event["xid"] for event in scene.rows("json").json_lines()})
+    )
+
+    cluster.psql(HOSTILE_SESSION + undo)
+    assert state(cluster) == before
+    cluster.psql(HOSTILE_SESSION + redo)
+    assert state(cluster) == after
+
+
+SIMPLE = "CREATE TABLE t (id int PRIMARY KEY, a int, b int); INSERT INTO t SELECT g, 0, 0 FROM generate_series(1, 3) g;"
+
+
+def test_one_transaction_or_operation_is_undone_and_later_work_stays(walsift, cluster):
+    scene = Scene(walsift, cluster, SIMPLE)
+    xid = cluster.value("UPDATE t SET a = 1; DELETE FROM t WHERE id = 3; SELECT txid_current()")
+    cluster.run("UPDATE t SET b = 2")
+    deletes, rest = (
+        scene.rows("undo", "--xid", xid, "--op", ops).stdout for ops in ("DELETE", "insert, update")
+    )
+    cluster.psql(deletes)
+    assert cluster.psql("TABLE t ORDER BY id") == "1|1|2\n2|1|2\n3|1|0"
+    cluster.psql(rest)
+    assert cluster.psql("TABLE t ORDER BY id") == "1|0|2\n2|0|2\n3|0|0"
+    assert "no committed change" in scene.rows("undo", "--xid", 3).stderr
+
+
+def test_a_filter_chooses_what_is_undone_and_loses_no_row(walsift, cluster):
+    scene = Scene(walsift, cluster, SIMPLE)
+    cluster.run("UPDATE t SET a = id, b = 9", "DELETE FROM t WHERE id = 3")
+    cluster.psql(scene.rows("undo", "--table", "t (id, a) WHERE (a > 1)").stdout)
+    assert cluster.psql("TABLE t ORDER BY id") == "1|1|9\n2|0|9\n3|0|9"
+
+
+def test_an_unknown_value_is_refused_only_where_it_is_needed(walsift, cluster):
+    schema = (
+        "CREATE TABLE t (id int PRIMARY KEY, hits int, body text); INSERT INTO t VALUES (1, 0, noise(9000));"
+    )
+    scene = Scene(walsift, cluster, schema + "CREATE TABLE keyless AS TABLE t;", old_wal=False)
+    before = state(cluster)["t"]
+    cluster.run("UPDATE t SET hits = 1", "UPDATE keyless SET hits = 1")
+    refused = scene.rows("undo", status=1)
+    assert refused.stdout == ""
+    assert "needs a value of public.keyless.body" in refused.stderr
+    assert "COMMIT" not in scene.rows("sql", status=1).stdout
+    cluster.psql(scene.rows("undo", "--table", "t").stdout)
+    assert state(cluster)["t"] == before
+
+
+@pytest.mark.parametrize(
+    ("statement", "message"),
+    [
+        ("TRUNCATE t", "was truncated"),
+        ("DROP TABLE t", "was dropped"),
+        ("ALTER TABLE t RENAME a TO c", "renamed column a to c"),
+        ("ALTER TABLE t ALTER a TYPE bigint", "was rewritten"),
+    ],
+)
+def test_what_cannot_be_undone_is_refused(walsift, cluster, statement, message):
+    scene = Scene(walsift, cluster, SIMPLE)
+    cluster.run("DELETE FROM t WHERE id = 1", statement)
+    refused = scene.rows("undo", status=1)
+    assert refused.stdout == ""
+    assert message in refused.stderr
+
+
+def test_text_shows_what_changed_and_nothing_that_moves_the_cursor(walsift, cluster):
+    scene = Scene(walsift, cluster, "CREATE TABLE t (id int PRIMARY KEY, ok bool, note text);")
+    xid = cluster.value(r"""INSERT INTO t VALUES (1, true, E'it''s \x1b[2J\n'); UPDATE t SET note = repeat('ü', 100);
+                            ALTER TABLE t ADD n numeric(5, 2); DELETE FROM t; TRUNCATE t; SELECT txid_current()""")
+    heading, *lines = scene.rows("text").stdout.splitlines()
+    assert re.fullmatch(rf"20\d\d-\d\d-\d\d [\d:.]+ UTC  xid {xid}  commit 0/[0-9A-F]+", heading)
+    long = f"'{'ü' * 60}'...(200 bytes)"
+    assert lines == [
+        r"  insert    public.t  id=1 ok=true note='it''s \x1b[2J\n'",
+        rf"  update    public.t  id=1 note: 'it''s \x1b[2J\n' -> {long}",
+        "  alter     public.t  added column n numeric(5,2)",
+        f"  delete    public.t  id=1 ok=true note={long} n=NULL",
+        "  truncate  public.t",
+    ]
