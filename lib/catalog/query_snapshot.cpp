@@ -6,6 +6,7 @@
 #include "catalog/connection.h"
 #include "catalog/snapshot.h"
 #include "pg/major.h"
+#include "types/type.h"
 
 namespace walsift {
 namespace {
@@ -14,7 +15,7 @@ namespace {
 constexpr const char* kSettings = R"(
   SET LOCAL search_path = pg_catalog, pg_temp; SET LOCAL DateStyle = ISO; SET LOCAL TimeZone = UTC;
   SET LOCAL IntervalStyle = postgres; SET LOCAL extra_float_digits = 1; SET LOCAL bytea_output = hex;
-  SET LOCAL lc_monetary = 'C')";
+  SET LOCAL lc_monetary = 'C'; SET LOCAL standard_conforming_strings = on; SET LOCAL quote_all_identifiers = off)";
 
 // Reads one result row into a catalog row's fields.
 class CellReader {
@@ -165,6 +166,7 @@ Snapshot query_snapshot(const std::string& dsn) {
   query_database(connection, catalog);
   query_relation_map(connection, catalog);
   for_each_catalog([&]<class Row>(const Row&) { query_rows<Row>(connection, catalog); });
+  snapshot.publications = query_publications(connection, *find_encoding(catalog.database.encoding));
   snapshot.moment = query_position(connection, standby);
   if (standby) {
     snapshot.moment.earliest =

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "catalog/catalog.h"
+#include "catalog/publication.h"
 
 namespace walsift {
 
@@ -30,10 +31,12 @@ struct CatalogMoment {
 struct Snapshot {
   Catalog catalog;
   CatalogMoment moment;
+  std::vector<Publication> publications;
 };
 
 // The snapshot file; docs/formats.md describes it. `origin` names the text in errors.
-std::string snapshot_to_json(const Catalog& catalog, const CatalogMoment& moment);
+std::string snapshot_to_json(const Catalog& catalog, const CatalogMoment& moment,
+                             const std::vector<Publication>& publications = {});
 Snapshot snapshot_from_json(std::string_view text, const std::string& origin);
 Snapshot read_snapshot(const std::string& path);
 

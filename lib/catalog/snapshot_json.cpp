@@ -63,6 +63,14 @@ Json encode_moment(const CatalogMoment& moment) {
   return json;
 }
 
+Json encode_publications(const std::vector<Publication>& publications) {
+  Json json = Json::array();
+  for (const auto& [name, via_root, entries] : publications) {
+    json.push_back({{"name", name}, {"via_root", via_root}, {"tables", entries}});
+  }
+  return json;
+}
+
 // One row to a line, which keeps the file small, and fit for grep and diff.
 template <class Row>
 void append_catalog(const Catalog& catalog, std::string& out) {
@@ -189,12 +197,16 @@ Snapshot decode_snapshot(const Json& json) {
     catalog.system_files[{file.at(0).get<Oid>(), file.at(1).get<Oid>()}] = file.at(2).get<Oid>();
   }
   for_each_catalog([&]<class Row>(const Row&) { decode_catalog<Row>(json.at(Row::kName), catalog); });
+  for (const Json& each : json.value("publications", Json::array())) {
+    snapshot.publications.push_back({each.at("name"), each.at("via_root"), each.at("tables")});
+  }
   return snapshot;
 }
 
 }  // namespace
 
-std::string snapshot_to_json(const Catalog& catalog, const CatalogMoment& moment) {
+std::string snapshot_to_json(const Catalog& catalog, const CatalogMoment& moment,
+                             const std::vector<Publication>& publications) {
   Json files = Json::array();
   for (const auto& [file, relation] : catalog.system_files)
     files.push_back({file.tablespace, file.number, relation});
@@ -204,6 +216,7 @@ std::string snapshot_to_json(const Catalog& catalog, const CatalogMoment& moment
       "\"database\": {},\n\"moment\": {},\n\"system_files\": {}",
       kFormat, kVersion, catalog.system_id, catalog.major, encode_database(catalog).dump(),
       encode_moment(moment).dump(), files.dump());
+  if (!publications.empty()) out += ",\n\"publications\": " + encode_publications(publications).dump();
   for_each_catalog([&]<class Row>(const Row&) { append_catalog<Row>(catalog, out); });
   return out + "}\n";
 }

@@ -23,7 +23,6 @@ struct Column {
   std::shared_ptr<const Type> type;
   std::int32_t typmod = -1;  // the column's, else its domain's
   Oid collation{};
-  bool byte_order = false;  // whether that collation sorts by bytes
   bool not_null = false;
   char identity = 0;  // attidentity: 'a' always, 'd' by default
   bool generated = false;

@@ -13,13 +13,6 @@ namespace {
 constexpr Oid kHeapAccessMethod{2};
 constexpr int kMaxPartitionDepth = 100;
 
-bool sorts_by_bytes(Oid collation, const DatabaseInfo& database) {
-  constexpr Oid kDefault{100};
-  constexpr Oid kC{950};
-  constexpr Oid kPosix{951};
-  return collation == kC || collation == kPosix || (collation == kDefault && database.collation == "C");
-}
-
 // A one-dimensional array with no nulls, behind its varlena header:
 //   | ndim | data offset | element type | count | lower bound | element
 std::string only_element(Bytes array, Storage storage) {
@@ -99,7 +92,8 @@ Table TableBuilder::build(const ClassRow& relation, Provenance& provenance) {
               .name = types_.utf8(relation.name),
               .kind = relation.kind,
               .logged = relation.kind == 'p' ||
-                        (relation.persistence == 'p' && relation.access_method == kHeapAccessMethod)};
+                        (relation.persistence == 'p' && relation.access_method == kHeapAccessMethod),
+              .default_collation_is_c = catalog_.database.collation == "C"};
   for (const auto& [key, attribute] : catalog_.parts<AttributeRow>(relation.oid))
     add_column(table, attribute, provenance);
   add_key(table, provenance);
@@ -129,7 +123,6 @@ void TableBuilder::add_column(Table& table, const AttributeRow& attribute, Prove
                            .type = type,
                            .typmod = attribute.typmod != -1 ? attribute.typmod : type->typmod,
                            .collation = attribute.collation,
-                           .byte_order = sorts_by_bytes(attribute.collation, catalog_.database),
                            .not_null = attribute.not_null,
                            .identity = attribute.identity,
                            .generated = attribute.generated != 0,

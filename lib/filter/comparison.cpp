@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/cursor.h"
 #include "filter/clauses.h"
+#include "pg/time.h"
 #include "types/jsonb.h"
 #include "types/numeric.h"
 
@@ -34,15 +36,56 @@ std::weak_ordering compare_floats(Bytes a, Bytes b) {
   return std::weak_order(x, y);
 }
 
+std::weak_ordering compare_positions(Bytes a, Bytes b) {
+  return read_at<std::uint64_t>(a, 0, "LSN") <=> read_at<std::uint64_t>(b, 0, "LSN");
+}
+
+// A month counts as 30 days, and a day as 24 hours.
+std::weak_ordering compare_intervals(Bytes a, Bytes b) {
+  const auto length = [](Bytes datum) {
+    const auto [days, months] = read_at<std::array<std::int32_t, 2>>(datum, 8, "interval");
+    return load<std::int64_t>(datum.data()) + (days + __int128_t{30} * months) * kMicrosPerDay;
+  };
+  return length(a) <=> length(b);
+}
+
+// By the time in UTC, and then by the zone.
+std::weak_ordering compare_zoned_times(Bytes a, Bytes b) {
+  const auto key = [](Bytes datum) {
+    const auto west = read_at<std::int32_t>(datum, 8, "time zone");
+    return std::pair(load<std::int64_t>(datum.data()) + __int128_t{west} * kMicrosPerSecond, west);
+  };
+  return key(a) <=> key(b);
+}
+
+// By family, the network bits that both have, the size of the mask, and then the whole address.
+std::weak_ordering compare_networks(Bytes a, Bytes b) {
+  if (a.size() != b.size() || a.size() < 2) return a.size() <=> b.size();
+  const auto bit = [](Bytes datum, std::size_t i) { return datum[2 + i / 8] >> (7 - i % 8) & 1; };
+  for (std::size_t i = 0; i < std::min<std::size_t>({a[1], b[1], 8 * (a.size() - 2)}); ++i) {
+    if (bit(a, i) != bit(b, i)) return bit(a, i) <=> bit(b, i);
+  }
+  return compare_bytes(a, b);
+}
+
 std::weak_ordering compare_jsonb(Bytes a, Bytes b) {
   return jsonb_equal(jsonb_root(a), jsonb_root(b)) ? std::weak_ordering::equivalent
                                                    : std::weak_ordering::less;
+}
+
+bool is_string(const Type& type) { return type.kind == kText || type.kind == kName; }
+
+int text_rank(Oid type) {
+  constexpr Oid kVarchar{1043};
+  if (type == kVarchar) return 1;
+  return type == kBpcharOid ? 2 : 3;
 }
 
 // Among types that can be compared, the one of higher rank takes the other in.
 int rank(const Type& type) {
   switch (type.kind) {
     case kInt4:
+    case kInet:
     case kTimestamp: return 1;
     case kInt8:
     case kTimestampTz: return 2;
@@ -50,7 +93,7 @@ int rank(const Type& type) {
     case kNumeric: return 3;
     case kFloat4: return 4;
     case kFloat8: return 5;
-    case kText: return type.base_oid == kBpcharOid ? 2 : 3 - 2 * static_cast<int>(type.base_oid == Oid{1043});
+    case kText: return text_rank(type.base_oid);
     default: return 0;
   }
 }
@@ -80,6 +123,13 @@ Comparison comparison_for(const Type& type) {
     case kFloat4:
     case kFloat8: return {compare_floats};
     case kNumeric: return {compare_numerics};
+    case kInterval: return {compare_intervals};
+    case kTimeTz: return {compare_zoned_times};
+    case kLsn: return {compare_positions};
+    case kInet:
+    case kCidr: return {compare_networks};
+    case kChar:
+    case kMacAddress:
     case kBytea:
     case kUuid: return {compare_bytes};
     case kText: return {type.base_oid == kBpcharOid ? compare_padded : compare_bytes};
@@ -106,6 +156,10 @@ Comparison unify(std::span<Operand> operands, bool is_in_list, const Casts& cast
   std::shared_ptr<const Type> common = common_type(operands, casts);
   Comparison comparison = comparison_for(*common);
   for (Operand& operand : operands) {
+    if (operand.type && is_string(*operand.type) != is_string(*common)) {
+      refuse(fmt::format("a comparison of {} with {}", type_name(*operand.type, -1), type_name(*common, -1)),
+             "Put the literal in single quotes, or cast the column to text.");
+    }
     const bool widens = common->kind == kFloat4 && !is_in_list && operand.type;
     operand = widens ? casts.cast(std::move(operand), "float8") : casts.cast(std::move(operand), common);
   }

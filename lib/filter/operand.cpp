@@ -16,10 +16,11 @@ using enum TypeKind;
 using Conversion = std::function<Value(Bytes, RowContext&)>;
 
 constexpr auto kCastTargets = std::to_array<std::pair<std::string_view, std::uint32_t>>({
-    {"bool", 16},          {"bytea", 17},     {"name", 19},   {"int8", 20},    {"int2", 21},
-    {"int4", 23},          {"text", 25},      {"oid", 26},    {"float4", 700}, {"float8", 701},
-    {"bpchar", 1042},      {"varchar", 1043}, {"date", 1082}, {"time", 1083},  {"timestamp", 1114},
-    {"timestamptz", 1184}, {"numeric", 1700}, {"uuid", 2950}, {"jsonb", 3802},
+    {"bool", 16},     {"bytea", 17},     {"char", 18},        {"name", 19},          {"int8", 20},
+    {"int2", 21},     {"int4", 23},      {"text", 25},        {"oid", 26},           {"cidr", 650},
+    {"float4", 700},  {"float8", 701},   {"inet", 869},       {"bpchar", 1042},      {"varchar", 1043},
+    {"date", 1082},   {"time", 1083},    {"timestamp", 1114}, {"timestamptz", 1184}, {"interval", 1186},
+    {"timetz", 1266}, {"numeric", 1700}, {"uuid", 2950},      {"pg_lsn", 3220},      {"jsonb", 3802},
 });
 
 constexpr Value kUnknown{Value::State::kUnknown};
@@ -76,6 +77,7 @@ Conversion find_conversion(const std::shared_ptr<const Type>& from, const std::s
   if (is_integer(*from) && (to_float || to->kind == kNumeric)) return through_text(from, to);
   if (from->kind == kNumeric && to_float) return through_text(from, to);
   if (from->kind == kFloat4 && to->kind == kFloat8) return unchanged;
+  if (from->kind == kCidr && to->kind == kInet) return unchanged;
   if (from->kind == kDate && to->kind == kTimestamp) return date_to_timestamp;
   if (from->kind == kOid && to->kind == kInt8) {
     return [](Bytes datum, RowContext& context) { return keep(integer_of(datum) & UINT32_MAX, context); };
@@ -158,11 +160,15 @@ std::shared_ptr<const Type> Casts::type(std::string_view name) const {
               .base_oid = Oid{oid},
               .name = std::string(name),
               .kind = base_type_kind(Oid{oid}, name)};
-    if (!table_.columns.empty()) type.encoding = table_.columns.front().type->encoding;
+    if (!table_.columns.empty()) {
+      type.major = table_.columns.front().type->major;
+      type.encoding = table_.columns.front().type->encoding;
+    }
     return std::make_shared<const Type>(std::move(type));
   }
   for (const Column& column : table_.columns) {
-    if (column.type->kind == kEnum && column.type->name == name) return column.type;
+    if ((column.type->kind == kEnum || column.type->kind == kMacAddress) && column.type->name == name)
+      return column.type;
   }
   refuse(fmt::format("a cast to {}", name));
 }

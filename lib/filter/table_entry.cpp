@@ -57,12 +57,12 @@ TableEntry parse_entry(std::string_view text) {
 
 }  // namespace
 
-TableEntry parse_table_entry(std::string_view text) {
+TableEntry parse_table_entry(std::string_view text, std::string_view origin) {
   try {
     return parse_entry(trim(text));
   } catch (UsageError& error) {
     constexpr std::size_t kShown = 200;
-    error.locate(fmt::format("--table '{}{}'", text.substr(0, kShown), text.size() > kShown ? "..." : ""));
+    error.locate(fmt::format("{} '{}{}'", origin, text.substr(0, kShown), text.size() > kShown ? "..." : ""));
     throw;
   }
 }

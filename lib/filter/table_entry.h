@@ -28,7 +28,7 @@ struct TableEntry {
   std::optional<Expression> where;
 };
 
-// Throws UsageError.
-TableEntry parse_table_entry(std::string_view text);
+// Throws UsageError, which names `origin`.
+TableEntry parse_table_entry(std::string_view text, std::string_view origin = "--table");
 
 }  // namespace walsift

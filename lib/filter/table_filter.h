@@ -10,6 +10,7 @@
 namespace walsift {
 
 class Predicate;
+struct Published;
 
 // What the entries ask of one version of a table.
 struct TablePlan {
@@ -17,21 +18,28 @@ struct TablePlan {
   std::shared_ptr<const Predicate> filter;  // null for all rows
 };
 
-// The tables, columns and rows that `--table` entries choose. Copies share their state, and threads may
-// share a copy.
+struct UnmatchedEntry {
+  std::string name;
+  std::string suggestion;  // a sentence, or empty
+};
+
+// The tables, columns and rows that `--table` entries and publications choose. Copies share their state, and
+// threads may share a copy.
 class TableFilter {
  public:
   // No entries choose every user table. Throws UsageError.
   explicit TableFilter(std::vector<std::string> entries = {});
+  TableFilter(std::vector<std::string> entries, const Published& published);
 
+  // The publications' too.
   const std::vector<std::string>& entries() const;
   Selection selection() const;
 
   // Throws UsageError if a column list or a row filter does not suit the table.
   TablePlan plan(const Table& table) const;
 
-  // The names in entries that the selection has matched with no table so far.
-  std::vector<std::string> unmatched() const;
+  // The `--table` entries that the selection has matched with no table so far.
+  std::vector<UnmatchedEntry> unmatched() const;
 
  private:
   struct State;

@@ -2,6 +2,8 @@
 
 #include <arpa/inet.h>
 
+#include <charconv>
+
 #include "base/digits.h"
 #include "types/printers.h"
 
@@ -21,6 +23,21 @@ void print_network_address(const Type& type, Bytes datum, Buffer& out) {
     out.append('/');
     append_integer(out, bits);
   }
+}
+
+std::optional<std::string> parse_network_address(std::string_view text) {
+  const std::string address(text.substr(0, text.find('/')));
+  const bool short_form = address.find(':') == std::string::npos;
+  const std::uint8_t width = short_form ? 32 : 128;
+  std::uint8_t bits = width;
+  if (address.size() < text.size()) {
+    const auto [end, error] = std::from_chars(text.begin() + address.size() + 1, text.end(), bits);
+    if (error != std::errc{} || end != text.end() || bits > width) return std::nullopt;
+  }
+  std::string datum = {short_form ? '\2' : '\3', static_cast<char>(bits)};
+  datum.resize(2 + width / 8U);
+  if (::inet_pton(short_form ? AF_INET : AF_INET6, address.c_str(), &datum[2]) != 1) return std::nullopt;
+  return datum;
 }
 
 void print_mac_address(const Type& type, Bytes datum, Buffer& out) {

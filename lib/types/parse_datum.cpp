@@ -7,6 +7,7 @@
 #include "types/encoding.h"
 #include "types/jsonb.h"
 #include "types/numeric.h"
+#include "types/printers.h"
 
 namespace walsift {
 namespace {
@@ -56,6 +57,21 @@ Datum parse_uuid(std::string_view text) {
   return digits.size() == 32 ? parse_hex(digits) : std::nullopt;
 }
 
+Datum parse_mac_address(const Type& type, std::string_view text) {
+  std::string digits(text);
+  std::erase_if(digits, [](char c) { return c == ':' || c == '-' || c == '.'; });
+  return std::ssize(digits) == 2 * type.storage.length ? parse_hex(digits) : std::nullopt;
+}
+
+Datum parse_char(std::string_view text) {
+  return text.size() <= 1 ? Datum(std::string(1, text.empty() ? '\0' : text.front())) : std::nullopt;
+}
+
+Datum parse_position(std::string_view text) {
+  const std::optional<Lsn> lsn = parse_lsn(text);
+  return lsn ? stored(*lsn) : std::nullopt;
+}
+
 Datum parse_name(const Type& type, std::string_view text) {
   constexpr std::size_t kNameSize = 64;
   Datum name = to_stored_text(type, text);
@@ -87,6 +103,13 @@ Datum parse_clock(std::string_view text) {
   return time ? stored(time->micros) : std::nullopt;
 }
 
+// Without a zone it would depend on the session.
+Datum parse_zoned_clock(std::string_view text) {
+  const std::optional<WrittenTime> time = parse_written_time("2000-01-01T" + std::string(text));
+  if (!time || !time->offset) return std::nullopt;
+  return stored(time->micros).value_or("") + stored<std::int32_t>(-*time->offset).value_or("");
+}
+
 Datum parse_label(const Type& type, std::string_view text) {
   const auto found =
       std::ranges::find_if(type.labels, [text](const auto& label) { return label.second == text; });
@@ -115,6 +138,13 @@ std::optional<std::string> parse_datum(const Type& type, std::string_view text) 
     case kTime: return parse_clock(text);
     case kTimestamp: return parse_moment(text, false);
     case kTimestampTz: return parse_moment(text, true);
+    case kTimeTz: return parse_zoned_clock(text);
+    case kInterval: return parse_interval(type, text);
+    case kInet:
+    case kCidr: return parse_network_address(text);
+    case kMacAddress: return parse_mac_address(type, text);
+    case kChar: return parse_char(text);
+    case kLsn: return parse_position(text);
     case kJsonb: return parse_jsonb(type, text);
     case kEnum: return parse_label(type, text);
     case kArray: return parse_array(type, text);

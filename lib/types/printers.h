@@ -36,6 +36,10 @@ void print_time(const Type& type, Bytes datum, Buffer& out);
 void print_timetz(const Type& type, Bytes datum, Buffer& out);
 void print_interval(const Type& type, Bytes datum, Buffer& out);
 
+// For `parse_datum`.
+std::optional<std::string> parse_interval(const Type& type, std::string_view text);
+std::optional<std::string> parse_network_address(std::string_view text);
+
 void print_network_address(const Type& type, Bytes datum, Buffer& out);
 void print_mac_address(const Type& type, Bytes datum, Buffer& out);
 void print_shape(const Type& type, Bytes datum, Buffer& out);

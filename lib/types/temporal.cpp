@@ -1,7 +1,10 @@
 // The text of time, timetz and interval.
 
+#include <algorithm>
+#include <charconv>
 #include <cstdlib>
 
+#include "base/ascii.h"
 #include "base/digits.h"
 #include "pg/time.h"
 #include "types/printers.h"
@@ -58,7 +61,92 @@ class IntervalWriter {
   std::int64_t previous_ = 0;
 };
 
+// Reads what PostgreSQL prints, and whole numbers of the usual units.
+class IntervalScanner {
+ public:
+  explicit IntervalScanner(std::string_view text) : rest_(text) {}
+
+  std::optional<Interval> scan() {
+    do {
+      const bool negative = consume(rest_, "-");
+      if (!negative) consume(rest_, "+");
+      const std::optional<std::uint64_t> count = number();
+      if (!count || !(consume(rest_, ":") ? add_clock(*count, negative) : add_units(*count, negative)))
+        return {};
+      rest_ = trim(rest_);
+    } while (!rest_.empty());
+    const Interval interval{static_cast<std::int64_t>(sum_[0]), static_cast<std::int32_t>(sum_[1]),
+                            static_cast<std::int32_t>(sum_[2])};
+    if (interval.micros != sum_[0] || interval.days != sum_[1] || interval.months != sum_[2]) return {};
+    return interval;
+  }
+
+ private:
+  struct Unit {
+    std::string_view name;
+    std::size_t field;
+    std::int64_t size;
+  };
+
+  static constexpr std::int64_t kMinute = 60 * kMicrosPerSecond;
+  static constexpr auto kUnits = std::to_array<Unit>({{"year", 2, 12},
+                                                      {"month", 2, 1},
+                                                      {"mon", 2, 1},
+                                                      {"week", 1, 7},
+                                                      {"day", 1, 1},
+                                                      {"hour", 0, 60 * kMinute},
+                                                      {"minute", 0, kMinute},
+                                                      {"min", 0, kMinute},
+                                                      {"second", 0, kMicrosPerSecond},
+                                                      {"sec", 0, kMicrosPerSecond}});
+
+  std::string_view take_any_of(std::string_view characters) {
+    const std::string_view taken = rest_.substr(0, rest_.find_first_not_of(characters));
+    rest_.remove_prefix(taken.size());
+    return taken;
+  }
+
+  std::optional<std::uint64_t> number() {
+    const std::string_view digits = take_any_of("0123456789");
+    std::uint64_t value = 0;
+    if (std::from_chars(digits.begin(), digits.end(), value).ec != std::errc{}) return std::nullopt;
+    return value;
+  }
+
+  bool add_units(__int128_t count, bool negative) {
+    rest_ = trim(rest_);
+    const auto* const unit =
+        std::ranges::find_if(kUnits, [this](const Unit& each) { return consume(rest_, each.name); });
+    if (unit == kUnits.end()) return false;
+    consume(rest_, "s");
+    sum_.at(unit->field) += (negative ? -count : count) * unit->size;
+    return rest_.empty() || is_space(rest_.front());
+  }
+
+  bool add_clock(__int128_t hours, bool negative) {
+    const std::optional<WrittenTime> within =
+        parse_written_time("2000-01-01T00:" + std::string(take_any_of("0123456789:.")));
+    if (!within) return false;
+    const __int128_t micros = hours * 60 * kMinute + within->micros;
+    sum_[0] += negative ? -micros : micros;
+    return rest_.empty();
+  }
+
+  std::string_view rest_;
+  std::array<__int128_t, 3> sum_{};  // microseconds, days, months
+};
+
 }  // namespace
+
+std::optional<std::string> parse_interval(const Type& type, std::string_view text) {
+  const std::string lower = to_lower(trim(text));
+  std::optional<Interval> interval = IntervalScanner(lower).scan();
+  if (type.major >= kFirstMajorWithInfiniteIntervals && (lower == "infinity" || lower == "-infinity")) {
+    interval = lower == "infinity" ? kInfinity : kMinusInfinity;
+  }
+  if (!interval) return std::nullopt;
+  return std::string(reinterpret_cast<const char*>(&*interval), sizeof(Interval));
+}
 
 void print_time(const Type& type, Bytes datum, Buffer& out) {
   const auto micros = whole<std::uint64_t>(type, datum);

@@ -9,6 +9,7 @@
 #include "base/ascii.h"
 #include "base/human.h"
 #include "base/terminal.h"
+#include "filter/published.h"
 #include "pg/time.h"
 
 namespace walsift {
@@ -52,8 +53,6 @@ std::size_t memory_size(const std::string& text) {
   return *size;
 }
 
-std::string_view unqualified(std::string_view name) { return name.substr(name.find('.') + 1); }
-
 }  // namespace
 
 TableFilter DecodeArguments::prepare() {
@@ -62,7 +61,7 @@ TableFilter DecodeArguments::prepare() {
                      "Add --catalog FILE (from `walsift snapshot`), --base-backup PATH, or both.");
   }
   check_range(decode.range);
-  TableFilter filter(tables);
+  TableFilter filter(tables, read_publications(decode.source.snapshot_path, publications));
   decode.selection = filter.selection();
   return filter;
 }
@@ -101,6 +100,10 @@ void add_decode_options(Command& command, DecodeArguments& arguments) {
   command.repeated_option(
       "--table", "ENTRY", [&arguments](const std::string& entry) { arguments.tables.push_back(entry); },
       "Only these tables: 'public.*', or 'orders (id, status) WHERE (region = 1)'; may be repeated");
+  command.repeated_option(
+      "--publication", "NAME",
+      [&arguments](const std::string& name) { arguments.publications.push_back(name); },
+      "The tables, columns and row filters of a publication in the snapshot; may be repeated");
   command.option(
       "--memory", "SIZE",
       [&arguments](const std::string& text) { arguments.decode.memory = memory_size(text); },
@@ -109,8 +112,11 @@ void add_decode_options(Command& command, DecodeArguments& arguments) {
 
 void DecodeReport::begin(const DecodeStart& start) {
   for (const auto& table : start.selected) filter_.plan(*table);
-  if (filter_.unmatched().empty()) return;
-  for (const auto& table : start.tables) table_names_.push_back(table->qualified_name());
+  // The table may be created later, so this cannot be an error until the end, which may be hours away.
+  for (const auto& [name, suggestion] : filter_.unmatched()) {
+    if (!suggestion.empty())
+      warn(fmt::format("no table matches --table {} at the start. {}", name, suggestion));
+  }
 }
 
 void DecodeReport::progress(Lsn read, Lsn end) {
@@ -147,28 +153,13 @@ void DecodeReport::warn(std::string_view message) {
              printable(message));
 }
 
-// The table's own name counts most, as a forgotten schema is the usual mistake.
-std::string DecodeReport::suggestion(const std::string& name) const {
-  std::vector<std::string> candidates;
-  for (const std::string& table : table_names_) {
-    if (nearest_name(unqualified(name), std::array{std::string(unqualified(table))}))
-      candidates.push_back(table);
-  }
-  const auto same_name = std::ranges::find(candidates, unqualified(name), unqualified);
-  const std::optional<std::string> nearest =
-      same_name != candidates.end() ? *same_name : nearest_name(name, candidates);
-  if (!nearest) return "";
-  return fmt::format("Did you mean {}?{}", *nearest,
-                     to_lower(*nearest) == *nearest ? "" : " Capitals need double quotes.");
-}
-
 // One entry among several may well be for a table that this range does not have.
 void DecodeReport::report_unmatched() {
-  const std::vector<std::string> unmatched = filter_.unmatched();
-  for (const std::string& name : unmatched) {
+  const std::vector<UnmatchedEntry> unmatched = filter_.unmatched();
+  for (const auto& [name, suggestion] : unmatched) {
     const std::string cause = fmt::format("no table matches --table {}", name);
-    if (unmatched.size() == filter_.entries().size()) throw UsageError(cause, suggestion(name));
-    warn(trim(fmt::format("{}. {}", cause, suggestion(name))));
+    if (unmatched.size() == filter_.entries().size()) throw UsageError(cause, suggestion);
+    warn(trim(fmt::format("{}. {}", cause, suggestion)));
   }
 }
 

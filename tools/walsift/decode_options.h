@@ -29,7 +29,7 @@ struct DecodeArguments {
 void add_source_options(Command& command, SourceOptions& source);
 // --start, --end, --since, --until and --timeline.
 void add_range_options(Command& command, CommitRange& range);
-// Both of those, --table and --memory.
+// Both of those, --table, --publication and --memory.
 void add_decode_options(Command& command, DecodeArguments& arguments);
 
 // Throws a UsageError if the range ends before it starts.
@@ -62,10 +62,8 @@ class DecodeReport {
 
   double seconds() const { return std::chrono::duration<double>(Clock::now() - began_).count(); }
   bool progress_due() const;
-  std::string suggestion(const std::string& name) const;
 
   TableFilter filter_;
-  std::vector<std::string> table_names_;
   Clock::time_point began_ = Clock::now();
   std::optional<Lsn> first_read_;
   double next_progress_ = 0.5;  // in seconds; a short run shows none

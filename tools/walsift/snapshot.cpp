@@ -43,7 +43,7 @@ Snapshot take_snapshot(const SnapshotArguments& arguments) {
 
 ExitStatus run_snapshot(const SnapshotArguments& arguments) {
   const Snapshot snapshot = take_snapshot(arguments);
-  const std::string json = snapshot_to_json(snapshot.catalog, snapshot.moment);
+  const std::string json = snapshot_to_json(snapshot.catalog, snapshot.moment, snapshot.publications);
   if (arguments.output == "-") {
     File::standard_output().write(to_bytes(json));
   } else {

@@ -1,0 +1,53 @@
+#include "filter/published.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/ascii.h"
+#include "base/human.h"
+#include "catalog/snapshot.h"
+#include "catalog/table_builder.h"
+
+namespace walsift {
+namespace {
+
+const Publication& find_publication(const Snapshot& snapshot, const std::string& name) {
+  const std::vector<Publication>& all = snapshot.publications;
+  auto found = std::ranges::find(all, name, &Publication::name);
+  if (found == all.end()) found = std::ranges::find(all, to_lower(name), &Publication::name);
+  if (found != all.end()) return *found;
+  std::vector<std::string> names;
+  std::ranges::transform(all, std::back_inserter(names), &Publication::name);
+  const std::optional<std::string> nearest = nearest_name(name, names);
+  throw UsageError(fmt::format("the snapshot has no publication \"{}\"", name),
+                   nearest ? fmt::format("Did you mean {}?", *nearest)
+                           : "Publications come from `walsift snapshot --dsn`; take a new one.");
+}
+
+}  // namespace
+
+Published read_publications(const std::string& snapshot_path, std::span<const std::string> names) {
+  if (names.empty()) return {};
+  if (snapshot_path.empty()) {
+    throw UsageError("--publication needs --catalog", "Take a snapshot with `walsift snapshot --dsn`.");
+  }
+  const Snapshot snapshot = read_snapshot(snapshot_path);
+  Published published;
+  for (const std::string& name : names) {
+    const Publication& publication = published.publications.emplace_back(find_publication(snapshot, name));
+    if (publication.entries.empty()) {
+      throw UsageError(fmt::format("the publication \"{}\" has no tables", name),
+                       "Add some with ALTER PUBLICATION, and take a new snapshot.");
+    }
+  }
+  TableBuilder builder(snapshot.catalog);
+  for (const auto& [key, relation] : snapshot.catalog.all<ClassRow>()) {
+    if (!is_user_table(relation) || (relation.kind != 'm' && relation.persistence == 'p')) continue;
+    const Table& table = *builder.table(relation.oid)->table;
+    published.unpublishable.emplace(table.schema, table.name);
+  }
+  return published;
+}
+
+}  // namespace walsift
