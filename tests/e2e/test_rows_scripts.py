@@ -14,10 +14,11 @@ CREATE TABLE parents (id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY, name text
                       twice int GENERATED ALWAYS AS (id * 2) STORED);
 CREATE TABLE children (id int PRIMARY KEY, parent int REFERENCES parents ON DELETE CASCADE ON UPDATE CASCADE);
 CREATE TABLE history (what text);
-CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN INSERT INTO history VALUES (TG_OP); RETURN NULL; END $$;
+CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql
+  AS $$ BEGIN INSERT INTO history VALUES (TG_OP); RETURN NULL; END $$;
 CREATE TRIGGER noted AFTER INSERT OR UPDATE OR DELETE ON children FOR EACH ROW EXECUTE FUNCTION note();
-CREATE TABLE keyless (n numeric, f float8, j json, p point, c char(4), t text, b bool, i inet, r pair, a int[],
-                      m money, v interval, x bytea, z timestamptz);
+CREATE TABLE keyless (n numeric, f float8, j json, p point, c char(4), t text, b bool, i inet, r pair,
+                      a int[], m money, v interval, x bytea, z timestamptz);
 CREATE TABLE shifted (id int PRIMARY KEY DEFERRABLE, tag text);
 CREATE TABLE odd_keys (f feeling, r pair, v int, PRIMARY KEY (f, r));
 CREATE TABLE "we""ird; DROP
@@ -30,9 +31,10 @@ CREATE TABLE nothing ();
 
 INSERT INTO parents (name, body) SELECT 'p' || g, noise(g * 900, g) FROM generate_series(1, 6) g;
 INSERT INTO children SELECT g, 1 + g % 6 FROM generate_series(1, 30) g;
-INSERT INTO keyless SELECT n, f, '{"a":  1}', '(1,2)', 'ab', t, true, '10.0.0.1', r, '[2:3]={1,NULL}', 1234.5, '1 mon -2 days', '\x00ff', '2026-01-01 00:00+02'
-  FROM unnest('{1.0,1.00}'::numeric[]) n, unnest('{0,-0,0.30000000000000004}'::float8[]) f, unnest(ARRAY['', NULL]) t,
-       unnest(ARRAY['(,)', NULL]::pair[]) r, generate_series(1, 2);
+INSERT INTO keyless SELECT n, f, '{"a":  1}', '(1,2)', 'ab', t, true, '10.0.0.1', r,
+                           '[2:3]={1,NULL}', 1234.5, '1 mon -2 days', '\x00ff', '2026-01-01 00:00+02'
+  FROM unnest('{1.0,1.00}'::numeric[]) n, unnest('{0,-0,0.30000000000000004}'::float8[]) f,
+       unnest(ARRAY['', NULL]) t, unnest(ARRAY['(,)', NULL]::pair[]) r, generate_series(1, 2);
 INSERT INTO shifted SELECT g, 'tag ' || g FROM generate_series(1, 5) g;
 INSERT INTO odd_keys VALUES ('it''s', '(1,"x y")', 0), ('back\slash', '(1,)', 0);
 INSERT INTO parts VALUES (1, 'one'), (2, 'two');
@@ -46,7 +48,8 @@ UPDATE parents SET name = E'quote '' backslash \\ newline \n escape \x1b :variab
 UPDATE parents SET id = DEFAULT WHERE id = 4;
 INSERT INTO parents (name) VALUES ('new');
 UPDATE parents SET name = name;
-DELETE FROM keyless WHERE ctid IN (SELECT max(ctid::text)::tid FROM keyless WHERE n::text = '1.00' GROUP BY f::text, t, r::text);
+DELETE FROM keyless WHERE ctid IN (SELECT max(ctid::text)::tid FROM keyless
+                                   WHERE n::text = '1.00' GROUP BY f::text, t, r::text);
 UPDATE keyless SET b = false WHERE f::text = '-0' AND t IS NULL AND r::text IS NULL;
 INSERT INTO keyless SELECT * FROM keyless WHERE n::text = '1.0' AND t = '' AND f > 0;
 UPDATE shifted SET id = id + 1;
@@ -56,12 +59,13 @@ INSERT INTO "we""ird; DROP
 UPDATE parts SET id = 20 WHERE id = 1;
 DELETE FROM ONLY history WHERE what = 'DELETE';
 INSERT INTO nothing DEFAULT VALUES;
-BEGIN; INSERT INTO parts SELECT g, 'many' FROM generate_series(100, 9100) g; DELETE FROM parts WHERE id > 9000; COMMIT;
+BEGIN; INSERT INTO parts SELECT g, 'many' FROM generate_series(100, 9100) g;
+  DELETE FROM parts WHERE id > 9000; COMMIT;
 """
 
 HOSTILE_SESSION = """SET DateStyle = 'German, DMY'; SET TimeZone = 'Asia/Tokyo'; SET extra_float_digits = -3;
-                     SET standard_conforming_strings = off; SET bytea_output = escape; SET client_encoding = LATIN1;
-                     SET IntervalStyle = sql_standard; SET search_path = '';"""
+                     SET standard_conforming_strings = off; SET bytea_output = escape;
+                     SET client_encoding = LATIN1; SET IntervalStyle = sql_standard; SET search_path = '';"""
 
 
 def state(cluster):
@@ -112,7 +116,8 @@ def test_undo_brings_back_the_earlier_tables_and_sql_the_later_ones(walsift, clu
     assert state(cluster) == after
 
 
-SIMPLE = "CREATE TABLE t (id int PRIMARY KEY, a int, b int); INSERT INTO t SELECT g, 0, 0 FROM generate_series(1, 3) g;"
+SIMPLE = """CREATE TABLE t (id int PRIMARY KEY, a int, b int);
+            INSERT INTO t SELECT g, 0, 0 FROM generate_series(1, 3) g;"""
 
 
 def test_one_transaction_or_operation_is_undone_and_later_work_stays(walsift, cluster):
@@ -170,8 +175,9 @@ def test_what_cannot_be_undone_is_refused(walsift, cluster, statement, message):
 
 def test_text_shows_what_changed_and_nothing_that_moves_the_cursor(walsift, cluster):
     scene = Scene(walsift, cluster, "CREATE TABLE t (id int PRIMARY KEY, ok bool, note text);")
-    xid = cluster.value(r"""INSERT INTO t VALUES (1, true, E'it''s \x1b[2J\n'); UPDATE t SET note = repeat('ü', 100);
-                            ALTER TABLE t ADD n numeric(5, 2); DELETE FROM t; TRUNCATE t; SELECT txid_current()""")
+    xid = cluster.value(r"""INSERT INTO t VALUES (1, true, E'it''s \x1b[2J\n');
+                            UPDATE t SET note = repeat('ü', 100); ALTER TABLE t ADD n numeric(5, 2);
+                            DELETE FROM t; TRUNCATE t; SELECT txid_current()""")
     heading, *lines = scene.rows("text").stdout.splitlines()
     assert re.fullmatch(rf"20\d\d-\d\d-\d\d [\d:.]+ UTC  xid {xid}  commit 0/[0-9A-F]+", heading)
     long = f"'{'ü' * 60}'...(200 bytes)"
