@@ -3,7 +3,6 @@
 import re
 
 import pytest
-
 from harness.recording import NOISE
 
 SCHEMA = r"""
