@@ -2,20 +2,44 @@
 
 #include <algorithm>
 
-#include "catalog/catalog_scan.h"
 #include "catalog/type_builder.h"
 
 namespace walsift {
 
+RelationName name_of(const ClassRow& relation, const Catalog& catalog, const Encoding& encoding) {
+  const auto* schema = catalog.find<NamespaceRow>(relation.schema);
+  return {schema != nullptr ? to_utf8(encoding, schema->name) : "", to_utf8(encoding, relation.name)};
+}
+
+std::vector<RelationName> ancestors_of(const ClassRow& relation, const Catalog& catalog,
+                                       const Encoding& encoding) {
+  std::vector<RelationName> names;
+  // The count ends a cycle, which only a damaged catalog has.
+  for (const ClassRow* child = &relation;
+       child->is_partition && names.size() < catalog.all<InheritsRow>().size();) {
+    const auto parents = catalog.parts<InheritsRow>(child->oid);
+    child =
+        parents.begin() != parents.end() ? catalog.find<ClassRow>(parents.begin()->second.parent) : nullptr;
+    if (child == nullptr) break;
+    names.push_back(name_of(*child, catalog, encoding));
+  }
+  return names;
+}
+
 class FileNames::Recorder final : public CatalogListener {
  public:
-  Recorder(FileNames& names, const Catalog& first, Lsn start)
-      : names_(names), first_(first), start_(start), encoding_(find_encoding(first.database.encoding)) {}
+  Recorder(FileNames& names, const Catalog& first, Lsn start, CatalogWatcher* watcher)
+      : names_(names),
+        first_(first),
+        start_(start),
+        watcher_(watcher),
+        encoding_(find_encoding(first.database.encoding)) {}
 
   void reset(const StartPoint& /*start*/) override {
     catalog_ = first_;
     names_.periods_.clear();
     note_all(Lsn{});
+    if (watcher_ != nullptr) watcher_->reset(catalog_);
   }
 
   bool needs(const CommittedTransaction& transaction) const override { return transaction.lsn >= start_; }
@@ -23,18 +47,11 @@ class FileNames::Recorder final : public CatalogListener {
   void commit(const CommittedTransaction& transaction,
               const std::vector<LoggedCatalogChange>& changes) override {
     if (transaction.lsn < start_) return;
-    for (const auto& [lsn, change] : changes) {
-      const auto* was = change.before_as<ClassRow>();
-      const auto* is = change.after_as<ClassRow>();
-      catalog_.apply(change);
-      if (is != nullptr) note(is->oid, lsn);
-      if (const auto* index = change.after_as<IndexRow>()) note(index->index, lsn);
-      if (is != nullptr &&
-          (was == nullptr || was->name != is->name || was->schema != is->schema || was->toast != is->toast)) {
-        note_dependents(*is, lsn);
-      }
-      if (change.before_as<NamespaceRow>() != nullptr && change.after) note_all(lsn);
+    for (const LoggedCatalogChange& logged : changes) {
+      if (watcher_ != nullptr) watcher_->change(catalog_, logged);
+      apply(logged.change, logged.lsn);
     }
+    if (watcher_ != nullptr) watcher_->commit(catalog_, transaction);
   }
 
   // The relation map names the remaining files.
@@ -46,6 +63,29 @@ class FileNames::Recorder final : public CatalogListener {
   }
 
  private:
+  void apply(const CatalogChange& change, Lsn lsn) {
+    const auto* was = change.before_as<ClassRow>();
+    const auto* is = change.after_as<ClassRow>();
+    catalog_.apply(change);
+    if (const auto* index = change.after_as<IndexRow>()) note(index->index, lsn);
+    if (change.before_as<NamespaceRow>() != nullptr && change.after) note_all(lsn);
+    if (const auto* link = change.after_as<InheritsRow>()) note_renamed(link->child, lsn);
+    if (is == nullptr) return;
+    note(is->oid, lsn);
+    if (was == nullptr || was->toast != is->toast) note_dependents(*is, lsn);
+    if (was != nullptr &&
+        (was->name != is->name || was->schema != is->schema || was->is_partition != is->is_partition))
+      note_renamed(is->oid, lsn);
+  }
+
+  void note_renamed(Oid oid, Lsn lsn) {
+    const auto* relation = catalog_.find<ClassRow>(oid);
+    if (relation == nullptr) return;
+    if (relation->kind == 'p') return note_all(lsn);
+    note(oid, lsn);
+    note_dependents(*relation, lsn);
+  }
+
   void note_all(Lsn lsn) {
     for (const auto& [key, relation] : catalog_.all<ClassRow>()) note(relation.oid, lsn);
   }
@@ -72,7 +112,12 @@ class FileNames::Recorder final : public CatalogListener {
     const auto* served = catalog_.find<ClassRow>(catalog_.table_of(row.oid));
     const ClassRow& table = served != nullptr ? lasting(*served) : relation;
     if (relation.unproven || table.unproven) return;
-    FileName name{relation.oid, relation.kind, name_of(relation), table.oid, name_of(table)};
+    FileName name{relation.oid,
+                  relation.kind,
+                  name_of(relation, catalog_, *encoding_),
+                  table.oid,
+                  name_of(table, catalog_, *encoding_),
+                  ancestors_of(table, catalog_, *encoding_)};
     std::vector<Period>& periods = names_.periods_[file];
     // An index or a TOAST table learns its table only from a later row.
     const bool completes = !periods.empty() && periods.back().name.relation == name.relation &&
@@ -86,25 +131,21 @@ class FileNames::Recorder final : public CatalogListener {
     }
   }
 
-  RelationName name_of(const ClassRow& relation) const {
-    const auto* schema = catalog_.find<NamespaceRow>(relation.schema);
-    return {schema != nullptr ? to_utf8(*encoding_, schema->name) : "", to_utf8(*encoding_, relation.name)};
-  }
-
   FileNames& names_;
   const Catalog& first_;
   Lsn start_;
+  CatalogWatcher* watcher_;
   std::shared_ptr<const Encoding> encoding_;
   Catalog catalog_;
 };
 
-FileNames::FileNames(Snapshot snapshot, const WalSource& wal, Lsn start, Lsn end) {
-  const FullXid near_xid = snapshot.moment.xids ? snapshot.moment.xids->xmax : FullXid{};
-  RolledCatalog rolled = roll_catalog(std::move(snapshot), wal, start);
-  Recorder recorder(*this, rolled.catalog, start);
+FileNames::FileNames(RolledCatalog rolled, FullXid near_xid, const WalSource& wal, Lsn start, Lsn end,
+                     CatalogWatcher* watcher) {
+  Recorder recorder(*this, rolled.catalog, start, watcher);
   Survey survey(wal, near_xid);
   scan_catalog_changes(wal, survey, rolled.catalog, survey.before(start), end, near_xid, recorder);
   recorder.note_system_files(rolled.catalog);
+  database_name_ = rolled.catalog.database.name;
   placement_ = rolled.catalog.placement;
   doubt_ = rolled.doubt;
 }

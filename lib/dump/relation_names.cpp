@@ -3,48 +3,62 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <charconv>
+#include <set>
 
 #include "base/human.h"
 #include "base/terminal.h"
-#include "filter/table_entry.h"
 #include "rmgr/storage.h"
 #include "rmgr/xact.h"
+#include "rows/sources.h"
 
 namespace walsift {
+namespace {
 
-RelationNames::RelationNames(Snapshot snapshot, const WalSource& wal, Lsn start, Lsn end)
-    : database_name_(snapshot.catalog.database.name), files_(std::move(snapshot), wal, start, end) {
+FileNames read_file_names(const SourceOptions& source, const WalSource& wal, Lsn start, Lsn end,
+                          CatalogWatcher* watcher) {
+  Sources sources(source, wal);
+  RolledCatalog catalog = sources.catalog_at(start);
+  const FullXid near_xid = sources.near_xid();
+  sources.close();
+  return {std::move(catalog), near_xid, wal, start, end, watcher};
+}
+
+}  // namespace
+
+RelationNames::RelationNames(const SourceOptions& source, const WalSource& wal, Lsn start, Lsn end,
+                             CatalogWatcher* watcher)
+    : files_(read_file_names(source, wal, start, end, watcher)) {
   for (const FileName* file : files_.all()) {
     const std::string relation = file->name.qualified();
-    names_[file] = {
-        .relation = relation, .table = file->table_name.qualified(), .printable = printable(relation)};
+    names_[file] = {.relation = relation,
+                    .table = file->table_name.qualified(),
+                    .printable = printable(relation),
+                    .file = file};
   }
 }
 
-void RelationNames::choose(const std::string& pattern) {
-  const TableEntry entry = parse_table_entry(pattern);
-  if (!entry.columns.empty() || entry.where) {
-    throw Error("records cannot be chosen by columns or by a condition",
-                "Give --table a name or a pattern, or use `walsift rows`.");
-  }
-  const auto matches = [&](const RelationName& name) {
-    return entry.pattern.matches(name.schema, name.name);
-  };
+bool RelationNames::choose(const TablePattern& pattern) {
   bool any = false;
   for (auto& [file, name] : names_) {
-    if (!matches(file->name) && !matches(file->table_name)) continue;
+    if (!matches_any(pattern, std::array{file->name, file->table_name}) &&
+        !matches_any(pattern, file->ancestors))
+      continue;
     name.chosen = true;
     any = true;
   }
-  if (any) return;
-  std::vector<std::string> known;
-  known.reserve(names_.size());
-  for (const auto& [file, name] : names_) known.push_back(name.relation);
-  std::ranges::sort(known);
-  const std::optional<std::string> nearest = nearest_name(entry.pattern.text(), known);
-  throw Error(
-      fmt::format("no relation with a file of its own matches {} in this range", entry.pattern.text()),
-      nearest ? fmt::format("Did you mean {}?", *nearest) : "For a partitioned table, name its partitions.");
+  return any;
+}
+
+void RelationNames::reject(const TablePattern& pattern) const {
+  std::set<std::string> known;
+  for (const auto& [file, name] : names_) {
+    known.insert(name.relation);
+    for (const RelationName& ancestor : file->ancestors) known.insert(ancestor.qualified());
+  }
+  const auto nearest = nearest_name(pattern.text(), std::vector(known.begin(), known.end()));
+  throw UsageError(fmt::format("no table matches --table {} in this range", pattern.text()),
+                   nearest ? fmt::format("Did you mean {}?", *nearest) : "");
 }
 
 bool RelationNames::touches_chosen(const Record& record) const {
@@ -55,6 +69,39 @@ bool RelationNames::touches_chosen(const Record& record) const {
   const Packed<RelFile> managed = files_managed_by(record);
   return std::ranges::any_of(record.blocks(), is_chosen, &BlockRef::file) ||
          std::any_of(managed.begin(), managed.end(), is_chosen);
+}
+
+TablePattern parse_table_pattern(const std::string& text) {
+  const TableEntry entry = parse_table_entry(text);
+  if (!entry.columns.empty() || entry.where) {
+    throw UsageError("this command cannot choose by columns or by a condition",
+                     "Give --table a name or a pattern, or use `walsift rows`.");
+  }
+  return entry.pattern;
+}
+
+bool matches_any(const TablePattern& pattern, std::span<const RelationName> names) {
+  return std::ranges::any_of(
+      names, [&](const RelationName& each) { return pattern.matches(each.schema, each.name); });
+}
+
+std::string file_text(const RelFile& file) {
+  return fmt::format("{}/{}/{}", raw(file.tablespace), raw(file.database), raw(file.number));
+}
+
+std::optional<RelFile> parse_file(std::string_view text) {
+  std::array<std::uint32_t, 3> numbers{};
+  for (std::uint32_t& number : numbers) {
+    if (&number != numbers.data()) {
+      if (!text.starts_with('/')) return std::nullopt;
+      text.remove_prefix(1);
+    }
+    const auto [end, failure] = std::from_chars(text.data(), text.data() + text.size(), number);
+    if (failure != std::errc{}) return std::nullopt;
+    text.remove_prefix(static_cast<std::size_t>(end - text.data()));
+  }
+  if (!text.empty()) return std::nullopt;
+  return RelFile{Oid{numbers[0]}, Oid{numbers[1]}, Oid{numbers[2]}};
 }
 
 Packed<RelFile> files_managed_by(const Record& record) {

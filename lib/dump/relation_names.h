@@ -5,7 +5,9 @@
 #include <unordered_map>
 
 #include "catalog/file_names.h"
+#include "filter/table_entry.h"
 #include "rmgr/packed.h"
+#include "rows/decode.h"
 
 namespace walsift {
 
@@ -17,13 +19,17 @@ class RelationNames {
     std::string table;     // the one that an index or a TOAST table serves, else the same
     std::string printable;
     bool chosen = false;
+    const FileName* file = nullptr;
   };
 
-  RelationNames(Snapshot snapshot, const WalSource& wal, Lsn start, Lsn end);
+  RelationNames(const SourceOptions& source, const WalSource& wal, Lsn start, Lsn end,
+                CatalogWatcher* watcher = nullptr);
 
-  // Chooses the relations that match a pattern, and the indexes and TOAST tables that serve them. Throws
-  // for a pattern that matches nothing.
-  void choose(const std::string& pattern);
+  // Chooses the relations that match a pattern, and their partitions, indexes and TOAST tables. False if
+  // there are none.
+  bool choose(const TablePattern& pattern);
+  // Throws a UsageError for a pattern that matched nothing.
+  [[noreturn]] void reject(const TablePattern& pattern) const;
 
   // Null if the file's name is not known.
   const Name* find(const RelFile& file, Lsn lsn) const {
@@ -35,14 +41,24 @@ class RelationNames {
   bool touches_chosen(const Record& record) const;
 
   Oid database() const { return files_.database(); }
-  const std::string& database_name() const { return database_name_; }
+  const std::string& database_name() const { return files_.database_name(); }
   const std::optional<Doubt>& doubt() const { return files_.doubt(); }
 
  private:
-  std::string database_name_;
   FileNames files_;
   std::unordered_map<const FileName*, Name> names_;
 };
+
+// A --table that is only a name or a pattern. Throws a UsageError for any other.
+TablePattern parse_table_pattern(const std::string& text);
+bool matches_any(const TablePattern& pattern, std::span<const RelationName> names);
+
+inline bool is_given(const SourceOptions& source) {
+  return !source.snapshot_path.empty() || !source.backup_path.empty();
+}
+
+std::string file_text(const RelFile& file);  // 1663/5/16384
+std::optional<RelFile> parse_file(std::string_view text);
 
 // The files that a record creates, truncates or drops. It has no block for these.
 Packed<RelFile> files_managed_by(const Record& record);

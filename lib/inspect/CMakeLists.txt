@@ -1,1 +1,1 @@
-walsift_stage(inspect USES dump)
+walsift_stage(inspect USES dump print)

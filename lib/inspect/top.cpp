@@ -104,7 +104,7 @@ class FileTally final : public Tally {
   std::string name_of(const RelFile& file, const RelationNames::Name* name) const {
     if (options_.by == TopBy::kDatabase) return database_name(file.database);
     if (name != nullptr) return options_.by == TopBy::kTable ? name->table : name->relation;
-    return fmt::format("{}/{}/{}", raw(file.tablespace), raw(file.database), raw(file.number));
+    return file_text(file);
   }
 
   std::string database_name(Oid database) const {

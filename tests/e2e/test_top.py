@@ -8,7 +8,9 @@ import pytest
 
 from forged_wal import ForgedSegment
 
-LINE = re.compile(r"rmgr: (\S+) +len \(rec/tot\): +(\d+)/ *(\d+), tx: +(\d+), lsn: (\S+), prev \S+ desc: (\S+) (.*)")
+LINE = re.compile(
+    r"rmgr: (\S+) +len \(rec/tot\): +(\d+)/ *(\d+), tx: +(\d+), lsn: (\S+), prev \S+ desc: (\S+) (.*)"
+)
 
 
 class Load:
@@ -19,6 +21,7 @@ class Load:
         cluster.run("CREATE TABLE big (id int PRIMARY KEY, body text)", 'CREATE TABLE "sm\x1ball" (a int)')
         cluster.run("ALTER TABLE big ALTER body SET STORAGE external")
         self.snapshot = walsift.snapshot(cluster)
+        self.backup = cluster.base_backup()
         self.start = cluster.checkpoint()
         cluster.run("BEGIN", "INSERT INTO big SELECT i, repeat('x', 3000) FROM generate_series(1, 100) i")
         cluster.run("SAVEPOINT s", "INSERT INTO big SELECT generate_series(101, 3000)")
@@ -56,6 +59,7 @@ def test_tables_with_indexes_and_toast_folded_in_or_apart(load):
     indexes = f"SELECT indexrelid FROM pg_index WHERE indrelid IN ({heaps})"
     assert load.sizes("--catalog", load.snapshot)["public.big"] == load.size_of(f"{heaps} UNION {indexes}")
     apart = load.sizes("--catalog", load.snapshot, "--by=relation")
+    assert apart == load.sizes("--base-backup", load.backup, "--by=relation")
     for name in ("public.big", "public.big_pkey"):
         assert apart[name] == load.size_of(f"SELECT '{name}'::regclass")
 

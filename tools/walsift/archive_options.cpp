@@ -9,6 +9,8 @@ namespace {
 
 constexpr std::uint64_t kMaxThreads = 1024;
 
+}  // namespace
+
 std::uint64_t parse_count(std::string_view option, std::string_view text, std::uint64_t max) {
   const bool hexadecimal = text.starts_with("0x") || text.starts_with("0X");
   const std::string_view digits = text.substr(hexadecimal ? 2 : 0);
@@ -20,8 +22,6 @@ std::uint64_t parse_count(std::string_view option, std::string_view text, std::u
   }
   return value;
 }
-
-}  // namespace
 
 const ArchiveOptions& ArchiveArguments::required() const {
   if (!given()) {

@@ -15,6 +15,9 @@ struct ArchiveArguments {
   bool given() const { return !archive.paths.empty() || !archive.restore_command.empty(); }
 };
 
+// An option's value from 1 to `max`, in decimal or as 0x and hexadecimal digits. Throws a UsageError.
+std::uint64_t parse_count(std::string_view option, std::string_view text, std::uint64_t max);
+
 // The ARCHIVE operands, and the options below.
 void add_archive_arguments(Command& command, ArchiveArguments& arguments);
 // --restore-command, --system-id and --threads.

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "command_spec.h"
+
 namespace CLI {  // NOLINT(readability-identifier-naming)
 class App;
 }
@@ -19,7 +21,8 @@ class Command {
  public:
   using Take = std::function<void(const std::string&)>;
 
-  Command(CLI::App& app, ExitStatus& status) : app_(&app), status_(&status) {}
+  Command(CLI::App& app, CommandSpec& spec, ExitStatus& status)
+      : app_(&app), spec_(&spec), status_(&status) {}
 
   void flag(const std::string& names, bool& target, const std::string& help);
   void option(const std::string& names, const std::string& value_name, std::string& target,
@@ -27,15 +30,24 @@ class Command {
   void option(const std::string& names, const std::string& value_name, Take take, const std::string& help);
   void repeated_option(const std::string& names, const std::string& value_name, Take take,
                        const std::string& help);
-  void choice(const std::string& names, const std::vector<std::string>& choices, std::string& target,
+  // A repeated option whose values may also be lists with commas. `take` gets each item.
+  void list_option(const std::string& names, const std::string& value_name, Take take,
+                   const std::string& help);
+  void choice(const std::string& names, const std::vector<std::string>& words, std::string& target,
               const std::string& help);
+  // A list of choices, in any case.
+  void choices(const std::string& names, const std::vector<std::string>& words, Take take,
+               const std::string& help);
   void operands(const std::string& name, std::vector<std::string>& target, const std::string& help);
   void require(const std::string& name);
   void footer(const std::string& text);
   void on_run(std::function<ExitStatus()> run);
 
  private:
+  OptionSpec& note(const std::string& names, const std::string& value_name, const std::string& help);
+
   CLI::App* app_;
+  CommandSpec* spec_;
   ExitStatus* status_;
 };
 
@@ -45,11 +57,15 @@ class CommandLine {
   ~CommandLine();
 
   Command add(const std::string& name, const std::string& description);
+  // For a command that reads its arguments itself.
+  void describe(CommandSpec spec);
   // Parses, and runs the chosen command.
   ExitStatus run(int argc, char** argv);
 
  private:
   std::unique_ptr<CLI::App> app_;
+  ProgramSpec spec_;
+  std::string manuals_folder_;
   ExitStatus status_ = ExitStatus::kComplete;
 };
 

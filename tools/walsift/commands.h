@@ -11,8 +11,10 @@ void add_replay_command(CommandLine& command_line);
 void add_rows_command(CommandLine& command_line);
 void add_snapshot_command(CommandLine& command_line);
 void add_top_command(CommandLine& command_line);
+void add_txns_command(CommandLine& command_line);
 
 // `dump` reads its arguments itself. argv[0] is its name.
 ExitStatus run_dump(int argc, char** argv, const std::string& version);
+CommandSpec dump_spec();
 
 }  // namespace walsift

@@ -38,14 +38,15 @@ void choose_rmgrs(std::span<const Rmgr> rmgrs, const Major& major, RecordFilter&
   for (const Rmgr rmgr : rmgrs) filter.rmgrs.set(static_cast<std::size_t>(rmgr));
 }
 
-RelationNames read_names(const DumpArguments& arguments, const Archive& archive, ThreadPool& pool) {
-  RelationNames names = read_relation_names(arguments.catalog, archive, arguments.options.range, pool);
+void choose_tables(const std::vector<std::string>& tables, RelationNames& names) {
   try {
-    for (const std::string& pattern : arguments.tables) names.choose(pattern);
+    for (const std::string& text : tables) {
+      const TablePattern pattern = parse_table_pattern(text);
+      if (!names.choose(pattern)) names.reject(pattern);
+    }
   } catch (const UsageError& error) {
     throw Error(error);  // for the exit status of 1
   }
-  return names;
 }
 
 ExitStatus read_wal(DumpArguments& arguments) {
@@ -54,7 +55,7 @@ ExitStatus read_wal(DumpArguments& arguments) {
   options.interrupted = &interrupted;
   options.on_note = print_note;
   options.on_damage = [](const Error& error) { print_note(error.summary()); };
-  arguments.request.needs_other_segments = options.follow || !arguments.catalog.empty();
+  arguments.request.needs_other_segments = options.follow || !arguments.catalog.snapshot_path.empty();
 
   const WalLocator locator(arguments.request);
   locator.find_files(arguments.source.archive);
@@ -63,8 +64,11 @@ ExitStatus read_wal(DumpArguments& arguments) {
   choose_rmgrs(arguments.rmgrs, *archive.identity().major, options.filter);
 
   ThreadPool pool(arguments.source.threads);
-  std::optional<RelationNames> names;
-  if (!arguments.catalog.empty()) options.names = &names.emplace(read_names(arguments, archive, pool));
+  std::optional<RelationNames> names = read_relation_names(arguments.catalog, archive, options.range, pool);
+  if (names) {
+    choose_tables(arguments.tables, *names);
+    options.names = &*names;
+  }
   if (!arguments.tables.empty()) options.filter.tables = options.names;
 
   handle_signals();

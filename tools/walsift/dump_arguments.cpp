@@ -7,9 +7,11 @@
 #include <cinttypes>
 #include <cstdio>
 #include <cstdlib>
+#include <ranges>
 
 #include "base/ascii.h"
 #include "base/human.h"
+#include "commands.h"
 #include "pg/time.h"
 #include "rmgr/names.h"
 
@@ -160,7 +162,7 @@ constexpr auto kPgWaldumpOptions = std::to_array<Option>({
 constexpr auto kOwnOptions = std::to_array<Option>({
   {0, "format", "=text|json", "With json, one object a line", take_format},
   {0, "catalog", "=FILE", "Name tables and indexes, from this snapshot",
-   [](Arguments& a, const char* value) { a.catalog = value; }},
+   [](Arguments& a, const char* value) { a.catalog.snapshot_path = value; }},
   {0, "table", "=PATTERN", "With --catalog, only records of these tables, their indexes and TOAST; repeats",
    [](Arguments& a, const char* value) { a.tables.emplace_back(value); }},
   {0, "since", "=TIME", "Start at the first commit at or after this time (UTC unless it has a zone)",
@@ -248,10 +250,10 @@ class OptionTable {
 void check_combination(const Arguments& arguments) {
   const DumpOptions& options = arguments.options;
   if (options.filter.block && !options.filter.file) throw Error("--block needs --relation", kSeeHelp);
-  if (!arguments.tables.empty() && arguments.catalog.empty()) {
+  if (!arguments.tables.empty() && arguments.catalog.snapshot_path.empty()) {
     throw Error("--table needs --catalog", "Make the file with `walsift snapshot`, or use --relation.");
   }
-  if (options.follow && !arguments.catalog.empty()) {
+  if (options.follow && !arguments.catalog.snapshot_path.empty()) {
     throw Error("--catalog does not go with --follow, since names may change in WAL that is yet to come",
                 "Follow one file with --relation, or rows with `walsift rows`.");
   }
@@ -270,7 +272,32 @@ std::string help_lines(std::span<const Option> options) {
   return text;
 }
 
+OptionSpec spec_of(const Option& option) {
+  OptionSpec spec{
+      .name = fmt::format("--{}", option.name), .letter = option.letter, .help = std::string(option.help)};
+  spec.value_is_optional = option.value.starts_with('[');
+  if (!option.value.empty()) spec.value = option.value.substr(option.value.find('=') + 1);
+  if (spec.value_is_optional) spec.value.pop_back();
+  if (spec.value != to_lower(spec.value)) return spec;
+  for (const auto word : std::views::split(spec.value, '|'))
+    spec.choices.emplace_back(word.begin(), word.end());
+  return spec;
+}
+
 }  // namespace
+
+CommandSpec dump_spec() {
+  CommandSpec spec{
+      .name = "dump",
+      .description = "Print WAL records as pg_waldump does, or as JSON",
+      .operands = "[STARTSEG [ENDSEG] | ARCHIVE...]",
+      .operands_help =
+          "The first and last segment as for pg_waldump, or folders, tar files and segment files"};
+  for (const Option& each : kPgWaldumpOptions) spec.options.push_back(spec_of(each));
+  for (const Option& each : kOwnOptions) spec.options.push_back(spec_of(each));
+  for (OptionSpec& each : spec.options) each.repeats = each.name == "--rmgr" || each.name == "--table";
+  return spec;
+}
 
 DumpArguments parse_dump_arguments(int argc, char** argv) {
   if (argc <= 1)

@@ -6,6 +6,7 @@
 #include "archive_options.h"
 #include "dump/dump.h"
 #include "dump/locate.h"
+#include "rows/decode.h"
 
 namespace walsift {
 
@@ -16,7 +17,7 @@ struct DumpArguments {
   ArchiveArguments source;
   WalRequest request;
   DumpOptions options;
-  std::string catalog;
+  SourceOptions catalog;
   std::vector<std::string> tables;
   std::vector<Rmgr> rmgrs;  // in the order given
 };

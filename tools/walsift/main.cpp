@@ -20,13 +20,14 @@ ExitStatus run(int argc, char** argv) {
   if (argc > 1 && std::string_view(argv[1]) == "dump") return run_dump(argc - 1, argv + 1, version);
 
   CommandLine command_line("Turns a PostgreSQL WAL archive into answers and analytics tables.", version);
-  command_line.add("dump", "Print WAL records as pg_waldump does, or as JSON");  // for the help alone
+  command_line.describe(dump_spec());
   add_snapshot_command(command_line);
   add_rows_command(command_line);
   add_export_command(command_line);
   add_load_command(command_line);
   add_replay_command(command_line);
   add_top_command(command_line);
+  add_txns_command(command_line);
   return command_line.run(argc, argv);
 }
 

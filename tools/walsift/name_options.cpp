@@ -8,18 +8,29 @@
 
 namespace walsift {
 
-RelationNames read_relation_names(const std::string& snapshot_path, const Archive& archive,
-                                  const RangeOptions& range, ThreadPool& pool) {
-  constexpr std::size_t kMemory = std::size_t{512} << 20;
-  Snapshot snapshot = read_snapshot(snapshot_path);
-  check_same_cluster(snapshot.catalog, snapshot_path, archive);
-  // The way to the snapshot may lead through earlier timelines than the range does.
-  const WalSource wal{archive, archive.lineage(range.lineage.tip()), pool, kMemory};
-  RelationNames names(std::move(snapshot), wal, range.start, range.end);
+void add_name_options(Command& command, SourceOptions& source) {
+  command.option("--catalog", "FILE", source.snapshot_path, "Name tables, from this snapshot");
+  command.option("--base-backup", "PATH", source.backup_path, "Name tables, from this base backup");
+  command.option("--dbname", "NAME", source.database, "The database, if the backup has several");
+}
+
+WalSource wal_source(const Archive& archive, std::optional<Timeline> timeline, ThreadPool& pool) {
+  return {archive, archive.lineage(timeline), pool, DecodeOptions{}.memory};
+}
+
+void warn_of_doubt(const RelationNames& names) {
   if (const std::optional<Doubt>& doubt = names.doubt()) {
     fmt::print(stderr, "walsift: some files may go without names: {}\nhint: {}\n", printable(doubt->cause),
                printable(doubt->remedy));
   }
+}
+
+std::optional<RelationNames> read_relation_names(const SourceOptions& source, const Archive& archive,
+                                                 const RangeOptions& range, ThreadPool& pool) {
+  if (!is_given(source)) return std::nullopt;
+  const WalSource wal = wal_source(archive, range.lineage.tip(), pool);
+  RelationNames names(source, wal, range.start, range.end);
+  warn_of_doubt(names);
   return names;
 }
 

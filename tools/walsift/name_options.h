@@ -1,14 +1,25 @@
 #pragma once
 
-#include <string>
-
+#include "command_line.h"
 #include "dump/record_range.h"
 #include "dump/relation_names.h"
+#include "rows/decode.h"
 
 namespace walsift {
 
-// For the --catalog of commands that work on records. Warns if some files must go without their names.
-RelationNames read_relation_names(const std::string& snapshot_path, const Archive& archive,
-                                  const RangeOptions& range, ThreadPool& pool);
+// For the commands that work on records, and need a catalog only for names.
+
+// --catalog, --base-backup and --dbname.
+void add_name_options(Command& command, SourceOptions& source);
+
+// The way to a snapshot may lead through earlier timelines than a range does, so this follows the history.
+WalSource wal_source(const Archive& archive, std::optional<Timeline> timeline, ThreadPool& pool);
+
+// Warns if some files must go without their names.
+void warn_of_doubt(const RelationNames& names);
+
+// Nothing if the options name no source. It also warns.
+std::optional<RelationNames> read_relation_names(const SourceOptions& source, const Archive& archive,
+                                                 const RangeOptions& range, ThreadPool& pool);
 
 }  // namespace walsift

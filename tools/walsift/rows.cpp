@@ -2,7 +2,6 @@
 
 #include <charconv>
 #include <map>
-#include <ranges>
 
 #include "archive_options.h"
 #include "base/ascii.h"
@@ -35,13 +34,6 @@ class ReportingSink final : public PrintSink {
   DecodeReport& report_;
   bool rows_on_terminal_ = is_terminal(Stream::kOutput);
 };
-
-// Each value of a repeated option may also be a list.
-Command::Take each_listed(std::function<void(std::string_view)> take) {
-  return [take = std::move(take)](const std::string& list) {
-    for (const auto item : std::views::split(list, ',')) take(trim({item.begin(), item.end()}));
-  };
-}
 
 // An xid with an epoch, as pg_current_xact_id() prints it, is fine too.
 Xid parse_xid(std::string_view text) {
@@ -102,14 +94,12 @@ void add_rows_command(CommandLine& command_line) {
   add_decode_options(command, arguments->decoding);
   command.choice("--format", {"text", "json", "sql", "undo"}, arguments->format,
                  "For people, one JSON object a line, or a script that redoes or undoes the changes");
-  command.repeated_option("--xid", "XID", each_listed([arguments](std::string_view text) {
-                            arguments->print.xids.insert(parse_xid(text));
-                          }),
-                          "Only these transactions; may be a list, or repeated");
-  command.repeated_option("--op", "OP", each_listed([arguments](std::string_view text) {
-                            arguments->print.ops.insert(parse_op(text));
-                          }),
-                          "Only insert, update, delete, truncate, reload or ddl; may be a list, or repeated");
+  command.list_option(
+      "--xid", "XID", [arguments](std::string_view text) { arguments->print.xids.insert(parse_xid(text)); },
+      "Only these transactions");
+  command.list_option(
+      "--op", "OP", [arguments](std::string_view text) { arguments->print.ops.insert(parse_op(text)); },
+      "Only insert, update, delete, truncate, reload or ddl");
   command.flag("--initial-load", arguments->decoding.decode.initial_load,
                "Begin with every row of the base backup");
   command.flag("--follow", arguments->decoding.decode.follow, "At the end of the WAL, wait for more");

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cstdio>
 #include <memory>
 
@@ -23,20 +22,11 @@ std::vector<std::string> groupings() { return {"table", "relation", "database", 
 struct TopArguments {
   ArchiveArguments source;
   CommitRange range;
-  std::string catalog;
+  SourceOptions catalog;
   std::string by = "table";
   std::string format = "text";
   std::size_t limit = TopOptions{}.limit;
 };
-
-std::size_t parse_limit(const std::string& text) {
-  std::size_t limit = 0;
-  const char* const end = text.data() + text.size();
-  if (std::from_chars(text.data(), end, limit).ptr != end || limit == 0) {
-    throw UsageError(fmt::format("--limit takes a number above 0, not \"{}\"", text));
-  }
-  return limit;
-}
 
 TopOptions options_of(const TopArguments& arguments, const Archive& archive) {
   const CommitRange& range = arguments.range;
@@ -58,10 +48,9 @@ ExitStatus run(const TopArguments& arguments) {
   const Archive archive(archive_options);
   ThreadPool pool(arguments.source.threads);
   TopOptions options = options_of(arguments, archive);
-  std::optional<RelationNames> names;
-  if (!arguments.catalog.empty()) {
-    options.names = &names.emplace(read_relation_names(arguments.catalog, archive, options.range, pool));
-  }
+  const std::optional<RelationNames> names =
+      read_relation_names(arguments.catalog, archive, options.range, pool);
+  if (names) options.names = &*names;
 
   const TopReport report = measure_wal(archive, options, pool);
   Buffer text;
@@ -83,11 +72,12 @@ void add_top_command(CommandLine& command_line) {
   auto arguments = std::make_shared<TopArguments>();
   Command command = command_line.add("top", "Show what wrote the WAL, and when");
   add_archive_arguments(command, arguments->source);
-  command.option("--catalog", "FILE", arguments->catalog, "Name tables and indexes, from this snapshot");
+  add_name_options(command, arguments->catalog);
   command.choice("--by", groupings(), arguments->by,
                  "What to rank; a table includes its indexes and TOAST, a relation does not");
   command.option(
-      "--limit", "N", [arguments](const std::string& text) { arguments->limit = parse_limit(text); },
+      "--limit", "N",
+      [arguments](const std::string& text) { arguments->limit = parse_count("--limit", text, UINT32_MAX); },
       fmt::format("How many to list (default {})", arguments->limit));
   add_range_options(command, arguments->range);
   command.choice("--format", {"text", "json"}, arguments->format, "What to print");

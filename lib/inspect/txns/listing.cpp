@@ -1,0 +1,120 @@
+#include "inspect/txns/listing.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "inspect/txns/tracker.h"
+#include "rmgr/standby.h"
+
+namespace walsift {
+
+TransactionListing::TransactionListing(const WalSource& wal, const SourceOptions& source,
+                                       ListingOptions options)
+    : wal_(wal), options_(std::move(options)) {
+  find_range();
+  if (is_given(source)) names_.emplace(source, wal_, first_.lsn, end_, &ddl_);
+  for (const TablePattern& pattern : options_.filter.tables) {
+    const bool has_files = names_.value().choose(pattern);
+    if (!has_files && !ddl_.concerns(pattern)) names_->reject(pattern);
+  }
+}
+
+void TransactionListing::find_range() {
+  const CommitRange& range = options_.range;
+  const Lsn begin = wal_.archive.begin(wal_.lineage);
+  const Lsn end = wal_.archive.end(wal_.lineage);
+  Survey survey(wal_, FullXid{});
+  start_ = std::clamp(range.start.value_or(begin), begin, end);
+  end_ = range.end.value_or(kMaxLsn);
+  if (range.since) start_ = std::max(start_, survey.first_commit_since(*range.since).value_or(end));
+  if (range.until) end_ = std::min(end_, survey.first_commit_since(*range.until).value_or(kMaxLsn));
+  first_ = survey.before(start_);
+  if (first_.horizon == kMaxFullXid || first_.lsn == begin) return;
+  if (const std::optional<Xid> oldest = oldest_open_at_start(first_.lsn))
+    first_ = survey.before(first_.lsn, widen(*oldest, first_.horizon));
+}
+
+// What is open at the start either ends before the next list of running transactions, or is in it.
+std::optional<Xid> TransactionListing::oldest_open_at_start(Lsn from) const {
+  std::optional<Xid> oldest;
+  const auto note = [&](Xid xid) {
+    if (!oldest || precedes(xid, *oldest)) oldest = xid;
+  };
+  try {
+    wal_.for_each_record(from, kMaxLsn, {Rmgr::kTransaction, Rmgr::kStandby}, [&](const Record& record) {
+      if (record.rmgr() == Rmgr::kStandby) {
+        if (standby_op(record.info()) != StandbyOp::kRunningXacts) return true;
+        note(parse_running_xacts(record).oldest_running_xid);
+        return false;
+      }
+      const XactOp op = xact_op(record.info());
+      if (record.lsn() >= start_ && (is_commit(op) || is_abort(op))) note(parse_xact_end(record).xid);
+      return true;
+    });
+  } catch (const WalError&) {  // NOLINT(bugprone-empty-catch): `run` reports it when it gets there
+  }
+  return oldest;
+}
+
+std::optional<Error> TransactionListing::run(const Visit& visit) {
+  TransactionTracker tracker(wal_, first_.horizon, start_, {names(), names_ ? &ddl_ : nullptr},
+                             [&](Transaction&& transaction) { take(std::move(transaction), visit); });
+  RecordReader reader(wal_.archive, {.lineage = wal_.lineage, .start = first_.lsn, .end = end_}, wal_.pool);
+  std::optional<Error> failure;
+  try {
+    while (listed_ < options_.limit) {
+      const auto chunk = reader.next();
+      if (!chunk) break;
+      for (const RawRecord record : chunk->records) {
+        try {
+          tracker.take(record);
+        } catch (Error& error) {
+          error.locate(place_text(chunk->file, record.lsn));
+          throw;
+        }
+      }
+    }
+  } catch (const WalError& damage) {
+    failure = explain(damage, reader);
+  }
+  // What has not ended belongs to a later range, unless it is asked for.
+  if (end_ == kMaxLsn || !options_.filter.outcomes.empty()) tracker.report_unended();
+  keep_greatest();
+  for (const Transaction& transaction : ranked_) visit(transaction);
+  return failure;
+}
+
+Error TransactionListing::explain(const WalError& damage, RecordReader& reader) const {
+  const std::optional<Lsn> resumed = reader.skip_damage();
+  const std::uint32_t size = wal_.archive.identity().segment_size;
+  // Reading back from any earlier start would meet the damage again.
+  const Lsn next{(std::max(damage.lsn.value / size + 1, resumed.value_or(Lsn{}).value / size)) * size};
+  return {damage.place(), damage.cause(),
+          fmt::format("The list ends here.{} `walsift verify` explains the damage.",
+                      resumed && next < wal_.archive.end(wal_.lineage)
+                          ? fmt::format(" --start {} goes on behind it.", next.text())
+                          : "")};
+}
+
+void TransactionListing::take(Transaction&& transaction, const Visit& visit) {
+  if (listed_ == options_.limit || !options_.filter.accepts(transaction)) return;
+  if (options_.order == TransactionOrder::kEnd) {
+    ++listed_;
+    visit(transaction);
+    return;
+  }
+  ranked_.push_back(std::move(transaction));
+  if (ranked_.size() / 2 > options_.limit) keep_greatest();
+}
+
+void TransactionListing::keep_greatest() {
+  std::ranges::stable_sort(ranked_, std::greater{}, [&](const Transaction& transaction) {
+    if (options_.order == TransactionOrder::kRows) return options_.filter.count_rows(transaction);
+    return options_.order == TransactionOrder::kSize ? transaction.size
+                                                     : static_cast<std::uint64_t>(transaction.min_duration);
+  });
+  if (ranked_.size() > options_.limit) ranked_.resize(options_.limit);
+}
+
+}  // namespace walsift

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <functional>
+
+#include "inspect/txns/ddl_log.h"
+#include "inspect/txns/transaction_filter.h"
+#include "rows/decode.h"
+
+namespace walsift {
+
+enum class TransactionOrder : std::uint8_t { kEnd, kSize, kRows, kDuration };
+
+struct ListingOptions {
+  CommitRange range;
+  TransactionFilter filter;
+  TransactionOrder order = TransactionOrder::kEnd;  // the others put the greatest first
+  std::uint64_t limit = UINT64_MAX;
+};
+
+// Lists the transactions of a range. Making it reads the catalog's changes, if there is a catalog.
+class TransactionListing {
+ public:
+  using Visit = std::function<void(const Transaction&)>;
+
+  // Throws a UsageError for a table that the range does not have.
+  TransactionListing(const WalSource& wal, const SourceOptions& source, ListingOptions options);
+
+  // Damage ends the listing, and is returned. What `visit` gets stays valid as long as this object.
+  std::optional<Error> run(const Visit& visit);
+
+  const RelationNames* names() const { return names_ ? &*names_ : nullptr; }
+
+ private:
+  void find_range();
+  std::optional<Xid> oldest_open_at_start(Lsn from) const;
+  void take(Transaction&& transaction, const Visit& visit);
+  void keep_greatest();
+  Error explain(const WalError& damage, RecordReader& reader) const;
+
+  const WalSource& wal_;
+  ListingOptions options_;
+  StartPoint first_;  // early enough for all the records of what is listed
+  Lsn start_, end_ = kMaxLsn;
+  DdlLog ddl_;
+  std::optional<RelationNames> names_;
+  std::uint64_t listed_ = 0;
+  std::vector<Transaction> ranked_;
+};
+
+}  // namespace walsift

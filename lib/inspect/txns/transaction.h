@@ -1,0 +1,80 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "dump/relation_names.h"
+
+namespace walsift {
+
+enum class Outcome : std::uint8_t { kCommitted, kAborted, kPrepared, kOpen };
+
+std::string_view outcome_name(Outcome outcome);
+
+struct RowCounts {
+  std::uint64_t inserted = 0, updated = 0, deleted = 0;
+
+  RowCounts& operator+=(const RowCounts& other) {
+    inserted += other.inserted;
+    updated += other.updated;
+    deleted += other.deleted;
+    return *this;
+  }
+};
+
+// The rows that a transaction changed in one table, under one name.
+struct TableRows {
+  RelFile file;
+  const RelationNames::Name* name = nullptr;  // null if it is not known
+  RowCounts rows;
+
+  std::string label() const;  // the name, else the file's numbers
+};
+
+// One thing that DDL did. Without a catalog, its object is a file.
+struct Ddl {
+  enum class Action : std::uint8_t { kCreate, kAlter, kRename, kDrop, kAttach, kDetach, kRewrite, kTruncate };
+
+  Action action{};
+  std::string_view kind;  // "table", "index", "schema", "file" and so on
+  std::string name;
+  std::string detail;
+  bool loses_data = false;  // that a recovery can bring back
+  Oid relation{};
+  std::vector<RelationName> tables;  // that it concerns: its own, and that one's ancestors
+  std::optional<RelFile> file;
+};
+
+std::string_view action_name(Ddl::Action action);
+
+// A top-level transaction, with the subtransactions that it kept.
+struct Transaction {
+  Xid xid{};
+  Outcome outcome = Outcome::kOpen;
+  bool partial = false;  // it may have begun before the WAL, so its figures are lower bounds
+  std::optional<Lsn> first_lsn;
+  // Of its commit, abort or PREPARE. One that a crash ended has the LSN where that shows, and no time.
+  std::optional<Lsn> lsn;
+  std::optional<Timestamp> time;
+  std::int64_t min_duration = 0;  // in microseconds; WAL has no start time
+  std::uint64_t size = 0;
+  std::uint64_t subtransactions = 0;
+  std::optional<std::string> gid;  // if it was prepared
+
+  std::vector<TableRows> tables;
+  std::vector<Ddl> ddl;
+  std::vector<TableRows> catalogs;  // the system catalogs that it changed
+
+  // Of a committed one: a recovery that stops before this record shows none of its effects.
+  Lsn stop_lsn;
+  Timeline timeline = 0;
+
+  bool has_ended() const { return outcome == Outcome::kCommitted || outcome == Outcome::kAborted; }
+  RowCounts total() const;
+  bool ddl_loses_data() const;
+  // Whether it committed a change that took rows or values away.
+  bool loses_data() const;
+};
+
+}  // namespace walsift

@@ -1,0 +1,168 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <memory>
+
+#include "archive_options.h"
+#include "base/ascii.h"
+#include "base/file.h"
+#include "base/human.h"
+#include "commands.h"
+#include "decode_options.h"
+#include "inspect/txns/listing.h"
+#include "inspect/txns/transaction_json.h"
+#include "inspect/txns/transaction_text.h"
+#include "name_options.h"
+
+namespace walsift {
+namespace {
+
+constexpr std::uint64_t kSortedLimit = 20;
+constexpr std::size_t kOutputPiece = 64 << 10;
+
+// Each in the order of its enum.
+std::vector<std::string> orders() { return {"lsn", "size", "rows", "duration"}; }
+std::vector<std::string> outcomes() { return {"committed", "aborted", "prepared", "open"}; }
+std::vector<std::string> operations() { return {"insert", "update", "delete", "truncate", "drop", "ddl"}; }
+
+struct TxnsArguments {
+  ArchiveArguments archive;
+  SourceOptions source;
+  ListingOptions listing;
+  std::optional<std::uint64_t> limit;
+  std::string order = "lsn";
+  std::string format = "text";
+};
+
+template <class Enum>
+Enum enum_of(const std::string& word, const std::vector<std::string>& words) {
+  return static_cast<Enum>(std::ranges::find(words, word) - words.begin());
+}
+
+void take_table(TransactionFilter& filter, const std::string& text) {
+  if (const std::optional<RelFile> file = parse_file(trim(text))) {
+    filter.files.insert(*file);
+  } else {
+    filter.tables.push_back(parse_table_pattern(text));
+  }
+}
+
+std::uint64_t parse_min_size(const std::string& text) {
+  const std::optional<std::uint64_t> size = parse_size(text);
+  if (!size) throw UsageError(fmt::format("--min-size takes a size such as 10MB, not \"{}\"", text));
+  return *size;
+}
+
+// What `rows` needs in order to read the same WAL.
+std::vector<std::string> source_words(const TxnsArguments& arguments) {
+  const ArchiveOptions& archive = arguments.archive.archive;
+  const std::optional<Timeline> timeline = arguments.listing.range.timeline;
+  std::vector<std::string> words = archive.paths;
+  const auto add = [&](const char* option, const std::string& value) {
+    if (!value.empty()) words.insert(words.end(), {option, value});
+  };
+  add("--restore-command", archive.restore_command);
+  add("--system-id", archive.system_id ? std::to_string(*archive.system_id) : "");
+  add("--timeline", timeline ? std::to_string(*timeline) : "");
+  add("--catalog", arguments.source.snapshot_path);
+  add("--base-backup", arguments.source.backup_path);
+  add("--dbname", arguments.source.database);
+  return words;
+}
+
+ListingOptions listing_options(const TxnsArguments& arguments) {
+  ListingOptions options = arguments.listing;
+  check_range(options.range);
+  if (!options.filter.tables.empty() && !is_given(arguments.source)) {
+    throw UsageError("--table needs --catalog or --base-backup to know names",
+                     "Without them, give a file's numbers, as in --table 1663/5/16384.");
+  }
+  options.order = enum_of<TransactionOrder>(arguments.order, orders());
+  options.limit =
+      arguments.limit.value_or(options.order == TransactionOrder::kEnd ? UINT64_MAX : kSortedLimit);
+  return options;
+}
+
+ExitStatus run(const TxnsArguments& arguments) {
+  const ListingOptions options = listing_options(arguments);
+  ArchiveOptions archive_options = arguments.archive.required();
+  archive_options.near = options.range.start;
+  const Archive archive(archive_options);
+  ThreadPool pool(arguments.archive.threads);
+  const WalSource wal = wal_source(archive, options.range.timeline, pool);
+  TransactionListing listing(wal, arguments.source, options);
+  if (listing.names() != nullptr) warn_of_doubt(*listing.names());
+
+  const Advice advice(source_words(arguments));
+  TransactionText table(advice, options.filter, Palette(Stream::kOutput));
+  const bool as_json = arguments.format == "json";
+  Fields fields;
+  Buffer text;
+  File out = File::standard_output();
+  const std::optional<Error> damage = listing.run([&](const Transaction& transaction) {
+    if (as_json) {
+      print_transaction_json(transaction, advice, fields, text);
+    } else {
+      table.print(transaction, text);
+    }
+    if (text.size() < kOutputPiece) return;
+    out.write(text.bytes());
+    text.clear();
+  });
+  if (!as_json) table.finish(text);
+  out.write(text.bytes());
+  if (damage) throw Error(*damage);
+  return ExitStatus::kComplete;
+}
+
+void add_filter_options(Command& command, TransactionFilter& filter) {
+  command.repeated_option(
+      "--table", "PATTERN", [&filter](const std::string& text) { take_table(filter, text); },
+      "Only those that changed these tables, or a file such as 1663/5/16384; may be repeated");
+  command.choices(
+      "--op", operations(),
+      [&filter](const std::string& word) {
+        filter.operations.insert(enum_of<Operation>(word, operations()));
+      },
+      "Only those that did this");
+  command.choices(
+      "--outcome", outcomes(),
+      [&filter](const std::string& word) { filter.outcomes.insert(enum_of<Outcome>(word, outcomes())); },
+      "Only those that stand so");
+  command.list_option(
+      "--xid", "XID",
+      [&filter](const std::string& text) {
+        filter.xids.insert(narrow(FullXid{parse_count("--xid", text, UINT64_MAX)}));
+      },
+      "Only these transactions");
+  command.option(
+      "--min-size", "SIZE", [&filter](const std::string& text) { filter.min_size = parse_min_size(text); },
+      "Only those that wrote this much WAL");
+  command.option(
+      "--min-rows", "N",
+      [&filter](const std::string& text) { filter.min_rows = parse_count("--min-rows", text, UINT64_MAX); },
+      "Only those that changed this many rows, counting by --table and --op");
+}
+
+}  // namespace
+
+void add_txns_command(CommandLine& command_line) {
+  auto arguments = std::make_shared<TxnsArguments>();
+  Command command = command_line.add("txns", "List transactions, and the way back from one that lost data");
+  add_archive_arguments(command, arguments->archive);
+  add_name_options(command, arguments->source);
+  add_range_options(command, arguments->listing.range);
+  add_filter_options(command, arguments->listing.filter);
+  command.choice("--sort", orders(), arguments->order, "In the order of their ends, or the greatest first");
+  command.option(
+      "--limit", "N",
+      [arguments](const std::string& text) { arguments->limit = parse_count("--limit", text, UINT64_MAX); },
+      fmt::format("How many to list (default: all, or {} with --sort)", kSortedLimit));
+  command.choice("--format", {"text", "json"}, arguments->format, "What to print");
+  command.footer(
+      "WAL holds no user names. To learn who ran a transaction, look up its time or xid in the server's "
+      "log.");
+  command.on_run([arguments] { return run(*arguments); });
+}
+
+}  // namespace walsift

@@ -1,0 +1,110 @@
+#include "usage_mistakes.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "base/error.h"
+#include "base/human.h"
+
+namespace walsift {
+namespace {
+
+// "a, b or c"
+std::string list_text(std::span<const std::string> words, std::string_view joint) {
+  if (words.size() == 1) return words.front();
+  return fmt::format("{} {} {}", fmt::join(words.first(words.size() - 1), ", "), joint, words.back());
+}
+
+// The only candidate that `typed` begins, else the nearest.
+std::optional<std::string> meant_by(const std::string& typed, std::span<const std::string> candidates) {
+  const auto is_begun = [&](const std::string& each) { return each.starts_with(typed); };
+  if (std::ranges::count_if(candidates, is_begun) == 1) return *std::ranges::find_if(candidates, is_begun);
+  return nearest_name(typed, candidates);
+}
+
+std::string see_help(const CommandSpec& command) {
+  return fmt::format("See `walsift {} --help`.", command.name);
+}
+
+const OptionSpec* find_option(const CommandSpec& command, std::string_view typed) {
+  const auto found = std::ranges::find_if(command.options, [&](const OptionSpec& option) {
+    return option.name == typed || (typed.size() == 2 && option.letter == typed[1]);
+  });
+  return found != command.options.end() ? &*found : nullptr;
+}
+
+[[noreturn]] void reject_command(const ProgramSpec& program, const std::string& typed) {
+  std::vector<std::string> names;
+  for (const CommandSpec& command : program.commands) names.push_back(command.name);
+  const std::string all = fmt::format("The commands are {}.", list_text(names, "and"));
+  if (typed.starts_with('-')) throw UsageError(fmt::format("a command must come before {}", typed), all);
+  const std::optional<std::string> meant = meant_by(typed, names);
+  throw UsageError(fmt::format("there is no command \"{}\"", typed),
+                   meant ? fmt::format("Did you mean `walsift {}`?", *meant) : all);
+}
+
+[[noreturn]] void reject_option(const ProgramSpec& program, const CommandSpec& command,
+                                const std::string& typed) {
+  std::vector<std::string> names, owners;
+  for (const OptionSpec& option : command.options) names.push_back(option.name);
+  for (const CommandSpec& other : program.commands) {
+    if (typed.starts_with("--") && find_option(other, typed) != nullptr) owners.push_back(other.name);
+  }
+  std::string remedy;
+  if (const auto meant = meant_by(typed.starts_with("--") ? typed : "-" + typed, names))
+    remedy = fmt::format("Did you mean {}? ", *meant);
+  if (!owners.empty()) remedy += fmt::format("{} belongs to {}. ", typed, list_text(owners, "and"));
+  throw UsageError(fmt::format("{} has no option {}", command.name, typed), remedy + see_help(command));
+}
+
+void check_options(const ProgramSpec& program, const CommandSpec& command,
+                   std::span<const std::string> words) {
+  std::set<const OptionSpec*> given;
+  for (std::size_t i = 0; i < words.size() && words[i] != "--"; ++i) {
+    const std::string& word = words[i];
+    if (word.size() < 2 || word[0] != '-') {
+      if (!command.operands.empty()) continue;
+      throw UsageError(fmt::format("{} takes only options, not \"{}\"", command.name, word),
+                       see_help(command));
+    }
+    std::string name = word.substr(0, word.find('='));
+    if (word[1] != '-' && find_option(command, "-" + name) == nullptr) name.resize(2);
+    const OptionSpec* const option = find_option(command, name);
+    if (option == nullptr) reject_option(program, command, name);
+    if (!given.insert(option).second && option->needs_value() && !option->repeats)
+      throw UsageError(fmt::format("{} was given twice", option->name), "It takes one value.");
+    if (name != word && option->value.empty())
+      throw UsageError(fmt::format("{} takes no value", option->name), see_help(command));
+    if (name != word || !option->needs_value()) continue;
+    if (++i == words.size() || (words[i].starts_with("--") && find_option(command, words[i]) != nullptr)) {
+      throw UsageError(fmt::format("{} needs a value", option->name),
+                       fmt::format("{} {}: {}.", option->name, option->value, option->help));
+    }
+  }
+  for (const OptionSpec& option : command.options) {
+    if (!option.required || given.contains(&option)) continue;
+    throw UsageError(fmt::format("{} needs {} {}", command.name, option.name, option.value),
+                     fmt::format("{}: {}.", option.name, option.help));
+  }
+}
+
+}  // namespace
+
+void check_usage(const ProgramSpec& program, std::span<const std::string> words) {
+  if (words.empty()) throw UsageError("no command was given", "See `walsift --help`.");
+  const auto command = std::ranges::find(program.commands, words.front(), &CommandSpec::name);
+  if (command == program.commands.end()) reject_command(program, words.front());
+  check_options(program, *command, words.subspan(1));
+}
+
+void check_choice(const std::string& option, const std::vector<std::string>& choices,
+                  const std::string& value) {
+  if (std::ranges::find(choices, value) != choices.end()) return;
+  const std::optional<std::string> meant = meant_by(value, choices);
+  throw UsageError(fmt::format("{} takes {}, not \"{}\"", option, list_text(choices, "or"), value),
+                   meant ? fmt::format("Did you mean {}?", *meant) : "");
+}
+
+}  // namespace walsift

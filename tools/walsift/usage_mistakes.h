@@ -1,0 +1,17 @@
+#pragma once
+
+#include <span>
+
+#include "command_spec.h"
+
+namespace walsift {
+
+// Throws a UsageError for the first word that is no command or option, and for an option that lacks its
+// value, has one too many, or is missing or repeated.
+void check_usage(const ProgramSpec& program, std::span<const std::string> words);
+
+// Throws a UsageError unless `value` is one of the choices.
+void check_choice(const std::string& option, const std::vector<std::string>& choices,
+                  const std::string& value);
+
+}  // namespace walsift
