@@ -111,7 +111,7 @@ class BlockBuilder {
       throw Error(place_of(change),
                   fmt::format("the key column {} cannot hold {}, and a stand-in could merge rows", field.name,
                               text.text().substr(0, 100)),
-                  fmt::format("Export with --as-string {}.", column));
+                  fmt::format("Export with --as-string {}. If the folder holds rows already, use a new one or add --reload.", column));
     }
     ColumnData& exact = meta(Meta::kExact);
     append_string(exact.keys, field.name);

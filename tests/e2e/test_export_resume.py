@@ -1,0 +1,240 @@
+"""Going on with an export: after its end, a crash, a gap, and where it must be refused."""
+
+import json
+import random
+import shutil
+import signal
+import time
+
+import pytest
+
+from exports import Source
+from harness.cluster import lsn_text, lsn_value
+from harness.waiting import wait_until
+
+TABLES = """CREATE TABLE accounts (id int PRIMARY KEY, balance int, notes text);
+            ALTER TABLE accounts ALTER notes SET STORAGE external;
+            CREATE TABLE log (round int, line text)"""
+ROUNDS = 10
+
+
+def play_round(source, number):
+    source.run(
+        f"INSERT INTO accounts SELECT {number * 100} + i, 0, repeat(md5(i::text), i % 9 * 30) FROM generate_series(0, 29) i",
+        f"UPDATE accounts SET balance = balance + 1 WHERE id % 5 = {number % 5}",
+        f"INSERT INTO log SELECT {number}, md5(i::text) FROM generate_series(1, 200) i",
+        f"DELETE FROM accounts WHERE id % 17 = {number}",
+    )
+
+
+@pytest.fixture(scope="module")
+def source(new_module_cluster, walsift):
+    """A segment and a checkpoint for each round. Large values stay, and one transaction spans several rounds."""
+    source = Source(new_module_cluster(), walsift, TABLES)
+    source.ends = []
+    slow = source.cluster.session()
+    for number in range(ROUNDS):
+        if number == 1:
+            slow.run("BEGIN", "INSERT INTO log VALUES (-1, 'slow')")
+        play_round(source, number)
+        if number == 4:
+            slow.run("COMMIT")
+        source.ends.append(source.cluster.lsn())
+        source.cluster.checkpoint()
+        source.cluster.flush()
+    return source
+
+
+@pytest.fixture(scope="module")
+def changes(source, duckdb, tmp_path_factory):
+    """Of one undisturbed run, whose outcome is that of the source."""
+    export = source.export(tmp_path_factory.mktemp("whole"))
+    export.run()
+    export.assert_equals(duckdb, source.cluster, "accounts", "log")
+    return all_changes(export, duckdb)
+
+
+def all_changes(export, duckdb):
+    return {table: export.changes(duckdb, table, "COLUMNS(*)::text") for table in ("accounts", "log")}
+
+
+def copy_segments(segments, folder):
+    folder.mkdir(exist_ok=True)
+    for segment in segments:
+        shutil.copy(segment, folder)
+    return folder
+
+
+@pytest.mark.few_majors
+def test_each_run_adds_what_is_new_and_needs_only_the_wal_that_it_names(source, changes, duckdb, tmp_path):
+    archive = copy_segments(source.cluster.segments()[:1], tmp_path / "archive")
+    export = source.export(tmp_path / "out", archive=archive)
+    earlier = {}
+    for segment in source.cluster.segments()[1:]:
+        shutil.copy(segment, archive)
+        oldest = export.run().stderr.split("from segment ")[1][:24]
+        assert earlier.items() <= export.files().items()
+        earlier = export.files()
+        for old in archive.iterdir():
+            if old.name < oldest:
+                old.unlink()
+    assert len(list(archive.iterdir())) <= 4
+    manifest = export.manifest()
+    assert export.run().stderr.startswith("0 rows")
+    assert (export.manifest(), export.files()) == (manifest, earlier)
+    assert all_changes(export, duckdb) == changes
+
+
+def test_a_resumed_run_does_not_read_before_its_restart_point(source, changes, duckdb, tmp_path):
+    archive = copy_segments(source.cluster.segments(), tmp_path / "archive")
+    export = source.export(tmp_path / "out", archive=archive)
+    oldest = export.run("--end", source.ends[-2]).stderr.split("from segment ")[1][:24]
+    spoilt = [segment for segment in archive.iterdir() if segment.name < oldest]
+    assert len(spoilt) > 3
+    for segment in spoilt:
+        content = segment.read_bytes()
+        segment.write_bytes(content[:40].ljust(len(content), b"\xaa"))
+    assert "warning" not in export.run().stderr
+    assert all_changes(export, duckdb) == changes
+
+
+def test_kills_lose_and_double_nothing(source, changes, duckdb, tmp_path):
+    chance = random.Random(7)
+    kills = attempt = 0
+    while kills < 30:
+        attempt += 1
+        export = source.export(tmp_path / str(attempt), "--interval", 0, "--memory", "1MB")
+        seen, patience = {}, 0.02
+        while True:
+            with export.spawn() as process:
+                time.sleep(chance.uniform(0, patience))
+                process.kill()
+                assert process.wait() in (0, -signal.SIGKILL), process.stderr.read()
+            assert seen.items() <= export.files().items()
+            seen, patience = export.files(), patience * 1.2
+            if process.returncode == 0:
+                break
+            kills += bool(seen)
+        assert all_changes(export, duckdb) == changes
+        assert not list(export.folder.glob(".walsift/staging/*"))
+
+
+def test_a_missing_segment_stops_the_run_until_it_arrives(source, changes, duckdb, tmp_path):
+    segments = source.cluster.segments()
+    missing = segments.pop(-4)
+    export = source.export(tmp_path / "out", archive=copy_segments(segments, tmp_path / "archive"))
+    assert missing.name in export.run(status=1).stderr
+    assert export.changes(duckdb, "log", "round")[-1] == (ROUNDS - 5,)
+    shutil.copy(missing, tmp_path / "archive")
+    export.run()
+    assert all_changes(export, duckdb) == changes
+
+
+def test_adjacent_ranges_by_separate_processes_equal_one_run(source, changes, duckdb, tmp_path):
+    cuts = [source.start, source.ends[2], lsn_text(lsn_value(source.ends[5]) - 9001), source.ends[-1]]
+    parts = [
+        source.export(tmp_path / str(n), "--start", cuts[n], "--end", cuts[n + 1], "--threads", n + 1) for n in range(3)
+    ]
+    for process in [part.spawn() for part in parts]:
+        with process:
+            assert process.wait() == 0, process.stderr.read()
+    found = [all_changes(part, duckdb) for part in parts]
+    assert {table: [row for part in found for row in part[table]] for table in changes} == changes
+
+
+@pytest.mark.parametrize(
+    "options",
+    [["--table", "log"], ["--as-string", "log.round"], ["--start", "0/1"], ["--since", "2001-01-01"]],
+    ids=lambda options: options[0],
+)
+def test_changed_options_are_refused(source, tmp_path, options):
+    export = source.export(tmp_path)
+    export.run("--end", source.ends[0])
+    before = export.manifest()
+    error = export.run(*options, status=1).stderr
+    assert "the options have changed" in error and options[0] in error
+    assert "--format parquet" in source.export(tmp_path, file_format="native").run(status=1).stderr
+    assert export.manifest() == before
+
+
+def test_another_cluster_is_refused(source, new_cluster, walsift, tmp_path):
+    source.export(tmp_path).run("--end", source.ends[0])
+    other = Source(new_cluster(initdb=["--data-checksums"]), walsift, TABLES)
+    other.cluster.flush()
+    assert "another cluster" in other.export(tmp_path).run(status=1).stderr
+
+
+def test_a_damaged_folder_is_refused(source, tmp_path):
+    export = source.export(tmp_path)
+    export.run("--end", source.ends[0])
+    path = tmp_path / "manifest.json"
+    text = path.read_text()
+    path.write_text("\ufeff" + json.dumps(json.loads(text), indent=2).replace("\n", "\r\n"))
+    export.run("--end", source.ends[1])
+    for damaged, message in [
+        (text[:200], "cannot be read"),
+        (text.replace('"version":1', '"version":2'), "a later one"),
+        (text.replace('"folder":"log"', '"folder":"../log"'), "a folder name is not valid"),
+    ]:
+        path.write_text(damaged)
+        assert message in export.run(status=1).stderr
+    path.unlink()
+    assert "has no manifest.json" in export.run(status=1).stderr
+
+
+def test_a_timeline_that_abandons_exported_commits_is_refused(cluster, walsift, duckdb, tmp_path):
+    source = Source(cluster, walsift, TABLES)
+    play_round(source, 0)
+    standby = cluster.standby(streaming=False)
+    standby.catch_up(cluster)
+    early, late = source.export(tmp_path / "early"), source.export(tmp_path / "late")
+    early.run()
+    standby.stop()
+    play_round(source, 1)
+    cluster.flush()
+    late.run()
+    standby.configure(restore_command="false")
+    standby.start()
+    standby.promote()
+    standby.run("INSERT INTO log VALUES (0, 'promoted')")
+    standby.flush()
+
+    assert "timeline 2 abandons" in late.run(status=1).stderr
+    late.run("--timeline", 1)
+    late.assert_equals(duckdb, cluster, "accounts", "log")
+    early.run()
+    early.assert_equals(duckdb, standby, "accounts", "log")
+
+
+def metrics_in(path):
+    lines = path.read_text().splitlines() if path.exists() else []
+    return {line.split()[0]: float(line.split()[1]) for line in lines if not line.startswith("#")}
+
+
+@pytest.mark.few_majors
+def test_following_across_a_promotion_until_sigterm(cluster, walsift, duckdb, tmp_path):
+    source = Source(cluster, walsift, TABLES)
+    cluster.flush()
+    export, metrics = source.export(tmp_path / "out"), tmp_path / "walsift.prom"
+
+    def caught_up():
+        assert process.poll() is None, process.stderr.read()
+        return metrics_in(metrics).get("walsift_position_lsn", 0) > last_commit
+
+    with export.spawn("--follow", "--interval", 0.05, "--metrics", metrics) as process:
+        try:
+            for number in range(2):
+                play_round(source, number)
+                last_commit = lsn_value(cluster.lsn())
+                source.run("INSERT INTO log VALUES (0, 'last')")
+                cluster.flush()
+                wait_until(caught_up, "the export to catch up", 30)
+                export.assert_equals(duckdb, cluster, "accounts", "log")
+                if number == 0:
+                    assert "another walsift is writing" in export.run(status=1).stderr
+                    cluster.promote()
+        finally:
+            process.terminate()
+        assert process.wait() == 0, process.stderr.read()
+    assert metrics_in(metrics)["walsift_rows_total"] == sum(map(len, all_changes(export, duckdb).values()))
+    assert not (export.folder / "manifest.journal").exists()
