@@ -83,22 +83,6 @@ struct Archive::State {
     return SegmentName::holding(timeline, lsn, segment_size());
   }
 
-  // The last segment with a file among those that begin before `lsn`.
-  std::optional<Lsn> previous_segment(const Lineage& lineage, Lsn lsn) const {
-    const auto files = index();
-    std::optional<Lsn> best;
-    for (std::size_t i = 0; i < lineage.branches.size(); ++i) {
-      const auto& [timeline, begin] = lineage.branches[i];
-      const Lsn end = std::min(lsn, lineage.end_of_branch(i));
-      if (end.value == 0) continue;
-      const auto found = files->last_until(name(timeline, Lsn{end.value - 1}));
-      if (found && *found >= name(timeline, begin)) {
-        best = std::max(best.value_or(Lsn{}), found->begin(segment_size()));
-      }
-    }
-    return best;
-  }
-
   FolderTree tree;
   std::unique_ptr<RemoteArchive> remote;
   Listings first_found;
@@ -183,6 +167,21 @@ std::optional<Lsn> Archive::next_segment(const Lineage& lineage, Lsn lsn) const 
   return std::nullopt;
 }
 
+std::optional<Lsn> Archive::previous_segment(const Lineage& lineage, Lsn lsn) const {
+  const auto files = state_->index();
+  std::optional<Lsn> best;
+  for (std::size_t i = 0; i < lineage.branches.size(); ++i) {
+    const auto& [timeline, begin] = lineage.branches[i];
+    const Lsn end = std::min(lsn, lineage.end_of_branch(i));
+    if (end.value == 0) continue;
+    const auto found = files->last_until(state_->name(timeline, Lsn{end.value - 1}));
+    if (found && *found >= state_->name(timeline, begin)) {
+      best = std::max(best.value_or(Lsn{}), found->begin(state_->segment_size()));
+    }
+  }
+  return best;
+}
+
 Lsn Archive::begin(const Lineage& lineage) const {
   if (const auto first = next_segment(lineage, Lsn{})) return *first;
   throw Error(fmt::format("the archive has no segment on the way to timeline {}", lineage.tip()),
@@ -190,9 +189,9 @@ Lsn Archive::begin(const Lineage& lineage) const {
 }
 
 Lsn Archive::end(const Lineage& lineage) const {
-  Lsn last = state_->previous_segment(lineage, kMaxLsn).value_or(begin(lineage));
+  Lsn last = previous_segment(lineage, kMaxLsn).value_or(begin(lineage));
   while (is_unwritten(lineage, last)) {
-    const auto earlier = state_->previous_segment(lineage, last);
+    const auto earlier = previous_segment(lineage, last);
     if (!earlier) break;
     last = *earlier;
   }
@@ -202,7 +201,7 @@ Lsn Archive::end(const Lineage& lineage) const {
 Lsn Archive::unbroken_since(const Lineage& lineage, Lsn lsn) const {
   const std::uint32_t size = identity().segment_size;
   Lsn since = round_down(lsn, size);
-  while (since.value >= size && state_->previous_segment(lineage, since) == Lsn{since.value - size}) {
+  while (since.value >= size && previous_segment(lineage, since) == Lsn{since.value - size}) {
     since.value -= size;
   }
   return since;

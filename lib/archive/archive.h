@@ -51,6 +51,8 @@ class Archive {
   Lsn unbroken_since(const Lineage& lineage, Lsn lsn) const;
   // The first byte of the first segment that begins at or after `lsn` and has a file.
   std::optional<Lsn> next_segment(const Lineage& lineage, Lsn lsn) const;
+  // The same for the last segment that begins before `lsn`.
+  std::optional<Lsn> previous_segment(const Lineage& lineage, Lsn lsn) const;
 
   // The 24-digit name of the segment that holds `lsn`, whether or not it is here.
   std::string segment_name(const Lineage& lineage, Lsn lsn) const;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <tuple>
 
 namespace walsift {
 namespace {
@@ -13,7 +14,7 @@ struct Candidate {
   const Listing::Entry* entry;
 };
 
-// A folder belongs to the cluster that most of its files name, so that one intruder cannot claim it.
+// A folder belongs to a cluster that many of its files name, so that one intruder cannot claim it.
 // A sample decides: both ends, the middle, and more only while those disagree or are unreadable.
 std::optional<ClusterIdentity> poll(std::vector<Candidate>& files, std::optional<std::uint64_t> wanted,
                                     std::optional<Error>& obstacle) {
@@ -40,8 +41,11 @@ std::optional<ClusterIdentity> poll(std::vector<Candidate>& files, std::optional
     if (votes.size() == kClearLead && count(votes[0]) == kClearLead) break;
   }
   if (votes.empty()) return std::nullopt;
+  // A cluster that was made anew may have written over most files of the one before it, so of two that each
+  // have a real share the older is the owner. A system identifier begins with the time of initdb.
   return std::ranges::max(votes, {}, [&](const ClusterIdentity& identity) {
-    return std::pair(identity.system_id == wanted, count(identity));
+    const bool has_share = count(identity) > 1 && count(identity) * 5 >= votes.size();
+    return std::tuple(identity.system_id == wanted, has_share, ~identity.system_id);
   });
 }
 

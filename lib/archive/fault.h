@@ -14,6 +14,7 @@ enum class Fault : std::uint8_t {
   kBadCompression,     // the same
   kForeignSystem,      // the same
   kConflictingCopies,  // the same; two files of one name hold different WAL
+  kOversizedSegment,   // the same; a server refuses the file, though its WAL can be read
   kTruncatedSegment,   // the first byte that is lost
   kBlankPage,          // the page, whose header is zeros
   kStalePage,          // the page, which carries another address

@@ -10,6 +10,7 @@
 #include <array>
 #include <cerrno>
 #include <ctime>
+#include <filesystem>
 
 #include "archive/tar.h"
 
@@ -46,6 +47,11 @@ bool is_skipped(std::string_view folder) {
   constexpr std::array<std::string_view, 5> kSkipped = {"archive_status", "summaries", "incoming", "errors",
                                                         "lost+found"};
   return folder.starts_with('.') || std::ranges::find(kSkipped, folder) != kSkipped.end();
+}
+
+bool lies_in_skipped(const std::filesystem::path& folder) {
+  return std::ranges::any_of(folder,
+                             [](const auto& part) { return part != ".." && is_skipped(part.native()); });
 }
 
 bool is_folder(DIR* parent, const dirent& entry) {
@@ -85,7 +91,7 @@ void FolderTree::add_tar(const std::string& path) {
     const std::string folder = folder_of(member->name);
     if (folder.ends_with("archive_status/")) {
       folders[folder_of(folder.substr(0, folder.size() - 1))].is_pg_wal = true;
-    } else if (parse_wal_file_name(base_name(member->name))) {
+    } else if (parse_wal_file_name(base_name(member->name)) && !lies_in_skipped(folder)) {
       if (member->size > kMaxMemberSize) {
         throw Error(fmt::format("\"{}/{}\" is larger than any WAL segment", path, member->name));
       }

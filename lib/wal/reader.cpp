@@ -22,7 +22,6 @@ bool may_be_end(Fault fault, bool file_may_grow) {
     case Fault::kStalePage:
     case Fault::kBlankRecord: return true;
     case Fault::kTruncatedSegment:
-    case Fault::kBadCompression:
     case Fault::kBadRecordHeader:
     case Fault::kBadChecksum: return file_may_grow;  // a write that was torn, or is under way
     default: return false;
@@ -149,7 +148,9 @@ Lsn RecordReader::State::resume_search_start(const WalError& error) const {
 // The WAL ends where nothing sound follows.
 bool RecordReader::State::is_end_of_wal(const WalError& error) {
   const Lsn from = resume_search_start(error);
-  if (!may_be_end(error.fault, options.polling || slices.at(error.lsn)->file.may_grow())) return false;
+  const bool being_copied = options.polling && error.fault == Fault::kBadCompression;
+  if (!being_copied && !may_be_end(error.fault, options.polling || slices.at(error.lsn)->file.may_grow()))
+    return false;
   if (later_segment_is_written(error.lsn)) return false;
   Lsn until = round_down(error.lsn, source.segment_size()) + source.segment_size();
   if (options.polling) until = std::min(until, from + kPollingLookAhead);

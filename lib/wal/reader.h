@@ -35,6 +35,9 @@ struct ReadOptions {
   // Told of every record, wanted or not: one record, and then how many follow it up to the one at `last`.
   // Those all start in the same segment.
   std::function<void(Lsn first, std::size_t more, Lsn last)> observe;
+  // Told, perhaps more than once, of what is wrong with a file but costs no record: it is too long, or it is
+  // the worse of two copies.
+  std::function<void(const WalError&)> observe_flaw;
 };
 
 // Reads, inflates, frames and checks segments in parallel, and hands their records out in order.

@@ -33,6 +33,7 @@ struct Slice {
   Lsn limit;     // see SegmentFiles
   WalFile file;  // has no path if the segment is missing
   std::optional<WalError> failure;  // why the segment gave no bytes at all
+  std::optional<WalError> flaw;     // see ReadOptions::observe_flaw
   Buffer headers, content;
   std::deque<RecordRun> runs;  // the first is made ahead of time
 

@@ -19,6 +19,7 @@ void reserve(Slice& slice) {
   slice.content.prepare(pages * kWalPageSize);
   slice.filled = slice.sound = slice.begin;
   slice.failure.reset();
+  slice.flaw.reset();
 }
 
 // The kernel parts headers from content while it copies.
@@ -46,8 +47,16 @@ std::size_t scatter(const FileExtent& extent, std::uint64_t offset, Slice& slice
   return std::min(done, size);
 }
 
+void check_length(const LineageView& source, const FileExtent& extent, Slice& slice) {
+  const std::uint64_t size = std::min(extent.size, extent.file->size());
+  if (size <= source.segment_size()) return;
+  slice.flaw =
+      source.error(Fault::kOversizedSegment, extent.path, slice.begin,
+                   fmt::format("the file has {} bytes, but a segment has {}", size, source.segment_size()));
+}
+
 // Takes a few pages at a time, which are parted while they are still in the processor's cache.
-std::size_t inflate(const WalFile& file, Slice& slice) {
+std::size_t inflate(const LineageView& source, const WalFile& file, Slice& slice) {
   constexpr std::size_t kStep = std::size_t{256} << 10;
   const std::size_t size = slice.end - slice.begin;
   Input input = file.open();
@@ -61,8 +70,9 @@ std::size_t inflate(const WalFile& file, Slice& slice) {
       std::memmove(content + page * kContent, content + page * kWalPageSize + kHeader, kContent);
     }
   }
+  if (!input.compressed()) check_length(source, input.extent(), slice);
   std::uint8_t excess = 0;
-  if (done == size && input.read({&excess, 1}) > 0 && input.compressed()) {
+  if (done == size && input.compressed() && input.read({&excess, 1}) > 0) {
     throw CompressionError(
         fmt::format("\"{}\" inflates to more than the segment size of {} bytes", file.extent.path, size),
         "Put this cluster's own copy of the segment in its place.");
@@ -107,7 +117,7 @@ void catch_failure(const LineageView& source, Slice& slice, Load load) {
 
 void load_copy(const LineageView& source, const WalFile& file, Slice& slice) {
   slice.file = {file.name, {.path = file.extent.path}, file.in_pg_wal};
-  catch_failure(source, slice, [&] { check_pages(source, inflate(file, slice), slice); });
+  catch_failure(source, slice, [&] { check_pages(source, inflate(source, file, slice), slice); });
 }
 
 // Pages beyond the sound ones are left out, since a segment that was closed early ends in any bytes.
@@ -127,6 +137,14 @@ Lsn reach(const Slice& slice) {
   return end;
 }
 
+std::optional<WalError> flaw_of_spare(const LineageView& source, const Slice& spare, const Slice& best) {
+  if (spare.file.may_grow()) return std::nullopt;
+  if (spare.failure) return spare.failure;
+  if (reach(spare) == reach(best) && spare.filled >= best.filled) return spare.flaw;
+  return source.error(Fault::kTruncatedSegment, spare.file.extent.path, spare.begin,
+                      fmt::format("\"{}\" holds only a part of the segment", spare.file.extent.path));
+}
+
 }  // namespace
 
 void load_pages(const LineageView& source, const WalFile& open_file, Lsn limit, Slice& slice) {
@@ -134,6 +152,7 @@ void load_pages(const LineageView& source, const WalFile& open_file, Lsn limit, 
   slice.limit = limit;
   catch_failure(source, slice, [&] {
     const std::uint64_t offset = slice.begin.value % source.segment_size();
+    if (offset == 0) check_length(source, open_file.extent, slice);
     check_pages(source, scatter(open_file.extent, offset, slice), slice);
   });
 }
@@ -158,7 +177,8 @@ void load_segment(const LineageView& source, Slice& slice) {
       slice.filled = slice.sound = slice.begin;
       return;
     }
-    if (reach(other) > reach(slice)) slice = std::move(other);
+    if (reach(other) > reach(slice)) std::swap(slice, other);
+    if (!slice.flaw && !slice.failure) slice.flaw = flaw_of_spare(source, other, slice);
   }
 }
 

@@ -79,6 +79,7 @@ const std::shared_ptr<Slice>& SliceQueue::at(Lsn lsn) {
     while (has_room()) submit_next();
     current_ = jobs_.take();
     queued_.pop_front();
+    if (current_->flaw && options_.observe_flaw) options_.observe_flaw(*current_->flaw);
   }
   window_ = std::min(window_ + 1, max_window_);
   return current_;
