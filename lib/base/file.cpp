@@ -41,7 +41,9 @@ File File::create(const std::string& path) {
 }
 
 File File::temporary() {
-  std::string path = std::filesystem::temp_directory_path() / "walsift-spill-XXXXXX";
+  const char* const folder = std::getenv("TMPDIR");  // NOLINT(concurrency-mt-unsafe): nothing sets variables
+  std::string path =
+      fmt::format("{}/walsift-spill-XXXXXX", folder != nullptr && *folder != 0 ? folder : "/tmp");
   const int descriptor = mkostemp(path.data(), O_CLOEXEC);
   File file(descriptor, path, "create");
   ::unlink(path.c_str());
