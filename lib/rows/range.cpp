@@ -27,11 +27,12 @@ void take_default_start(ResolvedRange& range, const RangeDefaults& defaults, con
 }
 
 // Damage before that commit is left for the decoder to meet, so that it first gives the rows up to there.
-Lsn end_for(Timestamp until, Survey& survey) {
+// If it lies before the start, it hides the very commit, and so the range is empty.
+Lsn end_for(Timestamp until, Lsn start, Survey& survey) {
   try {
     return survey.first_commit_since(until).value_or(kMaxLsn);
-  } catch (const WalError&) {
-    return kMaxLsn;
+  } catch (const WalError& error) {
+    return error.lsn < start ? start : kMaxLsn;
   }
 }
 
@@ -59,7 +60,8 @@ ResolvedRange resolve_range(const CommitRange& range, const RangeDefaults& defau
   }
   if (!range.start && !range.since) take_default_start(result, defaults, wal, survey);
   check_start(result.start, wal);
-  result.end = std::min(range.end.value_or(kMaxLsn), range.until ? end_for(*range.until, survey) : kMaxLsn);
+  result.end = std::min(range.end.value_or(kMaxLsn),
+                        range.until ? end_for(*range.until, result.start, survey) : kMaxLsn);
   return result;
 }
 

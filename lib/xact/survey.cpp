@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "pg/time.h"
 #include "rmgr/standby.h"
 #include "rmgr/xact.h"
 #include "rmgr/xlog.h"
@@ -20,6 +21,37 @@ bool is_commit(const Record& record) {
 
 bool is_running_xacts(const Record& record) {
   return record.rmgr() == Rmgr::kStandby && standby_op(record.info()) == StandbyOp::kRunningXacts;
+}
+
+bool opens_with_commit_before(Timestamp time, Lsn start, Lsn end, const WalSource& wal) {
+  std::optional<Timestamp> first;
+  try {
+    wal.for_each_record(start, end, {Rmgr::kTransaction}, [&](const Record& record) {
+      if (is_commit(record)) first = parse_xact_time(record);
+      return !first;
+    });
+  } catch (const WalError&) {
+    return false;
+  }
+  return first && *first < time;
+}
+
+// Commit times rise with their LSNs, except where commits race or the clock is set back: hence the margin.
+Lsn segment_well_before(Timestamp time, const WalSource& wal) {
+  constexpr Timestamp kMargin = 300 * kMicrosPerSecond;
+  const Timestamp early = std::max(time, kTimestampMinusInfinity + kMargin) - kMargin;
+  const std::uint64_t size = wal.archive.identity().segment_size;
+  Lsn low = wal.archive.begin(wal.lineage);
+  for (Lsn high = wal.archive.end(wal.lineage); high > low + 2 * size;) {
+    const Lsn middle = low + (high - low) / 2 / size * size;
+    const Lsn probe = wal.archive.next_segment(wal.lineage, middle).value_or(high);
+    if (probe < high && opens_with_commit_before(early, probe, high, wal)) {
+      low = probe;
+    } else {
+      high = middle;
+    }
+  }
+  return low;
 }
 
 }  // namespace
@@ -120,13 +152,25 @@ StartPoint Survey::back(Lsn lsn, unsigned count) {
   return point;
 }
 
+// Damage hides nothing that is sought if a commit after it is still too early.
 std::optional<Lsn> Survey::first_commit_since(Timestamp time) {
   std::optional<Lsn> found;
-  wal_.for_each_record(wal_.archive.begin(wal_.lineage), kMaxLsn, {Rmgr::kTransaction},
-                       [&](const Record& record) {
-                         if (is_commit(record) && parse_xact_time(record) >= time) found = record.lsn();
-                         return !found;
-                       });
+  std::optional<WalError> damage;
+  for (std::optional<Lsn> from = segment_well_before(time, wal_); from;) {
+    try {
+      wal_.for_each_record(*from, kMaxLsn, {Rmgr::kTransaction}, [&](const Record& record) {
+        if (!is_commit(record)) return true;
+        if (parse_xact_time(record) >= time) found = record.lsn();
+        if (!found) damage.reset();
+        return !found;
+      });
+      break;
+    } catch (const WalError& error) {
+      if (!damage) damage = error;
+      from = wal_.archive.next_segment(wal_.lineage, std::max(error.lsn, *from) + 1);
+    }
+  }
+  if (damage) throw WalError(*damage);
   return found;
 }
 
