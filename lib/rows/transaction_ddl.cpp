@@ -51,6 +51,7 @@ void TransactionDecoder::take_new_file(const ClassRow& before, const ClassRow& a
   if (after.persistence != 'p') set_empty(after.oid, false);
   if (rewrite.empty() && before.tablespace != after.tablespace) return;  // SET TABLESPACE
   if (!rewrite.empty() && (rewrite.mapped().announced || rewrite.mapped().copies_pages)) return;
+  if (!rewrite.empty() && after.persistence == 'p') make_logged(after.oid, after);
   const std::shared_ptr<const Table> table = wanted_table(after.oid);
   if (!table || after.persistence != 'p') return;
   if (rewrite.empty()) {
@@ -61,14 +62,14 @@ void TransactionDecoder::take_new_file(const ClassRow& before, const ClassRow& a
 }
 
 // SET LOGGED writes the rows first, and only then marks the table.
-void TransactionDecoder::make_logged(const ClassRow& transient) {
-  const auto* table = catalog().find<ClassRow>(transient.rewrites);
+void TransactionDecoder::make_logged(Oid oid, const ClassRow& successor) {
+  const auto* table = catalog().find<ClassRow>(oid);
   if (table == nullptr ||
-      (table->persistence == transient.persistence && table->access_method == transient.access_method))
+      (table->persistence == successor.persistence && table->access_method == successor.access_method))
     return;
   ClassRow logged = *table;
-  logged.persistence = transient.persistence;
-  logged.access_method = transient.access_method;
+  logged.persistence = successor.persistence;
+  logged.access_method = successor.access_method;
   apply({*table, logged});
 }
 

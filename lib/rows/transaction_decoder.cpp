@@ -162,7 +162,7 @@ TransactionDecoder::Target TransactionDecoder::resolve(const PendingChange& chan
   const ClassRow relation = *found;
   const bool is_transient = relation.rewrites != Oid{};
   if (is_transient && !(scope_ && scope_->rewrites.contains(change.file))) return {};
-  if (is_transient) make_logged(relation);
+  if (is_transient) make_logged(relation.rewrites, relation);
   const Oid table = is_transient ? relation.rewrites : relation.oid;
   Target target{.table = wanted_table(table)};
   set_empty(table, false);

@@ -74,7 +74,7 @@ class TransactionDecoder {
 
   const Target& target_of(const PendingChange& change);
   Target resolve(const PendingChange& change);
-  void make_logged(const ClassRow& transient);
+  void make_logged(Oid oid, const ClassRow& successor);
   void refuse_unowned(const PendingChange& change);
   std::shared_ptr<const Table> wanted_table(Oid oid);
   bool is_wanted(const KnownTable& known);
