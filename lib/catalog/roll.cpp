@@ -8,6 +8,7 @@
 #include "catalog/catalog_scan.h"
 #include "catalog/type_builder.h"
 #include "rmgr/standby.h"
+#include "rmgr/storage.h"
 
 namespace walsift {
 namespace {
@@ -139,6 +140,21 @@ class Roller final : public CatalogListener {
     if (record.rmgr() == Rmgr::kStandby && standby_op(record.info()) == StandbyOp::kRunningXacts) {
       found_.evidence.take(parse_running_xacts(record));
     }
+    if (record.rmgr() == Rmgr::kStorage && storage_op(record.info()) == StorageOp::kCreate &&
+        record.lsn() >= target_) {
+      const StorageCreate create = parse_storage_create(record);
+      const Placement& placement = result_.catalog.placement;
+      if (create.fork == Fork::kMain && create.file.database == placement.database)
+        found_.later_files.push_back(placement.local(create.file, record.lsn()));
+    }
+  }
+
+  // For going on along another branch, where the same file numbers are given to other relations.
+  void forget_later_files() {
+    for (const LocalFile file : found_.later_files) result_.catalog.system_files.erase(file);
+    Placement& placement = result_.catalog.placement;
+    placement.tablespace = placement.tablespace_at(target_);
+    placement.moves.erase(placement.moves.lower_bound(target_), placement.moves.end());
   }
 
  private:
@@ -146,6 +162,7 @@ class Roller final : public CatalogListener {
     NetChanges earlier, later;
     XminEvidence evidence{kMaxFullXid};
     std::vector<Oid> doubted;
+    std::vector<LocalFile> later_files;
     std::optional<Doubt> doubt;
     std::map<Lsn, std::vector<Oid>> kept_commits;
   };
@@ -237,7 +254,10 @@ RolledCatalog roll_catalog(Snapshot snapshot, const WalSource& wal, Lsn target) 
   } else if (const Lsn fork = own->fork_from(wal.lineage); fork < moment.latest) {
     // Back along its own branch to what the two have in common, and forwards from there.
     const Lsn common = std::min(fork, target);
-    Roller(result, moment, {wal.archive, *own, wal.pool, wal.memory}, common).roll();
+    const WalSource own_wal{wal.archive, *own, wal.pool, wal.memory};
+    Roller back(result, moment, own_wal, common);
+    back.roll();
+    back.forget_later_files();
     result.doubt_ends = kMaxLsn;
     moment = CatalogMoment::at(own->timeline_at(common), common);
   }

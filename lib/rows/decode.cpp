@@ -177,6 +177,7 @@ class Run final : ScanHandler, Recovery {
                                  .copied_rows = static_cast<bool>(options_.tracks_addresses),
                                  .polling = options_.follow},
                      static_cast<ScanHandler&>(*this));
+    moves_known_ = decoder_->catalog().placement.moves.size();
     settings_.restart();
     toast_only_ = true;
     scanner_->run(reach_->rows_from().lsn);
@@ -263,6 +264,8 @@ class Run final : ScanHandler, Recovery {
 
   void observe(const Record& record) override {
     if (note_relation_map(decoder_->catalog(), record)) scanner_->forget_roles();
+    // Until this move of the database was known, its earlier files went by the wrong names.
+    if (record.lsn() < next_ && decoder_->catalog().placement.moves.size() != moves_known_) throw Rewind{};
     settings_.observe(record, record.lsn() >= next_);
   }
 
@@ -337,6 +340,7 @@ class Run final : ScanHandler, Recovery {
   Lsn end_;
   Lsn failed_at_;
   FullXid near_xid_{};
+  std::size_t moves_known_ = 0;  // when the scan began
   bool toast_only_ = false;
   bool load_pending_ = false;
   bool relisted_ = false;  // with no look at the timelines

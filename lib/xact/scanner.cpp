@@ -58,7 +58,7 @@ void Scanner::take(const Record& record) {
     case Rmgr::kHeap:
     case Rmgr::kHeap2: take_blocks(record); return;
     case Rmgr::kTransaction: take_xact(record); return;
-    case Rmgr::kStorage: take_storage(record); return;
+    case Rmgr::kStorage: take_storage(record); break;
     case Rmgr::kXlog: take_xlog(record); break;
     case Rmgr::kDatabase: take_database(record); break;
     case Rmgr::kStandby:

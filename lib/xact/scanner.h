@@ -37,7 +37,7 @@ class ScanHandler {
   virtual FileRole role(LocalFile file) = 0;
   // Not called for a transaction that is known to be another database's.
   virtual void commit(CommittedTransaction& transaction) = 0;
-  // Every XLOG, Standby, RelMap, Database and MultiXact record, and aborts and prepares.
+  // Every XLOG, Storage, Standby, RelMap, Database and MultiXact record, and aborts and prepares.
   virtual void observe(const Record& /*record*/) {}
   // Between chunks of records.
   virtual void pause() {}
