@@ -9,6 +9,7 @@ from harness.clickhouse import ClickHouse
 from harness.cluster import Cluster
 from harness.duckdb import DuckDB
 from harness.program import Walsift
+from harness.recording import Recording
 
 FEW_MAJORS = (12, 15, 18)
 
@@ -97,6 +98,18 @@ def new_module_cluster(request, major):
 @pytest.fixture
 def cluster(new_cluster):
     return new_cluster()
+
+
+@pytest.fixture(scope="module")
+def module_cluster(new_module_cluster):
+    return new_module_cluster()
+
+
+@pytest.fixture
+def record(walsift, module_cluster):
+    """record(setup) starts a Recording on the module's server, in an emptied schema `public`."""
+    module_cluster.reset()
+    return lambda setup="": Recording(walsift, module_cluster, setup)
 
 
 @pytest.fixture(scope="session")

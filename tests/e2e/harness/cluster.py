@@ -182,6 +182,17 @@ class Cluster:
         assert self._main_session, "the server is not running"
         return self._main_session.value(sql)
 
+    def reset(self) -> None:
+        """Ends the other sessions and drops every user schema, which is cheaper than a new server."""
+        for session in self._sessions:
+            if session is not self._main_session:
+                session.close()
+        for (gid,) in self.run("SELECT gid FROM pg_prepared_xacts"):
+            self.run(f"ROLLBACK PREPARED {literal(gid or '')}")
+        schemas = """SELECT string_agg(oid::regnamespace::text, ', ') FROM pg_namespace
+                     WHERE nspname !~ '^(pg_|information_schema$)'"""
+        self.run(f"DROP SCHEMA {self.value(schemas)} CASCADE; CREATE SCHEMA public")
+
     def psql(self, script: str, dbname: str = "postgres") -> str:
         """Runs a script statement by statement, on a connection of its own."""
         options = ["--no-psqlrc", "--quiet", "--no-align", "--tuples-only", "--set=ON_ERROR_STOP=1"]

@@ -1,0 +1,63 @@
+"""Records testdata/captures and testdata/shop anew, on real servers.
+
+Usage, after tools/test:  PYTHONPATH=tests/e2e /usr/bin/python3 testdata/capture.py
+"""
+
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+from harness import locations
+from harness.cluster import Cluster
+from harness.program import Walsift
+from harness.recording import Recording
+
+WALSIFT = Walsift(locations.WALSIFT)
+CAPTURES, SHOP = locations.TESTDATA / "captures", locations.TESTDATA / "shop"
+SHOP_MAJOR = 17
+
+
+def compress(source: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    target.write_bytes(subprocess.check_output(["zstd", "-19", "--stdout", source]))
+
+
+def capture(major: int) -> None:
+    folder = CAPTURES / str(major)
+    shutil.rmtree(folder, ignore_errors=True)
+    with Cluster.create(major, wal_recycle="off") as cluster:
+        recording = Recording(WALSIFT, cluster, (CAPTURES / "setup.sql").read_text())
+        recording.psql((CAPTURES / "workload.sql").read_text())
+        for segment in recording.archive().iterdir():
+            compress(segment, folder / "wal" / f"{segment.name}.zst")
+        compress(recording.before, folder / "before.json.zst")
+        compress(recording.after, folder / "after.json.zst")
+        expected = cluster.home / "expected.json"
+        expected.write_text(json.dumps(recording.expected))
+        compress(expected, folder / "expected.json.zst")
+
+
+def capture_shop() -> None:
+    """With no audit trigger, which would show in the demo. The tables' final rows stand in for it."""
+    shutil.rmtree(SHOP / "wal", ignore_errors=True)
+    with Cluster.create(SHOP_MAJOR, segment_mb=16, wal_recycle="off") as cluster:
+        cluster.run("CREATE DATABASE shop")
+        earlier = cluster.flush()
+        cluster.checkpoint()
+        cluster.psql((SHOP / "shop.sql").read_text(), "shop")
+        shutil.copy(WALSIFT.snapshot(cluster, dbname="shop"), SHOP / "catalog.json")
+        cluster.flush()
+        for segment in cluster.segments():
+            if segment.name > earlier:
+                compress(segment, SHOP / "wal" / f"{segment.name}.zst")
+        for table in ("products", "orders"):
+            rows = cluster.home / table
+            rows.write_text(cluster.psql(f"COPY {table} TO stdout (FORMAT csv, HEADER)", "shop"))
+            compress(rows, SHOP / f"{table}.csv.zst")
+
+
+if __name__ == "__main__":
+    for number in locations.MAJORS:
+        capture(number)
+    capture_shop()
