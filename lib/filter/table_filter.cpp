@@ -12,6 +12,7 @@
 #include "filter/predicate.h"
 #include "filter/published.h"
 #include "filter/table_entry.h"
+#include "types/quoted_name.h"
 
 namespace walsift {
 namespace {
@@ -35,21 +36,19 @@ struct TypedEntry {
   void note_miss(std::string_view schema, std::string_view name) {
     constexpr std::size_t kKept = 100;
     const std::string typed = entry.pattern.name.text();
-    const std::string qualified = fmt::format("{}.{}", schema, name);
+    const std::string qualified = fmt::format("{}.{}", quoted_name(schema), quoted_name(name));
     if (to_lower(name) == to_lower(typed)) {
       namesake = qualified;
     } else if (similar.size() < kKept &&
                (typed == "*" || nearest_name(typed, std::array{std::string(name)}))) {
-      similar.push_back(typed == "*" ? fmt::format("{}.*", schema) : qualified);
+      similar.push_back(typed == "*" ? fmt::format("{}.*", quoted_name(schema)) : qualified);
     }
   }
 
   std::string suggestion() const {
     const std::optional<std::string> nearest =
         namesake ? namesake : nearest_name(entry.pattern.text(), similar);
-    if (!nearest) return "";
-    return fmt::format("Did you mean {}?{}", *nearest,
-                       to_lower(*nearest) == *nearest ? "" : " Capitals need double quotes.");
+    return nearest ? fmt::format("Did you mean {}?", *nearest) : "";
   }
 };
 

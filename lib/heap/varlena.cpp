@@ -36,6 +36,13 @@ Bytes inflate_value(Bytes stored, Arena& scratch) {
   const auto word = in.read<std::uint32_t>("compressed value header");
   const std::uint32_t method = word >> 30;
   if (method > 1) throw Error(fmt::format("a value has the unknown compression method {}", method), kRemedy);
+  // Neither method can save more, so a damaged size costs no memory.
+  constexpr std::size_t kBestRatio = 256;
+  if ((word & kSizeMask) > kBestRatio * stored.size()) {
+    throw Error(
+        fmt::format("a value of {} compressed bytes claims to have {}", stored.size(), word & kSizeMask),
+        kRemedy);
+  }
   const std::span out(scratch.allocate(word & kSizeMask), word & kSizeMask);
   decompress(method == 0 ? Compression::kPglz : Compression::kLz4, in.rest(), out);
   return out;

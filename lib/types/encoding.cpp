@@ -113,7 +113,12 @@ std::unordered_map<std::string, std::string> list_characters(const EncodingFacts
     table.add("", 2);
     for (char plane = '\xA1'; plane <= '\xA7'; ++plane) table.add({'\x8E', plane}, 2);
   }
-  return table.take();
+  auto characters = table.take();
+  if (facts.name == "EUC_JIS_2004") {  // iconv gives the wide forms of these two
+    characters["\xA1\xB1"] = "\u203E";
+    characters["\xA1\xEF"] = "\u00A5";
+  }
+  return characters;
 }
 
 }  // namespace

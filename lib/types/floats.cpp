@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <charconv>
 #include <cmath>
 #include <limits>
@@ -35,22 +36,16 @@ class Scientific {
   std::size_t size_, mark_;
 };
 
-// Whether `decimal` lies exactly halfway between `value` and a neighbouring float.
+// Whether `decimal` lies exactly halfway between two floats, which is when it has one bit more than they do.
 template <class T>
-bool is_midpoint(const Scientific& decimal, T value) {
-  // A midpoint is an odd number of at most 54 bits, times a power of two. 5^24 is already too large.
+bool is_midpoint(const Scientific& decimal) {
   const int tens = decimal.exponent() - static_cast<int>(decimal.later_digits().size());
-  if (tens < 0 || tens > 23) return false;
-  auto number = static_cast<__uint128_t>(decimal.first_digit() - '0');
-  for (const char digit : decimal.later_digits()) number = number * 10 + static_cast<unsigned>(digit - '0');
-  for (int i = 0; i < tens; ++i) number *= 5;
-  const auto scaled = [tens](T x) {
-    return static_cast<__uint128_t>(std::ldexp(static_cast<double>(x), 1 - tens));
-  };
-  if (value >= std::ldexp(1.0, 120 + tens)) return false;
-  const T above = std::nextafter(value, std::numeric_limits<T>::max());
-  return 4 * number == scaled(value) + scaled(std::nextafter(value, T{0})) ||
-         (above != value && 4 * number == scaled(value) + scaled(above));
+  if (tens < 0 || tens > 23) return false;  // 5^24 alone has too many bits
+  auto digits = static_cast<std::uint64_t>(decimal.first_digit() - '0');
+  for (const char digit : decimal.later_digits()) digits = digits * 10 + static_cast<unsigned>(digit - '0');
+  __uint128_t odd = digits >> std::countr_zero(digits);
+  for (int i = 0; i < tens; ++i) odd *= 5;
+  return odd >> std::numeric_limits<T>::digits == 1;
 }
 
 template <class T>
@@ -66,12 +61,12 @@ template <class T>
 Scientific shortest(T value) {
   Scientific decimal(value);
   if (value < static_cast<T>(std::uint64_t{1} << std::numeric_limits<T>::digits) ||
-      !is_midpoint(decimal, value)) {
+      !is_midpoint<T>(decimal)) {
     return decimal;
   }
   for (auto precision = static_cast<int>(decimal.later_digits().size());; ++precision) {
     decimal = Scientific(value, precision);
-    if (reads_back(decimal, value) && !is_midpoint(decimal, value)) return decimal;
+    if (reads_back(decimal, value) && !is_midpoint<T>(decimal)) return decimal;
   }
 }
 

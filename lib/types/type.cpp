@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <array>
 
-#include "base/ascii.h"
 #include "types/numeric.h"
+#include "types/quoted_name.h"
 
 namespace walsift {
 namespace {
@@ -99,17 +99,9 @@ const BuiltInType* find_built_in(Oid oid) {
   return found == kBuiltInTypes.end() ? nullptr : found;
 }
 
-std::string identifier(std::string_view name) {
-  const auto plain = [](char c) { return (c >= 'a' && c <= 'z') || is_digit(c) || c == '_'; };
-  if (!name.empty() && !is_digit(name.front()) && std::ranges::all_of(name, plain)) return std::string(name);
-  std::string quoted = "\"";
-  for (const char c : name) quoted.append(c == '"' ? 2 : 1, c);
-  return quoted + '"';
-}
-
 std::string qualified_name(const Type& type) {
   const bool visible = type.schema.empty() || type.schema == "pg_catalog" || type.schema == "public";
-  return visible ? identifier(type.name) : identifier(type.schema) + "." + identifier(type.name);
+  return visible ? quoted_name(type.name) : quoted_name(type.schema) + "." + quoted_name(type.name);
 }
 
 // The upper half of the modifier has a bit for each field, and the lower half is the precision.

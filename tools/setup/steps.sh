@@ -48,6 +48,14 @@ install_postgresql() {
   [[ -x /usr/lib/postgresql/$1/bin/postgres ]] || install_from_conda "postgresql/$1" postgres "postgresql=$1" tzdata
 }
 
+install_pgvector() {
+  local prefix=$cache/postgresql/18
+  if [[ -f $prefix/share/extension/vector.control || ! -d $prefix/conda-meta ]] || ! have micromamba; then return; fi
+  say "Installing pgvector from conda-forge into $prefix"
+  (umask 022 &&
+    micromamba install --quiet --yes --freeze-installed --prefix "$prefix" --override-channels -c conda-forge pgvector)
+}
+
 install_programs() { install_from_conda programs ruff duckdb-cli=1.5.1 ruff=0.16.9; }
 
 install_clickhouse() {
@@ -58,11 +66,13 @@ install_clickhouse() {
   npm install --prefix "$folder" --ignore-scripts --no-audit --no-fund --loglevel=error chdb@3.4.0
 }
 
-# configure [CMAKE_OPTION...]
-configure() { CMAKE_GENERATOR=Ninja cmake -S . -B build --log-level=WARNING "$@" >/dev/null; }
+build_folder=build
 
-# build TARGET
+# configure [CMAKE_OPTION...]
+configure() { CMAKE_GENERATOR=Ninja cmake -S . -B "$build_folder" --log-level=WARNING "$@" >/dev/null; }
+
+# build TARGET...
 build() {
   say "Building"
-  cmake --build build --parallel "$(nproc)" --target "$1"
+  cmake --build "$build_folder" --parallel "$(nproc)" --target "$@"
 }
