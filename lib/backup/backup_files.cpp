@@ -10,6 +10,7 @@
 #include "archive/tar.h"
 #include "base/ascii.h"
 #include "base/crc32c.h"
+#include "base/json_depth.h"
 
 namespace walsift {
 namespace {
@@ -113,7 +114,7 @@ void BackupFiles::read_manifest(std::string_view text) {
   // A server that was started on the backup has made the manifest stale, and has removed the label.
   if (!find_extent("backup_label")) return;
   try {
-    const nlohmann::json manifest = nlohmann::json::parse(text);
+    const nlohmann::json manifest = nlohmann::json::parse(shallow_json(text));
     for (const nlohmann::json& entry : manifest.at("Files")) {
       if (entry.contains("Path")) manifest_[entry.at("Path")] = {entry.at("Size"), crc_of(entry)};
     }

@@ -5,6 +5,7 @@
 
 #include "base/digits.h"
 #include "base/error.h"
+#include "base/json_depth.h"
 #include "base/utf8.h"
 #include "catalog/snapshot.h"
 #include "pg/major.h"
@@ -227,7 +228,7 @@ Snapshot snapshot_from_json(std::string_view text, const std::string& origin) {
                  remedy.empty() ? "Take a new one with `walsift snapshot`." : remedy);
   };
   try {
-    return decode_snapshot(Json::parse(text));
+    return decode_snapshot(Json::parse(shallow_json(text)));
   } catch (const Json::exception& error) {
     const std::string_view message = error.what();
     throw refuse(message.substr(message.find(' ') + 1), {});

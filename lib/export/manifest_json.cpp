@@ -8,6 +8,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/json_depth.h"
 #include "export/names.h"
 
 namespace walsift {
@@ -17,7 +18,7 @@ using Json = nlohmann::json;
 
 // In the order of Entry::Action, and of Shape.
 constexpr std::array<std::string_view, 8> kKinds = {"batch",    "create", "rename", "drop",
-                                                    "truncate", "alter",  "copy", "mark_unknown"};
+                                                    "truncate", "alter",  "copy",   "mark_unknown"};
 constexpr std::array<std::string_view, 2> kShapes = {"single", "array"};
 
 // Each structure lists its members once, for both the Writer and the Reader.
@@ -262,8 +263,9 @@ class Reader {
   static void read(const Json& json, Scalar& scalar) { scalar = parsed(json, parse_scalar); }
   static void read(const Json& json, Shape& shape) { shape = static_cast<Shape>(index_in(kShapes, json)); }
   static void read(const Json& json, Entry::Action& action) {
-    const std::array<Entry::Action, kKinds.size()> actions = {
-        BatchFile{}, CreateStep{}, RenameStep{}, DropStep{}, TruncateStep{}, AlterStep{}, CopyStep{}, MarkStep{}};
+    const std::array<Entry::Action, kKinds.size()> actions = {BatchFile{}, CreateStep{},   RenameStep{},
+                                                              DropStep{},  TruncateStep{}, AlterStep{},
+                                                              CopyStep{},  MarkStep{}};
     action = actions[index_in(kKinds, json)];
   }
   template <class T>
@@ -315,7 +317,7 @@ std::string lines(const Items& items, Project project = {}) {
 template <class Parse>
 auto parse_json(std::string_view text, Parse parse) {
   try {
-    return parse(Json::parse(text));
+    return parse(Json::parse(shallow_json(text)));
   } catch (const Json::exception& error) {
     const std::string_view message = error.what();
     throw Error(std::string(message.substr(message.find(' ') + 1)));

@@ -15,7 +15,7 @@ using Json = nlohmann::json;
 using Kind = Expression::Kind;
 
 constexpr int kMaxDepth = 200;
-constexpr std::size_t kMaxNodes = 1'000'000;
+constexpr std::size_t kMaxNodes = 100'000;
 
 Expression node(Kind kind, std::vector<Expression> arguments, std::string text = {}) {
   return {.kind = kind, .text = std::move(text), .arguments = std::move(arguments)};
@@ -26,6 +26,12 @@ Expression negated_if(bool negate, Expression expression) {
   Expression result{.kind = Kind::kNot};
   result.arguments.push_back(std::move(expression));
   return result;
+}
+
+// Anything but a literal, which may be cast.
+bool is_computed(const Expression& expression) {
+  if (expression.kind == Kind::kCast) return is_computed(expression.arguments.front());
+  return expression.kind == Kind::kColumn || !expression.arguments.empty();
 }
 
 // The last part of a name that may be qualified.
@@ -54,6 +60,7 @@ class Reducer {
   Expression reduce(const Json& tree) {
     enter();
     Expression expression = reduce_node(tree.begin().key(), tree.front());
+    spend(expression.text.size() / 64);
     --depth_;
     return expression;
   }
@@ -62,7 +69,13 @@ class Reducer {
   void enter() {
     if (++depth_ > kMaxDepth)
       refuse(fmt::format("more than {} levels of nesting", kMaxDepth), "Simplify it.");
-    if (++nodes_ > kMaxNodes) refuse(fmt::format("more than {} terms", kMaxNodes), "Simplify it.");
+    spend(1);
+  }
+
+  // An operand counts each time that it is evaluated, as BETWEEN or IN within another multiplies the work.
+  void spend(std::size_t nodes) {
+    nodes_ += nodes;
+    if (nodes_ > kMaxNodes) refuse(fmt::format("more than {} terms", kMaxNodes), "Simplify it.");
   }
 
   std::vector<Expression> reduce_all(const Json& trees) {
@@ -190,9 +203,15 @@ class Reducer {
     return binary(op, reduce(left), reduce(right));
   }
 
+  Expression membership(const Json& left, std::vector<Expression> items, std::string form) {
+    const std::size_t before = nodes_;
+    Expression value = reduce(left);
+    spend((nodes_ - before) * static_cast<std::size_t>(std::ranges::count_if(items, is_computed)));
+    return with_first(Kind::kIn, std::move(value), std::move(items), std::move(form));
+  }
+
   Expression quantified(const std::string& op, bool all, const Json& left, const Json& right) {
-    if (op == (all ? "<>" : "="))
-      return negated_if(all, with_first(Kind::kIn, reduce(left), elements(right), "ANY"));
+    if (op == (all ? "<>" : "=")) return negated_if(all, membership(left, elements(right), "ANY"));
     Expression joined = node(all ? Kind::kAnd : Kind::kOr, {});
     for (Expression& element : elements(right))
       joined.arguments.push_back(binary(op, reduce(left), std::move(element)));
@@ -217,8 +236,7 @@ class Reducer {
     }
     if (!right.contains("List")) refuse(kind == "AEXPR_SIMILAR" ? "SIMILAR TO" : "NULLIF");
     const Json& items = right.front().at("items");
-    if (kind == "AEXPR_IN")
-      return negated_if(op != "=", with_first(Kind::kIn, reduce(left), reduce_all(items), "IN"));
+    if (kind == "AEXPR_IN") return negated_if(op != "=", membership(left, reduce_all(items), "IN"));
     Expression range = between(left, items.at(0), items.at(1));
     if (kind.ends_with("SYM")) range = node(Kind::kOr, {range, between(left, items.at(1), items.at(0))});
     return negated_if(op.starts_with("NOT"), std::move(range));

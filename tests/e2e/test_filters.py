@@ -285,3 +285,48 @@ def test_a_publication_from_before_row_filters(walsift, new_cluster):
     cluster.run("CREATE TABLE a (id int); CREATE TABLE b (id int); CREATE PUBLICATION p FOR TABLE a")
     recording = Recording(walsift, cluster, "INSERT INTO a VALUES (1); INSERT INTO b VALUES (2)")
     assert row_changes(recording.rows("--publication", "p")) == published(cluster, "slot", "p") != []
+
+
+@pytest.mark.majors(18)
+def test_an_export_of_a_publication_with_its_initial_load(walsift, cluster, duckdb, tmp_path):
+    """It publishes nothing, so it may filter on any column, at wal_level=replica."""
+    cluster.run(
+        "CREATE TABLE t (id int PRIMARY KEY, region int, secret text); CREATE TABLE other AS SELECT 1",
+        "CREATE PUBLICATION p FOR TABLE t (id) WHERE (region = 1) WITH (publish = '')",
+        "INSERT INTO t SELECT n, n % 3 FROM generate_series(1, 30) n",
+    )
+    backup = cluster.base_backup()
+    cluster.run("UPDATE t SET region = (region + 1) % 3 WHERE id <= 10")
+    source = ["--catalog", walsift.snapshot(cluster), "--base-backup", backup, "--initial-load"]
+    cluster.flush()
+    walsift(
+        "export", cluster.archive, *source, "--publication", "p", "--format", "parquet", "--out", tmp_path
+    )
+    assert [folder.name for folder in tmp_path.glob("[!.]*") if folder.is_dir()] == ["t"]
+    rows = duckdb.query(f"""FROM '{tmp_path}/t/*.parquet'
+        QUALIFY row_number() OVER (PARTITION BY id ORDER BY _lsn DESC, _seq DESC) = 1 AND NOT _is_deleted
+        ORDER BY id""")
+    assert [(str(row["id"]),) for row in rows] == cluster.run("SELECT id FROM t WHERE region = 1 ORDER BY id")
+    assert [name for name in rows[0] if not name.startswith("_")] == ["id"]
+
+
+@pytest.mark.majors(18)
+def test_a_filter_that_needs_an_unknown_value_stops(walsift, cluster):
+    cluster.run(
+        "CREATE TABLE t (id int, body text); ALTER TABLE t ALTER body SET STORAGE EXTERNAL",
+        "INSERT INTO t VALUES (1, repeat('x', 9000))",
+    )
+    earlier = cluster.flush()
+    cluster.checkpoint()
+    cluster.run("UPDATE t SET id = 2")
+    catalog = walsift.snapshot(cluster)
+    cluster.flush()
+    arguments = [
+        *(path for path in cluster.segments() if path.name > earlier),
+        "--catalog",
+        catalog,
+        "--table",
+    ]
+    assert "--base-backup" in walsift("rows", *arguments, "t (id) WHERE (body LIKE 'x%')", status=1).stderr
+    found = walsift.rows(*arguments, "t (id) WHERE (id > 0 OR body LIKE 'x%')")
+    assert row_changes(found) == [("t", "update", {"id": "1"}, {"id": "2"})]
