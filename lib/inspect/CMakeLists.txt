@@ -1,1 +1,2 @@
-walsift_stage(inspect USES dump print)
+find_package(nlohmann_json REQUIRED)
+walsift_stage(inspect USES dump print LINKS nlohmann_json::nlohmann_json)

@@ -1,5 +1,7 @@
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "base/ascii.h"
 #include "inspect/health_print.h"
 #include "pg/time.h"
 
@@ -11,7 +13,9 @@ using Json = nlohmann::ordered_json;
 Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 Json or_null(std::optional<Lsn> lsn) { return lsn ? Json(lsn->text()) : Json(); }
 Json or_null(Timeline timeline) { return timeline == 0 ? Json() : Json(timeline); }
-Json time_of(const std::optional<CommitMark>& commit) { return commit ? Json(iso_timestamp(commit->time)) : Json(); }
+Json time_of(const std::optional<CommitMark>& commit) {
+  return commit ? Json(iso_timestamp(commit->time)) : Json();
+}
 
 // The system identifier is a string, since not all readers of JSON keep 64 bits.
 Json cluster_json(const ClusterIdentity& identity) {
@@ -69,6 +73,21 @@ Json timeline_json(const TimelineInfo& info) {
   return json;
 }
 
+Json slot_json(const SlotStatus& status) {
+  const ReplicationSlot& slot = status.slot;
+  return {{"name", slot.name},
+          {"type", slot.logical ? "logical" : "physical"},
+          {"lost", slot.lost},
+          {"restart_lsn", or_null(slot.restart)},
+          {"confirmed_lsn", or_null(slot.confirmed)},
+          {"held_bytes", status.held_bytes},
+          {"archived", status.archived}};
+}
+
+Json server_json(const DataDirectory& server) {
+  return {{"recovering", server.recovers}, {"timeline", server.timeline}, {"end_lsn", server.wal_end.text()}};
+}
+
 template <class Items, class Convert>
 Json array_of(const Items& items, Convert convert) {
   Json array = Json::array();
@@ -76,7 +95,9 @@ Json array_of(const Items& items, Convert convert) {
   return array;
 }
 
-std::string text_of(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n'; }
+std::string text_of(const Json& json) {
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n';
+}
 
 }  // namespace
 
@@ -95,8 +116,31 @@ std::string verify_json(const VerifyReport& report) {
   return text_of(json);
 }
 
+std::string explain_json(const Explanation& explanation) {
+  const Verdict& verdict = explanation.verdict;
+  const bool harmless = verdict.outcome == Verdict::Outcome::kHarmless;
+  std::string text =
+      text_of({{"verdict", verdict.code},
+               {"harmless", verdict.outcome == Verdict::Outcome::kUndecided ? Json() : Json(harmless)},
+               {"lsn", or_null(verdict.lsn)},
+               {"log", explanation.messages},
+               {"message", verdict.message},
+               {"remedy", or_null(verdict.remedy)},
+               {"command", or_null(verdict.command)},
+               {"finding", verdict.fault ? finding_json(*verdict.fault) : Json()},
+               {"server", explanation.server ? server_json(*explanation.server) : Json()},
+               {"slots", array_of(explanation.slots, slot_json)},
+               {"rows", Json::array()}});
+  // The rows go in as they were printed, since parsing them would respell their numbers.
+  std::string rows(trim(explanation.rows));
+  std::ranges::replace(rows, '\n', ',');
+  return text.insert(text.rfind(']'), rows);
+}
+
 std::string timelines_json(const TimelineTree& tree) {
-  Json json = {{"timelines", array_of(tree.timelines, timeline_json)}, {"latest", tree.latest}, {"damaged", tree.damaged}};
+  Json json = {{"timelines", array_of(tree.timelines, timeline_json)},
+               {"latest", tree.latest},
+               {"damaged", tree.damaged}};
   json.update(cluster_json(tree.identity));
   return text_of(json);
 }

@@ -12,10 +12,12 @@ namespace walsift {
 namespace {
 
 constexpr const char* kReplace =
-    "Replace the file with a good copy from another archive, or from the pg_wal of a primary or standby. If there "
+    "Replace the file with a good copy from another archive, or from the pg_wal of a primary or standby. If "
+    "there "
     "is none, take a new base backup now: no earlier one can be recovered past this point.";
 constexpr const char* kSeparateWriters =
-    "Two servers archived the same timeline. Stop the wrong one, keep only the other's segments from here on, and "
+    "Two servers archived the same timeline. Stop the wrong one, keep only the other's segments from here "
+    "on, and "
     "make archive_command refuse to overwrite a file.";
 
 struct FaultText {
@@ -26,39 +28,50 @@ struct FaultText {
 };
 
 constexpr std::array kFaultTexts = {
-    FaultText{Fault::kMissingSegment, "missing-segment",
-              "no error: recovery ends early and opens for writes; a standby waits for the file",
-              "Fetch what is missing from another archive, or from the pg_wal of a primary or standby. If it is "
-              "gone, take a new base backup now, and check that archive_command fails when its copy does."},
+    FaultText{
+        Fault::kMissingSegment, "missing-segment",
+        "no error: recovery ends early and opens for writes; a standby waits for the file",
+        "Fetch what is missing from another archive, or from the pg_wal of a primary or standby. If it is "
+        "gone, take a new base backup now, and check that archive_command fails when its copy does."},
     FaultText{Fault::kUnreadableFile, "unreadable-file",
               "whatever restore_command prints; recovery then ends early and opens for writes", nullptr},
     FaultText{Fault::kBadCompression, "bad-compression",
               "only what the decompressor prints; recovery takes it for the end of the archive, and opens",
               kReplace},
-    FaultText{Fault::kForeignSystem, "foreign-system",
-              "\"WAL file is from different database system\"; recovery then opens for writes",
-              "Give the other cluster an archive of its own, and put this cluster's segments back. If they were "
-              "overwritten for good, take a new base backup now."},
-    FaultText{Fault::kConflictingCopies, "conflicting-copies", "nothing: it replays whichever copy it is given",
+    FaultText{
+        Fault::kForeignSystem, "foreign-system",
+        "\"WAL file is from different database system\"; recovery then opens for writes",
+        "Give the other cluster an archive of its own, and put this cluster's segments back. If they were "
+        "overwritten for good, take a new base backup now."},
+    FaultText{Fault::kConflictingCopies, "conflicting-copies",
+              "nothing: it replays whichever copy it is given",
               "Verify the archive with each copy alone, and remove the one that fails."},
+    FaultText{Fault::kOversizedSegment, "oversized-segment", "\"archive file ... has wrong size\"",
+              "Cut the file to the size of a segment with `truncate`, and verify again."},
     FaultText{Fault::kTruncatedSegment, "truncated-segment",
-              "\"archive file ... has wrong size\"; a standby only says that it is waiting for WAL", kReplace},
-    FaultText{Fault::kBlankPage, "bad-page-header", "\"invalid magic number 0000\"; recovery then opens for writes",
+              "\"archive file ... has wrong size\"; a standby only says that it is waiting for WAL",
               kReplace},
-    FaultText{Fault::kStalePage, "recycled-segment",
-              "\"unexpected pageaddr\", as at the healthy end of WAL; recovery then opens for writes",
-              "The file was copied before the server had finished it, or under the wrong name. Replace it with the "
-              "finished segment, or else take a new base backup now. Archive only through archive_command."},
+    FaultText{Fault::kBlankPage, "bad-page-header",
+              "\"invalid magic number 0000\"; recovery then opens for writes", kReplace},
+    FaultText{
+        Fault::kStalePage, "recycled-segment",
+        "\"unexpected pageaddr\", as at the healthy end of WAL; recovery then opens for writes",
+        "The file was copied before the server had finished it, or under the wrong name. Replace it with the "
+        "finished segment, or else take a new base backup now. Archive only through archive_command."},
     FaultText{Fault::kBadPageHeader, "bad-page-header",
-              "\"invalid magic number\", \"invalid info bits\" or the like; recovery then opens for writes", kReplace},
+              "\"invalid magic number\", \"invalid info bits\" or the like; recovery then opens for writes",
+              kReplace},
     FaultText{Fault::kBlankRecord, "bad-checksum",
-              "\"invalid record length\", as at the healthy end of WAL; recovery then opens for writes", kReplace},
+              "\"invalid record length\", as at the healthy end of WAL; recovery then opens for writes",
+              kReplace},
     FaultText{Fault::kBadRecordHeader, "bad-checksum",
-              "\"invalid record length\" or \"invalid contrecord length\"; recovery then opens for writes", kReplace},
+              "\"invalid record length\" or \"invalid contrecord length\"; recovery then opens for writes",
+              kReplace},
     FaultText{Fault::kBadChecksum, "bad-checksum",
               "\"incorrect resource manager data checksum\"; recovery then opens for writes", kReplace},
     FaultText{Fault::kBadLink, "divergent-timeline",
-              "\"record with incorrect prev-link\" or a complaint about a contrecord; recovery then opens for writes",
+              "\"record with incorrect prev-link\" or a complaint about a contrecord; recovery then opens "
+              "for writes",
               kSeparateWriters},
 };
 
@@ -72,161 +85,29 @@ std::string describe_gap(const Archive& archive, const Lineage& lineage, Lsn fir
                                            stand_ins.front().extent.path);
   }
   end.value -= size;
-  return fmt::format("{} are missing, up to and including {}", count_text((end - first) / size + 1, "segment"),
-                     archive.segment_name(lineage, end));
+  return fmt::format("{} are missing, up to and including {}",
+                     count_text((end - first) / size + 1, "segment"), archive.segment_name(lineage, end));
 }
 
 // A file that is copied while the server fills it has zeros to the end of one page, and old pages after that.
-std::optional<Lsn> stale_page_after(const Archive& archive, const Lineage& lineage, Lsn lsn, ThreadPool& pool) {
+std::optional<Lsn> stale_page_after(const Archive& archive, const Lineage& lineage, Lsn lsn,
+                                    ThreadPool& pool) {
   const Lsn next = round_up(lsn, kWalPageSize);
   if (next.value % archive.identity().segment_size == 0) return std::nullopt;
   std::optional<Lsn> stale;
-  for_each_page(archive, {.lineage = lineage, .start = next, .end = next + 1}, pool, [&](const WalPage& page) {
-    if (page.fault == Fault::kStalePage) stale = page.lsn;
-    return false;
-  });
+  for_each_page(archive, {.lineage = lineage, .start = next, .end = next + 1}, pool,
+                [&](const WalPage& page) {
+                  if (page.fault == Fault::kStalePage) stale = page.lsn;
+                  return false;
+                });
   return stale;
 }
 
-Impact impact_at(const ArchiveHealth& health, const Lineage& lineage, Lsn reached, std::optional<Lsn> resumes) {
+Impact impact_at(const ArchiveHealth& health, const Lineage& lineage, Lsn reached,
+                 std::optional<Lsn> resumes) {
   return {reached, health.last_commit_before(lineage, reached), resumes,
           health.tally(lineage, reached, kMaxLsn).commits};
 }
-
-class Judge {
- public:
-  Judge(const Archive& archive, VerifyReport& report, ThreadPool& pool)
-      : archive_(archive), health_(report.health), findings_(report.findings), pool_(pool) {}
-
-  void judge_histories() {
-    for (const auto& [timeline, why] : health_.bad_histories) {
-      const Lineage own = Lineage::only(timeline);
-      const auto first = archive_.next_segment(own, Lsn{});
-      const bool has_older = std::ranges::any_of(archive_.timelines(), [&, timeline = timeline](Timeline other) {
-        return other < timeline && archive_.next_segment(Lineage::only(other), Lsn{});
-      });
-      add({.severity = has_older || !why.empty() ? Severity::kError : Severity::kWarning,
-           .code = "missing-history",
-           .segment = first ? archive_.segment_name(own, *first) : "",
-           .message = fmt::format("{}, so no recovery from an earlier timeline can reach timeline {}",
-                                  why.empty() ? history_file_name(timeline) + " is missing" : why, timeline),
-           .remedy = fmt::format("Copy {} into the archive from the pg_wal of a server on timeline {} or a later "
-                                 "one. Never prune history files.",
-                                 history_file_name(timeline), timeline),
-           .server_log = why.empty() ? "no error: it stays on the older timeline, and then takes this number again"
-                                     : "\"could not locate a valid checkpoint record\", or a syntax error"});
-    }
-  }
-
-  void judge(const BranchHealth& branch) {
-    const bool matters = &branch == &health_.branches.front() || !health_.timeline_was_named;
-    const Severity severity = matters ? Severity::kError : Severity::kWarning;
-    bool has_second_writer = false;
-    for (const WalBreak& at : branch.breaks) {
-      // Two writers that take turns break the chain each time, but are one fault.
-      if (at.error.fault == Fault::kBadLink && std::exchange(has_second_writer, true)) continue;
-      Finding finding = describe_break(archive_, health_, branch.lineage, at, pool_);
-      finding.severity = severity;
-      add(std::move(finding));
-    }
-    if (branch.ending) judge_ending(branch, *branch.ending, severity);
-    judge_settings(branch, severity);
-    judge_fork(branch, severity);
-  }
-
-  void judge_backups(const std::vector<BackupStatus>& backups) {
-    for (const BackupStatus& backup : backups) {
-      if (backup.obstacle.empty()) continue;
-      add({.severity = Severity::kWarning,
-           .code = "unusable-backup",
-           .segment = archive_.segment_name(Lineage::only(backup.timeline), backup.start),
-           .lsn = backup.start,
-           .message = "the base backup that starts here cannot be restored from this archive: " + backup.obstacle,
-           .remedy = "Rely on it only if it carries its own WAL. If it was retired, remove its .backup file."});
-    }
-  }
-
- private:
-  void add(Finding finding) {
-    const bool known = std::ranges::any_of(findings_, [&](const Finding& other) {
-      return other.code == finding.code && other.segment == finding.segment && other.lsn == finding.lsn &&
-             (finding.lsn || other.message == finding.message);
-    });
-    if (!known) findings_.push_back(std::move(finding));
-  }
-
-  // An archiver stores only finished segments, so WAL that stops inside a file is right only where a server writes.
-  void judge_ending(const BranchHealth& branch, const WalError& ending, Severity severity) {
-    const auto files = archive_.find_segment(branch.lineage, ending.lsn).copies;
-    if (ending.fault == Fault::kMissingSegment || files.empty()) return;
-    if (std::ranges::all_of(files, &WalFile::may_grow)) return;
-    const bool in_mid_segment = ending.lsn.value % health_.identity.segment_size != 0;
-    if (in_mid_segment && archive_.next_segment(branch.lineage, ending.lsn)) return;  // recycled files follow
-    Finding finding = describe_break(archive_, health_, branch.lineage, {ending, branch.end, {}}, pool_);
-    finding.severity = severity;
-    if (ending.fault == Fault::kBlankRecord && !files.front().open().compressed()) {
-      finding = {.severity = Severity::kWarning,
-                 .code = "unfinished-segment",
-                 .segment = ending.segment,
-                 .lsn = ending.lsn,
-                 .message = "the WAL ends inside the newest segment, which has the name of a finished one",
-                 .remedy = "That is right for a copy from pg_wal. In an archive, replace it with the finished segment."};
-    }
-    add(std::move(finding));
-  }
-
-  void judge_settings(const BranchHealth& branch, Severity severity) {
-    bool minimal = false, warned = false;
-    for (const Milestone& milestone : health_.milestones(branch.lineage)) {
-      const auto here = [&](Finding finding) {
-        finding.segment = archive_.segment_name(branch.lineage, milestone.lsn);
-        finding.lsn = milestone.lsn;
-        if (milestone.lsn >= branch.fork) add(std::move(finding));
-      };
-      if (milestone.kind == Milestone::Kind::kRaisedLevel) minimal = false;
-      if (milestone.kind == Milestone::Kind::kMinimalLevel && !std::exchange(minimal, true)) {
-        here({.severity = severity,
-              .code = "wal-level-minimal",
-              .message = "the server restarted with wal_level=minimal, which keeps bulk loads out of the WAL",
-              .remedy = "Take a new base backup with wal_level at replica or above, and rebuild standbys from it.",
-              .server_log = "\"WAL was generated with wal_level=minimal\"; before 14 that is only a warning",
-              .impact = impact_at(health_, branch.lineage, milestone.lsn, std::nullopt)});
-      }
-      if (milestone.kind == Milestone::Kind::kPageImagesOff && !std::exchange(warned, true)) {
-        here({.severity = Severity::kWarning,
-              .code = "full-page-writes-off",
-              .message = "full_page_writes is off here, so torn pages cannot be repaired and old rows are not logged",
-              .remedy = "Turn it on if you want pg_rewind, or whole rows from walsift."});
-      }
-    }
-  }
-
-  void judge_fork(const BranchHealth& branch, Severity severity) {
-    const Tally lost = health_.tally(branch.lineage, branch.fork, kMaxLsn);
-    if (branch.rival == 0 || lost.commits == 0) return;
-    const Timeline abandoned = branch.lineage.timeline_at(branch.fork);
-    add({.severity = severity,
-         .code = "divergent-timeline",
-         .segment = archive_.segment_name(Lineage::only(abandoned), branch.fork),
-         .lsn = branch.fork,
-         .message = fmt::format("timeline {} goes on past this fork with {} that timeline {} does not have",
-                                abandoned, count_text(lost.commits, "commit"), branch.rival),
-         .remedy = fmt::format("Make sure that no server still writes to timeline {0}. `walsift txns ARCHIVE "
-                               "--timeline {0} --start {1}` lists what is lost. If timeline {2} is the one you "
-                               "mean, say so with --timeline {2}.",
-                               branch.lineage.tip(), branch.fork.text(), health_.intended().tip()),
-         .server_log = "on a server that is past the fork: \"forked off\", or \"is not a child of this server's "
-                       "history\"",
-         .impact = impact_at(health_, branch.lineage, branch.fork, std::nullopt)});
-  }
-
-  const Archive& archive_;
-  const ArchiveHealth& health_;
-  std::vector<Finding>& findings_;
-  ThreadPool& pool_;
-};
-
-}  // namespace
 
 Finding describe_break(const Archive& archive, const ArchiveHealth& health, const Lineage& lineage,
                        const WalBreak& at, ThreadPool& pool) {
@@ -252,11 +133,183 @@ Finding describe_break(const Archive& archive, const ArchiveHealth& health, cons
           .segment = at.error.segment,
           .lsn = lsn,
           .message = std::move(message),
-          .remedy = text.remedy != nullptr        ? text.remedy
+          .remedy = text.remedy != nullptr       ? text.remedy
                     : !at.error.remedy().empty() ? at.error.remedy()
                                                  : "Make the file readable, and verify again.",
           .server_log = text.server_log,
           .impact = impact_at(health, lineage, at.reached, at.resumes)};
+}
+
+class Judge {
+ public:
+  Judge(const Archive& archive, VerifyReport& report, ThreadPool& pool)
+      : archive_(archive), health_(report.health), findings_(report.findings), pool_(pool) {}
+
+  void judge_histories() {
+    for (const Timeline timeline : health_.bad_histories) {
+      if (auto finding = check_history(archive_, timeline)) add(std::move(*finding));
+    }
+  }
+
+  void judge(const BranchHealth& branch) {
+    const bool matters = &branch == &health_.branches.front() || !health_.timeline_was_named;
+    const Severity severity = matters ? Severity::kError : Severity::kWarning;
+    bool has_second_writer = false;
+    for (const WalBreak& at : branch.breaks) {
+      // Two writers that take turns break the chain each time, but are one fault.
+      if (at.error.fault == Fault::kBadLink && std::exchange(has_second_writer, true)) continue;
+      Finding finding = describe_break(archive_, health_, branch.lineage, at, pool_);
+      finding.severity = severity;
+      add(std::move(finding));
+    }
+    for (const auto& [lsn, flaw] : branch.flaws) judge_flaw(branch, flaw, severity);
+    if (branch.ending) judge_ending(branch, *branch.ending, severity);
+    judge_settings(branch, severity);
+    judge_fork(branch, severity);
+  }
+
+  void judge_backups(const std::vector<BackupStatus>& backups) {
+    for (const BackupStatus& backup : backups) {
+      if (backup.obstacle.empty()) continue;
+      add({.severity = Severity::kWarning,
+           .code = "unusable-backup",
+           .segment = archive_.segment_name(Lineage::only(backup.timeline), backup.start),
+           .lsn = backup.start,
+           .message =
+               "the base backup that starts here cannot be restored from this archive: " + backup.obstacle,
+           .remedy =
+               "Rely on it only if it carries its own WAL. If it was retired, remove its .backup file."});
+    }
+  }
+
+ private:
+  void add(Finding finding) {
+    const bool known = std::ranges::any_of(findings_, [&](const Finding& other) {
+      return other.code == finding.code && other.segment == finding.segment && other.lsn == finding.lsn &&
+             (finding.lsn || other.message == finding.message);
+    });
+    if (!known) findings_.push_back(std::move(finding));
+  }
+
+  void judge_flaw(const BranchHealth& branch, const WalError& flaw, Severity severity) {
+    if (flaw.fault != Fault::kOversizedSegment) {
+      add({.severity = Severity::kWarning,
+           .code = "bad-copy",
+           .segment = flaw.segment,
+           .message = flaw.cause() + "; another copy was read in its place",
+           .remedy = "Remove the bad copy, so that no restore_command can pick it."});
+    } else if (std::ranges::none_of(branch.breaks,
+                                    [&](const WalBreak& at) { return at.error.segment == flaw.segment; })) {
+      Finding finding = describe_break(archive_, health_, branch.lineage, {flaw, flaw.lsn, {}}, pool_);
+      finding.severity = severity;
+      add(std::move(finding));
+    }
+  }
+
+  // An archiver stores only finished segments, so WAL that stops inside a file is right only where a server
+  // writes.
+  void judge_ending(const BranchHealth& branch, const WalError& ending, Severity severity) {
+    const auto files = archive_.find_segment(branch.lineage, ending.lsn).copies;
+    if (ending.fault == Fault::kMissingSegment || files.empty()) return;
+    if (std::ranges::all_of(files, &WalFile::may_grow)) return;
+    const bool in_mid_segment = ending.lsn.value % health_.identity.segment_size != 0;
+    if (in_mid_segment && archive_.next_segment(branch.lineage, ending.lsn)) return;  // recycled files follow
+    Finding finding = describe_break(archive_, health_, branch.lineage, {ending, branch.end, {}}, pool_);
+    finding.severity = severity;
+    if (ending.fault == Fault::kBlankRecord && !files.front().open().compressed()) {
+      finding = {
+          .severity = Severity::kWarning,
+          .code = "unfinished-segment",
+          .segment = ending.segment,
+          .lsn = ending.lsn,
+          .message = "the WAL ends inside the newest segment, which has the name of a finished one",
+          .remedy =
+              "That is right for a copy from pg_wal. In an archive, replace it with the finished segment."};
+    }
+    add(std::move(finding));
+  }
+
+  void judge_settings(const BranchHealth& branch, Severity severity) {
+    bool minimal = false, warned = false;
+    for (const Milestone& milestone : health_.milestones(branch.lineage)) {
+      const auto here = [&](Finding finding) {
+        finding.segment = archive_.segment_name(branch.lineage, milestone.lsn);
+        finding.lsn = milestone.lsn;
+        if (milestone.lsn >= branch.fork) add(std::move(finding));
+      };
+      if (milestone.kind == Milestone::Kind::kRaisedLevel) minimal = false;
+      if (milestone.kind == Milestone::Kind::kMinimalLevel && !std::exchange(minimal, true)) {
+        here({.severity = severity,
+              .code = "wal-level-minimal",
+              .message = "the server restarted with wal_level=minimal, which keeps bulk loads out of the WAL",
+              .remedy =
+                  "Take a new base backup with wal_level at replica or above, and rebuild standbys from it.",
+              .server_log = "\"WAL was generated with wal_level=minimal\"; before 14 that is only a warning",
+              .impact = impact_at(health_, branch.lineage, milestone.lsn, std::nullopt)});
+      }
+      if (milestone.kind == Milestone::Kind::kPageImagesOff && !std::exchange(warned, true)) {
+        here(
+            {.severity = Severity::kWarning,
+             .code = "full-page-writes-off",
+             .message =
+                 "full_page_writes is off here, so torn pages cannot be repaired and old rows are not logged",
+             .remedy = "Turn it on if you want pg_rewind, or whole rows from walsift."});
+      }
+    }
+  }
+
+  void judge_fork(const BranchHealth& branch, Severity severity) {
+    const Tally lost = health_.tally(branch.lineage, branch.fork, kMaxLsn);
+    if (branch.rival == 0 || lost.commits == 0) return;
+    const Timeline abandoned = branch.lineage.timeline_at(branch.fork);
+    add({.severity = severity,
+         .code = "divergent-timeline",
+         .segment = archive_.segment_name(Lineage::only(abandoned), branch.fork),
+         .lsn = branch.fork,
+         .message = fmt::format("timeline {} goes on past this fork with {} that timeline {} does not have",
+                                abandoned, count_text(lost.commits, "commit"), branch.rival),
+         .remedy =
+             fmt::format("Make sure that no server still writes to timeline {0}. `walsift txns ARCHIVE "
+                         "--timeline {0} --start {1}` lists what is lost. If timeline {2} is the one you "
+                         "mean, say so with --timeline {2}.",
+                         branch.lineage.tip(), branch.fork.text(), health_.intended().tip()),
+         .server_log =
+             "on a server that is past the fork: \"forked off\", or \"is not a child of this server's "
+             "history\"",
+         .impact = impact_at(health_, branch.lineage, branch.fork, std::nullopt)});
+  }
+
+  const Archive& archive_;
+  const ArchiveHealth& health_;
+  std::vector<Finding>& findings_;
+  ThreadPool& pool_;
+};
+
+}  // namespace
+
+std::optional<Finding> check_history(const Archive& archive, Timeline timeline) {
+  std::string why;
+  try {
+    if (archive.history(timeline) || timeline == 1) return std::nullopt;
+  } catch (const Error& error) {
+    why = error.summary();
+  }
+  const Lineage own = Lineage::only(timeline);
+  const auto first = archive.next_segment(own, Lsn{});
+  const bool has_older = std::ranges::any_of(archive.timelines(), [&](Timeline other) {
+    return other < timeline && archive.next_segment(Lineage::only(other), Lsn{});
+  });
+  return Finding{
+      .severity = has_older || !why.empty() ? Severity::kError : Severity::kWarning,
+      .code = "missing-history",
+      .segment = first ? archive.segment_name(own, *first) : "",
+      .message = fmt::format("{}, so no recovery from an earlier timeline can reach timeline {}",
+                             why.empty() ? history_file_name(timeline) + " is missing" : why, timeline),
+      .remedy = fmt::format("Copy {} into the archive from the pg_wal of a server on timeline {} or a later "
+                            "one. Never prune history files.",
+                            history_file_name(timeline), timeline),
+      .server_log = why.empty() ? "no error: it stays on the older timeline, and then takes this number again"
+                                : "\"could not locate a valid checkpoint record\", or a syntax error"};
 }
 
 std::size_t VerifyReport::count(Severity severity) const {

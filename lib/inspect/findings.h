@@ -35,8 +35,7 @@ struct VerifyReport {
 
 VerifyReport verify_archive(const Archive& archive, const HealthOptions& options, ThreadPool& pool);
 
-// The finding for WAL that cannot be read on.
-Finding describe_break(const Archive& archive, const ArchiveHealth& health, const Lineage& lineage,
-                       const WalBreak& at, ThreadPool& pool);
+// Nothing if the timeline's history file is sound, or it needs none.
+std::optional<Finding> check_history(const Archive& archive, Timeline timeline);
 
 }  // namespace walsift

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -51,38 +52,40 @@ struct WalBreak {
 // One lineage, from where it leaves those that were read before it.
 struct BranchHealth {
   Lineage lineage;
-  Lsn fork;                   // 0/0 if it shares nothing with them
-  Timeline rival = 0;         // the timeline that those follow from the fork on
-  Lsn begin, end;             // of the WAL that was read
+  Lsn fork;            // 0/0 if it shares nothing with them
+  Timeline rival = 0;  // the timeline that those follow from the fork on
+  Lsn begin, end;      // of the WAL that was read
   std::vector<Stretch> stretches;
   std::vector<WalBreak> breaks;
   std::optional<WalError> ending;
+  std::map<Lsn, WalError> flaws;  // of files, by their first byte
 };
 
 struct HealthOptions {
   std::optional<Timeline> timeline;  // the intended lineage
   std::string cache_path;
-  Lsn start;  // earlier WAL is not read
+  Lsn start;  // of earlier WAL, only the last segment is read
 };
 
 // What one pass over all of an archive's timelines found.
 struct ArchiveHealth {
   ClusterIdentity identity;
   bool timeline_was_named = false;
-  std::vector<BranchHealth> branches;        // the intended lineage first
+  std::vector<BranchHealth> branches;  // the intended lineage first
   std::map<Timeline, History> histories;
-  std::map<Timeline, std::string> bad_histories;  // why there is none; empty if the file is absent
+  std::set<Timeline> bad_histories;  // absent or unusable
   std::uint64_t segments = 0, cached_segments = 0;
 
   const Lineage& intended() const { return branches.front().lineage; }
   Lineage lineage_of(Timeline timeline) const;
-Tally total() const;
+  Tally total() const;
 
   // These put a lineage together from the branches that cover it. Bounds must be those of stretches.
   Tally tally(const Lineage& lineage, Lsn from, Lsn until) const;
   std::optional<CommitMark> last_commit_before(const Lineage& lineage, Lsn lsn) const {
- return tally(lineage, Lsn{}, lsn).last_commit(); }
- std::vector<Milestone> milestones(const Lineage& lineage) const;
+    return tally(lineage, Lsn{}, lsn).last_commit();
+  }
+  std::vector<Milestone> milestones(const Lineage& lineage) const;
   // The first break that keeps a recovery which starts at `from` from going on.
   const WalBreak* next_break(const Lineage& lineage, Lsn from) const;
   // Where the lineage's WAL begins and ends; nothing if the archive has none of it.

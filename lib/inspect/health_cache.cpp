@@ -63,8 +63,12 @@ void HealthCache::parse(Bytes bytes) {
 
 // Nothing if a file has changed since this run began, as it may differ from what was read.
 std::optional<std::uint64_t> HealthCache::key(const Lineage& lineage, Lsn begin, Lsn end) const {
-  const SegmentFiles files = archive_.find_segment(lineage, begin);
+  SegmentFiles files = archive_.find_segment(lineage, begin);
   if (files.copies.empty()) return std::nullopt;
+  // The last record may go on in the next segment.
+  if (end.value % archive_.identity().segment_size == 0) {
+    for (WalFile& next : archive_.find_segment(lineage, end).copies) files.copies.push_back(std::move(next));
+  }
   std::string state = fmt::format("{} {} {} {}", archive_.identity().system_id, begin.value, end.value,
                                   archive_.segment_name(lineage, begin));
   for (const WalFile& file : files.copies) {

@@ -17,7 +17,7 @@ std::string cluster_text(const ClusterIdentity& identity) {
 }
 
 std::string reach_text(Lsn lsn, const std::optional<CommitMark>& last_commit) {
-  return lsn.text() + (last_commit ? ", last commit " + timestamp_text(last_commit->time) : ", before any commit");
+  return lsn.text() + (last_commit ? ", last commit " + timestamp_text(last_commit->time) : "");
 }
 
 void print_finding(Paragraphs& out, const Finding& finding) {
@@ -33,7 +33,6 @@ void print_finding(Paragraphs& out, const Finding& finding) {
   }
   out.item("a server logs", finding.server_log);
   out.item("remedy", finding.remedy);
-  out.gap();
 }
 
 void print_backup(Paragraphs& out, const BackupStatus& backup) {
@@ -45,12 +44,52 @@ void print_backup(Paragraphs& out, const BackupStatus& backup) {
   out.item("label", backup.label);
   out.item("started", backup.start_time);
   if (usable) {
-    out.item("restorable to", fmt::format("{} ({} timeline {})", reach_text(backup.reaches, backup.last_commit),
-                                          backup.reaches_the_end ? "the end of" : "short of the end; on",
-                                          backup.reaches_timeline));
+    out.item(
+        "restorable to",
+        fmt::format("{} ({} timeline {})", reach_text(backup.reaches, backup.last_commit),
+                    backup.reaches_the_end ? "the end of" : "short of the end; on", backup.reaches_timeline));
   }
   out.item("not restorable", backup.obstacle);
   out.gap();
+}
+
+void print_slot(Paragraphs& out, const SlotStatus& status) {
+  const ReplicationSlot& slot = status.slot;
+  out.heading(slot.lost ? Color::kRed : Color::kGreen, slot.lost ? "lost slot" : "slot",
+              fmt::format(" {} ({})", slot.name, slot.logical ? "logical" : "physical"));
+  if (!slot.lost) {
+    out.item("holds back",
+             slot.restart ? fmt::format("{}, from {}", size_text(status.held_bytes), slot.restart->text())
+                          : "nothing");
+  }
+  if (slot.confirmed) out.item("confirmed", slot.confirmed->text());
+  if (slot.restart)
+    out.item("the archive", status.archived ? "has that WAL" : "does not have all of that WAL");
+}
+
+void print_verdict(Paragraphs& out, const Explanation& explanation) {
+  using enum Verdict::Outcome;
+  const Verdict& verdict = explanation.verdict;
+  const bool harmless = verdict.outcome == kHarmless, problem = verdict.outcome == kProblem;
+  out.heading(harmless  ? Color::kGreen
+              : problem ? Color::kRed
+                        : Color::kYellow,
+              (harmless  ? "harmless: "
+               : problem ? "problem: "
+                         : "unsure: ") +
+                  verdict.code,
+              verdict.lsn ? " at " + verdict.lsn->text() : "");
+  for (const std::string& message : explanation.messages) out.item("the log says", message);
+  if (const auto& server = explanation.server) {
+    out.item("the server", fmt::format("is {} on timeline {}, with WAL up to {}",
+                                       server->recovers ? "recovering" : "a primary", server->timeline,
+                                       server->wal_end.text()));
+  }
+  out.item("verdict", verdict.message);
+  out.item("remedy", verdict.remedy);
+  if (verdict.command.empty()) return;
+  out.gap();
+  out.line("    " + verdict.command);
 }
 
 std::string wal_text(const TimelineInfo& info) {
@@ -72,11 +111,14 @@ class TreeDrawing {
     }
     for (const TimelineInfo& info : tree_.timelines) {
       if (info.abandoned.commits == 0 || !info.abandoned_from) continue;
-      text_ += fmt::format("\nTo list what was lost with timeline {0}:\n  walsift txns ARCHIVE --timeline {0} --start {1}\n",
-                           info.timeline, info.abandoned_from->text());
+      text_ += fmt::format(
+          "\nTo list what was lost with timeline {0}:\n  walsift txns ARCHIVE --timeline {0} --start {1}\n",
+          info.timeline, info.abandoned_from->text());
     }
-    if (tree_.damaged) text_ += "\nSome WAL is missing or damaged, so the counts may be too low: run `walsift verify`.\n";
-return text_; }
+    if (tree_.damaged)
+      text_ += "\nSome WAL is missing or damaged, so the counts may be too low: run `walsift verify`.\n";
+    return text_;
+  }
 
  private:
   std::string title(const TimelineInfo& info) const {
@@ -97,17 +139,19 @@ return text_; }
     std::ranges::stable_sort(children, {}, &TimelineInfo::fork);
 
     text_ += lead + title(info) + '\n';
-    const auto detail = [&](const std::string& line) { text_ += indent + (children.empty() ? "   " : "│  ") + line + '\n'; };
+    const auto detail = [&](const std::string& line) {
+      text_ += indent + (children.empty() ? "   " : "│  ") + line + '\n';
+    };
     if (!info.reason.empty() && info.reason != "no recovery target specified") {
       detail("recovery stopped " + printable(info.reason));
     }
     detail(wal_text(info));
     if (info.history_missing) detail(palette_.paint(Color::kRed, "its history file is missing or unusable"));
     if (info.abandoned.commits > 0 && info.abandoned_from) {
-      detail(palette_.paint(Color::kRed, fmt::format("{} abandoned from {} on, the first {}",
-                                                     count_text(info.abandoned.commits, "commit"),
-                                                     info.abandoned_from->text(),
-                                                     timestamp_text(info.abandoned.first.time))));
+      detail(palette_.paint(
+          Color::kRed,
+          fmt::format("{} abandoned from {} on, the first {}", count_text(info.abandoned.commits, "commit"),
+                      info.abandoned_from->text(), timestamp_text(info.abandoned.first.time))));
     }
     for (const TimelineInfo* child : children) {
       const bool last = child == children.back();
@@ -125,7 +169,10 @@ return text_; }
 std::string verify_text(const VerifyReport& report, Palette palette) {
   const ArchiveHealth& health = report.health;
   Paragraphs out(palette);
-  for (const Finding& finding : report.findings) print_finding(out, finding);
+  for (const Finding& finding : report.findings) {
+    print_finding(out, finding);
+    out.gap();
+  }
   for (const BackupStatus& backup : report.backups) print_backup(out, backup);
 
   const std::size_t errors = report.count(Severity::kError), warnings = report.count(Severity::kWarning);
@@ -133,10 +180,11 @@ std::string verify_text(const VerifyReport& report, Palette palette) {
               fmt::format(": {}, {}", count_text(errors, "error"), count_text(warnings, "warning")));
   out.item("cluster", cluster_text(health.identity));
   const Tally all = health.total();
-  out.item("checked",
-           fmt::format("{}{}, {}, {}", count_text(health.segments, "segment"),
-                       health.cached_segments == 0 ? "" : fmt::format(" ({} unchanged)", count_text(health.cached_segments)),
-                       count_text(all.records, "record"), count_text(all.commits, "commit")));
+  out.item("checked", fmt::format("{}{}, {}, {}", count_text(health.segments, "segment"),
+                                  health.cached_segments == 0
+                                      ? ""
+                                      : fmt::format(" ({} unchanged)", count_text(health.cached_segments)),
+                                  count_text(all.records, "record"), count_text(all.commits, "commit")));
   if (const auto extent = health.extent(health.intended())) {
     out.item(fmt::format("timeline {}", health.intended().tip()),
              fmt::format("{} to {}", extent->first.text(),
@@ -145,6 +193,22 @@ std::string verify_text(const VerifyReport& report, Palette palette) {
   return out.text();
 }
 
-std::string timelines_text(const TimelineTree& tree, Palette palette) { return TreeDrawing(tree, palette).draw(); }
+std::string explain_text(const Explanation& explanation, Palette palette) {
+  Paragraphs out(palette);
+  print_verdict(out, explanation);
+  if (explanation.verdict.fault) {
+    out.gap();
+    print_finding(out, *explanation.verdict.fault);
+  }
+  for (const SlotStatus& slot : explanation.slots) {
+    out.gap();
+    print_slot(out, slot);
+  }
+  return explanation.rows.empty() ? out.text() : out.text() + '\n' + explanation.rows;
+}
+
+std::string timelines_text(const TimelineTree& tree, Palette palette) {
+  return TreeDrawing(tree, palette).draw();
+}
 
 }  // namespace walsift

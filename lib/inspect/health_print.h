@@ -3,7 +3,7 @@
 #include <string>
 
 #include "base/terminal.h"
-#include "inspect/findings.h"
+#include "inspect/explain/explain.h"
 #include "inspect/timeline_tree.h"
 
 namespace walsift {
@@ -13,5 +13,8 @@ std::string verify_json(const VerifyReport& report);
 
 std::string timelines_text(const TimelineTree& tree, Palette palette);
 std::string timelines_json(const TimelineTree& tree);
+
+std::string explain_text(const Explanation& explanation, Palette palette);
+std::string explain_json(const Explanation& explanation);
 
 }  // namespace walsift

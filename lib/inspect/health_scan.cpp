@@ -49,7 +49,10 @@ class BranchScan {
       adopt_cached();
       branch_.end = covered_;
     } while ((covered_ == branch_.begin || has_more_files()) && read(pool));
-    for (const Stretch& stretch : branch_.stretches) cache_.keep(branch_.lineage, stretch);
+    for (const Stretch& stretch : branch_.stretches) {
+      if (!branch_.flaws.contains(round_down(stretch.begin, segment_size())))
+        cache_.keep(branch_.lineage, stretch);
+    }
     return cached_segments_;
   }
 
@@ -88,14 +91,15 @@ class BranchScan {
   }
 
   // Recovery stops at `lsn`, so the commits before and after it are counted apart.
-void split_at(Lsn lsn) {
-  Stretch& before = stretch_at(lsn);
-  const Stretch after{.begin = lsn, .end = std::exchange(before.end, lsn), .last_record = lsn, .whole = false};
-  before.whole = false;
-  branch_.stretches.insert(std::ranges::upper_bound(branch_.stretches, lsn, {}, &Stretch::begin), after);
-}
+  void split_at(Lsn lsn) {
+    Stretch& before = stretch_at(lsn);
+    const Stretch after{
+        .begin = lsn, .end = std::exchange(before.end, lsn), .last_record = lsn, .whole = false};
+    before.whole = false;
+    branch_.stretches.insert(std::ranges::upper_bound(branch_.stretches, lsn, {}, &Stretch::begin), after);
+  }
 
-void count_records(Lsn last, std::size_t count) {
+  void count_records(Lsn last, std::size_t count) {
     if (last < fresh_from_ || count == 0) return;
     Stretch& stretch = stretch_at(last);
     stretch.tally.records += count;
@@ -105,14 +109,15 @@ void count_records(Lsn last, std::size_t count) {
   void note(RawRecord raw_record) {
     if (raw_record.lsn < fresh_from_) return;
     const bool is_xact = raw_record.rmgr() == Rmgr::kTransaction;
-    if (is_xact ? !is_commit(xact_op(raw_record.info())) : !may_be_milestone(xlog_op(raw_record.info()))) return;
+    if (is_xact ? !is_commit(xact_op(raw_record.info())) : !may_be_milestone(xlog_op(raw_record.info())))
+      return;
     record_.decode(raw_record, *archive_.identity().major);
     if (is_xact) {
       const CommitMark commit{raw_record.lsn, parse_xact_time(record_)};
       stretch_at(raw_record.lsn).tally.add({.commits = 1, .first = commit, .last = commit});
     } else if (const auto milestone = milestone_of(record_)) {
       if (milestone->kind == Kind::kMinimalLevel) split_at(raw_record.lsn);
-stretch_at(raw_record.lsn).milestones.push_back(*milestone);
+      stretch_at(raw_record.lsn).milestones.push_back(*milestone);
     }
   }
 
@@ -164,12 +169,15 @@ stretch_at(raw_record.lsn).milestones.push_back(*milestone);
   // True if it stopped because the cache takes over.
   bool read(ThreadPool& pool) {
     fresh_from_ = covered_;
-    ReadOptions options{.lineage = branch_.lineage, .start = last_known_record(), .rmgrs = {}, .whole_files = true};
-    options.rmgrs.set(static_cast<std::size_t>(Rmgr::kXlog)).set(static_cast<std::size_t>(Rmgr::kTransaction));
+    ReadOptions options{
+        .lineage = branch_.lineage, .start = last_known_record(), .rmgrs = {}, .whole_files = true};
+    options.rmgrs.set(static_cast<std::size_t>(Rmgr::kXlog))
+        .set(static_cast<std::size_t>(Rmgr::kTransaction));
     options.observe = [this](Lsn first, std::size_t more, Lsn last) {
       count_records(first, 1);
       count_records(last, more);
     };
+    options.observe_flaw = [this](const WalError& flaw) { branch_.flaws.try_emplace(flaw.lsn, flaw); };
     RecordReader reader(archive_, std::move(options), pool);
     while (!rejoin_cache()) {
       try {
@@ -205,17 +213,17 @@ void read_histories(const Archive& archive, ArchiveHealth& health) {
       if (auto history = archive.history(timeline)) {
         health.histories[timeline] = std::move(*history);
       } else if (timeline > 1) {
-        health.bad_histories[timeline] = "";
+        health.bad_histories.insert(timeline);
       }
-    } catch (const Error& error) {
-      health.bad_histories[timeline] = error.summary();
+    } catch (const Error&) {
+      health.bad_histories.insert(timeline);
     }
   }
 }
 
 // Nothing if the archive has no WAL that only this lineage reaches.
-std::optional<BranchHealth> plan_branch(const Archive& archive, const ArchiveHealth& health, Timeline timeline,
-                                        Lsn start) {
+std::optional<BranchHealth> plan_branch(const Archive& archive, const ArchiveHealth& health,
+                                        Timeline timeline, Lsn start) {
   BranchHealth branch{.lineage = health.lineage_of(timeline)};
   for (const BranchHealth& earlier : health.branches) {
     const Lsn fork = earlier.lineage.fork_from(branch.lineage);
@@ -224,7 +232,10 @@ std::optional<BranchHealth> plan_branch(const Archive& archive, const ArchiveHea
     branch.fork = fork;
     branch.rival = earlier.lineage.timeline_at(fork);
   }
-  const Lsn from = round_down(std::max(branch.fork, start), archive.identity().segment_size);
+  const std::uint32_t size = archive.identity().segment_size;
+  const Lsn from =
+      std::max(round_down(branch.fork, size),
+               archive.previous_segment(branch.lineage, round_down(start, size)).value_or(Lsn{}));
   const auto first = archive.next_segment(branch.lineage, from);
   if (!first && !health.branches.empty()) return std::nullopt;
   // Segments are missing, rather than pruned, if earlier ones of the lineage are there.
@@ -248,14 +259,15 @@ std::uint64_t count_segments(const BranchHealth& branch, std::uint32_t segment_s
 ArchiveHealth examine_archive(const Archive& archive, const HealthOptions& options, ThreadPool& pool) {
   ArchiveHealth health{.identity = archive.identity(), .timeline_was_named = options.timeline.has_value()};
   read_histories(archive, health);
-  std::set<Lsn> forks;
+  std::set<Lsn> forks{options.start};
   for (const auto& [timeline, history] : health.histories) {
     for (const Lineage::Branch& branch : history.lineage.branches) forks.insert(branch.begin);
   }
 
   std::vector<Timeline> order = archive.timelines();
   if (options.timeline) {
-    if (!health.bad_histories.contains(*options.timeline)) archive.lineage(options.timeline);  // it must exist
+    if (!health.bad_histories.contains(*options.timeline))
+      archive.lineage(options.timeline);  // it must exist
     order.push_back(*options.timeline);
   }
   std::ranges::reverse(order);

@@ -7,9 +7,8 @@ namespace walsift {
 namespace {
 
 std::set<Timeline> all_timelines(const ArchiveHealth& health) {
-  std::set<Timeline> timelines;
+  std::set<Timeline> timelines = health.bad_histories;
   for (const BranchHealth& branch : health.branches) timelines.insert(branch.lineage.tip());
-  for (const auto& [timeline, why] : health.bad_histories) timelines.insert(timeline);
   for (const auto& [timeline, history] : health.histories) {
     for (const Lineage::Branch& branch : history.lineage.branches) timelines.insert(branch.timeline);
   }
@@ -25,7 +24,8 @@ TimelineInfo describe(const ArchiveHealth& health, Timeline timeline) {
   }
   info.history_missing = health.bad_histories.contains(timeline);
   for (const Milestone& milestone : health.milestones(lineage)) {
-    if (milestone.kind == Milestone::Kind::kPromotion && milestone.lsn >= info.fork) info.fork_time = milestone.value;
+    if (milestone.kind == Milestone::Kind::kPromotion && milestone.lsn >= info.fork)
+      info.fork_time = milestone.value;
   }
 
   if (const auto extent = health.extent(lineage); extent && extent->second > info.fork) {
@@ -48,8 +48,9 @@ TimelineTree build_timeline_tree(const ArchiveHealth& health) {
   TimelineTree tree{.identity = health.identity, .intended = health.intended().tip()};
   for (const Timeline timeline : all_timelines(health)) tree.timelines.push_back(describe(health, timeline));
   tree.latest = tree.timelines.back().timeline;
-  tree.damaged = std::ranges::any_of(health.branches, [](const BranchHealth& branch) { return !branch.breaks.empty(); });
-return tree;
+  tree.damaged =
+      std::ranges::any_of(health.branches, [](const BranchHealth& branch) { return !branch.breaks.empty(); });
+  return tree;
 }
 
 }  // namespace walsift

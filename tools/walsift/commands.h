@@ -10,6 +10,9 @@ void add_load_command(CommandLine& command_line);
 void add_replay_command(CommandLine& command_line);
 void add_rows_command(CommandLine& command_line);
 void add_snapshot_command(CommandLine& command_line);
+void add_verify_command(CommandLine& command_line);
+void add_timelines_command(CommandLine& command_line);
+void add_explain_command(CommandLine& command_line);
 void add_top_command(CommandLine& command_line);
 void add_txns_command(CommandLine& command_line);
 

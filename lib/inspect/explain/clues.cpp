@@ -1,0 +1,167 @@
+#include "inspect/explain/clues.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+
+#include "base/ascii.h"
+
+namespace walsift {
+namespace {
+
+using Kind = Clue::Kind;
+
+// {FIELD} fills that member of a Clue, and {} stands for any text. The first pattern that fits counts.
+struct Pattern {
+  Kind kind;
+  std::string_view text;
+};
+
+constexpr auto kPatterns = std::to_array<Pattern>({
+    {Kind::kRestored, "restored log file \"{segment}\" from archive"},
+    {Kind::kStreaming, "started streaming WAL from primary at {lsn} on timeline {timeline}"},
+    {Kind::kStreaming, "restarted WAL streaming at {lsn} on timeline {timeline}"},
+    {Kind::kRedoStart, "starting backup recovery with redo LSN {lsn}, {} on timeline ID {timeline}"},
+    {Kind::kRedoStart, "redo starts at {lsn}"},
+    {Kind::kRedoDone, "redo done at {lsn}"},
+    {Kind::kTargetReached, "recovery stopping "},
+    {Kind::kWorkerStarted, "logical replication apply worker for subscription \"{name}\" has started"},
+    {Kind::kSkipped, "logical replication completed skipping transaction at LSN {lsn}"},
+
+    {Kind::kWaiting, "waiting for WAL to become available at {lsn}"},
+    {Kind::kNoRecord, "invalid record length at {lsn}"},
+    {Kind::kNoRecord, "invalid magic number 0000 in {} segment {segment},{} offset {offset}"},
+    {Kind::kNoRecord, "unexpected pageaddr {} segment {segment},{} offset {offset}"},
+    {Kind::kNoRecord, "missing contrecord at {lsn}"},
+    {Kind::kBadRecord, "invalid magic number {} segment {segment},{} offset {offset}"},
+    {Kind::kBadRecord, "invalid info bits {} segment {segment},{} offset {offset}"},
+    {Kind::kBadRecord, "out-of-sequence timeline ID {} segment {segment},{} offset {offset}"},
+    {Kind::kBadRecord, "unexpected timeline ID {} segment {segment},{} offset {offset}"},
+    {Kind::kBadRecord, "could not read from {} segment {segment},{} offset {offset}"},
+    {Kind::kBadRecord, "incorrect resource manager data checksum in record at {lsn}"},
+    {Kind::kBadRecord, "record with incorrect prev-link {} at {lsn}"},
+    {Kind::kBadRecord, "invalid resource manager ID {} at {lsn}"},
+    {Kind::kBadRecord, "invalid record offset at {lsn}"},
+    {Kind::kBadRecord, "record length {} at {lsn} too long"},
+    {Kind::kBadRecord, "contrecord is requested by {lsn}"},
+    {Kind::kBadRecord, "there is no contrecord flag at {lsn}"},
+    {Kind::kBadRecord, "invalid contrecord length {} at {lsn}"},
+    {Kind::kBadRecord, "archive file \"{segment}\" has wrong size"},
+    {Kind::kBadRecord, "could not restore file \"{segment}\" from archive"},
+    {Kind::kOpened, "selected new timeline ID: {target}"},
+    {Kind::kRemoved, "requested WAL segment {segment} has already been removed"},
+    {Kind::kRemoved, "requested WAL segment pg_wal/{segment} has already been removed"},
+    {Kind::kEndedEarly, "recovery ended before configured recovery target was reached"},
+    {Kind::kEndedEarly, "WAL ends before end of online backup"},
+    {Kind::kEndedEarly, "WAL ends before consistent recovery point"},
+    {Kind::kNoCheckpoint, "could not locate {} checkpoint record at {lsn}"},
+    {Kind::kNoCheckpoint, "could not locate {} checkpoint record"},
+    {Kind::kNoCheckpoint, "could not find redo location {lsn} referenced"},
+    {Kind::kNoCheckpoint, "could not find redo location referenced"},
+    {Kind::kBadHistory, "syntax error in history file"},
+    {Kind::kBadHistory, "invalid data in history file"},
+    {Kind::kBadHistory, "recovery target timeline {target} does not exist"},
+    {Kind::kMinimalLevel, "WAL was generated with {}minimal"},
+    {Kind::kOtherSystem, "WAL file is from different database system{}pg_control {} is {number}"},
+    {Kind::kOtherSystem, "WAL file is from different database system"},
+    {Kind::kOtherSystem, "database system identifier differs between{}standby's identifier is {number}"},
+    {Kind::kOtherSystem, "database system identifier differs between"},
+    {Kind::kAheadOfPrimary, "requested starting point {lsn} is ahead of the WAL flush {} server {bound}"},
+    {Kind::kAheadOfPrimary, "walreceiver requested start point {lsn} on {} flush position {bound}"},
+    {Kind::kPrimaryBehind, "highest timeline {target} of the primary is behind recovery timeline {timeline}"},
+    {Kind::kPastFork,
+     "requested starting point {lsn} on timeline {timeline} is not in {} forked {} at {bound}"},
+    {Kind::kPastFork, "requested starting point {lsn} on timeline {timeline} is not in"},
+    {Kind::kPastFork, "new timeline {target} forked off {} timeline {timeline} before {} point {lsn}"},
+    {Kind::kPastFork, "new timeline {target} is not a child of database system timeline {timeline}"},
+    {Kind::kPastFork,
+     "requested timeline {target} is not a child{} is at {lsn} on timeline {timeline},{} at {bound}"},
+    {Kind::kPastFork, "requested timeline {target} is not a child"},
+    {Kind::kPastFork,
+     "requested timeline {target} does not contain minimum {} point {lsn} on timeline {timeline}"},
+    {Kind::kPastFork, "requested timeline {timeline} is not in this server's history"},
+    {Kind::kSlotLost, "invalidating slot \"{name}\" because its restart_lsn {lsn}"},
+    {Kind::kSlotLost, "invalidating obsolete replication slot \"{name}\"\nThe slot's restart_lsn {lsn}"},
+    {Kind::kSlotLost, "invalidating obsolete replication slot \"{name}\""},
+    {Kind::kSlotLost, "can no longer {} replication slot \"{name}\""},
+    {Kind::kSlotLost, "cannot read from logical replication slot \"{name}\""},
+});
+
+constexpr std::string_view kConflict =
+    "processing remote data for replication origin \"{name}\" during {} in transaction {number}, finished at "
+    "{lsn}";
+
+template <class Number>
+bool read_number(std::string_view& text, Number& number) {
+  const auto [end, failure] = std::from_chars(text.data(), text.data() + text.size(), number);
+  text.remove_prefix(static_cast<std::size_t>(end - text.data()));
+  return failure == std::errc();
+}
+
+bool read_field(std::string_view field, std::string_view& text, Clue& clue) {
+  if (field == "timeline") return read_number(text, clue.timeline);
+  if (field == "target") return read_number(text, clue.target);
+  if (field == "offset") return read_number(text, clue.offset);
+  if (field == "number") return read_number(text, clue.number);
+  const std::string_view word = text.substr(0, text.find_first_not_of("0123456789ABCDEFabcdef/"));
+  text.remove_prefix(word.size());
+  if (field == "segment") return (clue.segment = SegmentName::parse(word)).has_value();
+  return ((field == "lsn" ? clue.lsn : clue.bound) = parse_lsn(word)).has_value();
+}
+
+// Whether `text` begins as the pattern says.
+bool match(std::string_view pattern, std::string_view text, Clue& clue) {
+  const auto next_literal = [&] { return pattern.substr(0, pattern.find('{')); };
+  while (consume(text, next_literal())) {
+    pattern.remove_prefix(next_literal().size());
+    if (pattern.empty()) return true;
+    const std::string_view field = pattern.substr(1, pattern.find('}') - 1);
+    pattern.remove_prefix(field.size() + 2);
+    if (field.empty() || field == "name") {
+      const std::string_view skipped = text.substr(0, text.find(next_literal()));
+      if (!field.empty()) clue.name = skipped;
+      text.remove_prefix(skipped.size());
+    } else if (!read_field(field, text, clue)) {
+      return false;
+    }
+  }
+  return false;
+}
+
+std::optional<Clue> match_any(std::string_view text) {
+  for (const Pattern& pattern : kPatterns) {
+    if (Clue clue{.kind = pattern.kind}; match(pattern.text, text, clue)) return clue;
+  }
+  return std::nullopt;
+}
+
+// A message may stand behind an SQLSTATE, or be quoted by another, as in "could not receive data from WAL
+// stream: ERROR:  ...". A statement that the server only logs is no message.
+std::optional<Clue> match_message(const LogEntry& entry) {
+  constexpr std::array<std::string_view, 3> kStatements = {"statement: ", "duration: ", "execute "};
+  const std::string whole = entry.message + '\n' + entry.detail;
+  for (std::string_view rest = whole; rest.size() > entry.detail.size();) {
+    if (std::ranges::any_of(kStatements, [&](auto lead) { return rest.starts_with(lead); })) break;
+    if (auto clue = match_any(rest)) return clue;
+    const auto colon = rest.find(": ");
+    if (colon == std::string_view::npos) break;
+    rest = trim(rest.substr(colon + 1));
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<Clue> find_clue(const LogEntry& entry) {
+  std::optional<Clue> clue = Clue{.kind = Kind::kConflict};
+  // The apply worker's is the outermost context, and so the last line.
+  const std::string_view context = entry.context.empty() ? entry.message : entry.context;
+  if (!match(kConflict, context.substr(context.rfind('\n') + 1), *clue)) clue = match_message(entry);
+  if (!clue) return std::nullopt;
+  clue->message = entry.message.empty() ? entry.context : entry.message;
+  clue->process = entry.process;
+  if (clue->segment) clue->timeline = clue->segment->timeline;
+  return clue;
+}
+
+}  // namespace walsift

@@ -1,0 +1,120 @@
+#include "inspect/explain/data_directory.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "backup/control_file.h"
+#include "base/crc32c.h"
+#include "base/cursor.h"
+#include "wal/reader.h"
+
+namespace walsift {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::optional<Lsn> lsn_at(Bytes bytes, std::size_t offset) {
+  const auto lsn = read_at<Lsn>(bytes, offset, "LSN");
+  return lsn.value == 0 ? std::nullopt : std::optional(lsn);
+}
+
+// pg_replslot/NAME/state (ReplicationSlotOnDisk in replication/slot.c):
+//   0       4     8         12       16     80         84            96        104           112
+//   | magic | crc | version | length | name | database | ... xmins ... | restart | invalidated | confirmed
+//   ...
+// 12 has no `invalidated`. It is the LSN at which the slot stood, and from 16 on a code for the cause.
+ReplicationSlot parse_slot(Bytes bytes, const Major& major) {
+  constexpr std::uint32_t kMagic = 0x1051CA1;
+  if (read_at<std::uint32_t>(bytes, 0, "magic") != kMagic ||
+      read_at<std::uint32_t>(bytes, 4, "checksum") != crc32c(bytes.subspan(8))) {
+    throw Error("this is not the sound state of a replication slot", "If the server is running, try again.");
+  }
+  ReplicationSlot slot{.logical = read_at<std::uint32_t>(bytes, 80, "database") != 0,
+                       .restart = lsn_at(bytes, 96)};
+  if (slot.logical) slot.confirmed = lsn_at(bytes, major.number == 12 ? 104 : 112);
+  if (major.number >= 16) {
+    slot.lost = read_at<std::uint32_t>(bytes, 104, "invalidation") != 0;
+  } else if (major.number >= 13 && !slot.restart) {
+    slot.restart = lsn_at(bytes, 104);
+    slot.lost = slot.restart.has_value();
+  }
+  return slot;
+}
+
+std::vector<ReplicationSlot> read_slots(const fs::path& folder, const Major& major) {
+  std::vector<ReplicationSlot> slots;
+  if (!fs::exists(folder)) return slots;
+  for (const fs::path& home : fs::directory_iterator(folder)) {
+    if (home.has_extension() || !fs::exists(home / "state")) continue;  // being made or dropped
+    try {
+      slots.push_back(parse_slot(to_bytes(read_file(home / "state")), major));
+    } catch (Error& error) {
+      error.locate(fmt::format("\"{}\"", (home / "state").native()));
+      throw;
+    }
+    slots.back().name = home.filename();
+  }
+  std::ranges::sort(slots, {}, &ReplicationSlot::name);
+  return slots;
+}
+
+// As far as the server itself could read. That may be nowhere: a standby need not keep what it has restored.
+Lsn end_of_own_wal(const std::string& path, const DataDirectory& server, ThreadPool& pool) {
+  std::optional<Archive> wal;
+  std::optional<RecordReader> reader;
+  try {
+    wal.emplace(ArchiveOptions{.paths = {path}});
+    reader.emplace(
+        *wal, ReadOptions{.lineage = Lineage::only(server.timeline), .start = server.applied, .rmgrs = {}},
+        pool);
+    reader->next();
+  } catch (const Error&) {
+    if (!reader) return server.applied;
+  }
+  return reader->position();
+}
+
+DataDirectory read_position(const fs::path& root, const Major& major, ThreadPool& pool) {
+  using State = ControlFile::State;
+  const ControlFile control = parse_control_file(to_bytes(read_file(root / "global/pg_control")), major);
+  DataDirectory server{.system_id = control.system_id,
+                       .recovers = true,
+                       .timeline = std::max(control.checkpoint.timeline, control.min_recovery_timeline),
+                       .applied = std::max(control.checkpoint_location, control.min_recovery_point)};
+  const bool is_backup = fs::exists(root / "backup_label");
+  if (is_backup) {
+    const BackupLabel label = parse_backup_label(read_file(root / "backup_label"));
+    server.timeline = label.timeline;
+    server.applied = label.start;
+  }
+  server.wal_end = end_of_own_wal(root, server, pool);
+  if (!is_backup && control.state != State::kInArchiveRecovery &&
+      control.state != State::kShutDownInRecovery) {
+    server.applied = server.wal_end;  // a primary changes its data as it writes WAL
+    server.recovers = fs::exists(root / "standby.signal") || fs::exists(root / "recovery.signal");
+  }
+  return server;
+}
+
+}  // namespace
+
+DataDirectory read_data_directory(const std::string& path, ThreadPool& pool) {
+  const fs::path root = path;
+  if (!fs::exists(root / "global/pg_control")) {
+    throw Error(fmt::format("\"{}\" is not a data directory: it has no global/pg_control", path),
+                "Give the folder that `SHOW data_directory` names.");
+  }
+  try {
+    const Major& major = parse_version_file(read_file(root / "PG_VERSION"));
+    DataDirectory server = read_position(root, major, pool);
+    server.slots = read_slots(root / "pg_replslot", major);
+    return server;
+  } catch (Error& error) {
+    error.locate(fmt::format("\"{}\"", path));
+    throw;
+  }
+}
+
+}  // namespace walsift

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/thread_pool.h"
+#include "pg/ids.h"
+
+namespace walsift {
+
+// A replication slot as the last checkpoint saved it.
+struct ReplicationSlot {
+  std::string name;
+  bool logical = false;
+  bool lost = false;
+  std::optional<Lsn> restart;    // the oldest WAL that it needs, or needed when it was lost
+  std::optional<Lsn> confirmed;  // of a logical slot: its consumer has the commits before this
+};
+
+// Where a server stands, by its files alone. It may be running.
+struct DataDirectory {
+  std::uint64_t system_id = 0;
+  bool recovers = false;  // a standby, or a backup that is still to be restored
+  Timeline timeline = 0;
+  Lsn applied;  // its data may hold any change before this
+  Lsn wal_end;  // of what it has in pg_wal
+  std::vector<ReplicationSlot> slots;
+};
+
+DataDirectory read_data_directory(const std::string& path, ThreadPool& pool);
+
+}  // namespace walsift

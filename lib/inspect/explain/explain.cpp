@@ -1,0 +1,131 @@
+#include "inspect/explain/explain.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/ascii.h"
+
+namespace walsift {
+namespace {
+
+std::string on_one_line(std::string_view text) {
+  std::string line;
+  for (const char c : text) {
+    if (!is_space(c) || !line.ends_with(' ')) line += is_space(c) ? ' ' : c;
+  }
+  return line;
+}
+
+LogDigest digest_log(const ExplainOptions& options, std::uint32_t segment_size) {
+  LogDigest digest(segment_size);
+  const auto add = [&](const LogEntry& entry) { digest.add(entry); };
+  for (const std::string& path : options.log_paths) read_log(path, add);
+  parse_log(options.message, add);
+  if (!digest.understood_any()) parse_log(on_one_line(options.message), add);
+  return digest;
+}
+
+// The log knows where a slot stood, and the data directory where its consumer did.
+std::optional<ReplicationSlot> lost_slot(const Case& known) {
+  const std::vector<ReplicationSlot> slots =
+      known.server ? known.server->slots : std::vector<ReplicationSlot>();
+  if (!known.trouble || known.trouble->clue.kind <= Clue::Kind::kNoRecord) {
+    const auto lost = std::ranges::find_if(slots, &ReplicationSlot::lost);
+    return lost == slots.end() ? std::nullopt : std::optional(*lost);
+  }
+  const Clue& clue = known.trouble->clue;
+  if (clue.kind != Clue::Kind::kSlotLost) return std::nullopt;
+  const auto saved = std::ranges::find(slots, clue.name, &ReplicationSlot::name);
+  ReplicationSlot slot = saved != slots.end() && saved->lost ? *saved : ReplicationSlot{.name = clue.name};
+  if (clue.lsn) slot.restart = clue.lsn;
+  if (!slot.restart && known.server && known.server->recovers) slot.restart = known.server->wal_end;
+  return slot;
+}
+
+Verdict judge(const Case& known) {
+  if (known.trouble && known.trouble->clue.kind == Clue::Kind::kConflict)
+    return judge_conflict(known, *known.trouble);
+  const bool is_foreign = known.server && known.server->system_id != known.archive.identity().system_id;
+  if (const auto slot = lost_slot(known); slot && !is_foreign) return judge_lost_slot(known, *slot);
+  return judge_recovery(known);
+}
+
+std::vector<SlotStatus> judge_slots(const Case& known, const DataDirectory& server) {
+  const Archive& archive = known.archive;
+  std::vector<SlotStatus> slots;
+  Lsn oldest = kMaxLsn;
+  for (const ReplicationSlot& slot : server.slots) {
+    const bool holds = !slot.lost && slot.restart && *slot.restart < server.wal_end;
+    slots.push_back({slot, holds ? server.wal_end - *slot.restart : 0});
+    oldest = std::min(oldest, slot.restart.value_or(kMaxLsn));
+  }
+  if (oldest == kMaxLsn || server.system_id != archive.identity().system_id) return slots;
+
+  const bool is_archived = std::ranges::binary_search(archive.timelines(), server.timeline);
+  const ArchiveHealth health = examine_archive(
+      archive, {.timeline = is_archived ? server.timeline : known.intended(), .start = oldest}, known.pool);
+  const Lineage& lineage = health.intended();
+  const Lsn open_segment = round_down(server.wal_end, archive.identity().segment_size);
+  for (SlotStatus& status : slots) {
+    const auto restart = status.slot.restart;
+    status.archived = restart && archive.begin(lineage) <= *restart && archive.end(lineage) >= open_segment &&
+                      health.next_break(lineage, *restart) == nullptr;
+  }
+  return slots;
+}
+
+// The verdict stands whether or not the rows can be shown.
+void add_rows(Archive& archive, const ExplainOptions& options, ThreadPool& pool, Explanation& explanation) {
+  constexpr std::size_t kMaxShown = std::size_t{64} << 10;
+  Verdict& verdict = explanation.verdict;
+  const Lsn commit = verdict.lsn.value_or(Lsn{});
+  const std::string all_rows =
+      fmt::format("`walsift rows ARCHIVE --catalog FILE --start {} --end {}` lists all its rows.",
+                  commit.text(), (commit + 1).text());
+  if (options.source.snapshot_path.empty() && options.source.backup_path.empty()) {
+    verdict.remedy += " To see them here, give a snapshot of the publisher with --catalog.";
+    return;
+  }
+  File printed = File::temporary();
+  try {
+    PrintSink sink(options.print, pool, printed);
+    DecodeSummary summary =
+        decode_changes(archive,
+                       {.source = options.source,
+                        .range = {.start = commit, .end = commit + 1, .timeline = options.timeline}},
+                       pool, sink);
+    sink.finish(summary);
+  } catch (const Error& error) {
+    verdict.remedy += fmt::format(" They cannot be shown: {}. {}", error.summary(), error.remedy());
+    return;
+  }
+  Buffer head;
+  head.advance(printed.read_at(0, {head.prepare(kMaxShown), kMaxShown}));
+  explanation.rows = head.text().substr(0, head.text().rfind('\n') + 1);
+  if (explanation.rows.size() < printed.size()) verdict.remedy += " Only the first are shown; " + all_rows;
+}
+
+}  // namespace
+
+Explanation explain(Archive& archive, const ExplainOptions& options, ThreadPool& pool) {
+  if (options.timeline) archive.lineage(options.timeline);  // it must exist
+  const LogDigest digest = digest_log(options, archive.identity().segment_size);
+  Case known{archive, digest.trouble(), std::nullopt, options.timeline, pool};
+  if (!options.data_directory.empty()) known.server = read_data_directory(options.data_directory, pool);
+  if (!digest.understood_any() && !known.server) {
+    return {{.outcome = Verdict::Outcome::kUndecided,
+             .code = "undecided",
+             .message = "no message about WAL, recovery or replication was found",
+             .remedy =
+                 "Give the log of the server that is stuck, in English (lc_messages = 'C'), or its data "
+                 "directory with --data-dir. `walsift verify` checks the archive alone."}};
+  }
+  Explanation explanation{.verdict = judge(known), .server = known.server};
+  if (known.trouble) explanation.messages = known.trouble->messages;
+  if (known.server) explanation.slots = judge_slots(known, *known.server);
+  if (explanation.verdict.has_rows) add_rows(archive, options, pool, explanation);
+  return explanation;
+}
+
+}  // namespace walsift

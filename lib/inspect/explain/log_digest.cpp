@@ -1,0 +1,98 @@
+#include "inspect/explain/log_digest.h"
+
+#include <utility>
+
+#include "archive/page_header.h"
+
+namespace walsift {
+namespace {
+
+using Kind = Clue::Kind;
+
+// Slots and subscriptions stay broken however far recovery gets.
+bool is_about_recovery(Kind kind) { return kind < Kind::kSlotLost; }
+
+}  // namespace
+
+void LogDigest::add(const LogEntry& entry) {
+  const auto clue = find_clue(entry);
+  if (!clue) return;
+  understood_any_ = true;
+  const auto position = clue->position(segment_size_);
+  if (clue->kind == Kind::kWorkerStarted) {
+    if (!clue->process.empty()) subscriptions_[clue->process] = clue->name;
+  } else if (clue->kind == Kind::kSkipped) {
+    std::erase_if(open_, [&](const auto& open) {
+      return open.first == Kind::kConflict && open.second.position == position;
+    });
+  } else if (clue->kind == Kind::kTargetReached) {
+    reached_target_ = true;
+    forget_troubles_before(kMaxLsn);
+  } else if (clue->is_trouble()) {
+    note_trouble(*clue, position);
+  } else if (position) {
+    note_progress(*clue, *position);
+  }
+}
+
+void LogDigest::forget_troubles_before(Lsn position) {
+  std::erase_if(open_, [&](const auto& open) {
+    return is_about_recovery(open.first) && open.second.position.value_or(Lsn{}) < position;
+  });
+}
+
+// A stuck server fetches the same segment again and again, so only one that it has not had before counts.
+void LogDigest::note_progress(const Clue& clue, Lsn position) {
+  position_ = position;
+  if (clue.timeline != 0) timeline_ = clue.timeline;
+  if (clue.kind == Kind::kRedoStart) reached_target_ = false;
+  if (clue.kind != Kind::kRestored && clue.kind != Kind::kStreaming) return;
+  if (clue.kind == Kind::kStreaming) streams_again_ = true;
+  const std::pair fetch(clue.timeline, position);
+  if (fetch <= furthest_fetch_) return;
+  const bool changes_timeline = furthest_fetch_.first != 0 && clue.timeline > furthest_fetch_.first;
+  forget_troubles_before(changes_timeline               ? kMaxLsn
+                         : clue.kind == Kind::kRestored ? position + segment_size_
+                                                        : position);
+  // What streaming asks for may never come, and be restored later.
+  furthest_fetch_ = {clue.timeline, Lsn{position.value - (clue.kind == Kind::kStreaming ? 1 : 0)}};
+}
+
+void LogDigest::note_trouble(const Clue& clue, std::optional<Lsn> position) {
+  if (clue.kind == Kind::kOpened && std::exchange(reached_target_, false)) return;
+  Trouble fresh{clue, position ? position : position_, clue.timeline != 0 ? clue.timeline : timeline_};
+  if (is_about_recovery(clue.kind) && position) {
+    // Messages about one place differ by up to a page, and name a segment for any byte of it.
+    std::erase_if(open_, [&](const auto& open) {
+      const auto& [kind, old] = open;
+      const std::uint64_t slack = old.clue.segment || !old.clue.lsn ? segment_size_ : 2 * kWalPageSize;
+      return is_about_recovery(kind) && old.position && *position >= *old.position + slack;
+    });
+    position_ = position;
+  }
+  streams_again_ = false;
+  if (const auto worker = subscriptions_.find(clue.process); worker != subscriptions_.end()) {
+    fresh.subscription = worker->second;
+  }
+  if (const auto old = open_.find(clue.kind); old != open_.end()) {
+    // Only the message that invalidates a slot says where it stood.
+    if (clue.kind == Kind::kSlotLost && !position && old->second.clue.name == clue.name) return;
+    fresh.repeated = old->second.position == fresh.position;
+  }
+  open_.insert_or_assign(clue.kind, std::move(fresh));
+}
+
+std::optional<Trouble> LogDigest::trouble() const {
+  if (open_.empty()) return std::nullopt;
+  Trouble worst = open_.rbegin()->second;
+  worst.streams_again = streams_again_;
+  for (const auto& [kind, open] : open_) {
+    if (kind != worst.clue.kind && !is_about_recovery(worst.clue.kind)) continue;
+    worst.messages.push_back(open.clue.message);
+    worst.repeated |= open.repeated;
+    if (kind == Kind::kOpened) worst.new_timeline = open.clue.target;
+  }
+  return worst;
+}
+
+}  // namespace walsift

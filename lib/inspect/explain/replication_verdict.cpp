@@ -1,0 +1,109 @@
+#include <fmt/core.h>
+
+#include "inspect/explain/outlook.h"
+#include "inspect/explain/verdict.h"
+#include "pg/time.h"
+#include "print/sql_quoting.h"
+#include "rmgr/xact.h"
+#include "wal/reader.h"
+
+namespace walsift {
+namespace {
+
+struct FoundEnd {
+  Xid xid;
+  Timestamp time;
+  bool committed;  // or else only prepared
+};
+
+std::optional<FoundEnd> transaction_ending_at(const Case& known, Lsn lsn) {
+  const Lineage lineage = known.archive.lineage(known.timeline);
+  if (known.archive.find_segment(lineage, lsn).copies.empty()) return std::nullopt;
+  RecordReader reader(known.archive, {.lineage = lineage, .start = lsn, .end = lsn + 1}, known.pool);
+  const auto chunk = reader.next();
+  if (!chunk || chunk->records.front().rmgr() != Rmgr::kTransaction) return std::nullopt;
+  Record record;
+  record.decode(chunk->records.front(), *known.archive.identity().major);
+  const XactOp op = xact_op(record.info());
+  if (op == XactOp::kPrepare) {
+    const XactPrepare prepare = parse_xact_prepare(record);
+    return FoundEnd{prepare.xid, prepare.time, false};
+  }
+  if (!is_commit(op)) return std::nullopt;
+  const XactEnd end = parse_xact_end(record);
+  return FoundEnd{end.xid, end.time, true};
+}
+
+// A subscription's origin is called pg_OID, which lets psql look up a name that the log does not give.
+std::string skip_command(const Trouble& conflict, Lsn lsn) {
+  if (!conflict.subscription.empty()) {
+    Buffer name;
+    append_sql_name(name, conflict.subscription);
+    return fmt::format("ALTER SUBSCRIPTION {} SKIP (lsn = '{}');", name.text(), lsn.text());
+  }
+  Buffer origin;
+  append_sql_string(origin, conflict.clue.name);
+  return fmt::format(
+      "SELECT format('ALTER SUBSCRIPTION %I SKIP (lsn = %L)', subname, '{}') FROM pg_subscription WHERE "
+      "'pg_' || oid = {} \\gexec",
+      lsn.text(), origin.text());
+}
+
+}  // namespace
+
+Verdict judge_conflict(const Case& known, const Trouble& conflict) {
+  const Lsn lsn = conflict.clue.lsn.value_or(Lsn{});
+  Verdict verdict{.code = "subscriber-conflict",
+                  .message = fmt::format("the subscriber cannot apply transaction {}", conflict.clue.number),
+                  .remedy =
+                      "Mend the subscriber's data or table so that the change applies. Or run this on the "
+                      "subscriber, which then loses every change of that transaction.",
+                  .command = skip_command(conflict, lsn),
+                  .lsn = lsn,
+                  .timeline = known.intended()};
+  const auto found = transaction_ending_at(known, lsn);
+  if (found && raw(found->xid) == conflict.clue.number) {
+    verdict.message += fmt::format(", which was {} on {}", found->committed ? "committed" : "prepared",
+                                   timestamp_text(found->time));
+    verdict.has_rows = found->committed;
+  } else {
+    verdict.message +=
+        ", which this archive does not have: give the publisher's, once it has archived that segment";
+  }
+  return verdict;
+}
+
+Verdict judge_lost_slot(const Case& known, const ReplicationSlot& slot) {
+  Verdict verdict{.code = "slot-lost",
+                  .message = fmt::format("the server has given up the replication slot \"{}\"", slot.name),
+                  .lsn = slot.restart,
+                  .timeline = known.intended()};
+  if (!slot.restart) {
+    verdict.remedy =
+        "Drop it, and make it again. To learn whether the archive has what its consumer missed, give the "
+        "log of the day when it was invalidated, or a standby's data directory.";
+    return verdict;
+  }
+  const Outlook outlook = look_ahead(known.archive, known.intended(), *slot.restart, known.pool);
+  verdict.fault = outlook.fault;
+  if (!outlook.serves(*slot.restart) || outlook.fault) {
+    verdict.message +=
+        fmt::format(", and the archive does not have all the WAL from {} on", slot.restart->text());
+    verdict.remedy = "Drop the slot. Rebuild a standby that used it, and copy a subscriber's tables afresh.";
+    return verdict;
+  }
+  verdict.message +=
+      fmt::format(", but the archive has its WAL from {} to {}", slot.restart->text(), outlook.end.text());
+  verdict.remedy = "Drop the slot, and make it again.";
+  if (!slot.confirmed) verdict.remedy += " A standby catches up once its restore_command reads this archive.";
+  if (slot.confirmed || !known.server) {
+    verdict.remedy += fmt::format(
+        " What a logical consumer missed is in `walsift rows ARCHIVE --catalog FILE --start {}`. Move the "
+        "start to where the "
+        "consumer says that it stopped, and give the new slot's position as --end.",
+        slot.confirmed.value_or(*slot.restart).text());
+  }
+  return verdict;
+}
+
+}  // namespace walsift

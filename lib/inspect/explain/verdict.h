@@ -1,0 +1,37 @@
+#pragma once
+
+#include "inspect/explain/data_directory.h"
+#include "inspect/explain/log_digest.h"
+#include "inspect/findings.h"
+
+namespace walsift {
+
+struct Verdict {
+  enum class Outcome : std::uint8_t { kHarmless, kProblem, kUndecided };
+
+  Outcome outcome = Outcome::kProblem;
+  std::string code, message, remedy;
+  std::string command;  // SQL to be run as it stands
+  std::optional<Lsn> lsn;
+  Timeline timeline = 0;         // whose lineage it was held against
+  std::optional<Finding> fault;  // the first that a server meets in the archive from there on
+  bool has_rows = false;         // the archive has the conflicting transaction, which commits at `lsn`
+};
+
+// All that is known of one server.
+struct Case {
+  const Archive& archive;
+  std::optional<Trouble> trouble;
+  std::optional<DataDirectory> server;
+  std::optional<Timeline> timeline;  // the one that it should follow, if not the latest
+  ThreadPool& pool;
+
+  Timeline intended() const { return timeline.value_or(archive.timelines().back()); }
+};
+
+// For a standby or a recovery, with or without a trouble.
+Verdict judge_recovery(const Case& known);
+Verdict judge_lost_slot(const Case& known, const ReplicationSlot& slot);
+Verdict judge_conflict(const Case& known, const Trouble& conflict);
+
+}  // namespace walsift
