@@ -81,7 +81,9 @@ def recorded(workload: Workload, wal_level: str = "replica") -> Iterator[Recorde
     settings = {"synchronous_commit": "off", "max_wal_size": "30GB", "shared_buffers": "128MB"}
     with Cluster.create(MAJOR, initdb=(), segment_mb=16, wal_level=wal_level, **settings) as cluster:
         workload.prepare(cluster)
-        cluster.run("CREATE TABLE small (id int)", "CREATE PUBLICATION peer FOR ALL TABLES")
+        cluster.run("CREATE TABLE small (id int)")
+        if wal_level == "logical":
+            cluster.run("CREATE PUBLICATION peer FOR ALL TABLES")
         cluster.flush()
         for segment in cluster.segments():
             segment.unlink()
