@@ -46,7 +46,9 @@ def medians(commands: Mapping[str, Command], runs: int = RUNS) -> dict[str, Cost
     """The commands take turns, so that a slow spell of the machine falls on all of them."""
     rounds = [{name: astuple(measure(command)) for name, command in commands.items()} for _ in range(runs)]
     return {
-        name: Cost(*map(statistics.median, zip(*(costs[name] for costs in rounds), strict=True)))
+        name: Cost(
+            *(statistics.median(each) for each in zip(*(costs[name] for costs in rounds), strict=True))
+        )
         for name in commands
     }
 
