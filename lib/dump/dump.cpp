@@ -24,9 +24,16 @@ void prefetch_headers(RawRecord record) {
   __builtin_prefetch(record.data + 2 * RawRecord::kHeaderSize);
 }
 
+// What a job prints with. It passes from job to job, with its memory and its caches.
+struct Printers {
+  TextPrinter text;
+  JsonPrinter json;
+  Buffer out;
+};
+
 // What one job makes of its records.
 struct Batch {
-  Buffer text;
+  std::unique_ptr<Printers> printers;
   Statistics statistics;
   Lsn end;  // of the last record that passed the filter
   std::vector<Error> errors;
@@ -58,7 +65,7 @@ class Dumper {
   void note_first_record(Lsn lsn);
   void apply_limit(RecordSpan& span);
   void submit(RecordSpan span);
-  Buffer spare_buffer() const;
+  std::unique_ptr<Printers> spare_printers() const;
   Batch process(const RecordSpan& span) const;
   void take_batch();
   void drain();
@@ -85,7 +92,7 @@ class Dumper {
   Statistics statistics_;
   Lsn end_;
   mutable std::mutex spare_mutex_;
-  mutable std::vector<Buffer> spare_buffers_;
+  mutable std::vector<std::unique_ptr<Printers>> spare_printers_;
   OrderedJobs<Batch> jobs_;  // last, because its jobs use the rest
 };
 
@@ -157,18 +164,20 @@ void Dumper::submit(RecordSpan span) {
   jobs_.submit([this, span = std::move(span)] { return process(span); });
 }
 
-Buffer Dumper::spare_buffer() const {
+std::unique_ptr<Printers> Dumper::spare_printers() const {
   const std::lock_guard lock(spare_mutex_);
-  if (spare_buffers_.empty()) return {};
-  Buffer buffer = std::move(spare_buffers_.back());
-  spare_buffers_.pop_back();
-  return buffer;
+  if (spare_printers_.empty()) {
+    return std::make_unique<Printers>(TextPrinter(types_, major_, options_.block_details, options_.names),
+                                      JsonPrinter(types_, options_.names));
+  }
+  std::unique_ptr<Printers> printers = std::move(spare_printers_.back());
+  spare_printers_.pop_back();
+  return printers;
 }
 
 Batch Dumper::process(const RecordSpan& span) const {
-  Batch batch{.text = spare_buffer()};
-  TextPrinter text(types_, major_, options_.block_details, options_.names);
-  JsonPrinter json(types_, options_.names);
+  Batch batch{.printers = spare_printers()};
+  auto& [text, json, out] = *batch.printers;
   Record record;
   const bool filters_content = options_.filter.needs_content();
   const bool only_counts = !prints_records() && !filters_content;
@@ -191,9 +200,9 @@ Batch Dumper::process(const RecordSpan& span) const {
       if (!prints_records()) {
         batch.statistics.add(raw_record, Volume::of(record));
       } else if (options_.json) {
-        json.print(record, batch.text);
+        json.print(record, out);
       } else {
-        text.print(record, batch.text);
+        text.print(record, out);
       }
       if (images_) images_->save(record);
     } catch (Error& error) {
@@ -208,7 +217,7 @@ Batch Dumper::process(const RecordSpan& span) const {
 
 void Dumper::take_batch() {
   Batch batch = jobs_.take();
-  out_.write(batch.text.bytes());
+  out_.write(batch.printers->out.bytes());
   statistics_.add(batch.statistics);
   end_ = std::max(end_, batch.end);
   for (const Error& error : batch.errors) {
@@ -219,9 +228,9 @@ void Dumper::take_batch() {
     sound_ = false;
     options_.on_damage(error);
   }
-  batch.text.clear();
+  batch.printers->out.clear();
   const std::lock_guard lock(spare_mutex_);
-  spare_buffers_.push_back(std::move(batch.text));
+  spare_printers_.push_back(std::move(batch.printers));
 }
 
 void Dumper::drain() {

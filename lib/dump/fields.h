@@ -1,6 +1,7 @@
 #pragma once
 
 #include <concepts>
+#include <memory>
 #include <span>
 #include <string_view>
 #include <variant>
@@ -74,30 +75,40 @@ class Siblings {
   Iterator begin() const { return {fields_.data()}; }
   Iterator end() const { return {fields_.data() + fields_.size()}; }
 
-  const Field* find(FieldName name) const {
-    for (const Field& field : *this) {
-      if (field.name == name) return &field;
+  const Field* find(FieldName name) const { return find(name, begin(), end()); }
+  // Faster if `name` is at or soon after `near`.
+  const Field* find(FieldName name, Iterator near) const {
+    const Field* const found = find(name, near, end());
+    return found != nullptr ? found : find(name, begin(), near);
+  }
+
+ private:
+  static const Field* find(FieldName name, Iterator at, Iterator end) {
+    for (; at != end; ++at) {
+      if ((*at).name == name) return at.at;
     }
     return nullptr;
   }
 
- private:
   std::span<const Field> fields_;
 };
 
 // What one record says, as a small tree that borrows the record's bytes. Made to be reused.
 class Fields {
  public:
-  void clear() { fields_.clear(); }
-  Siblings top() const { return Siblings(fields_); }
+  void clear() { size_ = 0; }
+  Siblings top() const { return Siblings({fields_.data(), size_}); }
   // Of an unsigned field at the top that the caller knows to be there.
   std::uint32_t number(FieldName name) const {
     return static_cast<std::uint32_t>(std::get<std::uint64_t>(top().find(name)->value));
   }
 
   template <class T>
-  void add(FieldName name, T value) {
-    fields_.emplace_back(name, stored(value));
+  [[gnu::always_inline]] void add(FieldName name, T value) {
+    if (size_ == capacity_) [[unlikely]] {
+      grow();
+    }
+    std::construct_at(&fields_[size_++], name, stored(value));
   }
 
   // `fill` adds the children.
@@ -149,13 +160,17 @@ class Fields {
 
   template <class Kind, class Fill>
   void add_parent(FieldName name, Kind kind, Fill& fill) {
-    const std::size_t index = fields_.size();
+    const std::size_t index = size_;
     add(name, kind);
     fill();
-    fields_[index].descendants = fields_.size() - index - 1;
+    fields_[index].descendants = size_ - index - 1;
   }
 
+  [[gnu::noinline]] void grow() { fields_.resize(capacity_ = 2 * capacity_ + 16); }
+
+  // Counted by hand, as the vector's own emplace_back costs a call for each field.
   std::vector<Field> fields_;
+  std::size_t size_ = 0, capacity_ = 0;
 };
 
 }  // namespace walsift

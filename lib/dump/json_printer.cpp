@@ -46,7 +46,9 @@ class JsonValues {
     out_.append(close);
   }
 
-  void print(std::uint64_t number) { append_integer(out_, number); }
+  void print(std::uint64_t number) {
+    out_.advance_to(write_decimal(out_.prepare_text(kMaxIntegerSize), number));
+  }
   void print(std::int64_t number) { append_integer(out_, number); }
   void print(FullXid xid) { append_integer(out_, raw(xid)); }
   void print(bool flag) { out_.append(flag ? "true" : "false"); }

@@ -1,5 +1,8 @@
 #include "dump/text_printer.h"
 
+#include <fmt/core.h>
+
+#include "dump/relation_names.h"
 #include "dump/volume.h"
 
 namespace walsift {
@@ -12,52 +15,26 @@ char* write_text(char* to, std::string_view text) {
   return to + text.size();
 }
 
-// Right-aligned. A number that is too long for the width takes more room.
-template <std::size_t Width>
-char* write_padded(char* to, std::uint32_t value) {
-  static_assert(Width == 6 || Width == 10);
-  if (Width == 6 && value > 999'999) return write_integer(to, value);
-  std::memset(to, ' ', Width);
-  char* digit = to + Width;
-  for (; value >= 100; value /= 100) std::memcpy(digit -= 2, &kDigitPairs[std::size_t{2} * (value % 100)], 2);
-  digit[-1] = kDigitPairs[std::size_t{2} * value + 1];
-  if (value >= 10) digit[-2] = kDigitPairs[std::size_t{2} * value];
-  return to + Width;
+// Right-aligned in six characters. A longer number takes more room.
+char* write_size(char* to, std::uint32_t size) {
+  return size > 999'999 ? write_integer(to, size) : write_word(to, EightDigits(size).with_spaces() >> 16, 6);
+}
+
+// Right-aligned in ten characters.
+char* write_xid(char* to, Xid xid) {
+  const EightDigits low(raw(xid) % kEightDigits);
+  if (raw(xid) < kEightDigits) return write_word(write_text(to, "  "), low.with_spaces(), 8);
+  return write_word(write_word(to, EightDigits(raw(xid) / kEightDigits).with_spaces() >> 48, 2), low.text, 8);
 }
 
 // Eight digits at once: spreads the nibbles over the bytes of a word, and turns each into its character.
 char* write_hex8(char* to, std::uint32_t value) {
-  constexpr std::uint64_t kOnes = 0x0101010101010101;
   std::uint64_t nibbles = value;
   nibbles = (nibbles | nibbles << 16) & 0x0000FFFF0000FFFF;
   nibbles = (nibbles | nibbles << 8) & 0x00FF00FF00FF00FF;
-  nibbles = (nibbles | nibbles << 4) & 0x0F * kOnes;
-  const std::uint64_t letters = (nibbles + 6 * kOnes) >> 4 & kOnes;
-  const std::uint64_t text = __builtin_bswap64(nibbles + '0' * kOnes + letters * ('A' - '9' - 1));
-  std::memcpy(to, &text, sizeof text);
-  return to + sizeof text;
-}
-
-char* write_padded_lsn(char* to, Lsn lsn) {
-  to = write_upper_hex(to, lsn.value >> 32);
-  *to++ = '/';
-  return write_hex8(to, static_cast<std::uint32_t>(lsn.value));
-}
-
-void print_header(const Record& record, Buffer& out) {
-  constexpr std::size_t kNameWidth = 11;
-  const RawRecord raw_record = record.raw();
-  const std::string_view rmgr = rmgr_name(record.rmgr());
-  char* to = write_text(out.prepare_text(kRoomForLine), "rmgr: ");
-  std::memset(to, ' ', kNameWidth);
-  to = std::max(write_text(to, rmgr), to + kNameWidth);
-  to = write_padded<6>(write_text(to, " len (rec/tot): "), raw_record.size() - image_size(record));
-  to = write_padded<6>(write_text(to, "/"), raw_record.size());
-  to = write_padded<10>(write_text(to, ", tx: "), raw(record.xid()));
-  to = write_padded_lsn(write_text(to, ", lsn: "), record.lsn());
-  to = write_padded_lsn(write_text(to, ", prev "), raw_record.previous());
-  to = write_text(write_text(to, ", desc: "), record_type_name(record.major(), record.rmgr(), record.info()));
-  out.advance_to(write_text(to, " "));
+  nibbles = (nibbles | nibbles << 4) & 0x0F * kEachByte;
+  const std::uint64_t letters = (nibbles + 6 * kEachByte) >> 4 & kEachByte;
+  return write_word(to, __builtin_bswap64(nibbles + '0' * kEachByte + letters * ('A' - '9' - 1)), 8);
 }
 
 }  // namespace
@@ -76,7 +53,7 @@ TextPrinter::TextPrinter(const RecordTypes& types, const Major& major, bool bloc
                          const RelationNames* names)
     : types_(types), dialect_(dialect_of(major)), block_details_(block_details), values_(dialect_, names) {}
 
-void TextPrinter::print(const Record& record, Buffer& out) {
+[[gnu::flatten]] void TextPrinter::print(const Record& record, Buffer& out) {
   const RecordType& type = types_.of(record.rmgr(), record.info());
   type.decode(record, fields_);
   values_.move_to(record.lsn());
@@ -86,20 +63,33 @@ void TextPrinter::print(const Record& record, Buffer& out) {
   out.append('\n');
 }
 
-char* TextPrinter::write_block_file(char* to, RelFile file) {
-  if (file.database != folder_.database || file.tablespace != folder_.tablespace) {
-    folder_ = {file.tablespace, file.database, Oid{}};
-    const char* const after_zero = write_file(folder_text_.data(), folder_);
-    folder_size_ = static_cast<std::size_t>(after_zero - 1 - folder_text_.data());
-  }
-  std::memcpy(to, folder_text_.data(), folder_text_.size());
-  return write_integer(to + folder_size_, raw(file.number));
+void TextPrinter::print_header(const Record& record, Buffer& out) {
+  const RawRecord raw_record = record.raw();
+  const auto rmgr = static_cast<std::size_t>(record.rmgr());
+  const std::size_t type = rmgr << 4 | record.info() >> 4;
+  char* to = openings_.write(out.prepare_text(kRoomForLine), rmgr, rmgr, [&] {
+    return fmt::format("rmgr: {:11} len (rec/tot): ", rmgr_name(record.rmgr()));
+  });
+  to = write_size(to, raw_record.size() - image_size(record));
+  to = write_size(write_text(to, "/"), raw_record.size());
+  to = write_xid(write_text(to, ", tx: "), record.xid());
+  to = write_padded_lsn(write_text(to, ", lsn: "), record.lsn());
+  to = write_padded_lsn(write_text(to, ", prev "), raw_record.previous());
+  out.advance_to(type_names_.write(to, type, type, [&] {
+    return fmt::format(", desc: {} ", record_type_name(record.major(), record.rmgr(), record.info()));
+  }));
+}
+
+char* TextPrinter::write_padded_lsn(char* to, Lsn lsn) {
+  const std::uint64_t high = lsn.value >> 32;
+  to = lsn_starts_.write(to, high, 0, [&] { return fmt::format("{:X}/", high); });
+  return write_hex8(to, static_cast<std::uint32_t>(lsn.value));
 }
 
 void TextPrinter::print_block(const BlockRef& block, Buffer& out) {
   char* to = write_text(out.prepare_text(kRoomForLine), block_details_ ? "\n\t" : ", ");
-  to = write_integer(write_text(to, "blkref #"), block.id);
-  to = write_block_file(write_text(to, ": rel "), block.file);
+  to = block_files_.write(to, {block.file, block.id}, raw(block.file.number) * 4 + block.id,
+                          [&] { return fmt::format("blkref #{}: rel {}", block.id, file_text(block.file)); });
   if (values_.knows_names()) {
     out.advance_to(to);
     values_.print_name(block.file, out);
@@ -107,7 +97,7 @@ void TextPrinter::print_block(const BlockRef& block, Buffer& out) {
   }
   if (block_details_ || block.fork != Fork::kMain)
     to = write_text(write_text(to, " fork "), fork_name(block.fork));
-  out.advance_to(write_integer(write_text(to, " blk "), block.number));
+  out.advance_to(write_decimal(write_text(to, " blk "), block.number));
   if (!block.has_image()) return;
   out.append(block_details_ ? " (FPW" : " FPW");
   if (!block.image.apply) out.append(" for WAL verification");

@@ -1,8 +1,7 @@
 #pragma once
 
-#include <array>
-
 #include "dump/record_types.h"
+#include "dump/text_cache.h"
 #include "dump/value_printer.h"
 
 namespace walsift {
@@ -15,17 +14,18 @@ class TextPrinter {
   void print(const Record& record, Buffer& out);
 
  private:
-  char* write_block_file(char* to, RelFile file);
+  void print_header(const Record& record, Buffer& out);
+  char* write_padded_lsn(char* to, Lsn lsn);
   void print_block(const BlockRef& block, Buffer& out);
   void print_image_details(const PageImage& image, Buffer& out) const;
 
   const RecordTypes& types_;
   const Dialect& dialect_;
   bool block_details_;
-  // "1663/5/" of the last block, which the next one nearly always shares.
-  RelFile folder_;
-  std::array<char, kMaxFileSize> folder_text_{'0', '/', '0', '/'};
-  std::size_t folder_size_ = 4;
+  TextCache<std::size_t, 32, 48> openings_;
+  TextCache<std::size_t, 512, 48> type_names_;
+  TextCache<std::uint64_t, 1, 16> lsn_starts_;
+  TextCache<std::pair<RelFile, std::uint8_t>, 1024, 48> block_files_;
   Fields fields_;
   ValuePrinter values_;
 };

@@ -43,10 +43,7 @@ std::string local_text(const char* format, const std::tm& time) {
 
 void ValuePrinter::print_other(const Field& field, ValueStyle style, Buffer& out) {
   const Field::Value& value = field.value;
-  if (style == ValueStyle::kHex) {
-    out.append("0x");
-    out.advance_to(write_upper_hex(out.prepare_text(16), std::get<std::uint64_t>(value), 2));
-  } else if (style == ValueStyle::kCount) {
+  if (style == ValueStyle::kCount) {
     append_integer(out, count_of(field));
   } else if (style == ValueStyle::kPath) {
     print_path(std::get<RelFile>(value), out);

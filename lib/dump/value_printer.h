@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "base/digits.h"
+#include "dump/decimal.h"
 #include "dump/dialect.h"
 #include "dump/fields.h"
 
@@ -53,7 +53,10 @@ class ValuePrinter {
   void print(const Field& field, ValueStyle style, Buffer& out) {
     const auto* const number = std::get_if<std::uint64_t>(&field.value);
     if (number != nullptr && style == ValueStyle::kPlain) {
-      append_integer(out, *number);
+      out.advance_to(write_decimal(out.prepare_text(kMaxIntegerSize), *number));
+    } else if (number != nullptr && style == ValueStyle::kHex) {
+      out.append_raw(std::array{'0', 'x'});
+      out.advance_to(write_upper_hex(out.prepare_text(16), *number, 2));
     } else {
       print_other(field, style, out);
     }

@@ -42,14 +42,20 @@ class Wording::Printer {
   Printer(ValuePrinter& values, Buffer& out) : values_(values), out_(out) {}
 
   void print(const std::vector<Step>& steps, Siblings scope, const Field* item) {
+    Siblings::Iterator last = scope.begin();  // fields are mostly printed in their order
     for (const Step& step : steps) {
       char* const to = out_.prepare_text(step.text.size());
       std::memcpy(to, step.text.data(), step.text.size());
       out_.advance(step.text_size);
       if (step.action == Action::kNone) continue;
-      const Field* const field = step.name.text().empty() ? item : scope.find(step.name);
+      const Field* field = item;
+      if (!step.name.text().empty()) {
+        field = scope.find(step.name, last);
+        if (field != nullptr) last = {field};
+      }
       if (step.action == Action::kIf) {
-        print(holds(field, step.word) ? step.first : step.second, scope, item);
+        const std::vector<Step>& branch = holds(field, step.word) ? step.first : step.second;
+        if (!branch.empty()) print(branch, scope, item);
       } else if (field == nullptr) {
         continue;
       } else if (step.action == Action::kValue) {

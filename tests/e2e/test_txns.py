@@ -293,6 +293,8 @@ def test_text_says_what_stands_out(story):
     assert re.search(rf"^ +{story.xids['delete']}  committed .*  public.orders: 150 deleted$", text, re.M)
     assert re.search(rf"largest +{story.xids['fill']},", text)
     assert "ROLLBACK PREPARED 'it''s stuck';" in text
+    advised = [int(xid) for xid in re.findall(r"^Transaction (\d+) at", text, re.M)]
+    assert advised == [story.xids[name] for name in ("delete", "truncate", "empty", "drop")]
     assert "WAL holds no user names" in text
     assert "\x1b" not in text
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 
 #include "base/human.h"
 #include "pg/time.h"
@@ -13,7 +14,7 @@ namespace walsift {
 namespace {
 
 constexpr std::size_t kChangesColumn = 87;
-constexpr std::size_t kLossesShown = 3;
+constexpr std::ptrdiff_t kLossesShown = 3;
 constexpr std::size_t kNamesShown = 4;
 // Fewer deleted rows than this are everyday work, unless the filter asks for them.
 constexpr std::uint64_t kManyRows = 10;
@@ -141,13 +142,14 @@ void TransactionText::note(const Transaction& transaction) {
   const std::uint64_t lost = loss(transaction);
   if (lost == 0) return;
   ++loss_count_;
-  if (losses_.size() < kLossesShown) return losses_.push_back(transaction);
-  // Among equals the latest stay, as an accident is usually recent.
-  const auto least =
-      std::ranges::min_element(losses_, {}, [&](const Transaction& each) { return loss(each); });
-  if (lost < loss(*least)) return;
-  losses_.erase(least);
   losses_.push_back(transaction);
+  // DDL does not crowd out deletes. Among equals the latest stay, as an accident is usually recent.
+  auto rivals = std::views::filter(losses_, [&](const Transaction& each) {
+    return each.ddl_loses_data() == transaction.ddl_loses_data();
+  });
+  if (std::ranges::distance(rivals) <= kLossesShown) return;
+  losses_.erase(
+      std::ranges::min_element(rivals, {}, [&](const Transaction& each) { return loss(each); }).base());
 }
 
 void TransactionText::finish(Buffer& out) {

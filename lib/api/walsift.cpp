@@ -1,0 +1,158 @@
+#include "walsift/walsift.h"
+
+#include "filter/filtered_reader.h"
+#include "pg/time.h"
+#include "rmgr/names.h"
+#include "xact/wal_source.h"
+
+namespace walsift {
+namespace {
+
+struct Stopped {};
+
+std::optional<Lsn> to_lsn(std::optional<std::uint64_t> value) {
+  return value ? std::optional(Lsn{*value}) : std::nullopt;
+}
+
+// One image of a row, as text.
+class PrintedRow {
+ public:
+  std::span<const RowValue> print(const Table& table, std::span<const std::size_t> columns,
+                                  std::span<const Value> image) {
+    values_.clear();
+    if (texts_.size() < columns.size()) texts_.resize(columns.size());
+    for (const std::size_t i : columns) {
+      values_.push_back(print(table.columns[i], image[i], texts_[values_.size()]));
+    }
+    return values_;
+  }
+
+ private:
+  static RowValue print(const Column& column, const Value& value, Buffer& text) {
+    if (value.state == Value::State::kNull) return {column.name, RowValue::State::kNull};
+    if (value.state == Value::State::kUnknown) return {column.name, RowValue::State::kUnknown};
+    text.clear();
+    try {
+      append_value_text(*column.type, value, text);
+    } catch (const UnprintableValue&) {
+      return {column.name, RowValue::State::kUnknown};
+    }
+    return {column.name, RowValue::State::kKnown, text.text()};
+  }
+
+  std::vector<RowValue> values_;
+  std::vector<Buffer> texts_;
+};
+
+class VisitingSink final : public ChangeSink {
+ public:
+  VisitingSink(TableFilter filter, const std::function<bool(const RowChange&)>& visit)
+      : reader_(std::move(filter)), visit_(visit) {}
+
+  void consume(std::shared_ptr<const ChangeBatch> batch) override {
+    if (stopped_) return;
+    for (const Change& change : batch->changes) {
+      const std::optional<FilteredRow> row = reader_.read(*batch, change);
+      if (!row) continue;
+      // Whatever the visitor throws, the decoder's last batch must not reach it afterwards.
+      stopped_ = true;
+      if (!visit_(describe(change, *row))) throw Stopped{};
+      stopped_ = false;
+    }
+  }
+
+ private:
+  RowChange describe(const Change& change, const FilteredRow& row) {
+    using std::chrono::microseconds;
+    RowChange result{.op = op_name(row.op),
+                     .xid = raw(change.commit.xid),
+                     .lsn = change.lsn.value,
+                     .commit_lsn = change.commit.lsn.value,
+                     .commit_time = std::chrono::sys_time<microseconds>(
+                         microseconds(change.commit.time + kUnixMicrosAtEpoch))};
+    if (row.op == Op::kDdl) result.detail = action_name(change.notice->action);
+    if (row.op == Op::kGap) result.detail = change.notice->reason;
+    if (change.table == nullptr) return result;
+    result.schema = change.table->schema;
+    result.table = change.table->name;
+    if (row.has_before()) result.before = before_.print(*change.table, row.columns, row.before);
+    if (row.has_after()) result.after = after_.print(*change.table, row.columns, row.after);
+    return result;
+  }
+
+  FilteredReader reader_;
+  const std::function<bool(const RowChange&)>& visit_;
+  PrintedRow before_, after_;
+  bool stopped_ = false;
+};
+
+}  // namespace
+
+struct Wal::State {
+  explicit State(const WalOptions& options)
+      : archive({.paths = options.paths,
+                 .restore_command = options.restore_command,
+                 .system_id = options.system_id}),
+        pool(options.threads) {}
+
+  Archive archive;
+  ThreadPool pool;
+};
+
+Wal::Wal(const WalOptions& options) : state_(std::make_unique<State>(options)) {}
+Wal::Wal(Wal&& other) noexcept = default;
+Wal& Wal::operator=(Wal&& other) noexcept = default;
+Wal::~Wal() = default;
+
+int Wal::major_version() const { return state_->archive.identity().major->number; }
+
+std::uint64_t Wal::system_id() const { return state_->archive.identity().system_id; }
+
+void Wal::read_records(const WalRange& range, const std::function<bool(const WalRecord&)>& visit) {
+  const Archive& archive = state_->archive;
+  const WalSource wal{archive, archive.lineage(range.timeline), state_->pool};
+  RecordReader reader(archive,
+                      {.lineage = wal.lineage,
+                       .start = to_lsn(range.start).value_or(archive.begin(wal.lineage)),
+                       .end = to_lsn(range.end).value_or(kMaxLsn)},
+                      wal.pool);
+  std::vector<WalBlock> blocks;
+  const auto take = [&](const Record& record) {
+    blocks.clear();
+    for (const BlockRef& block : record.blocks()) {
+      blocks.push_back({raw(block.file.tablespace), raw(block.file.database), raw(block.file.number),
+                        static_cast<std::uint8_t>(block.fork), block.number, block.has_image(), block.data});
+    }
+    return visit({record.lsn().value, raw(record.xid()), record.raw().size(), rmgr_name(record.rmgr()),
+                  record_type_name(record.major(), record.rmgr(), record.info()), blocks, record.main()});
+  };
+  Record record;
+  while (const auto chunk = reader.next()) {
+    if (!wal.visit_chunk(*chunk, record, take)) return;
+  }
+}
+
+void Wal::read_changes(const RowSource& source, const WalRange& range,
+                       const std::function<bool(const RowChange&)>& visit) {
+  if (source.catalog.empty() && source.base_backup.empty())
+    throw Error("the tables' definitions are missing",
+                "Set RowSource::catalog, RowSource::base_backup, or both.");
+  const TableFilter filter(source.tables);
+  const DecodeOptions options{
+      .source = {.snapshot_path = source.catalog,
+                 .backup_path = source.base_backup,
+                 .database = source.dbname},
+      .range = {.start = to_lsn(range.start), .end = to_lsn(range.end), .timeline = range.timeline},
+      .selection = filter.selection()};
+  VisitingSink sink(filter, visit);
+  try {
+    decode_changes(state_->archive, options, state_->pool, sink);
+  } catch (const Stopped&) {
+    return;
+  }
+  const std::vector<UnmatchedEntry> unmatched = filter.unmatched();
+  if (!unmatched.empty() && unmatched.size() == source.tables.size())
+    throw Error("no table matches " + unmatched.front().name, unmatched.front().suggestion);
+}
+
+}  // namespace walsift
