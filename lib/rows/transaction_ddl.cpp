@@ -49,6 +49,12 @@ void TransactionDecoder::take_new_file(const ClassRow& before, const ClassRow& a
   Scope& scope = scope_.value();
   const auto rewrite = scope.rewrites.extract(after.file());
   if (after.persistence != 'p') set_empty(after.oid, false);
+  scope.left_files.insert(before.file());
+  if (rewrite.empty() &&
+      (catalog().relation_in(after.file()) != nullptr || scope.left_files.contains(after.file()))) {
+    take_swap(after.oid);
+    return;
+  }
   if (rewrite.empty() && before.tablespace != after.tablespace) return;  // SET TABLESPACE
   if (!rewrite.empty() && (rewrite.mapped().announced || rewrite.mapped().copies_pages)) return;
   if (!rewrite.empty() && after.persistence == 'p') make_logged(after.oid, after);
@@ -58,6 +64,22 @@ void TransactionDecoder::take_new_file(const ClassRow& before, const ClassRow& a
     emitter_.truncate(table, scope.catalog_lsn);
   } else if (after.kind == 'm' || scope.altered.contains(after.oid)) {
     announce_rewrite(table, scope.catalog_lsn);  // to no rows at all
+  }
+}
+
+// pg_repack and pg_squeeze fill a copy of the table, and then swap the two files by hand.
+void TransactionDecoder::take_swap(Oid oid) {
+  set_empty(oid, false);
+  const std::shared_ptr<const Table> table = wanted_table(oid);
+  if (!table) return;
+  const std::string cause =
+      fmt::format("{} swapped files with another table, as in pg_repack", table->qualified_name());
+  if (options_.tracks_addresses && options_.tracks_addresses(*table)) {
+    emitter_.gap(table, scope_.value().catalog_lsn,
+                 cause + ", which moved its rows, and it has no key to find them by",
+                 "Leave it out with --table, or start anew from a later base backup.");
+  } else {
+    summary_.warn(cause + "; like logical decoding, walsift takes its rows to be the same");
   }
 }
 

@@ -57,7 +57,7 @@ class TransactionDecoder {
   // What is known only within one transaction.
   struct Scope {
     Lsn catalog_lsn;  // of the latest catalog change
-    std::set<LocalFile> new_files;
+    std::set<LocalFile> new_files, left_files;
     std::map<LocalFile, Rewrite> rewrites;  // by the transient table's file
     std::set<Oid> altered;
     std::set<Oid> untold;                         // tables whose definition changed unseen
@@ -70,6 +70,7 @@ class TransactionDecoder {
   void take_catalog(Oid catalog, const PendingChange& change);
   void take_relation(CatalogChange change);
   void take_new_file(const ClassRow& before, const ClassRow& after);
+  void take_swap(Oid oid);
   void take_hidden_changes(const CommittedTransaction& transaction);
 
   const Target& target_of(const PendingChange& change);

@@ -2,6 +2,7 @@
 
 import pytest
 
+from harness import audit
 from harness.cluster import server_folder
 from harness.recording import outline, replayed
 
@@ -76,7 +77,8 @@ def test_two_rewrites_in_one_transaction_and_one_rolled_back(record):
     recording = record(TABLE)
     recording.psql("""
         BEGIN; ALTER TABLE t ALTER n TYPE bigint; SAVEPOINT s; ALTER TABLE t ALTER n TYPE text; ROLLBACK TO s;
-          ALTER TABLE t ALTER body TYPE text USING noise(3000, id % 2) || id; UPDATE t SET n = 0 WHERE id = 1; COMMIT
+          ALTER TABLE t ALTER body TYPE text USING noise(3000, id % 2) || id;
+          UPDATE t SET n = 0 WHERE id = 1; COMMIT
     """)
     assert replayed(recording.check(), "t") == recording.contents("t")
 
@@ -137,3 +139,25 @@ def test_an_unlogged_table_is_named_in_a_warning(record):
     assert outline(recording.check()) == ["insert t"]
     assert "public.scratch is unlogged" in recording.decode().stderr
     assert "unlogged" not in recording.decode("--table=t").stderr
+
+
+def test_a_table_takes_over_the_files_of_its_copy_as_with_pg_repack(record):
+    recording = record(TABLE)
+    recording.psql("""
+        UPDATE t SET body = noise(5000) WHERE id = 1;
+        CREATE SCHEMA repack;
+        CREATE TABLE repack.copy AS SELECT id, n, body || '' body FROM t;
+    """)
+    late = recording.cut()
+    recording.psql("""
+        BEGIN;
+          UPDATE pg_class one SET relfilenode = other.relfilenode, reltoastrelid = other.reltoastrelid
+          FROM pg_class other WHERE (one.relname, other.relname) IN (('t', 'copy'), ('copy', 't'));
+          REINDEX TABLE t;
+        COMMIT;
+        UPDATE t SET n = 0 WHERE id < 3;
+    """)
+    audit.assert_matches(recording.events("--table=t"), recording.expected)
+    assert outline(recording.events("--start", late)) == ["update t"]
+    audit.assert_matches(recording.events("--table=t", "--start", late), recording.expected[1:])
+    assert "pg_repack" in recording.decode().stderr
