@@ -1,0 +1,88 @@
+#include "rows/schema.h"
+
+#include <gmock/gmock.h>
+
+#include "catalog/snapshot.h"
+#include "rows/resume_state.h"
+
+namespace walsift {
+namespace {
+
+using testing::ElementsAre;
+using testing::IsEmpty;
+
+class ShopSchema : public testing::Test {
+ protected:
+  // Such as "rename bought +-": the action, the table, and whether it is selected before and after.
+  std::vector<std::string> settle() {
+    std::vector<std::string> steps;
+    for (const TableTransition& transition : schema.settle()) {
+      for (const Notice& step : describe(transition)) {
+        steps.push_back(std::string(action_name(step.action)) + " " +
+                        (step.after ? step.after : step.before)->name + (step.selected_before ? " +" : " -") +
+                        (step.selected_after ? "+" : "-"));
+      }
+    }
+    return steps;
+  }
+
+  template <class Row>
+  void change(std::uint32_t part, auto&& edit) {
+    const Row before = catalog.all<Row>().at({orders, part});
+    Row after = before;
+    edit(after);
+    schema.apply({before, after});
+  }
+
+  Catalog catalog = read_snapshot(WALSIFT_TESTDATA "/shop/catalog.json").catalog;
+  Selection selection{[](std::string_view, std::string_view name) { return name == "orders"; }, 1};
+  Schema schema{catalog, selection};
+  Oid orders = schema.all().back().table->oid;
+};
+
+TEST_F(ShopSchema, ANewFileIsNoStep) {
+  change<ClassRow>(0, [](ClassRow& row) { row.file_number = Oid{99999}; });
+  EXPECT_THAT(settle(), IsEmpty());
+}
+
+TEST_F(ShopSchema, ARenameAndANewColumnNameAreTwoSteps) {
+  change<AttributeRow>(2, [](AttributeRow& row) { row.name = "buyer"; });
+  change<ClassRow>(0, [](ClassRow& row) { row.name = "bought"; });
+  EXPECT_THAT(settle(), ElementsAre("rename bought +-", "alter bought --"));
+}
+
+TEST_F(ShopSchema, ARenamedEnumLabelAltersTheTablesThatUseIt) {
+  const EnumRow label = catalog.all<EnumRow>().begin()->second;
+  EnumRow renamed = label;
+  renamed.label = "new";
+  schema.apply({label, renamed});
+  EXPECT_THAT(settle(), ElementsAre("alter orders ++"));
+}
+
+TEST_F(ShopSchema, RollsBackToTheLastCommit) {
+  change<AttributeRow>(2, [](AttributeRow& row) { row.name = "buyer"; });
+  schema.commit();
+  schema.apply({*catalog.find<ClassRow>(orders), std::nullopt});
+  EXPECT_THAT(settle(), ElementsAre("drop orders +-"));
+  schema.roll_back();
+  EXPECT_EQ(schema.find(orders)->table->columns[1].name, "buyer");
+}
+
+TEST_F(ShopSchema, ASelectionIsCertainOnlyWhileItsTablesAreProven) {
+  EXPECT_TRUE(schema.selection_is_certain());
+  schema.set_unproven(orders, true);
+  settle();
+  EXPECT_FALSE(schema.selection_is_certain());
+}
+
+TEST_F(ShopSchema, TheStateForResumingIsReadAsItWasWritten) {
+  const ResumeFacts facts{FullXid{(1ULL << 33) + 5}, FullXid{1ULL << 33}, Lsn{0x1'00000028}, {orders}};
+  const std::string text = encode_resume_state(facts, &catalog);
+  const ResumeState state = decode_resume_state(text);
+  EXPECT_EQ(state.facts, facts);
+  EXPECT_EQ(encode_resume_state(state.facts, &state.catalog.value()), text);
+  EXPECT_FALSE(decode_resume_state(encode_resume_state(facts, nullptr)).catalog.has_value());
+}
+
+}  // namespace
+}  // namespace walsift
