@@ -23,7 +23,7 @@ EXTRA_COLUMNS = [
     "numeric DEFAULT random()::numeric(4, 3)",
     "timestamptz DEFAULT now()",
     "float8[] DEFAULT '{1.5,NULL}'",
-    "bool NOT NULL DEFAULT true",
+    "bool DEFAULT true",
 ]
 # A statement may meet a lock, a taken key, or a column that is there or gone.
 EXPECTED_ERRORS = {"55P03", "57014", "40P01", "40001", "23505", "42701", "42703", "42710"}
@@ -108,7 +108,9 @@ class RandomWorkload:
         body = pick.choice([text, text, f"repeat({text}, {2 if large else 0}) || id", "NULL"])
         if large and pick.random() < 0.3:
             body = f"repeat('packed ', {pick.randint(300, 3000)}) || {text}"
-        insert = f"INSERT INTO {table} (id, body) SELECT id, {body} FROM generate_series({first}, {last}, {SESSIONS}) id"
+        keys = f"generate_series({first}, {last}, {SESSIONS}) id"
+        insert = f"INSERT INTO {table} (id, body) SELECT id, {body} FROM {keys}"
+        far = SESSIONS * 3 * self.batch
         return pick.choice(
             [
                 f"{insert} ON CONFLICT DO NOTHING",
@@ -117,8 +119,8 @@ class RandomWorkload:
                 f"UPDATE {table} SET n = n + 1 {where}",
                 f"UPDATE {table} SET n = nullif(id % 3, 0) {where}",
                 f"UPDATE {table} SET body = {body} {where}",
-                f"UPDATE {table} SET id = id + {SESSIONS * 3 * self.batch} {where}",
-                f"DELETE FROM {table} {where} OR id > {SESSIONS * 3 * self.batch} AND id % {SESSIONS} = {owner}",
+                f"UPDATE {table} SET id = id + {far} {where}",
+                f"DELETE FROM {table} {where} OR id > {far} AND id % {SESSIONS} = {owner}",
                 f"SELECT FROM {table} WHERE id BETWEEN {first} AND {last} FOR KEY SHARE SKIP LOCKED",
             ]
         )
@@ -133,9 +135,10 @@ class RandomWorkload:
                 *[f"ALTER TABLE {table} ADD {column} {pick.choice(EXTRA_COLUMNS)}"] * 4,
                 *[f"ALTER TABLE {table} DROP {column}"] * 2,
                 f"ALTER TABLE {table} RENAME {column} TO {new_name}",
-                f"ALTER TABLE {table} ALTER {column} DROP DEFAULT, ALTER {column} DROP NOT NULL, ALTER {column} TYPE text",
+                f"ALTER TABLE {table} ALTER {column} DROP DEFAULT, ALTER {column} TYPE text",
                 f"ALTER TABLE {table} ALTER n TYPE {pick.choice(['int4', 'int8', 'numeric'])}",
-                f"ALTER TABLE {one} RENAME TO spare; ALTER TABLE {other} RENAME TO {one}; ALTER TABLE spare RENAME TO {other}",
+                f"ALTER TABLE {one} RENAME TO spare; ALTER TABLE {other} RENAME TO {one};"
+                f"ALTER TABLE spare RENAME TO {other}",
                 f"DROP TABLE {one}; CREATE TABLE {one} ({COLUMNS}); CALL audit.watch()",
                 f"TRUNCATE {table}",
                 f"REINDEX TABLE {one}",

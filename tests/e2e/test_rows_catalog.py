@@ -53,7 +53,8 @@ def test_a_table_is_renamed_into_the_selection_after_its_pages_were_passed_over(
     recording = record(TABLE + "ALTER TABLE t RENAME TO staging")
     recording.psql("""
         UPDATE staging SET body = noise(5000) WHERE id = 1;
-        BEGIN; UPDATE staging SET n = 0 WHERE id = 2; ALTER TABLE staging RENAME TO t; UPDATE t SET n = 1; COMMIT;
+        BEGIN; UPDATE staging SET n = 0 WHERE id = 2; ALTER TABLE staging RENAME TO t;
+          UPDATE t SET n = 1; COMMIT;
         ALTER TABLE t RENAME TO retired; DELETE FROM retired;
     """)
     events = recording.events("--table=t")
@@ -70,7 +71,8 @@ def test_old_rows_take_the_default_that_a_column_was_added_with(record):
           ADD g timestamptz DEFAULT '2020-01-01 10:00+02', ADD h numeric DEFAULT 1.50, ADD i text DEFAULT '';
         DELETE FROM t WHERE id = 1;
         GRANT SELECT (a, b) ON t TO PUBLIC;
-        ALTER TABLE t ALTER a SET DEFAULT 8, ALTER b SET STATISTICS 5, ALTER b SET (n_distinct = 3), ALTER e SET DEFAULT 1;
+        ALTER TABLE t ALTER a SET DEFAULT 8, ALTER b SET STATISTICS 5,
+          ALTER b SET (n_distinct = 3), ALTER e SET DEFAULT 1;
         ALTER TYPE mood RENAME VALUE 'fine' TO 'good';
         UPDATE t SET n = 0 WHERE id = 2;
     """)
@@ -217,3 +219,12 @@ def test_a_table_that_is_made_and_dropped_between_the_snapshots(record):
     recording.psql("DROP TABLE t")
     assert replayed(recording.events("--end", end), "t") == contents
     assert outline(recording.events()) == ["create t", "insert t", "update t", "drop t"]
+
+
+def test_an_archive_that_reaches_back_to_initdb(walsift, new_cluster):
+    cluster = new_cluster(segment_mb=16)
+    for dbname in ("postgres", "template1"):
+        recording = Recording(walsift, cluster, dbname=dbname)
+        recording.psql(TABLE + "UPDATE t SET n = 0")
+        events = recording.decode(archive=recording.archive("0/0"), catalog=recording.after).json_lines()
+        assert replayed(events, "t") == recording.contents("t")

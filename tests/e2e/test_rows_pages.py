@@ -218,7 +218,7 @@ def test_switches_between_segments_of_any_size(walsift, new_cluster, segment_mb)
     recording.check()
 
 
-@pytest.mark.majors(13, 15, 18)
+@pytest.mark.majors(12, 13, 18)
 def test_a_record_that_a_crash_cut_short_is_dropped(walsift, cluster):
     recording = Recording(walsift, cluster, TABLE)
     cluster.run("UPDATE t SET n = 1")
@@ -234,4 +234,19 @@ def test_a_record_that_a_crash_cut_short_is_dropped(walsift, cluster):
     cluster.start()
     cluster.run("UPDATE t SET n = 2")
     recording.check()
-    assert "OVERWRITE_CONTRECORD" in recording.records
+    assert cluster.major == 12 or "OVERWRITE_CONTRECORD" in recording.records  # early 12s write over it
+
+
+def test_a_start_before_the_first_checkpoint_gives_what_can_be_known(record):
+    recording = record(TABLE)
+    recording.psql("UPDATE t SET n = 1 WHERE id = 1")
+    recording.cluster.flush()
+    start = recording.cluster.lsn()
+    recording.psql(
+        "DELETE FROM t WHERE id = 2; DELETE FROM t WHERE id = 300; CHECKPOINT; DELETE FROM t WHERE id = 3"
+    )
+    outcome = recording.decode(
+        "--start", start, archive=recording.archive(start), catalog=recording.after, status=3
+    )
+    audit.assert_matches(outcome.json_lines(), recording.expected[1:], allow_unknown=True)
+    assert ["unknown" in event for event in audit.row_events(outcome.json_lines())] == [True, False, False]

@@ -1,4 +1,4 @@
-"""A random workload against the audit trigger. WALSIFT_SEED and WALSIFT_CHANGES choose another or a longer one."""
+"""A random workload against the audit trigger. WALSIFT_SEED and WALSIFT_CHANGES choose it."""
 
 import os
 import random

@@ -127,7 +127,7 @@ def test_pages_transactions_and_large_values_each_outgrow_the_memory(record, mem
 
 
 class TestADayOfCommits:
-    """Row n is committed at n o'clock, in a segment of its own. But the clock is set back a little for row 13."""
+    """Row n is committed at n o'clock, in a segment of its own. For row 13, the clock is set back."""
 
     @pytest.fixture(scope="class")
     def recording(self, walsift, new_module_cluster):

@@ -84,6 +84,32 @@ def test_a_promoted_server_changes_pages_that_were_last_logged_checkpoints_ago(w
     audit.assert_matches(events, expected, allow_unknown=True)
 
 
+def test_a_prepared_transaction_outlives_a_promotion_and_an_open_one_does_not(walsift, cluster):
+    recording = Recording(walsift, cluster, TABLE)
+    standby = cluster.standby()
+    cluster.session().run("BEGIN; DELETE FROM t WHERE id = 1")
+    cluster.run("BEGIN; SAVEPOINT s; UPDATE t SET body = noise(5000) WHERE id = 2; PREPARE TRANSACTION 'p'")
+    standby.catch_up(cluster)
+    cluster.stop("immediate")
+    standby.promote()
+    standby.run("CHECKPOINT", "COMMIT PREPARED 'p'", "UPDATE t SET n = 1 WHERE id < 3")
+    recording.cluster = standby
+    recording.check()
+
+
+def test_ddl_on_pages_that_were_never_logged_stops_the_run(walsift, new_cluster):
+    recording = Recording(walsift, new_cluster(full_page_writes="off"), TABLE)
+    recording.psql("INSERT INTO t VALUES (301); ALTER TABLE t RENAME n TO m")
+    late = recording.cluster.lsn()
+    recording.psql("INSERT INTO t VALUES (302)")
+    for catalog, known in ((recording.before, recording.expected[:1]), (recording.after, [])):
+        outcome = recording.decode(catalog=catalog, status=1)
+        assert [audit.as_change(event) for event in audit.row_events(outcome.json_lines())] == known
+        assert "full_page_writes" in outcome.stderr
+    events = recording.decode("--start", late, catalog=recording.after).json_lines()
+    audit.assert_matches(events, recording.expected[1:])
+
+
 def test_without_full_page_writes_rows_are_right_or_unknown(walsift, cluster):
     recording = Recording(walsift, cluster, TABLE)
 

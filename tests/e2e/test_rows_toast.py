@@ -23,7 +23,8 @@ def test_values_of_every_size_and_storage(record, major):
     recording.psql("""
         INSERT INTO t SELECT size, v, v, v, v
         FROM unnest('{126, 127, 1995, 1996, 1997, 3992, 3993, 20000}'::int[]) size,
-             unnest(ARRAY[noise(size), repeat('ab', size), repeat(noise(700), 2) || noise(size) || repeat('c', size)]) v;
+             unnest(ARRAY[noise(size), repeat('ab', size),
+                          repeat(noise(700), 2) || noise(size) || repeat('c', size)]) v;
         CHECKPOINT;
         UPDATE t SET id = -id;
         UPDATE t SET usual = plain || 'x', quick = NULL WHERE id % 2 = 0;

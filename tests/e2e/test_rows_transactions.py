@@ -143,7 +143,8 @@ def test_racing_commits_keep_the_order_of_their_records_whatever_their_times(wal
     sessions = [cluster.session() for _ in range(4)]
     for number, session in enumerate(sessions, 1):
         session.send(
-            f"DO $$ BEGIN FOR i IN 1..100 LOOP UPDATE t SET n = i WHERE id = {number}; COMMIT; END LOOP; END $$"
+            f"DO $$ BEGIN FOR i IN 1..100 LOOP"
+            f"  UPDATE t SET n = i WHERE id = {number}; COMMIT; END LOOP; END $$"
         )
     for session in sessions:
         session.finish()

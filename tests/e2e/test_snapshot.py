@@ -23,14 +23,14 @@ def of_table(recording, table):
 
 @pytest.mark.every_major
 def test_a_plain_login_role_with_odd_settings_is_enough(walsift, record, tmp_path):
-    recording = record(
-        TABLES
-        + "ALTER TABLE t ADD at timestamptz DEFAULT '2020-03-04 05:06Z', ADD x float8 DEFAULT 0.1234567890123456"
-    )
+    recording = record(f"""{TABLES}
+        ALTER TABLE t ADD at timestamptz DEFAULT '2020-03-04 05:06Z', ADD x float8 DEFAULT 0.1234567890123456
+    """)
     recording.psql("""
         CREATE ROLE visitor LOGIN;
         ALTER ROLE visitor SET DateStyle = German; ALTER ROLE visitor SET TimeZone = 'Asia/Tokyo';
-        ALTER ROLE visitor SET extra_float_digits = -3; ALTER ROLE visitor SET search_path = public, pg_catalog;
+        ALTER ROLE visitor SET extra_float_digits = -3;
+        ALTER ROLE visitor SET search_path = public, pg_catalog;
         CREATE TABLE public.pg_enum ();
         DELETE FROM t WHERE id = 1;
     """)
@@ -77,7 +77,8 @@ def test_snapshots_race_with_ddl_and_moves_of_the_catalogs(record):
     recording = record(TABLES)
     session = recording.cluster.session()
     session.send("""DO $$ BEGIN FOR i IN 1..20 LOOP
-                      EXECUTE format('ALTER TABLE t ADD c%s int DEFAULT %1$s', i); DELETE FROM t WHERE id = i; COMMIT;
+                      EXECUTE format('ALTER TABLE t ADD c%s int DEFAULT %1$s', i);
+                      DELETE FROM t WHERE id = i; COMMIT;
                       CLUSTER pg_class USING pg_class_oid_index; COMMIT;
                     END LOOP; END $$""")
     snapshots = [recording.snapshot() for _ in range(4)]

@@ -14,8 +14,9 @@ from harness.program import Outcome, Walsift
 from harness.session import Row
 
 # Text that pglz and lz4 cannot shrink, so that from about 2 kB on it goes out of line.
-NOISE = """CREATE OR REPLACE FUNCTION noise(size int, seed int DEFAULT 0) RETURNS text IMMUTABLE LANGUAGE sql AS $$
-             SELECT left(string_agg(md5(seed || ' ' || n), ''), size) FROM generate_series(0, size / 32) n $$;
+NOISE = """CREATE OR REPLACE FUNCTION noise(size int, seed int DEFAULT 0) RETURNS text
+IMMUTABLE LANGUAGE sql AS $$
+  SELECT left(string_agg(md5(seed || ' ' || n), ''), size) FROM generate_series(0, size / 32) n $$;
 """
 
 Contents = Counter[frozenset[tuple[str, str | None]]]
@@ -50,11 +51,14 @@ class Recording:
 
     @cached_property
     def after(self) -> Path:
-        """Asking for this ends the recording, as do all the methods below."""
+        """Asking for this ends the recording, as does all reading."""
         snapshot = self.snapshot()
-        self.expected: list[Change] = audit.recorded(self.cluster, self.dbname)
         self.cluster.flush()
         return snapshot
+
+    @cached_property
+    def expected(self) -> list[Change]:
+        return audit.recorded(self.cluster, self.dbname)
 
     # Reading
 
@@ -65,7 +69,7 @@ class Recording:
         return int(place.name[8:16], 16) * ((1 << 32) // self._segment_size) + int(place.name[16:24], 16)
 
     def archive(self, first: str | None = None, last: str | None = None) -> Path:
-        """A new folder of hard links: the segments that hold the LSNs `first` to `last`, and the histories."""
+        """A new folder of hard links: the segments from LSN `first` to `last`, and the histories."""
         assert self.after
         low, high = self.segment_number(first or self.start), self.segment_number(last or "FFFFFFFF/0")
         segments = [path for path in self.cluster.segments() if low <= self.segment_number(path) <= high]
@@ -113,8 +117,8 @@ class Recording:
 
     def contents(self, table: str) -> Contents:
         """The table's rows as the server has them now, to compare with `replayed`."""
-        names = f"""SELECT attname FROM pg_attribute
-                    WHERE attrelid = '{table}'::regclass AND attnum > 0 AND NOT attisdropped ORDER BY attnum"""
+        names = f"""SELECT attname FROM pg_attribute WHERE attrelid = '{table}'::regclass
+                    AND attnum > 0 AND NOT attisdropped ORDER BY attnum"""
         with self.cluster.session(self.dbname) as session:
             columns = [name or "" for (name,) in session.run(names)]
             rows: list[Row] = session.run(f"SELECT * FROM {table}")
