@@ -62,6 +62,8 @@ class RandomWorkload:
             client.session.send(self._statement(client))
         if self.random.random() < 0.004:
             self.cluster.crash()
+            if self.random.random() < 0.3:
+                self.cluster.promote()
             self._connect()
             return
         for client in busy:

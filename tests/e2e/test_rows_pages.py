@@ -183,21 +183,8 @@ def test_pages_logged_between_a_redo_point_and_its_checkpoint_record_are_kept(wa
     audit.assert_matches(recording.decode("--start", redo).json_lines(), expected)
 
 
-@pytest.mark.parametrize(
-    "settings",
-    [
-        {"wal_level": "logical"},
-        {"wal_compression": "on"},
-        {"wal_compression": "lz4"},
-        {"wal_compression": "zstd"},
-    ],
-    ids=lambda settings: "=".join(*settings.items()),
-)
-@pytest.mark.majors(12, 15, 18)
-def test_settings_that_change_the_records(walsift, new_cluster, major, settings):
-    if major < 15 and settings.get("wal_compression") in ("lz4", "zstd"):
-        settings = {"wal_compression": "on", "wal_level": "logical"}  # all that these majors have
-    recording = Recording(walsift, new_cluster(**settings), TABLE + "ALTER TABLE t REPLICA IDENTITY FULL")
+def check_under(walsift, cluster):
+    recording = Recording(walsift, cluster, TABLE + "ALTER TABLE t REPLICA IDENTITY FULL")
     recording.psql("""
         INSERT INTO t VALUES (401, noise(5000), 0, 'x');
         UPDATE t SET n = 1 WHERE id % 40 = 1;
@@ -208,6 +195,23 @@ def test_settings_that_change_the_records(walsift, new_cluster, major, settings)
         TRUNCATE t;
     """)
     recording.check()
+    return recording.records
+
+
+@pytest.mark.majors(12, 14, 18)
+def test_wal_level_logical_logs_both_an_image_and_the_row(walsift, new_cluster):
+    assert "desc: TRUNCATE" in check_under(walsift, new_cluster(wal_level="logical"))
+
+
+@pytest.mark.majors(14, 18)
+def test_images_compressed_with_pglz(walsift, new_cluster):
+    check_under(walsift, new_cluster(wal_compression="on"))
+
+
+@pytest.mark.majors(15)  # Debian's build has both
+@pytest.mark.parametrize("method", ["lz4", "zstd"])
+def test_images_compressed_with_other_methods(walsift, new_cluster, method):
+    check_under(walsift, new_cluster(wal_compression=method))
 
 
 @pytest.mark.majors(13, 18)

@@ -2,6 +2,7 @@
 
 import os
 import random
+from itertools import pairwise
 
 import pytest
 
@@ -25,27 +26,25 @@ def test_a_random_workload_matches_the_trigger(walsift, new_cluster, major):
     )
     recording = Recording(walsift, cluster)
     workload = RandomWorkload(cluster, choices.getrandbits(32), batch=min(400, CHANGES // 100))
-    snapshots, start, checked = [recording.before], recording.start, 0
+    snapshots, cuts, checked = [recording.before], [recording.start], 0
     while checked < CHANGES:
-        while int(cluster.value("SELECT count(*) FROM audit.entries")) < CHANGES / ROUNDS:
-            for _ in range(25):
-                workload.step()
+        # These snapshots and cuts fall among open transactions.
+        for share in (0.3, 0.6, 1):
+            while int(cluster.value("SELECT count(*) FROM audit.entries")) < share * CHANGES / ROUNDS:
+                for _ in range(25):
+                    workload.step()
+            snapshots.append(recording.snapshot())
+            cuts.append(cluster.lsn())
         workload.settle()
-        expected, end = audit.recorded(cluster), cluster.lsn()
+        expected, cuts[-1] = audit.recorded(cluster), cluster.lsn()
         cluster.run("TRUNCATE audit.entries")
-        snapshots.append(recording.snapshot())
         cluster.flush()
 
-        options = [
-            "--start",
-            start,
-            "--end",
-            end,
-            "--table=public.*",
-            "--memory",
-            choices.choice(["512MB", "1MB"]),
-        ]
-        events = walsift.rows(cluster.archive, "--catalog", choices.choice(snapshots[-2:]), *options)
+        events = []
+        for start, end in pairwise(cuts[-4:]):
+            source = [cluster.archive, "--catalog", choices.choice(snapshots[-5:]), "--table=public.*"]
+            memory = choices.choice(["512MB", "1MB"])
+            events += walsift.rows(*source, "--start", start, "--end", end, "--memory", memory)
         audit.assert_matches(events, expected)
-        start, checked = end, checked + len(expected)
+        checked += len(expected)
     print(f"PostgreSQL {major}, seed {SEED}: {checked} changes match")

@@ -14,8 +14,9 @@ OLD_ROWS = TABLE + "INSERT INTO t SELECT id, 0, noise(9000, id) FROM generate_se
 
 
 @pytest.mark.every_major
-def test_values_of_every_size_and_storage(record, major):
-    lz4 = "COMPRESSION lz4" if major >= 14 else ""
+def test_values_of_every_size_and_storage(record, module_cluster):
+    has_lz4 = "SELECT 1 FROM pg_settings WHERE name = 'default_toast_compression' AND 'lz4' = ANY(enumvals)"
+    lz4 = "COMPRESSION lz4" if module_cluster.run(has_lz4) else ""
     recording = record(f"""
         CREATE TABLE t (id int, usual text, plain text, quick text {lz4}, main text);
         ALTER TABLE t ALTER plain SET STORAGE external, ALTER main SET STORAGE main;
