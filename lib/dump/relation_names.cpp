@@ -6,6 +6,7 @@
 #include <charconv>
 #include <set>
 
+#include "base/ascii.h"
 #include "base/human.h"
 #include "base/terminal.h"
 #include "rmgr/storage.h"
@@ -57,8 +58,11 @@ void RelationNames::reject(const TablePattern& pattern) const {
     for (const RelationName& ancestor : file->ancestors) known.insert(ancestor.qualified());
   }
   const auto nearest = nearest_name(pattern.text(), std::vector(known.begin(), known.end()));
+  std::string remedy = nearest ? fmt::format("Did you mean {}? ", *nearest) : "";
+  if (const std::optional<Doubt>& doubt = files_.doubt())
+    remedy += fmt::format("Its name may be unknown because {}. {}", doubt->cause, doubt->remedy);
   throw UsageError(fmt::format("no table matches --table {} in this range", pattern.text()),
-                   nearest ? fmt::format("Did you mean {}?", *nearest) : "");
+                   std::string(trim(remedy)));
 }
 
 bool RelationNames::touches_chosen(const Record& record) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <span>
 #include <string>
 #include <unordered_map>
@@ -34,7 +35,9 @@ class RelationNames {
   // Null if the file's name is not known.
   const Name* find(const RelFile& file, Lsn lsn) const {
     const FileName* const found = files_.find(file, lsn);
-    return found != nullptr ? &names_.find(found)->second : nullptr;
+    if (found != nullptr) return &names_.find(found)->second;
+    if (file.database == database() && !missed_->load(std::memory_order_relaxed)) *missed_ = true;
+    return nullptr;
   }
 
   // Whether the record changes, creates, truncates or drops a chosen file.
@@ -42,11 +45,13 @@ class RelationNames {
 
   Oid database() const { return files_.database(); }
   const std::string& database_name() const { return files_.database_name(); }
-  const std::optional<Doubt>& doubt() const { return files_.doubt(); }
+  // Set if WAL is missing, and that may be why `find` has lacked a name.
+  std::optional<Doubt> doubt() const { return *missed_ ? files_.doubt() : std::nullopt; }
 
  private:
   FileNames files_;
   std::unordered_map<const FileName*, Name> names_;
+  std::unique_ptr<std::atomic<bool>> missed_ = std::make_unique<std::atomic<bool>>();
 };
 
 // A --table that is only a name or a pattern. Throws a UsageError for any other.

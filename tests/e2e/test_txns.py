@@ -10,8 +10,11 @@ from collections import Counter
 
 import pytest
 
+from harness import audit
 from harness.cluster import Cluster, lsn_value
+from harness.recording import Recording
 from harness.waiting import wait_until
+from random_workload import RandomWorkload
 
 XID = "SELECT txid_current() % 4294967296"
 
@@ -240,6 +243,8 @@ def test_filters_and_rankings(story):
     assert names("--op=ddl", "--table=s.*") == ["create"]
     assert names("--outcome=prepared", "--outcome=open") == ["prepared", "open"]
     assert names("--xid", story.xids["copy"] + 2**32) == ["copy"]
+    assert names("--xid", story.xids["savepoints"] + 1) == ["savepoints"]
+    assert "not all of the range" in story.text("--start=FF/0").stderr
     assert names("--since", story.before_delete, "--until", story.after_delete) == ["delete"]
     # The DELETE that is rolled back logs the image of each page that "fill" wrote.
     assert names("--min-size=500kB") == ["fill", "aborted"]
@@ -400,3 +405,66 @@ def test_at_wal_level_logical_a_rolled_back_savepoint_is_folded_in_too(new_clust
     cluster.flush()
     [found] = listed(walsift, cluster.archive, "--start", start)
     assert (found["xid"], *rows_of(found).values()) == (xid, (1, 0, 0))
+
+
+def test_a_snapshot_from_after_the_accident_and_beyond_the_archive(cluster, walsift):
+    cluster.run("CREATE TABLE gone AS SELECT 1 a", "CREATE TABLE kept (a int)", "CREATE TABLE moved (a int)")
+    cluster.run("CHECKPOINT")  # so that reading back does not meet these
+    start = cluster.checkpoint()
+    accident = commit(cluster, "DELETE FROM gone", "INSERT INTO kept VALUES (1)", "DROP TABLE gone")
+    end = cluster.lsn()
+    hidden = commit(cluster, "INSERT INTO moved VALUES (1)")
+    cluster.flush()
+    cluster.run("ALTER TABLE moved RENAME TO elsewhere")
+    arguments = [
+        "txns",
+        cluster.archive,
+        "--catalog",
+        walsift.snapshot(cluster),
+        "--format=json",
+        "--start",
+        start,
+    ]
+
+    outcome = walsift(*arguments, "--xid", accident, "--end", end)
+    [found] = outcome.json_lines()
+    assert (rows_of(found), ddl_of(found)) == (
+        {"gone": (0, 0, 1), "kept": (1, 0, 0)},
+        ["drop table public.gone"],
+    )
+    assert outcome.stderr == ""
+    outcome = walsift(*arguments, "--xid", hidden)
+    assert "table" not in outcome.json_lines()[0]["tables"][0]
+    assert "without names" in outcome.stderr
+
+
+@pytest.mark.few_majors
+def test_a_random_workload_matches_the_trigger(walsift, cluster):
+    cluster.restart(max_prepared_transactions=50)
+    recording = Recording(walsift, cluster)
+    workload = RandomWorkload(cluster, seed=cluster.major, batch=10)
+    for _ in range(400):
+        workload.step()
+    workload.settle()
+    expected = Counter((change.xid, change.table, change.op) for change in audit.recorded(cluster))
+    cluster.flush()
+
+    found = Counter()
+    for each in listed(
+        walsift,
+        cluster.archive,
+        "--catalog",
+        recording.before,
+        "--start",
+        recording.start,
+        "--outcome=committed",
+    ):
+        for table in each["tables"]:
+            for op, count in [("insert", "inserted"), ("update", "updated"), ("delete", "deleted")]:
+                found[each["xid"], table["table"], op] += table[count] if table["schema"] == "public" else 0
+        for step in each["ddl"]:
+            found[each["xid"], step["name"].removeprefix("public."), "truncate"] += (
+                step["action"] == "truncate"
+            )
+    assert len(expected) > 50
+    assert +found == expected

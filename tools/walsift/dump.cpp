@@ -77,7 +77,9 @@ ExitStatus read_wal(DumpArguments& arguments) {
     dump_pages(archive, options, pool, out);
     return ExitStatus::kComplete;
   }
-  return dump_records(archive, options, pool, out) ? ExitStatus::kComplete : ExitStatus::kFailed;
+  const bool is_sound = dump_records(archive, options, pool, out);
+  if (names) warn_of_doubt(*names);
+  return is_sound ? ExitStatus::kComplete : ExitStatus::kFailed;
 }
 
 }  // namespace

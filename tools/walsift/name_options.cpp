@@ -18,9 +18,20 @@ WalSource wal_source(const Archive& archive, std::optional<Timeline> timeline, T
   return {archive, archive.lineage(timeline), pool, DecodeOptions{}.memory};
 }
 
+void warn_of_range(const CommitRange& range, const Archive& archive) {
+  const Lineage lineage = archive.lineage(range.timeline);
+  const Lsn begin = archive.begin(lineage), end = archive.end(lineage);
+  const auto is_outside = [&](std::optional<Lsn> lsn) {
+    return lsn && (*lsn < begin || *lsn > end + kLongPageHeaderSize);
+  };
+  if (!is_outside(range.start) && !is_outside(range.end)) return;
+  fmt::print(stderr, "walsift: the archive holds only the WAL from {} to {}, which is not all of the range\n",
+             begin.text(), end.text());
+}
+
 void warn_of_doubt(const RelationNames& names) {
-  if (const std::optional<Doubt>& doubt = names.doubt()) {
-    fmt::print(stderr, "walsift: some files may go without names: {}\nhint: {}\n", printable(doubt->cause),
+  if (const std::optional<Doubt> doubt = names.doubt()) {
+    fmt::print(stderr, "walsift: some files went without names: {}\nhint: {}\n", printable(doubt->cause),
                printable(doubt->remedy));
   }
 }
@@ -29,9 +40,7 @@ std::optional<RelationNames> read_relation_names(const SourceOptions& source, co
                                                  const RangeOptions& range, ThreadPool& pool) {
   if (!is_given(source)) return std::nullopt;
   const WalSource wal = wal_source(archive, range.lineage.tip(), pool);
-  RelationNames names(source, wal, range.start, range.end);
-  warn_of_doubt(names);
-  return names;
+  return RelationNames(source, wal, range.start, range.end);
 }
 
 }  // namespace walsift

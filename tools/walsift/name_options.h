@@ -15,10 +15,13 @@ void add_name_options(Command& command, SourceOptions& source);
 // The way to a snapshot may lead through earlier timelines than a range does, so this follows the history.
 WalSource wal_source(const Archive& archive, std::optional<Timeline> timeline, ThreadPool& pool);
 
-// Warns if some files must go without their names.
+// Warns if the range reaches beyond the archive, as then only a part of it is read.
+void warn_of_range(const CommitRange& range, const Archive& archive);
+
+// Call it last. Warns if missing WAL may have cost files their names.
 void warn_of_doubt(const RelationNames& names);
 
-// Nothing if the options name no source. It also warns.
+// Nothing if the options name no source.
 std::optional<RelationNames> read_relation_names(const SourceOptions& source, const Archive& archive,
                                                  const RangeOptions& range, ThreadPool& pool);
 

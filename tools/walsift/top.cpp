@@ -46,6 +46,7 @@ ExitStatus run(const TopArguments& arguments) {
   ArchiveOptions archive_options = arguments.source.required();
   archive_options.near = arguments.range.start;
   const Archive archive(archive_options);
+  warn_of_range(arguments.range, archive);
   ThreadPool pool(arguments.source.threads);
   TopOptions options = options_of(arguments, archive);
   const std::optional<RelationNames> names =
@@ -60,6 +61,7 @@ ExitStatus run(const TopArguments& arguments) {
     print_top_text(report, arguments.by, Palette(Stream::kOutput), text);
   }
   File::standard_output().write(text.bytes());
+  if (names) warn_of_doubt(*names);
   for (const Error& damage : report.damage) {
     fmt::print(stderr, "walsift: not counted: {}\n", printable(damage.summary()));
   }

@@ -88,10 +88,10 @@ ExitStatus run(const TxnsArguments& arguments) {
   ArchiveOptions archive_options = arguments.archive.required();
   archive_options.near = options.range.start;
   const Archive archive(archive_options);
+  warn_of_range(options.range, archive);
   ThreadPool pool(arguments.archive.threads);
   const WalSource wal = wal_source(archive, options.range.timeline, pool);
   TransactionListing listing(wal, arguments.source, options);
-  if (listing.names() != nullptr) warn_of_doubt(*listing.names());
 
   const Advice advice(source_words(arguments));
   TransactionText table(advice, options.filter, Palette(Stream::kOutput));
@@ -111,6 +111,7 @@ ExitStatus run(const TxnsArguments& arguments) {
   });
   if (!as_json) table.finish(text);
   out.write(text.bytes());
+  if (listing.names() != nullptr) warn_of_doubt(*listing.names());
   if (damage) throw Error(*damage);
   return ExitStatus::kComplete;
 }

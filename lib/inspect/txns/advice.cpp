@@ -50,6 +50,8 @@ std::optional<std::string> Advice::undo_command(const Transaction& transaction) 
 }
 
 std::string_view Advice::undo_obstacle(const Transaction& transaction) {
+  if (std::ranges::any_of(transaction.ddl, [](const Ddl& step) { return step.loses_data && step.file; }))
+    return "It dropped files, as TRUNCATE, DROP and rewrites do; a catalog would tell which it was.";
   if (transaction.ddl_loses_data())
     return "WAL does not hold what TRUNCATE or DROP removes; only a recovery helps.";
   if (transaction.partial) return "It may have begun before this WAL; add earlier segments.";

@@ -58,6 +58,11 @@ void TransactionTracker::fold(Xid subxid, Open& top) {
   last_open_ = nullptr;
 }
 
+void TransactionTracker::fold_all(Packed<Xid> subxids, Open& top) {
+  top.subxids.assign(subxids.begin(), subxids.end());
+  for (const Xid subxid : subxids) fold(subxid, top);
+}
+
 void TransactionTracker::note_time(Timestamp time) {
   latest_time_ = std::max(latest_time_, time);
   for (const Xid xid : untimed_) {
@@ -83,8 +88,7 @@ void TransactionTracker::take_end(const Record& record) {
   const XactEnd end = parse_xact_end(record);
   const bool commits = is_commit(xact_op(record.info()));
   Open& top = end.prepared_xid ? count(end.xid, record.raw()) : open(end.xid);
-  for (const Xid subxid : end.subxids) fold(subxid, top);
-  top.subtransactions = static_cast<std::uint32_t>(end.subxids.size());
+  fold_all(end.subxids, top);
   note_time(end.time);
   if (!commits && top.parent != Xid{}) {  // a savepoint that was rolled back leaves only its size
     top.activity = {};
@@ -102,8 +106,7 @@ void TransactionTracker::take_end(const Record& record) {
 void TransactionTracker::take_prepare(const Record& record) {
   const XactPrepare prepare = parse_xact_prepare(record);
   Open& top = open(prepare.xid);
-  for (const Xid subxid : prepare.subxids) fold(subxid, top);
-  top.subtransactions = static_cast<std::uint32_t>(prepare.subxids.size());
+  fold_all(prepare.subxids, top);
   note_time(prepare.time);
   Prepared& prepared = prepared_[prepare.xid] = {std::string(prepare.gid), record.lsn(), prepare.time};
   for (const RelFile file : prepare.files_dropped_on_commit) prepared.files_to_drop.push_back(file);
@@ -176,7 +179,7 @@ std::vector<Xid> TransactionTracker::top_level_xids(const std::function<bool(Xid
       children.emplace_back(xid, writer.parent);
   }
   for (const auto& [child, parent] : children) {
-    ++open(parent).subtransactions;
+    open(parent).subxids.push_back(child);
     fold(child, open(parent));
   }
   std::vector<Xid> xids;
@@ -202,12 +205,12 @@ void TransactionTracker::finish(Xid xid, Transaction transaction, std::span<cons
   }
   if (transaction.has_ended() && transaction.lsn < start_) return;
 
-  const Open& writer = node.mapped();
+  Open& writer = node.mapped();
   transaction.xid = xid;
   transaction.partial = is_partial(xid);
   if (writer.first_lsn != kMaxLsn) transaction.first_lsn = writer.first_lsn;
   transaction.size = writer.size;
-  transaction.subtransactions = writer.subtransactions;
+  transaction.subxids = std::move(writer.subxids);
   const std::optional<Timestamp> until = transaction.has_ended() ? transaction.time : latest_time_;
   if (until > writer.begun_by && __builtin_sub_overflow(*until, writer.begun_by, &transaction.min_duration))
     transaction.min_duration = 0;

@@ -30,7 +30,7 @@ class TransactionTracker {
     Lsn first_lsn = kMaxLsn;
     Timestamp begun_by = kTimestampInfinity;  // the first time that the WAL showed after its first record
     std::uint64_t size = 0;
-    std::uint32_t subtransactions = 0;
+    std::vector<Xid> subxids;
     Xid parent{};  // if the WAL has told it
     Activity activity;
   };
@@ -44,6 +44,7 @@ class TransactionTracker {
   Open& open(Xid xid);
   Open& count(Xid xid, RawRecord raw_record);
   void fold(Xid subxid, Open& top);
+  void fold_all(Packed<Xid> subxids, Open& top);
   void note_time(Timestamp time);
 
   void take_xact(const Record& record);

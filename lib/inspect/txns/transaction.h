@@ -59,7 +59,7 @@ struct Transaction {
   std::optional<Timestamp> time;
   std::int64_t min_duration = 0;  // in microseconds; WAL has no start time
   std::uint64_t size = 0;
-  std::uint64_t subtransactions = 0;
+  std::vector<Xid> subxids;
   std::optional<std::string> gid;  // if it was prepared
 
   std::vector<TableRows> tables;

@@ -17,7 +17,9 @@ bool holds_definitions(const TableRows& catalog) {
 }  // namespace
 
 bool TransactionFilter::accepts(const Transaction& transaction) const {
-  if (!xids.empty() && !xids.contains(transaction.xid)) return false;
+  const auto is_wanted = [&](Xid xid) { return xids.contains(xid); };
+  if (!xids.empty() && !is_wanted(transaction.xid) && std::ranges::none_of(transaction.subxids, is_wanted))
+    return false;
   if (!outcomes.empty() && !outcomes.contains(transaction.outcome)) return false;
   if (transaction.size < min_size) return false;
   const std::uint64_t rows = count_rows(transaction);

@@ -37,7 +37,7 @@ void print_transaction_json(const Transaction& transaction, const Advice& advice
   if (transaction.first_lsn) fields.add("first_lsn", *transaction.first_lsn);
   fields.add("min_seconds", static_cast<double>(transaction.min_duration) / kMicrosPerSecond);
   fields.add("size", transaction.size);
-  fields.add("subtransactions", transaction.subtransactions);
+  fields.add("subtransactions", transaction.subxids.size());
   if (transaction.partial) fields.add("partial", true);
   if (transaction.gid) fields.add("gid", std::string_view(*transaction.gid));
   const auto add_rows = [&](const TableRows& table) { add_table(table, fields); };
