@@ -3,6 +3,8 @@ project(walsift VERSION 0.1.0 LANGUAGES CXX)
 
 option(WALSIFT_TESTS "Build the unit tests" OFF)
 option(WALSIFT_WERROR "Treat compiler warnings as errors" OFF)
+option(WALSIFT_FUZZ "Build the libFuzzer targets (needs Clang)" OFF)
+set(WALSIFT_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them: address,undefined or thread")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -20,6 +22,7 @@ if(CCACHE)
 endif()
 
 find_package(PkgConfig REQUIRED)
+include(cmake/sanitizers.cmake)
 include(cmake/stages.cmake)
 
 # Each stage uses only those before it.
@@ -37,4 +40,7 @@ include(cmake/install.cmake)
 if(WALSIFT_TESTS)
   enable_testing()
   add_subdirectory(tests)
+endif()
+if(WALSIFT_FUZZ)
+  add_subdirectory(tests/fuzz)
 endif()

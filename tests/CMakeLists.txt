@@ -1,5 +1,7 @@
 find_package(GTest REQUIRED)
 
+add_custom_target(unit_tests)
+
 # tests/<stage>/*.cpp become the program <stage>_test.
 foreach(stage IN LISTS WALSIFT_STAGES)
   file(GLOB sources CONFIGURE_DEPENDS ${stage}/*.cpp)
@@ -10,5 +12,6 @@ foreach(stage IN LISTS WALSIFT_STAGES)
     target_compile_definitions(${stage}_test PRIVATE WALSIFT_TESTDATA="${PROJECT_SOURCE_DIR}/testdata")
     target_link_libraries(${stage}_test PRIVATE walsift_${stage} GTest::gmock_main)
     add_test(NAME ${stage} COMMAND ${stage}_test)
+    add_dependencies(unit_tests ${stage}_test)
   endif()
 endforeach()

@@ -9,6 +9,7 @@
 
 #include "archive/input.h"
 #include "base/ascii.h"
+#include "base/json_depth.h"
 #include "base/utf8.h"
 
 namespace walsift {
@@ -65,7 +66,7 @@ std::string as_utf8(std::string_view text) {
 }
 
 std::optional<LogEntry> json_entry(std::string_view line) {
-  if (!line.starts_with('{')) return std::nullopt;
+  if (!line.starts_with('{') || !is_shallow_json(line)) return std::nullopt;
   const auto json = nlohmann::json::parse(as_utf8(line), nullptr, false);
   if (!json.is_object()) return std::nullopt;
   const auto text = [&](const char* key) {

@@ -1,0 +1,25 @@
+// All of `rows`: a segment with right checksums, through transactions, TOAST and the catalog, to each format.
+
+#include "print/print_sink.h"
+#include "support.h"
+
+namespace walsift::fuzz {
+
+void run(std::uint8_t mode, Bytes input) {
+  ArchiveOptions files;
+  files.paths = {folder_with_segment(input, true)};
+  Archive archive(files);
+  DecodeOptions options;
+  options.source.snapshot_path = kSnapshotPath;
+  options.source.trust_catalog = true;
+  if ((mode & 0x80) != 0) options.memory = 64 << 10;
+  PrintOptions print;
+  print.format = static_cast<RowFormat>(mode % 4);
+  ThreadPool pool(1);
+  File out = File::temporary();
+  PrintSink sink(print, pool, out);
+  DecodeSummary summary = decode_changes(archive, options, pool, sink);
+  sink.finish(summary);
+}
+
+}  // namespace walsift::fuzz
