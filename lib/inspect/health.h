@@ -45,7 +45,7 @@ struct Stretch {
 
 struct WalBreak {
   WalError error;
-  Lsn reached;  // the end of the last sound record
+  Lsn reached;  // how far a recovery gets
   std::optional<Lsn> resumes;
 };
 

@@ -27,7 +27,7 @@ void print_finding(Paragraphs& out, const Finding& finding) {
                           finding.lsn ? " at " : "", finding.lsn ? finding.lsn->text() : ""));
   out.item("cause", finding.message);
   if (const auto& impact = finding.impact) {
-    out.item("sound up to", reach_text(impact->reaches, impact->last_commit));
+    out.item("replays up to", reach_text(impact->reaches, impact->last_commit));
     if (impact->readable_again) out.item("readable again", "from " + impact->readable_again->text());
     out.item("stranded", count_text(impact->stranded_commits, "commit"));
   }

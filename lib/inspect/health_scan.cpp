@@ -147,7 +147,9 @@ class BranchScan {
     // A file that is cut off after its last record must be looked at again, too.
     if (error.lsn < reached && !branch_.stretches.empty()) branch_.stretches.back().whole = false;
     const auto resumes = reader.skip_damage();
-    branch_.breaks.push_back({error, reached, resumes});
+    // A server takes nothing from a file of the wrong size.
+    const Lsn refused = error.fault == Fault::kTruncatedSegment ? round_down(error.lsn, segment_size()) : kMaxLsn;
+    branch_.breaks.push_back({error, std::min(reached, refused), resumes});
     if (!resumes) return false;
     covered_ = fresh_from_ = *resumes;
     stretch_at(*resumes).whole = false;

@@ -28,7 +28,7 @@ def explain(walsift):
 
 
 def wait_for_log(server, text, times=1):
-    wait_until(lambda: server.log.read_text().count(text) >= times, f"the log to say {text}")
+    wait_until(lambda: server.log.read_text().count(text) >= times, f"the log to say {text}", 60)
 
 
 def start_to_fail(server):
@@ -47,7 +47,8 @@ def move_on(primary):
 def test_a_standby_that_fell_behind(new_cluster, explain, tmp_path):
     primary = new_cluster()
     standby = primary.standby(restore_command="")
-    standby.catch_up(primary)
+    primary.run("CREATE TABLE early (a int)")
+    wait_until(lambda: standby.value("SELECT to_regclass('early') IS NULL") == "f", "the table to arrive")
     standby.restart()
     wait_for_log(standby, "started streaming", 2)
     assert explain(primary.archive, "--log", standby.log)["verdict"] == "end-of-wal"
@@ -292,7 +293,7 @@ def test_slots(new_cluster, explain, major, tmp_path):
 
     if major >= 13:
         primary.restart(max_slot_wal_keep_size="2MB")
-        wait_for_log(primary, "invalidating")
+        primary.run("CHECKPOINT")
         report = explain(primary.archive, "--log", primary.log, "--data-dir", primary.data)
         assert (report["verdict"], report["lsn"]) == ("slot-lost", early["restart_lsn"])
         assert f"--start {early['confirmed_lsn']}" in report["remedy"]

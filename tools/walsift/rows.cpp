@@ -60,7 +60,8 @@ ExitStatus run_rows(RowsArguments& arguments) {
       {"text", kText}, {"json", kJson}, {"sql", kSql}, {"undo", kUndo}};
   DecodeOptions& decode = arguments.decoding.decode;
   PrintOptions& print = arguments.print;
-  const ArchiveOptions& archive_options = arguments.archive.required();
+  ArchiveOptions archive_options = arguments.archive.required();
+  archive_options.near = decode.range.start;
   print.format = formats.at(arguments.format);
   print.filter = arguments.decoding.prepare();
   print.palette = Palette(Stream::kOutput);

@@ -38,6 +38,7 @@ class LogDigest {
   bool understood_any_ = false;
   std::map<Clue::Kind, Trouble> open_;
   std::optional<Lsn> position_;
+  bool redo_done_ = false;
   Timeline timeline_ = 0;
   std::pair<Timeline, Lsn> furthest_fetch_;
   bool reached_target_ = false, streams_again_ = false;

@@ -59,6 +59,7 @@ class RecoveryJudge {
 
  private:
   Kind kind() const { return trouble_.clue.kind; }
+  bool has_ended() const { return kind() == Kind::kOpened || kind() == Kind::kEndedEarly; }
   std::uint32_t segment_size() const { return archive_.identity().segment_size; }
 
   Verdict verdict(Outcome outcome, const char* code, std::string message, std::string remedy = {}) const {
@@ -183,7 +184,7 @@ class RecoveryJudge {
     const Lsn position = position_.value_or(Lsn{});
     // The record at which redo was done has been applied.
     const Outlook outlook =
-        look_ahead(archive_, target_, position + (kind() == Kind::kOpened ? 1 : 0), known_.pool);
+        look_ahead(archive_, target_, position + (has_ended() ? 1 : 0), known_.pool);
     Verdict found = decide(outlook, position);
     if (!found.fault) found.fault = outlook.fault;
     return found;
@@ -229,8 +230,7 @@ class RecoveryJudge {
           fmt::format("the primary has removed the WAL, and the archive lacks {}", outlook.fault->segment),
           kRebuild);
     }
-    const bool has_ended = kind() == Kind::kOpened || kind() == Kind::kEndedEarly;
-    if (has_ended ? outlook.ahead.commits > 0 : outlook.serves(position)) return available(outlook);
+    if (has_ended() ? outlook.ahead.commits > 0 : outlook.serves(position)) return available(outlook);
     if (history_fault_) return damaged(*history_fault_);
     return at_the_end(outlook, position);
   }
@@ -240,7 +240,7 @@ class RecoveryJudge {
     const std::string offer = fmt::format("the archive has {}, and is sound from there to {}",
                                           archive_.segment_name(outlook.lineage, position_.value_or(Lsn{})),
                                           outlook.fault ? reach.text() : reach_text(outlook));
-    if (kind() == Kind::kOpened || kind() == Kind::kEndedEarly) {
+    if (has_ended()) {
       return verdict(
           Outcome::kProblem, "ended-early",
           fmt::format("the recovery ended with {} still ahead: {}",
@@ -249,6 +249,7 @@ class RecoveryJudge {
           "this archive, and restore the backup again.");
     }
     if (!trouble_.clue.is_trouble()) {
+      if (outlook.fault) return damaged(*outlook.fault);
       return verdict(Outcome::kHarmless, "no-trouble", "the server can catch up: " + offer);
     }
     if (kind() == Kind::kNoRecord && !trouble_.repeated && trouble_.messages.size() == 1) {

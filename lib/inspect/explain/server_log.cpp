@@ -74,7 +74,7 @@ std::optional<LogEntry> json_entry(std::string_view line) {
     if (found == json.end()) return std::string();
     return found->is_string() ? found->get<std::string>() : found->dump();
   };
-  return LogEntry{text("pid"), text("message"), text("detail"), text("context")};
+  return LogEntry{text("pid"), text("message"), text("detail"), text("context"), text("error_severity")};
 }
 
 // PREFIX LABEL:  TEXT
@@ -133,7 +133,7 @@ class LogParser {
   void end_csv_entry() {
     auto fields = csv_fields(csv_);
     fields.resize(kContext + 1);
-    begin({fields[kProcess], fields[kMessage], fields[kDetail], fields[kContext]});
+    begin({fields[kProcess], fields[kMessage], fields[kDetail], fields[kContext], fields[kSeverity]});
     csv_.clear();
     in_quotes_ = false;
   }
@@ -159,7 +159,7 @@ class LogParser {
 
   void take_labelled(const LabelledLine& line) {
     if (is_one_of(kSeverities, line.label)) {
-      begin({.process = process_in(line.prefix), .message = std::string(line.text)});
+      begin({.process = process_in(line.prefix), .message = std::string(line.text), .severity = std::string(line.label)});
       return;
     }
     open_part_ = line.label == "DETAIL"    ? &entry_.detail

@@ -10,6 +10,7 @@ namespace walsift {
 struct LogEntry {
   std::string process;  // its id, if the log shows it
   std::string message, detail, context;
+  std::string severity;  // empty if the line has none
 };
 
 using LogVisitor = std::function<void(const LogEntry&)>;
