@@ -91,13 +91,24 @@ constexpr std::size_t kLane = 128;
   state = feed_word(0, (load<std::uint64_t>(bytes.data()) ^ state) << 1 << (63 - 8 * odd)) ^ state >> 8 * odd;
   const std::uint8_t* data = bytes.data() + odd;
   std::size_t left = bytes.size() - odd;
-  for (; left >= 3 * kLane; data += 3 * kLane, left -= 3 * kLane) state = feed_three_lanes(state, data);
+  if (bytes.size() >= 3 * kLane) {
+    for (; left >= 3 * kLane; data += 3 * kLane, left -= 3 * kLane) state = feed_three_lanes(state, data);
+  }
+#pragma GCC unroll 2
   for (; left > 0; data += 8, left -= 8) state = feed_word(state, load<std::uint64_t>(data));
   return state;
 }
 
-[[WALSIFT_CRC_INSTRUCTIONS]] std::uint32_t hardware_crc32c(Bytes first, Bytes second) {
+[[WALSIFT_CRC_INSTRUCTIONS, gnu::noinline]] std::uint32_t feed_both(Bytes first, Bytes second) {
   return ~static_cast<std::uint32_t>(feed(feed(UINT32_MAX, first), second));
+}
+
+// Most calls are for a short WAL record and its header. With those sizes known, most of `feed` folds away.
+[[WALSIFT_CRC_INSTRUCTIONS]] std::uint32_t hardware_crc32c(Bytes first, Bytes second) {
+  constexpr std::size_t kRecordHeader = 20;
+  if (second.size() != kRecordHeader || first.size() < 8 || first.size() >= 3 * kLane)
+    return feed_both(first, second);
+  return ~static_cast<std::uint32_t>(feed(feed(UINT32_MAX, first), second.first(kRecordHeader)));
 }
 
 [[WALSIFT_CRC_INSTRUCTIONS]] std::uint32_t hardware_extend(std::uint32_t crc, Bytes more) {

@@ -148,7 +148,8 @@ class BranchScan {
     if (error.lsn < reached && !branch_.stretches.empty()) branch_.stretches.back().whole = false;
     const auto resumes = reader.skip_damage();
     // A server takes nothing from a file of the wrong size.
-    const Lsn refused = error.fault == Fault::kTruncatedSegment ? round_down(error.lsn, segment_size()) : kMaxLsn;
+    const Lsn refused =
+        error.fault == Fault::kTruncatedSegment ? round_down(error.lsn, segment_size()) : kMaxLsn;
     branch_.breaks.push_back({error, std::min(reached, refused), resumes});
     if (!resumes) return false;
     covered_ = fresh_from_ = *resumes;

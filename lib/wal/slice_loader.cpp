@@ -1,11 +1,10 @@
 #include "wal/slice_loader.h"
 
 #include <fmt/core.h>
-#include <sys/uio.h>
 
 #include <algorithm>
-#include <cerrno>
-#include <climits>
+
+#include "archive/whole_gzip.h"
 
 namespace walsift {
 namespace {
@@ -22,29 +21,24 @@ void reserve(Slice& slice) {
   slice.flaw.reset();
 }
 
-// The kernel parts headers from content while it copies.
-std::size_t scatter(const FileExtent& extent, std::uint64_t offset, Slice& slice) {
-  const std::size_t size = std::min(slice.end - slice.begin, extent.size - std::min(offset, extent.size));
-  std::vector<iovec> parts;
-  parts.reserve(2 * (slice.end - slice.begin) / kWalPageSize);
-  std::size_t done = 0;
-  while (done < size) {
-    parts.clear();
-    for (std::size_t at = done; at < size && parts.size() < IOV_MAX; at += parts.back().iov_len) {
-      const std::size_t page = at / kWalPageSize, in_page = at % kWalPageSize;
-      if (in_page < kHeader) {
-        parts.push_back({slice.headers.data() + page * kHeader + in_page, kHeader - in_page});
-      } else {
-        parts.push_back({slice.content.data() + page * kContent + in_page - kHeader, kWalPageSize - in_page});
-      }
-    }
-    const ssize_t count = ::preadv(extent.file->descriptor(), parts.data(), static_cast<int>(parts.size()),
-                                   static_cast<off_t>(extent.offset + offset + done));
-    if (count == 0) break;
-    if (count < 0 && errno != EINTR) throw_system_error("read", extent.path);
-    if (count > 0) done += static_cast<std::size_t>(count);
+// The content has room for the headers too, so pages are read into it as they are and then closed up.
+std::span<std::uint8_t> room_for(Slice& slice, std::size_t done, std::size_t size) {
+  return {slice.content.data() + done / kWalPageSize * kContent, size};
+}
+
+std::size_t part_pages(Slice& slice, std::size_t done, std::size_t size) {
+  std::uint8_t* const content = room_for(slice, done, size).data();
+  std::uint8_t* const headers = slice.headers.data() + done / kWalPageSize * kHeader;
+  for (std::size_t page = 0; page * kWalPageSize < size; ++page) {
+    std::memcpy(headers + page * kHeader, content + page * kWalPageSize, kHeader);
+    std::memmove(content + page * kContent, content + page * kWalPageSize + kHeader, kContent);
   }
-  return std::min(done, size);
+  return size;
+}
+
+std::size_t read_pages(const FileExtent& extent, std::uint64_t offset, Slice& slice) {
+  const std::size_t size = std::min(slice.end - slice.begin, extent.size - std::min(offset, extent.size));
+  return part_pages(slice, 0, extent.file->read_at(extent.offset + offset, room_for(slice, 0, size)));
 }
 
 void check_length(const LineageView& source, const FileExtent& extent, Slice& slice) {
@@ -60,15 +54,10 @@ std::size_t inflate(const LineageView& source, const WalFile& file, Slice& slice
   constexpr std::size_t kStep = std::size_t{256} << 10;
   const std::size_t size = slice.end - slice.begin;
   Input input = file.open();
+  if (inflate_whole_gzip(input.extent(), room_for(slice, 0, size))) return part_pages(slice, 0, size);
   std::size_t done = 0;
   for (std::size_t count = kStep; count == kStep && done < size; done += count) {
-    std::uint8_t* const content = slice.content.data() + done / kWalPageSize * kContent;
-    std::uint8_t* const headers = slice.headers.data() + done / kWalPageSize * kHeader;
-    count = input.read({content, kStep});
-    for (std::size_t page = 0; page * kWalPageSize < count; ++page) {
-      std::memcpy(headers + page * kHeader, content + page * kWalPageSize, kHeader);
-      std::memmove(content + page * kContent, content + page * kWalPageSize + kHeader, kContent);
-    }
+    count = part_pages(slice, done, input.read(room_for(slice, done, kStep)));
   }
   if (!input.compressed()) check_length(source, input.extent(), slice);
   std::uint8_t excess = 0;
@@ -153,7 +142,7 @@ void load_pages(const LineageView& source, const WalFile& open_file, Lsn limit, 
   catch_failure(source, slice, [&] {
     const std::uint64_t offset = slice.begin.value % source.segment_size();
     if (offset == 0) check_length(source, open_file.extent, slice);
-    check_pages(source, scatter(open_file.extent, offset, slice), slice);
+    check_pages(source, read_pages(open_file.extent, offset, slice), slice);
   });
 }
 

@@ -10,7 +10,8 @@ namespace walsift {
 namespace {
 
 constexpr std::size_t kFirstSliceSize = std::size_t{64} << 10;
-constexpr std::size_t kSliceSize = std::size_t{1} << 20;
+constexpr std::size_t kSliceSize = std::size_t{256}
+                                   << 10;  // so that those under way stay in the core's own cache
 
 bool holds(const std::shared_ptr<Slice>& slice, Lsn lsn) {
   return slice && slice->begin <= lsn && lsn < slice->end;

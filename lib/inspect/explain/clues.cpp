@@ -157,7 +157,8 @@ std::optional<Clue> find_clue(const LogEntry& entry) {
   // The apply worker's is the outermost context, and so the last line.
   const std::string_view context = entry.context.empty() ? entry.message : entry.context;
   const bool may_be_error = entry.severity.empty() || entry.severity == "ERROR";
-  if (!may_be_error || !match(kConflict, context.substr(context.rfind('\n') + 1), *clue)) clue = match_message(entry);
+  if (!may_be_error || !match(kConflict, context.substr(context.rfind('\n') + 1), *clue))
+    clue = match_message(entry);
   if (!clue) return std::nullopt;
   clue->message = entry.message.empty() ? entry.context : entry.message;
   clue->process = entry.process;

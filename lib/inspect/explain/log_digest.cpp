@@ -44,7 +44,9 @@ void LogDigest::forget_troubles_before(Lsn position) {
 // A stuck server fetches the same segment again and again, so only one that it has not had before counts.
 void LogDigest::note_progress(const Clue& clue, Lsn position) {
   // When redo is done, the server fetches its last segment once more.
-  if (redo_done_ && clue.kind == Kind::kRestored && position_ && position < *position_ + segment_size_ && *position_ < position + segment_size_) return;
+  if (redo_done_ && clue.kind == Kind::kRestored && position_ && position < *position_ + segment_size_ &&
+      *position_ < position + segment_size_)
+    return;
   redo_done_ = clue.kind == Kind::kRedoDone;
   position_ = position;
   if (clue.timeline != 0) timeline_ = clue.timeline;

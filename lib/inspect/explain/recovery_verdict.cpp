@@ -183,8 +183,7 @@ class RecoveryJudge {
     }
     const Lsn position = position_.value_or(Lsn{});
     // The record at which redo was done has been applied.
-    const Outlook outlook =
-        look_ahead(archive_, target_, position + (has_ended() ? 1 : 0), known_.pool);
+    const Outlook outlook = look_ahead(archive_, target_, position + (has_ended() ? 1 : 0), known_.pool);
     Verdict found = decide(outlook, position);
     if (!found.fault) found.fault = outlook.fault;
     return found;

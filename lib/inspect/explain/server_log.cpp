@@ -159,7 +159,9 @@ class LogParser {
 
   void take_labelled(const LabelledLine& line) {
     if (is_one_of(kSeverities, line.label)) {
-      begin({.process = process_in(line.prefix), .message = std::string(line.text), .severity = std::string(line.label)});
+      begin({.process = process_in(line.prefix),
+             .message = std::string(line.text),
+             .severity = std::string(line.label)});
       return;
     }
     open_part_ = line.label == "DETAIL"    ? &entry_.detail
