@@ -63,8 +63,10 @@ void print_slot(Paragraphs& out, const SlotStatus& status) {
                           : "nothing");
   }
   if (slot.confirmed) out.item("confirmed", slot.confirmed->text());
-  if (slot.restart)
-    out.item("the archive", status.archived ? "has that WAL" : "does not have all of that WAL");
+  if (slot.needs_from()) {
+    out.item("the archive",
+             status.archived ? "has the WAL that it needs" : "lacks some of the WAL that it needs");
+  }
 }
 
 void print_verdict(Paragraphs& out, const Explanation& explanation) {

@@ -1,8 +1,10 @@
 #include "wal/slice_loader.h"
 
 #include <fmt/core.h>
+#include <sys/mman.h>
 
 #include <algorithm>
+#include <memory>
 
 #include "archive/whole_gzip.h"
 
@@ -12,33 +14,40 @@ namespace {
 constexpr std::size_t kHeader = WalPageHeader::kSize;
 constexpr std::size_t kContent = Slice::kPageContent;
 
+// A whole segment would take thousands of page faults.
+void ask_for_huge_pages(Buffer& buffer) {
+  constexpr std::size_t kHugePage = std::size_t{2} << 20;
+  void* start = buffer.data();
+  std::size_t size = buffer.capacity();
+  if (std::align(kHugePage, kHugePage, start, size) != nullptr) ::madvise(start, size, MADV_HUGEPAGE);
+}
+
 void reserve(Slice& slice) {
   const std::size_t pages = (slice.end - slice.begin) / kWalPageSize;
   slice.headers.prepare(pages * kHeader);
-  slice.content.prepare(pages * kWalPageSize);
+  if (slice.content.capacity() < pages * kWalPageSize) {
+    slice.content.prepare(pages * kWalPageSize);
+    ask_for_huge_pages(slice.content);
+  }
   slice.filled = slice.sound = slice.begin;
   slice.failure.reset();
   slice.flaw.reset();
 }
 
-// The content has room for the headers too, so pages are read into it as they are and then closed up.
-std::span<std::uint8_t> room_for(Slice& slice, std::size_t done, std::size_t size) {
-  return {slice.content.data() + done / kWalPageSize * kContent, size};
-}
+// Pages are read into the content's memory as they are, and then closed up.
+std::span<std::uint8_t> room_of(Slice& slice) { return {slice.content.data(), slice.end - slice.begin}; }
 
-std::size_t part_pages(Slice& slice, std::size_t done, std::size_t size) {
-  std::uint8_t* const content = room_for(slice, done, size).data();
-  std::uint8_t* const headers = slice.headers.data() + done / kWalPageSize * kHeader;
+void part_pages(Slice& slice, std::size_t size) {
+  std::uint8_t* const content = slice.content.data();
   for (std::size_t page = 0; page * kWalPageSize < size; ++page) {
-    std::memcpy(headers + page * kHeader, content + page * kWalPageSize, kHeader);
+    std::memcpy(slice.headers.data() + page * kHeader, content + page * kWalPageSize, kHeader);
     std::memmove(content + page * kContent, content + page * kWalPageSize + kHeader, kContent);
   }
-  return size;
 }
 
 std::size_t read_pages(const FileExtent& extent, std::uint64_t offset, Slice& slice) {
   const std::size_t size = std::min(slice.end - slice.begin, extent.size - std::min(offset, extent.size));
-  return part_pages(slice, 0, extent.file->read_at(extent.offset + offset, room_for(slice, 0, size)));
+  return extent.file->read_at(extent.offset + offset, room_of(slice).first(size));
 }
 
 void check_length(const LineageView& source, const FileExtent& extent, Slice& slice) {
@@ -49,16 +58,11 @@ void check_length(const LineageView& source, const FileExtent& extent, Slice& sl
                    fmt::format("the file has {} bytes, but a segment has {}", size, source.segment_size()));
 }
 
-// Takes a few pages at a time, which are parted while they are still in the processor's cache.
 std::size_t inflate(const LineageView& source, const WalFile& file, Slice& slice) {
-  constexpr std::size_t kStep = std::size_t{256} << 10;
   const std::size_t size = slice.end - slice.begin;
   Input input = file.open();
-  if (inflate_whole_gzip(input.extent(), room_for(slice, 0, size))) return part_pages(slice, 0, size);
-  std::size_t done = 0;
-  for (std::size_t count = kStep; count == kStep && done < size; done += count) {
-    count = part_pages(slice, done, input.read(room_for(slice, done, kStep)));
-  }
+  if (inflate_whole_gzip(input.extent(), room_of(slice))) return size;
+  const std::size_t done = input.read(room_of(slice));
   if (!input.compressed()) check_length(source, input.extent(), slice);
   std::uint8_t excess = 0;
   if (done == size && input.compressed() && input.read({&excess, 1}) > 0) {
@@ -69,7 +73,8 @@ std::size_t inflate(const LineageView& source, const WalFile& file, Slice& slice
   return done;
 }
 
-void check_pages(const LineageView& source, std::size_t size, Slice& slice) {
+void take_pages(const LineageView& source, std::size_t size, Slice& slice) {
+  part_pages(slice, size);
   slice.filled = std::clamp(slice.limit, slice.begin, slice.begin + size);
   const std::size_t tail = slice.filled.value % kWalPageSize;
   if (tail != 0) {
@@ -106,7 +111,7 @@ void catch_failure(const LineageView& source, Slice& slice, Load load) {
 
 void load_copy(const LineageView& source, const WalFile& file, Slice& slice) {
   slice.file = {file.name, {.path = file.extent.path}, file.in_pg_wal};
-  catch_failure(source, slice, [&] { check_pages(source, inflate(source, file, slice), slice); });
+  catch_failure(source, slice, [&] { take_pages(source, inflate(source, file, slice), slice); });
 }
 
 // Pages beyond the sound ones are left out, since a segment that was closed early ends in any bytes.
@@ -142,7 +147,7 @@ void load_pages(const LineageView& source, const WalFile& open_file, Lsn limit, 
   catch_failure(source, slice, [&] {
     const std::uint64_t offset = slice.begin.value % source.segment_size();
     if (offset == 0) check_length(source, open_file.extent, slice);
-    check_pages(source, read_pages(open_file.extent, offset, slice), slice);
+    take_pages(source, read_pages(open_file.extent, offset, slice), slice);
   });
 }
 

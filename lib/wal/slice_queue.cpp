@@ -96,7 +96,8 @@ void SliceQueue::forget() {
 
 bool SliceQueue::has_room() const {
   const std::uint64_t next_size = file_ ? slice_size_ : source_.segment_size();
-  return queued_.size() <= window_ && !missing_ && planned_ < options_.end &&
+  const std::size_t window = file_ ? window_ : (window_ + 1) / 2;  // whole segments make long jobs
+  return queued_.size() <= window && !missing_ && planned_ < options_.end &&
          planned_ - queued_.front() + 2 * next_size <= options_.memory;
 }
 

@@ -194,6 +194,7 @@ def test_a_standby_that_waits_at_a_fault(drill, explain, code):
         assert explain(drill.primary.archive, "--log", server.log)["verdict"] == "wal-available"
         write_files(server.archive, drill.files)
         wait_for_log(server, f'restored log file "{max(drill.files)}"')
+        server.stop()
         assert explain(server.archive, "--log", server.log)["harmless"]
 
 

@@ -16,6 +16,9 @@ struct ReplicationSlot {
   bool lost = false;
   std::optional<Lsn> restart;    // the oldest WAL that it needs, or needed when it was lost
   std::optional<Lsn> confirmed;  // of a logical slot: its consumer has the commits before this
+
+  // From 16 on, a lost slot forgets its restart point.
+  std::optional<Lsn> needs_from() const { return restart ? restart : confirmed; }
 };
 
 // Where a server stands, by its files alone. It may be running.

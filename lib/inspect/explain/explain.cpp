@@ -30,12 +30,12 @@ LogDigest digest_log(const ExplainOptions& options, std::uint32_t segment_size) 
 std::optional<ReplicationSlot> lost_slot(const Case& known) {
   const std::vector<ReplicationSlot> slots =
       known.server ? known.server->slots : std::vector<ReplicationSlot>();
-  if (!known.trouble || known.trouble->clue.kind <= Clue::Kind::kNoRecord) {
+  if (!known.trouble || known.trouble->clue.kind != Clue::Kind::kSlotLost) {
     const auto lost = std::ranges::find_if(slots, &ReplicationSlot::lost);
     return lost == slots.end() ? std::nullopt : std::optional(*lost);
   }
   const Clue& clue = known.trouble->clue;
-  if (clue.kind != Clue::Kind::kSlotLost) return std::nullopt;
+
   const auto saved = std::ranges::find(slots, clue.name, &ReplicationSlot::name);
   ReplicationSlot slot = saved != slots.end() && saved->lost ? *saved : ReplicationSlot{.name = clue.name};
   if (clue.lsn) slot.restart = clue.lsn;
@@ -47,8 +47,11 @@ Verdict judge(const Case& known) {
   if (known.trouble && known.trouble->clue.kind == Clue::Kind::kConflict)
     return judge_conflict(known, *known.trouble);
   const bool is_foreign = known.server && known.server->system_id != known.archive.identity().system_id;
-  if (const auto slot = lost_slot(known); slot && !is_foreign) return judge_lost_slot(known, *slot);
-  return judge_recovery(known);
+  const auto slot = is_foreign ? std::nullopt : lost_slot(known);
+  if (slot && known.trouble && known.trouble->clue.kind == Clue::Kind::kSlotLost)
+    return judge_lost_slot(known, *slot);
+  const Verdict verdict = judge_recovery(known);
+  return slot && verdict.outcome != Verdict::Outcome::kProblem ? judge_lost_slot(known, *slot) : verdict;
 }
 
 std::vector<SlotStatus> judge_slots(const Case& known, const DataDirectory& server) {
@@ -58,7 +61,7 @@ std::vector<SlotStatus> judge_slots(const Case& known, const DataDirectory& serv
   for (const ReplicationSlot& slot : server.slots) {
     const bool holds = !slot.lost && slot.restart && *slot.restart < server.wal_end;
     slots.push_back({slot, holds ? server.wal_end - *slot.restart : 0});
-    oldest = std::min(oldest, slot.restart.value_or(kMaxLsn));
+    oldest = std::min(oldest, slot.needs_from().value_or(kMaxLsn));
   }
   if (oldest == kMaxLsn || server.system_id != archive.identity().system_id) return slots;
 
@@ -68,7 +71,7 @@ std::vector<SlotStatus> judge_slots(const Case& known, const DataDirectory& serv
   const Lineage& lineage = health.intended();
   const Lsn open_segment = round_down(server.wal_end, archive.identity().segment_size);
   for (SlotStatus& status : slots) {
-    const auto restart = status.slot.restart;
+    const auto restart = status.slot.needs_from();
     status.archived = restart && archive.begin(lineage) <= *restart && archive.end(lineage) >= open_segment &&
                       health.next_break(lineage, *restart) == nullptr;
   }

@@ -16,9 +16,14 @@ using Outcome = Verdict::Outcome;
 constexpr const char* kRebuild =
     "Unless another archive or server still has that WAL, rebuild this server from a new base backup. A "
     "replication slot, or a longer retention in the archive, keeps it from happening again.";
-constexpr const char* kFixRestoreCommand =
-    "Point the server's restore_command at this archive, and try it by hand as the server's user. The server "
-    "then catches up by itself, and needs no rebuild.";
+
+std::string fix_restore_command(const Outlook& outlook) {
+  return std::string(
+             "Point the server's restore_command at this archive, and try it by hand as the server's "
+             "user. ") +
+         (outlook.fault ? "Unless it can stream from there, it then stops at the fault below."
+                        : "The server then catches up by itself, and needs no rebuild.");
+}
 
 std::string reach_text(const Outlook& outlook) {
   return outlook.end.text() +
@@ -253,14 +258,14 @@ class RecoveryJudge {
     }
     if (kind() == Kind::kNoRecord && !trouble_.repeated && trouble_.messages.size() == 1) {
       return verdict(Outcome::kUndecided, "wal-available", "the server's own WAL ended here, but " + offer,
-                     std::string("That is harmless if it has gone on since. If not: ") + kFixRestoreCommand);
+                     "That is harmless if it has gone on since. If not: " + fix_restore_command(outlook));
     }
     if (kind() == Kind::kBadRecord) {
       return verdict(Outcome::kProblem, "wal-available", "the server has read a bad copy: " + offer,
-                     std::string("Move that segment out of its pg_wal. ") + kFixRestoreCommand);
+                     "Move that segment out of its pg_wal. " + fix_restore_command(outlook));
     }
     return verdict(Outcome::kProblem, "wal-available", "what the server asks for is here: " + offer,
-                   kFixRestoreCommand);
+                   fix_restore_command(outlook));
   }
 
   Verdict at_the_end(const Outlook& outlook, Lsn position) const {

@@ -74,26 +74,26 @@ Verdict judge_conflict(const Case& known, const Trouble& conflict) {
 }
 
 Verdict judge_lost_slot(const Case& known, const ReplicationSlot& slot) {
+  const auto from = slot.needs_from();
   Verdict verdict{.code = "slot-lost",
                   .message = fmt::format("the server has given up the replication slot \"{}\"", slot.name),
-                  .lsn = slot.restart,
+                  .lsn = from,
                   .timeline = known.intended()};
-  if (!slot.restart) {
+  if (!from) {
     verdict.remedy =
         "Drop it, and make it again. To learn whether the archive has what its consumer missed, give the "
         "log of the day when it was invalidated, or a standby's data directory.";
     return verdict;
   }
-  const Outlook outlook = look_ahead(known.archive, known.intended(), *slot.restart, known.pool);
+  const Outlook outlook = look_ahead(known.archive, known.intended(), *from, known.pool);
   verdict.fault = outlook.fault;
-  if (!outlook.serves(*slot.restart) || outlook.fault) {
-    verdict.message +=
-        fmt::format(", and the archive does not have all the WAL from {} on", slot.restart->text());
+  if (!outlook.serves(*from) || outlook.fault) {
+    verdict.message += fmt::format(", and the archive does not have all the WAL from {} on", from->text());
     verdict.remedy = "Drop the slot. Rebuild a standby that used it, and copy a subscriber's tables afresh.";
     return verdict;
   }
   verdict.message +=
-      fmt::format(", but the archive has its WAL from {} to {}", slot.restart->text(), outlook.end.text());
+      fmt::format(", but the archive has its WAL from {} to {}", from->text(), outlook.end.text());
   verdict.remedy = "Drop the slot, and make it again.";
   if (!slot.confirmed) verdict.remedy += " A standby catches up once its restore_command reads this archive.";
   if (slot.confirmed || !known.server) {
@@ -101,7 +101,7 @@ Verdict judge_lost_slot(const Case& known, const ReplicationSlot& slot) {
         " What a logical consumer missed is in `walsift rows ARCHIVE --catalog FILE --start {}`. Move the "
         "start to where the "
         "consumer says that it stopped, and give the new slot's position as --end.",
-        slot.confirmed.value_or(*slot.restart).text());
+        slot.confirmed.value_or(*from).text());
   }
   return verdict;
 }
