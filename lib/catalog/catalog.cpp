@@ -57,8 +57,13 @@ void Catalog::note_system_files(const CatalogChange& change) {
 
 void Catalog::apply(const CatalogChange& change) {
   note_system_files(change);
+  // A doubt on a pg_class row may be about the relation's other rows, so it outlasts a change.
+  const auto* changed = change.after_as<ClassRow>();
+  const ClassRow* const current = changed != nullptr ? find<ClassRow>(changed->oid) : nullptr;
+  const bool stays_unproven = current != nullptr && current->unproven;
   if (change.before) erase(*change.before);
   if (change.after) put(*change.after);
+  if (stays_unproven) set_unproven(changed->oid, true);
 }
 
 const ClassRow* Catalog::relation_in(LocalFile file) const {

@@ -44,6 +44,18 @@ class NetChanges {
     for (const auto& [key, entry] : entries_) catalog.apply({entry.last, entry.change.before});
   }
 
+  // Those that outlive the changes, yet are gone from a later catalog. `undo` brings back only a part of
+  // them.
+  std::vector<Oid> relations_dropped_unseen(const Catalog& catalog) const {
+    std::vector<Oid> relations;
+    for (const auto& [key, entry] : entries_) {
+      const auto* relation = entry.change.after_as<ClassRow>();
+      if (relation != nullptr && entry.change.before && catalog.find<ClassRow>(relation->oid) == nullptr)
+        relations.push_back(relation->oid);
+    }
+    return relations;
+  }
+
  private:
   using Key = std::pair<std::size_t, RowKey>;
   struct Entry {
@@ -107,8 +119,12 @@ class Roller final : public CatalogListener {
                                                     std::max(target_, moment_.latest), near_xid(), *this);
     if (end.damage && end.position < target_) throw WalError(*end.damage);
     found_.earlier.redo(result_.catalog);
+    const std::vector<Oid> dropped = found_.later.relations_dropped_unseen(result_.catalog);
     found_.later.undo(result_.catalog);
-    if (end.position + kLongPageHeaderSize < moment_.latest) doubt_rows_since(end);
+    if (end.position + kLongPageHeaderSize < moment_.latest) {
+      doubt_rows_since(end);
+      found_.doubted.insert(found_.doubted.end(), dropped.begin(), dropped.end());
+    }
     for (const Oid relation : found_.doubted) result_.catalog.set_unproven(relation, true);
     if (!result_.doubt) result_.doubt = found_.doubt;
     result_.kept_commits = std::move(found_.kept_commits);

@@ -88,14 +88,20 @@ std::vector<Oid> TableBuilder::forget(Oid owner) {
 Table TableBuilder::build(const ClassRow& relation, Provenance& provenance) {
   provenance.add(relation);
   Table table{.oid = relation.oid,
-              .schema = types_.schema_name(relation.schema, provenance),
               .name = types_.utf8(relation.name),
               .kind = relation.kind,
               .logged = relation.kind == 'p' ||
-                        (relation.persistence == 'p' && relation.access_method == kHeapAccessMethod),
-              .default_collation_is_c = catalog_.database.collation == "C"};
-  for (const auto& [key, attribute] : catalog_.parts<AttributeRow>(relation.oid))
-    add_column(table, attribute, provenance);
+                        (relation.persistence == 'p' && relation.access_method == kHeapAccessMethod)};
+  try {
+    table.schema = types_.schema_name(relation.schema, provenance);
+    for (const auto& [key, attribute] : catalog_.parts<AttributeRow>(relation.oid))
+      add_column(table, attribute, provenance);
+  } catch (const Error&) {
+    // Rows from beyond missing WAL may build on others that were rolled back. Such a table has no columns.
+    if (provenance.proven) throw;
+    table.columns.clear();
+    table.slots.clear();
+  }
   add_key(table, provenance);
   if (relation.is_partition) add_parent(table, provenance);
   return table;

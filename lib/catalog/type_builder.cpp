@@ -26,7 +26,13 @@ std::shared_ptr<const Type> TypeBuilder::type(Oid oid, Provenance& provenance) {
       throw Error(fmt::format("the type with oid {} is nested more than {} deep", raw(oid), kMaxDepth));
     }
     Built built;
-    built.type = std::make_shared<const Type>(build(oid, built.provenance));
+    try {
+      built.type = std::make_shared<const Type>(build(oid, built.provenance));
+    } catch (const Error&) {
+      --depth_;
+      provenance.add(built.provenance);
+      throw;
+    }
     --depth_;
     if (oid < kFirstUserOid) built.provenance = {};
     owners_.insert(built.provenance.owners.begin(), built.provenance.owners.end());

@@ -104,7 +104,7 @@ class TestWalIsMissingBeforeTheSnapshot:
     def recording(self, record):
         recording = record(TABLES + "CREATE TABLE doomed (id int)")
         recording.psql("""
-            ALTER TABLE steady ADD added int DEFAULT 1;
+            CREATE TYPE mood AS ENUM (); ALTER TABLE steady ADD added int DEFAULT 1;
             INSERT INTO steady VALUES (1); DELETE FROM t WHERE id = 1; INSERT INTO doomed VALUES (1);
         """)
         recording.last = recording.cluster.lsn()
@@ -132,6 +132,22 @@ class TestWalIsMissingBeforeTheSnapshot:
             assert {event["table"] for event in audit.row_events(outcome.json_lines())} <= {"steady"}
         outcome = self.decode(recording, "--table=steady", status=0)
         audit.assert_matches(outcome.json_lines(), of_table(recording, "steady"))
+
+    @pytest.mark.parametrize(
+        "change",
+        [
+            "ALTER TABLE steady ADD second int",
+            "ALTER TABLE steady ADD mood mood",
+            "DROP TABLE steady",
+        ],
+    )
+    def test_so_does_a_change_that_builds_on_one_in_the_range(self, recording, change):
+        recording.psql(change)
+        outcome = self.decode(recording, status=1)
+        assert recording.missing in outcome.stderr and not audit.row_events(outcome.json_lines())
+        audit.assert_matches(
+            self.decode(recording, "--table=t", status=0).json_lines(), of_table(recording, "t")
+        )
 
     def test_trusting_the_catalog_goes_on_and_says_so(self, recording):
         recording.psql("ALTER TABLE t ALTER n SET NOT NULL; DROP TABLE doomed")
@@ -162,6 +178,17 @@ def test_a_snapshot_from_before_missing_wal_proves_nothing(record):
     assert first in outcome.stderr and not outcome.output
     trusting = recording.decode("--trust-catalog", archive=recording.archive(late), status=3)
     audit.assert_matches(trusting.json_lines(), of_table(recording, "t"))
+
+
+def test_a_doubt_outlasts_later_changes_to_the_table(record):
+    recording = record(TABLES)
+    session = recording.cluster.session()
+    session.run("BEGIN; ALTER TABLE t RENAME n TO m")
+    late = recording.cut()
+    between = recording.snapshot()
+    session.run("COMMIT", "GRANT SELECT ON t TO PUBLIC", "DELETE FROM t WHERE id = 1")
+    outcome = recording.decode(archive=recording.archive(late), catalog=between, status=1)
+    assert not audit.row_events(outcome.json_lines())
 
 
 def test_ddl_that_began_before_the_available_wal(record):
