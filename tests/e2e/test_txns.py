@@ -468,3 +468,17 @@ def test_a_random_workload_matches_the_trigger(walsift, cluster):
             )
     assert len(expected) > 50
     assert +found == expected
+
+
+def test_a_swap_of_files_as_in_pg_repack_is_no_truncate(cluster, walsift):
+    cluster.run("CREATE TABLE t AS SELECT 1 a", "CREATE TABLE copy AS TABLE t")
+    snapshot = walsift.snapshot(cluster)
+    xid = commit(
+        cluster,
+        """UPDATE pg_class one SET relfilenode = other.relfilenode FROM pg_class other
+                             WHERE (one.relname, other.relname) IN (('t', 'copy'), ('copy', 't'))""",
+    )
+    cluster.flush()
+    [found] = listed(walsift, cluster.archive, "--catalog", snapshot, "--xid", xid)
+    assert [step["action"] for step in found["ddl"]] == ["rewrite", "rewrite"]
+    assert "recovery_target" not in found

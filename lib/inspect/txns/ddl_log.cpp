@@ -95,9 +95,12 @@ void DdlLog::take_relation(const Catalog& catalog, const ClassRow* before, const
 
 // A rewrite fills the file of a transient table and then swaps the two files. TRUNCATE just takes a new one.
 void DdlLog::take_new_file(const Catalog& catalog, const ClassRow& before, const ClassRow& after, Lsn lsn) {
+  left_files_.insert(before.file());
   if (const auto filled = filling_.extract(after.file_number)) {
     rewrites_.emplace(after.file_number, Rewrite{filled.mapped(), lsn});
     add(Action::kRewrite, catalog, after);
+  } else if (catalog.relation_in(after.file()) != nullptr || left_files_.contains(after.file())) {
+    add(Action::kRewrite, catalog, after, "by a swap of files, as in pg_repack");
   } else if (before.tablespace != after.tablespace) {
     add(Action::kAlter, catalog, after, "set tablespace");
   } else if (after.kind == 'r') {
@@ -237,6 +240,7 @@ void DdlLog::commit(const Catalog& catalog, const CommittedTransaction& transact
   former_tables_ = {};
   filling_ = {};
   made_ = {};
+  left_files_ = {};
 }
 
 const DdlLog::Commit* DdlLog::find(Lsn commit) const {

@@ -57,6 +57,7 @@ class DdlLog final : public CatalogWatcher {
   std::unordered_map<Oid, std::vector<RelationName>> former_tables_;
   std::unordered_map<Oid, Lsn> filling_;  // since when, by the file number of a transient table
   std::unordered_set<Oid> made_;
+  std::unordered_set<LocalFile> left_files_;
 };
 
 }  // namespace walsift
