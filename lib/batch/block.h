@@ -35,8 +35,13 @@ inline void append_varint(Buffer& out, std::uint64_t value) {
 }
 
 inline void append_string(Buffer& out, std::string_view text) {
-  append_varint(out, text.size());
-  out.append(text);
+  if (text.size() >= 0x80 || text.empty()) {
+    append_varint(out, text.size());
+    return out.append(text);
+  }
+  std::uint8_t* const to = out.extend(1 + text.size());
+  *to = static_cast<std::uint8_t>(text.size());
+  std::memcpy(to + 1, text.data(), text.size());
 }
 
 // For a string whose length is not known until it is written: what comes between the two calls is its text.

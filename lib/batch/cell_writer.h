@@ -13,16 +13,8 @@ class CellWriter {
   // Appends a value that is known. False if the column could not hold it, and got the nearest thing instead.
   // If this throws UnprintableValue, nothing was appended.
   bool append(const Value& value, ColumnData& to) const {
-    if (value.state != Value::State::kStored || value.bytes.size() != copied_size_) {
-      return convert(value, to);
-    }
-    if (type_.nullable) to.nulls.append('\0');
-    if (copied_size_ == 8) {
-      to.values.append_raw(load<std::uint64_t>(value.bytes.data()));
-    } else {
-      to.values.append_raw(load<std::uint32_t>(value.bytes.data()));
-    }
-    return true;
+    return value.state == Value::State::kStored ? append_stored_(*this, value.bytes, to)
+                                                : append_other(value, to);
   }
 
   // NULL, or where there is none, zero or empty.
@@ -32,18 +24,25 @@ class CellWriter {
   void append_exact_text(const Value& value, Buffer& out) const;
 
  private:
-  bool convert(const Value& value, ColumnData& to) const;
-  bool append_array(Bytes datum, ColumnData& to) const;
-  bool append_scalar(Bytes datum, ColumnData& to) const;
-  bool append_decimal(Bytes datum, ColumnData& to) const;
-  void append_text(Bytes datum, Buffer& to) const;
+  // Chosen once for a column, so that a value costs one short call.
+  using Append = bool (*)(const CellWriter&, Bytes datum, ColumnData& to);
+
+  Append choose_append() const;
+  template <bool (*Write)(Bytes, Buffer&)>
+  static bool append_with(const CellWriter& self, Bytes datum, ColumnData& to);
+  static bool append_decimal(const CellWriter& self, Bytes datum, ColumnData& to);
+  static bool append_text(const CellWriter& self, Bytes datum, ColumnData& to);
+  static bool append_printed(const CellWriter& self, Bytes datum, ColumnData& to);
+  static bool append_array(const CellWriter& self, Bytes datum, ColumnData& to);
+
+  bool append_other(const Value& value, ColumnData& to) const;
   void append_null(ColumnData& to) const;
 
   const Type* source_;
   const Type* scalar_;  // `source_`, or its element type
   ColumnType type_;
   std::size_t width_;
-  std::size_t copied_size_;  // of a datum that is the cell already; no size at all for other types
+  Append append_scalar_, append_stored_;
 };
 
 }  // namespace walsift

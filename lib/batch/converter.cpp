@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <unordered_map>
 
 #include "filter/filtered_reader.h"
@@ -18,6 +19,18 @@ std::string place_of(const Change& change) {
                      is_initial_load(change) ? "the base backup" : change.lsn.text());
 }
 
+// A length and a name: those of the ops that rows have are all of six letters.
+using OpCell = std::array<char, 7>;
+
+auto op_cells() {
+  std::array<OpCell, static_cast<std::size_t>(Op::kReload) + 1> cells{};
+  for (const Op op : {Op::kInsert, Op::kUpdate, Op::kDelete, Op::kReload}) {
+    auto& cell = cells[static_cast<std::size_t>(op)];
+    cell[0] = static_cast<char>(op_name(op).copy(&cell[1], cell.size() - 1));
+  }
+  return cells;
+}
+
 // Fills the block of one destination.
 class BlockBuilder {
  public:
@@ -25,11 +38,13 @@ class BlockBuilder {
       : layout_(&destination->layout) {
     result_.block.columns.resize(destination->fields.size());
     result_.inexact.resize(layout_->columns.size());
-    for (std::size_t i = 0; i < destination->fields.size(); ++i) {
+    for (std::size_t i = 0; i < layout_->columns.size(); ++i) {
       reserve(destination->fields[i].type, expected_rows, result_.block.columns[i]);
     }
     meta_ = &result_.block.columns[layout_->columns.size()];
     result_.destination = std::move(destination);
+    rows_.reserve(expected_rows);
+    meta(Meta::kExact).ends.prepare(expected_rows * sizeof(std::uint64_t));
   }
 
   void add(const Plan& plan, const Change& change, const FilteredRow& row) {
@@ -42,9 +57,19 @@ class BlockBuilder {
     add_row(plan, change, row.after, row.op, seq);
   }
 
-  ConvertedRows take() { return std::move(result_); }
+  ConvertedRows take() {
+    add_meta_columns();
+    result_.block.rows = rows_.size();
+    return std::move(result_);
+  }
 
  private:
+  struct Row {
+    const Change* change;
+    std::uint64_t seq;
+    Op op;
+  };
+
   static void reserve(const ColumnType& type, std::size_t rows, ColumnData& data) {
     constexpr std::size_t kShortString = 16;
     if (type.shape != Shape::kSingle) {
@@ -67,51 +92,73 @@ class BlockBuilder {
     });
   }
 
-  void add_row(const Plan& plan, const Change& change, std::span<const Value> image, Op op, std::uint64_t seq) {
+  void add_row(const Plan& plan, const Change& change, std::span<const Value> image, Op op,
+               std::uint64_t seq) {
     ColumnData* const columns = result_.block.columns.data();
-    for (std::size_t i = 0; i < plan.sources.size(); ++i) {
-      const Plan::Source& source = plan.sources[i];
-      const Value& value = image[source.column];
+    const std::span sources(plan.sources);
+    for (std::size_t i = 0; i < sources.size(); ++i) {
+      const Value& value = image[sources[i].column];
       if (value.state == Value::State::kUnknown) [[unlikely]] {
         add_unknown(plan, change, i, nullptr);
         continue;
       }
       try {
-        if (!source.writer.append(value, columns[i])) add_exact(plan, change, i, value);
+        if (!sources[i].writer.append(value, columns[i])) add_exact(plan, change, i, value);
       } catch (const UnprintableValue& error) {
         add_unknown(plan, change, i, &error);
       }
     }
-    add_meta(change, op, seq);
-  }
-
-  void add_meta(const Change& change, Op op, std::uint64_t seq) {
-    const bool deleted = op == Op::kDelete;
-    meta(Meta::kLsn).values.append_raw(change.commit.lsn.value);
-    meta(Meta::kSeq).values.append_raw(seq);
-    meta(Meta::kXid).values.append_raw(change.commit.xid);
-    const auto time = static_cast<std::uint64_t>(change.commit.time) + kUnixMicrosAtEpoch;
-    meta(Meta::kCommitTime).values.append_raw<std::uint64_t>(is_initial_load(change) ? 0 : time);
-    append_string(meta(Meta::kOp).values, op_name(op));
-    meta(Meta::kIsDeleted).values.append_raw(deleted);
-    meta(Meta::kRel).values.append_raw(change.table->oid);
-    meta(Meta::kTid).values.append_raw((deleted ? change.old_tid : change.new_tid).packed());
     meta(Meta::kExact).end_row();
     if (layout_->marks_unknown) meta(Meta::kUnknown).end_row();
-    ++result_.block.rows;
+    rows_.emplace_back(&change, seq, op);
   }
 
-  [[gnu::cold]] void add_exact(const Plan& plan, const Change& change, std::size_t index, const Value& value) {
+  // A function that stores a column's next cell, with room made for all rows.
+  template <class Cell>
+  auto cells_of(Meta column) {
+    return [to = meta(column).values.extend(sizeof(Cell) * rows_.size())](const Cell& cell) mutable {
+      store(std::exchange(to, to + sizeof(Cell)), cell);
+    };
+  }
+
+  void add_meta_columns() {
+    static const auto kOpCells = op_cells();
+    auto lsn = cells_of<Lsn>(Meta::kLsn);
+    auto seq = cells_of<std::uint64_t>(Meta::kSeq);
+    auto xid = cells_of<Xid>(Meta::kXid);
+    auto time = cells_of<std::uint64_t>(Meta::kCommitTime);
+    auto op = cells_of<OpCell>(Meta::kOp);
+    auto is_deleted = cells_of<bool>(Meta::kIsDeleted);
+    auto rel = cells_of<Oid>(Meta::kRel);
+    auto tid = cells_of<std::uint64_t>(Meta::kTid);
+    for (const Row& row : rows_) {
+      const Change& change = *row.change;
+      lsn(change.commit.lsn);
+      seq(row.seq);
+      xid(change.commit.xid);
+      time(is_initial_load(change) ? 0 : static_cast<std::uint64_t>(change.commit.time) + kUnixMicrosAtEpoch);
+      op(kOpCells[static_cast<std::size_t>(row.op)]);
+      is_deleted(row.op == Op::kDelete);
+      rel(change.table->oid);
+      tid((row.op == Op::kDelete ? change.old_tid : change.new_tid).packed());
+    }
+  }
+
+  [[gnu::cold]] void add_exact(const Plan& plan, const Change& change, std::size_t index,
+                               const Value& value) {
     const Field& field = layout_->columns[index];
     Buffer text;
     plan.sources[index].writer.append_exact_text(value, text);
     if (layout_->is_key(field)) {
       const std::string column =
           plan.table->root().qualified_name() + "." + plan.table->columns[plan.sources[index].column].name;
-      throw Error(place_of(change),
-                  fmt::format("the key column {} cannot hold {}, and a stand-in could merge rows", field.name,
-                              text.text().substr(0, 100)),
-                  fmt::format("Export with --as-string {}. If the folder holds rows already, use a new one or add --reload.", column));
+      throw Error(
+          place_of(change),
+          fmt::format("the key column {} cannot hold {}, and a stand-in could merge rows", field.name,
+                      text.text().substr(0, 100)),
+          fmt::format(
+              "Export with --as-string {}. If the folder holds rows already, use a new one or add --reload.",
+              column));
     }
     ColumnData& exact = meta(Meta::kExact);
     append_string(exact.keys, field.name);
@@ -125,12 +172,15 @@ class BlockBuilder {
     const Field& field = layout_->columns[index];
     const bool is_key = layout_->is_key(field);
     if (is_key || !layout_->marks_unknown) {
-      const std::string reason = unprintable != nullptr ? unprintable->cause() : "it was written before the available WAL";
-      const std::string remedy = unprintable != nullptr ? unprintable->remedy() : "Add --base-backup or earlier segments.";
+      const std::string reason =
+          unprintable != nullptr ? unprintable->cause() : "it was written before the available WAL";
+      const std::string remedy =
+          unprintable != nullptr ? unprintable->remedy() : "Add --base-backup or earlier segments.";
       throw TransactionError(
           change.commit.lsn,
           Error(place_of(change), fmt::format("the value of {} is unknown: {}", field.name, reason),
-                is_key ? remedy : remedy + " With --on-unknown=mark, the export names it in _unknown and goes on."));
+                is_key ? remedy
+                       : remedy + " With --on-unknown=mark, the export names it in _unknown and goes on."));
     }
     plan.sources[index].writer.append_filler(result_.block.columns[index]);
     append_string(meta(Meta::kUnknown).values, field.name);
@@ -141,6 +191,7 @@ class BlockBuilder {
   const Layout* layout_;
   ConvertedRows result_;
   ColumnData* meta_;
+  std::vector<Row> rows_;
 };
 
 }  // namespace
@@ -154,8 +205,9 @@ std::uint64_t row_sequence(const Change& change) {
 std::size_t source_column(const Table& table, const Field& field) {
   const Table& root = table.root();
   const auto in_root = std::ranges::find(root.columns, field.number, &Column::number);
-  const auto found = in_root == root.columns.end() ? table.columns.end()
-                                                   : std::ranges::find(table.columns, in_root->name, &Column::name);
+  const auto found = in_root == root.columns.end()
+                         ? table.columns.end()
+                         : std::ranges::find(table.columns, in_root->name, &Column::name);
   if (found == table.columns.end()) {
     throw Error(fmt::format("{} lacks the column {} of {}", table.qualified_name(), field.name,
                             root.qualified_name()));

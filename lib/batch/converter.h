@@ -77,7 +77,8 @@ class Converter {
   std::vector<std::unique_ptr<FilteredReader>> idle_readers_;
 };
 
-// The column of `table` that feeds a field of its root's layout; they are matched by name. Throws if none does.
+// The column of `table` that feeds a field of its root's layout; they are matched by name. Throws if none
+// does.
 std::size_t source_column(const Table& table, const Field& field);
 
 // The `_seq` of a change's row. Its tombstone has one less.

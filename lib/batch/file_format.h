@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -29,12 +30,21 @@ struct Chunk {
 
 using WriteBytes = std::function<void(Bytes)>;
 
-// A kind of batch file. Blocks are encoded independently, on any thread; joining them is cheap.
+// Puts chunks together into one file, which is cheap.
+class ChunkJoiner {
+ public:
+  virtual ~ChunkJoiner() = default;
+
+  virtual void add_group(std::span<const Chunk> chunks) = 0;
+  virtual void finish() {}
+};
+
+// A kind of batch file. Blocks are encoded independently, on any thread.
 struct FileFormat {
   std::string_view name;
   std::string_view extension;
   Chunk (*encode)(std::span<const Field> fields, const Block& block);
-  void (*join)(std::span<const Field> fields, std::span<const Chunk> chunks, const WriteBytes& write);
+  std::unique_ptr<ChunkJoiner> (*join)(std::span<const Field> fields, WriteBytes write);
 };
 
 // One zstd frame with a checksum. It lives until this thread's next call.

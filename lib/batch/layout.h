@@ -61,7 +61,18 @@ struct Field {
 };
 
 // The columns that follow the source's.
-enum class Meta : std::uint8_t { kLsn, kSeq, kXid, kCommitTime, kOp, kIsDeleted, kRel, kTid, kExact, kUnknown };
+enum class Meta : std::uint8_t {
+  kLsn,
+  kSeq,
+  kXid,
+  kCommitTime,
+  kOp,
+  kIsDeleted,
+  kRel,
+  kTid,
+  kExact,
+  kUnknown
+};
 
 // Whether a source column cannot keep this name.
 bool is_reserved_column(std::string_view name);

@@ -46,7 +46,8 @@ ColumnType map_column(const Column& column, bool as_string) {
   return type;
 }
 
-std::string field_name(const Table& root, const Column& column, const ColumnType& type, const Layout& so_far) {
+std::string field_name(const Table& root, const Column& column, const ColumnType& type,
+                       const Layout& so_far) {
   std::string name = column.name;
   // ClickHouse takes arrays named x.a and x.b for one nested table, whose lengths must agree.
   if (type.shape == Shape::kArray) std::ranges::replace(name, '.', '_');

@@ -80,7 +80,8 @@ void add_fills(const AlteredRelation& relation, const Table& root, Alteration& a
   for (const Column& column : relation.after->columns) {
     if (find_number(*relation.before, column.number) != nullptr) continue;
     const auto in_root = std::ranges::find(root.columns, column.name, &Column::name);
-    const Field* const field = in_root == root.columns.end() ? nullptr : alteration.step.after.find(in_root->number);
+    const Field* const field =
+        in_root == root.columns.end() ? nullptr : alteration.step.after.find(in_root->number);
     if (field == nullptr) continue;
     const bool is_null = column.missing.state == Value::State::kNull;
     if (column.missing.state == Value::State::kUnknown) {
@@ -106,8 +107,8 @@ Alteration compare_definitions(AlterStep step, const Table& before, const Table&
     const Column* const old_column = find_number(before, field.number);
     if (old_column == nullptr) continue;
     const Field* const old_field = result.step.before.find(field.number);
-    if (old_field == nullptr ||
-        !carry_over(*old_field, field, *old_column->type, *find_number(after, field.number)->type, result.step)) {
+    if (old_field == nullptr || !carry_over(*old_field, field, *old_column->type,
+                                            *find_number(after, field.number)->type, result.step)) {
       result.outdated_column = field.name;
     }
   }

@@ -4,8 +4,7 @@
 #include <unordered_map>
 
 #include "base/thread_pool.h"
-#include "batch/converter.h"
-#include "batch/file_format.h"
+#include "export/draft_file.h"
 #include "export/folder.h"
 
 namespace walsift {
@@ -22,7 +21,8 @@ struct ExportCounts {
 //
 //   pool: changes to blocks -> gather by table -> pool: encode -> gather by table -> own threads: write, sync
 //
-// The gathering happens on the calling thread, and only moves buffers unless they are small.
+// The gathering happens on the calling thread, and only moves buffers unless they are small. A block that is
+// large enough is encoded at once, while it is in the cache.
 class BatchWriter {
  public:
   struct Staged {
@@ -30,12 +30,13 @@ class BatchWriter {
     ExportCounts counts;
   };
 
-  BatchWriter(Folder folder, const FileFormat& format, TableFilter filter, ThreadPool& pool, std::size_t memory,
-              std::uint64_t last_number);
+  BatchWriter(Folder folder, const FileFormat& format, TableFilter filter, ThreadPool& pool,
+              std::size_t memory, std::uint64_t last_number);
 
   void begin_batch(std::shared_ptr<const ChangeBatch> batch) { batch_ = std::move(batch); }
   void add_row(const std::shared_ptr<const Plan>& plan, std::size_t index) {
-    if (runs_.empty() || runs_.back().plan != plan || runs_.back().end != index) runs_.push_back({plan, index, index});
+    if (runs_.empty() || runs_.back().plan != plan || runs_.back().end != index)
+      runs_.push_back({plan, index, index});
     ++runs_.back().end;
   }
   void end_batch();
@@ -51,13 +52,14 @@ class BatchWriter {
  private:
   struct OpenFile {
     std::shared_ptr<const Destination> destination;
-    std::vector<Chunk> chunks;
-    std::size_t chunk_rows = 0, chunk_memory = 0;
-    Lsn chunk_commit;  // the last one in `chunks`
-    Block tail;        // too small to be encoded yet
-    Lsn tail_commit;
-
-    std::size_t memory() const { return chunk_memory + tail.memory(); }
+    ChunkGroup group;
+    Lsn chunk_commit, tail_commit;     // the last one in its chunks, and in the group's tail
+    std::shared_ptr<DraftFile> draft;  // has the groups before
+    std::size_t drafted_rows = 0, drafted_size = 0;
+  };
+  struct Converted {
+    ConvertedRows rows;
+    Chunk chunk;  // stands in for the block, if it has rows
   };
   struct Encoded {
     Oid table;
@@ -65,20 +67,24 @@ class BatchWriter {
     Chunk chunk;
   };
   struct Written {
-    std::size_t entry;  // index into `staged_.entries`
     std::size_t memory;
+    std::optional<std::size_t> entry;  // once the file is whole: its index into `staged_.entries`
     BatchFile file;
   };
 
-  void gather(ConvertedRows rows);
+  std::vector<Converted> convert(const ChangeBatch& batch, const std::vector<Run>& runs);
+  void gather(Converted converted);
   void gather(Encoded encoded);
   void gather(Written written);
   void count(const ConvertedRows& rows);
   void submit_runs();
+  void encode_tail(OpenFile& file);
   void finish_conversions();
   void finish_encodings();
   void free_memory();
-  void write(OpenFile file);
+  std::size_t add_to_draft(OpenFile& file);
+  void write_group(OpenFile& file);
+  void finish_file(OpenFile file);
 
   const Folder folder_;
   const FileFormat& format_;
@@ -90,9 +96,10 @@ class BatchWriter {
   std::vector<Run> runs_;
   std::unordered_map<Oid, OpenFile> open_;
   std::size_t open_memory_ = 0, writing_memory_ = 0;
+  std::size_t open_drafts_ = 0, drafts_ = 0;
 
   ThreadPool file_threads_;
-  OrderedJobs<std::vector<ConvertedRows>> conversions_;
+  OrderedJobs<std::vector<Converted>> conversions_;
   OrderedJobs<Encoded> encodings_;
   OrderedJobs<Written> writes_;
 };

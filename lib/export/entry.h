@@ -68,7 +68,8 @@ struct MarkStep {};
 
 // One item of an export's history. Applied in order of `number`, entries give the tables.
 struct Entry {
-  using Action = std::variant<BatchFile, CreateStep, RenameStep, DropStep, TruncateStep, AlterStep, CopyStep, MarkStep>;
+  using Action =
+      std::variant<BatchFile, CreateStep, RenameStep, DropStep, TruncateStep, AlterStep, CopyStep, MarkStep>;
 
   std::uint64_t number = 0;  // from 1, with no holes
   Lsn lsn;                   // of the commit; a batch's last one

@@ -9,7 +9,8 @@ namespace {
 DecodeSummary export_changes(Archive& archive, ExportSink::Context& context, std::optional<Lsn> stop_before) {
   ManifestWriter& folder = context.folder;
   std::optional<ExportSettings> settings;
-  if (folder.is_new() || folder.manifest().settings.mapping.mark_unknown != context.options.mapping.mark_unknown) {
+  if (folder.is_new() ||
+      folder.manifest().settings.mapping.mark_unknown != context.options.mapping.mark_unknown) {
     settings = settings_of(context.options);
   }
   ExportSink sink(context, std::move(settings));
@@ -21,7 +22,11 @@ DecodeSummary export_changes(Archive& archive, ExportSink::Context& context, std
     options.range.until.reset();
     options.follow = false;
   }
-  return decode_changes(archive, options, context.pool, sink);
+  DecodeSummary summary = decode_changes(archive, options, context.pool, sink);
+  for (const std::string& name : sink.choice().unused_as_string()) {
+    summary.warn("--as-string " + name + " names no exported column");
+  }
+  return summary;
 }
 
 // A transaction is found wanting only when part of it is in files already. Decoding once more, up to it,
@@ -43,7 +48,8 @@ DecodeSummary export_whole_transactions(Archive& archive, ExportSink::Context& c
 DecodeSummary run_export(Archive& archive, const ExportOptions& options, ThreadPool& pool,
                          ExportObserver& observer) {
   if ((options.decode.initial_load || !options.reload.empty()) && options.decode.source.backup_path.empty()) {
-    throw UsageError("--initial-load and --reload take their rows from a base backup", "Add --base-backup PATH.");
+    throw UsageError("--initial-load and --reload take their rows from a base backup",
+                     "Add --base-backup PATH.");
   }
   ManifestWriter folder{Folder(options.folder)};
   ExportSink::Context context{archive, options, pool, folder, observer};

@@ -23,7 +23,7 @@ struct ExportStatus {
   std::string oldest_segment;  // that going on needs
   Lsn read, end;               // how far the WAL is read, and how far there is any
   Timestamp last_commit = 0;   // the time of the last one published; 0 for none in this run
-  double lag = 0;              // in seconds, of the newest commit that has been read; 0 once all are published
+  double lag = 0;  // in seconds, of the newest commit that has been read; 0 once all are published
 };
 
 // Called on the thread that runs the export. What it throws ends the run.

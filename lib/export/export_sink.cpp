@@ -22,7 +22,8 @@ ExportSink::ExportSink(Context& context, std::optional<ExportSettings> settings)
     : context_(context),
       settings_(std::move(settings)),
       choice_(context.options.filter, context.options.mapping),
-      writer_(context.folder.folder(), context.options.format == "parquet" ? parquet_format() : native_format(),
+      writer_(context.folder.folder(),
+              context.options.format == "parquet" ? parquet_format() : native_format(),
               context.options.filter, context.pool, context.options.decode.memory / 4,
               context.folder.manifest().last_number()),
       tables_(context.folder.manifest(), writer_),
@@ -107,7 +108,18 @@ void ExportSink::progress(Lsn read, Lsn end) {
   context_.observer.progress(status);
 }
 
+// A checkpoint that failed has taken its rows with it, so no later one may move the position past them.
 void ExportSink::publish(const ResumePoint* point) {
+  if (failure_) std::rethrow_exception(failure_);
+  try {
+    write_checkpoint(point);
+  } catch (...) {
+    failure_ = std::current_exception();
+    throw;
+  }
+}
+
+void ExportSink::write_checkpoint(const ResumePoint* point) {
   last_checkpoint_ = Clock::now();
   schema_.end_transaction();
   BatchWriter::Staged staged = writer_.flush();

@@ -24,6 +24,8 @@ class ExportSink : public ChangeSink {
   // Adds what an export needs of the decoder.
   DecodeOptions decode_options();
 
+  const TableChoice& choice() const { return choice_; }
+
   void begin(const DecodeStart& start) override;
   void consume(std::shared_ptr<const ChangeBatch> batch) override;
   bool checkpoint_due() override;
@@ -37,10 +39,11 @@ class ExportSink : public ChangeSink {
 
   TableRegister& tables() { return tables_; }
   SchemaTracker& schema() { return schema_; }
-  const TableChoice& choice() const { return choice_; }
 
  private:
   using Clock = std::chrono::steady_clock;
+
+  void write_checkpoint(const ResumePoint* point);
 
   Context& context_;
   std::optional<ExportSettings> settings_;
@@ -49,6 +52,7 @@ class ExportSink : public ChangeSink {
   TableRegister tables_;
   SchemaTracker schema_;
 
+  std::exception_ptr failure_;
   Timestamp last_commit_ = 0;
   bool unpublished_ = false, idle_ = false;
   Clock::time_point last_checkpoint_ = Clock::now(), rested_ = last_checkpoint_;

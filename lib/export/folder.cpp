@@ -29,7 +29,8 @@ void Folder::publish(const Entry& entry) const {
 }
 
 std::uint64_t Folder::pruned() const {
-  return path_exists(internal("pruned")) ? std::strtoull(read_file(internal("pruned")).c_str(), nullptr, 10) : 0;
+  return path_exists(internal("pruned")) ? std::strtoull(read_file(internal("pruned")).c_str(), nullptr, 10)
+                                         : 0;
 }
 
 void Folder::set_pruned(std::uint64_t number) const {

@@ -13,6 +13,7 @@ namespace walsift {
 //   manifest.journal      the checkpoints since, one to a line
 //   TABLE/N.EXTENSION     batches
 //   .walsift/staging/N    batches that no checkpoint lists yet, or that one has only just listed
+//                         (draft-N while they still grow)
 //   .walsift/state-N      the decoder's state at checkpoint N
 //   .walsift/pruned       the entry up to which batches may have been deleted
 class Folder {
@@ -25,7 +26,10 @@ class Folder {
   std::string internal(std::string_view name = {}) const { return path_ + "/.walsift/" + std::string(name); }
   std::string staging() const { return internal("staging"); }
   std::string staged(std::uint64_t number) const { return staging() + "/" + std::to_string(number); }
-  std::string batch(const Entry& entry) const { return path_ + "/" + entry.folder + "/" + entry.batch()->name; }
+  std::string draft(std::uint64_t count) const { return staging() + "/draft-" + std::to_string(count); }
+  std::string batch(const Entry& entry) const {
+    return path_ + "/" + entry.folder + "/" + entry.batch()->name;
+  }
 
   // Moves a listed batch to its place, unless someone else has.
   void publish(const Entry& entry) const;

@@ -10,7 +10,8 @@ namespace walsift {
 
 void Manifest::apply(ManifestUpdate update) {
   if (update.checkpoint <= checkpoint) return;
-  if (update.checkpoint != checkpoint + 1) throw Error(fmt::format("checkpoint {} is missing", checkpoint + 1));
+  if (update.checkpoint != checkpoint + 1)
+    throw Error(fmt::format("checkpoint {} is missing", checkpoint + 1));
   checkpoint = update.checkpoint;
   position = update.position;
   if (update.settings) settings = std::move(*update.settings);

@@ -49,7 +49,7 @@ struct ManifestUpdate {
   std::vector<Entry> entries;
 };
 
-// See docs/export.md for the format.
+// See docs/formats.md for the format.
 struct Manifest {
   static constexpr int kVersion = 1;
 

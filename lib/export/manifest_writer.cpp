@@ -92,7 +92,8 @@ void ManifestWriter::commit(ManifestUpdate update, const ResumePoint* point) {
   const Position earlier = manifest_.position;
   update.checkpoint = manifest_.checkpoint + 1;
   update.position = point != nullptr ? store_position(*point) : earlier;
-  if (update.position == earlier && update.entries.empty() && update.tables.empty() && !update.settings) return;
+  if (update.position == earlier && update.entries.empty() && update.tables.empty() && !update.settings)
+    return;
 
   std::vector<Entry> batches;
   std::ranges::copy_if(update.entries, std::back_inserter(batches), &Entry::batch);

@@ -10,7 +10,8 @@
 namespace walsift {
 namespace {
 
-// ClickHouse keeps a table in a file of its name, in which most bytes take three. This leaves room for suffixes.
+// ClickHouse keeps a table in a file of its name, in which most bytes take three. This leaves room for
+// suffixes.
 constexpr std::size_t kMaxEscapedSize = 150;
 
 std::size_t escaped_size(std::string_view character) {
@@ -54,7 +55,8 @@ std::string free_name(const std::string& wanted, const std::function<bool(const 
 }
 
 bool is_file_name(std::string_view name) {
-  return !name.empty() && name[0] != '.' && name.find_first_of(std::string_view("/\0", 2)) == std::string::npos;
+  return !name.empty() && name[0] != '.' &&
+         name.find_first_of(std::string_view("/\0", 2)) == std::string::npos;
 }
 
 std::string batch_file_name(std::uint64_t number, std::string_view extension) {

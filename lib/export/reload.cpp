@@ -12,7 +12,8 @@ class ReloadSink final : public ExportSink {
   ReloadSink(Context& context, Selection reloaded)
       : ExportSink(context, settings_of(context.options)), reloaded_(std::move(reloaded)) {}
 
-  // A table that the backup has, but the options no longer cover, leaves the export. So does one that it lacks.
+  // A table that the backup has, but the options no longer cover, leaves the export. So does one that it
+  // lacks.
   void begin(const DecodeStart& start) override {
     check_source(start);
     std::set<Oid> loaded;
@@ -20,7 +21,9 @@ class ReloadSink final : public ExportSink {
       if (table->root().logged || table->root().kind == 'p') loaded.insert(table->root().oid);
     }
     for (const auto& [oid, table] : tables().all()) {
-      if (!tables().is_live(oid) || loaded.contains(oid) || !reloaded_.matches(table.schema, table.source_name)) continue;
+      if (!tables().is_live(oid) || loaded.contains(oid) ||
+          !reloaded_.matches(table.schema, table.source_name))
+        continue;
       tables().retire(oid, true, start.start);
       tables().set_loaded_at(oid, start.start);
     }
@@ -58,7 +61,8 @@ bool is_loaded(const DecodeStart& start, const Manifest& manifest) {
 Selection narrowed(const DecodeStart& start, const Selection& selection) {
   auto names = std::make_shared<std::set<std::pair<std::string, std::string>>>();
   for (const auto& table : start.selected) {
-    if (!selection.matches || selection.matches(table->schema, table->name)) names->emplace(table->schema, table->name);
+    if (!selection.matches || selection.matches(table->schema, table->name))
+      names->emplace(table->schema, table->name);
   }
   return {[names](std::string_view schema, std::string_view name) {
     return names->contains({std::string(schema), std::string(name)});
@@ -85,7 +89,8 @@ bool reload_tables(Archive& archive, ExportSink::Context& context, const Resumpt
   refuse_lone_partitions(start, reloaded, manifest);
 
   options.selection.literal_count.reset();
-  options.selection.matches = [&, then = narrowed(start, selection)](std::string_view schema, std::string_view name) {
+  options.selection.matches = [&, then = narrowed(start, selection)](std::string_view schema,
+                                                                     std::string_view name) {
     return then.matches(schema, name) ||
            (reloaded.matches(schema, name) && (!selection.matches || selection.matches(schema, name)));
   };

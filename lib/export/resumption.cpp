@@ -36,18 +36,21 @@ std::string option_text(std::string_view name, const Texts& values) {
 
 [[noreturn]] void refuse(const ExportOptions& options, std::string_view then, std::string_view now,
                          std::string_view other_way = {}) {
-  throw Error(fmt::format("the options have changed: the export in \"{}\" was made with {}, and this run has {}",
-                          options.folder, then, now),
-              fmt::format("Use the same options, or give --out another folder.{}", other_way));
+  throw Error(
+      fmt::format("the options have changed: the export in \"{}\" was made with {}, and this run has {}",
+                  options.folder, then, now),
+      fmt::format("Use the same options, or give --out another folder.{}", other_way));
 }
 
-void check_fixed_settings(const ExportSettings& then, const ExportSettings& now, const ExportOptions& options) {
+void check_fixed_settings(const ExportSettings& then, const ExportSettings& now,
+                          const ExportOptions& options) {
   const auto compare = [&](const auto& describe) {
     if (describe(then) != describe(now)) refuse(options, describe(then), describe(now));
   };
   compare([](const ExportSettings& s) { return "--format " + s.format; });
   compare([](const ExportSettings& s) { return s.start ? "--start " + s.start->text() : "no --start"; });
-  compare([](const ExportSettings& s) { return s.since ? "--since " + iso_timestamp(*s.since) : "no --since"; });
+  compare(
+      [](const ExportSettings& s) { return s.since ? "--since " + iso_timestamp(*s.since) : "no --since"; });
   if (now.initial_load && !then.initial_load && options.reload.empty() && then.tables == now.tables) {
     refuse(options, "no --initial-load", "it", " --reload loads tables from a base backup.");
   }
@@ -58,17 +61,19 @@ void check_fixed_settings(const ExportSettings& then, const ExportSettings& now,
 
 void check_history(const Manifest& manifest, const ExportOptions& options, const Archive& archive) {
   if (archive.identity().system_id != manifest.source.system_id) {
-    throw Error(fmt::format("the export in \"{}\" is of the cluster {}, and this WAL is of another cluster, {}",
-                            options.folder, manifest.source.system_id, archive.identity().system_id),
-                "Give that cluster's archive, or give --out another folder.");
+    throw Error(
+        fmt::format("the export in \"{}\" is of the cluster {}, and this WAL is of another cluster, {}",
+                    options.folder, manifest.source.system_id, archive.identity().system_id),
+        "Give that cluster's archive, or give --out another folder.");
   }
   const Position& position = manifest.position;
   const Lineage lineage = archive.lineage(options.decode.range.timeline);
   if (lineage.timeline_at(Lsn{position.next.value - 1}) == position.timeline) return;
-  throw Error(fmt::format("timeline {} abandons what was exported from timeline {}, up to {}", lineage.tip(),
-                          position.timeline, position.next.text()),
-              fmt::format("Export the new history into another folder, or stay on the old one with --timeline {}.",
-                          position.timeline));
+  throw Error(
+      fmt::format("timeline {} abandons what was exported from timeline {}, up to {}", lineage.tip(),
+                  position.timeline, position.next.text()),
+      fmt::format("Export the new history into another folder, or stay on the old one with --timeline {}.",
+                  position.timeline));
 }
 
 // The entry for the table that an --as-string is about, in any schema that it may mean.
@@ -103,14 +108,17 @@ Resumption plan_resumption(const Manifest& manifest, const ExportOptions& option
            " With a base backup, --initial-load adds tables and --reload changes them.");
   }
   Texts columns;
-  std::ranges::set_symmetric_difference(then.mapping.as_string, now.mapping.as_string, std::back_inserter(columns));
+  std::ranges::set_symmetric_difference(then.mapping.as_string, now.mapping.as_string,
+                                        std::back_inserter(columns));
   if (options.reload.empty() && !columns.empty()) {
     refuse(options, option_text("--as-string", then.mapping.as_string),
-           option_text("--as-string", now.mapping.as_string), " With a base backup, --reload changes a table.");
+           option_text("--as-string", now.mapping.as_string),
+           " With a base backup, --reload changes a table.");
   }
   std::ranges::copy(removed, std::back_inserter(resumption.load));
   std::ranges::transform(columns, std::back_inserter(resumption.load), table_of_column);
-  resumption.settings_change = !resumption.load.empty() || then.mapping.mark_unknown != now.mapping.mark_unknown;
+  resumption.settings_change =
+      !resumption.load.empty() || then.mapping.mark_unknown != now.mapping.mark_unknown;
   return resumption;
 }
 

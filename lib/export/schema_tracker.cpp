@@ -9,7 +9,9 @@ namespace {
 
 using TablePointer = std::shared_ptr<const Table>;
 
-const TablePointer& root_of(const TablePointer& table) { return table->parent ? root_of(table->parent) : table; }
+const TablePointer& root_of(const TablePointer& table) {
+  return table->parent ? root_of(table->parent) : table;
+}
 
 TablePointer share(const ChangeBatch& batch, const Table& table) {
   const auto owner = std::ranges::find(batch.owned, &table, &std::shared_ptr<const void>::get);
@@ -29,8 +31,10 @@ void SchemaTracker::begin(const DecodeStart& start, bool replace) {
   for (const TablePointer& table : start.selected) {
     if (table->parent) parents_[table->oid] = table->parent->oid;
     const TablePointer& root = root_of(table);
-    if (definitions_.contains(root->oid) || !is_exportable(*root) || (!replace && is_covered(*root))) continue;
-    if (replace || !tables_.is_live(root->oid)) tables_.create(*root, {choice_.layout(*root), replace}, commit_);
+    if (definitions_.contains(root->oid) || !is_exportable(*root) || (!replace && is_covered(*root)))
+      continue;
+    if (replace || !tables_.is_live(root->oid))
+      tables_.create(*root, {choice_.layout(*root), replace}, commit_);
     adopt(root);
   }
 }
@@ -87,7 +91,8 @@ void SchemaTracker::take_gap(const Change& change) const {
     return entry.second.name.empty() || tables_.is_loaded_past(entry.first, commit_);
   };
   if (!tables_.all().empty() && std::ranges::all_of(tables_.all(), is_past)) return;
-  throw TransactionError(commit_, Error("at " + commit_.text(), change.notice->reason, change.notice->remedy));
+  throw TransactionError(commit_,
+                         Error("at " + commit_.text(), change.notice->reason, change.notice->remedy));
 }
 
 void SchemaTracker::take_ddl(const Notice& notice) {
@@ -126,14 +131,16 @@ void SchemaTracker::take_rename(const Notice& notice) {
 }
 
 void SchemaTracker::take_move(const Notice& notice) {
-  const bool arrives = notice.selected_after && !is_covered(*notice.after) && is_exportable(notice.after->root());
+  const bool arrives =
+      notice.selected_after && !is_covered(*notice.after) && is_exportable(notice.after->root());
   if (arrives) {
     if (notice.after->parent) adopt(root_of(notice.after));
     pending(root_of(notice.after));
     settle();
     if (!is_empty(notice)) copy_rows(notice);
   }
-  if (notice.selected_before && !is_covered(*notice.before)) remove_rows(notice.before, !notice.selected_after);
+  if (notice.selected_before && !is_covered(*notice.before))
+    remove_rows(notice.before, !notice.selected_after);
   settle();
 }
 
@@ -142,14 +149,16 @@ void SchemaTracker::copy_rows(const Notice& notice) {
   const bool is_exported = notice.selected_before && !is_covered(*notice.before) && tables_.destination(from);
   const Layout& layout = tables_.destination(to)->layout;
   if (!is_exported || !choice_.same_rows(*notice.before, *notice.after) ||
-      !can_copy(tables_.destination(from)->layout, layout) || (layout.key.empty() && tables_.addresses_moved(from))) {
+      !can_copy(tables_.destination(from)->layout, layout) ||
+      (layout.key.empty() && tables_.addresses_moved(from))) {
     stop(*notice.after, fmt::format("{} was {}ed with rows that neither the WAL nor this export holds",
                                     notice.after->qualified_name(), action_name(notice.action)));
   }
   if (tables_.addresses_moved(from)) tables_.note_moved_addresses(to);
   writer_.end_file(from);
   const std::uint64_t seq = last_row_.first == commit_ ? ++last_row_.second : 0;
-  tables_.add_step(to, CopyStep{tables_.destination(from)->name, with_partitions(notice.after->oid), layout, seq},
+  tables_.add_step(to,
+                   CopyStep{tables_.destination(from)->name, with_partitions(notice.after->oid), layout, seq},
                    commit_);
 }
 
@@ -191,8 +200,8 @@ void SchemaTracker::settle(const Pending& pending) {
   if (!tables_.is_live(root.oid)) return tables_.create(root, {std::move(layout)}, commit_);
   tables_.follow_name(root, commit_);
   if (!before) return tables_.set_layout(root.oid, std::move(layout));
-  alter(pending, compare_definitions({tables_.destination(root.oid)->layout, std::move(layout)}, *before, root,
-                                     pending.altered));
+  alter(pending, compare_definitions({tables_.destination(root.oid)->layout, std::move(layout)}, *before,
+                                     root, pending.altered));
 }
 
 void SchemaTracker::alter(const Pending& pending, Alteration alteration) {
@@ -216,8 +225,9 @@ void SchemaTracker::alter(const Pending& pending, Alteration alteration) {
   }
   if (!alteration.changes_anything()) return;
   if (after.key.empty() && !alteration.step.before.key.empty() && tables_.addresses_moved(root.oid)) {
-    stop(root, fmt::format("{} lost its key, and VACUUM FULL or CLUSTER has moved its rows since they were exported",
-                           root.qualified_name()));
+    stop(root, fmt::format(
+                   "{} lost its key, and VACUUM FULL or CLUSTER has moved its rows since they were exported",
+                   root.qualified_name()));
   }
   tables_.add_step(root.oid, std::move(alteration.step), commit_);
   tables_.set_layout(root.oid, after);
@@ -227,15 +237,18 @@ void SchemaTracker::end_transaction() {
   settle();
   if (awaited_.empty()) return;
   const AwaitedRewrite& awaited = awaited_.begin()->second;
-  stop(*awaited.root, fmt::format("the values of {}.{} changed without a rewrite, so the WAL does not hold them",
-                                  awaited.root->qualified_name(), awaited.column));
+  stop(*awaited.root,
+       fmt::format("the values of {}.{} changed without a rewrite, so the WAL does not hold them",
+                   awaited.root->qualified_name(), awaited.column));
 }
 
 void SchemaTracker::stop(const Table& table, const std::string& cause) const {
   throw TransactionError(
-      commit_, Error("at " + commit_.text(), cause,
-                     fmt::format("Take a new base backup, and run again with it as --base-backup and with --reload {}.",
-                                 table.root().qualified_name())));
+      commit_,
+      Error(
+          "at " + commit_.text(), cause,
+          fmt::format("Take a new base backup, and run again with it as --base-backup and with --reload {}.",
+                      table.root().qualified_name())));
 }
 
 }  // namespace walsift

@@ -13,30 +13,36 @@ bool matches(const TablePattern& pattern, const Table& table) {
   return pattern.matches(table.schema, table.name) || (table.parent && matches(pattern, *table.parent));
 }
 
+// Only a likely slip is refused, as the table or the column may be made later.
 void check_as_string(const std::string& name, const DecodeStart& start) {
-  std::vector<std::string> candidates;
+  const std::size_t dot = name.rfind('.');
+  const std::string cause = fmt::format("--as-string {} names no column", name);
+  if (dot == std::string::npos) throw UsageError(cause, "Write TABLE.COLUMN.");
+  const std::string table_name = name.substr(0, dot);
+  std::vector<std::string> columns;
   for (const auto& table : start.tables) {
     for (const Column& column : table->root().columns) {
       if (names_column(name, table->root(), column)) return;
-      candidates.push_back(table->root().name + "." + column.name);
+      if (names_column(table_name + "." + column.name, table->root(), column)) columns.push_back(column.name);
     }
   }
-  const std::optional<std::string> nearest = nearest_name(name, candidates);
-  if (!nearest && name.find('.') != std::string::npos) return;  // its table may be made later
-  const std::string table = name.substr(0, name.rfind('.') + 1);
-  if (!table.empty() && !nearest->starts_with(table)) return;
-  throw UsageError(fmt::format("--as-string {} names no column", name),
-                   nearest ? fmt::format("Did you mean {}?", *nearest) : "Write TABLE.COLUMN.");
+  if (const std::optional<std::string> nearest = nearest_name(name.substr(dot + 1), columns)) {
+    throw UsageError(cause, fmt::format("Did you mean {}.{}?", table_name, *nearest));
+  }
 }
 
 }  // namespace
 
 TableChoice::TableChoice(TableFilter filter, MappingOptions mapping)
-    : filter_(std::move(filter)), mapping_(std::move(mapping)) {
+    : filter_(std::move(filter)), mapping_(std::move(mapping)), unused_as_string_(mapping_.as_string) {
   for (const std::string& entry : filter_.entries()) patterns_.push_back(parse_table_entry(entry).pattern);
 }
 
 Layout TableChoice::layout(const Table& root) const {
+  std::erase_if(unused_as_string_, [&](const std::string& name) {
+    return std::ranges::any_of(root.columns,
+                               [&](const Column& column) { return names_column(name, root, column); });
+  });
   return map_table(root, filter_.plan(root).columns, mapping_);
 }
 
@@ -58,7 +64,8 @@ bool TableChoice::same_rows(const Table& a, const Table& b) const {
 
 void TableChoice::check(const DecodeStart& start, bool is_new_export) const {
   for (const auto& table : start.selected) {
-    if (!table->parent || filter_.plan(*table).columns.size() == filter_.plan(table->root()).columns.size()) continue;
+    if (!table->parent || filter_.plan(*table).columns.size() == filter_.plan(table->root()).columns.size())
+      continue;
     throw UsageError(fmt::format("{} has a column list of its own, but is exported as a part of {}",
                                  table->qualified_name(), table->root().qualified_name()),
                      "Give the list for the partitioned table.");

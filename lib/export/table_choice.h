@@ -19,12 +19,15 @@ class TableChoice {
 
   // Throws a UsageError for options that do not suit the tables.
   void check(const DecodeStart& start, bool is_new_export) const;
+  // The --as-string options that no layout so far was subject to.
+  const std::vector<std::string>& unused_as_string() const { return unused_as_string_; }
 
  private:
   std::vector<bool> covering_entries(const Table& table) const;
 
   TableFilter filter_;
   MappingOptions mapping_;
+  mutable std::vector<std::string> unused_as_string_;
   std::vector<TablePattern> patterns_;
 };
 

@@ -44,8 +44,20 @@ Chunk encode(std::span<const Field> fields, const Block& block) {
   return chunk;
 }
 
-void join(std::span<const Field> /*fields*/, std::span<const Chunk> chunks, const WriteBytes& write) {
-  for (const Chunk& chunk : chunks) write(chunk.bytes.bytes());
+class Concatenation final : public ChunkJoiner {
+ public:
+  explicit Concatenation(WriteBytes write) : write_(std::move(write)) {}
+
+  void add_group(std::span<const Chunk> chunks) override {
+    for (const Chunk& chunk : chunks) write_(chunk.bytes.bytes());
+  }
+
+ private:
+  WriteBytes write_;
+};
+
+std::unique_ptr<ChunkJoiner> join(std::span<const Field> /*fields*/, WriteBytes write) {
+  return std::make_unique<Concatenation>(std::move(write));
 }
 
 }  // namespace

@@ -23,6 +23,47 @@ bool less(std::string_view a, std::string_view b) {
   return load<T>(to_bytes(a).data()) < load<T>(to_bytes(b).data());
 }
 
+// The least and the greatest of the strings in a growing buffer, each cut after kMaxBoundSize + 1 bytes.
+class StringBounds {
+ public:
+  explicit StringBounds(const Buffer& strings) : strings_(strings) {}
+
+  // `text` equals what lies at `offset`.
+  void add(std::size_t offset, Bytes text) {
+    const Head head{prefix_of(text), offset, std::min(text.size(), kMaxBoundSize + 1)};
+    if (std::exchange(empty_, false)) min_ = max_ = head;
+    if (is_less(head, min_)) min_ = head;
+    if (is_less(max_, head)) max_ = head;
+  }
+
+  std::string_view min() const { return text_of(min_); }
+  std::string_view max() const { return text_of(max_); }
+
+ private:
+  struct Head {
+    std::uint64_t prefix = 0;  // the first 8 bytes, as a number that sorts alike; it decides most comparisons
+    std::size_t offset = 0, size = 0;
+  };
+
+  static std::uint64_t prefix_of(Bytes text) {
+    if (text.size() >= 8) return __builtin_bswap64(load<std::uint64_t>(text.data()));
+    std::uint64_t prefix = 0;
+    for (std::size_t i = 0; i < text.size(); ++i) prefix |= std::uint64_t{text[i]} << (56 - 8 * i);
+    return prefix;
+  }
+
+  bool is_less(const Head& a, const Head& b) const {
+    if (a.prefix != b.prefix) return a.prefix < b.prefix;
+    return std::min(a.size, b.size) <= 8 ? a.size < b.size : text_of(a) < text_of(b);
+  }
+
+  std::string_view text_of(const Head& head) const { return strings_.text().substr(head.offset, head.size); }
+
+  const Buffer& strings_;
+  Head min_, max_;
+  bool empty_ = true;
+};
+
 // Encodes one leaf of one block, without the header and uncompressed.
 class PageBody {
  public:
@@ -147,7 +188,8 @@ class PageBody {
   void write_strings() {
     const std::size_t width = type_.width();
     CellWalker cells(stream_, width);
-    bool first = true;
+    if (width == 0) out_.prepare(stream_.size() + count_ * sizeof(std::uint32_t));
+    StringBounds bounds(out_);
     for (std::size_t i = 0; i < count_; ++i) {
       const Bytes cell = cells.next();
       if (is_null(i)) continue;
@@ -158,13 +200,11 @@ class PageBody {
       } else {
         append_cell_text(type_, cell, out_);
       }
-      const std::string_view text = out_.text().substr(start);
-      store(out_.data() + start - sizeof(std::uint32_t), static_cast<std::uint32_t>(text.size()));
-      const std::string_view head = text.substr(0, kMaxBoundSize + 1);
-      if (first || head < page_.min) page_.min = head;
-      if (first || head > page_.max) page_.max = head;
-      first = false;
+      store(out_.data() + start - sizeof(std::uint32_t), static_cast<std::uint32_t>(out_.size() - start));
+      bounds.add(start, width == 0 ? cell : out_.bytes().subspan(start));
     }
+    page_.min = bounds.min();
+    page_.max = bounds.max();
     shorten_string_bounds();
   }
 

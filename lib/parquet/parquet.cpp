@@ -7,8 +7,6 @@ namespace parquet {
 namespace {
 
 constexpr std::string_view kMagic = "PAR1";
-// Readers work on row groups in parallel, and skip them by their bounds.
-constexpr std::size_t kRowGroupRows = 120'000;
 
 struct RowGroup {
   std::size_t rows = 0;
@@ -69,15 +67,17 @@ void write_column_metadata(Thrift& out, const Leaf& leaf, const Field& field, co
   out.structure(12, [&] { write_statistics(out, column); });
 }
 
-class FileWriter {
+// A group of chunks becomes a row group, with a page of each chunk in each column.
+class FileWriter final : public ChunkJoiner {
  public:
-  FileWriter(std::span<const Field> fields, const WriteBytes& write)
-      : fields_(fields), leaves_(leaves_of(fields)), write_(write) {
+  FileWriter(std::span<const Field> fields, WriteBytes write)
+      : fields_(fields), leaves_(leaves_of(fields)), write_(std::move(write)) {
     write_(to_bytes(kMagic));
   }
 
-  void add_row_group(std::span<const Chunk> chunks, std::size_t rows) {
-    RowGroup& group = groups_.emplace_back(RowGroup{.rows = rows});
+  void add_group(std::span<const Chunk> chunks) override {
+    RowGroup& group = groups_.emplace_back();
+    for (const Chunk& chunk : chunks) group.rows += chunk.rows;
     for (std::size_t i = 0; i < leaves_.size(); ++i) {
       Chunk::Page& column = group.columns.emplace_back(Chunk::Page{.offset = offset_});
       for (const Chunk& chunk : chunks) {
@@ -86,10 +86,10 @@ class FileWriter {
       }
       offset_ += column.size;
     }
-    rows_ += rows;
+    rows_ += group.rows;
   }
 
-  void finish() {
+  void finish() override {
     Buffer footer;
     Thrift out(footer);
     out.struct_element([&] { write_file_metadata(out); });
@@ -121,7 +121,8 @@ class FileWriter {
     out.i64(3, rows_);
     out.list(4, Thrift::Kind::kStruct, groups_.size());
     for (const RowGroup& group : groups_) out.struct_element([&] { write_row_group(out, group); });
-    out.binary(6, "walsift version " WALSIFT_VERSION);  // some readers ignore the bounds if they cannot parse this
+    out.binary(
+        6, "walsift version " WALSIFT_VERSION);  // some readers ignore the bounds if they cannot parse this
     out.list(7, Thrift::Kind::kStruct, leaves_.size());
     for (std::size_t i = 0; i < leaves_.size(); ++i) {
       out.struct_element([&] { out.empty_structure(kTypeDefinedOrder); });
@@ -130,21 +131,14 @@ class FileWriter {
 
   std::span<const Field> fields_;
   std::vector<Leaf> leaves_;
-  const WriteBytes& write_;
+  WriteBytes write_;
   std::vector<RowGroup> groups_;
   std::size_t offset_ = kMagic.size();
   std::size_t rows_ = 0;
 };
 
-void join(std::span<const Field> fields, std::span<const Chunk> chunks, const WriteBytes& write) {
-  FileWriter file(fields, write);
-  while (!chunks.empty()) {
-    std::size_t count = 0, rows = 0;
-    while (count < chunks.size() && rows < kRowGroupRows) rows += chunks[count++].rows;
-    file.add_row_group(chunks.first(count), rows);
-    chunks = chunks.subspan(count);
-  }
-  file.finish();
+std::unique_ptr<ChunkJoiner> join(std::span<const Field> fields, WriteBytes write) {
+  return std::make_unique<FileWriter>(fields, std::move(write));
 }
 
 }  // namespace

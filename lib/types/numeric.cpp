@@ -24,23 +24,21 @@ constexpr std::uint32_t power_of_ten(int exponent) {
 }
 
 int decimal_width(std::uint32_t digit) {
-  return static_cast<int>(
-      std::ranges::count_if(kPowersOfTen, [digit](std::uint32_t power) { return power <= digit; }));
+  return 1 + int{digit >= 10} + int{digit >= 100} + int{digit >= 1000};
 }
 
-template <std::size_t Words>
 void multiply_add(Int256& number, std::uint32_t factor, std::uint32_t addend) {
   __uint128_t carry = addend;
-  for (std::size_t i = 0; i < Words; ++i) {
-    carry += __uint128_t{number[i]} * factor;
-    number[i] = static_cast<std::uint64_t>(carry);
+  for (std::uint64_t& word : number) {
+    carry += __uint128_t{word} * factor;
+    word = static_cast<std::uint64_t>(carry);
     carry >>= 64;
   }
 }
 
 void negate(Int256& number) {
   for (std::uint64_t& word : number) word = ~word;
-  multiply_add<4>(number, 1, 1);
+  multiply_add(number, 1, 1);
 }
 
 void append_word(std::string& datum, int word) {
@@ -155,12 +153,21 @@ ScaledNumeric Numeric::scaled(int precision, int scale) const {
   // The unit of the result lies within the digit `last`, of which `dropped` decimals are below it.
   const int last = -scale >> 2;
   const int dropped = -scale & 3;
-  if (weight_ - count() + 1 < last || digit(last) % power_of_ten(dropped) != 0) return {Fit::kLosesDigits};
+  const std::uint32_t kept = digit(last) / power_of_ten(dropped);
+  if (weight_ - count() + 1 < last || kept * power_of_ten(dropped) != digit(last)) return {Fit::kLosesDigits};
 
   ScaledNumeric result;
-  const auto add = width <= 19 ? multiply_add<1> : multiply_add<4>;
-  for (int power = weight_; power > last; --power) add(result.value, 10'000, digit(power));
-  add(result.value, power_of_ten(4 - dropped), digit(last) / power_of_ten(dropped));
+  if (width <= 18) {
+    std::int64_t small = 0;
+    for (int power = weight_; power > last; --power) small = small * 10'000 + digit(power);
+    small = small * power_of_ten(4 - dropped) + kept;
+    const bool negative = rank_ == Rank::kNegative;
+    result.value.fill(negative ? UINT64_MAX : 0);
+    result.value[0] = static_cast<std::uint64_t>(negative ? -small : small);
+    return result;
+  }
+  for (int power = weight_; power > last; --power) multiply_add(result.value, 10'000, digit(power));
+  multiply_add(result.value, power_of_ten(4 - dropped), kept);
   if (rank_ == Rank::kNegative) negate(result.value);
   return result;
 }

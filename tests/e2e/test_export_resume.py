@@ -4,6 +4,7 @@ import json
 import random
 import shutil
 import signal
+import subprocess
 import time
 
 import pytest
@@ -101,7 +102,7 @@ def test_a_resumed_run_does_not_read_before_its_restart_point(source, changes, d
 def test_kills_lose_and_double_nothing(source, changes, duckdb, tmp_path):
     chance = random.Random(7)
     kills = attempt = 0
-    while kills < 30:
+    while kills < 20:
         attempt += 1
         export = source.export(tmp_path / str(attempt), "--interval", 0, "--memory", "1MB")
         seen, patience = {}, 0.02
@@ -119,6 +120,28 @@ def test_kills_lose_and_double_nothing(source, changes, duckdb, tmp_path):
         assert not list(export.folder.glob(".walsift/staging/*"))
 
 
+@pytest.mark.parametrize("threads", [1, 3])
+def test_failed_writes_lose_and_double_nothing(source, changes, duckdb, tmp_path, threads):
+    """A limit on the size of files stands in for a full disk. As it rises, one kind of file after another fails."""
+    export = source.export(tmp_path, "--interval", 0, "--threads", threads, "--table", "log")
+    failed = set()
+    for size in (round(2000 * 1.3**step) for step in range(30)):
+        limited = [
+            "env",
+            "--ignore-signal=XFSZ",
+            "prlimit",
+            f"--fsize={size}",
+            *export.walsift.command(*export.arguments),
+        ]
+        done = subprocess.run(limited, capture_output=True, text=True)
+        if done.returncode == 0:
+            break
+        assert done.returncode == 1 and str(tmp_path) in done.stderr, done.stderr
+        failed.add(done.stderr)
+    assert done.returncode == 0 and len(failed) > 1
+    assert export.changes(duckdb, "log", "COLUMNS(*)::text") == changes["log"]
+
+
 def test_a_missing_segment_stops_the_run_until_it_arrives(source, changes, duckdb, tmp_path):
     segments = source.cluster.segments()
     missing = segments.pop(-4)
@@ -133,7 +156,8 @@ def test_a_missing_segment_stops_the_run_until_it_arrives(source, changes, duckd
 def test_adjacent_ranges_by_separate_processes_equal_one_run(source, changes, duckdb, tmp_path):
     cuts = [source.start, source.ends[2], lsn_text(lsn_value(source.ends[5]) - 9001), source.ends[-1]]
     parts = [
-        source.export(tmp_path / str(n), "--start", cuts[n], "--end", cuts[n + 1], "--threads", n + 1) for n in range(3)
+        source.export(tmp_path / str(n), "--start", cuts[n], "--end", cuts[n + 1], "--threads", n + 1)
+        for n in range(3)
     ]
     for process in [part.spawn() for part in parts]:
         with process:

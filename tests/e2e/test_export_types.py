@@ -7,12 +7,18 @@ import pytest
 
 from exports import Source
 
-MICROS = "(extract(epoch FROM date_trunc('second', {0}))::int8 * 1000000 + extract(us FROM {0})::int8 % 1000000)"
+MICROS = (
+    "(extract(epoch FROM date_trunc('second', {0}))::int8 * 1000000 + extract(us FROM {0})::int8 % 1000000)"
+)
 HEX = ("upper(encode({}, 'hex'))", "hex({})", "hex({})")
 PLAIN = ("{}", "{}", "{}")
 TIME = (MICROS, "toUnixTimestamp64Micro({})", "epoch_us({})")
 DECIMAL = ("{}", "toDecimalString({0}, {scale})", "{}")
-FLOAT = ("upper(encode(float8send({}), 'hex'))", "hex(reverse(reinterpretAsFixedString(toFloat64({}))))", None)
+FLOAT = (
+    "upper(encode(float8send({}), 'hex'))",
+    "hex(reverse(reinterpretAsFixedString(toFloat64({}))))",
+    None,
+)
 TEXT = "'', 'plain', 'żółć 🐘', repeat('long', 50), repeat(md5('x'), 4000)"
 
 # PostgreSQL's type, ClickHouse's, DuckDB's, how the three print a value alike, and values
@@ -85,7 +91,9 @@ def source(new_module_cluster, walsift):
         )
     for n, (column, value, _) in enumerate(MISFITS):
         row = {"id": n, "required": 1, "list": "{}", "days": "{}", column: value}
-        source.run(f"INSERT INTO misfits SELECT * FROM json_populate_record(NULL::misfits, '{json.dumps(row)}')")
+        source.run(
+            f"INSERT INTO misfits SELECT * FROM json_populate_record(NULL::misfits, '{json.dumps(row)}')"
+        )
     source.run(
         """SELECT setseed(0.5); INSERT INTO many SELECT i, nullif((random() * 2e9 - 1e9)::int % 5000, 7),
            CASE WHEN i = 129999 THEN 'NaN' ELSE random() - 0.5 END, (random() - 0.5) * 1e25,
@@ -133,7 +141,9 @@ def test_clickhouse_reads_every_type(source, exports, clickhouse, file_format):
 def test_duckdb_reads_every_type(source, exports, duckdb):
     selects = []
     for n, (*_, forms, _) in enumerate(TYPES):
-        v, required, e = (f"{(forms[2] or '{}::double').format(name)}::text" for name in ("v", "required", "e"))
+        v, required, e = (
+            f"{(forms[2] or '{}::double').format(name)}::text" for name in ("v", "required", "e")
+        )
         selects.append(f"""SELECT {n} AS n, id, typeof(v) || ',' || typeof(list) AS types,
             json_array({v}, {required}, [{e} FOR e IN list])::text AS cells FROM {exports["parquet"].glob(f"t{n}")}""")
     rows = duckdb.query(" UNION ALL ".join(selects) + " ORDER BY n, id")
@@ -164,7 +174,8 @@ def test_a_key_that_does_not_fit_stops_the_run_until_it_is_a_string(source, duck
     assert "--as-string public.periods.day" in export.run(status=1).stderr
     assert not export.files()
     assert "Did you mean periods.day?" in export.run("--as-string", "periods.dya", status=2).stderr
-    export.run("--as-string", "public.periods.day", "--as-string", "t7.list")
+    options = ["--as-string=public.periods.day", "--as-string=t7.list", "--as-string=absent.day"]
+    assert "absent.day names no exported column" in export.run(*options).stderr
     export.assert_equals(duckdb, source.cluster, "periods", "t7")
 
 
@@ -175,10 +186,16 @@ def test_parquet_statistics_are_the_true_bounds(source, exports, duckdb):
     assert len(groups) > 1 and sum(group["row_group_num_rows"] for group in groups) == 130000
     for group in groups:
         rows = f"FROM many WHERE id BETWEEN {group['stats_min_value']} AND {group['stats_max_value']}"
-        same = [c for c in chunks if (c["file_name"], c["row_group_id"]) == (group["file_name"], group["row_group_id"])]
+        same = [
+            c
+            for c in chunks
+            if (c["file_name"], c["row_group_id"]) == (group["file_name"], group["row_group_id"])
+        ]
         for chunk in same[:7]:
             name = chunk["path_in_schema"]
-            [(low, high, nulls)] = source.run(f"SELECT min({name}), max({name}), count(*) - count({name}) {rows}")
+            [(low, high, nulls)] = source.run(
+                f"SELECT min({name}), max({name}), count(*) - count({name}) {rows}"
+            )
             found = chunk["stats_min_value"], chunk["stats_max_value"]
             assert chunk["stats_null_count"] == int(nulls)
             if high == "NaN":
@@ -203,12 +220,18 @@ def test_many_pages_and_row_groups_read_back(source, exports, duckdb, clickhouse
 
 def test_an_unknown_value_stops_the_run_unless_it_is_marked(cluster, walsift, duckdb, tmp_path):
     cluster.run("CREATE TABLE docs (id int PRIMARY KEY, hits int, body text)")
-    cluster.run("ALTER TABLE docs ALTER body SET STORAGE external", "INSERT INTO docs VALUES (1, 0, repeat('x', 9000))")
+    cluster.run(
+        "ALTER TABLE docs ALTER body SET STORAGE external",
+        "INSERT INTO docs VALUES (1, 0, repeat('x', 9000))",
+    )
     cluster.flush()
     for segment in cluster.segments():
         segment.unlink()
     source = Source(cluster, walsift)
-    source.run("INSERT INTO docs VALUES (2, 0, 'small')", "INSERT INTO docs VALUES (3, 0, ''); UPDATE docs SET hits = 1")
+    source.run(
+        "INSERT INTO docs VALUES (2, 0, 'small')",
+        "INSERT INTO docs VALUES (3, 0, ''); UPDATE docs SET hits = 1",
+    )
     cluster.flush()
 
     export = source.export(tmp_path)
