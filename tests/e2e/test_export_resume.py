@@ -21,7 +21,8 @@ ROUNDS = 10
 
 def play_round(source, number):
     source.run(
-        f"INSERT INTO accounts SELECT {number * 100} + i, 0, repeat(md5(i::text), i % 9 * 30) FROM generate_series(0, 29) i",
+        f"""INSERT INTO accounts SELECT {number * 100} + i, 0, repeat(md5(i::text), i % 9 * 30)
+            FROM generate_series(0, 29) i""",
         f"UPDATE accounts SET balance = balance + 1 WHERE id % 5 = {number % 5}",
         f"INSERT INTO log SELECT {number}, md5(i::text) FROM generate_series(1, 200) i",
         f"DELETE FROM accounts WHERE id % 17 = {number}",
@@ -30,7 +31,7 @@ def play_round(source, number):
 
 @pytest.fixture(scope="module")
 def source(new_module_cluster, walsift):
-    """A segment and a checkpoint for each round. Large values stay, and one transaction spans several rounds."""
+    """A segment and a checkpoint for each round. Large values stay, and a transaction spans rounds."""
     source = Source(new_module_cluster(), walsift, TABLES)
     source.ends = []
     slow = source.cluster.session()
@@ -120,26 +121,23 @@ def test_kills_lose_and_double_nothing(source, changes, duckdb, tmp_path):
         assert not list(export.folder.glob(".walsift/staging/*"))
 
 
-@pytest.mark.parametrize("threads", [1, 3])
-def test_failed_writes_lose_and_double_nothing(source, changes, duckdb, tmp_path, threads):
-    """A limit on the size of files stands in for a full disk. As it rises, one kind of file after another fails."""
-    export = source.export(tmp_path, "--interval", 0, "--threads", threads, "--table", "log")
-    failed = set()
-    for size in (round(2000 * 1.3**step) for step in range(30)):
-        limited = [
-            "env",
-            "--ignore-signal=XFSZ",
-            "prlimit",
-            f"--fsize={size}",
-            *export.walsift.command(*export.arguments),
-        ]
-        done = subprocess.run(limited, capture_output=True, text=True)
-        if done.returncode == 0:
-            break
+def test_failed_writes_lose_and_double_nothing(cluster, walsift, duckdb, tmp_path):
+    """A rising limit on the size of files stands in for a full disk, at one kind of file after another."""
+    source = Source(cluster, walsift, TABLES)
+    for rows in (10, 40000, 10):
+        source.run(f"INSERT INTO log SELECT i, md5(i::text) FROM generate_series(1, {rows}) i")
+    cluster.flush()
+    export = source.export(tmp_path, "--interval", 0)
+    errors = ""
+    for size in (20_000, 150_000, 300_000):
+        limit = ["env", "--ignore-signal=XFSZ", "prlimit", f"--fsize={size}"]
+        done = subprocess.run([*limit, *walsift.command(*export.arguments)], capture_output=True, text=True)
         assert done.returncode == 1 and str(tmp_path) in done.stderr, done.stderr
-        failed.add(done.stderr)
-    assert done.returncode == 0 and len(failed) > 1
-    assert export.changes(duckdb, "log", "COLUMNS(*)::text") == changes["log"]
+        errors += done.stderr
+    assert all(name in errors for name in ("toast", "state-", "staging")), errors
+    export.run()
+    export.assert_equals(duckdb, cluster, "log")
+    assert export.changes(duckdb, "log", "round").count((1,)) == 3
 
 
 def test_a_missing_segment_stops_the_run_until_it_arrives(source, changes, duckdb, tmp_path):

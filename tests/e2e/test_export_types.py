@@ -81,13 +81,15 @@ def source(new_module_cluster, walsift):
         """CREATE TABLE misfits (id int PRIMARY KEY, day date, at timestamp, price numeric(5, 2),
            required numeric(6, 2) NOT NULL, list int[], days date[])""",
         "CREATE TABLE periods (day date PRIMARY KEY)",
-        "CREATE TABLE many (id int8 PRIMARY KEY, n int, f float8, wide numeric(30, 2), word text, u oid, d date)",
+        """CREATE TABLE many (id int8 PRIMARY KEY, n int, f float8, wide numeric(30, 2), word text,
+           u oid, d date)""",
     )
     for n, (kind, *_, values) in enumerate(TYPES):
         array = f"ARRAY[{values}]::{kind}[]"
         source.run(
             f"INSERT INTO t{n} (v, required, list) SELECT v, v, ARRAY[v] FROM unnest({array}) v",
-            f"INSERT INTO t{n} (required, list) VALUES (({array})[1], {array} || NULL::{kind}), (({array})[1], '{{}}')",
+            f"""INSERT INTO t{n} (required, list)
+                VALUES (({array})[1], {array} || NULL::{kind}), (({array})[1], '{{}}')""",
         )
     for n, (column, value, _) in enumerate(MISFITS):
         row = {"id": n, "required": 1, "list": "{}", "days": "{}", column: value}
@@ -117,8 +119,8 @@ def exports(source, tmp_path_factory):
 
 def expected_rows(source, n):
     form = TYPES[n][3][0]
-    elements = f"SELECT {form.format('e')}::text FROM unnest(list) e"
-    sql = f"SELECT json_build_array({form.format('v')}::text, {form.format('required')}::text, ARRAY({elements}))"
+    v, required, e = (f"{form.format(name)}::text" for name in ("v", "required", "e"))
+    sql = f"SELECT json_build_array({v}, {required}, ARRAY(SELECT {e} FROM unnest(list) e))"
     return [json.loads(row) for (row,) in source.run(f"{sql} FROM t{n} ORDER BY id")]
 
 
@@ -145,7 +147,8 @@ def test_duckdb_reads_every_type(source, exports, duckdb):
             f"{(forms[2] or '{}::double').format(name)}::text" for name in ("v", "required", "e")
         )
         selects.append(f"""SELECT {n} AS n, id, typeof(v) || ',' || typeof(list) AS types,
-            json_array({v}, {required}, [{e} FOR e IN list])::text AS cells FROM {exports["parquet"].glob(f"t{n}")}""")
+            json_array({v}, {required}, [{e} FOR e IN list])::text AS cells
+            FROM {exports["parquet"].glob(f"t{n}")}""")
     rows = duckdb.query(" UNION ALL ".join(selects) + " ORDER BY n, id")
     for n, (kind, _, wanted, forms, _) in enumerate(TYPES):
         assert {row["types"] for row in rows if row["n"] == n} == {f"{wanted},{wanted}[]"}
@@ -170,7 +173,7 @@ def test_a_value_that_does_not_fit_goes_to_exact(exports, duckdb, clickhouse):
 
 
 def test_a_key_that_does_not_fit_stops_the_run_until_it_is_a_string(source, duckdb, tmp_path):
-    export = source.export(tmp_path, "--table", "periods", "--table", "t7")
+    export = source.export(tmp_path, "--start", source.start, "--table", "periods", "--table", "t7")
     assert "--as-string public.periods.day" in export.run(status=1).stderr
     assert not export.files()
     assert "Did you mean periods.day?" in export.run("--as-string", "periods.dya", status=2).stderr
@@ -210,7 +213,8 @@ def test_many_pages_and_row_groups_read_back(source, exports, duckdb, clickhouse
     sums = "count(n), sum(n * id), sum(wide % 1000), count(word), sum({}(word) * id), max(u), max(d)"
     where = "WHERE id % 7 = 3"
     [expected] = source.run(f"SELECT {sums.format('octet_length')} FROM many {where}")
-    sql = f"SELECT COLUMNS(*)::text FROM (SELECT {sums.format('strlen')} FROM {exports['parquet'].glob('many')} {where})"
+    totals = f"SELECT {sums.format('strlen')} FROM {exports['parquet'].glob('many')} {where}"
+    sql = f"SELECT COLUMNS(*)::text FROM ({totals})"
     assert tuple(duckdb.query(sql)[0].values()) == expected
     for export in exports.values():
         sql = f"SELECT {sums.format('length')} FROM file({export.glob('many')}) {where}"
@@ -239,6 +243,7 @@ def test_an_unknown_value_stops_the_run_unless_it_is_marked(cluster, walsift, du
     assert "the value of body is unknown" in error and "--on-unknown=mark" in error
     assert export.changes(duckdb, "docs", "id") == [(2,)]
     assert "1 unknown value" in export.run("--on-unknown=mark", status=3).stderr
-    expected = "SELECT id, hits, nullif(body, repeat('x', 9000)) AS body, CASE id WHEN 1 THEN '[body]' ELSE '[]' END AS _unknown FROM docs"
+    expected = """SELECT id, hits, nullif(body, repeat('x', 9000)) AS body,
+                  CASE id WHEN 1 THEN '[body]' ELSE '[]' END AS _unknown FROM docs"""
     export.assert_equals(duckdb, cluster, docs=expected)
     assert "--on-unknown=mark" in export.run(status=1).stderr
