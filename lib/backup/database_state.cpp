@@ -4,6 +4,7 @@
 
 #include "backup/relation_files.h"
 #include "rmgr/database.h"
+#include "rmgr/heap.h"
 #include "rmgr/relmap.h"
 #include "rmgr/storage.h"
 #include "xact/toast_store.h"
@@ -17,6 +18,11 @@ bool holds_chunks(DiskPage page) {
     page.for_each_tuple(
         [&](std::uint16_t, DiskTuple tuple) { found = found || parse_toast_chunk(tuple.logged()); });
   return found;
+}
+
+bool changes_tuples(const Record& record) {
+  if (record.rmgr() == Rmgr::kHeap) return heap_op(record.info()) != HeapOp::kLock;
+  return record.rmgr() == Rmgr::kHeap2 && heap2_op(record.info()) == Heap2Op::kMultiInsert;
 }
 
 }  // namespace
@@ -73,22 +79,27 @@ void DatabaseState::take_blocks(const Record& record) {
   if (record.blocks().empty() || record.blocks().front().file.database != database_) return;
   const LocalFile file = placement().local(record.blocks().front().file, record.lsn());
   FileHistory& history = files_[file];
-  const bool may_change_tuples = record.rmgr() != Rmgr::kXlog;
   for (const BlockRef& block : record.blocks()) {
     if (block.fork != Fork::kMain) continue;
     const bool is_whole = block.has_image() || block.will_init;
     if (is_whole && !history.is_new && record.lsn() < backup_.end()) keep_first_image(block, history);
-    if (!is_whole && !history.is_new && may_change_tuples) start_page(block, file, record.lsn());
+    if (!is_whole && !history.is_new && changes_tuples(record)) start_page(block, file, record.lsn());
     history.block_count = std::max(history.block_count, block.number + 1);
   }
   replay_.apply(record, pages_.file(file), HeapPage::kWholeTuples);
   pages_.trim();
 }
 
-// While the backup runs, the server logs each page that it changes. Afterwards full_page_writes may be off.
+// With full_page_writes off, a page can change with no image: after the files were copied, or on a standby.
 void DatabaseState::start_page(const BlockRef& block, LocalFile file, Lsn lsn) {
-  if (lsn < backup_.end() || pages_.find(file, block.number) != nullptr) return;
+  if (pages_.find(file, block.number) != nullptr) return;
   visit_stored_page(backup_, block.file, block.number, [&](const StoredPage& stored) {
+    if (stored.changed() > lsn) {
+      throw Error(fmt::format("the backup's copy of block {} in file {} is newer than this change, and the "
+                              "WAL has no image of it",
+                              block.number, raw(file.number)),
+                  "Use a backup from pg_basebackup, or one that was taken with full_page_writes on.");
+    }
     if (const auto page = stored.checked())
       pages_.change(pages_.file(file), block.number, lsn).load(*page, HeapPage::kWholeTuples);
   });

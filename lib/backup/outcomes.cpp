@@ -30,13 +30,18 @@ void Outcomes::take(const Record& record) {
     const auto note = [this](Xid xid) {
       logged_commits_[raw(xid) / kXidsPerBitmap].set(raw(xid) % kXidsPerBitmap);
     };
+    last_xid_ = {};
     note(commit.xid);
     for (const Xid xid : commit.subxids) note(xid);
   } else if (record.rmgr() == Rmgr::kMultiXact && multixact_op(record.info()) == MultiXactOp::kCreateId) {
     const MultiXactCreate create = parse_multixact_create(record);
-    MultiXact& multixact = logged_multixacts_[create.id] = {create.offset};
+    MultiXact multixact{create.offset};
     for (const MultiXactMember member : create.members) {
       if (member.updates()) multixact.updater = member.xid;
+    }
+    // Tuples ask only for those with an updater; the others serve to tell where a stored one's members end.
+    if (multixact.updater != Xid{} || !precedes(Xid{backup_.checkpoint().next_multi}, Xid{create.id})) {
+      logged_multixacts_[create.id] = multixact;
     }
   }
 }

@@ -39,10 +39,9 @@ std::optional<DiskPage> StoredPage::checked() const {
       load<std::uint16_t>(&bytes_[8]) != page_checksum(bytes_, block_)) {
     fail("has a wrong checksum");
   }
-  const Lsn changed{std::rotl(load<std::uint64_t>(bytes_.data()), 32)};  // the upper half comes first
-  if (changed > backup_.end() + kLongPageHeaderSize) {
-    fail(
-        fmt::format("was changed at {}, after the backup's end at {}", changed.text(), backup_.end().text()));
+  if (changed() > backup_.end() + kLongPageHeaderSize) {
+    fail(fmt::format("was changed at {}, after the backup's end at {}", changed().text(),
+                     backup_.end().text()));
   }
   return page;
 }

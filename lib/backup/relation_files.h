@@ -18,6 +18,8 @@ class StoredPage {
       : backup_(backup), file_(file), block_(block), bytes_(bytes) {}
 
   std::uint32_t block() const { return block_; }
+  // The end of the last record that it reflects. The upper half is stored first.
+  Lsn changed() const { return {std::rotl(load<std::uint64_t>(bytes_.data()), 32)}; }
   // Nothing for a page that was never used. Throws if it is damaged.
   std::optional<DiskPage> checked() const;
 

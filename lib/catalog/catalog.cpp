@@ -90,10 +90,16 @@ Oid Catalog::table_of(Oid relation) const {
   return relation;
 }
 
+// A schema or an enum may stand in for the relation.
 void Catalog::set_unproven(Oid relation, bool unproven) {
-  auto& relations = std::get<Rows<ClassRow>>(rows_);
-  if (const auto found = relations.find({relation}); found != relations.end())
-    found->second.unproven = unproven;
+  const auto mark = [&](auto& rows) {
+    for (auto row = rows.lower_bound({relation}); row != rows.end() && row->first.owner == relation; ++row) {
+      row->second.unproven = unproven;
+    }
+  };
+  mark(std::get<Rows<ClassRow>>(rows_));
+  mark(std::get<Rows<NamespaceRow>>(rows_));
+  mark(std::get<Rows<EnumRow>>(rows_));
 }
 
 void Catalog::for_each_origin(const std::function<void(RowOrigin&)>& visit) {

@@ -93,19 +93,35 @@ class CatalogPass final : public ScanHandler {
   bool lacked_page_ = false;
 };
 
+// A message for a catalog cache names its row only by this hash of the key: MurmurHash3's last step.
+std::uint32_t cache_hash(Oid key) {
+  std::uint32_t hash = raw(key);
+  hash = (hash ^ hash >> 16) * 0x85EBCA6B;
+  hash = (hash ^ hash >> 13) * 0xC2B2AE35;
+  return hash ^ hash >> 16;
+}
+
 }  // namespace
 
 bool announces_catalog_change(const CommittedTransaction& transaction) {
   return !transaction.record.invalidations.empty();
 }
 
-std::vector<Oid> relations_announced(const CommittedTransaction& transaction) {
-  std::set<Oid> relations;
+std::vector<Oid> objects_announced(const CommittedTransaction& transaction, const Catalog& catalog) {
+  std::set<Oid> objects;
+  std::set<std::uint32_t> hashes;
   for (const Invalidation message : transaction.record.invalidations) {
+    if (message.tag >= 0) hashes.insert(message.words[1]);
     if (message.tag == Invalidation::kRelation && Oid{message.words[1]} >= kFirstUserOid)
-      relations.insert(Oid{message.words[1]});
+      objects.insert(Oid{message.words[1]});
   }
-  return {relations.begin(), relations.end()};
+  for (const auto& [key, schema] : catalog.all<NamespaceRow>()) {
+    if (hashes.contains(cache_hash(schema.oid))) objects.insert(schema.oid);
+  }
+  for (const auto& [key, label] : catalog.all<EnumRow>()) {
+    if (hashes.contains(cache_hash(label.oid))) objects.insert(label.type);
+  }
+  return {objects.begin(), objects.end()};
 }
 
 bool has_hidden_catalog_changes(const CommittedTransaction& transaction) {

@@ -10,8 +10,8 @@ namespace walsift {
 // Whether the commit record shows that the transaction changed this database's catalogs. Unlike the changes
 // themselves, that record is never out of reach.
 bool announces_catalog_change(const CommittedTransaction& transaction);
-// The user relations whose definitions it may have changed.
-std::vector<Oid> relations_announced(const CommittedTransaction& transaction);
+// The user relations, schemas and enums whose definitions it may have changed.
+std::vector<Oid> objects_announced(const CommittedTransaction& transaction, const Catalog& catalog);
 // Whether it changed the catalog in ways that the WAL which was read does not show.
 bool has_hidden_catalog_changes(const CommittedTransaction& transaction);
 

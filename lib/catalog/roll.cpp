@@ -146,7 +146,7 @@ class Roller final : public CatalogListener {
       (early ? found_.earlier : found_.later).add(logged.change, sight != Sight::kEither);
     }
     if (!has_hidden_catalog_changes(transaction)) return;
-    const std::vector<Oid> relations = relations_announced(transaction);
+    const std::vector<Oid> relations = objects_announced(transaction, result_.catalog);
     found_.doubted.insert(found_.doubted.end(), relations.begin(), relations.end());
     found_.doubt = hidden_change_doubt(transaction.record.xid, transaction.lsn, transaction.partial);
     if (!early && sight == Sight::kSeen) found_.kept_commits[transaction.lsn] = relations;

@@ -113,6 +113,7 @@ void TypeBuilder::fill(Type& type, const TypeRow& row, Provenance& provenance) {
 void TypeBuilder::fill_composite(Type& type, Oid relation, Provenance& provenance) {
   type.kind = TypeKind::kComposite;
   provenance.owners.insert(relation);
+  if (const auto* row = catalog_.find<ClassRow>(relation)) provenance.add(*row);
   for (const auto& [key, attribute] : catalog_.parts<AttributeRow>(relation)) {
     provenance.add(attribute);
     type.fields.push_back({utf8(attribute.name), storage_of(attribute.length, attribute.alignment),

@@ -94,25 +94,32 @@ class SqlPrinter final : public ChangePrinter {
     out.warnings.insert("the script leaves out schema changes; its comments name them");
   }
 
-  // The filter chooses which changes to undo. It must not turn one into another, or lose a deleted row's
-  // values.
+  // The filter chooses which changes to undo. It must not turn one into another. A column list counts only
+  // where the row can still be found, and keeps its other values.
   void undo(const ChangeBatch& batch, const FilteredRow& row) {
     const Change& change = *change_;
     if (change.op == Op::kReload) refuse_loss("rewritten");
     all_columns_.resize(table().columns.size());
     std::iota(all_columns_.begin(), all_columns_.end(), 0);
-    const bool crossed_filter = row.op != change.op;
-    move(crossed_filter ? reader_.after(batch, change) : row.after,
-         crossed_filter ? reader_.before(batch, change) : row.before, change.has_after(), change.has_before(),
-         change.op == Op::kDelete ? all_columns_ : row.columns);
+    const Image from = row.op != change.op ? reader_.after(batch, change) : row.after;
+    const Image to = row.op != change.op ? reader_.before(batch, change) : row.before;
+    const bool stays_in_place =
+        change.op == Op::kUpdate && is_found_by_key() && !changes_identity(from, to, all_columns_) &&
+        std::ranges::all_of(table().key, [&](std::size_t i) { return is_unchanged(from[i], to[i]); });
+    move(from, to, change.has_after(), change.has_before(), stays_in_place ? row.columns : all_columns_);
+  }
+
+  bool is_found_by_key() const { return !table().key.empty() && !table().key_deferrable; }
+
+  // An identity column that is GENERATED ALWAYS can be given a value only by an insert.
+  bool changes_identity(Image from, Image to, Columns columns) const {
+    return std::ranges::any_of(columns, [&](std::size_t i) {
+      return table().columns[i].identity == 'a' && !is_unchanged(from[i], to[i]);
+    });
   }
 
   void move(Image from, Image to, bool has_from, bool has_to, Columns columns) {
-    // An identity column that is GENERATED ALWAYS can be given a value only by an insert.
-    const auto changes_identity = [&](std::size_t i) {
-      return table().columns[i].identity == 'a' && !is_unchanged(from[i], to[i]);
-    };
-    if (has_from && has_to && std::ranges::none_of(columns, changes_identity)) {
+    if (has_from && has_to && !changes_identity(from, to, columns)) {
       update(from, to, columns);
       return;
     }
@@ -172,7 +179,7 @@ class SqlPrinter final : public ChangePrinter {
 
   // Without a key, or while a deferrable one has duplicates, any one of the identical rows will do.
   void end_with_match(Image row, Columns columns) {
-    const bool by_key = !table().key.empty() && !table().key_deferrable;
+    const bool by_key = is_found_by_key();
     if (!by_key) begin(" WHERE ctid = (SELECT ctid FROM ONLY ");
     std::string_view separator = " WHERE ";
     for (const std::size_t i : by_key ? Columns(table().key) : columns) {

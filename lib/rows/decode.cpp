@@ -207,6 +207,7 @@ class Run final : ScanHandler, Recovery {
   void wait_for_wal() {
     emitter_.send();
     sink_.idle();
+    shorten_reach();
     if (emitter_.take_checkpoint_request() || sink_.checkpoint_due()) checkpoint();
     std::this_thread::sleep_for(kPollInterval);
     if (archive_.refresh() || std::exchange(relisted_, false)) follow_promotion();
@@ -223,6 +224,12 @@ class Run final : ScanHandler, Recovery {
       }
       std::this_thread::sleep_for(kHistoryInterval);
     }
+  }
+
+  // A long run must not rewind to where it began: that WAL may have been pruned.
+  void shorten_reach() {
+    const StartPoint restart = scanner_->restart_point();
+    if (restart.lsn > reach_->rows_from().lsn && restart.lsn <= next_) reach_->advance_to(restart);
   }
 
   void follow_promotion() {
@@ -242,7 +249,8 @@ class Run final : ScanHandler, Recovery {
     throw Rewind{};
   }
 
-  bool stop_requested() const { return options_.stop != nullptr && *options_.stop; }
+  // A rewind may have left the sink with half a transaction, which must be finished first.
+  bool stop_requested() const { return options_.stop != nullptr && *options_.stop && !within_transaction_; }
 
   FileRole role(LocalFile file) override {
     const FileRole role = decoder_->role(file);
@@ -256,7 +264,9 @@ class Run final : ScanHandler, Recovery {
     if (transaction.partial) reach_->for_transaction(transaction.xid);
     if (transaction.lacks_catalog_tuple) lacks_tuple();
     decoder_->reached(transaction.lsn);
+    within_transaction_ = true;
     if (decoder_->decode(transaction)) scanner_->forget_roles();
+    within_transaction_ = false;
     next_ = transaction.lsn + 1;
     if (emitter_.take_checkpoint_request()) checkpoint();
     if (stop_requested()) scanner_->stop();
@@ -297,6 +307,7 @@ class Run final : ScanHandler, Recovery {
     emitter_.take_checkpoint_request();
     const StartPoint restart = scanner_->restart_point();
     if (restart.lsn < end_) next_ = std::max(next_, restart.lsn);
+    shorten_reach();
     decoder_->reached(scanner_->position());
     toast_.sync();
     sink_.checkpoint({.next = next_,
@@ -342,6 +353,7 @@ class Run final : ScanHandler, Recovery {
   FullXid near_xid_{};
   std::size_t moves_known_ = 0;  // when the scan began
   bool toast_only_ = false;
+  bool within_transaction_ = false;
   bool load_pending_ = false;
   bool relisted_ = false;  // with no look at the timelines
 

@@ -36,6 +36,7 @@ void Reach::include_skipped_table() { toast_since_ = scan_from_ = rows_from_.lsn
 void Reach::advance_to(const StartPoint& restart) {
   rows_from_ = restart;
   scan_from_ = restart.lsn;
+  first_start_ = std::max(first_start_, restart.lsn);
 }
 
 bool Reach::avoid(Lsn damage, Lsn commit) {

@@ -107,7 +107,7 @@ void TransactionDecoder::take_hidden_changes(const CommittedTransaction& transac
     rolled_.doubt = hidden_change_doubt(transaction.record.xid, transaction.lsn, transaction.partial);
     rolled_.doubt_ends = kMaxLsn;
   }
-  for (const Oid relation : relations_announced(transaction)) {
+  for (const Oid relation : objects_announced(transaction, catalog())) {
     scope_->untold.insert(relation);
     schema_->set_unproven(relation, !was_seen || rolled_.wholly_unproven);
   }

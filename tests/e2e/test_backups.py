@@ -167,6 +167,30 @@ def test_rows_can_be_loaded_as_of_a_later_point_without_page_images(walsift, new
     assert replayed(load(walsift, cluster, backup, "--start", cluster.lsn()), "docs") == contents(cluster)
 
 
+def test_a_table_whose_creation_was_open_at_the_backups_end_is_loaded_later(walsift, cluster):
+    with_docs(cluster).run("BEGIN", "CREATE TABLE late AS SELECT 1 AS id", "PREPARE TRANSACTION 'late'")
+    backup = cluster.base_backup()
+    cluster.run("COMMIT PREPARED 'late'")
+    events = load(walsift, cluster, backup, "--start", cluster.lsn())
+    assert replayed(events, "late") == contents(cluster, "late", ["id"])
+
+
+def test_a_stopped_standby_without_page_images_gives_every_row_or_an_error(walsift, new_cluster):
+    cluster = with_docs(new_cluster(full_page_writes="off"))
+    standby = cluster.standby()
+    cluster.run("INSERT INTO docs VALUES (0, 0, 'late')")
+    standby.catch_up(cluster)
+    standby.stop()
+    cluster.flush()
+    outcome = walsift(
+        "rows", cluster.archive, "--base-backup", standby.data, "--initial-load", "--format=json", status=None
+    )
+    if outcome.status == 0:
+        assert replayed(outcome.json_lines(), "docs") == contents(cluster)
+    else:
+        assert "the WAL has no image" in outcome.stderr
+
+
 @pytest.fixture(scope="module")
 def with_tablespace(new_module_cluster):
     cluster = new_module_cluster()

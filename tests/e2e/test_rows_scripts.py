@@ -3,6 +3,7 @@
 import re
 
 import pytest
+
 from harness.recording import NOISE
 
 SCHEMA = r"""
@@ -138,6 +139,14 @@ def test_a_filter_chooses_what_is_undone_and_loses_no_row(walsift, cluster):
     cluster.run("UPDATE t SET a = id, b = 9", "DELETE FROM t WHERE id = 3")
     cluster.psql(scene.rows("undo", "--table", "t (id, a) WHERE (a > 1)").stdout)
     assert cluster.psql("TABLE t ORDER BY id") == "1|1|9\n2|0|9\n3|0|9"
+
+
+def test_a_column_list_does_not_make_undo_take_another_row(walsift, cluster):
+    scene = Scene(walsift, cluster, "CREATE TABLE t AS SELECT 1 AS id, 'x' AS tag;")
+    before = state(cluster)
+    cluster.run("INSERT INTO t VALUES (2, 'x')", "UPDATE t SET id = 3, tag = 'y' WHERE id = 2")
+    cluster.psql(scene.rows("undo", "--table", "t (tag)").stdout)
+    assert state(cluster) == before
 
 
 def test_an_unknown_value_is_refused_only_where_it_is_needed(walsift, cluster):

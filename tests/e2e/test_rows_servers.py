@@ -8,7 +8,7 @@ import pytest
 
 from harness import audit
 from harness.program import parse_json
-from harness.recording import Recording, outline
+from harness.recording import NOISE, Recording, outline
 from harness.waiting import wait_until
 
 pytestmark = pytest.mark.few_majors
@@ -108,6 +108,21 @@ def test_ddl_on_pages_that_were_never_logged_stops_the_run(walsift, new_cluster)
         assert "full_page_writes" in outcome.stderr
     events = recording.decode("--start", late, catalog=recording.after).json_lines()
     audit.assert_matches(events, recording.expected[1:])
+
+
+@pytest.mark.few_majors
+@pytest.mark.parametrize("rename", ["TYPE mood RENAME VALUE 'glad' TO 'cross'", "SCHEMA app RENAME TO live"])
+def test_a_hidden_rename_casts_doubt_on_just_the_tables_that_it_concerns(walsift, new_cluster, rename):
+    cluster = new_cluster(full_page_writes="off")
+    setup = """CREATE TYPE mood AS ENUM ('glad'); CREATE SCHEMA app; CREATE TABLE app.t (m mood);
+               CREATE VIEW v AS TABLE app.t; CREATE TABLE other (id int);"""
+    recording = Recording(walsift, cluster, setup)
+    cluster.run(f"ALTER {rename}")
+    start = cluster.lsn()
+    cluster.run("INSERT INTO other VALUES (1)", "INSERT INTO v VALUES (enum_first(NULL::mood))")
+    outcome = recording.decode("--start", start, "--table", "app.t", "--table", "other", status=1)
+    assert "app.t had then is not certain" in outcome.stderr
+    assert outline(outcome.json_lines()) == ["insert other"]
 
 
 def test_without_full_page_writes_rows_are_right_or_unknown(walsift, cluster):
@@ -225,3 +240,41 @@ def test_following_waits_for_the_wal_up_to_the_snapshot(walsift, cluster, tmp_pa
         cluster.run("SELECT pg_sleep(0.3)")
         cluster.flush()
         audit.assert_matches(wait_for(2), audit.recorded(cluster))
+
+
+def test_a_long_follower_does_not_go_back_to_wal_that_was_pruned(walsift, cluster, tmp_path):
+    recording = Recording(walsift, cluster, "CREATE TABLE t (id int); CREATE TABLE outside (id int);")
+    cluster.flush()
+    source = [cluster.archive, "--catalog", recording.before, "--start", recording.start, "--table", "t*"]
+    with following(walsift, tmp_path, *source) as wait_for:
+        for count in range(1, 7):
+            cluster.run("INSERT INTO outside VALUES (0)", "CHECKPOINT", "INSERT INTO t VALUES (1)")
+            last = cluster.flush()
+            wait_for(count)
+            if count == 1:
+                pruned = [segment for segment in cluster.segments() if segment.name <= last]
+        for segment in pruned:
+            segment.unlink()
+        cluster.run("ALTER TABLE outside RENAME TO taken_in; UPDATE taken_in SET id = 7")
+        cluster.flush()
+        assert [event["after"] for event in wait_for(12)[6:]] == [{"id": 7}] * 6
+
+
+def test_a_signal_does_not_cut_a_transaction_that_has_to_read_back(walsift, cluster):
+    setup = "CREATE TABLE many (id int); CREATE TABLE docs AS SELECT 0 AS hits, noise(9000) AS body;"
+    cluster.psql(NOISE + setup)
+    cluster.flush()
+    start = cluster.checkpoint()
+    snapshot = walsift.snapshot(cluster)
+    cluster.run("INSERT INTO many SELECT generate_series(1, 60000); UPDATE docs SET hits = 1")
+    cluster.flush()
+    command = walsift.command(
+        "rows", cluster.archive, "--catalog", snapshot, "--start", start, "--follow", "--format=json"
+    )
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()  # the full pipe now holds it up inside the transaction
+        process.terminate()
+        rest = process.stdout.readlines()
+    assert process.returncode == 0
+    assert len(rest) == 60000
+    assert len(parse_json(rest[-1].decode())["after"]["body"]) == 9000
