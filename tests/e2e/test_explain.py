@@ -198,6 +198,18 @@ def test_a_standby_that_waits_at_a_fault(drill, explain, code):
         assert explain(server.archive, "--log", server.log)["harmless"]
 
 
+def test_old_bytes_at_the_end_of_a_standbys_wal_are_harmless_if_it_streams_on(drill, explain):
+    start = segment_start(drill.victim)
+    complaint = f"LOG:  record with incorrect prev-link 0/5A at {lsn_text(start + 5000)}\n"
+    streaming = f"LOG:  started streaming WAL from primary at {lsn_text(start)} on timeline 1\n"
+    for log, harmless in (
+        (complaint, None),
+        (complaint + streaming, True),
+        (2 * (complaint + streaming), False),
+    ):
+        assert explain(drill.primary.archive, "--message", log)["harmless"] is harmless
+
+
 @pytest.mark.majors(13, 18)
 def test_recoveries_from_a_sound_archive(drill, explain):
     def verdict(**settings):
@@ -300,6 +312,9 @@ def test_slots(new_cluster, explain, major, tmp_path):
         assert f"--start {early['confirmed_lsn']}" in report["remedy"]
         assert [slot["lost"] for slot in report["slots"]] == [True, False, False]
         assert "afresh" in explain(tmp_path / "holed", "--log", primary.log)["remedy"]
+        primary.run("SELECT pg_drop_replication_slot('early')")
+        primary.run("SELECT pg_create_logical_replication_slot('early', 'pgoutput')")
+        assert explain(primary.archive, "--log", primary.log, "--data-dir", primary.data)["harmless"]
 
 
 @pytest.mark.majors(15, 18)
@@ -323,6 +338,8 @@ def test_a_subscribers_conflict(new_cluster, explain, walsift):
     context = re.search(r"CONTEXT: .*finished at .*", subscriber.log.read_text())[0]
     for command in (report["command"], explain(publisher.archive, "--message", context)["command"]):
         assert subscriber.psql(f"BEGIN;\n{command}\nSELECT subskiplsn FROM pg_subscription;") == report["lsn"]
+    for lead in ("ERROR:  deadlock detected", "LOG:  conflict detected", "FATAL:  terminating connection"):
+        assert explain(publisher.archive, "--message", f"{lead}\n{context}")["command"] is None
     subscriber.psql(report["command"])
     wait_until(lambda: subscriber.value("SELECT max(id) FROM orders") == "3", "the subscriber to go on")
     assert explain(publisher.archive, "--log", subscriber.log)["verdict"] == "no-trouble"

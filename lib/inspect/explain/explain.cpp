@@ -43,11 +43,19 @@ std::optional<ReplicationSlot> lost_slot(const Case& known) {
   return slot;
 }
 
+// A standby's or a subscriber's log may speak of a slot that is not its own.
+bool is_mended_slot(const Case& known) {
+  if (!known.trouble || known.trouble->clue.kind != Clue::Kind::kSlotLost || !known.server) return false;
+  const DataDirectory& server = *known.server;
+  const auto saved = std::ranges::find(server.slots, known.trouble->clue.name, &ReplicationSlot::name);
+  if (saved != server.slots.end()) return !saved->lost;
+  return !server.recovers && server.system_id == known.archive.identity().system_id;
+}
+
 Verdict judge(const Case& known) {
   if (known.trouble && known.trouble->clue.kind == Clue::Kind::kConflict)
     return judge_conflict(known, *known.trouble);
-  const bool is_foreign = known.server && known.server->system_id != known.archive.identity().system_id;
-  const auto slot = is_foreign ? std::nullopt : lost_slot(known);
+  const auto slot = lost_slot(known);
   if (slot && known.trouble && known.trouble->clue.kind == Clue::Kind::kSlotLost)
     return judge_lost_slot(known, *slot);
   const Verdict verdict = judge_recovery(known);
@@ -87,7 +95,7 @@ void add_rows(Archive& archive, const ExplainOptions& options, ThreadPool& pool,
       fmt::format("`walsift rows ARCHIVE --catalog FILE --start {} --end {}` lists all its rows.",
                   commit.text(), (commit + 1).text());
   if (options.source.snapshot_path.empty() && options.source.backup_path.empty()) {
-    verdict.remedy += " To see them here, give a snapshot of the publisher with --catalog.";
+    verdict.remedy += " To see its rows here, give a snapshot of the publisher with --catalog.";
     return;
   }
   File printed = File::temporary();
@@ -100,22 +108,27 @@ void add_rows(Archive& archive, const ExplainOptions& options, ThreadPool& pool,
                        pool, sink);
     sink.finish(summary);
   } catch (const Error& error) {
-    verdict.remedy += fmt::format(" They cannot be shown: {}. {}", error.summary(), error.remedy());
+    verdict.remedy += fmt::format(" Its rows cannot be shown: {}. {}", error.summary(), error.remedy());
     return;
   }
   Buffer head;
   head.advance(printed.read_at(0, {head.prepare(kMaxShown), kMaxShown}));
   explanation.rows = head.text().substr(0, head.text().rfind('\n') + 1);
-  if (explanation.rows.size() < printed.size()) verdict.remedy += " Only the first are shown; " + all_rows;
+  if (explanation.rows.size() < printed.size())
+    verdict.remedy += " Only the first rows are shown; " + all_rows;
 }
 
 }  // namespace
 
 Explanation explain(Archive& archive, const ExplainOptions& options, ThreadPool& pool) {
   if (options.timeline) archive.lineage(options.timeline);  // it must exist
-  const LogDigest digest = digest_log(options, archive.identity().segment_size);
+  LogDigest digest = digest_log(options, archive.identity().segment_size);
   Case known{archive, digest.trouble(), std::nullopt, options.timeline, pool};
   if (!options.data_directory.empty()) known.server = read_data_directory(options.data_directory, pool);
+  if (is_mended_slot(known)) {
+    digest.forget_lost_slot();
+    known.trouble = digest.trouble();
+  }
   if (!digest.understood_any() && !known.server) {
     return {{.outcome = Verdict::Outcome::kUndecided,
              .code = "undecided",

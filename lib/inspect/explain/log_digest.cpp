@@ -9,7 +9,7 @@ namespace {
 
 using Kind = Clue::Kind;
 
-// Slots and subscriptions stay broken however far recovery gets.
+// Slots and subscriptions stay broken however much WAL is restored.
 bool is_about_recovery(Kind kind) { return kind < Kind::kSlotLost; }
 
 }  // namespace
@@ -52,7 +52,10 @@ void LogDigest::note_progress(const Clue& clue, Lsn position) {
   if (clue.timeline != 0) timeline_ = clue.timeline;
   if (clue.kind == Kind::kRedoStart) reached_target_ = false;
   if (clue.kind != Kind::kRestored && clue.kind != Kind::kStreaming) return;
-  if (clue.kind == Kind::kStreaming) streams_again_ = true;
+  if (clue.kind == Kind::kStreaming) {
+    streams_again_ = true;
+    forget_lost_slot();
+  }
   const std::pair fetch(clue.timeline, position);
   if (fetch <= furthest_fetch_) return;
   const bool changes_timeline = furthest_fetch_.first != 0 && clue.timeline > furthest_fetch_.first;
@@ -76,6 +79,8 @@ void LogDigest::note_trouble(const Clue& clue, std::optional<Lsn> position) {
     position_ = position;
   }
   streams_again_ = false;
+  if (clue.kind >= Kind::kRemoved && is_about_recovery(clue.kind))
+    forget_lost_slot();  // it must not hide what is newer
   if (const auto worker = subscriptions_.find(clue.process); worker != subscriptions_.end()) {
     fresh.subscription = worker->second;
   }

@@ -25,6 +25,7 @@ class LogDigest {
   explicit LogDigest(std::uint32_t segment_size) : segment_size_(segment_size) {}
 
   void add(const LogEntry& entry);
+  void forget_lost_slot() { open_.erase(Clue::Kind::kSlotLost); }
 
   bool understood_any() const { return understood_any_; }
   std::optional<Trouble> trouble() const;

@@ -195,7 +195,9 @@ class RecoveryJudge {
   }
 
   Verdict decide(const Outlook& outlook, Lsn position) const {
-    if (trouble_.streams_again && kind() == Kind::kNoRecord && !outlook.blocked) {
+    // Old bytes after the last record can look like damage, but only until streaming writes over them.
+    const bool is_end = kind() == Kind::kNoRecord || (kind() == Kind::kBadRecord && !trouble_.repeated);
+    if (trouble_.streams_again && is_end && !outlook.blocked) {
       return verdict(Outcome::kHarmless, "end-of-wal",
                      "the server came to the end of the WAL that it had, and went on by streaming");
     }
@@ -256,7 +258,8 @@ class RecoveryJudge {
       if (outlook.fault) return damaged(*outlook.fault);
       return verdict(Outcome::kHarmless, "no-trouble", "the server can catch up: " + offer);
     }
-    if (kind() == Kind::kNoRecord && !trouble_.repeated && trouble_.messages.size() == 1) {
+    const bool may_be_end = kind() == Kind::kNoRecord || kind() == Kind::kBadRecord;
+    if (may_be_end && !trouble_.repeated && trouble_.messages.size() == 1) {
       return verdict(Outcome::kUndecided, "wal-available", "the server's own WAL ended here, but " + offer,
                      "That is harmless if it has gone on since. If not: " + fix_restore_command(outlook));
     }
@@ -283,7 +286,7 @@ class RecoveryJudge {
               "Add {} and what follows from the primary's pg_wal, or choose an earlier target or backup.",
               lacking));
     }
-    if (kind() == Kind::kBadRecord && !trouble_.streams_again) {
+    if (kind() == Kind::kBadRecord) {
       return verdict(
           Outcome::kUndecided, "undecided", "that WAL is not archived yet: " + ending,
           "A half-written record at the end of pg_wal is harmless if the server goes on. If the message "

@@ -34,6 +34,13 @@ std::optional<FoundEnd> transaction_ending_at(const Case& known, Lsn lsn) {
   return FoundEnd{end.xid, end.time, true};
 }
 
+// A context that is pasted alone is taken at its word.
+bool is_about_data(std::string_view message) {
+  return message.find(" violates ") != std::string_view::npos ||
+         message.find("conflict detected") != std::string_view::npos ||
+         message.starts_with("processing remote data");
+}
+
 // A subscription's origin is called pg_OID, which lets psql look up a name that the log does not give.
 std::string skip_command(const Trouble& conflict, Lsn lsn) {
   if (!conflict.subscription.empty()) {
@@ -61,6 +68,14 @@ Verdict judge_conflict(const Case& known, const Trouble& conflict) {
                   .command = skip_command(conflict, lsn),
                   .lsn = lsn,
                   .timeline = known.intended()};
+  if (!conflict.repeated && !is_about_data(conflict.clue.message)) {
+    verdict.outcome = Verdict::Outcome::kUndecided;
+    verdict.message =
+        fmt::format("the subscriber has failed once to apply transaction {}", conflict.clue.number);
+    verdict.remedy =
+        "It tries again unless the subscription is disabled. Skip no transaction for an error that may pass.";
+    verdict.command.clear();
+  }
   const auto found = transaction_ending_at(known, lsn);
   if (found && raw(found->xid) == conflict.clue.number) {
     verdict.message += fmt::format(", which was {} on {}", found->committed ? "committed" : "prepared",
