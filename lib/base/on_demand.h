@@ -10,7 +10,7 @@ void* library_symbol(const char* library, const char* name);
 // libcurl, libpq and libarchive bring 40 other libraries along, and linking them all takes four times as long
 // as the rest of the start. This hides a function of theirs behind an object of the same name, which loads
 // the library when it is first called.
-// NOLINTBEGIN(cppcoreguidelines-macro-usage, bugprone-macro-parentheses)
+// NOLINTBEGIN(bugprone-macro-parentheses, readability-identifier-naming)
 #define WALSIFT_ON_DEMAND(library, function)                                                              \
   constexpr struct {                                                                                      \
     using Pointer = decltype(&::function);                                                                \
@@ -20,4 +20,4 @@ void* library_symbol(const char* library, const char* name);
     }                                                                                                     \
   } function {                                                                                            \
   }
-// NOLINTEND(cppcoreguidelines-macro-usage, bugprone-macro-parentheses)
+// NOLINTEND(bugprone-macro-parentheses, readability-identifier-naming)

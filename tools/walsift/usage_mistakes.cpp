@@ -35,10 +35,14 @@ const OptionSpec* find_option(const CommandSpec& command, std::string_view typed
   return found != command.options.end() ? &*found : nullptr;
 }
 
+bool names_option(const CommandSpec& command, const std::string& word) {
+  return word.starts_with("--") && find_option(command, word) != nullptr;
+}
+
 [[noreturn]] void reject_command(const ProgramSpec& program, const std::string& typed) {
   std::vector<std::string> names;
   for (const CommandSpec& command : program.commands) names.push_back(command.name);
-  const std::string all = fmt::format("The commands are {}.", list_text(names, "and"));
+  const std::string all = fmt::format("The commands are {}. See `walsift --help`.", list_text(names, "and"));
   if (typed.starts_with('-')) throw UsageError(fmt::format("a command must come before {}", typed), all);
   const std::optional<std::string> meant = meant_by(typed, names);
   throw UsageError(fmt::format("there is no command \"{}\"", typed),
@@ -50,13 +54,27 @@ const OptionSpec* find_option(const CommandSpec& command, std::string_view typed
   std::vector<std::string> names, owners;
   for (const OptionSpec& option : command.options) names.push_back(option.name);
   for (const CommandSpec& other : program.commands) {
-    if (typed.starts_with("--") && find_option(other, typed) != nullptr) owners.push_back(other.name);
+    if (names_option(other, typed)) owners.push_back(other.name);
   }
   std::string remedy;
   if (const auto meant = meant_by(typed.starts_with("--") ? typed : "-" + typed, names))
     remedy = fmt::format("Did you mean {}? ", *meant);
   if (!owners.empty()) remedy += fmt::format("{} belongs to {}. ", typed, list_text(owners, "and"));
   throw UsageError(fmt::format("{} has no option {}", command.name, typed), remedy + see_help(command));
+}
+
+// "--name" of "--name=value", and "-o" of "-ofile". A long name that lacks a dash stays whole.
+std::string name_in(const std::string& word, const CommandSpec& command) {
+  const std::string name = word.substr(0, word.find('='));
+  return word[1] == '-' || find_option(command, "-" + name) != nullptr ? name : name.substr(0, 2);
+}
+
+void check_required(const CommandSpec& command, const std::set<const OptionSpec*>& given) {
+  for (const OptionSpec& option : command.options) {
+    if (!option.required || given.contains(&option)) continue;
+    throw UsageError(fmt::format("{} needs {} {}", command.name, option.name, option.value),
+                     fmt::format("{}: {}.", option.name, option.help));
+  }
 }
 
 void check_options(const ProgramSpec& program, const CommandSpec& command,
@@ -69,8 +87,7 @@ void check_options(const ProgramSpec& program, const CommandSpec& command,
       throw UsageError(fmt::format("{} takes only options, not \"{}\"", command.name, word),
                        see_help(command));
     }
-    std::string name = word.substr(0, word.find('='));
-    if (word[1] != '-' && find_option(command, "-" + name) == nullptr) name.resize(2);
+    const std::string name = name_in(word, command);
     const OptionSpec* const option = find_option(command, name);
     if (option == nullptr) reject_option(program, command, name);
     if (!given.insert(option).second && option->needs_value() && !option->repeats)
@@ -78,16 +95,12 @@ void check_options(const ProgramSpec& program, const CommandSpec& command,
     if (name != word && option->value.empty())
       throw UsageError(fmt::format("{} takes no value", option->name), see_help(command));
     if (name != word || !option->needs_value()) continue;
-    if (++i == words.size() || (words[i].starts_with("--") && find_option(command, words[i]) != nullptr)) {
+    if (++i == words.size() || names_option(command, words[i])) {
       throw UsageError(fmt::format("{} needs a value", option->name),
                        fmt::format("{} {}: {}.", option->name, option->value, option->help));
     }
   }
-  for (const OptionSpec& option : command.options) {
-    if (!option.required || given.contains(&option)) continue;
-    throw UsageError(fmt::format("{} needs {} {}", command.name, option.name, option.value),
-                     fmt::format("{}: {}.", option.name, option.help));
-  }
+  check_required(command, given);
 }
 
 }  // namespace
