@@ -60,6 +60,7 @@ def test_a_live_pg_wal(source, replica_of):
 @pytest.mark.few_majors
 def test_pg_receivewals_partial_file_across_a_promotion(source, replica_of, tmp_path):
     folder = tmp_path / "wal"
+    source.run("SELECT pg_create_physical_replication_slot('while_it_is_down', true)")
     with source.receiving_wal(folder):
         replica = replica_of(folder)
         source.run("INSERT INTO t (v) VALUES ('first')")
@@ -187,22 +188,23 @@ def test_it_exports_on_while_clickhouse_is_away_and_then_joins_the_batches(
 
 def test_it_inserts_less_often_when_merges_fall_behind(source, replica_of, clickhouse):
     replica = replica_of(source.data / "pg_wal")
-    table = replica.table("t")
-    with replica.following("--interval", "0") as process:
-        replica.catch_up(process)
-        clickhouse.execute(f"SYSTEM STOP MERGES {table}")
-        clickhouse.execute(
-            f"INSERT INTO {table} (id, _is_deleted) SELECT 1000000 + number, 1 FROM numbers(150) "
-            "SETTINGS max_block_size = 1, min_insert_block_size_rows = 1, min_insert_block_size_bytes = 1"
-        )
+    table, inserts = replica.table("t"), []
+    replica.replay()
+    clickhouse.execute(f"SYSTEM STOP MERGES {table}")
+    clickhouse.execute(
+        f"INSERT INTO {table} (id, _is_deleted) SELECT 1000000 + number, 1 FROM numbers(100) "
+        "SETTINGS max_block_size = 1, min_insert_block_size_rows = 1, min_insert_block_size_bytes = 1"
+    )
 
-        def batches_share_a_part():
-            source.run("INSERT INTO t (v) VALUES ('new')")
-            time.sleep(0.05)
-            return clickhouse.query(
-                f"SELECT _part FROM {table} WHERE v = 'new' GROUP BY _part HAVING count() > 7"
-            )
+    def answer(request):
+        inserts.extend([time.monotonic()] if request.is_batch else [])
+        return request.forward()
 
-        replica.wait_for(process, batches_share_a_part, "larger parts")
-        clickhouse.execute(f"SYSTEM START MERGES {table}")
+    with Proxy(clickhouse, answer) as proxy:
+        replica.url = proxy.url
+        with replica.following("--interval", "0") as process:
+            for count in range(3):
+                source.run("INSERT INTO t (v) VALUES ('new')")
+                replica.wait_for(process, lambda count=count: len(inserts) > count, "an insert")
+    assert inserts[2] - inserts[1] >= 1
     assert replica.differences() == []
