@@ -59,7 +59,7 @@ std::vector<std::int16_t> key_numbers(const Layout& layout) {
   return numbers;
 }
 
-// To ALTER, `x.y` is a part of `x`: it cannot be renamed freely, and goes when `x` is dropped.
+// To ALTER, `x.y` is a part of `x`: it goes when `x` is dropped.
 bool looks_nested(const Layout& layout) {
   return std::ranges::any_of(layout.columns,
                              [](const Field& field) { return field.name.find('.') != std::string::npos; });
@@ -98,13 +98,9 @@ class Alteration {
   }
 
   std::vector<Statement> in_place() {
-    alter(sql::list(dropped_,
-                    [](const std::string& name) { return "DROP COLUMN IF EXISTS " + sql::name(name); }));
+    drop_columns(dropped_);
     update_annotations(Annotations().forget(dropped_), dropped_);
-    for (std::size_t i = 0; i < old_names_.size(); ++i) {
-      alter(fmt::format("RENAME COLUMN IF EXISTS {} TO {}", sql::name(old_names_[i]),
-                        sql::name(new_names_[i])));
-    }
+    rename_columns();
     update_annotations(Annotations().rename(old_names_, new_names_), old_names_);
     const Field* previous = nullptr;
     for (const Field& after : step_.after.columns) {
@@ -149,6 +145,30 @@ class Alteration {
   // Replicas pass an ALTER on by themselves.
   void alter(std::string_view action) {
     if (!action.empty()) add(fmt::format("ALTER TABLE {} {}", table_, action));
+  }
+
+  // A server that crashes within DROP may keep the values, which a later column of that name would show.
+  void drop_columns(const Names& columns) {
+    for (const char* const action : {"CLEAR", "DROP"}) {
+      alter(sql::list(columns, [&](const std::string& name) {
+        return fmt::format("{} COLUMN IF EXISTS {}", action, sql::name(name));
+      }));
+    }
+  }
+
+  // RENAME COLUMN can lose the values, to a crash or to a merge (ClickHouse's issues 113459 and 80648).
+  void rename_columns() {
+    Names additions, assignments;
+    for (std::size_t i = 0; i < old_names_.size(); ++i) {
+      const std::string from = sql::name(old_names_[i]), to = sql::name(new_names_[i]);
+      const Field& before = *std::ranges::find(step_.before.columns, old_names_[i], &Field::name);
+      additions.push_back(
+          fmt::format("ADD COLUMN IF NOT EXISTS {} {} AFTER {}", to, clickhouse_type(before.type), from));
+      assignments.push_back(fmt::format("{} = {}", to, from));
+    }
+    alter(sql::list(additions, std::identity()));
+    if (!assignments.empty()) alter("UPDATE " + sql::list(assignments, std::identity()) + " WHERE 1");
+    drop_columns(old_names_);
   }
 
   void update_annotations(const Annotations& annotations, const Names& columns) {

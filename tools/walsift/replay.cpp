@@ -11,6 +11,7 @@ namespace walsift {
 namespace {
 
 constexpr double kFollowingInterval = 0.1;  // seconds; each checkpoint makes a part for each changed table
+constexpr auto kCatchUpInterval = std::chrono::seconds(3);  // loading begins at the first checkpoint
 
 struct ReplayArguments {
   ExportArguments exporting{.format = "native"};
@@ -51,7 +52,8 @@ class Replay final : public ExportReport {
       throw;
     }
     const ExitStatus status = finish(summary);
-    return loading_.finish(target_) || options.decode.follow ? status : ExitStatus::kFailed;
+    const bool is_whole = loading_.finish(target_) && !*options.decode.stop;
+    return is_whole || options.decode.follow ? status : ExitStatus::kFailed;
   }
 
  private:
@@ -96,7 +98,8 @@ ExitStatus preview(const ReplayArguments& arguments, const ExportOptions& option
 }
 
 ExitStatus run(ReplayArguments& arguments) {
-  const ExportOptions options = arguments.exporting.prepare(kFollowingInterval);
+  ExportOptions options = arguments.exporting.prepare(kFollowingInterval);
+  if (!options.decode.follow && !arguments.exporting.interval) options.interval = kCatchUpInterval;
   if (arguments.clickhouse.dry_run) return preview(arguments, options);
   if (options.folder.empty())
     throw UsageError("--out is required", "It keeps the batches, and how far the WAL is read.");
