@@ -71,10 +71,13 @@ def cpu_seconds(pid: int) -> float:
 def replaying(cluster: Cluster, clickhouse: ClickHouse, folder: Path) -> Iterator[subprocess.Popen[bytes]]:
     with cluster.receiving_wal(folder / "wal"):
         source: list[str | Path] = [folder / "wal", "--base-backup", cluster.base_backup(), "--initial-load"]
+    with cluster.receiving_wal(folder / "wal"):
         target: list[str | Path] = ["--out", folder / "out", "--url", clickhouse.url, "--prune"]
         with subprocess.Popen([locations.WALSIFT, "replay", *source, *target, "--follow"]) as walsift:
             try:
-                wait_until(lambda: clickhouse.execute("EXISTS events") == "1\n", "the table")
+                wait_until(
+                    lambda: walsift.poll() or clickhouse.execute("EXISTS events") == "1\n", "the table"
+                )
                 yield walsift
             finally:
                 walsift.terminate()

@@ -113,7 +113,8 @@ class Replica:
         """The source's columns of each table in ClickHouse, with their types."""
         tables = {}
         query = f"""SELECT table, name, type FROM system.columns WHERE database = {quoted(self.database, "'")}
-                    AND table != '_walsift_ledger' AND NOT startsWith(table, '_tmp_replace_') ORDER BY position"""
+                    AND table != '_walsift_ledger' AND NOT startsWith(table, '_tmp_replace_')
+                    ORDER BY position"""
         for table, name, kind in self.clickhouse.query(query):
             if name not in _META:
                 tables.setdefault(table, {})[name] = kind

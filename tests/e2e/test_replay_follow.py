@@ -60,7 +60,6 @@ def test_a_live_pg_wal(source, replica_of):
 @pytest.mark.few_majors
 def test_pg_receivewals_partial_file_across_a_promotion(source, replica_of, tmp_path):
     folder = tmp_path / "wal"
-    source.run("SELECT pg_create_physical_replication_slot('while_it_is_down', true)")
     with source.receiving_wal(folder):
         replica = replica_of(folder)
         source.run("INSERT INTO t (v) VALUES ('first')")

@@ -234,11 +234,12 @@ class Cluster:
     @contextmanager
     def receiving_wal(self, folder: Path) -> Iterator[None]:
         """Streams the WAL into `folder`, from the current segment or from where the folder ends."""
-        folder.mkdir(exist_ok=True)
+        if not folder.exists():
+            folder.mkdir()
+            self.run("SELECT pg_create_physical_replication_slot('receiver', true)")
+        options = ["--synchronous", "--no-loop", "--slot=receiver", "-d", self.dsn, "-D", str(folder)]
         program = ["setpriv", "--pdeathsig", "KILL", str(self.bindir / "pg_receivewal")]
-        with subprocess.Popen(
-            [*program, "--synchronous", "-n", "-d", self.dsn, "-D", str(folder)]
-        ) as receiver:
+        with subprocess.Popen([*program, *options], stderr=subprocess.DEVNULL) as receiver:
             try:
                 streams = "SELECT 1 FROM pg_stat_replication WHERE application_name = 'pg_receivewal'"
                 wait_until(lambda: self.run(f"{streams} AND flush_lsn IS NOT NULL"), "pg_receivewal")
