@@ -84,7 +84,7 @@ std::string remedy_for(int code) {
     case kPasswordRequired:
     case kLoginFailed: return "Set CLICKHOUSE_USER and CLICKHOUSE_PASSWORD, or give --password-file.";
     case kReadOnly:
-    case kAccessDenied: return "The account must be able to create, alter, drop, fill and read the tables.";
+    case kAccessDenied: return "Grant the account what the message names, and run again.";
     case kTableExists: return "Rename or drop the table that is in the way, and run again.";
     case kNoSuchColumn:
     case kTypeMismatch:
@@ -284,9 +284,14 @@ std::string Client::run(const std::string& sql) {
   return body;
 }
 
-void Client::run_unless(const std::string& sql, const std::string& done) {
+// An insert reserves its space. ALTER does not, and has been seen to succeed with the table's definition cut
+// off.
+void Client::change(const std::string& sql, const std::string& done) {
+  constexpr std::string_view kHasSpace =
+      "SELECT throwIf(filesystemAvailable() < 8 * 1024 * 1024, 'No space left on device') FORMAT Null";
   retrying([&] {
-    if (post({}, to_bytes(done)).body == "0\n") post({}, to_bytes(sql));
+    post({}, to_bytes(kHasSpace));
+    if (done.empty() || post({}, to_bytes(done)).body == "0\n") post({}, to_bytes(sql));
   });
 }
 

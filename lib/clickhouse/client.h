@@ -54,8 +54,8 @@ class Client {
   void take_over(std::string query_id);
 
   std::string run(const std::string& sql);
-  // Each attempt is made only if the query `done` gives 0.
-  void run_unless(const std::string& sql, const std::string& done);
+  // For DDL. If there is a query `done`, each attempt is made only if that gives 0.
+  void change(const std::string& sql, const std::string& done = {});
   void insert(const std::string& sql, Bytes zstd_body, std::uint64_t rows);
 
  private:

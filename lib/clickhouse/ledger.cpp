@@ -16,9 +16,10 @@ constexpr std::string_view kTable = "_walsift_ledger";
 // IF NOT EXISTS alone would need the right to create databases.
 void Ledger::prepare() {
   if (client_.run("EXISTS DATABASE " + sql::name(target_.database)) != "1\n") {
-    client_.run(target_.create_database());
+    client_.change(target_.create_database());
   }
-  client_.run(fmt::format(
+  if (client_.run("EXISTS TABLE " + target_.table(kTable)) == "1\n") return;
+  client_.change(fmt::format(
       "CREATE TABLE IF NOT EXISTS {}{} (export String, entry UInt64, statement UInt32, fingerprint UInt32, "
       "lsn String, written DateTime('UTC') DEFAULT now(), "
       "_version UInt64 MATERIALIZED bitShiftLeft(entry, 16) + statement) {} ORDER BY export SETTINGS {}",

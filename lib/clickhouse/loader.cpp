@@ -150,14 +150,15 @@ void Loader::apply_step(const Entry& step) {
 
 void Loader::execute(const Statement& statement, const Entry& step) {
   try {
-    if (statement.unless.empty()) {
-      client_.run(statement.sql);
+    if (statement.changes_something) {
+      client_.change(statement.sql, statement.unless);
     } else {
-      client_.run_unless(statement.sql, statement.unless);
+      client_.run(statement.sql);
     }
   } catch (const ClickHouseError& error) {
     const std::string place = fmt::format("{} at {}", options_.target.table(step.table), step.lsn.text());
-    if (error.code() == ClickHouseError::kThrown) throw Error(place, statement.problem, statement.remedy);
+    if (error.code() == ClickHouseError::kThrown && !statement.problem.empty())
+      throw Error(place, statement.problem, statement.remedy);
     throw Error(place, error.cause(), error.remedy());
   }
 }

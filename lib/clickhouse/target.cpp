@@ -11,9 +11,12 @@
 namespace walsift {
 namespace {
 
+// `_rel` keeps a row in one partition from replacing the deletion marker that its key left in another. If it
+// did, dropping the first partition would bring an older row back.
 std::string key_columns(const Layout& layout) {
   if (layout.key.empty()) return "_rel, _tid";
-  return sql::list(layout.key, [&](std::size_t index) { return sql::name(layout.columns[index].name); });
+  return sql::list(layout.key, [&](std::size_t index) { return sql::name(layout.columns[index].name); }) +
+         ", _rel";
 }
 
 class StepTranslator {

@@ -5,13 +5,16 @@ WALSIFT_FAULTS says how often, and WALSIFT_SEED picks the workload and the fault
 
 import os
 import random
-import resource
+import shutil
 import signal
+import subprocess
 import time
 from collections import Counter
-from contextlib import suppress
+
+import pytest
 
 from harness.clickhouse import ClickHouse
+from harness.waiting import wait_until
 from replica import Replica
 
 FAULTS = int(os.environ.get("WALSIFT_FAULTS", "12"))
@@ -66,8 +69,40 @@ STEPS = [
 ]
 
 
+class Disk:
+    """A tmpfs whose size can be changed."""
+
+    def __init__(self, path):
+        self.path = path
+        path.mkdir()
+        self.is_mounted = self._mount("-t", "tmpfs", "-o", "size=2g", "tmpfs")
+
+    def _mount(self, *arguments):
+        return subprocess.run(["mount", *arguments, self.path], capture_output=True).returncode == 0
+
+    def leave_free(self, size):
+        def resize():  # fails if more has been written meanwhile
+            return self._mount("-o", f"remount,size={max(1, shutil.disk_usage(self.path).used + size)}")
+
+        wait_until(resize, "the disk's new size")
+
+    def make_room(self):
+        self.leave_free(2 << 30)
+
+
+@pytest.fixture
+def disks(tmp_path):
+    """One for walsift and one for ClickHouse. Without the right to mount, they are plain folders."""
+    both = Disk(tmp_path / "ours"), Disk(tmp_path / "theirs")
+    yield both
+    for disk in both:
+        if disk.is_mounted:
+            subprocess.run(["umount", "--lazy", disk.path], check=True)
+
+
 class Trial:
-    def __init__(self, replica):
+    def __init__(self, replica, disks):
+        self.our_disk, self.their_disk = disks
         self.replica, self.random = replica, random.Random(SEED)
         self.process = None
 
@@ -77,11 +112,8 @@ class Trial:
             self.replica.cluster.run(self.random.choice(statements).format(n=self.random.randrange(200)))
 
     def keep_running(self):
-        # It inherits that SIGXFSZ is ignored, so its writes are cut short and fail, as on a full disk.
         if self.process is None:
-            self.process = self.replica.start(
-                "--follow", "--prune", "--interval", "0.01", restore_signals=False
-            )
+            self.process = self.replica.start("--follow", "--prune", "--interval", "0.01")
         assert self.process.poll() is None, self.replica.log.read_text()[-2000:]
 
     def stop(self, how=signal.SIGKILL):
@@ -92,10 +124,6 @@ class Trial:
 
     def linger(self):
         time.sleep(self.random.random() ** 2 * 0.6)
-
-    def limit_files(self, process, size):
-        with suppress(ProcessLookupError):
-            resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
 
     def kill_walsift(self):
         self.stop()
@@ -116,26 +144,29 @@ class Trial:
         self.replica.clickhouse.start()
 
     def fill_walsifts_disk(self):
-        self.limit_files(self.process, int(2 ** self.random.uniform(0, 16)))
+        self.our_disk.leave_free(int(2 ** self.random.uniform(10, 17)) // 4096 * 4096)
         self.work()
         self.linger()
         self.stop()
+        self.our_disk.make_room()
 
     def fill_clickhouses_disk(self):
-        self.limit_files(self.replica.clickhouse.process, self.random.randrange(600))
+        self.their_disk.leave_free(1000 << 10)  # too little for a new part, but those under way can finish
         self.work()
         self.linger()
-        self.limit_files(self.replica.clickhouse.process, resource.RLIM_INFINITY)
+        self.their_disk.make_room()
 
     def faults(self):
         """Every kind comes within any twelve."""
-        kinds = [self.kill_walsift] * 5 + [self.fill_walsifts_disk] * 2 + [self.fill_clickhouses_disk] * 2
+        kinds = [self.kill_walsift] * 5
         kinds += [self.terminate_walsift, self.kill_clickhouse, self.restart_clickhouse_under_walsift]
+        if self.our_disk.is_mounted:
+            kinds += [self.fill_walsifts_disk, self.fill_clickhouses_disk] * 2
         while True:
             yield from self.random.sample(kinds, len(kinds))
 
 
-def test_nothing_is_lost_or_doubled(walsift, cluster, clickhouse_library, tmp_path):
+def test_nothing_is_lost_or_doubled(walsift, cluster, clickhouse_library, tmp_path, disks):
     cluster.run(SCHEMA)
     source = [
         cluster.archive,
@@ -144,9 +175,10 @@ def test_nothing_is_lost_or_doubled(walsift, cluster, clickhouse_library, tmp_pa
         cluster.base_backup(),
         "--initial-load",
     ]
-    with ClickHouse(clickhouse_library, tmp_path / "clickhouse") as clickhouse:
+    with ClickHouse(clickhouse_library, disks[1].path) as clickhouse:
         replica = Replica(walsift, cluster, clickhouse, tmp_path, *source)
-        trial, done = Trial(replica), Counter()
+        replica.out = disks[0].path / "out"
+        trial, done = Trial(replica, disks), Counter()
         try:
             for number, fault in zip(range(1, FAULTS + 1), trial.faults(), strict=False):
                 trial.keep_running()
@@ -161,3 +193,21 @@ def test_nothing_is_lost_or_doubled(walsift, cluster, clickhouse_library, tmp_pa
         finally:
             trial.stop()
     print(dict(done))
+
+
+def test_a_schema_change_waits_for_space_on_clickhouses_disk(
+    walsift, cluster, clickhouse_library, tmp_path, disks
+):
+    if not disks[1].is_mounted:
+        pytest.skip("full disks are not tested: that needs the right to mount a tmpfs")
+    cluster.run("CREATE TABLE t AS SELECT 1 AS a")
+    source = [cluster.data, "--base-backup", cluster.base_backup(), "--initial-load"]
+    with ClickHouse(clickhouse_library, disks[1].path) as clickhouse:
+        replica = Replica(walsift, cluster, clickhouse, tmp_path, *source)
+        replica.replay()
+        disks[1].leave_free(0)
+        cluster.run("ALTER TABLE t ADD b int", "ALTER TABLE t ADD c int DEFAULT 3")
+        with replica.following() as process:
+            replica.wait_for(process, lambda: "trying again" in replica.log.read_text(), "a warning")
+            disks[1].make_room()
+            replica.catch_up(process)

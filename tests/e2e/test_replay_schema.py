@@ -59,8 +59,11 @@ def test_equal_after_every_change(walsift, cluster, clickhouse, tmp_path):
 
 
 @pytest.mark.few_majors
-def test_equal_after_all_changes_in_one_run(replica):
-    replica.replay()
+def test_equal_after_all_changes_in_one_run_with_the_documented_rights(replica, clickhouse):
+    replica.database = clickhouse.TENANT
+    clickhouse.execute(f"DROP DATABASE IF EXISTS {replica.database}")
+    clickhouse.execute(f"CREATE DATABASE {replica.database}")
+    replica.replay(env={"CLICKHOUSE_USER": clickhouse.TENANT})
     assert replica.differences() == []
 
 
@@ -134,3 +137,35 @@ def test_a_table_whose_rows_the_wal_lacks_is_reloaded(walsift, cluster, clickhou
     cluster.flush()
     replica.replay("--base-backup", second, "--reload", "public.t")
     assert [problem for problem in replica.differences() if not problem.startswith("outside_p ")] == []
+
+
+def test_marks_of_unknown_values_follow_their_columns(walsift, cluster, clickhouse, tmp_path):
+    cluster.run(
+        "CREATE TABLE t (id int PRIMARY KEY, n int, a text, b text)",
+        "INSERT INTO t SELECT 1, 0, v, v FROM "
+        "(SELECT string_agg(md5(g::text), '') v FROM generate_series(1, 500) g) large",
+    )
+    cluster.flush()
+    for segment in cluster.segments():
+        segment.unlink()
+    cluster.checkpoint()
+    replica = Replica(
+        walsift, cluster, clickhouse, tmp_path, cluster.archive, "--catalog", walsift.snapshot(cluster)
+    )
+    cluster.run("INSERT INTO t VALUES (2)", "UPDATE t SET n = 1")
+    cluster.flush()
+    assert "--on-unknown=mark" in replica.replay(status=1).stderr
+
+    for change, marks in [
+        ("SELECT", ["a", "b"]),
+        ("ALTER TABLE t RENAME a TO c", ["c", "b"]),
+        ("ALTER TABLE t DROP b", ["c"]),
+        ("ALTER TABLE t RENAME id TO key; ALTER TABLE t RENAME c TO d", ["d"]),
+    ]:
+        cluster.run(change)
+        cluster.flush()
+        replica.replay("--on-unknown=mark", status=3 if change == "SELECT" else 0)
+        assert clickhouse.query(f"SELECT _unknown FROM {replica.table('t')} FINAL ORDER BY 1") == [
+            [[]],
+            [marks],
+        ]

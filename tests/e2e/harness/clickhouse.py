@@ -32,6 +32,7 @@ class ClickHouse:
     """The account `default` has no password. Port and tables outlast `kill`."""
 
     USER, PASSWORD = "loader", "open sesame"  # a second account, with every right too
+    TENANT = "tenant"  # a third, with few rights, and only in the database of that name
 
     def __init__(self, library: Path, folder: Path, script: str = "") -> None:
         """Its command line client runs `script` first."""
@@ -41,10 +42,16 @@ class ClickHouse:
         self.process: subprocess.Popen[bytes] | None = None
         self._library = library
         self._lifeline = -1
-        rights = "<profile>default</profile><grants><query>GRANT ALL ON *.*</query></grants>"
+        least = f"SELECT, INSERT, ALTER, CREATE TABLE, DROP TABLE, TRUNCATE ON {self.TENANT}.*"
+        least += ", TABLE ENGINE ON ReplacingMergeTree"
         accounts = "".join(
-            f"<{name}><password>{password}</password>{rights}</{name}>"
-            for name, password in [("default", ""), (self.USER, self.PASSWORD)]
+            f"<{name}><password>{password}</password><profile>default</profile>"
+            f"<grants><query>GRANT {rights}</query></grants></{name}>"
+            for name, password, rights in [
+                ("default", "", "ALL ON *.*"),
+                (self.USER, self.PASSWORD, "ALL ON *.*"),
+                (self.TENANT, "", least),
+            ]
         )
         folder.mkdir(parents=True, exist_ok=True)
         (folder / "listen.sql").write_text(script + "SYSTEM START LISTEN HTTP")
