@@ -36,25 +36,37 @@ LoadOptions BackgroundLoader::with_callbacks(LoadOptions options) {
 }
 
 void BackgroundLoader::run() {
-  std::unique_lock lock(mutex_);
-  changed_.wait(lock, [this] { return woken_ || ending_; });
+  std::exception_ptr error;
+  bool stopped = false;
   try {
-    for (bool last = !woken_; !last;) {
-      woken_ = false;
-      last = ending_;
-      lock.unlock();
-      const bool had_news = loader_.load();
-      if (last) loader_.finish();
-      lock.lock();
-      if (had_news) changed_.wait_for(lock, loader_.pause(), [this] { return ending_; });
-      changed_.wait_for(lock, kIdleInterval, [this] { return woken_ || ending_; });
-    }
+    loader_.prepare();
+    load_until_the_end();
+  } catch (const Stopped&) {
+    stopped = true;
   } catch (const std::exception&) {
-    lock.lock();
-    error_ = std::current_exception();
+    error = std::current_exception();
   }
+  const std::lock_guard lock(mutex_);
+  error_ = error;
+  status_.stopped = stopped;
   ended_ = true;
   changed_.notify_all();
+}
+
+void BackgroundLoader::load_until_the_end() {
+  const auto is_needed = [this] { return woken_ || ending_; };
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, is_needed);
+  for (bool last = !woken_; !last;) {
+    woken_ = false;
+    last = ending_;
+    lock.unlock();
+    const bool had_news = loader_.load();
+    if (last) loader_.save();
+    lock.lock();
+    if (had_news) changed_.wait_for(lock, loader_.pause(), [this] { return ending_; });
+    changed_.wait_for(lock, kIdleInterval, is_needed);
+  }
 }
 
 void BackgroundLoader::wake() {

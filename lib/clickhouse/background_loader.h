@@ -15,7 +15,8 @@ class BackgroundLoader {
   struct Status {
     LoadStatus load;
     std::uint64_t retries = 0;
-    std::string trouble;  // the cause of the last retry, if no progress has been made since
+    bool stopped = false;  // before it was done
+    std::string trouble;   // the cause of the last retry, if no progress has been made since
   };
 
   // Connects before it returns. It sets the callbacks in `options`, but for `connection.stop`.
@@ -36,6 +37,7 @@ class BackgroundLoader {
  private:
   LoadOptions with_callbacks(LoadOptions options);
   void run();
+  void load_until_the_end();
 
   mutable std::mutex mutex_;
   std::condition_variable changed_;

@@ -272,6 +272,16 @@ void Client::check(const Response& response) const {
   }
 }
 
+void Client::connect() {
+  retrying([&] {
+    try {
+      post({}, to_bytes("SELECT 1"));
+    } catch (const ClickHouseError& error) {
+      if (!answered_ || !error.transient()) throw;
+    }
+  });
+}
+
 void Client::take_over(std::string query_id) {
   query_id_ = std::move(query_id);
   answered_ = true;  // another connection has, to get this far

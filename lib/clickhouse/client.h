@@ -49,6 +49,9 @@ class Client {
   explicit Client(ConnectionOptions options);
   ~Client();
 
+  // Throws if the address or the account is wrong. A server that is only in trouble passes.
+  void connect();
+
   // The server runs one statement with an id at a time. This waits for any that a killed run left under
   // `query_id`, and uses it from then on, so that no attempt can overtake a later statement.
   void take_over(std::string query_id);

@@ -36,8 +36,10 @@ Loader::Loader(LoadOptions options)
       folder_(options_.folder),
       client_(options_.connection),
       inserter_(options_.connection, options_.target, folder_) {
-  ledger_.prepare();
+  client_.connect();
 }
+
+void Loader::prepare() { ledger_.prepare(); }
 
 void Loader::open() {
   reader_.emplace(folder_);
@@ -75,23 +77,15 @@ void Loader::check_bookmark() {
 }
 
 bool Loader::load() {
-  try {
-    if (!reader_) open();
-    reader_->refresh();
-    const bool has_news = done_.entry < manifest().last_number();
-    load_listed();
-    status_.up_to_date = true;
-    report();
-    if (done_ != saved_ && Clock::now() >= next_save_) {
-      save();
-      watch_parts();
-    }
-    return has_news;
-  } catch (const Stopped&) {
-    status_.up_to_date = done_.entry == counted_ && status_.up_to_date;
-    report();
-    return false;
+  if (!reader_) open();
+  reader_->refresh();
+  const bool has_news = done_.entry < manifest().last_number();
+  load_listed();
+  if (done_ != saved_ && Clock::now() >= next_save_) {
+    save();
+    watch_parts();
   }
+  return has_news;
 }
 
 void Loader::load_listed() {
@@ -179,13 +173,6 @@ void Loader::advance_to(const Entry& entry) {
 
 void Loader::report() {
   if (options_.on_progress) options_.on_progress(status_);
-}
-
-void Loader::finish() {
-  try {
-    save();
-  } catch (const Stopped&) {  // NOLINT(bugprone-empty-catch): the next run sends a few batches again
-  }
 }
 
 void Loader::save() {

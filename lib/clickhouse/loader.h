@@ -10,7 +10,6 @@ struct LoadStatus {
   std::uint64_t rows = 0, batches = 0, bytes = 0, steps = 0;  // of this run
   std::uint64_t waiting = 0, waiting_bytes = 0;               // entries that are listed but not loaded
   std::chrono::steady_clock::time_point waiting_since;        // if there are any
-  bool up_to_date = false;                                    // the last `load` was not stopped
   Lsn lsn;                                                    // of the last entry loaded
 };
 
@@ -26,20 +25,21 @@ struct LoadOptions {
 //
 // Rows are versioned, so a batch can be sent again as long as no later step has run. A statement can be run
 // again as long as nothing at all has come after it. So the ledger is written on both sides of a statement,
-// and only now and then among batches.
+// and only now and then among batches. Any call may throw Stopped.
 class Loader {
  public:
-  // Connects, and makes the database and its ledger. The folder need not exist yet.
+  // Connects. The folder need not exist before the first `load`.
   explicit Loader(LoadOptions options);
 
-  // Loads all that the manifest lists by now. False if there was nothing, or `connection.stop` ended it.
+  // Makes the database and its ledger. Call it first.
+  void prepare();
+
+  // Loads all that the manifest lists by now. False if there was nothing.
   bool load();
   // For a caller that loads again and again: how long to wait, so that the server's merges keep up.
   std::chrono::milliseconds pause() const { return pause_; }
   // Brings the ledger up to date.
-  void finish();
-
-  const LoadStatus& status() const { return status_; }
+  void save();
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -53,7 +53,6 @@ class Loader {
   void execute(const Statement& statement, const Entry& step);
   void advance_to(const Entry& entry);
   void report();
-  void save();
   void prune();
   void watch_parts();
 

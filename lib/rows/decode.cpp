@@ -18,7 +18,7 @@ namespace walsift {
 namespace {
 
 constexpr std::size_t kMaxWarnings = 20;
-constexpr auto kPollInterval = std::chrono::milliseconds(5);
+constexpr auto kPollInterval = std::chrono::milliseconds(20);
 constexpr auto kHistoryInterval = std::chrono::milliseconds(50);
 constexpr int kHistoryAttempts = 40;
 constexpr auto kSnapshotWaitInterval = std::chrono::milliseconds(500);

@@ -33,8 +33,9 @@ bool LoadReport::finish(const Target& target) {
   fmt::print(stderr, "{} in {} ({}) and {} loaded into the database {}\n", count_text(status.rows, "row"),
              count_text(status.batches, "batch", "batches"), size_text(status.bytes),
              count_text(status.steps, "schema step"), printable(target.database));
-  if (!status.up_to_date) report_.warn("stopped before all was loaded; the same command goes on from here");
-  return status.up_to_date;
+  const bool stopped = loader_.status().stopped;
+  if (stopped) report_.warn("stopped before all was loaded; the same command goes on from here");
+  return !stopped;
 }
 
 }  // namespace walsift
