@@ -228,8 +228,8 @@ Client::Response Client::post(const std::string& sql_in_url, Bytes body) {
   response.result = curl_easy_perform(curl);
   curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &response.status);
   answered_ |= response.status != 0;
-  if (response.result == CURLE_ABORTED_BY_CALLBACK) {
-    if (out_of_time()) throw Stopped();
+  if (response.result == CURLE_ABORTED_BY_CALLBACK && out_of_time()) throw Stopped();
+  if (response.result == CURLE_ABORTED_BY_CALLBACK || is_cut_off(response)) {
     response.result = CURLE_GOT_NOTHING;
     handles_->error.front() = 0;
   }
@@ -241,6 +241,14 @@ std::string_view Client::header(const char* name) const {
   curl_header* found = nullptr;
   if (curl_easy_header(handles_->curl.get(), name, 0, CURLH_HEADER, -1, &found) != CURLHE_OK) return {};
   return found->value;
+}
+
+// To libcurl, a connection that ends among the headers has brought an empty answer.
+bool Client::is_cut_off(const Response& response) const {
+  long version = 0;
+  curl_easy_getinfo(handles_->curl.get(), CURLINFO_HTTP_VERSION, &version);
+  return response.result == CURLE_OK && response.body.empty() && version < CURL_HTTP_VERSION_2_0 &&
+         header("Content-Length").empty() && header("Transfer-Encoding").empty();
 }
 
 // A failed statement can come with status 200.

@@ -68,6 +68,7 @@ class Client {
 
   Response post(const std::string& sql_in_url, Bytes body);
   std::string request_url(const std::string& sql);
+  bool is_cut_off(const Response& response) const;
   void check(const Response& response) const;
   std::string_view header(const char* name) const;
   void retrying(const std::function<void()>& attempt);

@@ -58,7 +58,8 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"]))
         answer = self.server.answer(Request(self.path, dict(self.headers), body, self.server.target))
-        if answer is None:
+        if isinstance(answer, bytes):
+            self.wfile.write(answer)
             self.close_connection = True
             return
         self.send_response(answer.status)
@@ -72,7 +73,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 class Proxy(ThreadingHTTPServer):
-    """`answer` gets each Request, and returns an Answer, or None to hang up."""
+    """`answer` gets each Request, and returns an Answer, or the bytes after which to hang up."""
 
     def __init__(self, clickhouse, answer=Request.forward, certificate=None):
         super().__init__(("127.0.0.1", 0), _Handler)
