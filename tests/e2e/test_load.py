@@ -178,7 +178,9 @@ def test_a_wrong_password_is_not_shown(replica, clickhouse):
 
 def test_a_restore_command_does_not_inherit_the_password(replica, shop, clickhouse, tmp_path):
     replica.source[0:1] = ["--restore-command", f"env >> {tmp_path}/seen; cp {shop[0].archive}/%f %p"]
-    replica.replay(env={"CLICKHOUSE_USER": clickhouse.USER, "CLICKHOUSE_PASSWORD": clickhouse.PASSWORD})
+    variables = {"CLICKHOUSE_USER": clickhouse.USER, "CLICKHOUSE_PASSWORD": clickhouse.PASSWORD}
+    replica.replay("--dry-run", env=variables)
+    replica.replay(env=variables)
     assert_equal(replica)
     assert "sesame" not in (tmp_path / "seen").read_text()
 
@@ -220,7 +222,7 @@ def test_errors_that_may_pass_are_waited_out_under_fresh_tokens(replica, through
         exception(159, 408),
         exception(202, 200),
         Answer(503, {}),
-        None,
+        b"",
     ]
     inserts = []
 
@@ -253,6 +255,15 @@ def test_other_errors_stop_it_at_once_and_lose_nothing(replica, through, clickho
     replica.url = clickhouse.url
     replica.replay()
     assert_equal(replica)
+
+
+@pytest.mark.parametrize("headers", ["", "Transfer-Encoding: chunked\r\n", "Content-Length: 9\r\n"])
+def test_an_answer_that_ends_among_its_headers_is_not_an_empty_ledger(replica, through, headers):
+    replica.replay()
+    cut = [f"HTTP/1.1 200 OK\r\nX-ClickHouse-Query-Id: 1\r\n{headers}".encode()]
+    through(lambda request: cut.pop() if cut and "SELECT entry" in request.sql else request.forward())
+    assert "0 rows in 0 batches" in replica.load().stderr
+    assert not cut
 
 
 def test_a_server_that_is_not_there_is_named(replica):

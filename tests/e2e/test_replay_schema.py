@@ -77,7 +77,7 @@ def test_every_request_may_take_effect_without_an_answer(replica, clickhouse):
             unanswered.discard(key)
             return answer
         unanswered.add(key)
-        return None
+        return b""
 
     with Proxy(clickhouse, lose_first_answer) as proxy:
         replica.url = proxy.url

@@ -40,7 +40,7 @@ Command::Take name_into(const std::string& option, std::string& target) {
 }  // namespace
 
 LoadOptions ClickHouseArguments::prepare(const std::string& folder, bool follow) const {
-  if (load.connection.url.empty()) {
+  if (load.connection.url.empty() && !dry_run) {
     throw UsageError("--url is required", "Give ClickHouse's HTTP interface, such as http://localhost:8123.");
   }
   LoadOptions options = load;

@@ -100,10 +100,15 @@ ExitStatus preview(const ReplayArguments& arguments, const ExportOptions& option
 ExitStatus run(ReplayArguments& arguments) {
   ExportOptions options = arguments.exporting.prepare(kFollowingInterval);
   if (!options.decode.follow && !arguments.exporting.interval) options.interval = kCatchUpInterval;
-  if (arguments.clickhouse.dry_run) return preview(arguments, options);
-  if (options.folder.empty())
-    throw UsageError("--out is required", "It keeps the batches, and how far the WAL is read.");
   LoadOptions load = arguments.clickhouse.prepare(options.folder, options.decode.follow);
+  if (arguments.clickhouse.dry_run) return preview(arguments, options);
+  if (options.folder.empty()) {
+    throw UsageError("--out is required", "It keeps the batches, and how far the WAL is read.");
+  }
+  if (options.decode.follow && !load.prune) {
+    DecodeReport(options.filter)
+        .warn("without --prune, the folder and walsift's memory grow with every batch");
+  }
   Archive archive(arguments.exporting.archive_options());
   ThreadPool pool(arguments.exporting.source.threads);
   return Replay(options, arguments.exporting.metrics_path, std::move(load)).run_both(archive, options, pool);
