@@ -12,9 +12,9 @@ from harness import locations
 from harness.cluster import Cluster
 from harness.program import Walsift
 from harness.recording import Recording
+from harness.testdata import CAPTURES, SHOP
 
 WALSIFT = Walsift(locations.WALSIFT)
-CAPTURES, SHOP = locations.TESTDATA / "captures", locations.TESTDATA / "shop"
 SHOP_MAJOR = 17
 
 

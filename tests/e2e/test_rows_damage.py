@@ -3,7 +3,6 @@
 import os
 import random
 import re
-import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,14 +12,11 @@ from forged_wal import PAGE
 from harness import locations
 from harness.cluster import lsn_text, lsn_value
 from harness.program import Walsift
+from harness.testdata import CAPTURES, unpacked
 from wal_editing import RECORD_HEADER, read_record, record_places, write_record
 
 SEED = int(os.environ.get("WALSIFT_SEED", "1"))
 TRIALS = int(os.environ.get("WALSIFT_TRIALS", "25"))
-
-
-def unpacked(path):
-    return subprocess.check_output(["zstd", "--decompress", "--stdout", path])
 
 
 @dataclass
@@ -30,7 +26,7 @@ class Capture:
     major: int
 
     def __post_init__(self):
-        source = locations.TESTDATA / "captures" / str(self.major)
+        source = CAPTURES / str(self.major)
         self.packed = {path.name: path.read_bytes() for path in sorted((source / "wal").iterdir())}
         self.segments = {path.stem: unpacked(path) for path in sorted((source / "wal").iterdir())}
         self.names = list(self.segments)

@@ -165,12 +165,13 @@ def test_copy_with_and_without_freeze_counts_only_if_it_commits(record):
 def test_pages_logged_between_a_redo_point_and_its_checkpoint_record_are_kept(walsift, new_cluster):
     cluster = new_cluster(checkpoint_completion_target=0.9, log_checkpoints="on")
     recording = Recording(walsift, cluster, TABLE)
-    cluster.run("UPDATE t SET n = 1")
+    # Each dirty page gives the checkpoint a tenth of a second.
+    cluster.run("UPDATE t SET n = 1", "SELECT lo_from_bytea(0, noise(1500000)::bytea)")
     started = cluster.log.read_text().count("checkpoint starting")
     backup = cluster.session()  # it asks for a slow checkpoint
     backup.send(f"SELECT pg_{'backup_start' if cluster.major >= 15 else 'start_backup'}('slow')")
     wait_until(lambda: cluster.log.read_text().count("checkpoint starting") > started, "the checkpoint")
-    cluster.run("SELECT pg_sleep(0.1)", "UPDATE t SET n = 2")
+    cluster.run("UPDATE t SET n = 2")
     inside = cluster.lsn()
     cluster.run("CHECKPOINT")
     redo = backup.finish()[0][0]

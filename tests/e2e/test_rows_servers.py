@@ -1,5 +1,6 @@
 """Promotions, settings that keep rows out of the WAL, and an archive that is still growing."""
 
+import os
 import signal
 import subprocess
 from contextlib import contextmanager
@@ -59,23 +60,21 @@ def test_a_file_number_is_a_catalogs_on_one_branch_and_a_tables_on_the_other(wal
 
 
 def test_a_promoted_server_changes_pages_that_were_last_logged_checkpoints_ago(walsift, cluster):
-    """It judges by its last restartpoint. The slow one that it is busy with keeps that old."""
+    """It judges by its last restartpoint until its checkpointer gets to work, which a busy one does late."""
     recording = Recording(walsift, cluster, TABLE)
-    standby = cluster.standby(
-        checkpoint_completion_target=0.9, max_wal_size="4MB", min_wal_size="2MB", log_checkpoints="on"
-    )
-    cluster.run("UPDATE t SET n = 1")
-    while "restartpoint starting" not in standby.log.read_text():
-        recording.cut()
-        standby.catch_up(cluster)
-    standby.run("ALTER SYSTEM SET max_wal_size = '4GB'", "SELECT pg_reload_conf()")
-    cluster.run("UPDATE t SET n = 2")
+    standby = cluster.standby()
+    cluster.run("UPDATE t SET n = 1", "UPDATE t SET n = 2")
     for _ in range(3):
         late = recording.cut()
     standby.catch_up(cluster)
     cluster.stop("immediate")
-    standby.promote()
-    standby.run("UPDATE t SET n = 3")
+    checkpointer = int(standby.value("SELECT pid FROM pg_stat_activity WHERE backend_type = 'checkpointer'"))
+    os.kill(checkpointer, signal.SIGSTOP)
+    try:
+        standby.promote()
+        standby.run("UPDATE t SET n = 3")
+    finally:
+        os.kill(checkpointer, signal.SIGCONT)
     recording.cluster = standby
     recording.check()
     expected = recording.expected[600:]
