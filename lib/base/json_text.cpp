@@ -22,23 +22,39 @@ std::size_t plain_bytes_in_block(const char* text) {
                                                   : 8 + std::countr_zero(special[1]) / 8);
 }
 
-// Returns the count of leading bytes that need no escape. `to` has room for all of `text`.
-std::size_t copy_plain_bytes(std::string_view text, char* to) {
-  std::size_t done = 0;
-  while (text.size() - done >= sizeof(Block)) {
-    std::memcpy(to + done, text.data() + done, sizeof(Block));
-    const std::size_t plain = plain_bytes_in_block(text.data() + done);
-    done += plain;
-    if (plain < sizeof(Block)) return done;
+// Copies text, and escapes quotes and backslashes, up to the first byte that needs more care. `to` has room
+// for twice the text and a block.
+[[gnu::always_inline]] inline char* copy_usual_bytes(std::string_view& text, char* to) {
+  const char* from = text.data();
+  const char* const end = from + text.size();
+  while (from != end) {
+    const auto left = static_cast<std::size_t>(end - from);
+    if (left >= sizeof(Block)) {
+      std::memcpy(to, from, sizeof(Block));
+      const std::size_t plain = plain_bytes_in_block(from);
+      from += plain;
+      to += plain;
+      if (plain == sizeof(Block)) continue;
+    } else if (text.size() >= sizeof(Block) && plain_bytes_in_block(end - sizeof(Block)) == sizeof(Block)) {
+      to += left;
+      std::memcpy(to - sizeof(Block), end - sizeof(Block),
+                  sizeof(Block));  // partly over what is there already
+      from = end;
+      break;
+    } else {
+      while (from != end && is_plain(*from)) *to++ = *from++;
+      if (from == end) break;
+    }
+    if (*from != '"' && *from != '\\') break;
+    *to++ = '\\';
+    *to++ = *from++;
   }
-  for (; done < text.size() && is_plain(text[done]); ++done) to[done] = text[done];
-  return done;
+  text = {from, end};
+  return to;
 }
 
 char short_escape(char c) {
   switch (c) {
-    case '"':
-    case '\\': return c;
     case '\b': return 'b';
     case '\f': return 'f';
     case '\n': return 'n';
@@ -67,14 +83,15 @@ std::size_t append_special(Buffer& out, std::string_view text) {
 }  // namespace
 
 void append_json_string(Buffer& out, std::string_view text) {
-  out.append('"');
-  while (!text.empty()) {
-    const std::size_t plain = copy_plain_bytes(text, out.prepare_text(text.size()));
-    out.advance(plain);
-    text.remove_prefix(plain);
-    if (!text.empty()) text.remove_prefix(append_special(out, text));
+  const auto prepare = [&] { return out.prepare_text(2 * text.size() + sizeof(Block) + 2); };
+  char* to = prepare();
+  *to++ = '"';
+  for (to = copy_usual_bytes(text, to); !text.empty(); to = copy_usual_bytes(text, prepare())) {
+    out.advance_to(to);
+    text.remove_prefix(append_special(out, text));
   }
-  out.append('"');
+  *to++ = '"';
+  out.advance_to(to);
 }
 
 }  // namespace walsift

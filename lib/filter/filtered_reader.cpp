@@ -3,15 +3,6 @@
 #include <fmt/core.h>
 
 namespace walsift {
-namespace {
-
-bool lacks_any(std::span<const Value> image, std::span<const std::size_t> columns) {
-  return !image.empty() && std::ranges::any_of(columns, [image](std::size_t i) {
-    return image[i].state == Value::State::kUnknown;
-  });
-}
-
-}  // namespace
 
 std::optional<FilteredRow> FilteredReader::read(const ChangeBatch& batch, const Change& change) {
   FilteredRow row{.op = change.op};
@@ -29,7 +20,6 @@ std::optional<FilteredRow> FilteredReader::read(const ChangeBatch& batch, const 
     if (!after) row.after = {};
     if (change.op == Op::kUpdate && before != after) row.op = after ? Op::kInsert : Op::kDelete;
   }
-  row.has_unknown = lacks_any(row.before, row.columns) || lacks_any(row.after, row.columns);
   return row;
 }
 

@@ -13,7 +13,6 @@ struct FilteredRow {
   std::span<const std::size_t> columns;  // the chosen ones
   // A value for each of the table's columns, chosen or not. Empty if `op` has no such image.
   std::span<const Value> before, after;
-  bool has_unknown = false;  // among the chosen columns
 
   bool has_before() const { return op == Op::kUpdate || op == Op::kDelete; }
   bool has_after() const { return op == Op::kInsert || op == Op::kUpdate || op == Op::kReload; }

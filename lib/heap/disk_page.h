@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "base/bytes.h"
 #include "heap/tuple.h"
 #include "pg/ids.h"
@@ -65,6 +67,7 @@ class DiskPage {
     return field(16) == kBlockSize && field(12) >= kHeaderSize && field(12) <= kBlockSize;
   }
   std::uint16_t last_offset() const { return static_cast<std::uint16_t>((field(12) - kHeaderSize) / 4); }
+  Bytes tuple_space() const { return bytes_.subspan(std::min(field(14), kBlockSize)); }
 
   // None if the line pointer is unused, dead or a redirect.
   DiskTuple tuple(std::uint16_t offset) const {
@@ -85,9 +88,10 @@ class DiskPage {
     }
   }
 
+  [[noreturn]] static void throw_bad_pointer(std::uint16_t offset);
+
  private:
   std::size_t field(std::size_t at) const { return load<std::uint16_t>(bytes_.data() + at); }
-  [[noreturn]] static void throw_bad_pointer(std::uint16_t offset);
 
   Bytes bytes_;
 };

@@ -11,8 +11,9 @@ namespace walsift {
 namespace {
 
 constexpr std::size_t kMaxOffset = (kBlockSize - DiskPage::kHeaderSize) / 4;
+constexpr std::size_t kRoomForUpdates = 512;
 
-[[noreturn]] void throw_misplaced(std::uint16_t offset, std::size_t size) {
+[[noreturn, gnu::noinline]] void throw_misplaced(std::uint16_t offset, std::size_t size) {
   throw Error(fmt::format("no heap page can hold a tuple of {} bytes at line pointer {}", size, offset),
               "walsift reads only clusters with PostgreSQL's standard page size of 8 kB.");
 }
@@ -26,7 +27,19 @@ void HeapPage::clear() {
 
 void HeapPage::load(DiskPage page, std::size_t limit) {
   clear();
+  slots_.reserve(page.last_offset() + kRoomForUpdates / 128);
   slots_.resize(page.last_offset());
+  if (limit == kWholeTuples) {  // one copy of the page serves all its tuples
+    const Bytes used = page.tuple_space();
+    tuples_.prepare(used.size() + kRoomForUpdates);
+    tuples_.append(used);
+    page.for_each_tuple([&](std::uint16_t offset, DiskTuple found) {
+      if (found.bytes().data() < used.data()) DiskPage::throw_bad_pointer(offset);
+      slots_[offset - 1] = {static_cast<std::uint32_t>(found.bytes().data() - used.data()),
+                            static_cast<std::uint32_t>(found.bytes().size())};
+    });
+    return;
+  }
   tuples_.prepare(std::min(kBlockSize, limit * page.last_offset()));
   page.for_each_tuple([&](std::uint16_t offset, DiskTuple found) {
     append(offset, found.bytes().first(std::min(found.bytes().size(), limit)));
@@ -51,7 +64,7 @@ std::uint8_t* HeapPage::place(std::uint16_t offset, std::size_t size) {
   return tuples_.extend(size);
 }
 
-void HeapPage::put(std::uint16_t offset, Xid xmin, Bytes logged) {
+[[gnu::flatten]] void HeapPage::put(std::uint16_t offset, Xid xmin, Bytes logged) {
   reserve(logged.size());
   std::uint8_t* const to = place(offset, Tuple::kUnloggedPrefix + logged.size());
   std::memset(to, 0, Tuple::kUnloggedPrefix);
@@ -83,7 +96,7 @@ void HeapPage::overwrite_values(std::uint16_t offset, Bytes values) {
 }
 
 // Leaves out the tuples whose line pointers have been used again.
-void HeapPage::make_room(std::size_t size) {
+[[gnu::noinline]] void HeapPage::make_room(std::size_t size) {
   std::size_t needed = size;
   for (const Slot slot : slots_) needed += slot.size;
   Buffer compact;

@@ -9,11 +9,10 @@ void Tuple::throw_malformed() {
               "Check that a standard 64-bit build of PostgreSQL wrote this data, and that it is undamaged.");
 }
 
-Bytes ValueWalker::next_c_string(Bytes rest) {
-  const std::size_t length = as_text(rest).find('\0');
-  if (length == std::string_view::npos) throw_bad_varlena(rest.size() + 1, rest.size());
-  offset_ += length + 1;
-  return rest.first(length);
+Bytes ValueWalker::first_c_string(Bytes bytes) {
+  const std::size_t length = as_text(bytes).find('\0');
+  if (length == std::string_view::npos) throw_bad_varlena(bytes.size() + 1, bytes.size());
+  return bytes.first(length);
 }
 
 }  // namespace walsift

@@ -51,27 +51,29 @@ class ValueWalker {
 
   // A varlena comes with its header, a C string without its terminator.
   Bytes next(Storage storage) {
+    const bool is_fixed = storage.length > 0;
     // Padding is zero, so any other byte starts a varlena with a 1-byte header, which is not aligned.
     if (storage.length != -1 || offset_ >= values_.size() || values_[offset_] == 0) {
       offset_ = align_up(offset_, storage.alignment);
     }
-    const std::size_t fixed = storage.length > 0 ? static_cast<std::size_t>(storage.length) : 1;
-    if (offset_ + fixed > values_.size()) [[unlikely]] {
-      throw_bad_varlena(fixed, offset_ < values_.size() ? values_.size() - offset_ : 0);
+    const std::size_t least = is_fixed ? static_cast<std::size_t>(storage.length) : 1;
+    if (offset_ + least > values_.size()) [[unlikely]] {
+      throw_bad_varlena(least, offset_ < values_.size() ? values_.size() - offset_ : 0);
     }
-    const Bytes rest = values_.subspan(offset_);
-    if (storage.length < -1) [[unlikely]] {
-      return next_c_string(rest);
+    const Bytes rest(values_.data() + offset_, values_.size() - offset_);
+    if (is_fixed) {
+      offset_ += least;
+      return {rest.data(), least};
     }
-    const Bytes value = storage.length > 0 ? rest.first(fixed) : first_varlena(rest);
-    offset_ += value.size();
+    const Bytes value = storage.length == -1 ? first_varlena(rest) : first_c_string(rest);
+    offset_ += value.size() + (storage.length == -1 ? 0 : 1);
     return value;
   }
 
   bool at_end() const { return offset_ == values_.size(); }
 
  private:
-  Bytes next_c_string(Bytes rest);
+  static Bytes first_c_string(Bytes bytes);
 
   Bytes values_;
   std::size_t offset_ = 0;

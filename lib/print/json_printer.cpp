@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "base/cursor.h"
 #include "base/digits.h"
 #include "base/json_text.h"
 #include "pg/time.h"
@@ -11,15 +12,17 @@
 namespace walsift {
 namespace {
 
-enum class Shape : std::uint8_t { kBool, kNumber, kFloat, kPlainString, kStoredText, kString };
+using namespace std::string_view_literals;
+
+enum class Shape : std::uint8_t { kBool, kInt4, kInt8, kNumber, kFloat, kPlainString, kStoredText, kString };
 
 Shape shape_of(const Type& type) {
   using enum TypeKind;
   switch (type.kind) {
     case kBool: return Shape::kBool;
+    case kInt4: return Shape::kInt4;
+    case kInt8: return Shape::kInt8;
     case kInt2:
-    case kInt4:
-    case kInt8:
     case kOid: return Shape::kNumber;
     case kFloat4:
     case kFloat8: return Shape::kFloat;
@@ -232,7 +235,9 @@ class JsonPrinter final : public ChangePrinter {
   void append_stored(const JsonPlan::Member& member, Bytes datum, Buffer& out) {
     const Type& type = *member.type;
     switch (member.shape) {
-      case Shape::kBool: out.append(datum[0] != 0 ? "true" : "false"); break;
+      case Shape::kBool: out.append(datum[0] != 0 ? "true"sv : "false"sv); break;
+      case Shape::kInt4: append_integer(out, read_at<std::int32_t>(datum, 0, "integer")); break;
+      case Shape::kInt8: append_integer(out, read_at<std::int64_t>(datum, 0, "bigint")); break;
       case Shape::kNumber: append_datum_text(type, datum, out); break;
       case Shape::kFloat:
         if (datum.size() == 4 ? std::isfinite(load<float>(datum.data()))

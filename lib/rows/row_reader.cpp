@@ -7,7 +7,8 @@
 namespace walsift {
 namespace {
 
-Value toasted_value(const ChangeBatch& batch, const Change& change, Bytes datum, Arena& scratch) {
+[[gnu::noinline]] Value toasted_value(const ChangeBatch& batch, const Change& change, Bytes datum,
+                                      Arena& scratch) {
   const ToastPointer pointer = parse_toast_pointer(datum);
   for (const ToastValue& value :
        std::span(batch.toast_values).subspan(change.first_toast, change.toast_count)) {
@@ -19,7 +20,7 @@ Value toasted_value(const ChangeBatch& batch, const Change& change, Bytes datum,
   return {Value::State::kUnknown, datum};
 }
 
-[[noreturn]] void throw_misfit(const Change& change) {
+[[noreturn, gnu::noinline]] void throw_misfit(const Change& change) {
   throw Error(fmt::format("at {}", change.lsn.text()),
               fmt::format("a row does not fit the definition of {}", change.table->qualified_name()),
               "Use a snapshot with unbroken WAL between it and the range.");
@@ -27,8 +28,8 @@ Value toasted_value(const ChangeBatch& batch, const Change& change, Bytes datum,
 
 }  // namespace
 
-std::span<const Value> RowReader::read(const ChangeBatch& batch, const Change& change, Bytes bytes,
-                                       Image& image) {
+[[gnu::flatten]] std::span<const Value> RowReader::read(const ChangeBatch& batch, const Change& change,
+                                                        Bytes bytes, Image& image) {
   const Table& table = *change.table;
   if (bytes.empty()) {
     image.values.assign(table.columns.size(), {Value::State::kUnknown, {}});
@@ -41,21 +42,25 @@ std::span<const Value> RowReader::read(const ChangeBatch& batch, const Change& c
   if (stored > table.slots.size()) throw_misfit(change);
 
   ValueWalker walker(tuple.values());
-  for (std::size_t i = 0; i < table.slots.size(); ++i) {
-    const Table::Slot& slot = table.slots[i];
-    const bool present = i < stored && !tuple.is_null(i);
-    const Bytes datum = present ? walker.next(slot.storage) : Bytes{};
-    if (slot.column < 0) continue;
-    const auto column = static_cast<std::size_t>(slot.column);
-    Value& value = image.values[column];
-    if (!present) {
-      value = i < stored ? Value{} : table.columns[column].missing.value();
-    } else if (slot.storage.length != -1) {
-      value = {Value::State::kStored, datum};
-    } else if (is_toast_pointer(datum)) {
-      value = toasted_value(batch, change, datum, image.scratch);
-    } else {
-      value = {Value::State::kStored, varlena_payload(datum, image.scratch)};
+  const auto stored_value = [&](Bytes datum, Storage storage) -> Value {
+    if (storage.length != -1) return {Value::State::kStored, datum};
+    if (is_toast_pointer(datum)) return toasted_value(batch, change, datum, image.scratch);
+    return {Value::State::kStored, varlena_payload(datum, image.scratch)};
+  };
+  if (!tuple.has_nulls() && stored == table.slots.size() && stored == table.columns.size()) {
+    Value* value = image.values.data();
+    for (const Table::Slot& slot : table.slots)
+      *value++ = stored_value(walker.next(slot.storage), slot.storage);
+  } else {
+    for (std::size_t i = 0; i < table.slots.size(); ++i) {
+      const Table::Slot& slot = table.slots[i];
+      const bool present = i < stored && !tuple.is_null(i);
+      const Bytes datum = present ? walker.next(slot.storage) : Bytes{};
+      if (slot.column < 0) continue;
+      const auto column = static_cast<std::size_t>(slot.column);
+      image.values[column] = present      ? stored_value(datum, slot.storage)
+                             : i < stored ? Value{}
+                                          : table.columns[column].missing.value();
     }
   }
   if (!walker.at_end()) throw_misfit(change);

@@ -15,6 +15,17 @@ namespace {
 // After a promotion, pages may have been logged last before the latest redo point.
 constexpr std::size_t kSpareRedoPoints = 2;
 
+// The file of block 0, if that has no image:  | record header | id 0 | flags | data length : 2 | file
+std::optional<RelFile> peek_first_file(RawRecord record) {
+  constexpr std::uint8_t kImageOrSameFile = 0x90;
+  const std::uint8_t* const block = record.data + RawRecord::kHeaderSize;
+  if (record.size() < RawRecord::kHeaderSize + 4 + sizeof(RelFile) || block[0] != 0 ||
+      (block[1] & kImageOrSameFile) != 0) {
+    return std::nullopt;
+  }
+  return load<RelFile>(block + 4);
+}
+
 }  // namespace
 
 Scanner::Scanner(const WalSource& wal, Placement& placement, const ScanOptions& options, ScanHandler& handler)
@@ -41,16 +52,25 @@ void Scanner::run(Lsn end) {
   }
   Record record;
   while (const auto chunk = reader_->next()) {
-    wal_.visit_chunk(*chunk, record, [this](const Record& next) {
-      position_ = next.lsn();
-      take(next);
-      return !stopped_;
-    });
+    for (const RawRecord raw_record : chunk->records) {
+      position_ = raw_record.lsn;
+      if (is_surely_skipped(raw_record)) continue;
+      wal_.visit_record(*chunk, raw_record, record, [this](const Record& next) { take(next); });
+      if (stopped_) break;
+    }
     position_ = position_ + 1;
     handler_.pause();
     if (stopped_) return;
   }
   position_ = std::max(position_, reader_->position());
+}
+
+// Saves decoding most records of a pass that follows few files.
+bool Scanner::is_surely_skipped(RawRecord record) {
+  if (record.rmgr() != Rmgr::kHeap && record.rmgr() != Rmgr::kHeap2) return false;
+  const std::optional<RelFile> file = peek_first_file(record);
+  return file && file->database == placement_.database &&
+         file_state(*file, record.lsn).role == FileRole::kSkip;
 }
 
 void Scanner::take(const Record& record) {

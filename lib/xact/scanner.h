@@ -82,6 +82,7 @@ class Scanner {
     PageStore::FilePages* pages = nullptr;
   };
 
+  bool is_surely_skipped(RawRecord record);
   void take(const Record& record);
   void take_blocks(const Record& record);
   void take_xlog(const Record& record);
@@ -90,7 +91,10 @@ class Scanner {
   void take_database(const Record& record);
   void take_checkpoint(const Record& record);
 
-  const FileState& file_state(const RelFile& file, Lsn lsn);
+  const FileState& file_state(const RelFile& file, Lsn lsn) {
+    return last_state_ != nullptr && file == last_file_ ? *last_state_ : find_file_state(file, lsn);
+  }
+  const FileState& find_file_state(const RelFile& file, Lsn lsn);
   void log_rows(const Record& record, const FileState& state, const TupleChange& change);
   void log_copied_page(const Record& record, LocalFile file, const TupleChange& change);
   void store_chunks(const Record& record, LocalFile file, const TupleChange& change);

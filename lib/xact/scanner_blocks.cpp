@@ -13,8 +13,7 @@ constexpr std::size_t kChunkPrefix = 32;
 
 }  // namespace
 
-const Scanner::FileState& Scanner::file_state(const RelFile& file, Lsn lsn) {
-  if (last_state_ != nullptr && file == last_file_) return *last_state_;
+const Scanner::FileState& Scanner::find_file_state(const RelFile& file, Lsn lsn) {
   const auto [found, is_new] = files_.try_emplace(file);
   FileState& state = found->second;
   if (is_new && file.database == placement_.database) {

@@ -27,16 +27,22 @@ struct WalSource {
     return options;
   }
 
-  // Calls `visit` until it returns false, and returns whether it never did. Errors get the record's place.
+  // Decodes one of the chunk's records into `record` for `visit`. Errors get the record's place.
+  decltype(auto) visit_record(const RecordChunk& chunk, RawRecord raw_record, Record& record,
+                              auto&& visit) const {
+    try {
+      record.decode(raw_record, major());
+      return visit(std::as_const(record));
+    } catch (Error& error) {
+      error.locate(place_text(chunk.file, raw_record.lsn));
+      throw;
+    }
+  }
+
+  // Calls `visit` until it returns false, and returns whether it never did.
   bool visit_chunk(const RecordChunk& chunk, Record& record, auto&& visit) const {
     for (const RawRecord raw_record : chunk.records) {
-      try {
-        record.decode(raw_record, major());
-        if (!visit(std::as_const(record))) return false;
-      } catch (Error& error) {
-        error.locate(place_text(chunk.file, raw_record.lsn));
-        throw;
-      }
+      if (!visit_record(chunk, raw_record, record, visit)) return false;
     }
     return true;
   }
