@@ -1,7 +1,8 @@
 # GCC 12 reports false overlaps inside std::string (its bug 105329), hence -Wno-restrict.
 function(walsift_warnings target)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wconversion -Wno-missing-field-initializers
-                                           $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>                                            $<$<BOOL:${WALSIFT_WERROR}>:-Werror>)
+                                           $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>
+                                           $<$<BOOL:${WALSIFT_WERROR}>:-Werror>)
 endfunction()
 
 # walsift_stage(NAME [USES stage...] [LINKS library...]) makes the calling folder the library walsift_NAME.

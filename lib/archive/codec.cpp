@@ -169,8 +169,10 @@ constexpr std::array kCodecs = {
 
 // Here `magic` is the end of the name.
 constexpr std::array kCodecsByName = {
-    Codec{"compressed with brotli", ".br", nullptr}, Codec{"encrypted", ".gpg", nullptr},
-    Codec{"encrypted", ".pgp", nullptr},             Codec{"encrypted", ".enc", nullptr},
+    Codec{"compressed with brotli", ".br", nullptr},
+    Codec{"encrypted", ".gpg", nullptr},
+    Codec{"encrypted", ".pgp", nullptr},
+    Codec{"encrypted", ".enc", nullptr},
     Codec{"encrypted", ".aes", nullptr},
 };
 

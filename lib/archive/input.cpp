@@ -19,8 +19,8 @@ bool has_compression_suffix(std::string_view path) {
 // Every major's page magic is 0xD1xx.
 bool looks_plain(Bytes head) {
   const auto is_text = [](std::uint8_t c) { return c >= '\t' && c < 0x7F; };
-  return (head.size() >= 2 && head[1] == 0xD1) || (!head.empty() && (head[0] == 0 || is_text(head[0])) &&
-                                                   std::ranges::all_of(head, is_text));
+  return (head.size() >= 2 && head[1] == 0xD1) ||
+         (!head.empty() && (head[0] == 0 || is_text(head[0])) && std::ranges::all_of(head, is_text));
 }
 
 }  // namespace
@@ -36,8 +36,9 @@ Input::Input(FileExtent extent, bool unfinished) : extent_(std::move(extent)), u
   }
   if (codec_ == nullptr && !unfinished_ && has_compression_suffix(extent_.path) && !looks_plain(head)) {
     throw CompressionError(
-        fmt::format("\"{}\" {}", extent_.path,
-                    head.empty() ? "is empty" : "is not in the format of its name: it is damaged or encrypted"),
+        fmt::format(
+            "\"{}\" {}", extent_.path,
+            head.empty() ? "is empty" : "is not in the format of its name: it is damaged or encrypted"),
         "Put a good copy in its place. For an encrypted archive, give --restore-command 'COMMAND %f %p'.");
   }
 }

@@ -45,7 +45,8 @@ std::string scalar(ColumnType type, const std::optional<std::string>& cell) {
     case Scalar::kFloat64: return float_literal(*cell);
     case Scalar::kDate: return fmt::format("addDays(toDate32('1970-01-01'), toInt32({}))", text(*cell));
     case Scalar::kTimestamp:
-    case Scalar::kTimestampTz: return fmt::format("fromUnixTimestamp64Micro(toInt64({}), 'UTC')", text(*cell));
+    case Scalar::kTimestampTz:
+      return fmt::format("fromUnixTimestamp64Micro(toInt64({}), 'UTC')", text(*cell));
     default:
       type.shape = Shape::kSingle;
       type.nullable = false;

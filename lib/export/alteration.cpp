@@ -24,14 +24,6 @@ AlterStep::Relabel renamed_labels(const Type& before, const Type& after) {
   return relabel;
 }
 
-// Whether the same stored bytes have the same text.
-bool prints_alike(const Type& before, const Type& after) {
-  const auto both_alike = [](const auto& a, const auto& b) { return a && b ? prints_alike(*a, *b) : a == b; };
-  return before.kind == after.kind && renamed_labels(before, after).from.empty() &&
-         both_alike(before.element, after.element) &&
-         std::ranges::equal(before.fields, after.fields, both_alike, &Type::Field::type, &Type::Field::type);
-}
-
 // False if the exported values cannot be brought up to date.
 bool carry_over(const Field& before, const Field& after, const Type& old_type, const Type& new_type,
                 AlterStep& step) {
@@ -93,6 +85,13 @@ void add_fills(const AlteredRelation& relation, const Table& root, Alteration& a
 }
 
 }  // namespace
+
+bool prints_alike(const Type& before, const Type& after) {
+  const auto both_alike = [](const auto& a, const auto& b) { return a && b ? prints_alike(*a, *b) : a == b; };
+  return before.kind == after.kind && renamed_labels(before, after).from.empty() &&
+         both_alike(before.element, after.element) &&
+         std::ranges::equal(before.fields, after.fields, both_alike, &Type::Field::type, &Type::Field::type);
+}
 
 bool Alteration::keys_by_new_column() const {
   return std::ranges::any_of(step.after.key, [&](std::size_t index) {

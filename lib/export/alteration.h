@@ -25,6 +25,9 @@ struct Alteration {
   bool keys_by_new_column() const;
 };
 
+// Whether the same stored bytes have the same text.
+bool prints_alike(const Type& before, const Type& after);
+
 // `step` comes with its two layouts, which are those of the roots `before` and `after`.
 Alteration compare_definitions(AlterStep step, const Table& before, const Table& after,
                                const std::map<Oid, AlteredRelation>& relations);

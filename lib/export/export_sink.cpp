@@ -16,6 +16,15 @@ double seconds_since(Timestamp time) {
   return std::max(0.0, now.count() - (static_cast<double>(time) + kUnixMicrosAtEpoch) / kMicrosPerSecond);
 }
 
+// A definition that the options do not suit is refused when its turn comes, unless a reload has covered it.
+bool is_keyless(const TableChoice& choice, const Table& root) {
+  try {
+    return choice.layout(root).key.empty();
+  } catch (const UsageError&) {
+    return false;
+  }
+}
+
 }  // namespace
 
 ExportSink::ExportSink(Context& context, std::optional<ExportSettings> settings)
@@ -35,7 +44,7 @@ DecodeOptions ExportSink::decode_options() {
   options.start_after_gaps = true;
   options.toast_store_path = context_.folder.folder().internal("toast");
   options.tracks_addresses = [this](const Table& table) {
-    const bool tracks = choice_.layout(table.root()).key.empty();
+    const bool tracks = is_keyless(choice_, table.root());
     if (!tracks) tables_.note_moved_addresses(table.root().oid);
     return tracks;
   };
@@ -51,7 +60,10 @@ void ExportSink::check_source(const DecodeStart& start) {
                             start.identity.database_name),
                 "Give --out another folder.");
   }
-  choice_.check(start, context_.folder.is_new());
+  DecodeStart uncovered = start;
+  std::erase_if(uncovered.selected,
+                [&](const auto& table) { return tables_.is_loaded_past(table->root().oid, start.start); });
+  choice_.check(uncovered, context_.folder.is_new());
   if (!settings_ || manifest.settings.mapping.mark_unknown == settings_->mapping.mark_unknown) return;
   for (const auto& [oid, table] : manifest.tables) {
     if (tables_.is_live(oid)) tables_.add_step(oid, MarkStep{}, manifest.position.next);

@@ -16,12 +16,11 @@ class ReloadSink final : public ExportSink {
   // lacks.
   void begin(const DecodeStart& start) override {
     check_source(start);
-    std::set<Oid> loaded;
     for (const auto& table : start.selected) {
-      if (table->root().logged || table->root().kind == 'p') loaded.insert(table->root().oid);
+      if (table->root().logged || table->root().kind == 'p') loaded_.insert(table->root().oid);
     }
     for (const auto& [oid, table] : tables().all()) {
-      if (!tables().is_live(oid) || loaded.contains(oid) ||
+      if (!tables().is_live(oid) || loaded_.contains(oid) ||
           !reloaded_.matches(table.schema, table.source_name))
         continue;
       tables().retire(oid, true, start.start);
@@ -33,10 +32,22 @@ class ReloadSink final : public ExportSink {
 
   bool checkpoint_due() override { return false; }
   void checkpoint(const ResumePoint& /*point*/) override {}
-  void finish() { publish(nullptr); }
+
+  // `manifest` is as it was before the reload.
+  void finish(const Manifest& manifest, const Selection& selection) {
+    for (const auto& [oid, table] : manifest.tables) {
+      if (table.name.empty() || !loaded_.contains(oid) || tables().is_live(oid)) continue;
+      if (selection.matches && !selection.matches(table.schema, table.source_name)) continue;
+      throw Error(fmt::format("{}.{} has had yet another name since the base backup", table.schema,
+                              table.source_name),
+                  "Add that name with --reload, or take a new base backup.");
+    }
+    publish(nullptr);
+  }
 
  private:
   Selection reloaded_;
+  std::set<Oid> loaded_;
 };
 
 // Rows are replaced a whole table at a time.
@@ -47,6 +58,21 @@ void refuse_lone_partitions(const DecodeStart& start, const Selection& reloaded,
     throw UsageError(fmt::format("{} cannot be loaded without the rest of {}", table->qualified_name(),
                                  root.qualified_name()),
                      fmt::format("Add --reload {}.", root.qualified_name()));
+  }
+}
+
+// Tables are chosen by name, so one that was renamed needs both the backup's name and the export's.
+void refuse_half_named(const DecodeStart& start, const Selection& reloaded, const Manifest& manifest) {
+  for (const auto& table : start.tables) {
+    const auto found = manifest.tables.find(table->oid);
+    if (found == manifest.tables.end() || found->second.name.empty()) continue;
+    const ExportedTable& exported = found->second;
+    const bool named_in_backup = reloaded.matches(table->schema, table->name);
+    if (named_in_backup == reloaded.matches(exported.schema, exported.source_name)) continue;
+    if (named_in_backup && start.start >= manifest.position.next) continue;
+    const std::string name = exported.schema + "." + exported.source_name;
+    throw UsageError(fmt::format("{} is called {} in the base backup", name, table->qualified_name()),
+                     fmt::format("Add --reload {}.", named_in_backup ? name : table->qualified_name()));
   }
 }
 
@@ -87,6 +113,7 @@ bool reload_tables(Archive& archive, ExportSink::Context& context, const Resumpt
   const DecodeStart start = find_start(archive, options, context.pool);
   if (!resumption.settings_change && is_loaded(start, manifest)) return true;
   refuse_lone_partitions(start, reloaded, manifest);
+  refuse_half_named(start, reloaded, manifest);
 
   options.selection.literal_count.reset();
   options.selection.matches = [&, then = narrowed(start, selection)](std::string_view schema,
@@ -99,7 +126,7 @@ bool reload_tables(Archive& archive, ExportSink::Context& context, const Resumpt
   if (start.start >= manifest.position.next) options.toast_store_path.clear();
   decode_changes(archive, options, context.pool, sink);
   if (options.stop != nullptr && *options.stop) return false;
-  sink.finish();
+  sink.finish(manifest, selection);
   return true;
 }
 

@@ -204,13 +204,30 @@ void SchemaTracker::settle(const Pending& pending) {
                                      root, pending.altered));
 }
 
+// Empty if the rows that are exported can be brought up to date.
+std::string SchemaTracker::why_outdated(const Pending& pending, const Alteration& alteration) const {
+  const std::string name = pending.root->qualified_name();
+  if (!alteration.outdated_column.empty()) {
+    return fmt::format("the values of {}.{} changed without a rewrite, so the WAL does not hold them", name,
+                       alteration.outdated_column);
+  }
+  for (const auto& [oid, relation] : pending.altered) {
+    if (const std::optional<std::string> column = choice_.rebound_column(relation)) {
+      return fmt::format("{}.{} was replaced or relabelled, so the row filter may now choose other rows",
+                         name, *column);
+    }
+  }
+  return {};
+}
+
 void SchemaTracker::alter(const Pending& pending, Alteration alteration) {
   const Table& root = *pending.root;
   const Layout after = alteration.step.after;
-  const bool outdated = !alteration.outdated_column.empty();
+  const std::string cause = why_outdated(pending, alteration);
+  const bool outdated = !cause.empty();
   const bool wholly_emptied = pending.emptied.contains(root.oid);
   if (outdated && (root.kind != 'p' || with_partitions(root.oid).size() > 1)) {
-    awaited_[root.oid] = {pending.root, alteration.outdated_column};
+    awaited_[root.oid] = {pending.root, cause};
   }
   if (pending.rewritten || wholly_emptied) awaited_.erase(root.oid);
 
@@ -237,9 +254,7 @@ void SchemaTracker::end_transaction() {
   settle();
   if (awaited_.empty()) return;
   const AwaitedRewrite& awaited = awaited_.begin()->second;
-  stop(*awaited.root,
-       fmt::format("the values of {}.{} changed without a rewrite, so the WAL does not hold them",
-                   awaited.root->qualified_name(), awaited.column));
+  stop(*awaited.root, awaited.cause);
 }
 
 void SchemaTracker::stop(const Table& table, const std::string& cause) const {

@@ -47,7 +47,7 @@ class SchemaTracker {
   };
   struct AwaitedRewrite {
     std::shared_ptr<const Table> root;
-    std::string column;
+    std::string cause;  // to stop with, if none comes
   };
 
   const std::shared_ptr<const Plan>& find_plan(const ChangeBatch& batch, const Change& change);
@@ -65,6 +65,7 @@ class SchemaTracker {
 
   void settle();
   void settle(const Pending& pending);
+  std::string why_outdated(const Pending& pending, const Alteration& alteration) const;
   void alter(const Pending& pending, Alteration alteration);
 
   [[noreturn]] void stop(const Table& table, const std::string& cause) const;

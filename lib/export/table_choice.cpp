@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/human.h"
+#include "filter/predicate.h"
 
 namespace walsift {
 namespace {
@@ -60,6 +61,20 @@ std::vector<bool> TableChoice::covering_entries(const Table& table) const {
 
 bool TableChoice::same_rows(const Table& a, const Table& b) const {
   return covering_entries(a) == covering_entries(b);
+}
+
+std::optional<std::string> TableChoice::rebound_column(const AlteredRelation& relation) const {
+  const auto filter = filter_.plan(*relation.after).filter;
+  if (!filter) return std::nullopt;
+  for (const std::string& name : filter->columns()) {
+    const Column& now = relation.after->columns[find_column(*relation.after, name)];
+    const auto then = std::ranges::find(relation.before->columns, name, &Column::name);
+    if (then == relation.before->columns.end() || then->number != now.number ||
+        !prints_alike(*then->type, *now.type)) {
+      return name;
+    }
+  }
+  return std::nullopt;
 }
 
 void TableChoice::check(const DecodeStart& start, bool is_new_export) const {

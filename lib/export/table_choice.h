@@ -1,6 +1,7 @@
 #pragma once
 
 #include "batch/mapping.h"
+#include "export/alteration.h"
 #include "filter/table_entry.h"
 #include "filter/table_filter.h"
 
@@ -16,6 +17,8 @@ class TableChoice {
   bool covers(const Table& root) const;
   // Whether the same rows of both get through the row filters.
   bool same_rows(const Table& a, const Table& b) const;
+  // A column of the row filter whose name means other values after some DDL than before it.
+  std::optional<std::string> rebound_column(const AlteredRelation& relation) const;
 
   // Throws a UsageError for options that do not suit the tables.
   void check(const DecodeStart& start, bool is_new_export) const;

@@ -33,10 +33,14 @@ ExportedTable& TableRegister::edit(const Table& root) {
   return table;
 }
 
+std::string TableRegister::take_name(const std::string& wanted) {
+  return *names_.insert(free_name(wanted, [this](const std::string& name) { return names_.contains(name); }))
+              .first;
+}
+
 void TableRegister::set_name(ExportedTable& table, const std::string& wanted) {
   names_.erase(table.name);
-  table.name = free_name(wanted, [this](const std::string& name) { return names_.contains(name); });
-  names_.insert(table.name);
+  table.name = take_name(wanted);
 }
 
 void TableRegister::create(const Table& root, CreateStep step, Lsn lsn) {
@@ -61,7 +65,7 @@ void TableRegister::follow_name(const Table& root, Lsn lsn) {
 
 void TableRegister::retire(Oid table, bool keep_rows, Lsn lsn) {
   std::string& name = tables_.at(table).name;
-  add_step(table, DropStep{keep_rows ? dropped_name(name, lsn) : ""}, lsn);
+  add_step(table, DropStep{keep_rows ? take_name(dropped_name(name, lsn)) : ""}, lsn);
   names_.erase(std::exchange(name, {}));
   destinations_[table] = nullptr;
   changed_.insert(table);

@@ -41,6 +41,7 @@ class TableRegister {
 
  private:
   ExportedTable& edit(const Table& root);
+  std::string take_name(const std::string& wanted);
   void set_name(ExportedTable& table, const std::string& wanted);
 
   BatchWriter& writer_;

@@ -224,10 +224,17 @@ class Compiler {
   Casts casts_;
 };
 
+void collect_columns(const Expression& expression, std::set<std::string>& names) {
+  if (expression.kind == Expression::Kind::kColumn) names.insert(expression.text);
+  for (const Expression& argument : expression.arguments) collect_columns(argument, names);
+}
+
 }  // namespace
 
 Predicate::Predicate(const Expression& condition, const Table& table)
-    : condition_(Compiler(table).condition(condition).evaluate) {}
+    : condition_(Compiler(table).condition(condition).evaluate) {
+  collect_columns(condition, columns_);
+}
 
 std::optional<bool> Predicate::accepts(std::span<const Value> row, RowContext& context) const {
   context.row = row;

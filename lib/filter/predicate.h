@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <optional>
+#include <set>
 #include <span>
 
 #include "base/arena.h"
@@ -28,8 +29,12 @@ class Predicate {
   // NULL counts as false. Nothing if the answer depends on an unknown value.
   std::optional<bool> accepts(std::span<const Value> row, RowContext& context) const;
 
+  // The names of the columns that it reads.
+  const std::set<std::string>& columns() const { return columns_; }
+
  private:
   Evaluator condition_;
+  std::set<std::string> columns_;
 };
 
 // The index of a column, or a UsageError with the nearest name.

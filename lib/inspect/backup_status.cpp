@@ -85,9 +85,9 @@ void judge(const ArchiveHealth& health, BackupStatus& backup) {
     }
   }
   if (backup.reaches < backup.stop) {
-    backup.obstacle = stop != nullptr ? fmt::format("the WAL is broken in {}, before the backup's end",
-                                                    stop->error.segment)
-                                      : "the archive ends before the backup does";
+    backup.obstacle =
+        stop != nullptr ? fmt::format("the WAL is broken in {}, before the backup's end", stop->error.segment)
+                        : "the archive ends before the backup does";
     return;
   }
   backup.reaches_timeline = lineage.timeline_at(Lsn{backup.reaches.value - 1});

@@ -11,8 +11,8 @@ namespace walsift {
 // The stretches that an earlier run found sound, for as long as their files stay the same.
 class HealthCache {
  public:
-  // With an empty path it holds and keeps nothing. A damaged or outdated cache counts as empty, but a file that
-  // is no cache at all is an Error.
+  // With an empty path it holds and keeps nothing. A damaged or outdated cache counts as empty, but a file
+  // that is no cache at all is an Error.
   HealthCache(const Archive& archive, std::string path);
 
   const Stretch* find(const Lineage& lineage, Lsn begin, Lsn end);

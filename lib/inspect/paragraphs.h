@@ -7,7 +7,8 @@
 
 namespace walsift {
 
-// Text for people: headings, and under them labelled paragraphs that wrap. What it is given is made printable.
+// Text for people: headings, and under them labelled paragraphs that wrap. What it is given is made
+// printable.
 class Paragraphs {
  public:
   explicit Paragraphs(Palette palette) : palette_(palette) {}

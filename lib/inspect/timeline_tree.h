@@ -23,7 +23,7 @@ struct TimelineInfo {
 struct TimelineTree {
   ClusterIdentity identity;
   Timeline latest = 0, intended = 0;
-bool damaged = false;  // some WAL is unreadable, so the counts may be too low
+  bool damaged = false;                 // some WAL is unreadable, so the counts may be too low
   std::vector<TimelineInfo> timelines;  // by rising number
 };
 

@@ -29,7 +29,8 @@ void copy_match(std::uint8_t* to, std::size_t distance, std::size_t length, std:
 }
 
 // pglz: a control byte announces eight items, lowest bit first. A 0 is a literal byte, and a 1 is a match:
-//   | distance bits 11-8 : 4, length - 3 : 4 | distance bits 7-0 | more length, if the four bits are all set |
+//   | distance bits 11-8 : 4, length - 3 : 4 | distance bits 7-0 | more length, if the four bits are all set
+//   |
 bool inflate_pglz(Bytes compressed, std::span<std::uint8_t> out) {
   const std::uint8_t* const in = compressed.data();
   std::size_t read = 0, written = 0;

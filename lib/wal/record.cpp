@@ -14,7 +14,8 @@ namespace {
 // Ids above those of blocks announce the other parts of a record.
 constexpr std::uint8_t kShortMainData = 255, kLongMainData = 254, kOrigin = 253, kTopXid = 252;
 
-constexpr std::uint8_t kForkMask = 0x0F, kHasImage = 0x10, kHasData = 0x20, kWillInit = 0x40, kSameFile = 0x80;
+constexpr std::uint8_t kForkMask = 0x0F, kHasImage = 0x10, kHasData = 0x20, kWillInit = 0x40,
+                       kSameFile = 0x80;
 constexpr std::uint8_t kImageHasHole = 0x01;
 
 [[noreturn]] void refuse(const char* cause, std::uint64_t value) {
@@ -85,7 +86,8 @@ Lsn RawRecord::end(std::uint32_t segment_size) const {
   for (std::size_t room = kWalPageSize - at.value % kWalPageSize; left > room;) {
     left -= room;
     at = at + room;
-    const std::size_t header = WalPageHeader::kSize + (at.value % segment_size == 0 ? SegmentHeader::kSize : 0);
+    const std::size_t header =
+        WalPageHeader::kSize + (at.value % segment_size == 0 ? SegmentHeader::kSize : 0);
     at = at + header;
     room = kWalPageSize - header;
   }

@@ -8,7 +8,8 @@ namespace {
 const char* remedy_for(Fault fault) {
   switch (fault) {
     case Fault::kMissingSegment:
-      return "Add the segment, from another archive or a server's pg_wal, or read the ranges on either side of "
+      return "Add the segment, from another archive or a server's pg_wal, or read the ranges on either side "
+             "of "
              "it apart. `walsift verify` shows all that is missing.";
     case Fault::kForeignSystem:
       return "Two clusters archive to the same place. Put this cluster's own copy of the segment back.";
@@ -37,7 +38,8 @@ std::string describe_header(const LineageView& source, const Slice& slice, Lsn p
   }
   if (header.address != page) return fmt::format("the page gives its address as {}", header.address.text());
   if (!has_right_timeline(source.lineage, slice, page, header.timeline)) {
-    return fmt::format("the page is of timeline {}, not {}", header.timeline, source.lineage.timeline_at(page));
+    return fmt::format("the page is of timeline {}, not {}", header.timeline,
+                       source.lineage.timeline_at(page));
   }
   return fmt::format("the page's header has impossible flags ({:04X}) or sizes", header.flags);
 }
@@ -93,7 +95,8 @@ WalError LineageView::shortage_error(const Slice& slice) const {
 }
 
 WalError LineageView::error(Fault fault, const std::string& path, Lsn lsn, const std::string& cause) const {
-  return {fault, archive.segment_name(lineage, lsn), lsn, Error(place_text(path, lsn), cause, remedy_for(fault))};
+  return {fault, archive.segment_name(lineage, lsn), lsn,
+          Error(place_text(path, lsn), cause, remedy_for(fault))};
 }
 
 WalError LineageView::missing_segment(Lsn lsn) const {

@@ -31,7 +31,7 @@ class SliceQueue {
   std::size_t max_window_;
   std::shared_ptr<Spares> spares_;
 
-  Lsn planned_;                          // the end of the last slice submitted
+  Lsn planned_;  // the end of the last slice submitted
   std::size_t slice_size_ = 0, window_ = 0;
   std::optional<Lsn> opened_;            // the segment that the next three are about
   std::shared_ptr<const WalFile> file_;  // null if it must be loaded whole

@@ -37,7 +37,9 @@ class Export:
 
     def spawn(self, *options):
         command = self.walsift.command(*self.arguments, *options)
-        return subprocess.Popen(["setpriv", "--pdeathsig", "KILL", *command], stderr=subprocess.PIPE, text=True)
+        return subprocess.Popen(
+            ["setpriv", "--pdeathsig", "KILL", *command], stderr=subprocess.PIPE, text=True
+        )
 
     def manifest(self):
         return json.loads((self.folder / "manifest.json").read_text())
@@ -62,7 +64,9 @@ class Export:
         script = [(DOCS / "current_state.sql").read_text(), "SET TimeZone = 'UTC';"]
         selects = []
         for number, table in enumerate(tables):
-            script.append(f"SET VARIABLE q{number} = current_state({literal(str(self.folder))}, {literal(table)});")
+            script.append(
+                f"SET VARIABLE q{number} = current_state({literal(str(self.folder))}, {literal(table)});"
+            )
             cells = f"SELECT COLUMNS(* EXCLUDE _exact)::text FROM query(getvariable('q{number}'))"
             selects.append(f"SELECT {number} AS number, to_json(t)::text AS cells FROM ({cells}) t")
         found = {table: Counter() for table in tables}
@@ -81,7 +85,9 @@ class Export:
 def source_rows(cluster, query):
     """As DuckDB prints them, if the columns are numbers, strings, dates, times and booleans."""
     cluster.run(f"CREATE TEMP VIEW expected AS {query}")
-    names = cluster.run("SELECT attname FROM pg_attribute WHERE attrelid = 'expected'::regclass ORDER BY attnum")
+    names = cluster.run(
+        "SELECT attname FROM pg_attribute WHERE attrelid = 'expected'::regclass ORDER BY attnum"
+    )
     names = [name for (name,) in names]
     rows = cluster.run(f"SELECT {', '.join(f'{identifier(name)}::text' for name in names)} FROM expected")
     cluster.run("DROP VIEW expected")

@@ -9,12 +9,14 @@ SETTINGS = {"wal_level": "logical", "track_commit_timestamp": "on", "wal_log_hin
 
 
 def _move_near_log_boundaries(cluster: Cluster):
-    """A few hundred xids from here, pg_xact and pg_commit_ts both start a new file; pg_multixact soon starts a page."""
+    """pg_xact and pg_commit_ts start a new file within a few hundred xids, and pg_multixact a new page."""
     cluster.restart(track_commit_timestamp="off")
     cluster.stop()
     for log in ("pg_xact", "pg_multixact/offsets"):
         os.truncate(cluster.data / log / "0000", 256 * 1024)
-    cluster.tool("pg_resetwal", "--next-transaction-id=1048300", "--epoch=3", "--multixact-ids=2046,2046", cluster.data)
+    cluster.tool(
+        "pg_resetwal", "--next-transaction-id=1048300", "--epoch=3", "--multixact-ids=2046,2046", cluster.data
+    )
     for segment in cluster.segments():
         segment.unlink()
     cluster.configure(track_commit_timestamp="on")
@@ -42,9 +44,13 @@ def _databases(cluster: Cluster):
 
 
 def _images(cluster: Cluster):
-    methods = cluster.value("SELECT coalesce(enumvals, '{on}') FROM pg_settings WHERE name = 'wal_compression'")
+    methods = cluster.value(
+        "SELECT coalesce(enumvals, '{on}') FROM pg_settings WHERE name = 'wal_compression'"
+    )
     for method in methods.strip("{}").split(","):
-        cluster.run(f"SET wal_compression = {method}", "CHECKPOINT", "UPDATE item SET n = n + 1 WHERE id < 30")
+        cluster.run(
+            f"SET wal_compression = {method}", "CHECKPOINT", "UPDATE item SET n = n + 1 WHERE id < 30"
+        )
     cluster.run(
         "SET wal_consistency_checking = 'all'",
         "INSERT INTO tagged VALUES (1, '{all}'), (2, '{all}')",

@@ -52,12 +52,16 @@ class Wal:
         assert theirs.returncode == status, theirs.stderr
         ours = self.walsift("dump", *arguments, status=status, env=env, cwd=cwd)
         if ours.output != theirs.stdout:  # pytest's own comparison of so much text takes minutes
-            for our_line, their_line in zip(ours.output.split(b"\n"), theirs.stdout.split(b"\n"), strict=True):
+            for our_line, their_line in zip(
+                ours.output.split(b"\n"), theirs.stdout.split(b"\n"), strict=True
+            ):
                 assert our_line == their_line
         return theirs.stdout.decode().splitlines()
 
     def lsns(self, *arguments):
-        return [lsn_value(lsn) for lsn in re.findall(r", lsn: (\S+),", self.theirs(*arguments).stdout.decode())]
+        return [
+            lsn_value(lsn) for lsn in re.findall(r", lsn: (\S+),", self.theirs(*arguments).stdout.decode())
+        ]
 
     def forge(self):
         with (self.folder / self.names[0]).open("rb") as file:
@@ -72,7 +76,11 @@ def wal(new_module_cluster, walsift):
 
 
 def types_in(lines):
-    return {f"{words[1]}/{line.partition('desc: ')[2].split()[0]}" for line in lines if (words := line.split(None, 2))[0] == "rmgr:"}
+    return {
+        f"{words[1]}/{line.partition('desc: ')[2].split()[0]}"
+        for line in lines
+        if (words := line.split(None, 2))[0] == "rmgr:"
+    }
 
 
 def known_types(wal, folder):
@@ -104,7 +112,7 @@ def test_the_manual_lists_the_types_that_are_only_forged():
 def test_forged_records_with_random_fields_read_the_same(wal, tmp_path):
     """Bytes of 0 and 1 are valid in any member, and still show a field that is read from the wrong place."""
     every_code = range(0, 256, 16)
-    codes = {rmgr: every_code for rmgr in (CLOG, BTREE, HASH, GIST, SEQUENCE, SPGIST, BRIN, COMMIT_TS, ORIGIN)}
+    codes = dict.fromkeys((CLOG, BTREE, HASH, GIST, SEQUENCE, SPGIST, BRIN, COMMIT_TS, ORIGIN), every_code)
     switch, overwrite = 0x40, 0xD0  # early releases of 12 do not know the second
     codes[XLOG] = [code for code in every_code if code != switch and (code, wal.major) != (overwrite, 12)]
     codes[MULTIXACT] = [0x00, 0x10, 0x30, 0x40]
@@ -146,7 +154,9 @@ def test_block_details_and_statistics(wal):
 
 @pytest.mark.few_majors
 def test_filters(wal):
-    insert = RECORD_LINE.match(next(line for line in wal.same("-r", "heap", *wal.part) if "HOT_UPDATE" in line))
+    insert = RECORD_LINE.match(
+        next(line for line in wal.same("-r", "heap", *wal.part) if "HOT_UPDATE" in line)
+    )
     assert wal.same("-x", insert[4], *wal.part)
     assert len(wal.same("-r", "btree", "-n", 7, *wal.part)) == 7
     wal.same("-z", "-n", 100, "-r", "Heap2", *wal.part)
@@ -164,7 +174,12 @@ def test_any_start_and_end(wal):
     lsns = wal.lsns(*wal.part)
     generator = random.Random(1)
     page = lsns[len(lsns) // 2] & ~8191
-    starts = [page, page + 1, page + 24, *(generator.choice(lsns[:-500]) + shift for shift in (0, 0, 1, 8, -1))]
+    starts = [
+        page,
+        page + 1,
+        page + 24,
+        *(generator.choice(lsns[:-500]) + shift for shift in (0, 0, 1, 8, -1)),
+    ]
     for start in starts:
         later = [lsn for lsn in lsns if lsn > start]
         for end in (later[50], later[50] - 1, later[50] - 7, later[50] + 24, (later[50] | 8191) + 1):

@@ -78,6 +78,70 @@ def test_an_initial_load_joins_the_wal_and_tables_can_be_added(cluster, export_f
     assert export.files() == files
 
 
+@pytest.mark.few_majors
+def test_a_reload_across_a_rename_needs_every_name(cluster, export_from, duckdb):
+    backup = cluster.base_backup()
+    export = export_from(backup)
+    cluster.run(
+        "ALTER TABLE later RENAME TO interim",
+        "ALTER TABLE interim RENAME TO last",
+        "DELETE FROM last WHERE id = 1",
+    )
+    cluster.flush()
+    export.run()
+    changed = ["--as-string", "docs.hits"]
+
+    assert "--reload public.last" in export.run("--reload", "later", *changed, status=2).stderr
+    assert "--reload public.later" in export.run("--reload", "last", *changed, status=2).stderr
+    assert export.run("--reload", "last", "--reload", "later", *changed, status=1).stderr
+    export.assert_equals(duckdb, cluster, "last")
+    export.run("--reload", "last", "--reload", "interim", "--reload", "later", *changed)
+    export.assert_equals(duckdb, cluster, "last")
+
+
+@pytest.mark.few_majors
+@pytest.mark.parametrize(
+    ("condition", "trouble"),
+    [
+        ("a = 1", "ALTER TABLE t RENAME a TO c; ALTER TABLE t RENAME b TO a; ALTER TABLE t RENAME c TO b"),
+        ("a = 1", "ALTER TABLE t DROP a, ADD a int DEFAULT 1"),
+        ("m = 'x'", "ALTER TYPE mark RENAME VALUE 'x' TO 'z'; ALTER TYPE mark RENAME VALUE 'y' TO 'x'"),
+    ],
+    ids=["swapped", "added again", "relabelled"],
+)
+def test_a_filter_whose_column_changes_meaning_stops_the_run(
+    cluster, export_from, duckdb, condition, trouble
+):
+    cluster.run(
+        "CREATE TYPE mark AS ENUM ('x', 'y')",
+        "CREATE TABLE t (id int PRIMARY KEY, a int, b int, m mark)",
+        "INSERT INTO t VALUES (1, 1, 2, 'x'), (2, 2, 1, 'y')",
+    )
+    export = export_from(cluster.base_backup(), f"t WHERE ({condition})")
+    cluster.run(trouble)
+    cluster.flush()
+    assert "--reload public.t" in export.run(status=1).stderr
+
+    export = export_from(cluster.base_backup(name="newer"), f"t WHERE ({condition})")
+    export.run("--reload", "t")
+    export.assert_equals(duckdb, cluster, t=f"SELECT * FROM t WHERE {condition}")
+
+
+@pytest.mark.few_majors
+def test_a_corrected_entry_is_not_held_against_what_its_reload_covers(cluster, export_from, duckdb):
+    cluster.run(
+        "CREATE TABLE p (id int PRIMARY KEY, a int) PARTITION BY HASH (id)",
+        "CREATE TABLE p0 PARTITION OF p FOR VALUES WITH (MODULUS 1, REMAINDER 0)",
+        "INSERT INTO p VALUES (1, 1), (2, 2)",
+    )
+    export = export_from(cluster.base_backup(), "p WHERE (a = 1)")
+    export.run()
+    cluster.run("VACUUM FULL p0", "ALTER TABLE p RENAME a TO b", "INSERT INTO p VALUES (3, 1)")
+    export = export_from(cluster.base_backup(name="newer"), "p WHERE (b = 1)")
+    export.run("--reload", "p")
+    export.assert_equals(duckdb, cluster, p="SELECT * FROM p WHERE b = 1")
+
+
 @pytest.mark.parametrize(
     ("trouble", "message", "options"),
     [

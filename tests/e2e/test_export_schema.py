@@ -25,10 +25,11 @@ CREATE TABLE west PARTITION OF orders FOR VALUES IN (3);
 CREATE TABLE abroad (note text, region int NOT NULL, id int NOT NULL, PRIMARY KEY (id, region));
 """
 
-# Each line is a transaction.
+# Each line is a transaction; a backslash continues it.
 HISTORY = """
 INSERT INTO keyed SELECT i, 'k' || i FROM generate_series(1, 20) i
-UPDATE keyed SET id = -1 WHERE id = 1; UPDATE keyed SET id = 1 WHERE id = 2; UPDATE keyed SET id = 2 WHERE id = -1
+UPDATE keyed SET id = -1 WHERE id = 1; UPDATE keyed SET id = 1 WHERE id = 2; \
+  UPDATE keyed SET id = 2 WHERE id = -1
 UPDATE keyed SET id = id + 100 WHERE id > 15; DELETE FROM keyed WHERE id = 3
 INSERT INTO keyed VALUES (3, 'again'); DELETE FROM keyed WHERE id = 4
 INSERT INTO pairs SELECT i % 3, (i / 3)::text, 'p' FROM generate_series(0, 11) i
@@ -41,10 +42,12 @@ VACUUM keyless
 INSERT INTO keyless VALUES (9, 'in a used slot')
 VACUUM FULL keyless
 DELETE FROM keyless WHERE n = 3
-INSERT INTO users SELECT i, 'u' || i, i, 'n', i / 4.0, (enum_range(NULL::mood))[1 + i % 3] FROM generate_series(1, 30) i
+INSERT INTO users SELECT i, 'u' || i, i, 'n', i / 4.0, (enum_range(NULL::mood))[1 + i % 3] \
+  FROM generate_series(1, 30) i
 ALTER TABLE users ALTER age TYPE bigint USING age * 12
 ALTER TABLE users ADD plan text NOT NULL DEFAULT 'it''s free', ADD since date DEFAULT '1999-12-31'
-ALTER TABLE users ADD seen timestamptz DEFAULT '2020-02-03 04:05:06.7Z', ADD ok bool DEFAULT true, ADD unset int
+ALTER TABLE users ADD seen timestamptz DEFAULT '2020-02-03 04:05:06.7Z', ADD ok bool DEFAULT true, \
+  ADD unset int
 UPDATE users SET plan = 'pro' WHERE id = 1; ALTER TABLE users DROP note; ALTER TABLE users RENAME name TO note
 ALTER TABLE users ALTER price TYPE numeric(20, 2); INSERT INTO users (id, price) VALUES (31, 123456789.5)
 ALTER TYPE mood RENAME VALUE 'sad' TO 'blue'
@@ -59,7 +62,8 @@ INSERT INTO first VALUES (1); INSERT INTO doomed VALUES (5), (6)
 ALTER TABLE first RENAME TO second; CREATE TABLE first (word text); INSERT INTO first VALUES ('new')
 INSERT INTO second VALUES (2); DELETE FROM doomed WHERE id = 5
 DROP TABLE doomed
-INSERT INTO orders SELECT i, i % 4, 'o' FROM generate_series(1, 40) i; INSERT INTO abroad VALUES ('far', 9, 1), ('', 9, 2)
+INSERT INTO orders SELECT i, i % 4, 'o' FROM generate_series(1, 40) i; \
+  INSERT INTO abroad VALUES ('far', 9, 1), ('', 9, 2)
 UPDATE orders SET region = 1 WHERE id = 4; DELETE FROM abroad WHERE id = 2
 TRUNCATE north; INSERT INTO orders VALUES (50, 0, 'after')
 DROP TABLE east
@@ -69,7 +73,19 @@ ALTER TABLE orders ADD rush int DEFAULT 5
 UPDATE orders SET note = 'last' WHERE id < 6; DELETE FROM west WHERE id = 3
 """.strip().splitlines()
 
-LIVE = ["keyed", "pairs", "deferred", "keyless", "users", "rekeyed", "scratch", "first", "second", "orders", "west"]
+LIVE = [
+    "keyed",
+    "pairs",
+    "deferred",
+    "keyless",
+    "users",
+    "rekeyed",
+    "scratch",
+    "first",
+    "second",
+    "orders",
+    "west",
+]
 
 pytestmark = pytest.mark.few_majors
 
@@ -105,7 +121,9 @@ def test_a_run_for_each_transaction_gives_the_same(source, export, duckdb, tmp_p
         stepwise.run("--end", end)
     stepwise.assert_equals(duckdb, source.cluster, *LIVE)
     for table in LIVE:
-        assert [step["kind"] for step in stepwise.steps(table)] == [step["kind"] for step in export.steps(table)]
+        assert [step["kind"] for step in stepwise.steps(table)] == [
+            step["kind"] for step in export.steps(table)
+        ]
 
 
 def test_the_manifest_lists_steps_and_files(export):
@@ -141,13 +159,37 @@ def test_rel_and_tid_are_the_rows_address(source, export, duckdb):
     assert sorted(row for row in found if row[0] == "last") == sorted(expected)
 
 
-HOSTILE = ["../up", "/etc/x", ".walsift", "manifest.json", "a\nb", "it's \"x\"; --", "*", "a=[1]", "ü" * 31, "A", "a"]
+def test_tables_of_one_name_that_are_dropped_together_are_kept_apart(cluster, walsift, duckdb, tmp_path):
+    source = Source(cluster, walsift, "CREATE TABLE s (id int)")
+    source.run("INSERT INTO s VALUES (1)", "DROP TABLE s; CREATE TABLE s AS SELECT 2 AS id; DROP TABLE s")
+    cluster.flush()
+    export = source.export(tmp_path)
+    export.run()
+    first, second = (step["kept_as"] for step in export.steps("s") if step["kind"] == "drop")
+    export.assert_equals(duckdb, cluster, **{first: "SELECT 1 AS id"}, **{second: "SELECT 2 AS id"})
+
+
+HOSTILE = [
+    "../up",
+    "/etc/x",
+    ".walsift",
+    "manifest.json",
+    "a\nb",
+    'it\'s "x"; --',
+    "*",
+    "a=[1]",
+    "ü" * 31,
+    "A",
+    "a",
+]
 
 
 @pytest.mark.majors(17)
 def test_names_stay_inside_a_private_folder(cluster, walsift, duckdb, tmp_path):
     column = identifier("x'\"`\\ {}")
-    definitions = [f"CREATE TABLE {identifier(n)} (id int PRIMARY KEY, {column} text, _lsn int)" for n in HOSTILE]
+    definitions = [
+        f"CREATE TABLE {identifier(n)} (id int PRIMARY KEY, {column} text, _lsn int)" for n in HOSTILE
+    ]
     source = Source(cluster, walsift, *definitions, "CREATE SCHEMA a", "CREATE TABLE a.b (id int)")
     source.run("CREATE TABLE a_b (id int)", "INSERT INTO a.b VALUES (1)", "INSERT INTO a_b VALUES (2)")
     for number, name in enumerate(HOSTILE):
@@ -164,6 +206,8 @@ def test_names_stay_inside_a_private_folder(cluster, walsift, duckdb, tmp_path):
     queries = {}
     for table in tables:
         columns = f"id, {column}, _lsn AS _lsn_" if table["source_table"] in HOSTILE else "id"
-        queries[table["name"]] = f"SELECT {columns} FROM {table['source_schema']}.{identifier(table['source_table'])}"
+        queries[table["name"]] = (
+            f"SELECT {columns} FROM {table['source_schema']}.{identifier(table['source_table'])}"
+        )
     assert len(queries) == len(HOSTILE) + 2
     export.assert_equals(duckdb, cluster, **queries)

@@ -17,8 +17,8 @@ ExitStatus run_verify(const VerifyArguments& arguments) {
   const Archive archive(arguments.archive.required());
   ThreadPool pool(arguments.archive.threads);
   const VerifyReport report = verify_archive(archive, arguments.health, pool);
-  File::standard_output().write(
-      to_bytes(arguments.format == "json" ? verify_json(report) : verify_text(report, Palette(Stream::kOutput))));
+  File::standard_output().write(to_bytes(
+      arguments.format == "json" ? verify_json(report) : verify_text(report, Palette(Stream::kOutput))));
   return report.count(Severity::kError) == 0 ? ExitStatus::kComplete : ExitStatus::kFailed;
 }
 
@@ -26,7 +26,8 @@ ExitStatus run_verify(const VerifyArguments& arguments) {
 
 void add_verify_command(CommandLine& command_line) {
   auto arguments = std::make_shared<VerifyArguments>();
-  Command command = command_line.add("verify", "Check every record and file, and say what recovery would reach");
+  Command command =
+      command_line.add("verify", "Check every record and file, and say what recovery would reach");
   add_archive_arguments(command, arguments->archive);
   add_timeline_option(command, arguments->health.timeline);
   command.option("--cache", "FILE", arguments->health.cache_path,
