@@ -56,7 +56,7 @@ def records(segment: bytes) -> Iterator[bytes]:
 
 def seed_records(major: int) -> None:
     """The smallest record of each type, the history file, and the log of a crash and a promotion."""
-    with Cluster.create(major, **record_workload.SETTINGS) as cluster:  # type: ignore[arg-type]
+    with Cluster.create(major, **record_workload.SETTINGS) as cluster:
         record_workload.run(cluster)
         by_type = defaultdict(list)
         for segment in cluster.segments():

@@ -3,10 +3,10 @@
 import subprocess
 from pathlib import Path
 
-from harness.locations import ROOT
+from harness.locations import TESTDATA
 
-CAPTURES = ROOT / "testdata/captures"
-SHOP = ROOT / "testdata/shop"
+CAPTURES = TESTDATA / "captures"
+SHOP = TESTDATA / "shop"
 
 
 def unpacked(path: Path) -> bytes:
