@@ -91,7 +91,8 @@ Table TableBuilder::build(const ClassRow& relation, Provenance& provenance) {
               .name = types_.utf8(relation.name),
               .kind = relation.kind,
               .logged = relation.kind == 'p' ||
-                        (relation.persistence == 'p' && relation.access_method == kHeapAccessMethod)};
+                        (relation.persistence == 'p' && relation.access_method == kHeapAccessMethod),
+              .default_collation_is_c = catalog_.database.collation == "C"};
   try {
     table.schema = types_.schema_name(relation.schema, provenance);
     for (const auto& [key, attribute] : catalog_.parts<AttributeRow>(relation.oid))

@@ -51,6 +51,13 @@ DecodeOptions ExportSink::decode_options() {
   return options;
 }
 
+// The options need not suit a definition that a reload has left behind.
+DecodeStart ExportSink::without_reloaded(DecodeStart start) const {
+  std::erase_if(start.selected,
+                [&](const auto& table) { return tables_.is_loaded_past(table->root().oid, start.start); });
+  return start;
+}
+
 void ExportSink::check_source(const DecodeStart& start) {
   const Manifest& manifest = context_.folder.manifest();
   if (context_.folder.is_new()) context_.folder.set_source(start.identity);
@@ -60,10 +67,7 @@ void ExportSink::check_source(const DecodeStart& start) {
                             start.identity.database_name),
                 "Give --out another folder.");
   }
-  DecodeStart uncovered = start;
-  std::erase_if(uncovered.selected,
-                [&](const auto& table) { return tables_.is_loaded_past(table->root().oid, start.start); });
-  choice_.check(uncovered, context_.folder.is_new());
+  choice_.check(without_reloaded(start), context_.folder.is_new());
   if (!settings_ || manifest.settings.mapping.mark_unknown == settings_->mapping.mark_unknown) return;
   for (const auto& [oid, table] : manifest.tables) {
     if (tables_.is_live(oid)) tables_.add_step(oid, MarkStep{}, manifest.position.next);
@@ -71,7 +75,7 @@ void ExportSink::check_source(const DecodeStart& start) {
 }
 
 void ExportSink::begin(const DecodeStart& start) {
-  context_.observer.begin(start);
+  context_.observer.begin(without_reloaded(start));
   check_source(start);
   schema_.begin(start, context_.folder.is_new() && context_.options.decode.initial_load);
   unpublished_ = true;
@@ -133,6 +137,8 @@ void ExportSink::publish(const ResumePoint* point) {
 
 void ExportSink::write_checkpoint(const ResumePoint* point) {
   last_checkpoint_ = Clock::now();
+  // The first checkpoint fixes the options, which a mistyped --table must not do.
+  if (context_.folder.is_new() && context_.options.filter.matches_nothing()) return;
   schema_.end_transaction();
   BatchWriter::Staged staged = writer_.flush();
   context_.folder.commit({.settings = std::exchange(settings_, std::nullopt),

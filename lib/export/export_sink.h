@@ -43,6 +43,7 @@ class ExportSink : public ChangeSink {
  private:
   using Clock = std::chrono::steady_clock;
 
+  DecodeStart without_reloaded(DecodeStart start) const;
   void write_checkpoint(const ResumePoint* point);
 
   Context& context_;

@@ -7,6 +7,7 @@
 #include <array>
 #include <filesystem>
 
+#include "archive/names.h"
 #include "base/error.h"
 #include "export/manifest_json.h"
 #include "export/manifest_reader.h"
@@ -25,11 +26,13 @@ std::string random_id() {
   return fmt::format("{:016x}{:016x}", words[0], words[1]);
 }
 
-void refuse_foreign_folders(const Folder& folder) {
+// Folders could pass for tables, and an archive is only ever read.
+void refuse_foreign_content(const Folder& folder) {
   for (const fs::directory_entry& item : fs::directory_iterator(folder.path())) {
     const std::string name = item.path().filename();
-    if (!item.is_directory() || name.starts_with('.') || name == "lost+found") continue;
-    throw Error(fmt::format("\"{}\" has no manifest.json, but holds the folder \"{}\"", folder.path(), name),
+    if (name.starts_with('.') || name == "lost+found") continue;
+    if (!item.is_directory() && !parse_wal_file_name(name)) continue;
+    throw Error(fmt::format("\"{}\" has no manifest.json, but holds \"{}\"", folder.path(), name),
                 "Give --out a new or empty folder.");
   }
 }
@@ -41,7 +44,7 @@ ManifestWriter::ManifestWriter(Folder folder) : folder_(std::move(folder)) {
   std::error_code ignored;  // `make_folder` reports it
   fs::create_directories(parent, ignored);
   make_folder(folder_.path());
-  if (!path_exists(folder_.manifest())) refuse_foreign_folders(folder_);
+  if (!path_exists(folder_.manifest())) refuse_foreign_content(folder_);
   make_folder(folder_.internal());
   lock_ = Folder::lock(folder_.internal());
   if (!lock_) {

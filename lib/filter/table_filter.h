@@ -40,6 +40,7 @@ class TableFilter {
 
   // The `--table` entries that the selection has matched with no table so far.
   std::vector<UnmatchedEntry> unmatched() const;
+  bool matches_nothing() const { return !entries().empty() && unmatched().size() == entries().size(); }
 
  private:
   struct State;

@@ -122,22 +122,26 @@ def test_kills_lose_and_double_nothing(source, changes, duckdb, tmp_path):
 
 
 def test_failed_writes_lose_and_double_nothing(cluster, walsift, duckdb, tmp_path):
-    """A rising limit on the size of files stands in for a full disk, at one kind of file after another."""
+    """A limit on the size of files stands in for a full disk, at one kind of file after another."""
     source = Source(cluster, walsift, TABLES)
-    for rows in (10, 40000, 10):
-        source.run(f"INSERT INTO log SELECT i, md5(i::text) FROM generate_series(1, {rows}) i")
+    ends = {}
+    for large_file, statement in {
+        "state-": "INSERT INTO log VALUES (1, 'first')",
+        "staging": "INSERT INTO log SELECT i, md5(i::text) FROM generate_series(1, 40000) i",
+        "toast": "INSERT INTO accounts VALUES (1, 0, repeat('x', 400000))",
+    }.items():
+        source.run(statement)
+        ends[large_file] = cluster.lsn()
     cluster.flush()
-    export = source.export(tmp_path, "--interval", 0)
-    errors = ""
-    for size in (20_000, 150_000, 300_000):
-        limit = ["env", "--ignore-signal=XFSZ", "prlimit", f"--fsize={size}"]
-        done = subprocess.run([*limit, *walsift.command(*export.arguments)], capture_output=True, text=True)
-        assert done.returncode == 1 and str(tmp_path) in done.stderr, done.stderr
-        errors += done.stderr
-    assert all(name in errors for name in ("toast", "state-", "staging")), errors
-    export.run()
-    export.assert_equals(duckdb, cluster, "log")
-    assert export.changes(duckdb, "log", "round").count((1,)) == 3
+    export = source.export(tmp_path)
+    limit = ["env", "--ignore-signal=XFSZ", "prlimit", "--fsize=100000"]
+    for large_file, end in ends.items():
+        command = walsift.command(*export.arguments, "--end", end)
+        done = subprocess.run([*limit, *command], capture_output=True, text=True)
+        assert done.returncode == 1 and f"{tmp_path}/.walsift/{large_file}" in done.stderr, done.stderr
+        export.run("--end", end)
+    export.assert_equals(duckdb, cluster, "accounts", "log")
+    assert export.changes(duckdb, "log", "round").count((1,)) == 2
 
 
 def test_a_missing_segment_stops_the_run_until_it_arrives(source, changes, duckdb, tmp_path):
@@ -177,6 +181,20 @@ def test_changed_options_are_refused(source, tmp_path, options):
     assert "the options have changed" in error and options[0] in error
     assert "--format parquet" in source.export(tmp_path, file_format="native").run(status=1).stderr
     assert export.manifest() == before
+
+
+def test_a_mistyped_table_does_not_fix_the_options(source, duckdb, tmp_path):
+    assert "no table matches" in source.export(tmp_path).run("--table", "acounts", status=2).stderr
+    export = source.export(tmp_path, "--table", "accounts")
+    export.run()
+    export.assert_equals(duckdb, source.cluster, "accounts")
+
+
+def test_the_archive_is_refused_as_the_folder(source, tmp_path):
+    archive = copy_segments(source.cluster.segments(), tmp_path / "archive")
+    before = set(archive.iterdir())
+    assert "new or empty folder" in source.export(archive, archive=archive).run(status=1).stderr
+    assert set(archive.iterdir()) == before
 
 
 def test_another_cluster_is_refused(source, new_cluster, walsift, tmp_path):

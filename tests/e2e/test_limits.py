@@ -88,7 +88,7 @@ def test_a_snapshot_nested_a_million_deep(walsift, recorded, tmp_path):
 def test_a_log_line_nested_a_million_deep(walsift, recorded, tmp_path):
     segment, _ = recorded
     (tmp_path / "log").write_text('{"message":' + "[" * 1_000_000 + "]" * 1_000_000 + "}\n")
-    assert "log" in refusal(walsift, "explain", segment, "--log", tmp_path / "log", status=1)
+    assert "undecided" in refusal(walsift, "explain", segment, "--log", tmp_path / "log", status=3)
 
 
 def test_what_the_server_allows_is_within_the_limits(walsift, cluster):

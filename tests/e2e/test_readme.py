@@ -37,7 +37,7 @@ def test_every_page_is_linked_and_every_link_exists():
     links = {
         page: {
             (page.parent / target).resolve()
-            for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
+            for target in re.findall(r"\]\((?!http)([^)#]+)", re.sub(r"(?s)```.*?```", "", page.read_text()))
         }
         for page in [README, *pages]
     }

@@ -42,8 +42,10 @@ def test_a_page_image_stands_in_for_the_rows_of_its_record(record):
 
 def test_an_update_that_logs_only_its_middle_with_and_without_an_image(record):
     recording = record(TABLE)
+    recording.cluster.run("BEGIN", "UPDATE t SET n = 5 WHERE id = 1")
+    recording.psql("CHECKPOINT")
     # This session has yet to learn of the checkpoint, so it plans for a record without an image.
-    recording.cluster.run("UPDATE t SET n = 1 WHERE id = 1")
+    recording.cluster.run("UPDATE t SET n = 1 WHERE id = 1", "COMMIT")
     recording.psql("""
         UPDATE t SET n = 2 WHERE id = 1;
         UPDATE t SET n = NULL WHERE id = 1;  -- now the row has a null bitmap

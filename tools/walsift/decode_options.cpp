@@ -155,10 +155,9 @@ void DecodeReport::warn(std::string_view message) {
 
 // One entry among several may well be for a table that this range does not have.
 void DecodeReport::report_unmatched() {
-  const std::vector<UnmatchedEntry> unmatched = filter_.unmatched();
-  for (const auto& [name, suggestion] : unmatched) {
+  for (const auto& [name, suggestion] : filter_.unmatched()) {
     const std::string cause = fmt::format("no table matches --table {}", name);
-    if (unmatched.size() == filter_.entries().size()) throw UsageError(cause, suggestion);
+    if (filter_.matches_nothing()) throw UsageError(cause, suggestion);
     warn(trim(fmt::format("{}. {}", cause, suggestion)));
   }
 }

@@ -105,10 +105,11 @@ ExitStatus run(ReplayArguments& arguments) {
   if (options.folder.empty()) {
     throw UsageError("--out is required", "It keeps the batches, and how far the WAL is read.");
   }
-  if (options.decode.follow && !load.prune) {
-    DecodeReport(options.filter)
-        .warn("without --prune, the folder and walsift's memory grow with every batch");
-  }
+  DecodeReport report(options.filter);
+  if (options.decode.follow && !load.prune)
+    report.warn("without --prune, the folder and walsift's memory grow with every batch");
+  if (!options.decode.initial_load && !path_exists(Folder(options.folder).manifest()))
+    report.warn("without --initial-load, ClickHouse gets only the rows that this WAL changes");
   Archive archive(arguments.exporting.archive_options());
   ThreadPool pool(arguments.exporting.source.threads);
   return Replay(options, arguments.exporting.metrics_path, std::move(load)).run_both(archive, options, pool);
