@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <ranges>
 
 namespace walsift {
 namespace {
@@ -44,10 +45,9 @@ Listings RemoteArchive::find_anchor(const std::vector<SegmentName>& named, std::
       for (Timeline timeline = latest_; near && timeline > 0; --timeline) {
         guesses.push_back(SegmentName::holding(timeline, *near, megabytes << 20));
       }
-      for (auto latest = histories_.rbegin(); latest != histories_.rend(); ++latest) {
-        if (latest->second.branches.empty()) continue;
-        guesses.push_back(
-            SegmentName::holding(latest->first, latest->second.branches.back().begin, megabytes << 20));
+      for (const auto& [timeline, history] : std::views::reverse(histories_)) {
+        if (history.branches.empty()) continue;
+        guesses.push_back(SegmentName::holding(timeline, history.branches.back().begin, megabytes << 20));
       }
     }
     // Where a new cluster begins to archive, for each segment size.

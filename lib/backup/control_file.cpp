@@ -13,7 +13,7 @@
 namespace walsift {
 namespace {
 
-constexpr const char* kUseGoodCopy = "Put a good copy of the file in its place, or use another backup.";
+constexpr const char* kReplaceFile = "Put a good copy of the file in its place, or use another backup.";
 
 template <class T>
 T leading_number(std::string_view text) {
@@ -44,7 +44,7 @@ ControlFile parse_control_file(Bytes bytes, const Major& major) {
   if (bytes.size() < crc_offset + 4 ||
       load<std::uint32_t>(&bytes[crc_offset]) != crc32c(bytes.first(crc_offset))) {
     throw Error(fmt::format("it is damaged, or not a control file of PostgreSQL {}", major.number),
-                kUseGoodCopy);
+                kReplaceFile);
   }
   const auto word = [bytes](std::size_t offset) { return load<std::uint32_t>(&bytes[offset]); };
   return {.system_id = load<std::uint64_t>(bytes.data()),
@@ -65,7 +65,7 @@ BackupLabel parse_backup_label(std::string_view text) {
   const std::optional<Lsn> start = parse_lsn(location.substr(0, location.find(' ')));
   const auto timeline = leading_number<Timeline>(label_field(text, "START TIMELINE:").value_or(""));
   if (!start || timeline == 0)
-    throw Error("it lacks a valid START WAL LOCATION or START TIMELINE", kUseGoodCopy);
+    throw Error("it lacks a valid START WAL LOCATION or START TIMELINE", kReplaceFile);
   return {.start = *start,
           .timeline = timeline,
           .from_standby = label_field(text, "BACKUP FROM:") == "standby",

@@ -69,9 +69,9 @@ std::string default_value(const Field& field) {
   return fmt::format("defaultValueOfTypeName({})", sql::text(clickhouse_type(field.type)));
 }
 
-class Alteration {
+class TableAlterer {
  public:
-  Alteration(const Target& target, const Entry& entry, const AlterStep& step)
+  TableAlterer(const Target& target, const Entry& entry, const AlterStep& step)
       : target_(target), entry_(entry), step_(step), table_(target.table(entry.table)) {
     for (const Field& before : step.before.columns) {
       const Field* const after = step.after.find(before.number);
@@ -261,7 +261,7 @@ class Alteration {
 
 std::vector<Statement> alter_statements(const Target& target, const Manifest& manifest, const Entry& entry,
                                         const AlterStep& step) {
-  Alteration alteration(target, entry, step);
+  TableAlterer alteration(target, entry, step);
   return alteration.works_in_place() ? alteration.in_place() : alteration.by_copy(manifest);
 }
 

@@ -353,10 +353,12 @@ void Client::retrying(const std::function<void()>& attempt) {
       if (options_.on_retry && answered_ && (error.code() != kSameQueryId || pause > 1s))
         options_.on_retry(error);
     }
-    for (const auto end = Clock::now() + pause; Clock::now() < end && !stopping();) {
-      std::this_thread::sleep_for(10ms);
-    }
+    rest_until(Clock::now() + pause);
   }
+}
+
+void Client::rest_until(Clock::time_point end) const {
+  while (Clock::now() < end && !stopping()) std::this_thread::sleep_for(10ms);
 }
 
 }  // namespace walsift

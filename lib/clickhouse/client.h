@@ -72,6 +72,7 @@ class Client {
   void check(const Response& response) const;
   std::string_view header(const char* name) const;
   void retrying(const std::function<void()>& attempt);
+  void rest_until(Clock::time_point end) const;
   bool stopping() const { return options_.stop && options_.stop(); }
   bool out_of_time();
 

@@ -30,7 +30,7 @@ class FieldName {
   std::uint64_t hash_ = 0xCBF29CE484222325;
 };
 
-struct Field {
+struct RecordField {
   struct Time {
     Timestamp value;
   };
@@ -62,35 +62,37 @@ struct Field {
 class Siblings {
  public:
   struct Iterator {
-    const Field& operator*() const { return *at; }
+    const RecordField& operator*() const { return *at; }
     void operator++() { at += 1 + at->descendants; }
     bool operator==(const Iterator&) const = default;
 
-    const Field* at;
+    const RecordField* at;
   };
 
-  explicit Siblings(std::span<const Field> fields) : fields_(fields) {}
-  static Siblings children_of(const Field& parent) { return Siblings({&parent + 1, parent.descendants}); }
+  explicit Siblings(std::span<const RecordField> fields) : fields_(fields) {}
+  static Siblings children_of(const RecordField& parent) {
+    return Siblings({&parent + 1, parent.descendants});
+  }
 
   Iterator begin() const { return {fields_.data()}; }
   Iterator end() const { return {fields_.data() + fields_.size()}; }
 
-  const Field* find(FieldName name) const { return find(name, begin(), end()); }
+  const RecordField* find(FieldName name) const { return find(name, begin(), end()); }
   // Faster if `name` is at or soon after `near`.
-  const Field* find(FieldName name, Iterator near) const {
-    const Field* const found = find(name, near, end());
+  const RecordField* find(FieldName name, Iterator near) const {
+    const RecordField* const found = find(name, near, end());
     return found != nullptr ? found : find(name, begin(), near);
   }
 
  private:
-  static const Field* find(FieldName name, Iterator at, Iterator end) {
+  static const RecordField* find(FieldName name, Iterator at, Iterator end) {
     for (; at != end; ++at) {
       if ((*at).name == name) return at.at;
     }
     return nullptr;
   }
 
-  std::span<const Field> fields_;
+  std::span<const RecordField> fields_;
 };
 
 // What one record says, as a small tree that borrows the record's bytes. Made to be reused.
@@ -114,11 +116,11 @@ class Fields {
   // `fill` adds the children.
   template <class Fill>
   void add_list(FieldName name, Fill fill) {
-    add_parent(name, Field::List{}, fill);
+    add_parent(name, RecordField::List{}, fill);
   }
   template <class Fill>
   void add_object(FieldName name, Fill fill) {
-    add_parent(name, Field::Object{}, fill);
+    add_parent(name, RecordField::Object{}, fill);
   }
 
   // A list with an object for each item, whose fields `fill(item)` adds.
@@ -153,7 +155,7 @@ class Fields {
   }
 
   template <class T>
-  static Field::Numbers stored(Packed<T> numbers) {
+  static RecordField::Numbers stored(Packed<T> numbers) {
     static_assert(sizeof(T) == 2 || sizeof(T) == 4);
     return {numbers.begin().at, static_cast<std::uint32_t>(numbers.size()), sizeof(T)};
   }
@@ -169,7 +171,7 @@ class Fields {
   [[gnu::noinline]] void grow() { fields_.resize(capacity_ = 2 * capacity_ + 16); }
 
   // Counted by hand, as the vector's own emplace_back costs a call for each field.
-  std::vector<Field> fields_;
+  std::vector<RecordField> fields_;
   std::size_t size_ = 0, capacity_ = 0;
 };
 

@@ -21,7 +21,7 @@ class JsonValues {
 
   void print_all(Siblings fields) {
     bool is_first = true;
-    for (const Field& field : fields) {
+    for (const RecordField& field : fields) {
       if (!std::exchange(is_first, false)) out_.append(',');
       if (!field.name.text().empty()) {
         out_.append('"');
@@ -34,13 +34,13 @@ class JsonValues {
 
  private:
   template <class T>
-  void print(const T& value, const Field& /*field*/) {
+  void print(const T& value, const RecordField& /*field*/) {
     print(value);
   }
-  void print(Field::List /*kind*/, const Field& field) { print_children('[', field, ']'); }
-  void print(Field::Object /*kind*/, const Field& field) { print_children('{', field, '}'); }
+  void print(RecordField::List /*kind*/, const RecordField& field) { print_children('[', field, ']'); }
+  void print(RecordField::Object /*kind*/, const RecordField& field) { print_children('{', field, '}'); }
 
-  void print_children(char open, const Field& parent, char close) {
+  void print_children(char open, const RecordField& parent, char close) {
     out_.append(open);
     print_all(Siblings::children_of(parent));
     out_.append(close);
@@ -56,10 +56,14 @@ class JsonValues {
   void print(std::string_view text) { append_json_string(out_, text); }
   void print(Lsn lsn) { close_string(write_lsn(open_string(kMaxLsnSize), lsn)); }
   void print(RelFile file) { close_string(write_file(open_string(kMaxFileSize), file)); }
-  void print(Field::Time time) { close_string(write_iso_timestamp(open_string(kMaxTimeSize), time.value)); }
-  void print(Field::Blob blob) { close_string(write_hex(open_string(2 * blob.bytes.size()), blob.bytes)); }
+  void print(RecordField::Time time) {
+    close_string(write_iso_timestamp(open_string(kMaxTimeSize), time.value));
+  }
+  void print(RecordField::Blob blob) {
+    close_string(write_hex(open_string(2 * blob.bytes.size()), blob.bytes));
+  }
 
-  void print(Field::Numbers numbers) {
+  void print(RecordField::Numbers numbers) {
     out_.append('[');
     for (std::size_t i = 0; i < numbers.count; ++i) {
       if (i > 0) out_.append(',');

@@ -39,6 +39,14 @@ std::string folder_of(const std::string& operand) {
   return operand.substr(0, operand.size() - base_name(operand).size());
 }
 
+// An archiver's folders each hold only so many segments.
+void widen_to_siblings(std::vector<std::string>& paths) {
+  const fs::path folder = fs::path(paths.front()).parent_path();
+  if (folder.filename().string().size() == 16 && is_hexadecimal(folder.filename().string())) {
+    paths = {folder.has_parent_path() ? folder.parent_path().string() : "."};
+  }
+}
+
 void require_inside(std::string_view which, Lsn lsn, bool is_inside, const std::string& operand) {
   if (is_inside) return;
   throw Error(fmt::format("the {} location {} is not inside the file \"{}\"", which, lsn.text(), operand),
@@ -109,13 +117,7 @@ void WalLocator::find_files(ArchiveOptions& options) const {
     options.paths = files_between_bounds(*found);
   }
   if (options.paths.empty()) options.paths = {found != folders.end() ? *found : folders.front()};
-  // An archiver's folders each hold only so many segments.
-  if (!plain_names_ && request_.path.empty()) {
-    const fs::path folder = fs::path(options.paths.front()).parent_path();
-    if (folder.filename().string().size() == 16 && is_hexadecimal(folder.filename().string())) {
-      options.paths = {folder.has_parent_path() ? folder.parent_path().string() : "."};
-    }
-  }
+  if (!plain_names_ && request_.path.empty()) widen_to_siblings(options.paths);
 }
 
 void WalLocator::set_range(const Archive& archive, DumpOptions& options) const {

@@ -34,7 +34,7 @@ constexpr auto kTypes = std::to_array<MemberType>({
     plain<double>("f64"),
     plain<Lsn>("lsn"),
     plain<FullXid>("fullxid"),
-    plain<Field::Time>("time"),
+    plain<RecordField::Time>("time"),
     plain<RelFile>("file"),
     {"bool", 1, 1, [](const std::uint8_t* from, FieldName name, Fields& out) { out.add(name, *from != 0); }},
     {"blockid", 4, 2,

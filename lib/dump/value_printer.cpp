@@ -13,11 +13,11 @@
 namespace walsift {
 namespace {
 
-std::size_t count_of(const Field& field) {
-  if (const auto* numbers = std::get_if<Field::Numbers>(&field.value)) return numbers->count;
-  if (const auto* blob = std::get_if<Field::Blob>(&field.value)) return blob->bytes.size();
+std::size_t count_of(const RecordField& field) {
+  if (const auto* numbers = std::get_if<RecordField::Numbers>(&field.value)) return numbers->count;
+  if (const auto* blob = std::get_if<RecordField::Blob>(&field.value)) return blob->bytes.size();
   std::size_t count = 0;
-  for ([[maybe_unused]] const Field& child : Siblings::children_of(field)) ++count;
+  for ([[maybe_unused]] const RecordField& child : Siblings::children_of(field)) ++count;
   return count;
 }
 
@@ -41,8 +41,8 @@ std::string local_text(const char* format, const std::tm& time) {
 
 }  // namespace
 
-void ValuePrinter::print_other(const Field& field, ValueStyle style, Buffer& out) {
-  const Field::Value& value = field.value;
+void ValuePrinter::print_other(const RecordField& field, ValueStyle style, Buffer& out) {
+  const RecordField::Value& value = field.value;
   if (style == ValueStyle::kCount) {
     append_integer(out, count_of(field));
   } else if (style == ValueStyle::kPath) {
@@ -53,7 +53,7 @@ void ValuePrinter::print_other(const Field& field, ValueStyle style, Buffer& out
     out.append(to_lower(std::get<std::string_view>(value)));
   } else if (const auto* text = std::get_if<std::string_view>(&value)) {
     out.append(*text);
-  } else if (const auto* time = std::get_if<Field::Time>(&value)) {
+  } else if (const auto* time = std::get_if<RecordField::Time>(&value)) {
     print_time(time->value, out);
   } else if (const auto* number = std::get_if<std::int64_t>(&value)) {
     append_integer(out, *number);
@@ -68,7 +68,7 @@ void ValuePrinter::print_other(const Field& field, ValueStyle style, Buffer& out
   } else if (const auto* real = std::get_if<double>(&value)) {
     out.append(float_text(*real, style));
   } else {
-    print_blob(std::get<Field::Blob>(value).bytes, out);
+    print_blob(std::get<RecordField::Blob>(value).bytes, out);
   }
 }
 

@@ -50,7 +50,7 @@ class ValuePrinter {
   bool knows_names() const { return names_ != nullptr; }
   void print_name(RelFile file, Buffer& out) const;
 
-  void print(const Field& field, ValueStyle style, Buffer& out) {
+  void print(const RecordField& field, ValueStyle style, Buffer& out) {
     const auto* const number = std::get_if<std::uint64_t>(&field.value);
     if (number != nullptr && style == ValueStyle::kPlain) {
       out.advance_to(write_decimal(out.prepare_text(kMaxIntegerSize), *number));
@@ -63,7 +63,7 @@ class ValuePrinter {
   }
 
  private:
-  void print_other(const Field& field, ValueStyle style, Buffer& out);
+  void print_other(const RecordField& field, ValueStyle style, Buffer& out);
   void print_time(Timestamp time, Buffer& out);
   void print_path(RelFile file, Buffer& out) const;
 

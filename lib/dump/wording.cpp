@@ -27,12 +27,12 @@ ValueStyle style_named(std::string_view name) {
   throw std::logic_error("unknown style " + std::string(name));
 }
 
-bool holds(const Field* field, std::string_view word) {
+bool holds(const RecordField* field, std::string_view word) {
   if (field == nullptr) return false;
   if (!word.empty()) return std::get<std::string_view>(field->value) == word;
   if (const auto* flag = std::get_if<bool>(&field->value)) return *flag;
-  if (const auto* numbers = std::get_if<Field::Numbers>(&field->value)) return numbers->count > 0;
-  return field->descendants > 0 || !std::holds_alternative<Field::List>(field->value);
+  if (const auto* numbers = std::get_if<RecordField::Numbers>(&field->value)) return numbers->count > 0;
+  return field->descendants > 0 || !std::holds_alternative<RecordField::List>(field->value);
 }
 
 }  // namespace
@@ -41,14 +41,14 @@ class Wording::Printer {
  public:
   Printer(ValuePrinter& values, Buffer& out) : values_(values), out_(out) {}
 
-  void print(const std::vector<Step>& steps, Siblings scope, const Field* item) {
+  void print(const std::vector<Step>& steps, Siblings scope, const RecordField* item) {
     Siblings::Iterator last = scope.begin();  // fields are mostly printed in their order
     for (const Step& step : steps) {
       char* const to = out_.prepare_text(step.text.size());
       std::memcpy(to, step.text.data(), step.text.size());
       out_.advance(step.text_size);
       if (step.action == Action::kNone) continue;
-      const Field* field = item;
+      const RecordField* field = item;
       if (!step.name.text().empty()) {
         field = scope.find(step.name, last);
         if (field != nullptr) last = {field};
@@ -69,17 +69,17 @@ class Wording::Printer {
   }
 
  private:
-  void print_each(const Step& step, const Field& list, Siblings scope) {
+  void print_each(const Step& step, const RecordField& list, Siblings scope) {
     bool is_first = true;
-    const auto print_item = [&](const Field& item) {
+    const auto print_item = [&](const RecordField& item) {
       if (!std::exchange(is_first, false)) print(step.second, scope, nullptr);
-      const bool is_object = std::holds_alternative<Field::Object>(item.value);
+      const bool is_object = std::holds_alternative<RecordField::Object>(item.value);
       print(step.first, is_object ? Siblings::children_of(item) : scope, &item);
     };
-    if (const auto* numbers = std::get_if<Field::Numbers>(&list.value)) {
+    if (const auto* numbers = std::get_if<RecordField::Numbers>(&list.value)) {
       for (std::size_t i = 0; i < numbers->count; ++i) print_item({.value = (*numbers)[i]});
     } else {
-      for (const Field& item : Siblings::children_of(list)) print_item(item);
+      for (const RecordField& item : Siblings::children_of(list)) print_item(item);
     }
   }
 

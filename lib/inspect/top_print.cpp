@@ -93,7 +93,7 @@ void print_top_json(const TopReport& report, std::string_view by, Buffer& out) {
   fields.add_object("others", [&] { add_volume(report.others, fields); });
   fields.add("period_seconds", report.chart.period_seconds());
   fields.add_objects("periods", report.chart.periods(), [&](const TopChart::Period& period) {
-    fields.add("start", Field::Time{period.start});
+    fields.add("start", RecordField::Time{period.start});
     add_volume(period.volume, fields);
   });
   out.append('{');

@@ -9,14 +9,14 @@ namespace {
 constexpr std::uint8_t kHasXinfo = 0x80;
 
 enum Xinfo : std::uint32_t {
-  kDatabase = 1U << 0,
-  kSubxids = 1U << 1,
-  kDroppedFiles = 1U << 2,
-  kInvalidations = 1U << 3,
-  kTwoPhase = 1U << 4,
-  kOrigin = 1U << 5,
-  kGid = 1U << 7,
-  kDroppedStats = 1U << 8,
+  kHasDatabase = 1U << 0,
+  kHasSubxids = 1U << 1,
+  kHasDroppedFiles = 1U << 2,
+  kHasInvalidations = 1U << 3,
+  kHasTwoPhase = 1U << 4,
+  kHasOrigin = 1U << 5,
+  kHasGid = 1U << 7,
+  kHasDroppedStats = 1U << 8,
   kApplyFeedback = 1U << 29,
   kRelcacheInitFile = 1U << 30,
   kForceSync = 1U << 31,
@@ -55,22 +55,22 @@ XactEnd parse_xact_end(const Record& record) {
   XactEnd end;
   end.time = in.read<Timestamp>("time");
   const std::uint32_t xinfo = record.info() & kHasXinfo ? in.read<std::uint32_t>("xinfo") : 0;
-  if (xinfo & kDatabase) {
+  if (xinfo & kHasDatabase) {
     end.database = in.read<Oid>("database");
     end.tablespace = in.read<Oid>("tablespace");
   }
-  if (xinfo & kSubxids) end.subxids = Packed<Xid>::counted(in, "subtransactions");
-  if (xinfo & kDroppedFiles) end.dropped_files = Packed<RelFile>::counted(in, "dropped files");
-  if (xinfo & kDroppedStats) {
+  if (xinfo & kHasSubxids) end.subxids = Packed<Xid>::counted(in, "subtransactions");
+  if (xinfo & kHasDroppedFiles) end.dropped_files = Packed<RelFile>::counted(in, "dropped files");
+  if (xinfo & kHasDroppedStats) {
     const auto count = in.read<std::uint32_t>("dropped statistics");
     end.dropped_stats = DroppedStats(in, count, record.major());
   }
-  if (xinfo & kInvalidations) end.invalidations = Packed<Invalidation>::counted(in, "invalidations");
-  if (xinfo & kTwoPhase) {
+  if (xinfo & kHasInvalidations) end.invalidations = Packed<Invalidation>::counted(in, "invalidations");
+  if (xinfo & kHasTwoPhase) {
     end.prepared_xid = in.read<Xid>("prepared xid");
-    if (xinfo & kGid) end.gid = read_c_string(in, "GID");
+    if (xinfo & kHasGid) end.gid = read_c_string(in, "GID");
   }
-  if (xinfo & kOrigin) end.origin = read_origin(in);
+  if (xinfo & kHasOrigin) end.origin = read_origin(in);
   end.xid = end.prepared_xid.value_or(record.xid());
   end.apply_feedback = xinfo & kApplyFeedback;
   end.relcache_init_file = xinfo & kRelcacheInitFile;

@@ -20,6 +20,11 @@ namespace {
   return {Value::State::kUnknown, datum};
 }
 
+// A tuple that ends before the column is older than it.
+Value absent_value(const Column& column, bool is_in_tuple) {
+  return is_in_tuple ? Value{} : column.missing.value();
+}
+
 [[noreturn, gnu::noinline]] void throw_misfit(const Change& change) {
   throw Error(fmt::format("at {}", change.lsn.text()),
               fmt::format("a row does not fit the definition of {}", change.table->qualified_name()),
@@ -58,9 +63,8 @@ namespace {
       const Bytes datum = present ? walker.next(slot.storage) : Bytes{};
       if (slot.column < 0) continue;
       const auto column = static_cast<std::size_t>(slot.column);
-      image.values[column] = present      ? stored_value(datum, slot.storage)
-                             : i < stored ? Value{}
-                                          : table.columns[column].missing.value();
+      image.values[column] =
+          present ? stored_value(datum, slot.storage) : absent_value(table.columns[column], i < stored);
     }
   }
   if (!walker.at_end()) throw_misfit(change);

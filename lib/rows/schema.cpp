@@ -1,6 +1,7 @@
 #include "rows/schema.h"
 
 #include <algorithm>
+#include <ranges>
 
 namespace walsift {
 namespace {
@@ -91,7 +92,7 @@ std::vector<TableTransition> Schema::settle() {
 
 void Schema::roll_back() {
   const std::vector<CatalogChange> changes = std::exchange(applied_, {});
-  for (auto change = changes.rbegin(); change != changes.rend(); ++change) apply(change->reversed());
+  for (const CatalogChange& change : std::views::reverse(changes)) apply(change.reversed());
   commit();
   settle();
 }
@@ -124,7 +125,7 @@ std::vector<Notice> describe(const TableTransition& transition) {
   if (steps.empty()) return steps;
   steps.back().after = after;
   // The selection changes with the name or the parent: at the first step or at the last.
-  const bool changes_first = parent_of(before ? *before : *after) == parent_of(after ? *after : *before);
+  const bool changes_first = !before || !after || parent_of(*before) == parent_of(*after);
   for (Notice& notice : steps) {
     notice.selected_before = notice.selected_after =
         changes_first ? transition.after.selected : transition.before.selected;

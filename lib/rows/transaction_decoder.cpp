@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "catalog/catalog_scan.h"
 
@@ -91,11 +92,11 @@ bool TransactionDecoder::decode(CommittedTransaction& transaction) {
 void TransactionDecoder::roll_back() {
   if (!scope_) return;
   schema_->roll_back();
-  for (auto state = scope_->emptiness.rbegin(); state != scope_->emptiness.rend(); ++state) {
-    if (state->second) {
-      empty_tables_.insert(state->first);
+  for (const auto& [table, was_empty] : std::views::reverse(scope_->emptiness)) {
+    if (was_empty) {
+      empty_tables_.insert(table);
     } else {
-      empty_tables_.erase(state->first);
+      empty_tables_.erase(table);
     }
   }
   scope_.reset();

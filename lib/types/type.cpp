@@ -150,7 +150,7 @@ TypeKind base_type_kind(Oid oid, std::string_view name) {
 
 std::string type_name(const Type& type, std::int32_t typmod) {
   if (type.oid != type.base_oid) return qualified_name(type);
-  if (type.kind == kArray) return type_name(*type.element, typmod) + "[]";
+  if (type.kind == TypeKind::kArray) return type_name(*type.element, typmod) + "[]";
   // In SQL, a bare `character` or `bit` would mean a length of one.
   if (typmod < 0 && type.oid == kBpcharOid) return "bpchar";
   if (typmod < 0 && type.oid == Oid{1560}) return "\"bit\"";

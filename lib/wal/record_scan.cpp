@@ -3,11 +3,11 @@
 namespace walsift {
 namespace {
 
-constexpr std::size_t kContent = Slice::kPageContent;
+constexpr std::size_t kPageContent = Slice::kPageContent;
 
 // The LSN that follows `offset` bytes of content, which is before the next header if a page ends there.
 Lsn lsn_after(const Slice& slice, std::size_t offset) {
-  return slice.begin + offset + (offset + kContent - 1) / kContent * WalPageHeader::kSize;
+  return slice.begin + offset + (offset + kPageContent - 1) / kPageContent * WalPageHeader::kSize;
 }
 
 bool page_continues(const Slice& slice, std::size_t page, std::size_t remaining) {
@@ -30,19 +30,20 @@ void scan_records(const Slice& slice, const ReadOptions& options, Lsn from, Reco
   const std::size_t size = slice.offset_of(slice.sound);
   const Lsn start = options.start, end = options.end;
   std::size_t offset = slice.offset_of(from);
-  std::size_t next_page = (offset + kContent - 1) / kContent;  // the first whose header is not checked
+  std::size_t next_page =
+      (offset + kPageContent - 1) / kPageContent;  // the first whose header is not checked
   Lsn last;
   std::size_t count = 0;
   while (offset + RawRecord::kHeaderSize <= size) {
-    if (offset == next_page * kContent && !page_continues(slice, next_page++, 0)) break;
+    if (offset == next_page * kPageContent && !page_continues(slice, next_page++, 0)) break;
     const RawRecord record{content + offset, slice.begin + offset + next_page * WalPageHeader::kSize};
     const std::size_t record_end = offset + record.size();
     if (record.size() < RawRecord::kHeaderSize || record_end > size || record.lsn >= end) break;
-    while (next_page * kContent < record_end &&
-           page_continues(slice, next_page, record_end - next_page * kContent)) {
+    while (next_page * kPageContent < record_end &&
+           page_continues(slice, next_page, record_end - next_page * kPageContent)) {
       ++next_page;
     }
-    if (next_page * kContent < record_end || !is_known(record.rmgr()) || record.is_switch()) break;
+    if (next_page * kPageContent < record_end || !is_known(record.rmgr()) || record.is_switch()) break;
     if (record.previous() != last) [[unlikely]] {
       if (last.value != 0) break;
       run.first_link = record.previous();

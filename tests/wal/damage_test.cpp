@@ -9,8 +9,6 @@ using testing::ElementsAre;
 using testing::IsEmpty;
 using testing::Pair;
 
-constexpr std::uint32_t kMegabyte = 1 << 20;
-
 class Damage : public testing::Test {
  protected:
   Damage() {

@@ -7,8 +7,6 @@ namespace {
 
 using testing::IsEmpty;
 
-constexpr std::uint32_t kMegabyte = 1 << 20;
-
 void expect_all(const WalBuilder& wal, const ScratchFolder& folder) {
   for (const unsigned threads : {1U, 3U}) {
     Reading reading(folder, {}, threads);

@@ -5,6 +5,8 @@
 
 namespace walsift {
 
+inline constexpr std::uint32_t kMegabyte = 1 << 20;
+
 // A reader over a folder, and all that it has given so far.
 struct Reading {
   explicit Reading(const ScratchFolder& folder, ReadOptions options = {}, unsigned threads = 2)

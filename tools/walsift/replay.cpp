@@ -10,7 +10,7 @@
 namespace walsift {
 namespace {
 
-constexpr double kFollowingInterval = 0.1;  // seconds; each checkpoint makes a part for each changed table
+constexpr double kReplayInterval = 0.1;  // seconds; each checkpoint makes a part for each changed table
 constexpr auto kCatchUpInterval = std::chrono::seconds(3);  // loading begins at the first checkpoint
 
 struct ReplayArguments {
@@ -98,7 +98,7 @@ ExitStatus preview(const ReplayArguments& arguments, const ExportOptions& option
 }
 
 ExitStatus run(ReplayArguments& arguments) {
-  ExportOptions options = arguments.exporting.prepare(kFollowingInterval);
+  ExportOptions options = arguments.exporting.prepare(kReplayInterval);
   if (!options.decode.follow && !arguments.exporting.interval) options.interval = kCatchUpInterval;
   LoadOptions load = arguments.clickhouse.prepare(options.folder, options.decode.follow);
   if (arguments.clickhouse.dry_run) return preview(arguments, options);

@@ -29,7 +29,7 @@ void removed_items(const Record& record, ByteCursor& /*rest*/, Fields& out) {
   "<updated*{ off: <offset>, nptids: <postings:count>, ptids: [<postings*<>|, >] }|, >]>"
 
 // clang-format off
-constexpr auto kForms = std::to_array<Form>({
+constexpr auto kBtreeForms = std::to_array<Form>({
   {kBtree, "INSERT_LEAF INSERT_UPPER INSERT_META INSERT_POST", {{{12, "u16 offset"}}}, nullptr,
    {{{12, "off <offset>"}, {16, "off: <offset>"}}}},
   {kBtree, "SPLIT_L SPLIT_R",
@@ -91,6 +91,6 @@ constexpr auto kForms = std::to_array<Form>({
 
 }  // namespace
 
-std::span<const Form> btree_forms() { return kForms; }
+std::span<const Form> btree_forms() { return kBtreeForms; }
 
 }  // namespace walsift

@@ -27,7 +27,7 @@ void checkpoint(const Record& record, ByteCursor& /*rest*/, Fields& out) {
   out.add("oldest_xid_database", point.oldest_xid_database);
   out.add("oldest_multixact", point.oldest_multi);
   out.add("oldest_multixact_database", point.oldest_multi_database);
-  out.add("time", Field::Time{point.time});
+  out.add("time", RecordField::Time{point.time});
   out.add("oldest_commit_ts_xid", point.oldest_commit_ts_xid);
   out.add("newest_commit_ts_xid", point.newest_commit_ts_xid);
   out.add("oldest_running_xid", point.oldest_active_xid);
@@ -56,7 +56,7 @@ void parameter_change(const Record& record, ByteCursor& /*rest*/, Fields& out) {
 
 void restore_point(const Record& record, ByteCursor& /*rest*/, Fields& out) {
   const RestorePoint point = parse_restore_point(record);
-  out.add("time", Field::Time{point.time});
+  out.add("time", RecordField::Time{point.time});
   out.add("name", point.name);
 }
 
@@ -66,7 +66,7 @@ void fpw_change(const Record& record, ByteCursor& /*rest*/, Fields& out) {
 
 void end_of_recovery(const Record& record, ByteCursor& /*rest*/, Fields& out) {
   const EndOfRecovery end = parse_end_of_recovery(record);
-  out.add("time", Field::Time{end.time});
+  out.add("time", RecordField::Time{end.time});
   out.add("timeline", end.timeline);
   out.add("previous_timeline", end.previous_timeline);
   if (end.wal_level) out.add("wal_level", wal_level_name(*end.wal_level));
@@ -75,7 +75,7 @@ void end_of_recovery(const Record& record, ByteCursor& /*rest*/, Fields& out) {
 void overwrite_contrecord(const Record& record, ByteCursor& /*rest*/, Fields& out) {
   const OverwriteContrecord overwrite = parse_overwrite_contrecord(record);
   out.add("overwritten_lsn", overwrite.overwritten);
-  out.add("time", Field::Time{overwrite.time});
+  out.add("time", RecordField::Time{overwrite.time});
 }
 
 void storage_create(const Record& record, ByteCursor& /*rest*/, Fields& out) {
@@ -139,11 +139,11 @@ void logical_message(const Record& /*record*/, ByteCursor& rest, Fields& out) {
   const auto prefix_size = rest.read<std::uint64_t>("prefix length");
   const auto payload_size = rest.read<std::uint64_t>("message length");
   out.add("prefix", until_nul(rest.take(prefix_size, "prefix")));
-  out.add("payload", Field::Blob{rest.take(payload_size, "message")});
+  out.add("payload", RecordField::Blob{rest.take(payload_size, "message")});
 }
 
 // clang-format off
-constexpr auto kForms = std::to_array<Form>({
+constexpr auto kControlForms = std::to_array<Form>({
   {kXlog, "CHECKPOINT_SHUTDOWN CHECKPOINT_ONLINE", {}, checkpoint,
    {{{12, "redo <redo>; tli <timeline>; prev tli <previous_timeline>; fpw <full_page_writes?true|false>; "
           "<wal_level?wal_level <wal_level>; >xid <next_xid>; oid <next_oid>; multi <next_multixact>; "
@@ -196,6 +196,6 @@ constexpr auto kForms = std::to_array<Form>({
 
 }  // namespace
 
-std::span<const Form> control_forms() { return kForms; }
+std::span<const Form> control_forms() { return kControlForms; }
 
 }  // namespace walsift

@@ -64,7 +64,7 @@ bool add_image(const Record& record, Fields& out) {
   return true;
 }
 
-void insert(const Record& record, ByteCursor& rest, Fields& out) {
+void gin_insert(const Record& record, ByteCursor& rest, Fields& out) {
   const auto flags = rest.read<std::uint16_t>("flags");
   const bool is_data = flags & 0x01;
   const bool is_leaf = flags & 0x02;
@@ -115,9 +115,9 @@ void delete_list_pages(const Record& /*record*/, ByteCursor& rest, Fields& out) 
   "<action?(<action><item_count? <item_count> items>)|unknown action <unknown_action> ?\?\?>>"
 
 // clang-format off
-constexpr auto kForms = std::to_array<Form>({
+constexpr auto kGinForms = std::to_array<Form>({
   {kGin, "CREATE_PTREE", {{{12, "u32 size"}}}},
-  {kGin, "INSERT", {}, insert,
+  {kGin, "INSERT", {}, gin_insert,
    {{{12, "isdata: <is_data?T|F> isleaf: <is_leaf?T|F><is_leaf?| children: <left_child>/<right_child>>"
           "<image?" WALSIFT_IMAGE "|<is_data?<is_leaf?" WALSIFT_SEGMENTS
           "| pitem: <child>-<key_block>/<key_offset>>| isdelete: <is_delete?T|F>>>"}}}},
@@ -136,6 +136,6 @@ constexpr auto kForms = std::to_array<Form>({
 
 }  // namespace
 
-std::span<const Form> gin_forms() { return kForms; }
+std::span<const Form> gin_forms() { return kGinForms; }
 
 }  // namespace walsift

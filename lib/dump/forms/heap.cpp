@@ -170,7 +170,7 @@ constexpr std::string_view kDeleteOrLock =
     "xmax: <xmax>, off: <offset>, infobits: [<infobits*<>|, >], flags: <flags:hex>";
 
 // clang-format off
-constexpr auto kForms = std::to_array<Form>({
+constexpr auto kHeapForms = std::to_array<Form>({
   {kHeap, "INSERT", {}, insert,
    {{{12, "off <offset> flags <flags:hex>"}, {16, "off: <offset>, flags: <flags:hex>"}}}},
   {kHeap, "DELETE", {}, delete_or_lock,
@@ -228,6 +228,6 @@ constexpr auto kForms = std::to_array<Form>({
 
 }  // namespace
 
-std::span<const Form> heap_forms() { return kForms; }
+std::span<const Form> heap_forms() { return kHeapForms; }
 
 }  // namespace walsift

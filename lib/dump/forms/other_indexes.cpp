@@ -8,7 +8,7 @@ namespace {
 using enum Rmgr;
 
 // clang-format off
-constexpr auto kForms = std::to_array<Form>({
+constexpr auto kOtherIndexForms = std::to_array<Form>({
   {kHash, "INIT_META_PAGE", {{{12, "f64 tuple_count, u32 hash_function, u16 fill_factor"}}}, nullptr,
    {{{12, "num_tuples <tuple_count>, fillfactor <fill_factor>"}}}},
   {kHash, "INIT_BITMAP_PAGE", {{{12, "u16 bitmap_size"}}}, nullptr, {{{12, "bmsize <bitmap_size>"}}}},
@@ -124,6 +124,6 @@ constexpr auto kForms = std::to_array<Form>({
 
 }  // namespace
 
-std::span<const Form> other_index_forms() { return kForms; }
+std::span<const Form> other_index_forms() { return kOtherIndexForms; }
 
 }  // namespace walsift

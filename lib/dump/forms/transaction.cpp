@@ -57,13 +57,13 @@ void add_origin(const Record& record, XactOrigin origin, Fields& out) {
   out.add_object("origin", [&] {
     out.add("node", record.origin().value_or(0));
     out.add("lsn", origin.lsn);
-    out.add("time", Field::Time{origin.time});
+    out.add("time", RecordField::Time{origin.time});
   });
 }
 
 void transaction_end(const Record& record, ByteCursor& /*rest*/, Fields& out) {
   const XactEnd end = parse_xact_end(record);
-  out.add("time", Field::Time{end.time});
+  out.add("time", RecordField::Time{end.time});
   if (end.prepared_xid) out.add("prepared_xid", *end.prepared_xid);
   if (!end.gid.empty()) out.add("gid", end.gid);
   if (!end.subxids.empty()) out.add("subxids", end.subxids);
@@ -79,7 +79,7 @@ void transaction_end(const Record& record, ByteCursor& /*rest*/, Fields& out) {
 
 void prepare(const Record& record, ByteCursor& /*rest*/, Fields& out) {
   const XactPrepare prepared = parse_xact_prepare(record);
-  out.add("time", Field::Time{prepared.time});
+  out.add("time", RecordField::Time{prepared.time});
   out.add("prepared_xid", prepared.xid);
   out.add("gid", prepared.gid);
   out.add("owner", prepared.owner);
@@ -161,7 +161,7 @@ void remaining_subxids(const Record& /*record*/, ByteCursor& rest, Fields& out) 
 constexpr ByMajor kPageNumber = {{{12, "i32 page"}, {17, "i64 page"}}};
 
 // clang-format off
-constexpr auto kForms = std::to_array<Form>({
+constexpr auto kTransactionForms = std::to_array<Form>({
   {kTransaction, "COMMIT COMMIT_PREPARED", {}, transaction_end,
    {{{12, WALSIFT_END WALSIFT_SUBXIDS WALSIFT_INVALIDATIONS "<sync?; sync>" WALSIFT_ORIGIN},
      {15, WALSIFT_END WALSIFT_SUBXIDS WALSIFT_STATS("dropped_stats", "") WALSIFT_INVALIDATIONS
@@ -214,6 +214,6 @@ void add_invalidations(const Invalidations& invalidations, Fields& out) {
   add_messages(invalidations.messages, out);
 }
 
-std::span<const Form> transaction_forms() { return kForms; }
+std::span<const Form> transaction_forms() { return kTransactionForms; }
 
 }  // namespace walsift

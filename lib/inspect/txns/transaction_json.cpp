@@ -33,7 +33,7 @@ void print_transaction_json(const Transaction& transaction, const Advice& advice
   fields.add("xid", transaction.xid);
   fields.add("outcome", outcome_name(transaction.outcome));
   if (transaction.lsn) fields.add("lsn", *transaction.lsn);
-  if (transaction.time) fields.add("time", Field::Time{*transaction.time});
+  if (transaction.time) fields.add("time", RecordField::Time{*transaction.time});
   if (transaction.first_lsn) fields.add("first_lsn", *transaction.first_lsn);
   fields.add("min_seconds", static_cast<double>(transaction.min_duration) / kMicrosPerSecond);
   fields.add("size", transaction.size);
