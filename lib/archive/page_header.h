@@ -12,7 +12,7 @@ inline constexpr std::size_t kWalPageSize = 8192;
 //   | magic | flags | timeline | address | remaining | pad |
 struct WalPageHeader {
   static constexpr std::size_t kSize = 24;
-  static constexpr std::uint16_t kContinuesRecord = 1, kLong = 2, kBackupRemovable = 4, kOverwritesRecord = 8;
+  static constexpr std::uint16_t kContinuesRecord = 1, kLong = 2, kOverwritesRecord = 8;
   static constexpr std::uint16_t kAllFlags = 15;
 
   std::uint16_t magic, flags;

@@ -2,7 +2,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/ascii.h"
-#include "inspect/health_print.h"
+#include "inspect/diagnosis.h"
 #include "pg/time.h"
 
 namespace walsift {

@@ -1,6 +1,6 @@
 // Segments and the files that hold them, as `verify` and `top` read them.
 
-#include "inspect/health_print.h"
+#include "inspect/diagnosis.h"
 #include "inspect/top.h"
 #include "support.h"
 

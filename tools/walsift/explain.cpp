@@ -3,7 +3,7 @@
 #include "archive_options.h"
 #include "commands.h"
 #include "decode_options.h"
-#include "inspect/health_print.h"
+#include "inspect/diagnosis.h"
 
 namespace walsift {
 namespace {

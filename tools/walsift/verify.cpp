@@ -2,7 +2,7 @@
 
 #include "archive_options.h"
 #include "commands.h"
-#include "inspect/health_print.h"
+#include "inspect/diagnosis.h"
 
 namespace walsift {
 namespace {

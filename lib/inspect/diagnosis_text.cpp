@@ -1,4 +1,4 @@
-#include "inspect/health_print.h"
+#include "inspect/diagnosis.h"
 
 #include <fmt/core.h>
 
