@@ -7,6 +7,7 @@
 
 #include "base/ascii.h"
 #include "base/error.h"
+#include "base/utf8.h"
 
 namespace walsift {
 namespace {
@@ -42,7 +43,7 @@ Lsn Lineage::fork_from(const Lineage& other) const {
 }
 
 History parse_history(Timeline timeline, std::string_view text) {
-  consume(text, "\xEF\xBB\xBF");
+  text = without_byte_order_mark(text);
   History history;
   auto& branches = history.lineage.branches;
   Lsn begin;

@@ -9,6 +9,7 @@
 #include "base/crc32c.h"
 #include "base/cursor.h"
 #include "base/error.h"
+#include "base/utf8.h"
 
 namespace walsift {
 namespace {
@@ -20,15 +21,6 @@ T leading_number(std::string_view text) {
   T number = 0;
   std::from_chars(text.begin(), text.end(), number);
   return number;
-}
-
-std::optional<std::string_view> label_field(std::string_view text, std::string_view name) {
-  consume(text, "\xEF\xBB\xBF");
-  for (const auto part : std::views::split(text, '\n')) {
-    std::string_view line(part.begin(), part.end());
-    if (consume(line, name)) return trim(line);
-  }
-  return std::nullopt;
 }
 
 }  // namespace
@@ -58,6 +50,14 @@ ControlFile parse_control_file(Bytes bytes, const Major& major) {
           .blocks_per_file = word(220),
           .segment_size = word(228),
           .has_page_checksums = word(252) != 0};
+}
+
+std::optional<std::string_view> label_field(std::string_view text, std::string_view name) {
+  for (const auto part : std::views::split(without_byte_order_mark(text), '\n')) {
+    std::string_view line(part.begin(), part.end());
+    if (consume(line, name)) return trim(line);
+  }
+  return std::nullopt;
 }
 
 BackupLabel parse_backup_label(std::string_view text) {

@@ -44,4 +44,7 @@ const Major& parse_version_file(std::string_view text);  // PG_VERSION
 ControlFile parse_control_file(Bytes bytes, const Major& major);
 BackupLabel parse_backup_label(std::string_view text);
 
+// What follows `name` on a line of a backup_label, or of the .backup file that is archived for it.
+std::optional<std::string_view> label_field(std::string_view text, std::string_view name);
+
 }  // namespace walsift

@@ -1,6 +1,8 @@
 #include "base/utf8.h"
 
+#include "base/ascii.h"
 #include "base/bytes.h"
+#include "base/error.h"
 
 namespace walsift {
 namespace {
@@ -45,6 +47,14 @@ std::size_t utf8_character_size(std::string_view text) {
   const bool overlong = code < (size == 2 ? 0x80U : 1U << (5 * size - 4));
   const bool surrogate = code >= 0xD800 && code <= 0xDFFF;
   return overlong || surrogate || code > 0x10FFFF ? 0 : size;
+}
+
+std::string_view without_byte_order_mark(std::string_view text) {
+  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
+    throw Error("it is in UTF-16", "Save it as UTF-8, or convert it with `iconv -f UTF-16 -t UTF-8`.");
+  }
+  consume(text, "\xEF\xBB\xBF");
+  return text;
 }
 
 }  // namespace walsift

@@ -228,7 +228,7 @@ Snapshot snapshot_from_json(std::string_view text, const std::string& origin) {
                  remedy.empty() ? "Take a new one with `walsift snapshot`." : remedy);
   };
   try {
-    return decode_snapshot(Json::parse(shallow_json(text)));
+    return decode_snapshot(Json::parse(shallow_json(without_byte_order_mark(text))));
   } catch (const Json::exception& error) {
     const std::string_view message = error.what();
     throw refuse(message.substr(message.find(' ') + 1), {});

@@ -4,25 +4,16 @@
 
 #include <algorithm>
 
-#include "base/ascii.h"
+#include "backup/control_file.h"
+#include "base/utf8.h"
 
 namespace walsift {
 namespace {
 
 constexpr std::size_t kMaxBackupFileSize = std::size_t{64} << 10;
 
-std::string_view field(std::string_view text, std::string_view name) {
-  consume(text, "\xEF\xBB\xBF");
-  while (!text.empty()) {
-    std::string_view line = text.substr(0, text.find('\n'));
-    text.remove_prefix(std::min(text.size(), line.size() + 1));
-    if (consume(line, name)) return trim(line);
-  }
-  return {};
-}
-
 std::optional<Lsn> lsn_field(std::string_view text, std::string_view name) {
-  const std::string_view value = field(text, name);
+  const std::string_view value = label_field(text, name).value_or("");
   return parse_lsn(value.substr(0, value.find(' ')));
 }
 
@@ -30,15 +21,15 @@ std::optional<Lsn> lsn_field(std::string_view text, std::string_view name) {
 std::optional<BackupStatus> read_backup_file(const WalFile& file) {
   std::string text;
   try {
-    text = read_content(file.fetch(), kMaxBackupFileSize);
+    text = without_byte_order_mark(read_content(file.fetch(), kMaxBackupFileSize));
   } catch (const Error&) {
     return std::nullopt;
   }
   const auto start = lsn_field(text, "START WAL LOCATION:");
   const auto stop = lsn_field(text, "STOP WAL LOCATION:");
   if (!start || !stop) return std::nullopt;
-  return BackupStatus{.label = std::string(field(text, "LABEL:")),
-                      .start_time = std::string(field(text, "START TIME:")),
+  return BackupStatus{.label = std::string(label_field(text, "LABEL:").value_or("")),
+                      .start_time = std::string(label_field(text, "START TIME:").value_or("")),
                       .timeline = file.name.segment.timeline,
                       .start = *start,
                       .stop = *stop};

@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "base/ascii.h"
+#include "base/utf8.h"
 #include "stop_signal.h"
 
 namespace walsift {
@@ -22,12 +23,12 @@ std::string take_variable(const char* name) {
 // Spaces may be part of a password; what an editor adds is not.
 std::string read_password(const std::string& path) {
   const std::string content = read_file(path);
-  std::string_view text = content;
-  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
-    throw UsageError(fmt::format("\"{}\" is in UTF-16", path), "Save it as UTF-8.");
+  try {
+    const std::string_view text = without_byte_order_mark(content);
+    return std::string(text.substr(0, text.find_first_of("\r\n")));
+  } catch (const Error& error) {
+    throw UsageError(fmt::format("\"{}\"", path), error.cause(), error.remedy());
   }
-  consume(text, "\xEF\xBB\xBF");
-  return std::string(text.substr(0, text.find_first_of("\r\n")));
 }
 
 Command::Take name_into(const std::string& option, std::string& target) {

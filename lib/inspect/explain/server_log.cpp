@@ -1,5 +1,7 @@
 #include "inspect/explain/server_log.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
 #include <filesystem>
@@ -9,6 +11,7 @@
 
 #include "archive/input.h"
 #include "base/ascii.h"
+#include "base/error.h"
 #include "base/json_depth.h"
 #include "base/utf8.h"
 
@@ -106,11 +109,16 @@ std::string process_in(std::string_view prefix) {
 
 class LogParser {
  public:
-  explicit LogParser(const LogVisitor& visit) : visit_(visit) {}
+  LogParser(const LogVisitor& visit, std::string origin) : visit_(visit), origin_(std::move(origin)) {}
 
   void feed(std::string_view text) {
     for (auto end = text.find('\n'); end != std::string_view::npos; end = text.find('\n')) {
-      take_line(line_.append(text.substr(0, end)));
+      try {
+        take_line(line_.append(text.substr(0, end)));
+      } catch (Error& error) {
+        error.locate(origin_);
+        throw;
+      }
       line_.clear();
       text.remove_prefix(end + 1);
     }
@@ -139,7 +147,7 @@ class LogParser {
   }
 
   void take_line(std::string_view line) {
-    consume(line, "\xEF\xBB\xBF");
+    if (csv_.empty()) line = without_byte_order_mark(line);  // logs may have been joined
     if (line.ends_with('\r')) line.remove_suffix(1);
     if (trim(line).empty()) return;
     if (!csv_.empty() || opens_csv_entry(line)) {
@@ -171,7 +179,7 @@ class LogParser {
   }
 
   const LogVisitor& visit_;
-  std::string line_, csv_;
+  std::string origin_, line_, csv_;
   bool in_quotes_ = false;
   LogEntry entry_;
   std::string* open_part_ = nullptr;  // what a line that begins with a tab continues
@@ -180,22 +188,22 @@ class LogParser {
 }  // namespace
 
 void parse_log(std::string_view text, const LogVisitor& visit) {
-  LogParser parser(visit);
+  LogParser parser(visit, "the message");
   parser.feed(text);
   parser.finish();
 }
 
 void read_log(const std::string& path, const LogVisitor& visit) {
-  if (std::error_code ignored; !std::filesystem::is_regular_file(path, ignored)) {
-    parse_log(read_file(path), visit);
-    return;
-  }
-  constexpr std::size_t kBlock = std::size_t{256} << 10;
-  LogParser parser(visit);
-  Input input({.path = path});
-  Buffer block;
-  while (const std::size_t count = input.read({block.prepare(kBlock), kBlock})) {
-    parser.feed(as_text({block.data(), count}));
+  LogParser parser(visit, fmt::format("\"{}\"", path));
+  if (std::error_code ignored; std::filesystem::is_regular_file(path, ignored)) {
+    constexpr std::size_t kBlock = std::size_t{256} << 10;
+    Input input({.path = path});
+    Buffer block;
+    while (const std::size_t count = input.read({block.prepare(kBlock), kBlock})) {
+      parser.feed(as_text({block.data(), count}));
+    }
+  } else {
+    parser.feed(read_file(path));
   }
   parser.finish();
 }

@@ -18,7 +18,7 @@ using LogVisitor = std::function<void(const LogEntry&)>;
 // Both take stderr with any line prefix, csvlog and jsonlog, and tell them apart line by line. A line in none
 // of these forms is a message by itself.
 void parse_log(std::string_view text, const LogVisitor& visit);
-// The file may be compressed, or a pipe.
+// The file may be compressed, or else a pipe.
 void read_log(const std::string& path, const LogVisitor& visit);
 
 }  // namespace walsift
