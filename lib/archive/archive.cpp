@@ -9,6 +9,7 @@
 #include "archive/file_index.h"
 #include "archive/folder_tree.h"
 #include "archive/remote_archive.h"
+#include "base/human.h"
 
 namespace walsift {
 namespace {
@@ -63,6 +64,13 @@ struct Archive::State {
     if (remote) remote->discover(cluster.select(first_found), segment_size());
     first_found.clear();
     rebuild();
+    const auto has_segment = [&](Timeline timeline) {
+      return current->first_from({.timeline = timeline}).has_value();
+    };
+    if (std::ranges::none_of(current->timelines(), has_segment)) {
+      throw Error(fmt::format("no file has a name that a segment of {} can have", size_text(segment_size())),
+                  "Give the files the names that the server gave them.");
+    }
   }
 
   void rebuild() {

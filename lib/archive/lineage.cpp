@@ -42,6 +42,10 @@ Lsn Lineage::fork_from(const Lineage& other) const {
   return fork;
 }
 
+bool Lineage::includes(Timeline timeline) const {
+  return std::ranges::find(branches, timeline, &Branch::timeline) != branches.end();
+}
+
 History parse_history(Timeline timeline, std::string_view text) {
   text = without_byte_order_mark(text);
   History history;

@@ -29,6 +29,7 @@ struct Lineage {
   }
   // The first LSN at which the two differ; kMaxLsn if they are the same.
   Lsn fork_from(const Lineage& other) const;
+  bool includes(Timeline timeline) const;
 };
 
 // A history file has a line for each ancestor: its number, the LSN at which it was left, and why.

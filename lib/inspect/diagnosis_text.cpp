@@ -129,7 +129,9 @@ class TreeDrawing {
     if (info.parent != 0) text += ", forked at " + info.fork.text();
     if (info.fork_time) text += " on " + timestamp_text(*info.fork_time);
     if (info.timeline == tree_.latest) text += palette_.paint(Color::kBold, "  <- latest");
-    if (info.timeline == tree_.intended && info.timeline != tree_.latest) text += "  <- --timeline";
+    if (info.timeline == tree_.intended && info.timeline != tree_.latest) {
+      text += tree_.timeline_was_named ? "  <- --timeline" : "  <- newest, but hidden from `latest`";
+    }
     return text;
   }
 

@@ -147,7 +147,11 @@ class Judge {
 
   void judge_histories() {
     for (const Timeline timeline : health_.bad_histories) {
-      if (auto finding = check_history(archive_, timeline)) add(std::move(*finding));
+      auto finding = check_history(archive_, timeline);
+      if (!finding) continue;
+      if (health_.timeline_was_named && !health_.intended().includes(timeline))
+        finding->severity = Severity::kWarning;
+      add(std::move(*finding));
     }
   }
 
@@ -299,7 +303,7 @@ std::optional<Finding> check_history(const Archive& archive, Timeline timeline) 
   const bool has_older = std::ranges::any_of(archive.timelines(), [&](Timeline other) {
     return other < timeline && archive.next_segment(Lineage::only(other), Lsn{});
   });
-  return Finding{
+  Finding finding{
       .severity = has_older || !why.empty() ? Severity::kError : Severity::kWarning,
       .code = "missing-history",
       .segment = first ? archive.segment_name(own, *first) : "",
@@ -310,6 +314,13 @@ std::optional<Finding> check_history(const Archive& archive, Timeline timeline) 
                             history_file_name(timeline), timeline),
       .server_log = why.empty() ? "no error: it stays on the older timeline, and then takes this number again"
                                 : "\"could not locate a valid checkpoint record\", or a syntax error"};
+  if (why.empty() && !first) {
+    finding.message =
+        fmt::format("{} is missing, so a recovery to `latest` stops short of the later timelines",
+                    history_file_name(timeline));
+    finding.remedy += " If it is gone, give recovery_target_timeline a number, and --timeline the same.";
+  }
+  return finding;
 }
 
 std::size_t VerifyReport::count(Severity severity) const {

@@ -74,6 +74,7 @@ struct ArchiveHealth {
   std::vector<BranchHealth> branches;  // the intended lineage first
   std::map<Timeline, History> histories;
   std::set<Timeline> bad_histories;  // absent or unusable
+  Timeline latest = 0;               // where `latest` leads a recovery that begins in the oldest WAL
   std::uint64_t segments = 0, cached_segments = 0;
 
   const Lineage& intended() const { return branches.front().lineage; }

@@ -209,18 +209,34 @@ class BranchScan {
   Record record_;
 };
 
-void read_histories(const Archive& archive, ArchiveHealth& health) {
-  const std::vector<Timeline> timelines = archive.timelines();
-  for (const Timeline timeline : timelines) {
-    try {
-      if (auto history = archive.history(timeline)) {
-        health.histories[timeline] = std::move(*history);
-      } else if (timeline > 1) {
-        health.bad_histories.insert(timeline);
-      }
-    } catch (const Error&) {
-      health.bad_histories.insert(timeline);
+// False if the timeline has no history file, however unusable.
+bool read_history(const Archive& archive, Timeline timeline, ArchiveHealth& health) {
+  try {
+    if (auto history = archive.history(timeline)) {
+      health.histories[timeline] = std::move(*history);
+      return true;
     }
+  } catch (const Error&) {
+    health.bad_histories.insert(timeline);
+    return true;
+  }
+  if (timeline > 1) health.bad_histories.insert(timeline);
+  return false;
+}
+
+// A server finds `latest` by asking for one history file after another, so a skipped number hides the rest.
+void read_histories(const Archive& archive, ArchiveHealth& health) {
+  Timeline previous = 0;
+  for (const Timeline timeline : archive.timelines()) {
+    const bool has_file = read_history(archive, timeline, health);
+    if (health.latest == 0) {
+      if (archive.next_segment(Lineage::only(timeline), Lsn{})) health.latest = timeline;
+    } else if (timeline != previous + 1) {
+      health.bad_histories.insert(previous + 1);
+    } else if (has_file && health.latest == previous) {
+      health.latest = timeline;
+    }
+    previous = timeline;
   }
 }
 
@@ -269,7 +285,7 @@ ArchiveHealth examine_archive(const Archive& archive, const HealthOptions& optio
 
   std::vector<Timeline> order = archive.timelines();
   if (options.timeline) {
-    if (!health.bad_histories.contains(*options.timeline))
+    if (!std::ranges::binary_search(order, *options.timeline))
       archive.lineage(options.timeline);  // it must exist
     order.push_back(*options.timeline);
   }

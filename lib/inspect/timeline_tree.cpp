@@ -32,8 +32,7 @@ TimelineInfo describe(const ArchiveHealth& health, Timeline timeline) {
     info.wal = {std::max(extent->first, info.fork), extent->second};
   }
   info.tally = health.tally(lineage, info.fork, kMaxLsn);
-  const auto& path = health.intended().branches;
-  info.intended = std::ranges::find(path, timeline, &Lineage::Branch::timeline) != path.end();
+  info.intended = health.intended().includes(timeline);
   const Lsn parting = health.intended().fork_from(lineage);
   if (parting != kMaxLsn && parting.value != 0) {
     info.abandoned_from = std::max(parting, info.fork);
@@ -45,9 +44,11 @@ TimelineInfo describe(const ArchiveHealth& health, Timeline timeline) {
 }  // namespace
 
 TimelineTree build_timeline_tree(const ArchiveHealth& health) {
-  TimelineTree tree{.identity = health.identity, .intended = health.intended().tip()};
+  TimelineTree tree{.identity = health.identity,
+                    .latest = health.latest,
+                    .intended = health.intended().tip(),
+                    .timeline_was_named = health.timeline_was_named};
   for (const Timeline timeline : all_timelines(health)) tree.timelines.push_back(describe(health, timeline));
-  tree.latest = tree.timelines.back().timeline;
   tree.damaged =
       std::ranges::any_of(health.branches, [](const BranchHealth& branch) { return !branch.breaks.empty(); });
   return tree;

@@ -23,6 +23,7 @@ struct TimelineInfo {
 struct TimelineTree {
   ClusterIdentity identity;
   Timeline latest = 0, intended = 0;
+  bool timeline_was_named = false;
   bool damaged = false;                 // some WAL is unreadable, so the counts may be too low
   std::vector<TimelineInfo> timelines;  // by rising number
 };

@@ -87,16 +87,20 @@ class RecoveryJudge {
   // A server looks for history files one by one, and follows the last that it finds. The timeline that it
   // opens itself did not exist while it recovered.
   void choose_target() {
-    const Timeline wanted = known_.intended();
     const std::vector<Timeline> timelines = archive_.timelines();
     target_ = timelines.front();
     for (const Timeline timeline : timelines) {
-      if (timeline > wanted) break;
-      if (timeline > std::max(timeline_, timelines.front()))
-        history_fault_ = check_history(archive_, timeline);
+      if (timeline > known_.intended()) break;
+      history_fault_ = history_fault_on_the_way(std::max(timeline_, target_), timeline);
       if (history_fault_ || (trouble_.new_timeline != 0 && timeline >= trouble_.new_timeline)) break;
       target_ = timeline;
     }
+  }
+
+  // A server that is told its timeline reads only that one's history file.
+  std::optional<Finding> history_fault_on_the_way(Timeline from, Timeline to) const {
+    if (to <= from || (known_.timeline && to != *known_.timeline)) return std::nullopt;
+    return check_history(archive_, known_.timeline ? to : from + 1);
   }
 
   // Where the server's timeline leaves the lineage of `target`. Nothing if it does not, or the archive cannot
@@ -127,7 +131,8 @@ class RecoveryJudge {
     const bool logged = kind() == Kind::kPastFork;
     if (!logged && (!server_ || trouble_.new_timeline != 0)) return std::nullopt;
     const Clue& clue = trouble_.clue;
-    const Timeline target = logged && clue.target != 0 ? clue.target : target_;
+    const Timeline newest = history_fault_ ? known_.intended() : target_;
+    const Timeline target = logged && clue.target != 0 ? clue.target : newest;
     const Timeline own = logged || !server_ ? timeline_ : server_->timeline;
     const auto fork = logged && clue.bound ? clue.bound : parting(own, target);
     Lsn reached = logged ? clue.lsn.value_or(Lsn{}) : Lsn{};
