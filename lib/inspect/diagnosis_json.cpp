@@ -123,7 +123,7 @@ std::string explain_json(const Explanation& explanation) {
       text_of({{"verdict", verdict.code},
                {"harmless", verdict.outcome == Verdict::Outcome::kUndecided ? Json() : Json(harmless)},
                {"lsn", or_null(verdict.lsn)},
-               {"log", explanation.messages},
+               {"log", verdict.messages},
                {"message", verdict.message},
                {"remedy", or_null(verdict.remedy)},
                {"command", or_null(verdict.command)},

@@ -81,7 +81,7 @@ void print_verdict(Paragraphs& out, const Explanation& explanation) {
                          : "unsure: ") +
                   verdict.code,
               verdict.lsn ? " at " + verdict.lsn->text() : "");
-  for (const std::string& message : explanation.messages) out.item("the log says", message);
+  for (const std::string& message : verdict.messages) out.item("the log says", message);
   if (const auto& server = explanation.server) {
     out.item("the server", fmt::format("is {} on timeline {}, with WAL up to {}",
                                        server->recovers ? "recovering" : "a primary", server->timeline,

@@ -163,6 +163,12 @@ def test_duplicates(plain, dump, tmp_path):
     assert "other WAL under the same name" in dump(first, second, status=1).stderr
 
 
+def test_names_that_do_not_fit_the_segment_size(plain, walsift, tmp_path):
+    write_files(tmp_path, {"000000010000000000001000": plain.files[plain.names[0]]})
+    for command in (["dump"], ["verify"], ["timelines"], ["explain", "--message", "redo done at 0/100028"]):
+        assert "no file has a name" in walsift(*command, tmp_path, status=1).stderr
+
+
 def test_several_clusters_are_listed_and_one_can_be_chosen(plain, new_cluster, dump, tmp_path):
     other = Recording(new_cluster(initdb=["--auth=trust"]))
     write_files(tmp_path / "archive/shop/17-1", plain.files)

@@ -3,44 +3,21 @@
 import gzip
 import json
 import re
-import shutil
 import subprocess
+from functools import partial
 
 import pytest
 
 from harness.cluster import Cluster, lsn_text, lsn_value
 from harness.session import SqlError
 from harness.waiting import wait_until
+from stuck_servers import ask_explain, move_on, start_to_fail, wait_for_log
 from wal_files import MEGABYTE, PAGE, read_files, segment_name, segment_start, write_files, write_some
 
 
 @pytest.fixture
 def explain(walsift):
-    def run(*arguments):
-        outcome = walsift("explain", *arguments, "--format", "json", status=None)
-        assert outcome.stdout, outcome.stderr
-        report = json.loads(outcome.stdout)
-        assert outcome.status == {True: 0, False: 1, None: 3}[report["harmless"]]
-        assert report["verdict"] in walsift("explain", *arguments, status=outcome.status).stdout
-        return report
-
-    return run
-
-
-def wait_for_log(server, text, times=1):
-    wait_until(lambda: server.log.read_text().count(text) >= times, f"the log to say {text}", 60)
-
-
-def start_to_fail(server):
-    with pytest.raises(RuntimeError, match="the server ended"):
-        server.start()
-
-
-def move_on(primary):
-    """Writes WAL, and removes it from pg_wal."""
-    write_some(primary, segments=3)
-    primary.flush()
-    primary.run("CHECKPOINT", "CHECKPOINT")
+    return partial(ask_explain, walsift)
 
 
 @pytest.mark.every_major
@@ -103,6 +80,10 @@ def test_every_form_of_log(new_cluster, explain, walsift, tmp_path):
         (tmp_path / "rotated.gz").write_bytes(gzip.compress(log.read_bytes()))
         for path in (log, tmp_path / "saved", tmp_path / "rotated.gz"):
             assert explain(primary.archive, "--log", path)["verdict"] == "wal-available", path
+    for encoding in ("utf-16-le", "utf-16-be"):
+        (tmp_path / "wide").write_text("\ufeff" + logs[0].read_text(), encoding)
+        refusal = walsift("explain", primary.archive, "--log", tmp_path / "wide", status=1).stderr
+        assert 'wide": it is in UTF-16' in refusal
     line = re.search(r"FATAL: .* has already been removed", logs[0].read_text())[0]
     for pasted in (line, line.split("ERROR:")[1], line.replace(" has", "\n   has")):
         assert explain(primary.archive, "--message", pasted)["verdict"] == "wal-available"
@@ -245,7 +226,8 @@ def test_after_a_failover(new_cluster, explain):
     wait_for_log(other, f"recovery point {lsn_text(fork + past)}")
     assert f"{past:,} bytes" in explain(old.archive, "--log", other.log)["message"]
 
-    assert explain(old.archive, "--data-dir", old.data)["verdict"] == "past-fork"
+    report = explain(old.archive, "--data-dir", old.data)
+    assert (report["verdict"], "recovery_target_timeline" in report["remedy"]) == ("past-fork", False)
     assert explain(old.archive, "--data-dir", old.data, "--timeline", 1)["verdict"] == "no-trouble"
     assert explain(old.archive, "--data-dir", new.data)["verdict"] == "no-trouble"
     (old.data / "standby.signal").touch()
@@ -270,6 +252,29 @@ def test_a_history_file_that_is_lost(new_cluster, explain):
         assert (report["verdict"], report["finding"]["code"]) == ("archive-damaged", "missing-history")
 
 
+def test_a_skipped_timeline_hides_the_later_ones(new_cluster, explain, walsift):
+    drill = Drill(primary := new_cluster())
+    (primary.archive / "00000002.history").write_text("1\t0/100000\tof a drill, and pruned later\n")
+    primary.configure(recovery_target_timeline="current")
+    primary.promote()
+    write_some(primary, segments=1)
+    assert primary.flush().startswith("00000003")
+    (primary.archive / "00000002.history").unlink()
+    with drill.server(read_files(primary.archive), "recovery", archive_mode="off") as server:
+        run_to_the_end(server)
+        assert "selected new timeline ID: 2" in server.log.read_text()
+        report = explain(server.archive, "--log", server.log)
+    assert (report["verdict"], report["finding"]["code"]) == ("archive-damaged", "missing-history")
+
+    assert json.loads(walsift("timelines", primary.archive, "--format", "json").stdout)["latest"] == 1
+    for options, status, severity in (([], 1, "error"), (["--timeline", 3], 0, "warning")):
+        verified = walsift("verify", primary.archive, "--format", "json", *options, status=status)
+        (finding,) = json.loads(verified.stdout)["findings"]
+        assert (finding["code"], finding["severity"]) == ("missing-history", severity)
+        assert "00000002.history" in finding["message"]
+    assert "no timeline 2" in walsift("verify", primary.archive, "--timeline", 2, status=1).stderr
+
+
 def test_a_standby_of_another_cluster(drill, new_cluster, explain):
     stranger = new_cluster(initdb=["--auth=trust"])
     standby = stranger.standby(restore_command="")
@@ -277,69 +282,3 @@ def test_a_standby_of_another_cluster(drill, new_cluster, explain):
     wait_for_log(standby, "identifier differs")
     for evidence in (["--log", standby.log], ["--data-dir", standby.data]):
         assert explain(drill.primary.archive, *evidence)["verdict"] == "other-cluster"
-
-
-@pytest.mark.every_major
-def test_slots(new_cluster, explain, major, tmp_path):
-    primary = new_cluster(wal_level="logical")
-    primary.run("SELECT pg_create_logical_replication_slot('early', 'pgoutput')")
-    write_some(primary, segments=3)
-    primary.run("SELECT pg_create_physical_replication_slot('late', true)")
-    primary.run("CHECKPOINT", "SELECT pg_replication_slot_advance('late', pg_current_wal_lsn())")
-    primary.run("SELECT pg_create_physical_replication_slot('unused')")
-    primary.flush()
-    primary.run("CHECKPOINT")
-
-    report = explain(primary.archive, "--data-dir", primary.data)
-    assert report["verdict"] == "no-trouble"
-    fields = ("name", "type", "restart_lsn", "confirmed_lsn")
-    assert [tuple(slot[field] for field in fields) for slot in report["slots"]] == primary.run(
-        "SELECT slot_name, slot_type, restart_lsn, confirmed_flush_lsn FROM pg_replication_slots ORDER BY 1"
-    )
-    early = report["slots"][0]
-    assert early["held_bytes"] == lsn_value(primary.lsn()) - lsn_value(early["restart_lsn"])
-    assert [slot["archived"] for slot in report["slots"]] == [True, True, False]
-    shutil.copytree(primary.archive, tmp_path / "holed")
-    (tmp_path / "holed" / segment_name(lsn_value(early["restart_lsn"]) + MEGABYTE)).unlink()
-    slots = explain(tmp_path / "holed", "--data-dir", primary.data)["slots"]
-    assert [slot["archived"] for slot in slots] == [False, True, False]
-
-    if major >= 13:
-        primary.restart(max_slot_wal_keep_size="2MB")
-        primary.run("CHECKPOINT")
-        report = explain(primary.archive, "--log", primary.log, "--data-dir", primary.data)
-        assert (report["verdict"], report["lsn"]) == ("slot-lost", early["restart_lsn"])
-        assert f"--start {early['confirmed_lsn']}" in report["remedy"]
-        assert [slot["lost"] for slot in report["slots"]] == [True, False, False]
-        assert "afresh" in explain(tmp_path / "holed", "--log", primary.log)["remedy"]
-        primary.run("SELECT pg_drop_replication_slot('early')")
-        primary.run("SELECT pg_create_logical_replication_slot('early', 'pgoutput')")
-        assert explain(primary.archive, "--log", primary.log, "--data-dir", primary.data)["harmless"]
-
-
-@pytest.mark.majors(15, 18)
-def test_a_subscribers_conflict(new_cluster, explain, walsift):
-    publisher, subscriber = new_cluster(wal_level="logical"), new_cluster()
-    for server in (publisher, subscriber):
-        server.run("CREATE TABLE orders (id int PRIMARY KEY, note text)")
-    publisher.run("CREATE PUBLICATION shop FOR ALL TABLES", "CHECKPOINT")
-    subscriber.run("INSERT INTO orders VALUES (2, 'local')")
-    options = "PUBLICATION shop WITH (copy_data = false, slot_name = s)"
-    subscriber.run(f"""CREATE SUBSCRIPTION "Shop's copy" CONNECTION '{publisher.dsn}' {options}""")
-    publisher.run("INSERT INTO orders VALUES (1, 'a'), (2, 'b')", "INSERT INTO orders VALUES (3, 'c')")
-    snapshot = walsift.snapshot(publisher)
-    publisher.flush()
-    wait_for_log(subscriber, "finished at")
-
-    report = explain(publisher.archive, "--log", subscriber.log, "--catalog", snapshot)
-    assert report["verdict"] == "subscriber-conflict"
-    assert [row["after"] for row in report["rows"]] == [{"id": 1, "note": "a"}, {"id": 2, "note": "b"}]
-    assert report["command"].startswith("""ALTER SUBSCRIPTION "Shop's copy" SKIP""")
-    context = re.search(r"CONTEXT: .*finished at .*", subscriber.log.read_text())[0]
-    for command in (report["command"], explain(publisher.archive, "--message", context)["command"]):
-        assert subscriber.psql(f"BEGIN;\n{command}\nSELECT subskiplsn FROM pg_subscription;") == report["lsn"]
-    for lead in ("ERROR:  deadlock detected", "LOG:  conflict detected", "FATAL:  terminating connection"):
-        assert explain(publisher.archive, "--message", f"{lead}\n{context}")["command"] is None
-    subscriber.psql(report["command"])
-    wait_until(lambda: subscriber.value("SELECT max(id) FROM orders") == "3", "the subscriber to go on")
-    assert explain(publisher.archive, "--log", subscriber.log)["verdict"] == "no-trouble"

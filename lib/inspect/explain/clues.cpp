@@ -18,6 +18,10 @@ struct Pattern {
 };
 
 constexpr auto kPatterns = std::to_array<Pattern>({
+    {Kind::kRestarted, "database system was "},
+    {Kind::kRestarted, "database system shutdown was interrupted"},
+    {Kind::kReady, "database system is ready to accept connections"},
+    {Kind::kStartupExited, "startup process (PID {number}) "},
     {Kind::kRestored, "restored log file \"{segment}\" from archive"},
     {Kind::kStreaming, "started streaming WAL from primary at {lsn} on timeline {timeline}"},
     {Kind::kStreaming, "restarted WAL streaming at {lsn} on timeline {timeline}"},
@@ -25,8 +29,22 @@ constexpr auto kPatterns = std::to_array<Pattern>({
     {Kind::kRedoStart, "redo starts at {lsn}"},
     {Kind::kRedoDone, "redo done at {lsn}"},
     {Kind::kTargetReached, "recovery stopping "},
+    {Kind::kPromoted, "received promote request"},
+    {Kind::kPromoted, "promote trigger file found"},
     {Kind::kWorkerStarted, "logical replication apply worker for subscription \"{name}\" has started"},
     {Kind::kSkipped, "logical replication completed skipping transaction at LSN {lsn}"},
+
+    {Kind::kArchiverFails, "archiving write-ahead log file \"{name}\" failed too many times"},
+    {Kind::kArchiverFails, "archive command failed with exit code"},
+    {Kind::kPaused, "recovery has paused"},
+    {Kind::kCannotStream, "could not connect to the primary server"},
+    {Kind::kCannotStream, "streaming replication receiver {} could not connect to the primary server"},
+    {Kind::kCannotStream, "could not receive database system identifier and timeline ID"},
+    {Kind::kCannotStream, "could not start WAL streaming"},
+    {Kind::kMinimalLevel, "hot standby is not possible because wal_level"},
+    {Kind::kLowSetting, "hot standby is not possible"},
+    {Kind::kLowSetting, "recovery aborted because of insufficient parameter settings"},
+    {Kind::kRestoreFails, "could not restore file \"{name}\" from archive"},
 
     {Kind::kWaiting, "waiting for WAL to become available at {lsn}"},
     {Kind::kNoRecord, "invalid record length at {lsn}"},
@@ -47,7 +65,6 @@ constexpr auto kPatterns = std::to_array<Pattern>({
     {Kind::kBadRecord, "there is no contrecord flag at {lsn}"},
     {Kind::kBadRecord, "invalid contrecord length {} at {lsn}"},
     {Kind::kBadRecord, "archive file \"{segment}\" has wrong size"},
-    {Kind::kBadRecord, "could not restore file \"{segment}\" from archive"},
     {Kind::kOpened, "selected new timeline ID: {target}"},
     {Kind::kRemoved, "requested WAL segment {segment} has already been removed"},
     {Kind::kRemoved, "requested WAL segment pg_wal/{segment} has already been removed"},
@@ -140,14 +157,44 @@ std::optional<Clue> match_any(std::string_view text) {
 std::optional<Clue> match_message(const LogEntry& entry) {
   constexpr std::array<std::string_view, 3> kStatements = {"statement: ", "duration: ", "execute "};
   const std::string whole = entry.message + '\n' + entry.detail;
+  std::optional<Clue> refusal;  // counts unless it quotes a cause that tells more
   for (std::string_view rest = whole; rest.size() > entry.detail.size();) {
     if (std::ranges::any_of(kStatements, [&](auto lead) { return rest.starts_with(lead); })) break;
-    if (auto clue = match_any(rest)) return clue;
+    if (auto clue = match_any(rest)) {
+      if (clue->kind != Kind::kCannotStream) return clue;
+      refusal = std::move(clue);
+    }
     const auto colon = rest.find(": ");
     if (colon == std::string_view::npos) break;
     rest = trim(rest.substr(colon + 1));
   }
-  return std::nullopt;
+  return refusal;
+}
+
+// The detail quotes the command, in which %p has become pg_wal/NAME.
+std::string file_in_command(std::string_view command) {
+  constexpr std::string_view kFolder = "pg_wal/";
+  const auto folder = command.find(kFolder);
+  if (folder == std::string_view::npos) return {};
+  command.remove_prefix(folder + kFolder.size());
+  return std::string(command.substr(0, command.find_first_of(" \t\"';&|<>)")));
+}
+
+// The same words mean different things at different levels.
+std::optional<Clue> weigh(Clue clue, const LogEntry& entry) {
+  if (clue.kind == Kind::kCannotStream && entry.severity == "ERROR") {
+    // To a standby's receiver every error is fatal, so this is a logical worker.
+    if (entry.message.find("could not start WAL streaming") == std::string::npos) return std::nullopt;
+    clue.kind = Kind::kCannotSubscribe;
+  }
+  // A file that is merely absent is logged like this for debugging.
+  if (clue.kind == Kind::kRestoreFails && entry.severity.starts_with("DEBUG")) return std::nullopt;
+  if (clue.kind == Kind::kArchiverFails && clue.name.empty()) {
+    // One failure is tried again, but a command that cannot be run ends the archiver before it counts them.
+    if (entry.severity != "FATAL") return std::nullopt;
+    clue.name = file_in_command(entry.detail);
+  }
+  return clue;
 }
 
 }  // namespace
@@ -161,9 +208,10 @@ std::optional<Clue> find_clue(const LogEntry& entry) {
     clue = match_message(entry);
   if (!clue) return std::nullopt;
   clue->message = entry.message.empty() ? entry.context : entry.message;
+  clue->detail = entry.detail;
   clue->process = entry.process;
   if (clue->segment) clue->timeline = clue->segment->timeline;
-  return clue;
+  return weigh(std::move(*clue), entry);
 }
 
 }  // namespace walsift

@@ -60,6 +60,15 @@ std::vector<ReplicationSlot> read_slots(const fs::path& folder, const Major& maj
   return slots;
 }
 
+std::set<std::string> read_unarchived(const fs::path& folder) {
+  std::set<std::string> names;
+  if (!fs::exists(folder)) return names;
+  for (const fs::path& status : fs::directory_iterator(folder)) {
+    if (status.extension() == ".ready") names.insert(status.stem());
+  }
+  return names;
+}
+
 // As far as the server itself could read. That may be nowhere: a standby need not keep what it has restored.
 Lsn end_of_own_wal(const std::string& path, const DataDirectory& server, ThreadPool& pool) {
   std::optional<Archive> wal;
@@ -110,6 +119,7 @@ DataDirectory read_data_directory(const std::string& path, ThreadPool& pool) {
     const Major& major = parse_version_file(read_file(root / "PG_VERSION"));
     DataDirectory server = read_position(root, major, pool);
     server.slots = read_slots(root / "pg_replslot", major);
+    server.unarchived = read_unarchived(root / "pg_wal/archive_status");
     return server;
   } catch (Error& error) {
     error.locate(fmt::format("\"{}\"", path));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -29,6 +30,7 @@ struct DataDirectory {
   Lsn applied;  // its data may hold any change before this
   Lsn wal_end;  // of what it has in pg_wal
   std::vector<ReplicationSlot> slots;
+  std::set<std::string> unarchived;  // the files that wait for its archiver
 };
 
 DataDirectory read_data_directory(const std::string& path, ThreadPool& pool);

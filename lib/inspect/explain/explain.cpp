@@ -123,7 +123,7 @@ void add_rows(Archive& archive, const ExplainOptions& options, ThreadPool& pool,
 Explanation explain(Archive& archive, const ExplainOptions& options, ThreadPool& pool) {
   if (options.timeline) archive.lineage(options.timeline);  // it must exist
   LogDigest digest = digest_log(options, archive.identity().segment_size);
-  Case known{archive, digest.trouble(), std::nullopt, options.timeline, pool};
+  Case known{archive, digest.trouble(), digest.stops(), std::nullopt, options.timeline, pool};
   if (!options.data_directory.empty()) known.server = read_data_directory(options.data_directory, pool);
   if (is_mended_slot(known)) {
     digest.forget_lost_slot();
@@ -137,8 +137,9 @@ Explanation explain(Archive& archive, const ExplainOptions& options, ThreadPool&
                  "Give the log of the server that is stuck, in English (lc_messages = 'C'), or its data "
                  "directory with --data-dir. `walsift verify` checks the archive alone."}};
   }
-  Explanation explanation{.verdict = judge(known), .server = known.server};
-  if (known.trouble) explanation.messages = known.trouble->messages;
+  Verdict by_wal = judge(known);
+  if (known.trouble) by_wal.messages = known.trouble->messages;
+  Explanation explanation{.verdict = judge_stops(known, by_wal), .server = known.server};
   if (known.server) explanation.slots = judge_slots(known, *known.server);
   if (explanation.verdict.has_rows) add_rows(archive, options, pool, explanation);
   return explanation;

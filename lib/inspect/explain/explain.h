@@ -13,7 +13,6 @@ struct SlotStatus {
 
 struct Explanation {
   Verdict verdict;
-  std::vector<std::string> messages;  // of the log, that the verdict is about
   std::optional<DataDirectory> server;
   std::vector<SlotStatus> slots;
   std::string rows;  // of a conflicting transaction, as `rows` prints them

@@ -16,23 +16,48 @@ bool is_about_recovery(Kind kind) { return kind < Kind::kSlotLost; }
 
 void LogDigest::add(const LogEntry& entry) {
   const auto clue = find_clue(entry);
+  if (clue && clue->kind == Kind::kPaused && told_to_end_) return;  // how 12 says that it is at its target
+  stops_.add(entry, clue);
+  // Every log has a start, so that alone does not show it to be the right one.
+  understood_any_ |= (clue && clue->kind > Kind::kReady) || !stops().empty();
   if (!clue) return;
-  understood_any_ = true;
   const auto position = clue->position(segment_size_);
-  if (clue->kind == Kind::kWorkerStarted) {
-    if (!clue->process.empty()) subscriptions_[clue->process] = clue->name;
+  if (clue->kind == Kind::kRestarted) {
+    ++run_;
+    told_to_end_ = false;
+  } else if (clue->kind == Kind::kReady) {
+    note_open_for_writes();
+  } else if (clue->kind == Kind::kWorkerStarted) {
+    note_worker(*clue);
   } else if (clue->kind == Kind::kSkipped) {
     std::erase_if(open_, [&](const auto& open) {
       return open.first == Kind::kConflict && open.second.position == position;
     });
-  } else if (clue->kind == Kind::kTargetReached) {
-    reached_target_ = true;
+  } else if (clue->kind == Kind::kTargetReached || clue->kind == Kind::kPromoted) {
+    told_to_end_ = true;
     forget_troubles_before(kMaxLsn);
   } else if (clue->is_trouble()) {
     note_trouble(*clue, position);
   } else if (position) {
     note_progress(*clue, *position);
   }
+}
+
+void LogDigest::note_worker(const Clue& clue) {
+  if (!clue.process.empty()) subscriptions_[clue.process] = clue.name;
+  const auto conflict = open_.find(Kind::kConflict);
+  if (conflict == open_.end()) return;
+  const std::string& failed = conflict->second.subscription;
+  if (failed.empty() || failed == clue.name) conflict->second.retried = true;
+}
+
+// Only a recovery that ended unasked may have ended too early, and then the troubles of that run say why.
+void LogDigest::note_open_for_writes() {
+  const auto opened = open_.find(Kind::kOpened);
+  const std::size_t doubtful_run = opened != open_.end() ? opened->second.run : SIZE_MAX;
+  std::erase_if(open_, [&](const auto& open) {
+    return is_about_recovery(open.first) && open.second.run != doubtful_run;
+  });
 }
 
 void LogDigest::forget_troubles_before(Lsn position) {
@@ -50,7 +75,7 @@ void LogDigest::note_progress(const Clue& clue, Lsn position) {
   redo_done_ = clue.kind == Kind::kRedoDone;
   position_ = position;
   if (clue.timeline != 0) timeline_ = clue.timeline;
-  if (clue.kind == Kind::kRedoStart) reached_target_ = false;
+  if (clue.kind == Kind::kRedoStart) told_to_end_ = false;
   if (clue.kind != Kind::kRestored && clue.kind != Kind::kStreaming) return;
   if (clue.kind == Kind::kStreaming) {
     streams_again_ = true;
@@ -67,8 +92,14 @@ void LogDigest::note_progress(const Clue& clue, Lsn position) {
 }
 
 void LogDigest::note_trouble(const Clue& clue, std::optional<Lsn> position) {
-  if (clue.kind == Kind::kOpened && std::exchange(reached_target_, false)) return;
-  Trouble fresh{clue, position ? position : position_, clue.timeline != 0 ? clue.timeline : timeline_};
+  if (clue.kind == Kind::kOpened && std::exchange(told_to_end_, false)) {
+    forget_troubles_before(kMaxLsn);
+    return;
+  }
+  Trouble fresh{.clue = clue,
+                .position = position ? position : position_,
+                .timeline = clue.timeline != 0 ? clue.timeline : timeline_,
+                .run = run_};
   if (is_about_recovery(clue.kind) && position) {
     // Messages about one place differ by up to a page, and name a segment for any byte of it.
     std::erase_if(open_, [&](const auto& open) {

@@ -3,7 +3,7 @@
 #include <map>
 #include <vector>
 
-#include "inspect/explain/clues.h"
+#include "inspect/explain/stops.h"
 
 namespace walsift {
 
@@ -15,8 +15,10 @@ struct Trouble {
   std::vector<std::string> messages;
   bool repeated = false;
   bool streams_again = false;
+  bool retried = false;       // of a conflict: its worker has started again, and has not failed since
   Timeline new_timeline = 0;  // if the recovery has ended
   std::string subscription;   // of a conflict, if the log names it
+  std::size_t run = 0;        // how often the server had started when it was logged
 };
 
 // Follows a log, and forgets each trouble once the server has got past it.
@@ -29,20 +31,26 @@ class LogDigest {
 
   bool understood_any() const { return understood_any_; }
   std::optional<Trouble> trouble() const;
+  const Stops& stops() const { return stops_.open(); }
 
  private:
   void note_progress(const Clue& clue, Lsn position);
   void note_trouble(const Clue& clue, std::optional<Lsn> position);
+  void note_worker(const Clue& clue);
+  void note_open_for_writes();
   void forget_troubles_before(Lsn position);
 
   std::uint32_t segment_size_;
   bool understood_any_ = false;
   std::map<Clue::Kind, Trouble> open_;
+  StopTracker stops_;
+  std::size_t run_ = 0;
   std::optional<Lsn> position_;
   bool redo_done_ = false;
   Timeline timeline_ = 0;
   std::pair<Timeline, Lsn> furthest_fetch_;
-  bool reached_target_ = false, streams_again_ = false;
+  bool told_to_end_ = false;  // the recovery has reached its target, or was promoted
+  bool streams_again_ = false;
   std::map<std::string, std::string> subscriptions_;  // by process
 };
 

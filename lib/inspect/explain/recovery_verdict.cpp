@@ -154,8 +154,9 @@ class RecoveryJudge {
           " First save what only it has: `walsift txns ARCHIVE DATADIR --timeline {} --start {}` lists that.",
           own, fork->text());
     }
-    found.remedy +=
-        fmt::format(" If {} is a stray one, set recovery_target_timeline to 'current' instead.", rival);
+    found.remedy += fmt::format(" If {} is a stray one, {} instead.", rival,
+                                server_ && !server_->recovers ? "keep this primary and stop the other"
+                                                              : "set recovery_target_timeline to 'current'");
     found.lsn = fork;
     found.timeline = target;
     return found;
@@ -201,7 +202,8 @@ class RecoveryJudge {
 
   Verdict decide(const Outlook& outlook, Lsn position) const {
     // Old bytes after the last record can look like damage, but only until streaming writes over them.
-    const bool is_end = kind() == Kind::kNoRecord || (kind() == Kind::kBadRecord && !trouble_.repeated);
+    const bool is_end = kind() == Kind::kWaiting || kind() == Kind::kNoRecord ||
+                        (kind() == Kind::kBadRecord && !trouble_.repeated);
     if (trouble_.streams_again && is_end && !outlook.blocked) {
       return verdict(Outcome::kHarmless, "end-of-wal",
                      "the server came to the end of the WAL that it had, and went on by streaming");

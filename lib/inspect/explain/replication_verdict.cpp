@@ -56,6 +56,12 @@ std::string skip_command(const Trouble& conflict, Lsn lsn) {
       lsn.text(), origin.text());
 }
 
+// Whether the server has finished segments that the archive lacks.
+bool has_stalled(const Case& known, const Outlook& outlook) {
+  if (!known.server) return is_archiver_failing(known);
+  return outlook.end < round_down(known.server->wal_end, known.archive.identity().segment_size);
+}
+
 }  // namespace
 
 Verdict judge_conflict(const Case& known, const Trouble& conflict) {
@@ -74,6 +80,14 @@ Verdict judge_conflict(const Case& known, const Trouble& conflict) {
         fmt::format("the subscriber has failed once to apply transaction {}", conflict.clue.number);
     verdict.remedy =
         "It tries again unless the subscription is disabled. Skip no transaction for an error that may pass.";
+    verdict.command.clear();
+  } else if (conflict.retried) {
+    verdict.outcome = Verdict::Outcome::kUndecided;
+    verdict.message = fmt::format("the subscriber has started again since it failed to apply transaction {}",
+                                  conflict.clue.number);
+    verdict.remedy =
+        "It logs nothing if it succeeds, so look at pg_stat_subscription. If it fails again, give the newer "
+        "log.";
     verdict.command.clear();
   }
   const auto found = transaction_ending_at(known, lsn);
@@ -100,8 +114,23 @@ Verdict judge_lost_slot(const Case& known, const ReplicationSlot& slot) {
         "log of the day when it was invalidated, or a standby's data directory.";
     return verdict;
   }
+  if (known.server && known.server->system_id != known.archive.identity().system_id) {
+    verdict.message += ", and this archive is another cluster's";
+    verdict.remedy =
+        "Drop it, and make it again. To learn whether what its consumer missed is archived, give the "
+        "server's own archive.";
+    return verdict;
+  }
   const Outlook outlook = look_ahead(known.archive, known.intended(), *from, known.pool);
   verdict.fault = outlook.fault;
+  if (!outlook.fault && outlook.begin <= *from && has_stalled(known, outlook)) {
+    verdict.message +=
+        fmt::format(", and the archive stops at {}, short of the server's WAL", outlook.end.text());
+    verdict.remedy =
+        "Get archiving going again, or add the data directory as a further operand, and ask again: a server "
+        "keeps WAL in pg_wal until it is archived.";
+    return verdict;
+  }
   if (!outlook.serves(*from) || outlook.fault) {
     verdict.message += fmt::format(", and the archive does not have all the WAL from {} on", from->text());
     verdict.remedy = "Drop the slot. Rebuild a standby that used it, and copy a subscriber's tables afresh.";
@@ -110,6 +139,8 @@ Verdict judge_lost_slot(const Case& known, const ReplicationSlot& slot) {
   verdict.message +=
       fmt::format(", but the archive has its WAL from {} to {}", from->text(), outlook.end.text());
   verdict.remedy = "Drop the slot, and make it again.";
+  if (!known.server)
+    verdict.remedy += " Check with --data-dir that the archive is this server's, and keeps up with it.";
   if (!slot.confirmed) verdict.remedy += " A standby catches up once its restore_command reads this archive.";
   if (slot.confirmed || !known.server) {
     verdict.remedy += fmt::format(

@@ -13,15 +13,17 @@ struct Verdict {
   std::string code, message, remedy;
   std::string command;  // SQL to be run as it stands
   std::optional<Lsn> lsn;
-  Timeline timeline = 0;         // whose lineage it was held against
-  std::optional<Finding> fault;  // the first that a server meets in the archive from there on
-  bool has_rows = false;         // the archive has the conflicting transaction, which commits at `lsn`
+  Timeline timeline = 0;              // whose lineage it was held against
+  std::optional<Finding> fault;       // the first that a server meets in the archive from there on
+  bool has_rows = false;              // the archive has the conflicting transaction, which commits at `lsn`
+  std::vector<std::string> messages;  // of the log, that it is about
 };
 
 // All that is known of one server.
 struct Case {
   const Archive& archive;
   std::optional<Trouble> trouble;
+  Stops stops;
   std::optional<DataDirectory> server;
   std::optional<Timeline> timeline;  // the one that it should follow, if not the latest
   ThreadPool& pool;
@@ -33,5 +35,8 @@ struct Case {
 Verdict judge_recovery(const Case& known);
 Verdict judge_lost_slot(const Case& known, const ReplicationSlot& slot);
 Verdict judge_conflict(const Case& known, const Trouble& conflict);
+// The verdict on the most telling stop, or else `by_wal`, which is one of the above.
+Verdict judge_stops(const Case& known, const Verdict& by_wal);
+bool is_archiver_failing(const Case& known);
 
 }  // namespace walsift

@@ -1,0 +1,161 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "inspect/explain/verdict.h"
+
+namespace walsift {
+namespace {
+
+using Kind = Clue::Kind;
+using Outcome = Verdict::Outcome;
+
+// An archiver takes files in the order of their names. The failing one proves nothing by being there, since
+// many commands fail for just that reason.
+bool has_later_segment(const Archive& archive, const WalFileName& file) {
+  const std::uint32_t size = archive.identity().segment_size;
+  return std::ranges::any_of(archive.timelines(), [&](Timeline timeline) {
+    if (timeline < file.segment.timeline) return false;
+    const bool from_start = timeline > file.segment.timeline || file.kind == FileKind::kHistory;
+    const Lineage own = Lineage::only(timeline);
+    const auto next = archive.next_segment(own, from_start ? Lsn{} : file.segment.begin(size) + size);
+    return next && !std::ranges::all_of(archive.find_segment(own, *next).copies, &WalFile::may_grow);
+  });
+}
+
+std::optional<Verdict> judge_archiver(const Case& known, const Stop& stop) {
+  const std::string& name = stop.clue.name;
+  const auto file = parse_wal_file_name(name);
+  bool certain = !stop.retried;
+  if (known.server) {
+    const auto& waiting = known.server->unarchived;
+    if (file ? !waiting.contains(name) : waiting.empty()) return std::nullopt;
+    certain |= file.has_value();
+  } else if (file) {
+    if (has_later_segment(known.archive, *file)) return std::nullopt;
+    const Lsn begin = file->segment.begin(known.archive.identity().segment_size);
+    certain &=
+        file->kind == FileKind::kSegment &&
+        std::ranges::all_of(known.archive.find_segment(Lineage::only(file->segment.timeline), begin).copies,
+                            &WalFile::may_grow);
+  }
+  return Verdict{
+      .outcome = certain ? Outcome::kProblem : Outcome::kUndecided,
+      .code = "archiver-failing",
+      .message = fmt::format("the server {} archive {}", certain ? "cannot" : "has failed to",
+                             file ? name : "its WAL"),
+      .remedy = std::string(certain ? "" : "With --data-dir, walsift sees whether it still fails. If so: ") +
+                "Run its archive_command by hand as the server's user, and mend what it complains of. pg_wal "
+                "grows until then; remove nothing from it."};
+}
+
+std::string streaming_remedy(std::string_view message, const char* connection) {
+  const auto says = [&](std::string_view words) { return message.find(words) != std::string_view::npos; };
+  if (says("replication slot") && says("does not exist")) {
+    return "Make that slot on the server that it streams from, or correct the slot's name. A failover does "
+           "not "
+           "carry slots over by itself.";
+  }
+  if (says("replication slot") && says("is active")) {
+    return "Another consumer holds that slot: find it in pg_stat_replication, and give each a slot of its "
+           "own. A "
+           "dead connection lets go after wal_sender_timeout.";
+  }
+  return fmt::format(
+      "Check that the primary is running, and try {} by hand from this server. The message says what failed.",
+      connection);
+}
+
+Verdict judge_subscriber(const Stop& stop) {
+  return {
+      .outcome = stop.retried ? Outcome::kUndecided : Outcome::kProblem,
+      .code = "cannot-stream",
+      .message = stop.retried ? "a subscriber could not stream, and a worker has started since"
+                              : "a subscriber cannot stream from its publisher",
+      .remedy = (stop.retried ? "That is harmless if pg_stat_subscription shows it running. If not: " : "") +
+                streaming_remedy(stop.clue.message, "the subscription's connection")};
+}
+
+Verdict judge_standby(const Stop& stop, const Verdict& by_wal) {
+  Verdict verdict{.code = "cannot-stream",
+                  .message = "the standby cannot stream from its primary",
+                  .remedy = streaming_remedy(stop.clue.message, "primary_conninfo"),
+                  .fault = by_wal.fault};
+  if (by_wal.code == "wal-available")
+    verdict.remedy += " Meanwhile its restore_command can fetch more WAL from this archive.";
+  return verdict;
+}
+
+std::optional<Verdict> describe(const Case& known, const Stop& stop, const Verdict& by_wal) {
+  switch (stop.clue.kind) {
+    case Kind::kArchiverFails: return judge_archiver(known, stop);
+    case Kind::kCannotSubscribe: return judge_subscriber(stop);
+    case Kind::kCannotStream: return judge_standby(stop, by_wal);
+    case Kind::kPaused:
+      return Verdict{
+          .outcome = Outcome::kUndecided,
+          .code = "recovery-paused",
+          .message = "replay was paused, and a server does not log when it resumes",
+          .remedy = "If `SELECT pg_is_wal_replay_paused()` is true, run `SELECT pg_wal_replay_resume()`."};
+    case Kind::kLowSetting:
+      return Verdict{
+          .code = "setting-too-low",
+          .message = "replay has stopped, since a setting is lower than it was on the primary" +
+                     (stop.clue.detail.empty() ? "" : ": " + stop.clue.detail),
+          .remedy = "Raise that setting to the primary's value or above, and restart this server."};
+    case Kind::kRestoreFails:
+      return Verdict{
+          .code = "restore-command-broken",
+          .message = fmt::format("restore_command could not be run, or was killed, while it fetched {}",
+                                 stop.clue.name),
+          .remedy =
+              "Try it by hand as the server's user, with the server's PATH. For a file that is absent "
+              "it must exit with a status from 1 to 125. Then start the server again."};
+    default:
+      return Verdict{
+          .code = "server-failed",
+          .message = "the server has failed, and the log shows no start after that",
+          .remedy =
+              "Mend what the message names, and start it again. `walsift verify` shows whether the "
+              "archive is at fault.",
+          .fault = by_wal.fault};
+  }
+}
+
+// Whether the stop tells more than what was found by holding the server against the archive.
+bool outranks(const Case& known, const Stop& stop, const Verdict& by_wal) {
+  if (by_wal.outcome != Outcome::kProblem) return true;
+  switch (stop.clue.kind) {
+    case Kind::kArchiverFails:
+    case Kind::kCannotSubscribe: return false;
+    case Kind::kPaused:
+    case Kind::kCannotStream:
+      // These explain why a server lacks WAL, unless its log has a better reason.
+      return (by_wal.code == "wal-available" || by_wal.code == "wal-gone") &&
+             (!known.trouble || known.trouble->clue.kind < Kind::kOpened);
+    default: return !stop.understood;
+  }
+}
+
+}  // namespace
+
+Verdict judge_stops(const Case& known, const Verdict& by_wal) {
+  std::optional<Verdict> worst;
+  for (const auto& [kind, stop] : known.stops) {
+    if (!outranks(known, stop, by_wal)) continue;
+    auto verdict = describe(known, stop, by_wal);
+    if (!verdict) continue;
+    const bool follows_problem = worst && worst->outcome == Outcome::kProblem;
+    if (follows_problem && (stop.understood || verdict->outcome != Outcome::kProblem)) continue;
+    verdict->messages = {stop.clue.message};
+    worst = std::move(verdict);
+  }
+  return worst.value_or(by_wal);
+}
+
+bool is_archiver_failing(const Case& known) {
+  const auto stop = known.stops.find(Kind::kArchiverFails);
+  return stop != known.stops.end() && judge_archiver(known, stop->second);
+}
+
+}  // namespace walsift
