@@ -47,7 +47,7 @@ def test_servers_that_have_opened_for_writes(primary, verdict):
     assert verdict(standby) == verdict(standby, "--data-dir", standby.data) == ("no-trouble", True)
 
 
-@pytest.mark.majors(18)
+@pytest.mark.majors(12, 18)
 def test_a_standby_that_cannot_stream(primary, explain, verdict):
     standby = primary.standby(primary_conninfo=f"host={primary.home} port=1", restore_command="")
     wait_for_log(standby, "could not connect to the primary")
@@ -59,10 +59,13 @@ def test_a_standby_that_cannot_stream(primary, explain, verdict):
     wait_for_log(standby, 'slot "receiver" does not exist')
     assert "Make that slot" in explain(primary.archive, "--log", standby.log)["remedy"]
     standby.stop()
-    with primary.receiving_wal(primary.home / "received"):
-        standby.start()
-        wait_for_log(standby, 'slot "receiver" is active')
-        assert "Another consumer" in explain(primary.archive, "--log", standby.log)["remedy"]
+    primary.run("SELECT pg_create_physical_replication_slot('receiver', true)")
+    rival = primary.standby(primary_slot_name="receiver")
+    wait_for_log(rival, "started streaming")
+    standby.start()
+    wait_for_log(standby, 'slot "receiver" is active')
+    assert "Another consumer" in explain(primary.archive, "--log", standby.log)["remedy"]
+    rival.stop()
     write_some(primary, segments=2)
     standby.catch_up(primary)
     assert verdict(standby)[1]
