@@ -77,10 +77,9 @@ class BranchScan {
 
   // A reader starts at the last record that is known, so that the link to the next one is checked.
   Lsn last_known_record() const {
-    for (auto stretch = branch_.stretches.rbegin(); stretch != branch_.stretches.rend(); ++stretch) {
-      if (stretch->last_record.value != 0) return stretch->last_record;
-    }
-    return branch_.begin;
+    const auto last = std::find_if(branch_.stretches.rbegin(), branch_.stretches.rend(),
+                                   [](const Stretch& stretch) { return stretch.last_record.value != 0; });
+    return last != branch_.stretches.rend() ? last->last_record : branch_.begin;
   }
 
   Stretch& stretch_at(Lsn lsn) {
