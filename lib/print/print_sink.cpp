@@ -2,6 +2,8 @@
 
 #include <ranges>
 
+#include "print/sql_guard.h"
+
 namespace walsift {
 namespace {
 
@@ -55,6 +57,9 @@ PrintSink::Printed PrintSink::print(const ChangeBatch& batch) {
       printed.error = std::current_exception();
     }
   }
+  // The tables live only as long as the batch.
+  for (const auto& [table, columns] : std::exchange(printed.out.named, {}))
+    printed.guards.insert(guard_call(*table, columns));
   const std::lock_guard lock(spare_mutex_);
   spare_workers_.push_back(std::move(worker));
   return printed;
@@ -93,6 +98,9 @@ void PrintSink::deliver(Printed printed) {
   printed_.rows_with_unknowns += printed.rows_with_unknowns;
   printed_.gaps += printed.gaps;
   for (const std::string& warning : printed.out.warnings) printed_.warn(warning);
+  for (const std::string& guard : printed.guards) {
+    if (guards_.insert(guard).second) unwritten_guards_ += guard;
+  }
 
   Buffer& text = printed.out.text;
   if (!text.empty() && undo) held_back_.push_back({spill_.write(text.bytes()), seam});
@@ -108,9 +116,19 @@ void PrintSink::deliver(Printed printed) {
 }
 
 void PrintSink::write(Bytes text, const Seam& seam) {
-  if (is_script() && !std::exchange(opened_, true)) out_.write(to_bytes(sql_opening()));
+  if (is_script() && !std::exchange(opened_, true)) {
+    out_.write(to_bytes(sql_opening()));
+    out_.write(to_bytes(guard_definition(source_)));
+  }
+  out_.write(to_bytes(std::exchange(unwritten_guards_, {})));
   out_.write(text.subspan(seam.first_commit == last_written_ ? seam.heading_size : 0));
   last_written_ = seam.last_commit;
+}
+
+void PrintSink::warn_of_script(DecodeSummary& summary) const {
+  summary.warn("the script runs without the checks of foreign keys and deferrable constraints");
+  if (options_.format == RowFormat::kSql)
+    summary.warn("the script does not move sequences; use setval() before the tables take new rows");
 }
 
 void PrintSink::finish(DecodeSummary& summary) {
@@ -120,7 +138,11 @@ void PrintSink::finish(DecodeSummary& summary) {
     spill_.read(piece.text, text);
     write(text.bytes(), piece.seam);
   }
-  if (opened_) out_.write(to_bytes(sql_closing()));
+  if (opened_) {
+    out_.write(to_bytes(guard_removal()));
+    out_.write(to_bytes(sql_closing()));
+  }
+  if (!guards_.empty()) warn_of_script(summary);
   summary.transactions = printed_.transactions;
   summary.rows = printed_.rows;
   summary.rows_with_unknowns = printed_.rows_with_unknowns;

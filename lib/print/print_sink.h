@@ -24,6 +24,7 @@ class PrintSink : public ChangeSink {
  public:
   PrintSink(PrintOptions options, ThreadPool& pool, File& out);
 
+  void begin(const DecodeStart& start) override { source_ = start.identity; }
   void consume(std::shared_ptr<const ChangeBatch> batch) override;
   void checkpoint(const ResumePoint& /*point*/) override { flush(); }
   void idle() override { flush(); }
@@ -46,6 +47,7 @@ class PrintSink : public ChangeSink {
   struct Printed {
     Printout out;
     Seam seam;
+    std::set<std::string> guards;
     std::uint64_t transactions = 0, rows = 0, rows_with_unknowns = 0, gaps = 0;
     std::exception_ptr error;  // met after what `out` holds
   };
@@ -59,15 +61,19 @@ class PrintSink : public ChangeSink {
   void print(Worker& worker, const ChangeBatch& batch, const Change& change, Printed& printed) const;
   void deliver(Printed printed);
   void write(Bytes text, const Seam& seam);
+  void warn_of_script(DecodeSummary& summary) const;
   bool is_script() const { return options_.format == RowFormat::kSql || options_.format == RowFormat::kUndo; }
 
   PrintOptions options_;
   File& out_;
+  SourceIdentity source_;
   DecodeSummary printed_;
   std::optional<Lsn> last_delivered_, last_written_;
   SpillFile spill_;
   std::vector<HeldBack> held_back_;
   bool opened_ = false;
+  std::set<std::string> guards_;
+  std::string unwritten_guards_;  // they go before the next statements
 
   std::mutex spare_mutex_;
   std::vector<std::unique_ptr<Worker>> spare_workers_;

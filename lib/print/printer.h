@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <set>
 #include <string>
 
@@ -13,6 +14,7 @@ struct Printout {
   Buffer text;
   bool lacks_value = false;  // the printer sets it when it has declared a value of the last change unknown
   std::set<std::string> warnings;
+  std::map<const Table*, std::vector<bool>> named;  // the tables and columns that SQL statements name
 };
 
 // Prints changes in one format. Use one per thread.

@@ -46,6 +46,7 @@ class SqlPrinter final : public ChangePrinter {
   void print(const ChangeBatch& batch, const Change& change, const FilteredRow& row, Printout& out) override {
     change_ = &change;
     out_ = &out.text;
+    named_ = &out.named;
     if (change.op == Op::kGap)
       throw Error(place(), "the script would be incomplete: " + change.notice->reason, change.notice->remedy);
     if (table().kind == 'm') {
@@ -137,7 +138,7 @@ class SqlPrinter final : public ChangePrinter {
     for (const std::size_t i : columns) {
       if (table().columns[i].generated) continue;
       out_->append(std::exchange(separator, ", "));
-      append_sql_name(*out_, table().columns[i].name);
+      append_name(table().columns[i]);
       has_identity |= table().columns[i].identity == 'a';
     }
     if (separator != ", ") {
@@ -163,14 +164,21 @@ class SqlPrinter final : public ChangePrinter {
     for (const std::size_t i : columns) {
       if (!is_set(i)) continue;
       out_->append(std::exchange(separator, ", "));
-      append_sql_name(*out_, table().columns[i].name);
+      append_name(table().columns[i]);
       out_->append(" = ");
       append_literal(table().columns[i], to[i]);
     }
     end_with_match(from, columns);
   }
 
+  // Call `begin` first.
+  void append_name(const Column& column) {
+    (*named_columns_)[static_cast<std::size_t>(&column - table().columns.data())] = true;
+    append_sql_name(*out_, column.name);
+  }
+
   void begin(std::string_view words) {
+    named_columns_ = &named_->try_emplace(&table(), table().columns.size()).first->second;
     out_->append(words);
     append_sql_name(*out_, table().schema);
     out_->append('.');
@@ -192,10 +200,10 @@ class SqlPrinter final : public ChangePrinter {
   void append_condition(const Column& column, const Value& value, bool is_key) {
     const Type& type = *column.type;
     if (value.state == Value::State::kNull) {
-      append_sql_name(*out_, column.name);
+      append_name(column);
       out_->append(type.kind == TypeKind::kComposite ? " IS NOT DISTINCT FROM NULL" : " IS NULL");
     } else if (is_key ? compares_with_literal(type) : equal_means_identical(type)) {
-      append_sql_name(*out_, column.name);
+      append_name(column);
       out_->append(" = ");
       append_literal(column, value);
     } else {
@@ -208,11 +216,11 @@ class SqlPrinter final : public ChangePrinter {
     if (const Type* const opaque = find_opaque(*column.type)) refuse_opaque(column, *opaque);
     const std::string_view text = text_of(column, value);
     if (text.empty()) {
-      append_sql_name(*out_, column.name);
+      append_name(column);
       out_->append(" IS NOT NULL AND ");
     }
     out_->append("pg_catalog.concat(");
-    append_sql_name(*out_, column.name);
+    append_name(column);
     out_->append(") COLLATE \"C\" = ");
     append_sql_string(*out_, text);
   }
@@ -259,6 +267,8 @@ class SqlPrinter final : public ChangePrinter {
   bool undo_;
   const Change* change_ = nullptr;
   Buffer* out_ = nullptr;
+  decltype(Printout::named)* named_ = nullptr;
+  std::vector<bool>* named_columns_ = nullptr;  // of the statement's table
   RowReader reader_;
   std::vector<std::size_t> all_columns_;
   Buffer text_;

@@ -1,6 +1,7 @@
 """`rows --format sql` and `--format undo`, applied to a real server."""
 
 import re
+import subprocess
 
 import pytest
 
@@ -179,6 +180,60 @@ def test_what_cannot_be_undone_is_refused(walsift, cluster, statement, message):
     refused = scene.rows("undo", status=1)
     assert refused.stdout == ""
     assert message in refused.stderr
+
+
+def apply(cluster, script, dbname="postgres"):
+    """Returns the server's messages. Like a careless user, it goes on after an error."""
+    command = [cluster.bindir / "psql", "--no-psqlrc", cluster.dsn_for(dbname)]
+    return subprocess.run(command, input=script, capture_output=True, text=True).stderr
+
+
+SWAP = "ALTER TABLE t RENAME a TO x; ALTER TABLE t RENAME b TO a; ALTER TABLE t RENAME x TO b;"
+
+
+@pytest.mark.majors(12, 18)
+def test_a_script_fails_where_its_names_have_come_to_mean_something_else(walsift, cluster):
+    schema = """CREATE TYPE mood AS ENUM ('good', 'bad');
+                CREATE TABLE t (id int PRIMARY KEY, gone int, a int, b int, n numeric(5, 2), m mood);
+                ALTER TABLE t DROP gone; INSERT INTO t VALUES (1, 2, 3, 4.25, 'good');"""
+    scene = Scene(walsift, cluster, schema)
+    cluster.run("UPDATE t SET a = 0, n = 0, m = 'bad'")
+    undo, redo = scene.rows("undo").stdout, scene.rows("sql").stdout
+    for later, culprit in [
+        (SWAP, "column a of public.t"),
+        ("ALTER TABLE t RENAME m TO old; ALTER TABLE t ADD m mood;", "column m of public.t"),
+        ("ALTER TABLE t ALTER a TYPE bigint USING a * 100;", "column a of public.t"),
+        ("ALTER TABLE t ALTER n TYPE numeric(5, 0);", "column n of public.t"),
+        ("ALTER TYPE mood RENAME VALUE 'good' TO 'fine';", "enum label 'good' in public.t"),
+        ("ALTER TABLE t RENAME TO old; CREATE TABLE t (LIKE old); DROP TABLE old;", "table public.t"),
+    ]:
+        for script in (undo, redo):
+            assert f"ERROR:  {culprit} is not what it was" in apply(cluster, "BEGIN;" + later + script)
+    assert cluster.psql("TABLE t") == "1|0|3|0.00|bad"
+
+    cluster.run("CREATE DATABASE restored")
+    cluster.psql(cluster.tool("pg_dump", "postgres"), "restored")
+    assert "ERROR:  column a of" in apply(cluster, "BEGIN;" + SWAP + undo, "restored")
+    assert "public.t is taken by its name" in apply(cluster, undo, "restored")
+    assert cluster.psql("TABLE t", "restored") == "1|2|3|4.25|good"
+
+    cluster.run("ALTER TABLE t ADD extra int DEFAULT 7", "ALTER TABLE t RENAME b TO unused")
+    assert apply(cluster, undo) == ""
+    assert cluster.psql("TABLE t") == "1|2|3|4.25|good|7"
+    cluster.run("ALTER TABLE t RENAME TO old", "CREATE TABLE t AS TABLE old")
+    cluster.psql("SET walsift.trust_names = on;" + redo)
+    assert cluster.psql("TABLE t") == "1|0|3|0.00|bad|7"
+
+
+def test_what_a_script_leaves_unchecked_or_unmoved_is_told(walsift, cluster):
+    schema = """CREATE TABLE t (id serial PRIMARY KEY, place int CONSTRAINT one_each UNIQUE DEFERRABLE);
+                CREATE TABLE child (id int CONSTRAINT has_parent REFERENCES t);"""
+    scene = Scene(walsift, cluster, schema)
+    cluster.run("INSERT INTO t (place) VALUES (1)")
+    undo, redo = scene.rows("undo"), scene.rows("sql")
+    assert "without the checks of foreign keys" in undo.stderr
+    assert "does not move sequences" in redo.stderr
+    assert "public.t are not checked against has_parent, one_each\n" in apply(cluster, undo.stdout)
 
 
 def test_text_shows_what_changed_and_nothing_that_moves_the_cursor(walsift, cluster):

@@ -25,7 +25,10 @@ class ReportingSink final : public PrintSink {
   ReportingSink(PrintOptions options, ThreadPool& pool, File& out, DecodeReport& report)
       : PrintSink(std::move(options), pool, out), report_(report) {}
 
-  void begin(const DecodeStart& start) override { report_.begin(start); }
+  void begin(const DecodeStart& start) override {
+    PrintSink::begin(start);
+    report_.begin(start);
+  }
   void progress(Lsn read, Lsn end) override {
     if (!rows_on_terminal_) report_.progress(read, end);
   }
