@@ -139,6 +139,7 @@ class Run final : ScanHandler, Recovery {
       if (known.selected && (known.proven || options_.source.trust_catalog))
         start.selected.push_back(known.table);
     }
+    if (!options_.resume) start.range_warning = early_time_warning(options_.range, wal_);
     sink_.begin(start);
   }
 

@@ -78,6 +78,7 @@ struct DecodeStart {
   Lsn start;
   std::vector<std::shared_ptr<const Table>> tables;  // every user table, selected or not
   std::vector<std::shared_ptr<const Table>> selected;
+  std::optional<std::string> range_warning;  // told at once, as a run that follows has no end
 };
 
 // Receives the changes, on the thread that called `decode_changes`. It hands heavy work to the pool.

@@ -4,6 +4,9 @@
 
 #include <algorithm>
 
+#include "pg/time.h"
+#include "rmgr/xact.h"
+
 namespace walsift {
 namespace {
 
@@ -48,7 +51,35 @@ void check_start(Lsn start, const WalSource& wal) {
       "as a further archive.");
 }
 
+std::optional<Commit> first_commit(const WalSource& wal) {
+  std::optional<Commit> first;
+  for (std::optional<Lsn> from = wal.archive.begin(wal.lineage); from;) {
+    try {
+      wal.for_each_record(*from, kMaxLsn, {Rmgr::kTransaction}, [&](const Record& record) {
+        if (is_commit(xact_op(record.info()))) first = {.lsn = record.lsn(), .time = parse_xact_time(record)};
+        return !first;
+      });
+      break;
+    } catch (const WalError& error) {
+      from = wal.archive.next_segment(wal.lineage, std::max(error.lsn, *from) + 1);
+    }
+  }
+  return first;
+}
+
 }  // namespace
+
+std::optional<std::string> early_time_warning(const CommitRange& range, const WalSource& wal) {
+  const std::optional<Timestamp> time = range.since ? range.since : range.until;
+  if (!time || range.start >= wal.archive.begin(wal.lineage)) return std::nullopt;
+  const std::string option = fmt::format("{} {}", range.since ? "--since" : "--until", timestamp_text(*time));
+  const std::optional<Commit> first = first_commit(wal);
+  if (!first) return "the WAL holds no commit, so it may begin later than " + option;
+  if (range.since ? first->time <= *time : first->time < *time) return std::nullopt;
+  return fmt::format(
+      "the WAL begins later than {}: its first commit is at {} ({}), and any before it are missing", option,
+      timestamp_text(first->time), first->lsn.text());
+}
 
 ResolvedRange resolve_range(const CommitRange& range, const RangeDefaults& defaults, const WalSource& wal,
                             Survey& survey) {

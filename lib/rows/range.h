@@ -20,6 +20,9 @@ struct RangeDefaults {
 ResolvedRange resolve_range(const CommitRange& range, const RangeDefaults& defaults, const WalSource& wal,
                             Survey& survey);
 
+// Says so if --since or --until lies before the first commit, as the WAL may then lack a part of the range.
+std::optional<std::string> early_time_warning(const CommitRange& range, const WalSource& wal);
+
 // Throws if the WAL ended at `position`, short of an `end` that was asked for.
 void check_end_reached(Lsn position, Lsn end, const WalSource& wal);
 

@@ -1,6 +1,8 @@
 """One workload, read in parts, with little memory and with any number of threads."""
 
 import random
+import re
+import tempfile
 from datetime import datetime
 from itertools import pairwise
 
@@ -73,6 +75,27 @@ def test_times_outside_the_archive(recording, events):
     assert part(recording, "--since", "2001-01-01", "--until", "2999-01-01") == events
     assert part(recording, "--since", "2999-01-01") == []
     assert part(recording, "--until", "2001-01-01") == []
+
+
+@pytest.mark.parametrize("command", ["rows", "txns", "top", "export"])
+def test_a_time_before_the_first_commit_gets_a_warning(walsift, recording, events, command, tmp_path):
+    cluster = recording.cluster
+    first = cluster.tool("pg_waldump", "--rmgr=Transaction", cluster.segments()[0], cluster.segments()[-1])
+    time = re.search(r"desc: COMMIT (.{26} \w+)", first)[1]
+    time = cluster.value(f"SELECT to_char('{time}' AT TIME ZONE 'UTC', 'YYYY-MM-DD HH24:MI:SS.US')")
+
+    def messages(*options):
+        more = ["--format=parquet", "--out", tempfile.mkdtemp(dir=tmp_path)] if command == "export" else []
+        source = [cluster.archive, "--catalog", recording.after, *more]
+        return walsift(command, *source, *options).stderr
+
+    for option in ("--since", "--until"):
+        assert re.search(
+            f"begins later than {option} 2001-01-01.* first commit is at {time}",
+            messages(option, "2001-01-01"),
+        )
+    assert "begins later" not in messages("--since", events[-1]["commit_time"])
+    assert "begins later" not in messages("--since", "2001-01-01", "--start", events[-1]["commit_lsn"])
 
 
 def test_an_empty_range(recording, events):

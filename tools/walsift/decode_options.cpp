@@ -110,7 +110,13 @@ void add_decode_options(Command& command, DecodeArguments& arguments) {
       "Spill to $TMPDIR beyond this much memory (default 512MB)");
 }
 
+void print_warning(std::string_view message) {
+  fmt::print(stderr, "{} {}\n", Palette(Stream::kError).paint(Color::kYellow, "warning:"),
+             printable(message));
+}
+
 void DecodeReport::begin(const DecodeStart& start) {
+  if (start.range_warning) warn(*start.range_warning);
   for (const auto& table : start.selected) filter_.plan(*table);
   // The table may be created later, so this cannot be an error until the end, which may be hours away.
   for (const auto& [name, suggestion] : filter_.unmatched()) {
@@ -149,8 +155,7 @@ void DecodeReport::clear_progress() {
 
 void DecodeReport::warn(std::string_view message) {
   clear_progress();
-  fmt::print(stderr, "{} {}\n", Palette(Stream::kError).paint(Color::kYellow, "warning:"),
-             printable(message));
+  print_warning(message);
 }
 
 // One entry among several may well be for a table that this range does not have.

@@ -35,6 +35,8 @@ void add_decode_options(Command& command, DecodeArguments& arguments);
 // Throws a UsageError if the range ends before it starts.
 void check_range(const CommitRange& range);
 
+void print_warning(std::string_view message);
+
 // Tells the user on standard error how decoding goes. Call it from one thread.
 class DecodeReport {
  public:

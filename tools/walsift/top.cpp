@@ -12,6 +12,7 @@
 #include "decode_options.h"
 #include "inspect/top_print.h"
 #include "name_options.h"
+#include "rows/range.h"
 
 namespace walsift {
 namespace {
@@ -48,6 +49,8 @@ ExitStatus run(const TopArguments& arguments) {
   const Archive archive(archive_options);
   warn_of_range(arguments.range, archive);
   ThreadPool pool(arguments.source.threads);
+  const WalSource wal = wal_source(archive, arguments.range.timeline, pool);
+  if (const auto warning = early_time_warning(arguments.range, wal)) print_warning(*warning);
   TopOptions options = options_of(arguments, archive);
   const std::optional<RelationNames> names =
       read_relation_names(arguments.catalog, archive, options.range, pool);
