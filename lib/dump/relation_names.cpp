@@ -12,6 +12,7 @@
 #include "rmgr/storage.h"
 #include "rmgr/xact.h"
 #include "rows/sources.h"
+#include "types/quoted_name.h"
 
 namespace walsift {
 namespace {
@@ -51,18 +52,24 @@ bool RelationNames::choose(const TablePattern& pattern) {
   return any;
 }
 
-void RelationNames::reject(const TablePattern& pattern) const {
-  std::set<std::string> known;
+UsageError RelationNames::mismatch(const TablePattern& pattern) const {
+  std::set<std::string> known, namesakes;  // a forgotten schema or pair of quotes is the usual mistake
+  const auto note = [&](const RelationName& each) {
+    const bool is_namesake = to_lower(each.name) == to_lower(pattern.name.text());
+    (is_namesake ? namesakes : known).insert(quoted_name(each.schema) + "." + quoted_name(each.name));
+  };
   for (const auto& [file, name] : names_) {
-    known.insert(name.relation);
-    for (const RelationName& ancestor : file->ancestors) known.insert(ancestor.qualified());
+    note(file->name);
+    std::ranges::for_each(file->ancestors, note);
   }
-  const auto nearest = nearest_name(pattern.text(), std::vector(known.begin(), known.end()));
+  const auto nearest = namesakes.empty()
+                           ? nearest_name(pattern.text(), std::vector(known.begin(), known.end()))
+                           : *namesakes.begin();
   std::string remedy = nearest ? fmt::format("Did you mean {}? ", *nearest) : "";
   if (const std::optional<Doubt>& doubt = files_.doubt())
     remedy += fmt::format("Its name may be unknown because {}. {}", doubt->cause, doubt->remedy);
-  throw UsageError(fmt::format("no table matches --table {} in this range", pattern.text()),
-                   std::string(trim(remedy)));
+  return UsageError(fmt::format("no table matches --table {} in this range", pattern.text()),
+                    std::string(trim(remedy)));
 }
 
 bool RelationNames::touches_chosen(const Record& record) const {

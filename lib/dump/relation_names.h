@@ -29,8 +29,9 @@ class RelationNames {
   // Chooses the relations that match a pattern, and their partitions, indexes and TOAST tables. False if
   // there are none.
   bool choose(const TablePattern& pattern);
-  // Throws a UsageError for a pattern that matched nothing.
-  [[noreturn]] void reject(const TablePattern& pattern) const;
+  // What to say of a pattern that matched nothing.
+  UsageError mismatch(const TablePattern& pattern) const;
+  [[noreturn]] void reject(const TablePattern& pattern) const { throw mismatch(pattern); }
 
   // Null if the file's name is not known.
   const Name* find(const RelFile& file, Lsn lsn) const {
@@ -45,6 +46,7 @@ class RelationNames {
 
   Oid database() const { return files_.database(); }
   const std::string& database_name() const { return files_.database_name(); }
+  bool may_lack_names() const { return files_.doubt().has_value(); }
   // Set if WAL is missing, and that may be why `find` has lacked a name.
   std::optional<Doubt> doubt() const { return *missed_ ? files_.doubt() : std::nullopt; }
 

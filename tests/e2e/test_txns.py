@@ -307,8 +307,11 @@ def test_text_says_what_stands_out(story):
 def test_damage_ends_the_list_and_names_where_to_go_on(new_cluster, walsift):
     cluster = new_cluster()
     before = commit(cluster, "CREATE TABLE t (a int)")
+    straddling = cluster.session()
+    straddling.run("BEGIN", "INSERT INTO t VALUES (0)")
     cluster.flush()
     commit(cluster, "INSERT INTO t SELECT generate_series(1, 100)")
+    straddling.run("COMMIT")
     victim = cluster.archive / cluster.flush()
     cluster.run("CHECKPOINT")
     after = commit(cluster, "DELETE FROM t")
@@ -316,7 +319,7 @@ def test_damage_ends_the_list_and_names_where_to_go_on(new_cluster, walsift):
     content = bytearray(victim.read_bytes())
     content[1000] ^= 0xFF
     victim.write_bytes(content)
-    outcome = walsift("txns", cluster.archive, "--format=json", "--outcome=committed", status=1)
+    outcome = walsift("txns", cluster.archive, "--format=json", status=1)
     assert outcome.json_lines()[-1]["xid"] == before
     assert victim.name in outcome.stderr
     start = re.search(r"--start (\S+)", outcome.stderr)[1]

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cstdio>
 #include <memory>
 
 #include "archive_options.h"
@@ -13,6 +14,7 @@
 #include "inspect/txns/transaction_json.h"
 #include "inspect/txns/transaction_text.h"
 #include "name_options.h"
+#include "rows/range.h"
 
 namespace walsift {
 namespace {
@@ -91,15 +93,20 @@ ExitStatus run(const TxnsArguments& arguments) {
   warn_of_range(options.range, archive);
   ThreadPool pool(arguments.archive.threads);
   const WalSource wal = wal_source(archive, options.range.timeline, pool);
+  if (const auto warning = early_time_warning(options.range, wal)) print_warning(*warning);
   TransactionListing listing(wal, arguments.source, options);
+  for (const UsageError& mismatch : listing.mismatches())
+    print_warning(fmt::format("{}. {}", mismatch.cause(), mismatch.remedy()));
 
-  const Advice advice(source_words(arguments));
+  const Advice advice(source_words(arguments), listing.names());
   TransactionText table(advice, options.filter, Palette(Stream::kOutput));
   const bool as_json = arguments.format == "json";
   Fields fields;
   Buffer text;
+  bool is_empty = true;
   File out = File::standard_output();
   const std::optional<Error> damage = listing.run([&](const Transaction& transaction) {
+    is_empty = false;
     if (as_json) {
       print_transaction_json(transaction, advice, fields, text);
     } else {
@@ -110,10 +117,12 @@ ExitStatus run(const TxnsArguments& arguments) {
     text.clear();
   });
   if (!as_json) table.finish(text);
+  if (is_empty && !as_json) text.append(listing.empty_result_text());
+  if (is_empty && as_json) fmt::print(stderr, "{}", listing.empty_result_text());
   out.write(text.bytes());
   if (listing.names() != nullptr) warn_of_doubt(*listing.names());
   if (damage) throw Error(*damage);
-  return ExitStatus::kComplete;
+  return listing.may_miss_tables() ? ExitStatus::kSomethingUnknown : ExitStatus::kComplete;
 }
 
 void add_filter_options(Command& command, TransactionFilter& filter) {

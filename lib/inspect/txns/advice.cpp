@@ -28,9 +28,27 @@ std::string shell_word(std::string_view text) {
   return quoted + '\'';
 }
 
+bool loses_rows_of_table(const TableRows& table) {
+  return table.name->file->kind != 'm' && table.rows.updated + table.rows.deleted > 0;
+}
+
+// Whether `rows --format undo` refuses this DDL. A rewrite that comes with no alteration, as CLUSTER's,
+// changes no row.
+bool splits_script(const std::vector<Ddl>& ddl) {
+  using enum Ddl::Action;
+  return std::ranges::any_of(ddl, [&](const Ddl& step) {
+    const auto alters_it = [&](const Ddl& each) {
+      return each.action == kAlter && each.relation == step.relation;
+    };
+    return step.kind == "table" &&
+           (step.redefines || step.action == kRename || step.action == kDrop || step.action == kTruncate ||
+            (step.action == kRewrite && std::ranges::any_of(ddl, alters_it)));
+  });
+}
+
 }  // namespace
 
-Advice::Advice(const std::vector<std::string>& source) {
+Advice::Advice(const std::vector<std::string>& source, const RelationNames* names) : names_(names) {
   for (const std::string& word : source) source_ += " " + shell_word(word);
 }
 
@@ -49,15 +67,30 @@ std::optional<std::string> Advice::undo_command(const Transaction& transaction) 
                      raw(transaction.xid), commit.text(), (commit + 1).text());
 }
 
-std::string_view Advice::undo_obstacle(const Transaction& transaction) {
-  if (std::ranges::any_of(transaction.ddl, [](const Ddl& step) { return step.loses_data && step.file; }))
-    return "It dropped files, as TRUNCATE, DROP and rewrites do; a catalog would tell which it was.";
+std::string Advice::undo_obstacle(const Transaction& transaction) const {
+  for (const Ddl& step : transaction.ddl) {
+    if (step.loses_data && step.file)
+      return "It dropped files, as TRUNCATE, DROP and rewrites do. " + why_unnamed(*step.file);
+  }
   if (transaction.ddl_loses_data())
     return "WAL does not hold what TRUNCATE or DROP removes; only a recovery helps.";
   if (transaction.partial) return "It may have begun before this WAL; add earlier segments.";
-  if (std::ranges::any_of(transaction.tables, [](const TableRows& table) { return table.name == nullptr; }))
-    return "`walsift rows --format undo` needs --catalog or --base-backup for its database.";
+  for (const TableRows& table : transaction.tables) {
+    if (table.name == nullptr) return why_unnamed(table.file);
+  }
+  if (std::ranges::none_of(transaction.tables, loses_rows_of_table))
+    return "Only REFRESH can change a materialized view: put its tables right, and refresh it again.";
+  if (splits_script(transaction.ddl))
+    return "It also changed a table's definition, and no one script suits the table before and after that.";
   return {};
+}
+
+std::string Advice::why_unnamed(const RelFile& file) const {
+  if (names_ == nullptr || file.database != names_->database())
+    return "To name its tables, walsift needs --catalog or --base-backup for its database.";
+  const std::optional<Doubt> doubt = names_->doubt();
+  if (!doubt) return "The WAL does not show all that it did to the catalog.";
+  return fmt::format("The catalog is in doubt, as {}. {}", doubt->cause, doubt->remedy);
 }
 
 }  // namespace walsift

@@ -123,9 +123,9 @@ void DdlLog::take_column(const Catalog& catalog, const AttributeRow* before, con
   } else if (after->dropped && !before->dropped) {
     alter("drop column " + text(before->name)).loses_data = has_logged_rows(*relation);
   } else if (before->name != after->name) {
-    alter(fmt::format("rename column {} to {}", text(before->name), name));
+    alter(fmt::format("rename column {} to {}", text(before->name), name)).redefines = true;
   } else if (before->type != after->type || before->typmod != after->typmod) {
-    alter("change the type of column " + name);
+    alter("change the type of column " + name).redefines = before->type != after->type;
   } else if (before->not_null != after->not_null) {
     alter(fmt::format("{} not null on column {}", after->not_null ? "set" : "drop", name));
   }

@@ -16,8 +16,26 @@ TransactionListing::TransactionListing(const WalSource& wal, const SourceOptions
   if (is_given(source)) names_.emplace(source, wal_, first_.lsn, end_, &ddl_);
   for (const TablePattern& pattern : options_.filter.tables) {
     const bool has_files = names_.value().choose(pattern);
-    if (!has_files && !ddl_.concerns(pattern)) names_->reject(pattern);
+    if (has_files || ddl_.concerns(pattern)) continue;
+    if (!names_->may_lack_names()) names_->reject(pattern);
+    mismatches_.push_back(names_->mismatch(pattern));
   }
+}
+
+bool TransactionListing::may_miss_tables() const {
+  return !mismatches_.empty() || (!options_.filter.tables.empty() && names_ && names_->doubt());
+}
+
+std::string TransactionListing::empty_result_text() const {
+  const Lsn wal_end = wal_.archive.end(wal_.lineage);
+  const Lsn end = std::min(end_, damaged_at_.value_or(wal_end));
+  std::string text =
+      fmt::format("No transaction matches from {} to {}", std::min(start_, end).text(), end.text());
+  if (end < wal_end) return text + ".\n";
+  return text +
+         ", where the archive ends.\n"
+         "A recent one may not be archived yet: `SELECT pg_switch_wal()` has the server archive its current "
+         "segment.\n";
 }
 
 void TransactionListing::find_range() {
@@ -76,10 +94,11 @@ std::optional<Error> TransactionListing::run(const Visit& visit) {
       }
     }
   } catch (const WalError& damage) {
+    damaged_at_ = damage.lsn;
     failure = explain(damage, reader);
   }
-  // What has not ended belongs to a later range, unless it is asked for.
-  if (end_ == kMaxLsn || !options_.filter.outcomes.empty()) tracker.report_unended();
+  // What has not ended belongs to a later range, unless it is asked for. Damage may hide its end.
+  if (!failure && (end_ == kMaxLsn || !options_.filter.outcomes.empty())) tracker.report_unended();
   keep_greatest();
   for (const Transaction& transaction : ranked_) visit(transaction);
   return failure;

@@ -22,13 +22,19 @@ class TransactionListing {
  public:
   using Visit = std::function<void(const Transaction&)>;
 
-  // Throws a UsageError for a table that the range does not have.
+  // Throws a UsageError for a table that the range is known not to have.
   TransactionListing(const WalSource& wal, const SourceOptions& source, ListingOptions options);
 
   // Damage ends the listing, and is returned. What `visit` gets stays valid as long as this object.
   std::optional<Error> run(const Visit& visit);
 
   const RelationNames* names() const { return names_ ? &*names_ : nullptr; }
+  // The patterns that match no name, but may mean a table whose name is in doubt.
+  const std::vector<UsageError>& mismatches() const { return mismatches_; }
+
+  // These two are for after `run`.
+  bool may_miss_tables() const;
+  std::string empty_result_text() const;
 
  private:
   void find_range();
@@ -43,6 +49,8 @@ class TransactionListing {
   Lsn start_, end_ = kMaxLsn;
   DdlLog ddl_;
   std::optional<RelationNames> names_;
+  std::vector<UsageError> mismatches_;
+  std::optional<Lsn> damaged_at_;
   std::uint64_t listed_ = 0;
   std::vector<Transaction> ranked_;
 };

@@ -143,6 +143,7 @@ void TransactionText::note(const Transaction& transaction) {
   if (lost == 0) return;
   ++loss_count_;
   losses_.push_back(transaction);
+  if (!filter_.xids.empty()) return;
   // DDL does not crowd out deletes. Among equals the latest stay, as an accident is usually recent.
   auto rivals = std::views::filter(losses_, [&](const Transaction& each) {
     return each.ddl_loses_data() == transaction.ddl_loses_data();
@@ -153,7 +154,7 @@ void TransactionText::note(const Transaction& transaction) {
 }
 
 void TransactionText::finish(Buffer& out) {
-  if (total() == 0) return out.append("No transaction in the range matches.\n");
+  if (total() == 0) return;
   print_summary(out);
   for (const Transaction& transaction : prepared_) print_prepared(transaction, out);
   for (const Transaction& transaction : losses_) print_loss(transaction, out);
@@ -208,7 +209,7 @@ void TransactionText::print_loss(const Transaction& transaction, Buffer& out) co
   if (const std::optional<std::string> command = advice_.undo_command(transaction)) {
     print_item("to undo it", *command, out);
   } else {
-    print_item("no undo", Advice::undo_obstacle(transaction), out);
+    print_item("no undo", printable(advice_.undo_obstacle(transaction)), out);
   }
   print_item("to stop before", "recover a copy of an earlier base backup with these settings:", out);
   for (const std::string& setting : Advice::recovery_settings(transaction))
