@@ -121,11 +121,18 @@ std::string read_file(const std::string& path) {
 }
 
 void replace_file(const std::string& path, Bytes content) {
+  if (std::error_code ignored; std::filesystem::is_directory(path, ignored))
+    throw Error(fmt::format("\"{}\" is a folder", path), "Give the name of a file.");
   const std::string draft = path + ".tmp";
   File file = File::create(draft);
-  file.write(content);
-  file.sync();
-  if (::rename(draft.c_str(), path.c_str()) != 0) throw_system_error("replace", path);
+  try {
+    file.write(content);
+    file.sync();
+    if (::rename(draft.c_str(), path.c_str()) != 0) throw_system_error("replace", path);
+  } catch (const Error&) {
+    ::unlink(draft.c_str());
+    throw;
+  }
   File::open(std::filesystem::absolute(path).parent_path()).sync();
 }
 

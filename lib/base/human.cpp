@@ -6,7 +6,6 @@
 #include <array>
 #include <charconv>
 #include <cmath>
-#include <numeric>
 #include <vector>
 
 #include "base/ascii.h"
@@ -25,15 +24,22 @@ std::optional<double> unit_size(std::string_view unit) {
   return std::pow(1024.0, power + 1);
 }
 
-std::size_t edit_distance(std::string_view a, std::string_view b) {
-  std::vector<std::size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char c : a) {
-    std::size_t diagonal = row[0]++;
+constexpr std::size_t kEditCost = 2;
+constexpr std::size_t kSwapCost = 1;  // of two neighbours: the likeliest slip, as all the letters are right
+
+std::size_t edit_distance(std::string_view typed, std::string_view candidate) {
+  const std::string a = to_lower(typed), b = to_lower(candidate);
+  std::vector<std::size_t> row(b.size() + 1), above = row, two_above = row;
+  for (std::size_t j = 0; j <= b.size(); ++j) row[j] = j * kEditCost;
+  for (std::size_t i = 1; i <= a.size(); ++i) {
+    two_above.swap(above);
+    above.swap(row);
+    row[0] = i * kEditCost;
     for (std::size_t j = 1; j <= b.size(); ++j) {
-      const std::size_t replaced = diagonal + (to_lower(c) == to_lower(b[j - 1]) ? 0 : 1);
-      diagonal = row[j];
-      row[j] = std::min({replaced, row[j] + 1, row[j - 1] + 1});
+      const std::size_t replaced = above[j - 1] + (a[i - 1] == b[j - 1] ? 0 : kEditCost);
+      row[j] = std::min({replaced, above[j] + kEditCost, row[j - 1] + kEditCost});
+      if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
+        row[j] = std::min(row[j], two_above[j - 2] + kSwapCost);
     }
   }
   return row.back();
@@ -84,7 +90,7 @@ std::optional<std::uint64_t> parse_size(std::string_view text) {
 
 std::optional<std::string> nearest_name(std::string_view typed, std::span<const std::string> candidates) {
   std::optional<std::string> nearest;
-  std::size_t limit = std::max<std::size_t>(2, typed.size() / 2) + 1;
+  std::size_t limit = std::max<std::size_t>(2, typed.size() / 2) * kEditCost + 1;
   for (const std::string& candidate : candidates) {
     const std::size_t distance = edit_distance(typed, candidate);
     if (distance >= limit) continue;

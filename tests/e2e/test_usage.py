@@ -1,5 +1,7 @@
 """Each mistake in usage names its cause, and what was probably meant."""
 
+import subprocess
+
 import pytest
 
 
@@ -14,6 +16,9 @@ import pytest
         ("rows a --catalgo c", "rows has no option --catalgo", "Did you mean --catalog?"),
         ("rows a --form=json", "rows has no option --form", "Did you mean --format?"),
         ("rows a -table t", "rows has no option -table", "Did you mean --table?"),
+        ("rows a -t orders", "rows has no option -t", "Did you mean --table, "),
+        ("rows a --since 2026-03-01 09:00", "--since has a space", "--since '2026-03-01 09:00'"),
+        ("txns --until=2026-03-01 09:00 +02 a", "--until has a space", "--until '2026-03-01 09:00 +02'"),
         ("rows a -Z", "rows has no option -Z", "walsift rows --help"),
         ("top a --min-rows 5", "top has no option --min-rows", "--min-rows belongs to txns."),
         ("rows a --catalog", "--catalog needs a value", "--catalog FILE"),
@@ -34,6 +39,21 @@ def test_a_mistake_is_explained(walsift, line, cause, hint):
     assert cause in first
     assert hint in rest
     assert outcome.stdout == ""
+
+
+def test_two_swapped_letters_are_likelier_than_a_wrong_one(walsift):
+    assert "Did you mean --stats?" in walsift("dump", "--stast", status=1).stderr
+
+
+def test_a_snapshot_that_cannot_be_written_leaves_no_file(walsift, cluster, tmp_path):
+    arguments = ["snapshot", "--dsn", cluster.dsn_for(), "-o"]
+    assert "is a folder" in walsift(*arguments, f"{tmp_path}/", status=1).stderr
+    with_a_size_limit = ["sh", "-c", 'trap "" XFSZ; ulimit -f 1; exec "$@"', "sh"]
+    done = subprocess.run(
+        with_a_size_limit + walsift.command(*arguments, tmp_path / "a"), capture_output=True
+    )
+    assert (done.returncode, b"could not write" in done.stderr) == (1, True)
+    assert not list(tmp_path.iterdir())
 
 
 def test_help_wins_over_mistakes_and_the_version_names_the_majors(walsift):

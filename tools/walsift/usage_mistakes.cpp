@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/human.h"
+#include "pg/time.h"
 
 namespace walsift {
 namespace {
@@ -22,6 +23,15 @@ std::optional<std::string> meant_by(const std::string& typed, std::span<const st
   const auto is_begun = [&](const std::string& each) { return each.starts_with(typed); };
   if (std::ranges::count_if(candidates, is_begun) == 1) return *std::ranges::find_if(candidates, is_begun);
   return nearest_name(typed, candidates);
+}
+
+// A letter stands for any of the options that begin with it, and most likely for the shortest.
+std::optional<std::string> option_meant_by(const std::string& typed, std::vector<std::string> names) {
+  if (typed.starts_with("--")) return meant_by(typed, names);
+  if (typed.size() > 2) return meant_by("-" + typed, names);
+  std::erase_if(names, [&](const std::string& name) { return !name.starts_with("-" + typed); });
+  std::ranges::stable_sort(names, {}, &std::string::size);
+  return names.empty() ? std::nullopt : std::optional(list_text(names, "or"));
 }
 
 std::string see_help(const CommandSpec& command) {
@@ -57,8 +67,7 @@ bool names_option(const CommandSpec& command, const std::string& word) {
     if (names_option(other, typed)) owners.push_back(other.name);
   }
   std::string remedy;
-  if (const auto meant = meant_by(typed.starts_with("--") ? typed : "-" + typed, names))
-    remedy = fmt::format("Did you mean {}? ", *meant);
+  if (const auto meant = option_meant_by(typed, names)) remedy = fmt::format("Did you mean {}? ", *meant);
   if (!owners.empty()) remedy += fmt::format("{} belongs to {}. ", typed, list_text(owners, "and"));
   throw UsageError(fmt::format("{} has no option {}", command.name, typed), remedy + see_help(command));
 }
@@ -77,6 +86,38 @@ void check_required(const CommandSpec& command, const std::set<const OptionSpec*
   }
 }
 
+// Without quotes, the rest of a time would be taken for an archive.
+void check_time_is_whole(const OptionSpec& option, const std::string& value,
+                         std::span<const std::string> rest) {
+  if (option.value != "TIME") return;
+  std::string whole = value;
+  for (const std::string& word : rest) {
+    if (word.empty() || !parse_timestamp(fmt::format("{} {}", whole, word))) break;
+    whole += " " + word;
+  }
+  if (whole == value) return;
+  throw UsageError(fmt::format("the time after {} has a space in it", option.name),
+                   fmt::format("Quote it: {} '{}'.", option.name, whole));
+}
+
+// `words` begins with the option. Returns how many further words its value takes.
+std::size_t check_value(const CommandSpec& command, const OptionSpec& option, const std::string& name,
+                        std::span<const std::string> words) {
+  if (name != words[0]) {
+    if (option.value.empty())
+      throw UsageError(fmt::format("{} takes no value", option.name), see_help(command));
+    check_time_is_whole(option, words[0].substr(name.size() + 1), words.subspan(1));
+    return 0;
+  }
+  if (!option.needs_value()) return 0;
+  if (words.size() == 1 || names_option(command, words[1])) {
+    throw UsageError(fmt::format("{} needs a value", option.name),
+                     fmt::format("{} {}: {}.", option.name, option.value, option.help));
+  }
+  check_time_is_whole(option, words[1], words.subspan(2));
+  return 1;
+}
+
 void check_options(const ProgramSpec& program, const CommandSpec& command,
                    std::span<const std::string> words) {
   std::set<const OptionSpec*> given;
@@ -92,13 +133,7 @@ void check_options(const ProgramSpec& program, const CommandSpec& command,
     if (option == nullptr) reject_option(program, command, name);
     if (!given.insert(option).second && option->needs_value() && !option->repeats)
       throw UsageError(fmt::format("{} was given twice", option->name), "It takes one value.");
-    if (name != word && option->value.empty())
-      throw UsageError(fmt::format("{} takes no value", option->name), see_help(command));
-    if (name != word || !option->needs_value()) continue;
-    if (++i == words.size() || names_option(command, words[i])) {
-      throw UsageError(fmt::format("{} needs a value", option->name),
-                       fmt::format("{} {}: {}.", option->name, option->value, option->help));
-    }
+    i += check_value(command, *option, name, words.subspan(i));
   }
   check_required(command, given);
 }
