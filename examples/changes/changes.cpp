@@ -29,7 +29,7 @@ void run(const std::string& archive, const walsift::RowSource& source) {
   });
   for (const auto& [rmgr, count] : records) std::cout << rmgr << ": " << count << " records\n";
 
-  wal.read_changes(source, {}, [](const walsift::RowChange& change) {
+  const walsift::ChangeSummary summary = wal.read_changes(source, {}, [](const walsift::RowChange& change) {
     std::cout << change.xid << ' ' << change.op << ' ' << change.schema << '.' << change.table;
     if (!change.detail.empty()) std::cout << ' ' << change.detail;
     print_row("before", change.before);
@@ -37,6 +37,10 @@ void run(const std::string& archive, const walsift::RowSource& source) {
     std::cout << '\n';
     return std::cout.good();
   });
+  for (const std::string& warning : summary.warnings) std::cerr << "warning: " << warning << '\n';
+  for (const std::string& table : summary.unmatched_tables) std::cerr << "no table matches " << table << '\n';
+  if (summary.commits_left_out > 0)
+    std::cerr << "earlier commits left out: " << summary.commits_left_out << '\n';
 }
 
 }  // namespace

@@ -8,8 +8,6 @@
 namespace walsift {
 namespace {
 
-struct Stopped {};
-
 std::optional<Lsn> to_lsn(std::optional<std::uint64_t> value) {
   return value ? std::optional(Lsn{*value}) : std::nullopt;
 }
@@ -50,16 +48,19 @@ class VisitingSink final : public ChangeSink {
       : reader_(std::move(filter)), visit_(visit) {}
 
   void consume(std::shared_ptr<const ChangeBatch> batch) override {
-    if (stopped_) return;
     for (const Change& change : batch->changes) {
+      if (done_ || failed_) return;
       const std::optional<FilteredRow> row = reader_.read(*batch, change);
       if (!row) continue;
       // Whatever the visitor throws, the decoder's last batch must not reach it afterwards.
-      stopped_ = true;
-      if (!visit_(describe(change, *row))) throw Stopped{};
-      stopped_ = false;
+      failed_ = true;
+      if (!visit_(describe(change, *row))) done_ = true;
+      failed_ = false;
     }
   }
+
+  // Whether the visitor has had enough.
+  const std::atomic<bool>& done() const { return done_; }
 
  private:
   RowChange describe(const Change& change, const FilteredRow& row) {
@@ -83,7 +84,8 @@ class VisitingSink final : public ChangeSink {
   FilteredReader reader_;
   const std::function<bool(const RowChange&)>& visit_;
   PrintedRow before_, after_;
-  bool stopped_ = false;
+  std::atomic<bool> done_ = false;
+  bool failed_ = false;
 };
 
 }  // namespace
@@ -132,27 +134,34 @@ void Wal::read_records(const WalRange& range, const std::function<bool(const Wal
   }
 }
 
-void Wal::read_changes(const RowSource& source, const WalRange& range,
-                       const std::function<bool(const RowChange&)>& visit) {
+ChangeSummary Wal::read_changes(const RowSource& source, const WalRange& range,
+                                const std::function<bool(const RowChange&)>& visit) {
   if (source.catalog.empty() && source.base_backup.empty())
     throw Error("the tables' definitions are missing",
                 "Set RowSource::catalog, RowSource::base_backup, or both.");
   const TableFilter filter(source.tables);
+  VisitingSink sink(filter, visit);
   const DecodeOptions options{
       .source = {.snapshot_path = source.catalog,
                  .backup_path = source.base_backup,
                  .database = source.dbname},
       .range = {.start = to_lsn(range.start), .end = to_lsn(range.end), .timeline = range.timeline},
-      .selection = filter.selection()};
-  VisitingSink sink(filter, visit);
+      .selection = filter.selection(),
+      .stop = &sink.done()};
+  DecodeSummary decoded;
   try {
-    decode_changes(state_->archive, options, state_->pool, sink);
-  } catch (const Stopped&) {
-    return;
+    decoded = decode_changes(state_->archive, options, state_->pool, sink);
+  } catch (const Error& error) {
+    if (!sink.done()) throw;
+    decoded.warn("after the last change that was visited: " + error.summary());
   }
   const std::vector<UnmatchedEntry> unmatched = filter.unmatched();
-  if (!unmatched.empty() && unmatched.size() == source.tables.size())
+  if (!sink.done() && !unmatched.empty() && unmatched.size() == source.tables.size())
     throw Error("no table matches " + unmatched.front().name, unmatched.front().suggestion);
+  ChangeSummary summary{.warnings = std::move(decoded.warnings),
+                        .commits_left_out = decoded.commits_left_out};
+  for (const UnmatchedEntry& entry : unmatched) summary.unmatched_tables.push_back(entry.name);
+  return summary;
 }
 
 }  // namespace walsift

@@ -46,6 +46,7 @@ def options(walsift):
 def shop(new_module_cluster, walsift):
     cluster = new_module_cluster()
     cluster.run("CREATE TABLE t (id int PRIMARY KEY, price numeric, note text)", "CREATE TABLE other (a int)")
+    cluster.run("CREATE UNLOGGED TABLE scratch (a int)")
     cluster.catalog = walsift.snapshot(cluster)
     cluster.run("INSERT INTO t VALUES (1, 2.50, NULL), (2, 3, 'é')", "INSERT INTO other VALUES (1)")
     cluster.run("UPDATE t SET note = 'x' WHERE id = 1", "DELETE FROM t WHERE id = 2", "DROP TABLE t")
@@ -58,7 +59,10 @@ def test_the_example_builds_against_the_installed_library(prefix, shop, tmp_path
     run("cmake", "-S", source, "-B", tmp_path, "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={prefix}")
     run("cmake", "--build", tmp_path)
     example = tmp_path / "changes"
-    text = run(example, shop.archive, shop.catalog, "t").stdout
+    done = run(example, shop.archive, shop.catalog, "t", "scratch", "absent")
+    text = done.stdout
+    assert "warning: public.scratch is unlogged" in done.stderr
+    assert re.findall("no table matches (.*)", done.stderr) == ["public.absent"]
 
     system_id = shop.value("SELECT system_identifier FROM pg_control_system()")
     assert text.startswith(f"PostgreSQL {shop.major}, system {system_id}\n")
@@ -67,12 +71,18 @@ def test_the_example_builds_against_the_installed_library(prefix, shop, tmp_path
     assert counts == Counter(re.findall(r"^rmgr: (\w+)", dump, re.M))
     assert re.findall(r"^\d+ (.*)", text, re.M) == [
         "ddl public.t create",
+        "ddl public.scratch create",
         "insert public.t after: id=1 price=2.50 note=NULL",
         "insert public.t after: id=2 price=3 note=é",
         "update public.t before: id=1 price=2.50 note=NULL after: id=1 price=2.50 note=x",
         "delete public.t before: id=2 price=3 note=é",
         "ddl public.t drop",
     ]
+    # Its visitor stops when the output fails, and the summary still comes.
+    stopped = run(
+        "sh", "-c", 'stdbuf -o0 "$@" > /dev/full', "sh", example, shop.archive, shop.catalog, "t", "x"
+    )
+    assert stopped.stderr == "no table matches public.x\n"
     failed = subprocess.run([example, shop.archive, tmp_path / "absent.json"], capture_output=True, text=True)
     assert (failed.returncode, "absent.json" in failed.stderr) == (1, True)
 

@@ -72,6 +72,13 @@ struct RowChange {
   std::string_view detail;                  // the action of a ddl, or the reason for a gap
 };
 
+// What the changes themselves do not show.
+struct ChangeSummary {
+  std::vector<std::string> warnings;          // for people: an unlogged table, a type that is printed as hex
+  std::vector<std::string> unmatched_tables;  // of RowSource::tables, as schema.name
+  std::uint64_t commits_left_out = 0;         // before the default start
+};
+
 // An open archive, for one thread at a time. A visitor runs on the calling thread and returns whether to go
 // on. The views that it gets are valid until it returns.
 class Wal {
@@ -87,9 +94,10 @@ class Wal {
   // In WAL order. Damage throws, after all the records before it.
   void read_records(const WalRange& range, const std::function<bool(const WalRecord&)>& visit);
 
-  // In commit order. The default start is the base backup's, else the archive's first redo point.
-  void read_changes(const RowSource& source, const WalRange& range,
-                    const std::function<bool(const RowChange&)>& visit);
+  // In commit order. The default start is the base backup's, else the archive's first redo point. Throws if
+  // none of the source's `tables` matches.
+  ChangeSummary read_changes(const RowSource& source, const WalRange& range,
+                             const std::function<bool(const RowChange&)>& visit);
 
  private:
   struct State;
