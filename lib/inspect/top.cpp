@@ -23,17 +23,17 @@ void keep_largest(std::vector<TopRow>& rows, std::size_t limit) {
 }
 
 // One way of sharing out the records.
-class Tally {
+class Grouping {
  public:
-  virtual ~Tally() = default;
+  virtual ~Grouping() = default;
 
   virtual void add(const Record& record, const Volume& volume) = 0;
   virtual std::vector<TopRow> rows() const = 0;
 };
 
-class TypeTally final : public Tally {
+class TypeGrouping final : public Grouping {
  public:
-  explicit TypeTally(const Major& major) : major_(major) {}
+  explicit TypeGrouping(const Major& major) : major_(major) {}
 
   void add(const Record& record, const Volume& volume) override {
     volumes_[{record.rmgr(), record_type(record.rmgr(), record.info())}] += volume;
@@ -54,9 +54,9 @@ class TypeTally final : public Tally {
 };
 
 // A record counts for the file of its first block, and each page image for its own file.
-class FileTally final : public Tally {
+class FileGrouping final : public Grouping {
  public:
-  explicit FileTally(const TopOptions& options) : options_(options) {}
+  explicit FileGrouping(const TopOptions& options) : options_(options) {}
 
   void add(const Record& record, const Volume& volume) override {
     const Volume bare{1, volume.bytes - volume.image_bytes, 0};
@@ -119,9 +119,9 @@ class FileTally final : public Tally {
 };
 
 // Keeps the open transactions, and only the largest of those that have ended.
-class TransactionTally final : public Tally {
+class TransactionGrouping final : public Grouping {
  public:
-  explicit TransactionTally(std::size_t limit) : limit_(limit) {}
+  explicit TransactionGrouping(std::size_t limit) : limit_(limit) {}
 
   void add(const Record& record, const Volume& volume) override {
     const XactOp op = xact_op(record.info());
@@ -160,10 +160,10 @@ class TransactionTally final : public Tally {
   std::vector<TopRow> ended_;
 };
 
-std::unique_ptr<Tally> tally_for(const TopOptions& options, const Major& major) {
-  if (options.by == TopBy::kType) return std::make_unique<TypeTally>(major);
-  if (options.by == TopBy::kTransaction) return std::make_unique<TransactionTally>(options.limit);
-  return std::make_unique<FileTally>(options);
+std::unique_ptr<Grouping> grouping_for(const TopOptions& options, const Major& major) {
+  if (options.by == TopBy::kType) return std::make_unique<TypeGrouping>(major);
+  if (options.by == TopBy::kTransaction) return std::make_unique<TransactionGrouping>(options.limit);
+  return std::make_unique<FileGrouping>(options);
 }
 
 // A checkpoint is left out: its time is that of its start, which may be long before its record.
@@ -178,7 +178,8 @@ std::optional<Timestamp> time_of(const Record& record) {
   return std::nullopt;
 }
 
-void measure_span(const RecordSpan& span, const ClusterIdentity& cluster, Tally& tally, TopReport& report) {
+void measure_span(const RecordSpan& span, const ClusterIdentity& cluster, Grouping& grouping,
+                  TopReport& report) {
   if (report.total.records == 0) report.start = span.records.front().lsn;
   report.end = span.records.back().end(cluster.segment_size);
   Record record;
@@ -186,7 +187,7 @@ void measure_span(const RecordSpan& span, const ClusterIdentity& cluster, Tally&
     try {
       record.decode(raw_record, *cluster.major);
       const Volume volume = Volume::of(record);
-      tally.add(record, volume);
+      grouping.add(record, volume);
       report.total += volume;
       report.chart.add(volume);
       if (const auto time = time_of(record)) report.chart.reach(*time);
@@ -201,20 +202,20 @@ void measure_span(const RecordSpan& span, const ClusterIdentity& cluster, Tally&
 
 TopReport measure_wal(const Archive& archive, const TopOptions& options, ThreadPool& pool) {
   TopReport report;
-  const std::unique_ptr<Tally> tally = tally_for(options, *archive.identity().major);
+  const std::unique_ptr<Grouping> grouping = grouping_for(options, *archive.identity().major);
   RecordRange range(archive, options.range, pool);
   for (bool more = true; more;) {
     try {
       const RecordSpan span = range.next(SIZE_MAX);
       more = !span.records.empty();
-      if (more) measure_span(span, archive.identity(), *tally, report);
+      if (more) measure_span(span, archive.identity(), *grouping, report);
     } catch (const WalError& damage) {
       report.damage.push_back(damage);
       more = range.skip_damage().has_value();
     }
   }
   report.chart.finish();
-  report.rows = tally->rows();
+  report.rows = grouping->rows();
   keep_largest(report.rows, options.limit);
   report.others = report.total;
   for (const TopRow& row : report.rows) report.others -= row.volume;

@@ -55,7 +55,6 @@ inline LoggedTuple parse_logged_tuple(Bytes bytes) {
 // xl_heap_insert. The data of block 0 is a LoggedTuple, unless an image stands in for it.
 struct HeapInsert {
   static constexpr std::uint8_t kSpeculative = 0x04;
-  static constexpr std::uint8_t kOnToastRelation = 0x10;  // 14 and later
 
   std::uint16_t offset;
   std::uint8_t flags;
@@ -69,7 +68,6 @@ inline HeapInsert parse_heap_insert(const Record& record) {
 // xl_heap_delete
 struct HeapDelete {
   static constexpr std::uint8_t kSuper = 0x08;  // takes back a speculative insert
-  static constexpr std::uint8_t kPartitionMove = 0x10;
 
   Xid xmax;
   std::uint16_t offset;

@@ -233,8 +233,4 @@ std::string_view record_type_name(const Major& major, Rmgr rmgr, std::uint8_t in
   return unknown[info >> 4];
 }
 
-bool is_known_record_type(const Major& major, Rmgr rmgr, std::uint8_t info) {
-  return !known_name(major, rmgr, info).empty();
-}
-
 }  // namespace walsift

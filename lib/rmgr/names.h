@@ -27,6 +27,5 @@ constexpr std::uint8_t record_type(Rmgr rmgr, std::uint8_t info) {
 
 // "INSERT+INIT", or "UNKNOWN (f0)" for a type that the major lacks.
 std::string_view record_type_name(const Major& major, Rmgr rmgr, std::uint8_t info);
-bool is_known_record_type(const Major& major, Rmgr rmgr, std::uint8_t info);
 
 }  // namespace walsift

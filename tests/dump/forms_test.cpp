@@ -102,7 +102,7 @@ TEST(Forms, EveryNamedTypeHasOne) {
       for (unsigned code = 0; code < 256; code += 16) {
         const auto rmgr = static_cast<Rmgr>(id);
         const auto info = static_cast<std::uint8_t>(code);
-        if (!is_known_record_type(major, rmgr, info)) continue;
+        if (record_type_name(major, rmgr, info).starts_with("UNKNOWN")) continue;
         EXPECT_NE(&types.of(rmgr, info), &unknown) << major.number << record_type_name(major, rmgr, info);
       }
     }
