@@ -50,7 +50,7 @@ class VisitingSink final : public ChangeSink {
   void consume(std::shared_ptr<const ChangeBatch> batch) override {
     for (const Change& change : batch->changes) {
       if (done_ || failed_) return;
-      const std::optional<FilteredRow> row = reader_.read(*batch, change);
+      const FilteredRow* const row = reader_.read(*batch, change);
       if (!row) continue;
       // Whatever the visitor throws, the decoder's last batch must not reach it afterwards.
       failed_ = true;

@@ -11,43 +11,51 @@ namespace {
 // Signed, so that one comparison finds both control characters and bytes outside ASCII.
 using Block = std::int8_t __attribute__((vector_size(16)));
 
-bool is_plain(char c) { return static_cast<std::int8_t>(c) >= ' ' && c != '"' && c != '\\'; }
+bool is_printable_ascii(char c) { return static_cast<std::int8_t>(c) >= ' '; }
+bool needs_backslash(char c) { return c == '"' || c == '\\'; }
 
-std::size_t plain_bytes_in_block(const char* text) {
+// A bit for each byte of a block that cannot simply be copied.
+[[gnu::always_inline]] inline std::uint32_t special_bytes(const char* text) {
   const auto block = load<Block>(reinterpret_cast<const std::uint8_t*>(text));
-  const auto special =
+  const auto halves =
       std::bit_cast<std::array<std::uint64_t, 2>>((block < ' ') | (block == '"') | (block == '\\'));
-  if ((special[0] | special[1]) == 0) return sizeof(Block);
-  return static_cast<std::size_t>(special[0] != 0 ? std::countr_zero(special[0]) / 8
-                                                  : 8 + std::countr_zero(special[1]) / 8);
+  if ((halves[0] | halves[1]) == 0) return 0;
+  const auto gather = [](std::uint64_t half) {
+    return (half & 0x8040201008040201) * 0x0101010101010101 >> 56;
+  };
+  return static_cast<std::uint32_t>(gather(halves[0]) | gather(halves[1]) << 8);
 }
 
 // Copies text, and escapes quotes and backslashes, up to the first byte that needs more care. `to` has room
 // for twice the text and a block.
 [[gnu::always_inline]] inline char* copy_usual_bytes(std::string_view& text, char* to) {
+  constexpr std::size_t kSize = sizeof(Block);
   const char* from = text.data();
   const char* const end = from + text.size();
-  while (from != end) {
-    const auto left = static_cast<std::size_t>(end - from);
-    if (left >= sizeof(Block)) {
-      std::memcpy(to, from, sizeof(Block));
-      const std::size_t plain = plain_bytes_in_block(from);
-      from += plain;
-      to += plain;
-      if (plain == sizeof(Block)) continue;
-    } else if (text.size() >= sizeof(Block) && plain_bytes_in_block(end - sizeof(Block)) == sizeof(Block)) {
-      to += left;
-      std::memcpy(to - sizeof(Block), end - sizeof(Block),
-                  sizeof(Block));  // partly over what is there already
-      from = end;
-      break;
-    } else {
-      while (from != end && is_plain(*from)) *to++ = *from++;
-      if (from == end) break;
+  while (static_cast<std::size_t>(end - from) >= kSize) {
+    const char* const block = from;
+    std::uint32_t special = special_bytes(block);
+    if (special != 0 && static_cast<std::size_t>(end - from) < 2 * kSize) break;
+    for (; special != 0; special &= special - 1) {
+      const char* const found = block + std::countr_zero(special);
+      std::memcpy(to, from, kSize);
+      to += found - std::exchange(from, found);
+      if (!needs_backslash(*found)) {
+        text = {from, end};
+        return to;
+      }
+      *to++ = '\\';
     }
-    if (*from != '"' && *from != '\\') break;
-    *to++ = '\\';
-    *to++ = *from++;
+    std::memcpy(to, from, kSize);
+    to += block + kSize - std::exchange(from, block + kSize);
+  }
+  if (static_cast<std::size_t>(end - from) < kSize && text.size() >= kSize &&
+      special_bytes(end - kSize) == 0) {
+    to += end - std::exchange(from, end);
+    std::memcpy(to - kSize, end - kSize, kSize);  // partly over what is there already
+  }
+  for (; from != end && is_printable_ascii(*from); *to++ = *from++) {
+    if (needs_backslash(*from)) *to++ = '\\';
   }
   text = {from, end};
   return to;

@@ -23,8 +23,12 @@ class SpillFile {
   void release(Extent extent);
 
  private:
+  std::uint64_t tail_start() const { return end_ - tail_.size(); }
+  void write_tail();
+
   std::optional<File> file_;
   std::uint64_t end_ = 0;
+  Buffer tail_;  // small pieces at the end, which cost far less when they are written together
   std::array<std::vector<std::uint64_t>, 33> free_;  // offsets, by the power of two of their room
 };
 

@@ -117,7 +117,7 @@ class BlockBuilder {
   template <class Cell>
   auto cells_of(Meta column) {
     return [to = meta(column).values.extend(sizeof(Cell) * rows_.size())](const Cell& cell) mutable {
-      store(std::exchange(to, to + sizeof(Cell)), cell);
+      std::memcpy(std::exchange(to, to + sizeof(Cell)), &cell, sizeof(Cell));
     };
   }
 
@@ -248,7 +248,7 @@ std::vector<ConvertedRows> Converter::convert(const ChangeBatch& batch, const st
     if (!share.builder) share.builder.emplace(run.plan->destination, share.rows);
     for (const Change& change : std::span(batch.changes).subspan(run.begin, run.end - run.begin)) {
       try {
-        if (const auto row = reader->read(batch, change)) share.builder->add(*run.plan, change, *row);
+        if (const FilteredRow* row = reader->read(batch, change)) share.builder->add(*run.plan, change, *row);
       } catch (Error& error) {
         error.locate(place_of(change));
         throw;

@@ -4,23 +4,26 @@
 
 namespace walsift {
 
-std::optional<FilteredRow> FilteredReader::read(const ChangeBatch& batch, const Change& change) {
-  FilteredRow row{.op = change.op};
-  if (!change.has_before() && !change.has_after()) return row;
+const FilteredRow* FilteredReader::read(const ChangeBatch& batch, const Change& change) {
+  row_.op = change.op;
+  row_.columns = {};
+  row_.before = {};
+  row_.after = {};
+  if (!change.has_before() && !change.has_after()) return &row_;
   const TablePlan& plan =
       plans_.get(batch, *change.table, [this](const Table& table) { return filter_.plan(table); });
-  row.columns = plan.columns;
-  if (change.has_before()) row.before = reader_.before(batch, change);
-  if (change.has_after()) row.after = reader_.after(batch, change);
+  row_.columns = plan.columns;
+  if (change.has_before()) row_.before = reader_.before(batch, change);
+  if (change.has_after()) row_.after = reader_.after(batch, change);
   if (plan.filter) {
-    const bool before = change.has_before() && passes(*plan.filter, row.before, change);
-    const bool after = change.has_after() && passes(*plan.filter, row.after, change);
-    if (!before && !after) return std::nullopt;
-    if (!before) row.before = {};
-    if (!after) row.after = {};
-    if (change.op == Op::kUpdate && before != after) row.op = after ? Op::kInsert : Op::kDelete;
+    const bool before = change.has_before() && passes(*plan.filter, row_.before, change);
+    const bool after = change.has_after() && passes(*plan.filter, row_.after, change);
+    if (!before && !after) return nullptr;
+    if (!before) row_.before = {};
+    if (!after) row_.after = {};
+    if (change.op == Op::kUpdate && before != after) row_.op = after ? Op::kInsert : Op::kDelete;
   }
-  return row;
+  return &row_;
 }
 
 bool FilteredReader::passes(const Predicate& filter, std::span<const Value> row, const Change& change) {

@@ -23,9 +23,9 @@ class FilteredReader {
  public:
   explicit FilteredReader(TableFilter filter) : filter_(std::move(filter)) {}
 
-  // Nothing if the row filter hides the change; truncates, DDL and gaps always pass. The result lives until
+  // Null if the row filter hides the change; truncates, DDL and gaps always pass. The result lives until
   // the next call. Throws if an unknown value leaves the filter undecided.
-  std::optional<FilteredRow> read(const ChangeBatch& batch, const Change& change);
+  const FilteredRow* read(const ChangeBatch& batch, const Change& change);
 
  private:
   bool passes(const Predicate& filter, std::span<const Value> row, const Change& change);
@@ -34,6 +34,7 @@ class FilteredReader {
   PlanCache<TablePlan> plans_;
   RowReader reader_;
   RowContext context_;
+  FilteredRow row_;
 };
 
 }  // namespace walsift

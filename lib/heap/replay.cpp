@@ -103,10 +103,11 @@ void HeapReplay::insert() {
   const HeapInsert header = parse_heap_insert(*record_);
   const BlockRef& ref = block(0);
   if (!ref.has_image()) keep(target_page(ref), header.offset, ref.data);
-  changes_.push_back(
-      {.kind = (header.flags & HeapInsert::kSpeculative) != 0 ? Kind::kSpeculate : Kind::kInsert,
-       .new_tid = {ref.number, header.offset},
-       .after = ref.has_image() ? imaged_tuple(ref, header.offset) : ref.data});
+  const Bytes tuple = ref.has_image() ? imaged_tuple(ref, header.offset) : ref.data;
+  TupleChange& change = changes_.emplace_back();
+  change.kind = (header.flags & HeapInsert::kSpeculative) != 0 ? Kind::kSpeculate : Kind::kInsert;
+  change.new_tid = {ref.number, header.offset};
+  change.after = tuple;
 }
 
 void HeapReplay::multi_insert() {
@@ -141,9 +142,10 @@ void HeapReplay::update() {
   HeapPage& target = target_page(new_ref);
   HeapPage& source = &old_ref == &new_ref ? target : page(old_ref);
   source.set_deleter(header.old_offset, record_->xid());
-  TupleChange change{.kind = Kind::kUpdate,
-                     .old_tid = {old_ref.number, header.old_offset},
-                     .new_tid = {new_ref.number, header.new_offset}};
+  TupleChange& change = changes_.emplace_back();
+  change.kind = Kind::kUpdate;
+  change.old_tid = {old_ref.number, header.old_offset};
+  change.new_tid = {new_ref.number, header.new_offset};
   // The flags for a prefix and a suffix may be set even though an image stands in for the data.
   if (new_ref.has_image()) {
     change.before = source.tuple(header.old_offset).logged();
@@ -163,7 +165,6 @@ void HeapReplay::update() {
       keep(target, header.new_offset, change.after);
     }
   }
-  changes_.push_back(change);
 }
 
 void HeapReplay::confirm() {

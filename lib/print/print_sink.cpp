@@ -71,8 +71,9 @@ void PrintSink::print(Worker& worker, const ChangeBatch& batch, const Change& ch
   if (!options_.xids.empty() && !options_.xids.contains(commit.xid) &&
       (change.op != Op::kGap || commit.xid != Xid{}))
     return;
-  const std::optional<FilteredRow> row = worker.reader.read(batch, change);
-  if (!row || (!options_.ops.empty() && !options_.ops.contains(row->op) && row->op != Op::kGap)) return;
+  const FilteredRow* const row = worker.reader.read(batch, change);
+  if (row == nullptr || (!options_.ops.empty() && !options_.ops.contains(row->op) && row->op != Op::kGap))
+    return;
 
   if (commit.lsn != printed.seam.last_commit) {
     worker.printer->heading(commit, printed.out.text);

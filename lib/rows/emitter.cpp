@@ -100,7 +100,8 @@ bool Emitter::passes_over() {
   return true;
 }
 
-void Emitter::add(Change change, const std::shared_ptr<const Table>& table) {
+// Changes are made in their place in the batch: copying one costs as much as all else here.
+void Emitter::finish_change(const std::shared_ptr<const Table>& table) {
   if (table.get() != last_owned_) {
     last_owned_ = table.get();
     if (std::ranges::find(owned_tables_, last_owned_) == owned_tables_.end()) {
@@ -108,9 +109,6 @@ void Emitter::add(Change change, const std::shared_ptr<const Table>& table) {
       batch_->owned.push_back(table);
     }
   }
-  change.commit = commit_;
-  change.table = table.get();
-  batch_->changes.push_back(change);
   ++added_;
   if (batch_->bytes.size() >= kBatchBytes || batch_->changes.size() >= kBatchChanges) send();
 }
@@ -118,30 +116,30 @@ void Emitter::add(Change change, const std::shared_ptr<const Table>& table) {
 void Emitter::row(Op op, const std::shared_ptr<const Table>& table, LocalFile toast_file,
                   const PendingChange& pending) {
   if (passes_over()) return;
-  Change change{.op = op,
-                .has_unknown = pending.lacks_tuple(),
-                .index = pending.index,
-                .lsn = pending.lsn,
-                .table = table.get(),
-                .old_tid = pending.old_tid,
-                .new_tid = pending.new_tid,
-                .first_toast = static_cast<std::uint32_t>(batch_->toast_values.size())};
-  if (change.has_unknown) [[unlikely]] {
+  bool has_unknown = pending.lacks_tuple();
+  if (has_unknown) [[unlikely]] {
     recovery_.lacks_tuple();
     if (options_.stop_at_unknown) throw_unknown_row(*table, pending.lsn);
   }
-  for (const Bytes tuple : {pending.before, pending.after}) {
-    if (!tuple.empty() && Tuple(tuple).has_toast_pointers()) add_toast_values(change, tuple, toast_file);
-  }
-  change.before = batch_->bytes.copy(pending.before);
-  change.after = batch_->bytes.copy(pending.after);
+  first_toast_ = static_cast<std::uint32_t>(batch_->toast_values.size());
+  const auto take = [&](Bytes tuple) {
+    if (!tuple.empty() && Tuple(tuple).has_toast_pointers())
+      has_unknown |= !add_toast_values(*table, tuple, toast_file, pending.lsn);
+    return batch_->bytes.copy(tuple);
+  };
+  const Bytes before = take(pending.before), after = take(pending.after);
+  const auto toast_count = static_cast<std::uint32_t>(batch_->toast_values.size()) - first_toast_;
+  batch_->changes.emplace_back(op, has_unknown, pending.index, commit_, pending.lsn, table.get(),
+                               pending.old_tid, pending.new_tid, before, after, first_toast_, toast_count,
+                               nullptr);
   ++counts_.rows;
-  counts_.rows_with_unknowns += change.has_unknown ? 1 : 0;
-  add(change, table);
+  counts_.rows_with_unknowns += has_unknown ? 1 : 0;
+  finish_change(table);
 }
 
-void Emitter::add_toast_values(Change& change, Bytes tuple, LocalFile toast_file) {
-  const Table& table = *change.table;
+// Returns whether all are known.
+bool Emitter::add_toast_values(const Table& table, Bytes tuple, LocalFile toast_file, Lsn lsn) {
+  bool all_known = true;
   const Tuple row(tuple);
   ValueWalker walker(row.values());
   for (std::size_t i = 0; i < std::min(row.column_count(), table.slots.size()); ++i) {
@@ -149,15 +147,16 @@ void Emitter::add_toast_values(Change& change, Bytes tuple, LocalFile toast_file
     const Table::Slot& slot = table.slots[i];
     const Bytes datum = walker.next(slot.storage);
     if (slot.storage.length != -1 || slot.column < 0 || !is_toast_pointer(datum)) continue;
-    if (add_toast_value(change, parse_toast_pointer(datum), toast_file)) continue;
+    if (add_toast_value(parse_toast_pointer(datum), toast_file)) continue;
     if (options_.stop_at_unknown)
-      throw_unknown_value(table, table.columns[static_cast<std::size_t>(slot.column)], change.lsn);
-    change.has_unknown = true;
+      throw_unknown_value(table, table.columns[static_cast<std::size_t>(slot.column)], lsn);
+    all_known = false;
   }
+  return all_known;
 }
 
-bool Emitter::add_toast_value(Change& change, const ToastPointer& pointer, LocalFile toast_file) {
-  const auto own = std::span(batch_->toast_values).subspan(change.first_toast);
+bool Emitter::add_toast_value(const ToastPointer& pointer, LocalFile toast_file) {
+  const auto own = std::span(batch_->toast_values).subspan(first_toast_);
   if (std::ranges::find(own, pointer.value, &ToastValue::id) != own.end())
     return true;  // unchanged by an update
   const ToastKey key{toast_file, pointer.value};
@@ -166,18 +165,21 @@ bool Emitter::add_toast_value(Change& change, const ToastPointer& pointer, Local
     if (!recovery_.lacks_toast_value(toast_file)) return false;
   }
   batch_->toast_values.push_back({pointer.toast_relation, pointer.value, stored});
-  ++change.toast_count;
   return true;
 }
 
 void Emitter::truncate(const std::shared_ptr<const Table>& table, Lsn lsn) {
-  if (!passes_over()) add({.op = Op::kTruncate, .lsn = lsn}, table);
+  if (passes_over()) return;
+  batch_->changes.push_back({.op = Op::kTruncate, .commit = commit_, .lsn = lsn, .table = table.get()});
+  finish_change(table);
 }
 
 void Emitter::add_notice(Op op, Notice notice, const std::shared_ptr<const Table>& table, Lsn lsn) {
   const auto kept = std::make_shared<const Notice>(std::move(notice));
   batch_->owned.push_back(kept);
-  add({.op = op, .lsn = lsn, .notice = kept.get()}, table);
+  batch_->changes.push_back(
+      {.op = op, .commit = commit_, .lsn = lsn, .table = table.get(), .notice = kept.get()});
+  finish_change(table);
 }
 
 void Emitter::ddl(Notice notice, Lsn lsn) {

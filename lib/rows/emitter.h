@@ -53,10 +53,10 @@ class Emitter {
   };
 
   bool passes_over();
-  void add(Change change, const std::shared_ptr<const Table>& table);
+  void finish_change(const std::shared_ptr<const Table>& table);
   void add_notice(Op op, Notice notice, const std::shared_ptr<const Table>& table, Lsn lsn);
-  void add_toast_values(Change& change, Bytes tuple, LocalFile toast_file);
-  bool add_toast_value(Change& change, const ToastPointer& pointer, LocalFile toast_file);
+  bool add_toast_values(const Table& table, Bytes tuple, LocalFile toast_file, Lsn lsn);
+  bool add_toast_value(const ToastPointer& pointer, LocalFile toast_file);
   void start_batch();
 
   const DecodeOptions& options_;
@@ -69,6 +69,7 @@ class Emitter {
   std::shared_ptr<ChangeBatch> batch_;
   const Table* last_owned_ = nullptr;
   std::vector<const Table*> owned_tables_;
+  std::uint32_t first_toast_ = 0;  // of the row that is being added
   bool checkpoint_requested_ = false;
   bool sink_failed_ = false;
 

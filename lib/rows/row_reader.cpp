@@ -47,24 +47,30 @@ Value absent_value(const Column& column, bool is_in_tuple) {
   if (stored > table.slots.size()) throw_misfit(change);
 
   ValueWalker walker(tuple.values());
-  const auto stored_value = [&](Bytes datum, Storage storage) -> Value {
-    if (storage.length != -1) return {Value::State::kStored, datum};
-    if (is_toast_pointer(datum)) return toasted_value(batch, change, datum, image.scratch);
-    return {Value::State::kStored, varlena_payload(datum, image.scratch)};
+  const auto read_next = [&](Storage storage, Value& value) {
+    const Bytes datum = walker.next(storage);
+    if (storage.length == -1 && is_toast_pointer(datum)) [[unlikely]] {
+      value = toasted_value(batch, change, datum, image.scratch);
+      return;
+    }
+    value.state = Value::State::kStored;
+    value.bytes = storage.length == -1 ? varlena_payload(datum, image.scratch) : datum;
   };
   if (!tuple.has_nulls() && stored == table.slots.size() && stored == table.columns.size()) {
     Value* value = image.values.data();
-    for (const Table::Slot& slot : table.slots)
-      *value++ = stored_value(walker.next(slot.storage), slot.storage);
+    for (const Table::Slot& slot : table.slots) read_next(slot.storage, *value++);
   } else {
     for (std::size_t i = 0; i < table.slots.size(); ++i) {
       const Table::Slot& slot = table.slots[i];
       const bool present = i < stored && !tuple.is_null(i);
-      const Bytes datum = present ? walker.next(slot.storage) : Bytes{};
-      if (slot.column < 0) continue;
       const auto column = static_cast<std::size_t>(slot.column);
-      image.values[column] =
-          present ? stored_value(datum, slot.storage) : absent_value(table.columns[column], i < stored);
+      if (slot.column < 0) {
+        if (present) walker.next(slot.storage);
+      } else if (present) {
+        read_next(slot.storage, image.values[column]);
+      } else {
+        image.values[column] = absent_value(table.columns[column], i < stored);
+      }
     }
   }
   if (!walker.at_end()) throw_misfit(change);

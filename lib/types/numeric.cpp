@@ -156,20 +156,18 @@ ScaledNumeric Numeric::scaled(int precision, int scale) const {
   const std::uint32_t kept = digit(last) / power_of_ten(dropped);
   if (weight_ - count() + 1 < last || kept * power_of_ten(dropped) != digit(last)) return {Fit::kLosesDigits};
 
-  ScaledNumeric result;
   if (width <= 18) {
     std::int64_t small = 0;
     for (int power = weight_; power > last; --power) small = small * 10'000 + digit(power);
     small = small * power_of_ten(4 - dropped) + kept;
-    const bool negative = rank_ == Rank::kNegative;
-    result.value.fill(negative ? UINT64_MAX : 0);
-    result.value[0] = static_cast<std::uint64_t>(negative ? -small : small);
-    return result;
+    const std::uint64_t sign = rank_ == Rank::kNegative ? UINT64_MAX : 0;
+    return {Fit::kExact, {static_cast<std::uint64_t>(sign != 0 ? -small : small), sign, sign, sign}};
   }
-  for (int power = weight_; power > last; --power) multiply_add(result.value, 10'000, digit(power));
-  multiply_add(result.value, power_of_ten(4 - dropped), kept);
-  if (rank_ == Rank::kNegative) negate(result.value);
-  return result;
+  Int256 value{};
+  for (int power = weight_; power > last; --power) multiply_add(value, 10'000, digit(power));
+  multiply_add(value, power_of_ten(4 - dropped), kept);
+  if (rank_ == Rank::kNegative) negate(value);
+  return {Fit::kExact, value};
 }
 
 std::strong_ordering Numeric::compare(const Numeric& other) const {

@@ -1,11 +1,12 @@
 #include "xact/change_log.h"
 
 #include <algorithm>
+#include <new>
 
 namespace walsift {
 namespace {
 
-// A block holds changes end to end:  | Header | before | after
+// A block holds changes end to end:  | Header | before | after | padding to align the next
 struct Header {
   Lsn lsn;
   LocalFile file;
@@ -61,21 +62,27 @@ void OpenTransactions::start_block(ChangeLog& log, Lsn first) {
 }
 
 void OpenTransactions::append(ChangeLog& log, const PendingChange& change) {
-  const std::size_t size = sizeof(Header) + change.before.size() + change.after.size();
+  const std::size_t size =
+      align_up(sizeof(Header) + change.before.size() + change.after.size(), alignof(Header));
   if (log.blocks.empty() || log.blocks.back().spilled.size != 0 ||
       log.blocks.back().bytes.size() + size > kLogBlockSize) {
     start_block(log, change.lsn);
   }
   Buffer& bytes = log.blocks.back().bytes;
   const std::size_t capacity = bytes.capacity();
-  bytes.prepare(size);
+  std::uint8_t* const to = bytes.extend(size);
   memory_ += bytes.capacity() - capacity;
-  bytes.append_raw(Header{change.lsn, change.file, change.old_tid.block, change.new_tid.block,
-                          change.old_tid.offset, change.new_tid.offset,
-                          static_cast<std::uint16_t>(change.before.size()),
-                          static_cast<std::uint16_t>(change.after.size()), change.index, change.kind});
-  bytes.append(change.before);
-  bytes.append(change.after);
+  new (to) Header{change.lsn,
+                  change.file,
+                  change.old_tid.block,
+                  change.new_tid.block,
+                  change.old_tid.offset,
+                  change.new_tid.offset,
+                  static_cast<std::uint16_t>(change.before.size()),
+                  static_cast<std::uint16_t>(change.after.size()),
+                  change.index,
+                  change.kind};
+  std::ranges::copy(change.after, std::ranges::copy(change.before, to + sizeof(Header)).out);
   if (memory_ > budget_) [[unlikely]] {
     spill();
   }
@@ -164,7 +171,7 @@ bool ChangeCursor::switch_stream() {
 
 const PendingChange* ChangeCursor::next() {
   if ((current_.rest.empty() || !waiting_.empty()) && !switch_stream()) return nullptr;
-  const auto header = load<Header>(current_.rest.data());
+  const Header& header = *reinterpret_cast<const Header*>(current_.rest.data());
   const Bytes tuples = current_.rest.subspan(sizeof(Header));
   change_ = {.lsn = header.lsn,
              .file = header.file,
@@ -174,7 +181,8 @@ const PendingChange* ChangeCursor::next() {
              .index = header.index,
              .before = tuples.first(header.before_size),
              .after = tuples.subspan(header.before_size, header.after_size)};
-  current_.rest = tuples.subspan(std::size_t{header.before_size} + header.after_size);
+  current_.rest =
+      tuples.subspan(align_up(std::size_t{header.before_size} + header.after_size, alignof(Header)));
   return &change_;
 }
 
