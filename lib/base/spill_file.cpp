@@ -25,7 +25,7 @@ SpillFile::Extent SpillFile::write(Bytes bytes) {
     end_ += room;
   }
   if (extent.offset >= tail_start()) {
-    std::ranges::copy(bytes, tail_.data() + (extent.offset - tail_start()));
+    std::copy_n(bytes.data(), bytes.size(), tail_.data() + (extent.offset - tail_start()));
   } else {
     file_->write_at(extent.offset, bytes);
   }

@@ -1,5 +1,7 @@
 #include "heap/page_store.h"
 
+#include <algorithm>
+
 namespace walsift {
 namespace {
 
@@ -14,6 +16,7 @@ HeapPage& PageStore::change(FilePages& file, std::uint32_t block, Lsn lsn) {
   if (file.last_entry == nullptr || file.last_block != block) {
     const auto [found, inserted] = file.blocks.try_emplace(block);
     is_new = inserted;
+    file.highest_block = std::max(file.highest_block, block);
     file.last_block = block;
     file.last_entry = &found->second;
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <list>
+#include <memory_resource>
 #include <unordered_map>
 
 #include "base/spill_file.h"
@@ -21,19 +22,29 @@ class PageStore {
   };
   struct Entry {
     Lsn changed;
-    std::list<Resident>::iterator resident;  // unless it is spilled
+    std::pmr::list<Resident>::iterator resident;  // unless it is spilled
     SpillFile::Extent spilled;
   };
   // One file's pages. It stays in place until the file is forgotten.
   struct FilePages {
-    std::unordered_map<std::uint32_t, Entry> blocks;
+    explicit FilePages(std::pmr::memory_resource* nodes) : blocks(nodes) {}
+
+    bool has(std::uint32_t block) const {
+      return (last_entry != nullptr && block == last_block) ||
+             (block <= highest_block && blocks.contains(block));
+    }
+
+    std::pmr::unordered_map<std::uint32_t, Entry> blocks;
+    std::uint32_t highest_block = 0;
     std::uint32_t last_block = 0;
     Entry* last_entry = nullptr;
+    std::size_t appends = 0;  // records that inserted rows
+    bool edited = false;      // whether any has needed an earlier row
   };
 
   explicit PageStore(std::size_t budget) : budget_(budget) {}
 
-  FilePages& file(LocalFile file) { return files_[file]; }
+  FilePages& file(LocalFile file) { return files_.try_emplace(file, &nodes_).first->second; }
   // The page, empty if it is new, for a change at `lsn`. It lives until the next `trim` or `forget`.
   HeapPage& change(FilePages& file, std::uint32_t block, Lsn lsn);
   // Null if WAL has shown nothing of it.
@@ -64,9 +75,10 @@ class PageStore {
 
   std::size_t budget_;
   std::size_t memory_ = 0;
+  std::pmr::unsynchronized_pool_resource nodes_;  // among the pages, each would cost a TLB miss
   std::unordered_map<LocalFile, FilePages> files_;
-  std::list<Resident> residents_;  // the next to be spilled comes first
-  std::list<Resident> spare_;
+  std::pmr::list<Resident> residents_{&nodes_};  // the next to be spilled comes first
+  std::pmr::list<Resident> spare_{&nodes_};
   std::vector<Resident*> changed_;
   SpillFile spill_file_;
   Buffer scratch_;

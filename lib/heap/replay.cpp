@@ -82,6 +82,16 @@ const BlockRef& HeapReplay::block(std::uint8_t id) const {
   return *found;
 }
 
+// A page that is kept must get every insert, or a line pointer that is used again would show its earlier
+// tuple.
+bool HeapReplay::leaves_out(const BlockRef& block) {
+  if (file_->edited || limit_ != HeapPage::kWholeTuples || ++file_->appends <= append_limit_ ||
+      file_->has(block.number)) {
+    return false;
+  }
+  return has_left_out_pages_ = true;
+}
+
 HeapPage& HeapReplay::target_page(const BlockRef& block) {
   HeapPage& target = page(block);
   if (heap_inits_page(record_->info()) && !block.has_image()) target.clear();
@@ -102,10 +112,12 @@ void HeapReplay::keep(HeapPage& page, std::uint16_t offset, Bytes tuple) const {
 void HeapReplay::insert() {
   const HeapInsert header = parse_heap_insert(*record_);
   const BlockRef& ref = block(0);
-  if (!ref.has_image()) keep(target_page(ref), header.offset, ref.data);
+  const bool speculates = (header.flags & HeapInsert::kSpeculative) != 0;
+  file_->edited |= speculates;
+  if (!ref.has_image() && !leaves_out(ref)) keep(target_page(ref), header.offset, ref.data);
   const Bytes tuple = ref.has_image() ? imaged_tuple(ref, header.offset) : ref.data;
   TupleChange& change = changes_.emplace_back();
-  change.kind = (header.flags & HeapInsert::kSpeculative) != 0 ? Kind::kSpeculate : Kind::kInsert;
+  change.kind = speculates ? Kind::kSpeculate : Kind::kInsert;
   change.new_tid = {ref.number, header.offset};
   change.after = tuple;
 }
@@ -113,13 +125,13 @@ void HeapReplay::insert() {
 void HeapReplay::multi_insert() {
   const HeapMultiInsert header = parse_heap_multi_insert(*record_);
   const BlockRef& ref = block(0);
-  HeapPage& target = target_page(ref);
+  HeapPage* const target = ref.has_image() || leaves_out(ref) ? nullptr : &target_page(ref);
   ByteCursor data(ref.data);
   for (std::uint16_t index = 0; index < header.count; ++index) {
     const std::uint16_t offset = header.offset(index);
     const Bytes tuple =
         ref.has_image() ? imaged_tuple(ref, offset) : with_header(read_multi_insert_tuple(data));
-    if (!ref.has_image()) keep(target, offset, tuple);
+    if (target != nullptr) keep(*target, offset, tuple);
     changes_.push_back(
         {.kind = Kind::kInsert, .index = index, .new_tid = {ref.number, offset}, .after = tuple});
   }
@@ -128,6 +140,7 @@ void HeapReplay::multi_insert() {
 void HeapReplay::remove() {
   const HeapDelete header = parse_heap_delete(*record_);
   const BlockRef& ref = block(0);
+  file_->edited = true;
   HeapPage& source = page(ref);
   source.set_deleter(header.offset, record_->xid());
   changes_.push_back({.kind = (header.flags & HeapDelete::kSuper) != 0 ? Kind::kRetract : Kind::kDelete,
@@ -137,6 +150,7 @@ void HeapReplay::remove() {
 
 void HeapReplay::update() {
   const HeapUpdate header = parse_heap_update(*record_);
+  file_->edited = true;
   const BlockRef& new_ref = block(0);
   const BlockRef& old_ref = record_->block(1) != nullptr ? block(1) : new_ref;
   HeapPage& target = target_page(new_ref);

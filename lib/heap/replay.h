@@ -36,6 +36,11 @@ class HeapReplay {
   // later records. The result lives until the next call, and until the store is trimmed.
   std::span<const TupleChange> apply(const Record& record, PageStore::FilePages& file, std::size_t limit);
 
+  // Keeping inserted rows is wasted on a table that only grows. So once a file has had this many inserts and
+  // no other change, its new pages are left out, and an update that comes after all finds its row unknown.
+  void limit_appends(std::size_t count) { append_limit_ = count; }
+  bool has_left_out_pages() const { return has_left_out_pages_; }
+
  private:
   void take_image(const BlockRef& block);
   void apply_heap();
@@ -48,6 +53,7 @@ class HeapReplay {
 
   const BlockRef& block(std::uint8_t id) const;
   HeapPage& page(const BlockRef& block) { return pages_.change(*file_, block.number, record_->lsn()); }
+  bool leaves_out(const BlockRef& block);
   HeapPage& target_page(const BlockRef& block);
   Bytes imaged_tuple(const BlockRef& block, std::uint16_t offset) const;
   void keep(HeapPage& page, std::uint16_t offset, Bytes tuple) const;
@@ -56,6 +62,8 @@ class HeapReplay {
   const Record* record_ = nullptr;
   PageStore::FilePages* file_ = nullptr;
   std::size_t limit_ = 0;
+  std::size_t append_limit_ = SIZE_MAX;
+  bool has_left_out_pages_ = false;
   std::vector<TupleChange> changes_;
   std::vector<std::uint8_t> images_;  // by block id
   Buffer rebuilt_;

@@ -92,7 +92,7 @@ void decompress(Compression method, Bytes compressed, std::span<std::uint8_t> ou
   switch (method) {
     case Compression::kNone:
       require(compressed.size() == out.size(), "uncompressed");
-      std::ranges::copy(compressed, out.begin());
+      std::copy_n(compressed.data(), compressed.size(), out.data());
       break;
     case Compression::kPglz: require(inflate_pglz(compressed, out), "pglz"); break;
     case Compression::kLz4: require(inflate_lz4(compressed, out), "lz4"); break;

@@ -175,6 +175,7 @@ class Run final : ScanHandler, Recovery {
                                  .near_xid = near_xid_,
                                  .toast = &toast_,
                                  .keep_pages_until = reach_->keep_pages_until(),
+                                 .limits_appends = limits_appends_,
                                  .copied_rows = static_cast<bool>(options_.tracks_addresses),
                                  .polling = options_.follow},
                      static_cast<ScanHandler&>(*this));
@@ -285,7 +286,14 @@ class Run final : ScanHandler, Recovery {
     if (stop_requested()) scanner_->stop();
   }
 
-  void lacks_tuple() override { reach_->for_page(next_, scanner_->has_forgotten_pages()); }
+  void lacks_tuple() override {
+    if (scanner_->has_left_out_pages()) {
+      limits_appends_ = false;
+      shorten_reach();
+      throw Rewind{};
+    }
+    reach_->for_page(next_, scanner_->has_forgotten_pages());
+  }
 
   // A value's id can be used again, so only the WAL since a backup shows that its copy is still the right
   // one. In a later backup, the value's age does.
@@ -354,6 +362,7 @@ class Run final : ScanHandler, Recovery {
   FullXid near_xid_{};
   std::size_t moves_known_ = 0;  // when the scan began
   bool toast_only_ = false;
+  bool limits_appends_ = true;
   bool within_transaction_ = false;
   bool load_pending_ = false;
   bool relisted_ = false;  // with no look at the timelines

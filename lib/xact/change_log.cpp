@@ -82,7 +82,8 @@ void OpenTransactions::append(ChangeLog& log, const PendingChange& change) {
                   static_cast<std::uint16_t>(change.after.size()),
                   change.index,
                   change.kind};
-  std::ranges::copy(change.after, std::ranges::copy(change.before, to + sizeof(Header)).out);
+  std::uint8_t* const after = std::copy_n(change.before.data(), change.before.size(), to + sizeof(Header));
+  std::copy_n(change.after.data(), change.after.size(), after);
   if (memory_ > budget_) [[unlikely]] {
     spill();
   }

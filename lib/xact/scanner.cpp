@@ -14,6 +14,7 @@ namespace {
 
 // After a promotion, pages may have been logged last before the latest redo point.
 constexpr std::size_t kSpareRedoPoints = 2;
+constexpr std::size_t kMemoryPerAppend = 4096;  // about 100,000 inserts with the default budget
 
 // The file of block 0, if that has no image:  | record header | id 0 | flags | data length : 2 | file
 std::optional<RelFile> peek_first_file(RawRecord record) {
@@ -37,7 +38,9 @@ Scanner::Scanner(const WalSource& wal, Placement& placement, const ScanOptions& 
       near_xid_(options.near_xid),
       redo_points_{options.start.lsn},
       pages_(wal.memory / 3),
-      open_(wal.memory / 6) {}
+      open_(wal.memory / 6) {
+  if (options.limits_appends) replay_.limit_appends(wal.memory / kMemoryPerAppend);
+}
 
 void Scanner::run(Lsn end) {
   if (stopped_ || end <= position_) return;

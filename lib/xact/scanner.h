@@ -50,8 +50,9 @@ struct ScanOptions {
   // Pages unchanged since a redo point are forgotten, as their next change logs them again. That can fail
   // after a promotion and when full_page_writes goes off. So none are, at redo points up to this LSN.
   Lsn keep_pages_until;
-  bool copied_rows = false;  // whether transactions get PendingChange::Kind::kCopiedRow
-  bool polling = false;      // see ReadOptions
+  bool limits_appends = false;  // see HeapReplay::limit_appends
+  bool copied_rows = false;     // whether transactions get PendingChange::Kind::kCopiedRow
+  bool polling = false;         // see ReadOptions
 };
 
 // The ordered stage: it turns one database's records into committed transactions. It knows no catalog; the
@@ -73,7 +74,7 @@ class Scanner {
   StartPoint restart_point();
   FullXid near_xid() const { return near_xid_; }
   bool has_forgotten_pages() const { return has_forgotten_pages_; }
-  PageStore& pages() { return pages_; }
+  bool has_left_out_pages() const { return replay_.has_left_out_pages(); }
 
  private:
   struct FileState {
