@@ -10,25 +10,27 @@
 namespace walsift {
 namespace {
 
-using Kind = Milestone::Kind;
-
 std::optional<Milestone> milestone_of(const Record& record) {
   const XlogOp op = xlog_op(record.info());
-  const auto found = [&](Kind kind, std::int64_t value = 0) { return Milestone{kind, record.lsn(), value}; };
+  const auto found = [&](Milestone::Kind kind, std::int64_t value = 0) {
+    return Milestone{kind, record.lsn(), value};
+  };
   if (op == XlogOp::kParameterChange) {
     const bool minimal = parse_parameter_change(record).wal_level == WalLevel::kMinimal;
-    return found(minimal ? Kind::kMinimalLevel : Kind::kRaisedLevel);
+    return found(minimal ? Milestone::Kind::kMinimalLevel : Milestone::Kind::kRaisedLevel);
   }
   if (op == XlogOp::kBackupEnd) {
-    return found(Kind::kBackupEnd, static_cast<std::int64_t>(parse_backup_end(record).value));
+    return found(Milestone::Kind::kBackupEnd, static_cast<std::int64_t>(parse_backup_end(record).value));
   }
-  if (op == XlogOp::kEndOfRecovery) return found(Kind::kPromotion, parse_end_of_recovery(record).time);
+  if (op == XlogOp::kEndOfRecovery)
+    return found(Milestone::Kind::kPromotion, parse_end_of_recovery(record).time);
   if (op == XlogOp::kFpwChange) {
-    return parse_fpw_change(record) ? std::nullopt : std::optional(found(Kind::kPageImagesOff));
+    return parse_fpw_change(record) ? std::nullopt : std::optional(found(Milestone::Kind::kPageImagesOff));
   }
   const Checkpoint checkpoint = parse_checkpoint(record);
-  if (checkpoint.timeline != checkpoint.previous_timeline) return found(Kind::kPromotion, checkpoint.time);
-  return checkpoint.full_page_writes ? std::nullopt : std::optional(found(Kind::kPageImagesOff));
+  if (checkpoint.timeline != checkpoint.previous_timeline)
+    return found(Milestone::Kind::kPromotion, checkpoint.time);
+  return checkpoint.full_page_writes ? std::nullopt : std::optional(found(Milestone::Kind::kPageImagesOff));
 }
 
 bool may_be_milestone(XlogOp op) {
@@ -115,7 +117,7 @@ class BranchScan {
       const CommitMark commit{raw_record.lsn, parse_xact_time(record_)};
       stretch_at(raw_record.lsn).tally.add({.commits = 1, .first = commit, .last = commit});
     } else if (const auto milestone = milestone_of(record_)) {
-      if (milestone->kind == Kind::kMinimalLevel) split_at(raw_record.lsn);
+      if (milestone->kind == Milestone::Kind::kMinimalLevel) split_at(raw_record.lsn);
       stretch_at(raw_record.lsn).milestones.push_back(*milestone);
     }
   }

@@ -137,7 +137,7 @@ void add_filter_options(Command& command, TransactionFilter& filter) {
       "Only those that did this");
   command.choices(
       "--outcome", outcomes(),
-      [&filter](const std::string& word) { filter.outcomes.insert(enum_of<Outcome>(word, outcomes())); },
+      [&filter](const std::string& word) { filter.outcomes.insert(enum_of<Fate>(word, outcomes())); },
       "Only those that stand so");
   command.list_option(
       "--xid", "XID",

@@ -143,7 +143,7 @@ void Activity::absorb(Activity&& other) {
 void Activity::describe(std::span<const RelFile> dropped, const CatalogHistory& catalog,
                         Transaction& into) const {
   describe_rows(into);
-  const bool has_ddl = catalog.ddl != nullptr && into.outcome == Outcome::kCommitted;
+  const bool has_ddl = catalog.ddl != nullptr && into.outcome == Fate::kCommitted;
   const DdlLog::Commit* const logged = has_ddl ? catalog.ddl->find(into.lsn.value()) : nullptr;
   if (logged != nullptr) into.ddl = logged->ddl;
   // Files stand in for DDL that the catalog does not show.

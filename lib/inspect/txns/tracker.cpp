@@ -96,7 +96,7 @@ void TransactionTracker::take_end(const Record& record) {
     return;
   }
   Transaction transaction{
-      .outcome = commits ? Outcome::kCommitted : Outcome::kAborted, .lsn = record.lsn(), .time = end.time};
+      .outcome = commits ? Fate::kCommitted : Fate::kAborted, .lsn = record.lsn(), .time = end.time};
   if (!end.gid.empty()) transaction.gid = end.gid;
   std::vector<RelFile> dropped;
   if (commits) std::copy(end.dropped_files.begin(), end.dropped_files.end(), std::back_inserter(dropped));
@@ -155,7 +155,7 @@ void TransactionTracker::note_shared_row(const Record& record) {
 }
 
 void TransactionTracker::abandon(Lsn lsn, const std::function<bool(Xid)>& is_gone) {
-  for (const Xid xid : top_level_xids(is_gone)) finish(xid, {.outcome = Outcome::kAborted, .lsn = lsn}, {});
+  for (const Xid xid : top_level_xids(is_gone)) finish(xid, {.outcome = Fate::kAborted, .lsn = lsn}, {});
 }
 
 void TransactionTracker::report_unended() {
@@ -163,10 +163,10 @@ void TransactionTracker::report_unended() {
     if (const auto node = prepared_.extract(xid)) {
       const Prepared& prepared = node.mapped();
       finish(xid,
-             {.outcome = Outcome::kPrepared, .lsn = prepared.lsn, .time = prepared.time, .gid = prepared.gid},
+             {.outcome = Fate::kPrepared, .lsn = prepared.lsn, .time = prepared.time, .gid = prepared.gid},
              prepared.files_to_drop);
     } else {
-      finish(xid, {.outcome = Outcome::kOpen}, {});
+      finish(xid, {.outcome = Fate::kOpen}, {});
     }
   }
 }
@@ -214,7 +214,7 @@ void TransactionTracker::finish(Xid xid, Transaction transaction, std::span<cons
   const std::optional<Timestamp> until = transaction.has_ended() ? transaction.time : latest_time_;
   if (until > writer.begun_by && __builtin_sub_overflow(*until, writer.begun_by, &transaction.min_duration))
     transaction.min_duration = 0;
-  if (transaction.outcome == Outcome::kCommitted) {
+  if (transaction.outcome == Fate::kCommitted) {
     // Recovery removes a database when it meets the record, without waiting for the commit.
     transaction.stop_lsn = writer.activity.drops_database() ? writer.first_lsn : transaction.lsn.value();
     transaction.timeline = wal_.lineage.timeline_at(transaction.stop_lsn);

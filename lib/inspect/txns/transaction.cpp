@@ -5,7 +5,7 @@
 
 namespace walsift {
 
-std::string_view outcome_name(Outcome outcome) {
+std::string_view outcome_name(Fate outcome) {
   constexpr auto kNames = std::to_array<std::string_view>({"committed", "aborted", "prepared", "open"});
   return kNames.at(static_cast<std::size_t>(outcome));
 }
@@ -28,7 +28,7 @@ bool Transaction::ddl_loses_data() const { return std::ranges::any_of(ddl, &Ddl:
 
 bool Transaction::loses_data() const {
   const RowCounts rows = total();
-  return outcome == Outcome::kCommitted && (rows.deleted > 0 || rows.updated > 0 || ddl_loses_data());
+  return outcome == Fate::kCommitted && (rows.deleted > 0 || rows.updated > 0 || ddl_loses_data());
 }
 
 }  // namespace walsift

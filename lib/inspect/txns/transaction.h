@@ -8,9 +8,9 @@
 
 namespace walsift {
 
-enum class Outcome : std::uint8_t { kCommitted, kAborted, kPrepared, kOpen };
+enum class Fate : std::uint8_t { kCommitted, kAborted, kPrepared, kOpen };
 
-std::string_view outcome_name(Outcome outcome);
+std::string_view outcome_name(Fate outcome);
 
 struct RowCounts {
   std::uint64_t inserted = 0, updated = 0, deleted = 0;
@@ -52,7 +52,7 @@ std::string_view action_name(Ddl::Action action);
 // A top-level transaction, with the subtransactions that it kept.
 struct Transaction {
   Xid xid{};
-  Outcome outcome = Outcome::kOpen;
+  Fate outcome = Fate::kOpen;
   bool partial = false;  // it may have begun before the WAL, so its figures are lower bounds
   std::optional<Lsn> first_lsn;
   // Of its commit, abort or PREPARE. One that a crash ended has the LSN where that shows, and no time.
@@ -71,7 +71,7 @@ struct Transaction {
   Lsn stop_lsn;
   Timeline timeline = 0;
 
-  bool has_ended() const { return outcome == Outcome::kCommitted || outcome == Outcome::kAborted; }
+  bool has_ended() const { return outcome == Fate::kCommitted || outcome == Fate::kAborted; }
   RowCounts total() const;
   bool ddl_loses_data() const;
   // Whether it committed a change that took rows or values away.

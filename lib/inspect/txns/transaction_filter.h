@@ -12,7 +12,7 @@ enum class Operation : std::uint8_t { kInsert, kUpdate, kDelete, kTruncate, kDro
 // operation and in a wanted table together.
 struct TransactionFilter {
   std::set<Xid> xids;
-  std::set<Outcome> outcomes;
+  std::set<Fate> outcomes;
   std::set<Operation> operations;
   std::vector<TablePattern> tables;  // these must have been chosen in the RelationNames
   std::set<RelFile> files;           // wanted besides the tables

@@ -79,9 +79,9 @@ std::string loss_text(const Transaction& transaction) {
   return first_few(parts);
 }
 
-Color color_of(Outcome outcome) {
-  if (outcome == Outcome::kCommitted) return Color::kGreen;
-  return outcome == Outcome::kAborted ? Color::kDim : Color::kYellow;
+Color color_of(Fate outcome) {
+  if (outcome == Fate::kCommitted) return Color::kGreen;
+  return outcome == Fate::kAborted ? Color::kDim : Color::kYellow;
 }
 
 }  // namespace
@@ -95,7 +95,7 @@ void TransactionText::print(const Transaction& transaction, Buffer& out) {
                                 "time (UTC)", "lsn", "size", "lasted"));
     out.append('\n');
   }
-  const bool crashed = transaction.outcome == Outcome::kAborted && !transaction.time;
+  const bool crashed = transaction.outcome == Fate::kAborted && !transaction.time;
   out.append(fmt::format("{:>10}  ", raw(transaction.xid)));
   palette_.append(out, color_of(transaction.outcome), fmt::format("{:9}", outcome_name(transaction.outcome)));
   out.append(fmt::format(
@@ -138,7 +138,7 @@ void TransactionText::note(const Transaction& transaction) {
   any_partial_ = any_partial_ || transaction.partial;
   if (transaction.size > largest_.size) largest_ = transaction;
   if (transaction.min_duration > longest_.min_duration) longest_ = transaction;
-  if (transaction.outcome == Outcome::kPrepared) prepared_.push_back(transaction);
+  if (transaction.outcome == Fate::kPrepared) prepared_.push_back(transaction);
   const std::uint64_t lost = loss(transaction);
   if (lost == 0) return;
   ++loss_count_;
@@ -171,7 +171,7 @@ void TransactionText::finish(Buffer& out) {
 
 void TransactionText::print_summary(Buffer& out) const {
   std::vector<std::string> counts;
-  for (const Outcome outcome : {Outcome::kCommitted, Outcome::kAborted, Outcome::kPrepared, Outcome::kOpen}) {
+  for (const Fate outcome : {Fate::kCommitted, Fate::kAborted, Fate::kPrepared, Fate::kOpen}) {
     if (count(outcome) > 0)
       counts.push_back(fmt::format("{} {}", count_text(count(outcome)), outcome_name(outcome)));
   }

@@ -18,7 +18,7 @@ class TransactionText {
   void finish(Buffer& out);
 
  private:
-  std::uint64_t count(Outcome outcome) const { return counts_.at(static_cast<std::size_t>(outcome)); }
+  std::uint64_t count(Fate outcome) const { return counts_.at(static_cast<std::size_t>(outcome)); }
   std::uint64_t total() const;
   void print_changes(const Transaction& transaction, Buffer& out) const;
   void note(const Transaction& transaction);
