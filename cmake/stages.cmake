@@ -1,7 +1,8 @@
 # GCC 12 reports false overlaps inside std::string (its bug 105329), hence -Wno-restrict.
+# In a unity build it takes source files for headers, hence -Wno-subobject-linkage.
 function(walsift_warnings target)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wconversion -Wno-missing-field-initializers
-                                           $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>
+                                           $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict -Wno-subobject-linkage>
                                            $<$<BOOL:${WALSIFT_WERROR}>:-Werror>)
 endfunction()
 

@@ -99,6 +99,8 @@ void File::write_at(std::uint64_t offset, Bytes bytes) {
   }
 }
 
+void File::start_sync() { ::sync_file_range(descriptor_, 0, 0, SYNC_FILE_RANGE_WRITE); }
+
 void File::sync() {
   if (::fsync(descriptor_) != 0) throw_system_error("sync", path_);
 }

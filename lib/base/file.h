@@ -27,6 +27,8 @@ class File {
   void write(Bytes bytes);
   void write_at(std::uint64_t offset, Bytes bytes);
   void sync();
+  // Has the disk begin, so that `sync` waits less. Only that reports what went wrong.
+  void start_sync();
 
   std::uint64_t size() const;
   int descriptor() const { return descriptor_; }

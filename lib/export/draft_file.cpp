@@ -1,7 +1,5 @@
 #include "export/draft_file.h"
 
-#include <fcntl.h>
-
 #include <cstdio>
 
 #include "base/crc32c.h"
@@ -29,8 +27,7 @@ std::optional<ChunkGroup> DraftFile::take_group() {
 void DraftFile::write() {
   const std::lock_guard lock(file_mutex_);
   write_groups(path_);
-  // Only a hint: the sync in `finish` reports what went wrong.
-  ::sync_file_range(file_->descriptor(), 0, 0, SYNC_FILE_RANGE_WRITE);
+  file_->start_sync();
 }
 
 BatchFile DraftFile::finish(const std::string& path) {

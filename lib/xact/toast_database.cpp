@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include "base/error.h"
-#include "base/file.h"
 
 namespace walsift {
 namespace {
@@ -99,6 +98,12 @@ void ToastDatabase::erase(LocalFile file) {
 
 void ToastDatabase::begin() {
   if (sqlite3_get_autocommit(database_.get()) != 0) execute("BEGIN");
+}
+
+void ToastDatabase::start_sync() {
+  if (path_.empty()) return;
+  if (!file_) file_ = File::open(path_);
+  file_->start_sync();
 }
 
 void ToastDatabase::commit() {

@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 
+#include "base/file.h"
 #include "xact/toast_store.h"
 
 struct sqlite3;
@@ -23,6 +24,7 @@ class ToastDatabase {
   void read(ToastKey key, const std::function<void(std::uint32_t sequence, Bytes data)>& take);
   void erase(ToastKey key);
   void erase(LocalFile file);
+  void start_sync();
   void commit();
 
  private:
@@ -39,6 +41,7 @@ class ToastDatabase {
   [[noreturn]] void fail() const;
 
   std::string path_;
+  std::optional<File> file_;  // outlives the connection, as closing it drops SQLite's locks
   std::unique_ptr<sqlite3, int (*)(sqlite3*)> database_;
   Statement insert_, select_, delete_;
 };

@@ -12,6 +12,8 @@ namespace {
 
 constexpr std::size_t kChunkOverhead = 112;
 constexpr std::size_t kMaxForgotten = 1 << 14;
+// What must go to disk anyway goes in small steps, while other threads have work.
+constexpr std::size_t kLastingBudget = 8 << 20;
 
 }  // namespace
 
@@ -29,7 +31,8 @@ std::optional<ToastChunk> parse_toast_chunk(Bytes tuple) {
                     varlena.subspan(is_short ? 1 : 4)};
 }
 
-ToastStore::ToastStore(std::string path, std::size_t budget) : path_(std::move(path)), budget_(budget) {
+ToastStore::ToastStore(std::string path, std::size_t budget)
+    : path_(std::move(path)), budget_(path_.empty() ? budget : std::min(budget, kLastingBudget)) {
   if (!path_.empty() && ::access(path_.c_str(), F_OK) == 0) disk_ = std::make_unique<ToastDatabase>(path_);
 }
 
@@ -103,6 +106,7 @@ void ToastStore::flush() {
   if (!disk_) disk_ = std::make_unique<ToastDatabase>(path_);
   for (const auto& [key, data] : chunks_) disk_->write(key.first, key.second, to_bytes(data));
   erase(chunks_.begin(), chunks_.end());
+  disk_->start_sync();
 }
 
 void ToastStore::sync() {

@@ -8,6 +8,7 @@
 #include "base/buffer.h"
 #include "base/cursor.h"
 #include "base/error.h"
+#include "base/json_text.h"
 
 namespace walsift {
 namespace {
@@ -75,6 +76,28 @@ TEST(ByteCursor, RefusesASizeThatWouldWrapAround) {
   EXPECT_THROW(in.take(SIZE_MAX, "body"), Error);
   EXPECT_THROW(read_at<std::uint8_t>(to_bytes("abc"), SIZE_MAX, "field"), Error);
   EXPECT_THROW(read_at<std::uint16_t>(to_bytes("abc"), 2, "field"), Error);
+}
+
+TEST(JsonString, EscapesTheSameWhereverACharacterFallsInABlock) {
+  const std::vector<std::pair<std::string, std::string>> pieces = {{"\"", R"(\")"}, {"\\", R"(\\)"},
+                                                                   {"\n", R"(\n)"}, {"\x01", R"(\u0001)"},
+                                                                   {"é", "é"},      {"\xFF", "\uFFFD"}};
+  std::mt19937 random(1);
+  for (int trial = 0; trial < 5000; ++trial) {
+    std::string text, expected = "\"";
+    const std::size_t kinds = 1 + random() % pieces.size(), longest_run = 1 + random() % 40;
+    for (std::size_t count = random() % 12; count > 0; --count) {
+      const std::string plain(random() % longest_run, static_cast<char>('a' + count));
+      const auto& [piece, escaped] = pieces[random() % kinds];
+      const bool ends_plain = count == 1 && trial % 2 == 0;
+      text += plain + (ends_plain ? "" : piece);
+      expected += plain + (ends_plain ? "" : escaped);
+    }
+    const std::vector<char> exact(text.begin(), text.end());  // so that ASan sees a read past its end
+    Buffer out;
+    append_json_string(out, {exact.data(), exact.size()});
+    ASSERT_EQ(out.text(), expected + '"');
+  }
 }
 
 TEST(Error, KeepsThePlaceThatWasSetFirst) {

@@ -4,9 +4,11 @@
 
 #include <array>
 #include <atomic>
+#include <random>
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/spill_file.h"
 #include "base/thread_pool.h"
 
 namespace walsift {
@@ -33,6 +35,24 @@ TEST(File, AReadStopsAtTheEndAndAnExactReadFailsThere) {
 }
 
 TEST(File, ATemporaryFileHasNoName) { EXPECT_EQ(status_of(File::temporary()).st_nlink, 0U); }
+
+TEST(SpillFile, GivesBackPiecesOfAnySizeWhileTheirRoomIsUsedAgain) {
+  std::mt19937 random(1);
+  SpillFile file;
+  std::vector<std::pair<SpillFile::Extent, std::string>> kept;
+  Buffer found;
+  for (int i = 0; i < 3000; ++i) {
+    const std::string piece =
+        std::to_string(i) + std::string(random() % (1U << random() % 20), static_cast<char>(i));
+    kept.emplace_back(file.write(to_bytes(piece)), piece);
+    std::swap(kept[random() % kept.size()], kept.back());
+    file.read(kept.back().first, found);
+    ASSERT_TRUE(found.text() == kept.back().second) << i;
+    if (random() % 4 == 0) continue;
+    file.release(kept.back().first);
+    kept.pop_back();
+  }
+}
 
 TEST(File, AFailureNamesThePathAndTheReason) {
   EXPECT_THAT([] { File::open("/no/such file"); },

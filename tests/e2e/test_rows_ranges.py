@@ -149,6 +149,30 @@ def test_pages_transactions_and_large_values_each_outgrow_the_memory(record, mem
     recording.check("--memory", memory)
 
 
+@pytest.mark.parametrize(
+    "edit",
+    [
+        "UPDATE t SET n = 1 WHERE id % 7 = 0",
+        "BEGIN; INSERT INTO t VALUES (0, 0, 'first'); CHECKPOINT; DELETE FROM t WHERE id > 4900; COMMIT",
+        "INSERT INTO t VALUES (9000, 0, 'new'), (3, 0, 'old') ON CONFLICT (id) DO UPDATE SET n = 1",
+    ],
+    ids=["update", "delete", "upsert"],
+)
+def test_a_table_that_only_grew_is_edited_after_all(record, edit):
+    """With little memory, its pages are soon left out. The rolled-back rows leave line pointers to use again."""
+    recording = record("CREATE TABLE t (id int PRIMARY KEY, n int, body text)")
+    rows = "SELECT id, 0, md5(id::text) FROM generate_series"
+    for _ in range(4):
+        recording.cut()
+    recording.psql(f"""
+        BEGIN; INSERT INTO t {rows}(-400, -1) id; ROLLBACK;
+        CHECKPOINT; INSERT INTO t VALUES (5000, 0, 'keeps the pages'); VACUUM t;
+        INSERT INTO t {rows}(1, 4999) id;
+        {edit}; UPDATE t SET n = n + 2 WHERE id % 50 = 1;
+    """)
+    recording.check("--memory=64kB")
+
+
 class TestADayOfCommits:
     """Row n is committed at n o'clock, in a segment of its own. For row 13, the clock is set back."""
 
