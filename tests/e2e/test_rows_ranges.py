@@ -159,7 +159,7 @@ def test_pages_transactions_and_large_values_each_outgrow_the_memory(record, mem
     ids=["update", "delete", "upsert"],
 )
 def test_a_table_that_only_grew_is_edited_after_all(record, edit):
-    """With little memory, its pages are soon left out. The rolled-back rows leave line pointers to use again."""
+    """With little memory, its pages are soon left out. The rollback leaves line pointers to use again."""
     recording = record("CREATE TABLE t (id int PRIMARY KEY, n int, body text)")
     rows = "SELECT id, 0, md5(id::text) FROM generate_series"
     for _ in range(4):
