@@ -44,7 +44,7 @@ def commands(wal: Recorded) -> dict[str, Command]:
 
 def compare_codecs(wal: Recorded) -> None:
     def for_each_file(command: str) -> Command:
-        return ["sh", "-c", f'cd "$0" && ls | xargs -P {os.cpu_count()} -n 2 {command}']
+        return ["sh", "-c", f'cd "$0" && ls | xargs -P {os.cpu_count()} -n 1 {command}']
 
     rows = []
     for codec, suffix in CODECS.items():
