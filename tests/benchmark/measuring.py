@@ -42,6 +42,18 @@ def measure(command: Command) -> Cost:
     )
 
 
+def cpu_seconds(pid: int) -> float:
+    """Of the process, and of its children both ended and running."""
+    try:
+        ticks = Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[11:15]
+        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    except FileNotFoundError:
+        return 0
+    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK") + sum(
+        cpu_seconds(int(child)) for child in children
+    )
+
+
 def medians(commands: Mapping[str, Command], runs: int = RUNS) -> dict[str, Cost]:
     """The commands take turns, so that a slow spell of the machine falls on all of them."""
     rounds = [{name: astuple(measure(command)) for name, command in commands.items()} for _ in range(runs)]

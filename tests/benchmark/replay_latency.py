@@ -1,14 +1,11 @@
 """Time from a commit in PostgreSQL until ClickHouse shows its row, with `replay --follow`.
 
-    PYTHONPATH=tests/e2e python3 tests/benchmark/replay_latency.py
-
 All four programs sync to disk. A row's time starts at its commit record's timestamp, and ends when a query
 that has seen it returns.
 """
 
 import argparse
 import bisect
-import os
 import statistics
 import subprocess
 import tempfile
@@ -18,6 +15,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+
+from measuring import cpu_seconds
 
 from harness import locations
 from harness.clickhouse import ClickHouse
@@ -53,18 +52,6 @@ class Sightings:
     def latencies(self) -> list[float]:
         commits = self.clickhouse.query("SELECT _lsn, toUnixTimestamp64Micro(_commit_ts) FROM events")
         return [self.times[bisect.bisect_left(self.lsns, int(lsn))] - int(at) / 1e6 for lsn, at in commits]
-
-
-def cpu_seconds(pid: int) -> float:
-    """Of the process, and of its children both ended and running."""
-    try:
-        ticks = Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[11:15]
-        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-    except FileNotFoundError:
-        return 0
-    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK") + sum(
-        cpu_seconds(int(child)) for child in children
-    )
 
 
 @contextmanager

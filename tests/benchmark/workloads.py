@@ -70,8 +70,8 @@ class Recorded:
         return sum(file.stat().st_size for file in self.segments.iterdir()) / 2**20
 
     def walsift(self, command: str, *options: object) -> Command:
-        source = ["--catalog", self.snapshot] if command in ("rows", "export") else []
-        out = ["--out", self.cluster.home / "out"] if command == "export" else []
+        source = ["--catalog", self.snapshot] if command in ("rows", "export", "replay") else []
+        out = ["--out", self.cluster.home / "out"] if command in ("export", "replay") else []
         return [locations.WALSIFT, command, self.segments, *source, *out, *options]
 
 
