@@ -10,7 +10,7 @@ namespace walsift {
 namespace {
 
 // Oids and attribute numbers hold in the source's database and in physical copies. A dump keeps only the
-// order of the columns. A varchar that is too short is an error, where other modifiers round or pad.
+// order of the columns. A varchar may have grown, where any other new modifier rounds, pads or cuts.
 constexpr std::string_view kDefinition =
     R"(-- Fails the script if a name no longer means what it did. Each column is (name, number, place, type, modifier).
 CREATE PROCEDURE pg_temp.walsift_expect(nsp text, rel text, id oid, columns text[], labels text[])
@@ -28,7 +28,8 @@ BEGIN
       JOIN pg_type t ON t.oid = atttypid
       WHERE attname = columns[i][1]
         AND CASE WHEN is_source THEN attnum = columns[i][2]::int ELSE place = columns[i][3]::int END
-        AND typname = columns[i][4] AND (atttypmod IN (-1, columns[i][5]::int) OR typname = 'varchar');
+        AND typname = columns[i][4]
+        AND (atttypmod IN (-1, columns[i][5]::int) OR typname = 'varchar' AND columns[i][5]::int BETWEEN 0 AND atttypmod);
     IF NOT FOUND THEN changed := format('column %I of %s', columns[i][1], tab); END IF;
   END LOOP;
   FOR i IN 1..coalesce(array_length(labels, 1), 0) LOOP

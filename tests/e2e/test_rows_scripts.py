@@ -225,6 +225,18 @@ def test_a_script_fails_where_its_names_have_come_to_mean_something_else(walsift
     assert cluster.psql("TABLE t") == "1|0|3|0.00|bad|7"
 
 
+@pytest.mark.parametrize("declared", ["varchar", "varchar(9)"])
+def test_a_script_does_not_let_a_shortened_varchar_cut_off_spaces(walsift, cluster, declared):
+    scene = Scene(walsift, cluster, f"CREATE TABLE t (v {declared}); INSERT INTO t VALUES ('abc  ');")
+    cluster.run("DELETE FROM t")
+    undo = scene.rows("undo").stdout
+    shortened = "BEGIN; ALTER TABLE t ALTER v TYPE varchar(3);"
+    assert "ERROR:  column v of public.t is not what it was" in apply(cluster, shortened + undo)
+    cluster.run(f"ALTER TABLE t ALTER v TYPE {declared.replace('9', '10')}")
+    assert apply(cluster, undo) == ""
+    assert cluster.psql("SELECT v || '.' FROM t") == "abc  ."
+
+
 def test_what_a_script_leaves_unchecked_or_unmoved_is_told(walsift, cluster):
     schema = """CREATE TABLE t (id serial PRIMARY KEY, place int CONSTRAINT one_each UNIQUE DEFERRABLE);
                 CREATE TABLE child (id int CONSTRAINT has_parent REFERENCES t);"""
