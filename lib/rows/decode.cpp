@@ -362,7 +362,7 @@ class Run final : ScanHandler, Recovery {
   FullXid near_xid_{};
   std::size_t moves_known_ = 0;  // when the scan began
   bool toast_only_ = false;
-  bool limits_appends_ = true;
+  bool limits_appends_ = !options_.follow;  // a follower's WAL may be gone by the time it would rewind
   bool within_transaction_ = false;
   bool load_pending_ = false;
   bool relisted_ = false;  // with no look at the timelines

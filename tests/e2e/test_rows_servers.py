@@ -259,6 +259,21 @@ def test_a_long_follower_does_not_go_back_to_wal_that_was_pruned(walsift, cluste
         assert [event["after"] for event in wait_for(12)[6:]] == [{"id": 7}] * 6
 
 
+def test_a_follower_needs_no_old_wal_to_edit_a_table_that_only_grew(walsift, cluster, tmp_path):
+    recording = Recording(walsift, cluster, "CREATE TABLE t (id int)")
+    cluster.flush()
+    source = [cluster.archive, "--catalog", recording.before, "--start", recording.start, "--memory=64kB"]
+    with following(walsift, tmp_path, *source) as wait_for:
+        cluster.run("INSERT INTO t SELECT generate_series(1, 1000)")
+        cluster.flush()
+        wait_for(1000)
+        for segment in cluster.segments()[:-1]:
+            segment.unlink()
+        cluster.run("DELETE FROM t WHERE id = 1000")
+        cluster.flush()
+        assert wait_for(1001)[-1]["before"] == {"id": 1000}
+
+
 def test_a_signal_does_not_cut_a_transaction_that_has_to_read_back(walsift, cluster):
     setup = "CREATE TABLE many (id int); CREATE TABLE docs AS SELECT 0 AS hits, noise(9000) AS body;"
     cluster.psql(NOISE + setup)
