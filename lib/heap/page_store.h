@@ -39,7 +39,7 @@ class PageStore {
     std::uint32_t last_block = 0;
     Entry* last_entry = nullptr;
     std::size_t appends = 0;  // records that inserted rows
-    bool edited = false;      // whether any has needed an earlier row
+    bool edited = false;      // whether its earlier rows have been needed, or will be
   };
 
   explicit PageStore(std::size_t budget) : budget_(budget) {}

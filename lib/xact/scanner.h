@@ -98,7 +98,7 @@ class Scanner {
   const FileState& find_file_state(const RelFile& file, Lsn lsn);
   void log_rows(const Record& record, const FileState& state, const TupleChange& change);
   void log_copied_page(const Record& record, LocalFile file, const TupleChange& change);
-  void store_chunks(const Record& record, LocalFile file, const TupleChange& change);
+  void store_chunks(const Record& record, const FileState& state, const TupleChange& change);
 
   void end_transaction(const Record& record, bool committed);
   void close(Xid xid, bool committed);

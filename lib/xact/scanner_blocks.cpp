@@ -46,7 +46,7 @@ void Scanner::take_blocks(const Record& record) {
   for (const TupleChange& change :
        replay_.apply(record, *state.pages, holds_rows ? HeapPage::kWholeTuples : kChunkPrefix)) {
     if (holds_rows) log_rows(record, state, change);
-    if (holds_chunks) store_chunks(record, state.file, change);
+    if (holds_chunks) store_chunks(record, state, change);
   }
   pages_.trim();
 }
@@ -97,12 +97,14 @@ void Scanner::log_copied_page(const Record& record, LocalFile file, const TupleC
   });
 }
 
-void Scanner::store_chunks(const Record& record, LocalFile file, const TupleChange& change) {
+void Scanner::store_chunks(const Record& record, const FileState& state, const TupleChange& change) {
+  const LocalFile file = state.file;
   if (change.kind == Kind::kImage) {
     options_.toast->put(file, DiskPage(change.after));
   } else if (change.kind == Kind::kInsert) {
     const auto chunk = parse_toast_chunk(change.after);
     if (!chunk) return;
+    state.pages->edited = true;  // only its page tells which value a later delete ends
     options_.toast->put(file, *chunk);
     if (chunk->sequence == 0)
       add_to_runs(open_.open(record.xid(), record.lsn()).toast_added, {file, chunk->value});

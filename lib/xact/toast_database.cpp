@@ -107,6 +107,7 @@ void ToastDatabase::start_sync() {
 }
 
 void ToastDatabase::commit() {
+  if (failure_) std::rethrow_exception(failure_);
   if (sqlite3_get_autocommit(database_.get()) == 0) execute("COMMIT");
 }
 
@@ -135,13 +136,15 @@ bool ToastDatabase::step(sqlite3_stmt* statement) {
   return status == SQLITE_ROW;
 }
 
-void ToastDatabase::fail() const {
+void ToastDatabase::fail() {
   const bool full = sqlite3_errcode(database_.get()) == SQLITE_FULL;
-  throw Error(path_.empty() ? "" : fmt::format("\"{}\"", path_),
-              fmt::format("the TOAST store failed: {}", sqlite3_errmsg(database_.get())),
-              path_.empty() ? "Check the free space in $TMPDIR, or point it elsewhere."
-              : full        ? "Free some space there and run the same command again."
-                            : "Check that folder's disk and permissions.");
+  failure_ = std::make_exception_ptr(
+      Error(path_.empty() ? "" : fmt::format("\"{}\"", path_),
+            fmt::format("the TOAST store failed: {}", sqlite3_errmsg(database_.get())),
+            path_.empty() ? "Check the free space in $TMPDIR, or point it elsewhere."
+            : full        ? "Free some space there and run the same command again."
+                          : "Check that folder's disk and permissions."));
+  std::rethrow_exception(failure_);
 }
 
 }  // namespace walsift

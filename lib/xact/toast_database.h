@@ -1,5 +1,6 @@
 #pragma once
 
+#include <exception>
 #include <functional>
 #include <initializer_list>
 #include <memory>
@@ -13,7 +14,8 @@ struct sqlite3_stmt;
 
 namespace walsift {
 
-// The on-disk part of a ToastStore. Changes last only once they are committed.
+// The on-disk part of a ToastStore. Changes last only once they are committed. A failure may take back
+// all that were not, so no commit succeeds after one.
 class ToastDatabase {
  public:
   // An empty path gives a temporary one.
@@ -38,12 +40,13 @@ class ToastDatabase {
   static sqlite3_stmt* bind(const Statement& statement, LocalFile file,
                             std::initializer_list<std::int64_t> numbers);
   bool step(sqlite3_stmt* statement);
-  [[noreturn]] void fail() const;
+  [[noreturn]] void fail();
 
   std::string path_;
   std::optional<File> file_;  // outlives the connection, as closing it drops SQLite's locks
   std::unique_ptr<sqlite3, int (*)(sqlite3*)> database_;
   Statement insert_, select_, delete_;
+  std::exception_ptr failure_;
 };
 
 }  // namespace walsift

@@ -144,6 +144,27 @@ def test_failed_writes_lose_and_double_nothing(cluster, walsift, duckdb, tmp_pat
     assert export.changes(duckdb, "log", "round").count((1,)) == 2
 
 
+def test_a_disk_that_fills_while_large_values_are_stored_loses_none(cluster, walsift, duckdb, tmp_path):
+    """SQLite then takes back all that was not committed, which frees enough room for a checkpoint."""
+    source = Source(cluster, walsift, TABLES)
+    ends = []
+    for number in range(30):
+        source.run(f"INSERT INTO accounts VALUES ({number}, 0, repeat('x', 1000000))")
+        ends.append(cluster.checkpoint())
+    source.run("UPDATE accounts SET balance = 1 WHERE id = 1")
+    cluster.flush()
+    export = source.export(tmp_path)
+    export.run("--end", ends[0])
+    published = export.files()
+    command = walsift.command(*export.arguments)
+    limit = ["env", "--ignore-signal=XFSZ", "prlimit", "--fsize=12000000"]
+    done = subprocess.run([*limit, *command], capture_output=True, text=True)
+    assert done.returncode == 1 and "the TOAST store failed" in done.stderr, done.stderr
+    assert export.files() == published
+    export.run()
+    assert export.changes(duckdb, "accounts", "id, length(notes)") == [(n, 1000000) for n in [*range(30), 1]]
+
+
 def test_a_missing_segment_stops_the_run_until_it_arrives(source, changes, duckdb, tmp_path):
     segments = source.cluster.segments()
     missing = segments.pop(-4)
