@@ -176,11 +176,11 @@ def test_pages_logged_between_a_redo_point_and_its_checkpoint_record_are_kept(wa
     cluster.run("UPDATE t SET n = 2")
     inside = cluster.lsn()
     cluster.run("CHECKPOINT")
-    redo = backup.finish()[0][0]
+    backup.finish()  # the redo point that it returns may be that of either checkpoint
     cluster.run("UPDATE t SET n = 3")
     recording.check()
-    [record_lsn] = re.findall(rf"lsn: (\S+), .*CHECKPOINT_ONLINE redo {redo};", recording.records)
-    assert lsn_value(redo) < lsn_value(inside) <= lsn_value(record_lsn)
+    checkpoints = re.findall(r"lsn: (\S+), .*CHECKPOINT_ONLINE redo (\S+);", recording.records)
+    [redo] = [start for end, start in checkpoints if lsn_value(start) < lsn_value(inside) <= lsn_value(end)]
 
     expected = [change for change in recording.expected if change.after["n"] != "1"]
     audit.assert_matches(recording.decode("--start", redo).json_lines(), expected)
