@@ -1,4 +1,4 @@
-"""Time and memory where an input is large in one way. It needs about 25 GB in $TMPDIR."""
+"""Time and memory where an input is large in one way. It needs about 30 GB in $TMPDIR."""
 
 import sys
 from functools import partial
