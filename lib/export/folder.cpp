@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
+#include <vector>
 
 #include "base/error.h"
 
@@ -16,15 +17,21 @@ Folder::Folder(std::string path) : path_(std::move(path)) {
   while (path_.size() > 1 && path_.ends_with('/')) path_.pop_back();
 }
 
-void Folder::publish(const Entry& entry) const {
-  if (!path_exists(staged(entry.number))) return;
-  const std::string parent = path_ + "/" + entry.folder;
-  if (!path_exists(parent)) {
+void Folder::publish(std::span<const Entry> batches) const {
+  std::vector<const Entry*> waiting;
+  bool has_new_folders = false;
+  for (const Entry& entry : batches) {
+    if (!path_exists(staged(entry.number))) continue;
+    waiting.push_back(&entry);
+    const std::string parent = path_ + "/" + entry.folder;
+    if (path_exists(parent)) continue;
     make_folder(parent);
-    File::open(path_).sync();
+    has_new_folders = true;
   }
-  if (std::rename(staged(entry.number).c_str(), batch(entry).c_str()) != 0 && errno != ENOENT) {
-    throw_system_error("publish", batch(entry));
+  if (has_new_folders) File::open(path_).sync();
+  for (const Entry* entry : waiting) {
+    if (std::rename(staged(entry->number).c_str(), batch(*entry).c_str()) != 0 && errno != ENOENT)
+      throw_system_error("publish", batch(*entry));
   }
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 
 #include "base/file.h"
@@ -31,8 +32,8 @@ class Folder {
     return path_ + "/" + entry.folder + "/" + entry.batch()->name;
   }
 
-  // Moves a listed batch to its place, unless someone else has.
-  void publish(const Entry& entry) const;
+  // Moves listed batches to their places, unless someone else has.
+  void publish(std::span<const Entry> batches) const;
 
   std::uint64_t pruned() const;
   void set_pruned(std::uint64_t number) const;

@@ -107,7 +107,7 @@ void ManifestWriter::commit(ManifestUpdate update, const ResumePoint* point) {
   if (point != nullptr) state_ = point->state;
   if (first || journal_size_ > std::max(kJournalAllowance, manifest_size_)) write_manifest();
 
-  for (const Entry& batch : batches) folder_.publish(batch);
+  folder_.publish(batches);
   if (earlier.state != manifest_.position.state) remove_file(state_path(earlier.state));
 }
 
@@ -135,7 +135,7 @@ void ManifestWriter::tidy() {
   for (const fs::directory_entry& item : fs::directory_iterator(folder_.staging())) {
     const std::uint64_t number = std::strtoull(item.path().filename().c_str(), nullptr, 10);
     const bool listed = number > manifest_.pruned && number <= manifest_.last_number();
-    if (listed && manifest_.entry(number).batch() != nullptr) folder_.publish(manifest_.entry(number));
+    if (listed && manifest_.entry(number).batch() != nullptr) folder_.publish({&manifest_.entry(number), 1});
     remove_file(item.path());
   }
   for (const fs::directory_entry& item : fs::directory_iterator(folder_.internal())) {
