@@ -229,6 +229,8 @@ def test_mistakes_fail_as_in_pg_waldump(wal):
     wal.same("-p", wal.folder / "absent", first, status=1)
     wal.same("-p", wal.folder, first, "-n", status=1)
     assert "--limit" in wal.walsift("dump", "--limt=3", status=1).stderr
+    unquoted = wal.walsift("dump", wal.folder, "--since", "2026-03-01", "09:00", status=1)
+    assert "--since '2026-03-01 09:00'" in unquoted.stderr
 
 
 @pytest.mark.few_majors

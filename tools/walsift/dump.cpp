@@ -39,13 +39,9 @@ void choose_rmgrs(std::span<const Rmgr> rmgrs, const Major& major, RecordFilter&
 }
 
 void choose_tables(const std::vector<std::string>& tables, RelationNames& names) {
-  try {
-    for (const std::string& text : tables) {
-      const TablePattern pattern = parse_table_pattern(text);
-      if (!names.choose(pattern)) names.reject(pattern);
-    }
-  } catch (const UsageError& error) {
-    throw Error(error);  // for the exit status of 1
+  for (const std::string& text : tables) {
+    const TablePattern pattern = parse_table_pattern(text);
+    if (!names.choose(pattern)) names.reject(pattern);
   }
 }
 
@@ -84,7 +80,7 @@ ExitStatus read_wal(DumpArguments& arguments) {
 
 }  // namespace
 
-ExitStatus run_dump(int argc, char** argv, const std::string& version) {
+ExitStatus run_dump(int argc, char** argv, const std::string& version) try {
   DumpArguments arguments = parse_dump_arguments(argc, argv);
   switch (arguments.task) {
     case Task::kHelp: fmt::print("{}", dump_help()); break;
@@ -96,6 +92,8 @@ ExitStatus run_dump(int argc, char** argv, const std::string& version) {
     case Task::kPages: return read_wal(arguments);
   }
   return ExitStatus::kComplete;
+} catch (const UsageError& error) {
+  throw Error(error);  // for pg_waldump's exit status of 1
 }
 
 }  // namespace walsift

@@ -14,6 +14,7 @@
 #include "commands.h"
 #include "pg/time.h"
 #include "rmgr/names.h"
+#include "usage_mistakes.h"
 
 namespace walsift {
 namespace {
@@ -310,6 +311,8 @@ DumpArguments parse_dump_arguments(int argc, char** argv) {
     } catch (const Error& error) {
       throw Error(fmt::format("--{} {}", option->name, error.cause()));
     }
+    if (optarg != nullptr)
+      check_time_is_whole(spec_of(*option), optarg, std::vector<std::string>(argv + optind, argv + argc));
     if (arguments.task != Task::kRecords && arguments.task != Task::kPages) return arguments;
   }
   arguments.request.operands.assign(argv + optind, argv + argc);

@@ -86,20 +86,6 @@ void check_required(const CommandSpec& command, const std::set<const OptionSpec*
   }
 }
 
-// Without quotes, the rest of a time would be taken for an archive.
-void check_time_is_whole(const OptionSpec& option, const std::string& value,
-                         std::span<const std::string> rest) {
-  if (option.value != "TIME") return;
-  std::string whole = value;
-  for (const std::string& word : rest) {
-    if (word.empty() || !parse_timestamp(fmt::format("{} {}", whole, word))) break;
-    whole += " " + word;
-  }
-  if (whole == value) return;
-  throw UsageError(fmt::format("the time after {} has a space in it", option.name),
-                   fmt::format("Quote it: {} '{}'.", option.name, whole));
-}
-
 // `words` begins with the option. Returns how many further words its value takes.
 std::size_t check_value(const CommandSpec& command, const OptionSpec& option, const std::string& name,
                         std::span<const std::string> words) {
@@ -145,6 +131,19 @@ void check_usage(const ProgramSpec& program, std::span<const std::string> words)
   const auto command = std::ranges::find(program.commands, words.front(), &CommandSpec::name);
   if (command == program.commands.end()) reject_command(program, words.front());
   check_options(program, *command, words.subspan(1));
+}
+
+void check_time_is_whole(const OptionSpec& option, const std::string& value,
+                         std::span<const std::string> rest) {
+  if (option.value != "TIME") return;
+  std::string whole = value;
+  for (const std::string& word : rest) {
+    if (word.empty() || !parse_timestamp(fmt::format("{} {}", whole, word))) break;
+    whole += " " + word;
+  }
+  if (whole == value) return;
+  throw UsageError(fmt::format("the time after {} has a space in it", option.name),
+                   fmt::format("Quote it: {} '{}'.", option.name, whole));
 }
 
 void check_choice(const std::string& option, const std::vector<std::string>& choices,
