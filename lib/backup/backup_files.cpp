@@ -11,6 +11,7 @@
 #include "base/ascii.h"
 #include "base/crc32c.h"
 #include "base/json_depth.h"
+#include "base/json_number.h"
 
 namespace walsift {
 namespace {
@@ -113,14 +114,19 @@ void BackupFiles::strip_top_folder() {
 void BackupFiles::read_manifest(std::string_view text) {
   // A server that was started on the backup has made the manifest stale, and has removed the label.
   if (!find_extent("backup_label")) return;
+  const auto damaged = [&](std::string_view cause) {
+    return Error(fmt::format("the backup_manifest of \"{}\" is damaged: {}", path_, cause), kUseGoodCopy);
+  };
   try {
     const nlohmann::json manifest = nlohmann::json::parse(shallow_json(text));
     for (const nlohmann::json& entry : manifest.at("Files")) {
-      if (entry.contains("Path")) manifest_[entry.at("Path")] = {entry.at("Size"), crc_of(entry)};
+      if (!entry.contains("Path")) continue;
+      manifest_[entry.at("Path")] = {whole_number<std::uint64_t>(entry.at("Size")), crc_of(entry)};
     }
   } catch (const nlohmann::json::exception& error) {
-    throw Error(fmt::format("the backup_manifest of \"{}\" is damaged: {}", path_, error.what()),
-                kUseGoodCopy);
+    throw damaged(error.what());
+  } catch (const Error& error) {
+    throw damaged(error.cause());
   }
   manifest_.erase("backup_label");  // people edit it, or carry it over by other means
 }

@@ -6,6 +6,7 @@
 #include "base/digits.h"
 #include "base/error.h"
 #include "base/json_depth.h"
+#include "base/json_number.h"
 #include "base/utf8.h"
 #include "catalog/snapshot.h"
 #include "pg/major.h"
@@ -92,7 +93,14 @@ void append_catalog(const Catalog& catalog, std::string& out) {
 
 template <class T>
 void decode(const Json& json, T& value) {
-  json.get_to(value);
+  value = whole_number<T>(json);
+}
+
+void decode(const Json& json, bool& flag) { json.get_to(flag); }
+
+template <class T>
+void decode(const Json& json, std::vector<T>& numbers) {
+  for (const Json& each : json.get_ref<const Json::array_t&>()) numbers.push_back(whole_number<T>(each));
 }
 
 void decode(const Json& json, Lsn& lsn) {
@@ -143,7 +151,7 @@ void decode_database(const Json& json, Catalog& catalog) {
   for (const Json& move : json.at("moves")) {
     Lsn lsn;
     decode(move.at("lsn"), lsn);
-    catalog.placement.moves[lsn] = {move.at("from").get<Oid>(), move.at("to").get<Oid>()};
+    catalog.placement.moves[lsn] = {whole_number<Oid>(move.at("from")), whole_number<Oid>(move.at("to"))};
   }
 }
 
@@ -195,7 +203,8 @@ Snapshot decode_snapshot(const Json& json) {
   decode_database(json.at("database"), catalog);
   decode_moment(json.at("moment"), snapshot.moment);
   for (const Json& file : json.at("system_files")) {
-    catalog.system_files[{file.at(0).get<Oid>(), file.at(1).get<Oid>()}] = file.at(2).get<Oid>();
+    catalog.system_files[{whole_number<Oid>(file.at(0)), whole_number<Oid>(file.at(1))}] =
+        whole_number<Oid>(file.at(2));
   }
   for_each_catalog([&]<class Row>(const Row&) { decode_catalog<Row>(json.at(Row::kName), catalog); });
   for (const Json& each : json.value("publications", Json::array())) {

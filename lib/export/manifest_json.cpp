@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/json_depth.h"
+#include "base/json_number.h"
 #include "export/names.h"
 
 namespace walsift {
@@ -258,7 +259,8 @@ class Reader {
   }
 
   static void read(const Json& json, std::string& text) { json.get_to(text); }
-  static void read(const Json& json, Oid& oid) { oid = Oid{json.get<std::uint32_t>()}; }
+  static void read(const Json& json, bool& flag) { json.get_to(flag); }
+  static void read(const Json& json, Oid& oid) { oid = whole_number<Oid>(json); }
   static void read(const Json& json, Lsn& lsn) { lsn = parsed(json, parse_lsn); }
   static void read(const Json& json, Scalar& scalar) { scalar = parsed(json, parse_scalar); }
   static void read(const Json& json, Shape& shape) { shape = static_cast<Shape>(index_in(kShapes, json)); }
@@ -279,7 +281,7 @@ class Reader {
   template <class T>
   static void read(const Json& json, T& value) {
     if constexpr (std::is_integral_v<T>) {
-      json.get_to(value);
+      value = whole_number<T>(json);
     } else {
       Reader reader(json);
       members(reader, value);
@@ -341,7 +343,7 @@ Manifest parse_manifest(std::string_view json) {
   return parse_json(json, [](const Json& object) {
     if (object.at("version") != Manifest::kVersion) {
       throw Error(fmt::format("its format has version {}, and this walsift reads version {}",
-                              object.at("version").get<int>(), Manifest::kVersion),
+                              object.at("version").dump(), Manifest::kVersion),
                   "Use the release of walsift that wrote it, or a later one.");
     }
     Manifest manifest;

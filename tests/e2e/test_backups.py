@@ -297,6 +297,10 @@ def flip(path, offset):
     path.write_bytes(content)
 
 
+def negate_a_size(manifest):
+    manifest.write_text(manifest.read_text().replace('"Size": 8192', '"Size": -8192', 1))
+
+
 DAMAGE = {
     "flipped bit": (lambda backup, table: flip(table, 8000), "checksum that backup_manifest gives"),
     "flipped bit, no manifest": (
@@ -304,6 +308,7 @@ DAMAGE = {
         "block 0 has a wrong checksum",
     ),
     "cut off": (lambda backup, table: table.write_bytes(table.read_bytes()[:8192]), "has 8192 bytes"),
+    "manifest": (lambda backup, table: negate_a_size(backup / "backup_manifest"), "-8192 is not a whole"),
     "missing": (lambda backup, table: table.unlink(), "lacks base/"),
     "control file": (
         lambda backup, table: ((backup / "backup_manifest").unlink(), flip(backup / "global/pg_control", 40)),

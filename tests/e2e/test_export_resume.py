@@ -236,6 +236,8 @@ def test_a_damaged_folder_is_refused(source, tmp_path):
         (text[:200], "cannot be read"),
         (text.replace('"version":1', '"version":2'), "a later one"),
         (text.replace('"folder":"log"', '"folder":"../log"'), "a folder name is not valid"),
+        (text.replace('"timeline":1', '"timeline":4294967297'), "4294967297 is not a whole number"),
+        (text.replace('"timeline":1', '"timeline":1e99'), "is not a whole number"),
     ]:
         path.write_text(damaged)
         assert message in export.run(status=1).stderr

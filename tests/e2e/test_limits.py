@@ -85,6 +85,15 @@ def test_a_snapshot_nested_a_million_deep(walsift, recorded, tmp_path):
         assert "deep.json" in refusal(walsift, "rows", segment, "--catalog", tmp_path / "deep.json", status=1)
 
 
+@pytest.mark.parametrize("number", ["4294968543", "-1", "1247.5", "2" * 110, "true"])
+def test_a_snapshot_with_a_number_that_does_not_fit(walsift, recorded, tmp_path, number):
+    segment, catalog = recorded
+    (tmp_path / "odd.json").write_text(catalog.read_text().replace("[0,1247,1247]", f"[0,1247,{number}]"))
+    message = refusal(walsift, "rows", segment, "--catalog", tmp_path / "odd.json", status=1)
+    assert "odd.json" in message
+    assert "is not a whole number from 0 to 4294967295" in message
+
+
 def test_a_log_line_nested_a_million_deep(walsift, recorded, tmp_path):
     segment, _ = recorded
     (tmp_path / "log").write_text('{"message":' + "[" * 1_000_000 + "]" * 1_000_000 + "}\n")
