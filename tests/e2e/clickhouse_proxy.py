@@ -2,10 +2,14 @@
 
 import ssl
 import threading
+import time
 from dataclasses import dataclass
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
+
+QUERY_ID_IN_USE = 216
+_CODE = "X-ClickHouse-Exception-Code"
 
 
 @dataclass
@@ -35,6 +39,12 @@ class Request:
         return "query" in self.parameters
 
     def forward(self):
+        """A query id can outlast its answer. That is waited out here, as tests count requests."""
+        while (answer := self._send()).headers.get(_CODE) == str(QUERY_ID_IN_USE):
+            time.sleep(0.01)
+        return answer
+
+    def _send(self):
         connection = HTTPConnection("127.0.0.1", self.port, timeout=600)
         try:
             connection.request("POST", self.path, self.body, self.headers)
@@ -48,7 +58,7 @@ class Request:
 
 
 def exception(code, status=500):
-    return Answer(status, {"X-ClickHouse-Exception-Code": str(code)}, f"Code: {code}. Made up.".encode())
+    return Answer(status, {_CODE: str(code)}, f"Code: {code}. Made up.".encode())
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -68,11 +68,16 @@ def test_equal_after_all_changes_in_one_run_with_the_documented_rights(replica, 
 
 
 def test_every_request_may_take_effect_without_an_answer(replica, clickhouse):
-    """Each is run, left unanswered, and so sent again."""
-    unanswered = set()
+    """Each is run, left unanswered, and so sent again, except EXCHANGE, which would undo itself."""
+    unanswered, rebuilds, exchanges = set(), set(), []
 
     def lose_first_answer(request):
         answer, key = request.forward(), (request.sql, request.body)
+        if request.sql.startswith("EXCHANGE"):
+            exchanges.append(answer.status)
+            return b"" if len(exchanges) <= len(rebuilds) else answer  # a wrong repeat must come to an end
+        if request.sql.startswith("CREATE") and "_walsift_rebuild_" in request.sql:
+            rebuilds.add(request.sql)
         if key in unanswered or request.sql.startswith(("SELECT", "EXISTS")):
             unanswered.discard(key)
             return answer
@@ -83,7 +88,8 @@ def test_every_request_may_take_effect_without_an_answer(replica, clickhouse):
         replica.url = proxy.url
         replica.replay()
     assert replica.differences() == []
-    assert unanswered and all(sql.startswith("EXCHANGE") for sql, _ in unanswered)
+    assert unanswered == set()
+    assert rebuilds and exchanges == [200] * len(rebuilds)
 
 
 def test_the_dry_run_of_load_is_a_script_for_clickhouses_own_client(replica, clickhouse_library, tmp_path):
