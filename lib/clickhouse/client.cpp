@@ -35,6 +35,8 @@ WALSIFT_ON_DEMAND(kLibcurl, curl_url_set);
 
 using namespace std::chrono_literals;
 
+constexpr auto kShortestPause = 10ms;
+
 template <class T, auto Free>
 using Owned = std::unique_ptr<T, std::remove_const_t<decltype(Free)>>;
 using Url = Owned<CURLU, curl_url_cleanup>;
@@ -335,7 +337,7 @@ bool Client::out_of_time() {
 void Client::retrying(const std::function<void()>& attempt) {
   constexpr int kMemoryAttempts = 5;
   std::optional<Clock::time_point> failing_since;
-  Clock::duration pause = 10ms;
+  Clock::duration pause = kShortestPause;
   for (int attempts = 1;; ++attempts, pause = std::min<Clock::duration>(2 * pause, 5s)) {
     try {
       return attempt();
@@ -349,7 +351,8 @@ void Client::retrying(const std::function<void()>& attempt) {
           (error.code() == kOutOfMemory && attempts >= kMemoryAttempts)) {
         throw;
       }
-      if (stopping()) throw Stopped();
+      // A healthy server may free the id only just after it has answered.
+      if (stopping() && error.code() != kSameQueryId) throw Stopped();
       if (options_.on_retry && answered_ && (error.code() != kSameQueryId || pause > 1s))
         options_.on_retry(error);
     }
@@ -358,7 +361,8 @@ void Client::retrying(const std::function<void()>& attempt) {
 }
 
 void Client::rest_until(Clock::time_point end) const {
-  while (Clock::now() < end && !stopping()) std::this_thread::sleep_for(10ms);
+  std::this_thread::sleep_for(kShortestPause);
+  while (Clock::now() < end && !stopping()) std::this_thread::sleep_for(kShortestPause);
 }
 
 }  // namespace walsift

@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 
 import pytest
 
-from clickhouse_proxy import Answer, Proxy, exception
+from clickhouse_proxy import QUERY_ID_IN_USE, Answer, Proxy, exception
 from harness.clickhouse import free_port
 from harness.session import identifier, literal
 from harness.waiting import wait_until
@@ -219,6 +219,7 @@ def test_errors_that_may_pass_are_waited_out_under_fresh_tokens(replica, through
     refusals = [
         exception(252),
         exception(243),
+        exception(QUERY_ID_IN_USE),
         exception(159, 408),
         exception(202, 200),
         Answer(503, {}),
@@ -310,6 +311,28 @@ def test_one_loader_at_a_time_and_sigterm_ends_its_retries(replica, through):
         finally:
             process.send_signal(signal.SIGTERM)
     assert process.returncode == 1 and "stopped before all was loaded" in replica.log.read_text()
+
+
+def test_after_sigterm_it_still_waits_for_its_query_id(replica, through):
+    """A healthy server refuses now and then, as it frees the id only after it has answered."""
+    signalled, refusals, sent = threading.Event(), [exception(QUERY_ID_IN_USE)] * 3, []
+
+    def answer(request):
+        if not request.is_batch:
+            return request.forward()
+        sent.append(request)
+        signalled.wait()
+        return refusals.pop() if refusals else request.forward()
+
+    replica.source += ["--table", "orders"]
+    through(answer)
+    with replica.start("--follow") as process:
+        try:
+            wait_until(lambda: sent, "a batch")
+        finally:
+            process.send_signal(signal.SIGTERM)
+            signalled.set()
+    assert process.returncode == 0 and len(sent) > 3
 
 
 # Names
