@@ -360,6 +360,7 @@ void Client::retrying(const std::function<void()>& attempt) {
   }
 }
 
+// It rests a little even after a stop, or the wait for a query id would flood the server.
 void Client::rest_until(Clock::time_point end) const {
   std::this_thread::sleep_for(kShortestPause);
   while (Clock::now() < end && !stopping()) std::this_thread::sleep_for(kShortestPause);

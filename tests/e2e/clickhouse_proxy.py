@@ -2,11 +2,12 @@
 
 import ssl
 import threading
-import time
 from dataclasses import dataclass
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
+
+from harness.waiting import wait_until
 
 QUERY_ID_IN_USE = 216
 _CODE = "X-ClickHouse-Exception-Code"
@@ -40,15 +41,15 @@ class Request:
 
     def forward(self):
         """A query id can outlast its answer. That is waited out here, as tests count requests."""
-        while (answer := self._send()).headers.get(_CODE) == str(QUERY_ID_IN_USE):
-            time.sleep(0.01)
-        return answer
+        return wait_until(self._answer_if_id_is_free, "the query id to be free")
 
-    def _send(self):
+    def _answer_if_id_is_free(self):
         connection = HTTPConnection("127.0.0.1", self.port, timeout=600)
         try:
             connection.request("POST", self.path, self.body, self.headers)
             response = connection.getresponse()
+            if response.getheader(_CODE) == str(QUERY_ID_IN_USE):
+                return None
             headers = {
                 name: value for name, value in response.getheaders() if name.startswith("X-ClickHouse")
             }
