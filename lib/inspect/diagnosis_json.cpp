@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
@@ -126,7 +128,8 @@ std::string explain_json(const Explanation& explanation) {
                {"log", verdict.messages},
                {"message", verdict.message},
                {"remedy", or_null(verdict.remedy)},
-               {"command", or_null(verdict.command)},
+               {"command", or_null(fmt::format("{}", fmt::join(verdict.commands, "\n")))},
+               {"also", verdict.also},
                {"finding", verdict.fault ? finding_json(*verdict.fault) : Json()},
                {"server", explanation.server ? server_json(*explanation.server) : Json()},
                {"slots", array_of(explanation.slots, slot_json)},

@@ -89,9 +89,9 @@ void print_verdict(Paragraphs& out, const Explanation& explanation) {
   }
   out.item("verdict", verdict.message);
   out.item("remedy", verdict.remedy);
-  if (verdict.command.empty()) return;
-  out.gap();
-  out.line("    " + verdict.command);
+  for (const std::string& message : verdict.also) out.item("also open", message);
+  if (!verdict.commands.empty()) out.gap();
+  for (const std::string& command : verdict.commands) out.line("    " + command);
 }
 
 std::string wal_text(const TimelineInfo& info) {

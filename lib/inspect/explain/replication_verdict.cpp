@@ -71,7 +71,7 @@ Verdict judge_conflict(const Case& known, const Trouble& conflict) {
                   .remedy =
                       "Mend the subscriber's data or table so that the change applies. Or run this on the "
                       "subscriber, which then loses every change of that transaction.",
-                  .command = skip_command(conflict, lsn),
+                  .commands = {skip_command(conflict, lsn)},
                   .lsn = lsn,
                   .timeline = known.intended()};
   if (!conflict.repeated && !is_about_data(conflict.clue.message)) {
@@ -80,7 +80,7 @@ Verdict judge_conflict(const Case& known, const Trouble& conflict) {
         fmt::format("the subscriber has failed once to apply transaction {}", conflict.clue.number);
     verdict.remedy =
         "It tries again unless the subscription is disabled. Skip no transaction for an error that may pass.";
-    verdict.command.clear();
+    verdict.commands.clear();
   } else if (conflict.retried) {
     verdict.outcome = Verdict::Outcome::kUndecided;
     verdict.message = fmt::format("the subscriber has started again since it failed to apply transaction {}",
@@ -88,7 +88,7 @@ Verdict judge_conflict(const Case& known, const Trouble& conflict) {
     verdict.remedy =
         "It logs nothing if it succeeds, so look at pg_stat_subscription. If it fails again, give the newer "
         "log.";
-    verdict.command.clear();
+    verdict.commands.clear();
   }
   const auto found = transaction_ending_at(known, lsn);
   if (found && raw(found->xid) == conflict.clue.number) {

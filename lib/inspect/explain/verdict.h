@@ -11,12 +11,13 @@ struct Verdict {
 
   Outcome outcome = Outcome::kProblem;
   std::string code, message, remedy;
-  std::string command;  // SQL to be run as it stands
+  std::vector<std::string> commands;  // lines for psql, to be run as they stand
   std::optional<Lsn> lsn;
   Timeline timeline = 0;              // whose lineage it was held against
   std::optional<Finding> fault;       // the first that a server meets in the archive from there on
   bool has_rows = false;              // the archive has the conflicting transaction, which commits at `lsn`
   std::vector<std::string> messages;  // of the log, that it is about
+  std::vector<std::string> also;      // other messages that nothing later got past
 };
 
 // All that is known of one server.
