@@ -110,7 +110,9 @@ def test_each_kind_of_fault_in_a_file(plain, verify, index):
     files = plain.without(plain.names[-1])
     name = plain.names[index]
     start, data = segment_start(name), files[name]
-    page, older = start + 100 * PAGE, plain.files[plain.names[1]]
+    # A page's count of continued bytes means something only if a record continues there.
+    page = next(at for at in range(start + 100 * PAGE, start, -PAGE) if plain.is_crossed(at))
+    older = plain.files[plain.names[1]]
     cases = [
         (files | {name: b""}, "truncated-segment", start),
         (files | {name: data[:30]}, "truncated-segment", start + 30),
@@ -128,7 +130,7 @@ def test_each_kind_of_fault_in_a_file(plain, verify, index):
         (flipped(files, page + 9), "bad-page-header", page),
         (flipped(files, page + 16, 3), "bad-page-header", page),
         (files | {name: older}, "recycled-segment", start),
-        (patched(files, page, older[100 * PAGE :]), "recycled-segment", page),
+        (patched(files, page, older[page - start :]), "recycled-segment", page),
     ]
     for number, (damaged, code, lsn) in enumerate(cases):
         assert verify(damaged)["errors"] == error(code, lsn), number
@@ -138,8 +140,8 @@ def test_each_kind_of_fault_in_a_file(plain, verify, index):
 def test_a_file_that_was_copied_while_the_server_filled_it(plain, verify):
     start = segment_start(plain.names[4])
     lsn = next(r.lsn for r in plain.records if r.lsn > start + 50 * PAGE + 100)
-    stale = start + 51 * PAGE
-    content = bytes(stale - lsn) + plain.files[plain.names[1]][51 * PAGE :]
+    stale = (lsn // PAGE + 1) * PAGE
+    content = bytes(stale - lsn) + plain.files[plain.names[1]][stale - start :]
     assert verify(patched(plain.files, lsn, content))["errors"] == error("recycled-segment", stale)
 
 
@@ -219,9 +221,10 @@ def test_the_cache_spares_unchanged_files_and_changes_no_report(plain, verify, w
 
     write_files(folder, plain.without(*plain.names[6:]))
     assert cached_segments() == 0
-    assert cached_segments() == 5  # the newest ends inside a record
+    finished = 5 if plain.is_crossed(segment_start(plain.names[6])) else 6
+    assert cached_segments() == finished
     write_files(folder, plain.without(*plain.names[:6]))
-    assert cached_segments() == 5
+    assert cached_segments() == finished
     assert cached_segments() == len(plain.names)
     for lsn in (segment_start(plain.names[3]) + 48, segment_start(plain.names[5]) + 500_004):
         name = segment_name(lsn)

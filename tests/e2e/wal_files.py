@@ -89,3 +89,7 @@ class Recording:
 
     def without(self, *names):
         return {name: data for name, data in self.files.items() if name not in names}
+
+    def is_crossed(self, page):
+        """Whether a record goes on from the page before into this one."""
+        return bool(self.files[segment_name(page)][page % MEGABYTE + 2] & 1)
