@@ -6,6 +6,7 @@ namespace walsift {
 
 const FilteredRow* FilteredReader::read(const ChangeBatch& batch, const Change& change) {
   row_.op = change.op;
+  row_.crossing = Crossing::kNone;
   row_.columns = {};
   row_.before = {};
   row_.after = {};
@@ -19,11 +20,16 @@ const FilteredRow* FilteredReader::read(const ChangeBatch& batch, const Change& 
     const bool before = change.has_before() && passes(*plan.filter, row_.before, change);
     const bool after = change.has_after() && passes(*plan.filter, row_.after, change);
     if (!before && !after) return nullptr;
-    if (!before) row_.before = {};
-    if (!after) row_.after = {};
-    if (change.op == Op::kUpdate && before != after) row_.op = after ? Op::kInsert : Op::kDelete;
+    if (change.op == Op::kUpdate && before != after) cross(after ? Crossing::kEnters : Crossing::kLeaves);
   }
   return &row_;
+}
+
+void FilteredReader::cross(Crossing crossing) {
+  row_.crossing = crossing;
+  if (crossings_ == Crossings::kAsUpdates) return;
+  row_.op = crossing == Crossing::kEnters ? Op::kInsert : Op::kDelete;
+  (crossing == Crossing::kEnters ? row_.before : row_.after) = {};
 }
 
 bool FilteredReader::passes(const Predicate& filter, std::span<const Value> row, const Change& change) {

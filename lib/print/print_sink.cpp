@@ -35,8 +35,11 @@ std::unique_ptr<PrintSink::Worker> PrintSink::take_worker(Buffer& text) {
     text = std::move(spare_texts_.back());
     spare_texts_.pop_back();
   }
+  const Crossings crossings =
+      options_.format == RowFormat::kText ? Crossings::kAsUpdates : Crossings::kForACopy;
   if (spare_workers_.empty())
-    return std::make_unique<Worker>(Worker{FilteredReader(options_.filter), make_printer(options_)});
+    return std::make_unique<Worker>(
+        Worker{FilteredReader(options_.filter, crossings), make_printer(options_)});
   std::unique_ptr<Worker> worker = std::move(spare_workers_.back());
   spare_workers_.pop_back();
   return worker;

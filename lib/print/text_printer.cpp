@@ -59,6 +59,10 @@ class TextPrinter final : public ChangePrinter {
     if (row.op == Op::kGap) append_words(change.notice->reason + ". " + change.notice->remedy, out.text);
     if (row.op == Op::kDdl) append_words(describe_ddl(*change.notice), out.text);
     if (!row.columns.empty()) append_row(*change.table, row, out);
+    if (row.crossing != Crossing::kNone) {
+      palette_.append(out.text, Color::kDim,
+                      row.crossing == Crossing::kEnters ? "  (enters the filter)" : "  (leaves the filter)");
+    }
     out.text.append('\n');
   }
 
