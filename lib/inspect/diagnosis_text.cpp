@@ -112,10 +112,7 @@ class TreeDrawing {
       if (info.parent == 0) draw(info, "", "");
     }
     for (const TimelineInfo& info : tree_.timelines) {
-      if (info.abandoned.commits == 0 || !info.abandoned_from) continue;
-      text_ += fmt::format(
-          "\nTo list what was lost with timeline {0}:\n  walsift txns ARCHIVE --timeline {0} --start {1}\n",
-          info.timeline, info.abandoned_from->text());
+      if (info.abandoned_from) suggest_listing(info, *info.abandoned_from);
     }
     if (tree_.damaged)
       text_ += "\nSome WAL is missing or damaged, so the counts may be too low: run `walsift verify`.\n";
@@ -123,6 +120,20 @@ class TreeDrawing {
   }
 
  private:
+  // A primary that fails seldom gets to archive its last segment, so a count of none proves nothing.
+  void suggest_listing(const TimelineInfo& info, Lsn fork) {
+    text_ += fmt::format(
+        "\nThe last commits of timeline {0} may be only in the old primary's data directory. Copy its "
+        "pg_wal\n"
+        "before you rewind or rebuild it. To list what was lost with timeline {0}:\n"
+        "  walsift txns ARCHIVE OLD_PRIMARY_DATADIR --timeline {0} --start {1}\n",
+        info.timeline, fork.text());
+    if (info.abandoned.commits == 0) return;
+    text_ +=
+        fmt::format("or, for what the archive has of it:\n  walsift txns ARCHIVE --timeline {} --start {}\n",
+                    info.timeline, fork.text());
+  }
+
   std::string title(const TimelineInfo& info) const {
     std::string text = palette_.paint(info.intended ? Color::kGreen : Color::kYellow,
                                       fmt::format("timeline {}", info.timeline));
