@@ -4,15 +4,20 @@
 
 #include <algorithm>
 
+#include "backup/configuration.h"
+#include "base/ascii.h"
 #include "base/cursor.h"
 #include "catalog/decode_row.h"
+#include "catalog/monetary.h"
 #include "catalog/table_builder.h"
 #include "rmgr/relmap.h"
+#include "types/array.h"
 
 namespace walsift {
 namespace {
 
 constexpr Oid kDatabaseCatalog{1262};
+constexpr Oid kRoleSettingCatalog{2964};
 constexpr Oid kGlobalTablespace{1664};
 constexpr std::size_t kSnapshotMemory = std::size_t{256} << 20;
 
@@ -61,12 +66,41 @@ LocalFile mapped_file(const DatabaseState& state, Oid relation) {
               "Use a sound copy of the backup.");
 }
 
+// pg_db_role_setting: | setdatabase | setrole | setconfig, an array of "name=value" |
+void add_monetary_overrides(Bytes tuple, Oid database, MonetarySettings& settings) {
+  ByteCursor in(Tuple(tuple).values());
+  const Oid target = in.read<Oid>("setdatabase");
+  const Oid role = in.read<Oid>("setrole");
+  if (target != Oid{} && target != database) return;
+  const Bytes stored = ValueWalker(in.rest()).next({-1, 4});
+  if (is_toast_pointer(stored)) throw Error("a role's or a database's settings are stored out of line");
+  Arena scratch;
+  ArrayReader array(Storage{-1, 4}, varlena_payload(stored, scratch));
+  for (std::size_t i = 0; i < array.size(); ++i) {
+    std::string_view setting = as_text(array.next().bytes);
+    if (consume(setting, "lc_monetary="))
+      settings.overrides.push_back({target != Oid{}, role, std::string(setting)});
+  }
+}
+
+// What cannot be read here costs only the money values, which are then declared unknown.
+MoneyFormat read_money_format(const BaseBackup& backup, DatabaseState& shared, Oid database) try {
+  MonetarySettings settings{.server = configured_value(backup.files(), "lc_monetary", "C")};
+  shared.for_each_row(mapped_file(shared, kRoleSettingCatalog), [&](Tid, DiskTuple tuple) {
+    add_monetary_overrides(tuple.logged(), database, settings);
+  });
+  return money_format_from(settings, money_format_of);
+} catch (const Error&) {
+  return {};
+}
+
 std::vector<DatabaseRow> read_databases(const BaseBackup& backup) {
   DatabaseState shared(backup, Oid{}, kGlobalTablespace);
   std::vector<DatabaseRow> databases;
   shared.for_each_row(mapped_file(shared, kDatabaseCatalog), [&](Tid, DiskTuple tuple) {
     databases.push_back(decode_database(tuple.logged(), backup.major().number));
   });
+  for (DatabaseRow& row : databases) row.info.money = read_money_format(backup, shared, row.oid);
   return databases;
 }
 

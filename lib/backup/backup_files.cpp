@@ -166,8 +166,29 @@ BackupFile BackupFiles::open(const std::string& name) const {
           : kUseGoodCopy);
 }
 
-std::string BackupFiles::read(const std::string& name) const {
-  const BackupFile file = open(name);
+std::optional<std::string> BackupFiles::read_editable(const std::string& name) const {
+  const std::optional<FileExtent> extent = find_extent(name);
+  return extent ? std::optional(read(BackupFile{*extent})) : std::nullopt;
+}
+
+std::vector<std::string> BackupFiles::names_in(const std::string& folder) const {
+  std::vector<std::string> names;
+  const fs::path parent = (fs::path(folder) / "name").lexically_normal().parent_path();
+  for (const auto& [name, extent] : members_) {
+    if (fs::path(name).parent_path() == parent) names.push_back(fs::path(name).filename());
+  }
+  if (members_.empty() && fs::is_directory(path_ / parent)) {
+    for (const auto& entry : fs::directory_iterator(path_ / parent)) {
+      if (!entry.is_directory()) names.push_back(entry.path().filename());
+    }
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
+std::string BackupFiles::read(const std::string& name) const { return read(open(name)); }
+
+std::string BackupFiles::read(const BackupFile& file) {
   if (file.extent.size > kMaxSmallFile)
     throw Error(fmt::format("\"{}\" is too large for its kind", file.extent.path), kUseGoodCopy);
   std::string content(file.extent.size, '\0');

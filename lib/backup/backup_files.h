@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <unordered_map>
+#include <vector>
 
 #include "archive/input.h"
 
@@ -33,6 +34,10 @@ class BackupFiles {
   std::optional<BackupFile> find(const std::string& name) const;
   BackupFile open(const std::string& name) const;
   std::string read(const std::string& name) const;  // for small files
+  // For configuration files, which people and `pg_basebackup -R` change after the manifest is written.
+  std::optional<std::string> read_editable(const std::string& name) const;
+  // The files directly in a folder, in order.
+  std::vector<std::string> names_in(const std::string& folder) const;
 
   // Calls `parse` with the content of a small file, and names the file in its errors.
   decltype(auto) parse(const std::string& name, auto&& parse) const {
@@ -54,6 +59,7 @@ class BackupFiles {
   void add_tar_file(const std::string& path, const std::string& prefix);
   void strip_top_folder();
   void read_manifest(std::string_view text);
+  static std::string read(const BackupFile& file);
   std::optional<FileExtent> find_extent(const std::string& name) const;
 
   std::string path_, wal_path_;

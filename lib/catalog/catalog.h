@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "catalog/rows.h"
+#include "types/money.h"
 
 namespace walsift {
 
@@ -13,6 +14,7 @@ struct DatabaseInfo {
   std::string name;
   int encoding = 0;
   std::string collation;  // "C" only if the default collation orders by bytes
+  MoneyFormat money;
 };
 
 // One database's catalogs at one moment. Names are in the server's encoding.

@@ -16,6 +16,8 @@ namespace {
 constexpr const char* kLibpq = "libpq.so.5";
 WALSIFT_ON_DEMAND(kLibpq, PQclear);
 WALSIFT_ON_DEMAND(kLibpq, PQconnectdbParams);
+WALSIFT_ON_DEMAND(kLibpq, PQconninfoFree);
+WALSIFT_ON_DEMAND(kLibpq, PQconninfoParse);
 WALSIFT_ON_DEMAND(kLibpq, PQerrorMessage);
 WALSIFT_ON_DEMAND(kLibpq, PQexec);
 WALSIFT_ON_DEMAND(kLibpq, PQfinish);
@@ -33,10 +35,32 @@ std::string last_error(const PGconn* connection) {
   return message;
 }
 
-PGconn* connect(const std::string& dsn) {
-  const std::array<const char*, 4> keywords = {"fallback_application_name", "dbname", "client_encoding",
-                                               nullptr};
-  const std::array<const char*, 4> values = {"walsift", dsn.c_str(), "SQL_ASCII", nullptr};
+using DsnSettings = std::unique_ptr<PQconninfoOption, void (*)(PQconninfoOption*)>;
+
+// libpq would end the password there, and take the rest for the host, the port or the database.
+bool has_unescaped_password(std::string_view dsn) {
+  if (!consume(dsn, "postgresql://") && !consume(dsn, "postgres://")) return false;
+  const std::size_t stop = dsn.find_first_of("@/");
+  if (stop == std::string_view::npos || dsn.substr(0, stop).find(':') == std::string_view::npos) return false;
+  const std::size_t at = dsn.find('@', stop + 1);
+  return at != std::string_view::npos && dsn.find('=', dsn.find('?', stop)) > at;
+}
+
+// Null for a database's bare name. libpq's own messages quote what it cannot read, which may be a password.
+DsnSettings parse_dsn(const std::string& dsn) {
+  DsnSettings settings(PQconninfoParse(dsn.c_str(), nullptr), PQconninfoFree);
+  if (settings ? !has_unescaped_password(dsn) : dsn.find_first_of("=@") == std::string::npos) return settings;
+  throw UsageError(
+      "the DSN cannot be read, and is not shown as it may hold a password",
+      "Write \"host=db1 dbname=shop user=me\", with single quotes around a value that has spaces, "
+      "or postgresql://me@db1/shop, with %40, %2F and %25 for @, / and % in a password.");
+}
+
+PGconn* connect(const std::string& dsn, const std::string& database) {
+  parse_dsn(dsn);
+  const std::array<const char*, 5> keywords = {"fallback_application_name", "dbname", "dbname",
+                                               "client_encoding", nullptr};
+  const std::array<const char*, 5> values = {"walsift", dsn.c_str(), database.c_str(), "SQL_ASCII", nullptr};
   return PQconnectdbParams(keywords.data(), values.data(), /*expand_dbname=*/1);
 }
 
@@ -55,7 +79,8 @@ std::int64_t QueryResult::integer(int row, int column) const {
   return std::strtoll(text(row, column).data(), nullptr, 10);  // NOLINT: libpq's values end in a NUL
 }
 
-Connection::Connection(const std::string& dsn) : connection_(connect(dsn), PQfinish) {
+Connection::Connection(const std::string& dsn, const std::string& database)
+    : connection_(connect(dsn, database), PQfinish) {
   if (PQstatus(connection_.get()) != CONNECTION_OK) {
     throw Error(
         "could not connect to PostgreSQL: " + last_error(connection_.get()),
@@ -75,6 +100,29 @@ QueryResult Connection::query(const std::string& sql) {
                 "The role needs the right to read pg_catalog, which every role has by default.");
   }
   return result;
+}
+
+std::string dsn_without_password(const std::string& dsn) {
+  const DsnSettings settings = parse_dsn(dsn);
+  std::string others;
+  bool has_password = false;
+  for (const PQconninfoOption* each = settings.get(); each != nullptr && each->keyword != nullptr; ++each) {
+    if (each->val == nullptr) continue;
+    if (*each->dispchar == '*' || std::string_view(each->keyword).starts_with("scram_")) {
+      has_password = true;
+      continue;
+    }
+    others.append(each->keyword).append("=");
+    for (const char c : std::string_view(each->val)) {
+      if (is_space(c) || c == '\'' || c == '\\') others += '\\';
+      others += c;
+    }
+    others += *each->val == '\0' ? "'' " : " ";
+  }
+  if (!has_password) return dsn;
+  if (others.empty()) return "postgresql://";
+  others.pop_back();
+  return others;
 }
 
 }  // namespace walsift

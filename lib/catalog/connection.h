@@ -27,7 +27,8 @@ class QueryResult {
 // A libpq connection that gives text in the server's own encoding.
 class Connection {
  public:
-  explicit Connection(const std::string& dsn);
+  // A `database` takes the place of the DSN's. No error shows a password.
+  explicit Connection(const std::string& dsn, const std::string& database = {});
 
   int major() const;
   QueryResult query(const std::string& sql);
@@ -35,5 +36,8 @@ class Connection {
  private:
   std::unique_ptr<pg_conn, void (*)(pg_conn*)> connection_;
 };
+
+// The DSN itself if it holds no password, else its other settings.
+std::string dsn_without_password(const std::string& dsn);
 
 }  // namespace walsift

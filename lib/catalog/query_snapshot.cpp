@@ -4,8 +4,10 @@
 
 #include "base/error.h"
 #include "catalog/connection.h"
+#include "catalog/monetary.h"
 #include "catalog/snapshot.h"
 #include "pg/major.h"
+#include "pg/time.h"
 #include "types/type.h"
 
 namespace walsift {
@@ -150,8 +152,8 @@ void begin_transaction(Connection& connection) {
 
 }  // namespace
 
-Snapshot query_snapshot(const std::string& dsn) {
-  Connection connection(dsn);
+Snapshot query_snapshot(const std::string& dsn, const std::string& database) {
+  Connection connection(dsn, database);
   Snapshot snapshot;
   Catalog& catalog = snapshot.catalog;
   catalog.major = connection.major();
@@ -159,6 +161,7 @@ Snapshot query_snapshot(const std::string& dsn) {
     throw Error(fmt::format("the server runs PostgreSQL {}, and this walsift knows {} to {}", catalog.major,
                             supported_majors().front().number, supported_majors().back().number));
   }
+  catalog.database.money = query_money_format(connection);
   const bool standby = connection.query("SELECT pg_catalog.pg_is_in_recovery()").text(0, 0) == "t";
   const Lsn replayed_before = standby ? query_position(connection, standby).earliest : Lsn{};
 
@@ -173,6 +176,7 @@ Snapshot query_snapshot(const std::string& dsn) {
         replayed_before;  // a standby does not list the transactions that it cannot see
   } else {
     snapshot.moment.xids = query_xids(connection);
+    snapshot.moment.time = parse_timestamp(connection.query("SELECT now()").text(0, 0));
   }
   connection.query("COMMIT");
   return snapshot;

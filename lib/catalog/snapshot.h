@@ -23,6 +23,7 @@ struct CatalogMoment {
   Timeline timeline = 0;
   Lsn earliest, latest;  // it was read somewhere between these
   std::optional<XidSnapshot> xids;
+  std::optional<Timestamp> time;  // of a primary: every commit before this lies before `latest`
 
   static CatalogMoment at(Timeline timeline, Lsn lsn) { return {timeline, lsn, lsn, std::nullopt}; }
   Sight sight(FullXid xid, Lsn commit) const;
@@ -40,7 +41,7 @@ std::string snapshot_to_json(const Catalog& catalog, const CatalogMoment& moment
 Snapshot snapshot_from_json(std::string_view text, const std::string& origin);
 Snapshot read_snapshot(const std::string& path);
 
-// Needs no privilege beyond logging in.
-Snapshot query_snapshot(const std::string& dsn);
+// Needs no privilege beyond logging in. A `database` takes the place of the DSN's.
+Snapshot query_snapshot(const std::string& dsn, const std::string& database = {});
 
 }  // namespace walsift

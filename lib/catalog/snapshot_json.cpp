@@ -10,6 +10,7 @@
 #include "base/utf8.h"
 #include "catalog/snapshot.h"
 #include "pg/major.h"
+#include "pg/time.h"
 
 namespace walsift {
 namespace {
@@ -49,15 +50,20 @@ Json encode_database(const Catalog& catalog) {
   for (const auto& [lsn, move] : catalog.placement.moves) {
     moves.push_back({{"lsn", encode(lsn)}, {"from", move.from}, {"to", move.to}});
   }
-  return {{"oid", catalog.placement.database},          {"name", encode(catalog.database.name)},
-          {"encoding", catalog.database.encoding},      {"collation", encode(catalog.database.collation)},
-          {"tablespace", catalog.placement.tablespace}, {"moves", moves}};
+  Json json = {
+      {"oid", catalog.placement.database},          {"name", encode(catalog.database.name)},
+      {"encoding", catalog.database.encoding},      {"collation", encode(catalog.database.collation)},
+      {"tablespace", catalog.placement.tablespace}, {"moves", moves}};
+  if (const MoneyFormat& money = catalog.database.money; money.digits)
+    json["money"] = {{"digits", *money.digits}, {"dollars", money.dollars}};
+  return json;
 }
 
 Json encode_moment(const CatalogMoment& moment) {
   Json json = {{"timeline", moment.timeline},
                {"earliest", encode(moment.earliest)},
                {"latest", encode(moment.latest)}};
+  if (moment.time) json["time"] = iso_timestamp(*moment.time);
   if (moment.xids) {
     json["xids"] = {
         {"xmin", moment.xids->xmin}, {"xmax", moment.xids->xmax}, {"running", moment.xids->running}};
@@ -148,6 +154,12 @@ void decode_database(const Json& json, Catalog& catalog) {
   decode(json.at("encoding"), catalog.database.encoding);
   decode(json.at("collation"), catalog.database.collation);
   decode(json.at("tablespace"), catalog.placement.tablespace);
+  if (json.contains("money")) {
+    MoneyFormat& money = catalog.database.money;
+    decode(json.at("money").at("digits"), money.digits.emplace());
+    decode(json.at("money").at("dollars"), money.dollars);
+    if (money.digits > MoneyFormat::kMaxDigits) throw Error("money has too many digits");
+  }
   for (const Json& move : json.at("moves")) {
     Lsn lsn;
     decode(move.at("lsn"), lsn);
@@ -159,6 +171,7 @@ void decode_moment(const Json& json, CatalogMoment& moment) {
   decode(json.at("timeline"), moment.timeline);
   decode(json.at("earliest"), moment.earliest);
   decode(json.at("latest"), moment.latest);
+  if (json.contains("time")) moment.time = parse_timestamp(json.at("time").get<std::string>());
   if (!json.contains("xids")) return;
   XidSnapshot& xids = moment.xids.emplace();
   decode(json.at("xids").at("xmin"), xids.xmin);

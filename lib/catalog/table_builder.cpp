@@ -134,6 +134,10 @@ void TableBuilder::add_column(Table& table, const AttributeRow& attribute, Prove
                            .identity = attribute.identity,
                            .generated = attribute.generated != 0,
                            .missing = default_of(attribute.missing, slot.storage, types_)});
+  // A snapshot spells a default as the C locale does, and that of a composite or a range is only text here.
+  Column::Default& missing = table.columns.back().missing;
+  if (missing.state == Value::State::kPrinted && !type->money.dollars && holds_money(*type))
+    missing.state = Value::State::kUnknown;
 }
 
 void TableBuilder::add_key(Table& table, Provenance& provenance) const {

@@ -70,6 +70,7 @@ Type TypeBuilder::build(Oid oid, Provenance& provenance) {
   result.storage = storage_of(row->length, row->alignment);
   result.delimiter = row->delimiter;
   result.major = catalog_.major;
+  result.money = catalog_.database.money;
   result.encoding = encoding_;
   return result;
 }

@@ -60,10 +60,6 @@ class RelationNames {
 TablePattern parse_table_pattern(const std::string& text);
 bool matches_any(const TablePattern& pattern, std::span<const RelationName> names);
 
-inline bool is_given(const SourceOptions& source) {
-  return !source.snapshot_path.empty() || !source.backup_path.empty();
-}
-
 std::string file_text(const RelFile& file);  // 1663/5/16384
 std::optional<RelFile> parse_file(std::string_view text);
 

@@ -116,6 +116,7 @@ Comparison comparison_for(const Type& type) {
     case kInt2:
     case kInt4:
     case kInt8:
+    case kMoney:
     case kDate:
     case kTime:
     case kTimestamp:

@@ -21,6 +21,7 @@ constexpr auto kCastTargets = std::to_array<std::pair<std::string_view, std::uin
     {"float4", 700},  {"float8", 701},   {"inet", 869},       {"bpchar", 1042},      {"varchar", 1043},
     {"date", 1082},   {"time", 1083},    {"timestamp", 1114}, {"timestamptz", 1184}, {"interval", 1186},
     {"timetz", 1266}, {"numeric", 1700}, {"uuid", 2950},      {"pg_lsn", 3220},      {"jsonb", 3802},
+    {"money", 790},
 });
 
 constexpr Value kUnknown{Value::State::kUnknown};
@@ -89,7 +90,9 @@ Operand parse_literal(std::string_view text, const std::shared_ptr<const Type>& 
   std::optional<std::string> datum = parse_datum(*type, text);
   if (!datum) {
     throw UsageError(fmt::format("'{}' cannot be read as {}", text, type_name(*type, -1)),
-                     "Write the value as PostgreSQL prints it.");
+                     type->kind == kMoney ? "Write a plain amount, such as '1200.50'. That needs a known "
+                                            "lc_monetary, which --lc-monetary can name."
+                                          : "Write the value as PostgreSQL prints it.");
   }
   return constant_operand(type, std::move(datum));
 }
@@ -162,6 +165,7 @@ std::shared_ptr<const Type> Casts::type(std::string_view name) const {
               .kind = base_type_kind(Oid{oid}, name)};
     if (!table_.columns.empty()) {
       type.major = table_.columns.front().type->major;
+      type.money = table_.columns.front().type->money;
       type.encoding = table_.columns.front().type->encoding;
     }
     return std::make_shared<const Type>(std::move(type));

@@ -8,6 +8,7 @@
 #include "base/human.h"
 #include "catalog/snapshot.h"
 #include "catalog/table_builder.h"
+#include "rows/snapshot_source.h"
 
 namespace walsift {
 namespace {
@@ -27,12 +28,13 @@ const Publication& find_publication(const Snapshot& snapshot, const std::string&
 
 }  // namespace
 
-Published read_publications(const std::string& snapshot_path, std::span<const std::string> names) {
+Published read_publications(const SourceOptions& source, std::span<const std::string> names) {
   if (names.empty()) return {};
-  if (snapshot_path.empty()) {
-    throw UsageError("--publication needs --catalog", "Take a snapshot with `walsift snapshot --dsn`.");
+  if (!source.has_snapshot()) {
+    throw UsageError("--publication needs --catalog or --dsn",
+                     "Take a snapshot with `walsift snapshot --dsn`.");
   }
-  const Snapshot snapshot = read_snapshot(snapshot_path);
+  const Snapshot snapshot = load_snapshot(source);
   Published published;
   for (const std::string& name : names) {
     const Publication& publication = published.publications.emplace_back(find_publication(snapshot, name));

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "catalog/publication.h"
+#include "rows/decode.h"
 
 namespace walsift {
 
@@ -16,6 +17,6 @@ struct Published {
 };
 
 // Throws UsageError if the snapshot lacks one of them.
-Published read_publications(const std::string& snapshot_path, std::span<const std::string> names);
+Published read_publications(const SourceOptions& source, std::span<const std::string> names);
 
 }  // namespace walsift

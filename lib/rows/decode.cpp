@@ -58,13 +58,14 @@ class Run final : ScanHandler, Recovery {
   // Preparing
 
   void prepare() {
+    await_since(archive_, wal_, options_);
     near_xid_ = sources_.near_xid();
     survey_.emplace(wal_, near_xid_);
     load_pending_ = options_.initial_load;
     RangeDefaults defaults{.after_gaps = options_.start_after_gaps || load_pending_};
     if (sources_.has_backup())
       defaults.start = load_pending_ ? sources_.backup().end() : sources_.backup().start();
-    set_range(resolve_range(options_.range, defaults, wal_, *survey_));
+    set_range(resolve_range(options_.range, defaults, options_, wal_, *survey_));
     const StartPoint start = survey_->before(next_);
     if (start.horizon != kMaxFullXid) near_xid_ = start.horizon;
     reach_.emplace(*survey_, start, start.lsn);
@@ -94,7 +95,7 @@ class Run final : ScanHandler, Recovery {
     CommitRange range = options_.range;
     range.start = point.next;
     range.since.reset();
-    set_range(resolve_range(range, {}, wal_, *survey_));
+    set_range(resolve_range(range, {}, options_, wal_, *survey_));
     // The restart point has room to spare, so the run may do without the oldest of its segments.
     const bool has_restart = survey_->floor(next_) <= point.restart;
     reach_.emplace(*survey_,
@@ -106,6 +107,7 @@ class Run final : ScanHandler, Recovery {
       return;
     }
     check_same_cluster(*state.catalog, "the export's saved state", archive_);
+    sources_.settle_saved_money(*state.catalog, summary_);
     decoder_.emplace(RolledCatalog{std::move(*state.catalog)}, state.facts.empty_tables, options_, emitter_,
                      summary_);
   }
@@ -113,7 +115,10 @@ class Run final : ScanHandler, Recovery {
   void set_range(const ResolvedRange& range) {
     summary_.start = next_ = range.start;
     summary_.commits_left_out = range.commits_left_out;
+    summary_.since = options_.range.since;
+    summary_.until = options_.range.until;
     end_ = range.end;
+    awaited_until_ = range.awaited_until;
   }
 
   // While following, the WAL up to the snapshot is on its way, and worth waiting for if it matters.
@@ -186,11 +191,23 @@ class Run final : ScanHandler, Recovery {
     toast_only_ = false;
     scanner_->forget_roles();
     if (load_pending_) load();
-    scanner_->run(end_);
+    scanner_->run(end_so_far());
     while (options_.follow && scanner_->position() < end_ && !stop_requested()) {
       wait_for_wal();
-      scanner_->run(end_);
+      scanner_->run(end_so_far());
     }
+  }
+
+  // An --until that is still to come ends the range once the WAL shows it.
+  Lsn end_so_far() {
+    if (!awaited_until_) return end_;
+    seek_further(*awaited_until_, wal_);
+    const Lsn end = std::min(end_, awaited_until_->lsn);
+    if (awaited_until_->reached()) {
+      end_ = end;
+      awaited_until_.reset();
+    }
+    return end;
   }
 
   // The scan up to the start brings the TOAST store to the moment of the rows.
@@ -246,6 +263,7 @@ class Run final : ScanHandler, Recovery {
     }
     const StartPoint restart = scanner_->restart_point();
     if (restart.lsn <= fork) reach_->advance_to(restart);
+    if (awaited_until_) awaited_until_->lsn = std::min(awaited_until_->lsn, fork);
     wal_.lineage = std::move(latest);
     survey_.emplace(wal_, near_xid_);
     throw Rewind{};
@@ -358,6 +376,7 @@ class Run final : ScanHandler, Recovery {
 
   Lsn next_;  // every commit before this is done
   Lsn end_;
+  std::optional<MomentSearch> awaited_until_;
   Lsn failed_at_;
   FullXid near_xid_{};
   std::size_t moves_known_ = 0;  // when the scan began

@@ -19,6 +19,12 @@ struct SourceOptions {
   std::string backup_path;
   std::string database;
   bool trust_catalog = false;
+  std::string dsn;                   // of a server to take the snapshot from, in place of a file
+  std::optional<MoneyFormat> money;  // in place of what the sources say
+  bool money_as_in_c = false;        // for scripts: that spelling gives the stored value on any server
+
+  bool has_snapshot() const { return !snapshot_path.empty() || !dsn.empty(); }
+  bool given() const { return has_snapshot() || !backup_path.empty(); }
 };
 
 // Whole transactions by the LSN of their commit: `start` is included, `end` is not.
@@ -106,6 +112,7 @@ class ChangeSink {
 
 struct DecodeSummary {
   Lsn start, end;
+  std::optional<Timestamp> since, until;  // as they were asked for
   std::uint64_t transactions = 0;
   std::uint64_t rows = 0;
   std::uint64_t rows_with_unknowns = 0;

@@ -31,11 +31,21 @@ void take_default_start(ResolvedRange& range, const RangeDefaults& defaults, con
 
 // Damage before that commit is left for the decoder to meet, so that it first gives the rows up to there.
 // If it lies before the start, it hides the very commit, and so the range is empty.
-Lsn end_for(Timestamp until, Lsn start, Survey& survey) {
+void take_until(ResolvedRange& range, Timestamp until, const DecodeOptions& options, const WalSource& wal,
+                Survey& survey) {
   try {
-    return survey.first_commit_since(until).value_or(kMaxLsn);
+    const MomentSearch search = seek_moment(until, wal, survey);
+    if (options.follow && !search.reached()) {
+      range.awaited_until = search;
+    } else {
+      range.end = end_at(search, range.end, options.source, wal);
+    }
   } catch (const WalError& error) {
-    return error.lsn < start ? start : kMaxLsn;
+    if (error.lsn < range.start) {
+      range.end = std::min(range.end, range.start);
+    } else if (options.follow) {
+      range.awaited_until = {.time = until, .lsn = range.start};  // the damage may be mended by then
+    }
   }
 }
 
@@ -81,18 +91,15 @@ std::optional<std::string> early_time_warning(const CommitRange& range, const Wa
       timestamp_text(first->time), first->lsn.text());
 }
 
-ResolvedRange resolve_range(const CommitRange& range, const RangeDefaults& defaults, const WalSource& wal,
-                            Survey& survey) {
+ResolvedRange resolve_range(const CommitRange& range, const RangeDefaults& defaults,
+                            const DecodeOptions& options, const WalSource& wal, Survey& survey) {
   ResolvedRange result;
   if (range.start) result.start = *range.start;
-  if (range.since) {
-    result.start = std::max(result.start,
-                            survey.first_commit_since(*range.since).value_or(wal.archive.end(wal.lineage)));
-  }
+  if (range.since) result.start = std::max(result.start, start_at(*range.since, options.source, wal, survey));
   if (!range.start && !range.since) take_default_start(result, defaults, wal, survey);
   check_start(result.start, wal);
-  result.end = std::min(range.end.value_or(kMaxLsn),
-                        range.until ? end_for(*range.until, result.start, survey) : kMaxLsn);
+  result.end = range.end.value_or(kMaxLsn);
+  if (range.until) take_until(result, *range.until, options, wal, survey);
   return result;
 }
 

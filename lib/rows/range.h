@@ -1,6 +1,7 @@
 #pragma once
 
 #include "rows/decode.h"
+#include "rows/moment.h"
 #include "xact/survey.h"
 
 namespace walsift {
@@ -8,7 +9,8 @@ namespace walsift {
 struct ResolvedRange {
   Lsn start;
   Lsn end = kMaxLsn;
-  std::uint64_t commits_left_out = 0;  // before the default start
+  std::uint64_t commits_left_out = 0;         // before the default start
+  std::optional<MomentSearch> awaited_until;  // while following: the WAL has yet to get there
 };
 
 struct RangeDefaults {
@@ -16,9 +18,10 @@ struct RangeDefaults {
   bool after_gaps = false;   // see DecodeOptions::start_after_gaps
 };
 
-// Turns times and defaults into LSNs, and checks that the archive reaches back to the start.
-ResolvedRange resolve_range(const CommitRange& range, const RangeDefaults& defaults, const WalSource& wal,
-                            Survey& survey);
+// Turns times and defaults into LSNs, and checks that the archive reaches back to the start and up to
+// the times.
+ResolvedRange resolve_range(const CommitRange& range, const RangeDefaults& defaults,
+                            const DecodeOptions& options, const WalSource& wal, Survey& survey);
 
 // Says so if --since or --until lies before the first commit, as the WAL may then lack a part of the range.
 std::optional<std::string> early_time_warning(const CommitRange& range, const WalSource& wal);

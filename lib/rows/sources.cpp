@@ -2,6 +2,10 @@
 
 #include <fmt/core.h>
 
+#include "catalog/monetary.h"
+#include "catalog/type_builder.h"
+#include "rows/snapshot_source.h"
+
 namespace walsift {
 namespace {
 
@@ -19,9 +23,9 @@ void for_each_selected_table(const Schema& schema, auto&& visit) {
 
 const Snapshot& Sources::snapshot() {
   if (snapshot_) return *snapshot_;
-  Snapshot snapshot = read_snapshot(options_.snapshot_path);
+  Snapshot snapshot = load_snapshot(options_);
   const DatabaseInfo& database = snapshot.catalog.database;
-  check_same_cluster(snapshot.catalog, options_.snapshot_path, wal_.archive);
+  check_same_cluster(snapshot.catalog, snapshot_origin(options_), wal_.archive);
   if (const std::string name = to_utf8(*find_encoding(database.encoding), database.name);
       !options_.database.empty() && options_.database != name) {
     throw UsageError(fmt::format("the snapshot is of database \"{}\", not \"{}\"", name, options_.database),
@@ -43,7 +47,7 @@ const BaseBackup& Sources::backup() {
 
 BackupDatabase& Sources::database(Oid oid) {
   if (database_.state) return database_;
-  if (oid == Oid{} && !options_.snapshot_path.empty()) oid = snapshot().catalog.placement.database;
+  if (oid == Oid{} && options_.has_snapshot()) oid = snapshot().catalog.placement.database;
   return database_ = open_database(backup(), oid == Oid{} ? options_.database : "", oid);
 }
 
@@ -52,9 +56,41 @@ FullXid Sources::near_xid() {
   return snapshot().moment.xids.value_or(XidSnapshot{}).xmax;
 }
 
+// One source may know lc_monetary where the other does not.
+void Sources::settle_money(Catalog& catalog) {
+  MoneyFormat& money = catalog.database.money;
+  if (options_.money) money = *options_.money;
+  try {
+    if (!money.digits && options_.has_snapshot()) money = snapshot().catalog.database.money;
+    if (!money.digits && has_backup()) money = database(catalog.placement.database).info.money;
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a source may be gone, and money is then declared
+  }
+  money.dollars = money.dollars || options_.money_as_in_c;
+}
+
+void Sources::settle_saved_money(Catalog& catalog, DecodeSummary& summary) {
+  const MoneyFormat saved = catalog.database.money;
+  if (!options_.money && (saved.digits || !uses_money(catalog))) return;
+  settle_money(catalog);
+  close();
+  store_printed_defaults(catalog);
+  const MoneyFormat now = catalog.database.money;
+  if (now.digits && (saved.digits ? saved != now : !now.dollars) && uses_money(catalog)) {
+    summary.warn(
+        "money is now spelt by another lc_monetary than in the rows that were exported before; --reload puts "
+        "their tables right");
+  }
+}
+
 RolledCatalog Sources::catalog_at(Lsn lsn) {
+  RolledCatalog rolled = roll_best_catalog(lsn);
+  settle_money(rolled.catalog);
+  return rolled;
+}
+
+RolledCatalog Sources::roll_best_catalog(Lsn lsn) {
   std::optional<RolledCatalog> from_snapshot;
-  if (!options_.snapshot_path.empty()) {
+  if (options_.has_snapshot()) {
     from_snapshot = roll_catalog(snapshot(), wal_, lsn);
     if (!from_snapshot->doubt || !has_backup()) return std::move(*from_snapshot);
   }
@@ -70,7 +106,9 @@ RolledCatalog Sources::prepare_load(Lsn lsn) {
                      "Leave out --start and --since, or use an earlier backup.");
   }
   database().state->advance(wal_, lsn);
-  return {read_catalog(backup(), database(), wal_.lineage.timeline_at(lsn)).catalog};
+  Catalog catalog = read_catalog(backup(), database(), wal_.lineage.timeline_at(lsn)).catalog;
+  settle_money(catalog);
+  return {std::move(catalog)};
 }
 
 void Sources::load(const Schema& schema, Emitter& emitter) {

@@ -31,11 +31,16 @@ class Sources {
   bool import_toast(const Catalog& catalog, LocalFile file, ToastStore& store, FullXid horizon = kMaxFullXid);
   void import_selected_toast(const Schema& schema, ToastStore& store);
 
+  // Gives an export's saved catalog the format of money, if it lacks and needs one.
+  void settle_saved_money(Catalog& catalog, DecodeSummary& summary);
+
   // Frees the memory that the sources hold.
   void close();
 
  private:
   const Snapshot& snapshot();
+  RolledCatalog roll_best_catalog(Lsn lsn);
+  void settle_money(Catalog& catalog);
   BackupDatabase& database(Oid oid = {});
 
   const SourceOptions& options_;

@@ -1,7 +1,6 @@
 #include <fmt/core.h>
 
 #include "base/digits.h"
-#include "base/human.h"
 #include "pg/time.h"
 #include "types/encoding.h"
 #include "types/floats.h"
@@ -55,14 +54,6 @@ void print_enum(const Type& type, Bytes datum, Buffer& out) {
                 "Use a snapshot with unbroken WAL between it and the range.");
   }
   out.append(label->second);
-}
-
-void print_money(std::int64_t cents, Buffer& out) {
-  const auto amount = cents < 0 ? 0 - static_cast<std::uint64_t>(cents) : static_cast<std::uint64_t>(cents);
-  out.append(cents < 0 ? "-$" : "$");
-  out.append(count_text(amount / 100));
-  out.append('.');
-  out.advance_to(write_digits<2>(out.prepare_text(2), static_cast<std::uint32_t>(amount % 100)));
 }
 
 // | count of bits | the bits, highest first |
@@ -139,7 +130,7 @@ void append_datum_text(const Type& type, Bytes datum, Buffer& out) {
     case kFloat4: append_float(out, whole<float>(type, datum)); break;
     case kFloat8: append_float(out, whole<double>(type, datum)); break;
     case kNumeric: Numeric(datum).append_text(out); break;
-    case kMoney: print_money(whole<std::int64_t>(type, datum), out); break;
+    case kMoney: append_money(whole<std::int64_t>(type, datum), type.money, out); break;
     case kText:
     case kJson: print_text(type, as_text(datum), out); break;
     case kName: print_name(type, datum, out); break;

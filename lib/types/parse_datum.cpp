@@ -72,6 +72,11 @@ Datum parse_position(std::string_view text) {
   return lsn ? stored(*lsn) : std::nullopt;
 }
 
+Datum parse_amount(const Type& type, std::string_view text) {
+  const std::optional<std::int64_t> units = parse_money(text, type.money);
+  return units ? stored(*units) : std::nullopt;
+}
+
 Datum parse_name(const Type& type, std::string_view text) {
   constexpr std::size_t kNameSize = 64;
   Datum name = to_stored_text(type, text);
@@ -129,6 +134,7 @@ std::optional<std::string> parse_datum(const Type& type, std::string_view text) 
     case kFloat4: return parse_number<float>(text);
     case kFloat8: return parse_number<double>(text);
     case kNumeric: return parse_numeric(text);
+    case kMoney: return parse_amount(type, text);
     case kText:
     case kJson: return to_stored_text(type, text);
     case kName: return parse_name(type, text);

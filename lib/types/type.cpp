@@ -160,6 +160,12 @@ std::string type_name(const Type& type, std::int32_t typmod) {
                      zone_suffix(type.kind));
 }
 
+bool holds_money(const Type& type) {
+  return type.kind == kMoney || (type.element && holds_money(*type.element)) ||
+         std::ranges::any_of(type.fields,
+                             [](const auto& field) { return field.type && holds_money(*field.type); });
+}
+
 const Type* find_opaque(const Type& type) {
   if (type.kind == kOpaque || type.kind == kReference) return &type;
   for (const Type::Field& field : type.fields) {

@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "heap/tuple.h"
 #include "pg/ids.h"
+#include "types/money.h"
 
 namespace walsift {
 
@@ -102,6 +103,7 @@ struct Type {
   char delimiter = ',';
   std::int32_t typmod = -1;  // a domain's
   int major = 0;             // of the server, since a few output formats changed
+  MoneyFormat money;
   std::shared_ptr<const Encoding> encoding;
   std::shared_ptr<const Type> element;  // of an array; a range's subtype; a multirange's range type
   std::vector<Field> fields;            // of a composite
@@ -121,7 +123,7 @@ struct Value {
   Bytes bytes;
 };
 
-// A value that is well-formed but has no text in UTF-8, such as Latin-1 bytes in an SQL_ASCII database.
+// A value that is well-formed but has no known text, such as Latin-1 bytes in an SQL_ASCII database.
 class UnprintableValue : public Error {
  public:
   using Error::Error;
@@ -149,5 +151,7 @@ std::string type_name(const Type& type, std::int32_t typmod);
 
 // The first type within `type` that is printed as hex or as an oid, not as PostgreSQL would; or null.
 const Type* find_opaque(const Type& type);
+
+bool holds_money(const Type& type);
 
 }  // namespace walsift

@@ -56,12 +56,12 @@ std::size_t memory_size(const std::string& text) {
 }  // namespace
 
 TableFilter DecodeArguments::prepare() {
-  if (!has_source()) {
+  if (!decode.source.given()) {
     throw UsageError("the tables' definitions are missing",
                      "Add --catalog FILE (from `walsift snapshot`), --base-backup PATH, or both.");
   }
   check_range(decode.range);
-  TableFilter filter(tables, read_publications(decode.source.snapshot_path, publications));
+  TableFilter filter(tables, read_publications(decode.source, publications));
   decode.selection = filter.selection();
   return filter;
 }

@@ -16,10 +16,6 @@ struct DecodeArguments {
   std::vector<std::string> tables;
   std::vector<std::string> publications;
 
-  bool has_source() const {
-    return !decode.source.snapshot_path.empty() || !decode.source.backup_path.empty();
-  }
-
   // Checks that the options are complete and agree, sets `decode.selection`, and returns the filter behind
   // it.
   TableFilter prepare();

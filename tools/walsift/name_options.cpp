@@ -38,7 +38,7 @@ void warn_of_doubt(const RelationNames& names) {
 
 std::optional<RelationNames> read_relation_names(const SourceOptions& source, const Archive& archive,
                                                  const RangeOptions& range, ThreadPool& pool) {
-  if (!is_given(source)) return std::nullopt;
+  if (!source.given()) return std::nullopt;
   const WalSource wal = wal_source(archive, range.lineage.tip(), pool);
   return RelationNames(source, wal, range.start, range.end);
 }

@@ -71,6 +71,7 @@ ExitStatus run_rows(RowsArguments& arguments) {
   if (decode.follow && print.format == kUndo) {
     throw UsageError("--format undo starts with the last change, so it cannot --follow");
   }
+  decode.source.money_as_in_c = print.format == kSql || print.format == kUndo;
   if (decode.follow) decode.stop = &stop_on_signal();
 
   Archive archive(archive_options);

@@ -75,7 +75,7 @@ std::vector<std::string> source_words(const TxnsArguments& arguments) {
 ListingOptions listing_options(const TxnsArguments& arguments) {
   ListingOptions options = arguments.listing;
   check_range(options.range);
-  if (!options.filter.tables.empty() && !is_given(arguments.source)) {
+  if (!options.filter.tables.empty() && !arguments.source.given()) {
     throw UsageError("--table needs --catalog or --base-backup to know names",
                      "Without them, give a file's numbers, as in --table 1663/5/16384.");
   }

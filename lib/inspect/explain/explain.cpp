@@ -94,7 +94,7 @@ void add_rows(Archive& archive, const ExplainOptions& options, ThreadPool& pool,
   const std::string all_rows =
       fmt::format("`walsift rows ARCHIVE --catalog FILE --start {} --end {}` lists all its rows.",
                   commit.text(), (commit + 1).text());
-  if (options.source.snapshot_path.empty() && options.source.backup_path.empty()) {
+  if (!options.source.given()) {
     verdict.remedy += " To see its rows here, give a snapshot of the publisher with --catalog.";
     return;
   }

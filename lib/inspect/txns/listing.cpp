@@ -6,14 +6,15 @@
 
 #include "inspect/txns/tracker.h"
 #include "rmgr/standby.h"
+#include "rows/moment.h"
 
 namespace walsift {
 
 TransactionListing::TransactionListing(const WalSource& wal, const SourceOptions& source,
                                        ListingOptions options)
     : wal_(wal), options_(std::move(options)) {
-  find_range();
-  if (is_given(source)) names_.emplace(source, wal_, first_.lsn, end_, &ddl_);
+  find_range(source);
+  if (source.given()) names_.emplace(source, wal_, first_.lsn, end_, &ddl_);
   for (const TablePattern& pattern : options_.filter.tables) {
     const bool has_files = names_.value().choose(pattern);
     if (has_files || ddl_.concerns(pattern)) continue;
@@ -38,15 +39,15 @@ std::string TransactionListing::empty_result_text() const {
          "segment.\n";
 }
 
-void TransactionListing::find_range() {
+void TransactionListing::find_range(const SourceOptions& source) {
   const CommitRange& range = options_.range;
   const Lsn begin = wal_.archive.begin(wal_.lineage);
   const Lsn end = wal_.archive.end(wal_.lineage);
   Survey survey(wal_, FullXid{});
   start_ = std::clamp(range.start.value_or(begin), begin, end);
   end_ = range.end.value_or(kMaxLsn);
-  if (range.since) start_ = std::max(start_, survey.first_commit_since(*range.since).value_or(end));
-  if (range.until) end_ = std::min(end_, survey.first_commit_since(*range.until).value_or(kMaxLsn));
+  if (range.since) start_ = std::max(start_, start_at(*range.since, source, wal_, survey));
+  if (range.until) end_ = end_at(seek_moment(*range.until, wal_, survey), end_, source, wal_);
   first_ = survey.before(start_);
   if (first_.horizon == kMaxFullXid || first_.lsn == begin) return;
   if (const std::optional<Xid> oldest = oldest_open_at_start(first_.lsn))

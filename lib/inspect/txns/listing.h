@@ -37,7 +37,7 @@ class TransactionListing {
   std::string empty_result_text() const;
 
  private:
-  void find_range();
+  void find_range(const SourceOptions& source);
   std::optional<Xid> oldest_open_at_start(Lsn from) const;
   void take(Transaction&& transaction, const Visit& visit);
   void keep_greatest();

@@ -1,0 +1,34 @@
+#pragma once
+
+// Where a moment lies in the WAL. The WAL vouches for a moment if it shows that the server's clock got that
+// far: by a commit, an abort, a checkpoint or a restore point, or by reaching a snapshot that was taken
+// later. Beyond that, commits may be missing.
+
+#include "rows/decode.h"
+#include "xact/survey.h"
+
+namespace walsift {
+
+struct MomentSearch {
+  Timestamp time = 0;
+  Lsn lsn;  // the first commit at or after `time`, else where the WAL ends
+  Timestamp vouched = INT64_MIN;
+
+  bool reached() const { return vouched >= time; }
+};
+
+// Throws a WalError if damage may hide that commit.
+MomentSearch seek_moment(Timestamp time, const WalSource& wal, Survey& survey);
+// Goes on through the WAL that has come since.
+void seek_further(MomentSearch& search, const WalSource& wal);
+// Returns once the WAL vouches for `range.since`, or a stop is asked for. It follows promotions.
+void await_since(Archive& archive, WalSource& wal, const DecodeOptions& options);
+
+// The LSNs that --since and --until stand for. These throw if the WAL cannot vouch for the moment, but not
+// for an `until` if it reaches the range's `end` first.
+Lsn start_at(Timestamp since, const SourceOptions& source, const WalSource& wal, Survey& survey);
+Lsn end_at(const MomentSearch& until, Lsn end, const SourceOptions& source, const WalSource& wal);
+// Only the checks, for the commands that find the commits as they read and report damage themselves.
+void check_moments(const CommitRange& range, const SourceOptions& source, const WalSource& wal);
+
+}  // namespace walsift

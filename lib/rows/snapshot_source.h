@@ -1,0 +1,13 @@
+#pragma once
+
+#include "catalog/snapshot.h"
+#include "rows/decode.h"
+
+namespace walsift {
+
+// Reads the file, or asks the server.
+Snapshot load_snapshot(const SourceOptions& source);
+// For messages, so never the DSN.
+std::string snapshot_origin(const SourceOptions& source);
+
+}  // namespace walsift
