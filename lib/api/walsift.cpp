@@ -3,6 +3,7 @@
 #include "filter/filtered_reader.h"
 #include "pg/time.h"
 #include "rmgr/names.h"
+#include "rows/source_cluster.h"
 #include "xact/wal_source.h"
 
 namespace walsift {
@@ -92,11 +93,22 @@ class VisitingSink final : public ChangeSink {
 
 struct Wal::State {
   explicit State(const WalOptions& options)
-      : archive({.paths = options.paths,
-                 .restore_command = options.restore_command,
-                 .system_id = options.system_id}),
+      : archive_options{.paths = options.paths,
+                        .restore_command = options.restore_command,
+                        .system_id = options.system_id},
+        archive(archive_options),
         pool(options.threads) {}
 
+  // Of successive clusters, the source may be of an earlier one.
+  Archive& archive_for(const SourceOptions& source) {
+    if (archive_options.system_id || archive.clusters().size() < 2) return archive;
+    ArchiveOptions options = archive_options;
+    options.hints.source = [&] { return cluster_of(source); };
+    return archive_of_source.emplace(options);
+  }
+
+  ArchiveOptions archive_options;
+  std::optional<Archive> archive_of_source;
   Archive archive;
   ThreadPool pool;
 };
@@ -150,7 +162,7 @@ ChangeSummary Wal::read_changes(const RowSource& source, const WalRange& range,
       .stop = &sink.done()};
   DecodeSummary decoded;
   try {
-    decoded = decode_changes(state_->archive, options, state_->pool, sink);
+    decoded = decode_changes(state_->archive_for(options.source), options, state_->pool, sink);
   } catch (const Error& error) {
     if (!sink.done()) throw;
     decoded.warn("after the last change that was visited: " + error.summary());

@@ -33,18 +33,6 @@ std::vector<SegmentName> remote_names(const ArchiveOptions& options) {
   return names;
 }
 
-bool is_unwritten_file(const WalFile& file, Lsn begin) {
-  if (file.restore_command) return false;
-  try {
-    const auto start = read_segment_start(file);
-    if (!start) return file.may_grow();
-    return start->page.blank() ||
-           (find_major_by_magic(start->page.magic) != nullptr && start->page.address < begin);
-  } catch (const Error&) {
-    return false;  // Reading it will say what is wrong.
-  }
-}
-
 }  // namespace
 
 struct Archive::State {
@@ -54,14 +42,21 @@ struct Archive::State {
                                                : std::make_unique<RemoteArchive>(options.restore_command)),
         first_found(remote && !tree.has_segments() ? remote->find_anchor(remote_names(options), options.near)
                                                    : tree.listings()),
-        cluster(first_found, options.system_id) {
+        cluster(first_found),
+        cluster_was_named(options.system_id.has_value()) {
     if (cluster.identity().major == nullptr) {
       throw Error(options.paths.size() == 1 ? fmt::format("\"{}\" holds no WAL segment", options.paths[0])
                                             : "none of the paths holds a WAL segment",
                   "Name a WAL archive, a data directory, a tar file, or files named like "
                   "000000010000000000000001.");
     }
+    const bool has_local = tree.has_segments();
+    if (has_local) cluster.choose(first_found, options.system_id, options.hints, options.near);
     if (remote) remote->discover(cluster.select(first_found), segment_size());
+    if (!has_local) {
+      cluster.survey(all_listings());
+      cluster.choose(all_listings(), options.system_id, options.hints, options.near);
+    }
     first_found.clear();
     rebuild();
     const auto has_segment = [&](Timeline timeline) {
@@ -73,12 +68,18 @@ struct Archive::State {
     }
   }
 
-  void rebuild() {
-    Listings listings = cluster.select(tree.listings());
+  Listings all_listings() const {
+    Listings listings = tree.listings();
     if (remote) listings.push_back(remote->listing());
-    auto fresh = std::make_shared<const FileIndex>(std::move(listings), segment_size());
+    return listings;
+  }
+
+  void rebuild() {
+    auto fresh = std::make_shared<const FileIndex>(cluster.select(all_listings()), segment_size());
     const std::lock_guard lock(mutex);
     current = std::move(fresh);
+    clusters = cluster.clusters();
+    foreign_histories = cluster.foreign_histories();
   }
 
   std::shared_ptr<const FileIndex> index() const {
@@ -95,8 +96,11 @@ struct Archive::State {
   std::unique_ptr<RemoteArchive> remote;
   Listings first_found;
   ClusterChoice cluster;
+  bool cluster_was_named;
   mutable std::mutex mutex;
   std::shared_ptr<const FileIndex> current;
+  std::vector<ArchivedCluster> clusters;
+  std::set<Timeline> foreign_histories;
 };
 
 Archive::Archive(const ArchiveOptions& options) : state_(std::make_unique<State>(options)) {}
@@ -104,6 +108,28 @@ Archive::Archive(const ArchiveOptions& options) : state_(std::make_unique<State>
 Archive::~Archive() = default;
 
 const ClusterIdentity& Archive::identity() const { return state_->cluster.identity(); }
+
+std::vector<ArchivedCluster> Archive::clusters() const {
+  const std::lock_guard lock(state_->mutex);
+  return state_->clusters;
+}
+
+std::set<Timeline> Archive::foreign_histories() const {
+  const std::lock_guard lock(state_->mutex);
+  return state_->foreign_histories;
+}
+
+std::optional<Error> Archive::succession() const {
+  for (const ArchivedCluster& own : clusters()) {
+    if (own.identity != identity() || !own.successor || state_->cluster_was_named) continue;
+    return Error(fmt::format("the WAL of {} is read to its end, and the archive goes on with {}",
+                             cluster_name(own.identity), cluster_name(*own.successor)),
+                 fmt::format("After pg_upgrade, start again from a snapshot or backup of the new cluster. If "
+                             "the old one still runs, pass --system-id {}.",
+                             own.identity.system_id));
+  }
+  return std::nullopt;
+}
 
 std::vector<Timeline> Archive::timelines() const { return state_->index()->timelines(); }
 

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,7 @@ struct ArchiveOptions {
   std::optional<std::uint64_t> system_id;
   // A restore command cannot list its files. With no path at all, the search for them starts here.
   std::optional<Lsn> near;
+  ClusterHints hints;
 };
 
 // The files that hold one segment of a lineage.
@@ -35,6 +37,12 @@ class Archive {
   ~Archive();
 
   const ClusterIdentity& identity() const;
+  // All that have WAL here, this one included, oldest first.
+  std::vector<ArchivedCluster> clusters() const;
+  // The history files of other clusters that share a folder with this one.
+  std::set<Timeline> foreign_histories() const;
+  // Why it is no use to wait for more WAL, if another cluster has taken this one's place.
+  std::optional<Error> succession() const;
 
   // The path to `timeline`, or to the latest one.
   Lineage lineage(std::optional<Timeline> timeline) const;

@@ -275,6 +275,7 @@ bool Dumper::goes_on_after(const WalError& damage) {
 }
 
 void Dumper::wait_for_more() {
+  if (const auto succession = archive_.succession()) throw Error(*succession);
   std::this_thread::sleep_for(kPollInterval);
   archive_.refresh();
 }

@@ -70,6 +70,11 @@ std::optional<Lsn> restart_of_export(const std::string& folder) {
   return ManifestReader(Folder(folder)).manifest().position.restart;
 }
 
+std::optional<std::uint64_t> cluster_of_export(const std::string& folder) {
+  if (!path_exists(Folder(folder).manifest())) return std::nullopt;
+  return ManifestReader(Folder(folder)).manifest().source.system_id;
+}
+
 DecodeStart find_start(Archive& archive, DecodeOptions options, ThreadPool& pool) {
   struct Found : std::exception {};
   struct Probe final : ChangeSink {

@@ -42,6 +42,8 @@ DecodeSummary run_export(Archive& archive, const ExportOptions& options, ThreadP
 
 // The oldest WAL that the export in the folder needs, if there is one.
 std::optional<Lsn> restart_of_export(const std::string& folder);
+// The system identifier of its source.
+std::optional<std::uint64_t> cluster_of_export(const std::string& folder);
 
 // The tables that decoding would begin with. It decodes no change.
 DecodeStart find_start(Archive& archive, DecodeOptions options, ThreadPool& pool);

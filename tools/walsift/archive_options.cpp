@@ -4,6 +4,8 @@
 
 #include <charconv>
 
+#include "decode_options.h"
+
 namespace walsift {
 namespace {
 
@@ -38,6 +40,7 @@ void add_archive_arguments(Command& command, ArchiveArguments& arguments) {
 }
 
 void add_archive_options(Command& command, ArchiveArguments& arguments) {
+  arguments.archive.hints.on_note = print_warning;
   command.option("--restore-command", "COMMAND", arguments.archive.restore_command,
                  "Fetch file %f to path %p with this shell command, as a server would");
   command.option(

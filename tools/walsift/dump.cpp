@@ -9,6 +9,7 @@
 #include "dump_arguments.h"
 #include "name_options.h"
 #include "rmgr/names.h"
+#include "rows/source_cluster.h"
 
 namespace walsift {
 namespace {
@@ -55,6 +56,8 @@ ExitStatus read_wal(DumpArguments& arguments) {
 
   const WalLocator locator(arguments.request);
   locator.find_files(arguments.source.archive);
+  arguments.source.archive.hints = {.source = [&] { return cluster_of(arguments.catalog); },
+                                    .on_note = print_note};
   Archive archive(arguments.source.archive);
   locator.set_range(archive, options);
   choose_rmgrs(arguments.rmgrs, *archive.identity().major, options.filter);

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "base/ascii.h"
+#include "rows/source_cluster.h"
 #include "stop_signal.h"
 
 namespace walsift {
@@ -45,6 +46,10 @@ ArchiveOptions ExportArguments::archive_options() const {
   ArchiveOptions options = source.required();
   if (!options.restore_command.empty()) options.near = restart_of_export(folder);
   if (!options.near) options.near = decoding.decode.range.start;
+  options.hints.source = [this] {
+    const std::optional<std::uint64_t> saved = cluster_of_export(folder);
+    return saved ? saved : cluster_of(decoding.decode.source);
+  };
   return options;
 }
 

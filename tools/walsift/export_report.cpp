@@ -2,22 +2,15 @@
 
 #include <fmt/core.h>
 
-#include <cerrno>
 #include <cstdio>
-#include <fstream>
 
 #include "base/human.h"
 #include "base/terminal.h"
-#include "pg/time.h"
 
 namespace walsift {
 namespace {
 
 constexpr auto kMetricsInterval = std::chrono::seconds(1);
-
-double unix_seconds(Timestamp time) {
-  return time == 0 ? 0 : static_cast<double>(time + kUnixMicrosAtEpoch) / kMicrosPerSecond;
-}
 
 }  // namespace
 
@@ -51,7 +44,7 @@ void ExportReport::note_failure() {
   }
 }
 
-std::vector<ExportReport::Metric> ExportReport::metrics() const {
+std::vector<Metric> ExportReport::metrics() const {
   const ExportCounts& counts = status_.counts;
   std::uint64_t inexact = 0;
   for (const auto& [column, count] : counts.inexact) inexact += count;
@@ -72,24 +65,15 @@ std::vector<ExportReport::Metric> ExportReport::metrics() const {
   };
 }
 
-// Unlike the export it is for others to read, and not worth a sync.
 void ExportReport::write_metrics() {
   if (metrics_path_.empty()) return;
   next_metrics_ = Clock::now() + kMetricsInterval;
-  const std::string draft = metrics_path_ + ".tmp";
-  std::ofstream file(draft);
-  for (const Metric& metric : metrics()) {
-    file << fmt::format("# HELP walsift_{0} {1}.\n# TYPE walsift_{0} {2}\nwalsift_{0} {3}\n", metric.name,
-                        metric.help, metric.name.ends_with("_total") ? "counter" : "gauge", metric.value);
-  }
+  std::vector<Metric> all = metrics();
   if (!status_.oldest_segment.empty()) {
-    file << "# HELP walsift_oldest_segment The segment that holds walsift_restart_lsn.\n"
-         << "# TYPE walsift_oldest_segment gauge\n"
-         << fmt::format("walsift_oldest_segment{{name=\"{}\"}} 1\n", status_.oldest_segment);
+    all.push_back({"oldest_segment", "The segment that holds walsift_restart_lsn", 1,
+                   fmt::format("name=\"{}\"", status_.oldest_segment)});
   }
-  file.close();
-  if (!file || std::rename(draft.c_str(), metrics_path_.c_str()) != 0)
-    throw_system_error("write", metrics_path_);
+  write_metrics_file(metrics_path_, all);
 }
 
 ExitStatus ExportReport::finish(const DecodeSummary& summary) {

@@ -2,6 +2,7 @@
 
 #include "decode_options.h"
 #include "export/export.h"
+#include "metrics.h"
 
 namespace walsift {
 
@@ -21,12 +22,6 @@ class ExportReport : public ExportObserver {
   ExitStatus finish(const DecodeSummary& summary);
 
  protected:
-  struct Metric {
-    std::string_view name;  // after "walsift_"; a counter's ends in "_total"
-    std::string_view help;
-    double value = 0;
-  };
-
   virtual std::vector<Metric> metrics() const;
   void write_metrics();
   void note_failure();

@@ -12,6 +12,7 @@
 #include "base/terminal.h"
 #include "catalog/table_builder.h"
 #include "commands.h"
+#include "rows/source_cluster.h"
 
 namespace walsift {
 namespace {
@@ -35,8 +36,9 @@ Snapshot take_snapshot(const SnapshotArguments& arguments) {
     }
     return query_snapshot(arguments.dsn);
   }
-  const auto archive =
-      arguments.archive.given() ? std::make_unique<Archive>(arguments.archive.archive) : nullptr;
+  ArchiveOptions options = arguments.archive.archive;
+  options.hints.source = [&] { return cluster_of({.backup_path = arguments.backup_path}); };
+  const auto archive = arguments.archive.given() ? std::make_unique<Archive>(options) : nullptr;
   ThreadPool pool(arguments.archive.threads);
   return snapshot_from_backup(arguments.backup_path, arguments.database, archive.get(), pool);
 }

@@ -13,6 +13,7 @@
 #include "inspect/top_print.h"
 #include "name_options.h"
 #include "rows/range.h"
+#include "rows/source_cluster.h"
 
 namespace walsift {
 namespace {
@@ -46,6 +47,7 @@ ExitStatus run(const TopArguments& arguments) {
   check_range(arguments.range);
   ArchiveOptions archive_options = arguments.source.required();
   archive_options.near = arguments.range.start;
+  archive_options.hints.source = [&] { return cluster_of(arguments.catalog); };
   const Archive archive(archive_options);
   warn_of_range(arguments.range, archive);
   ThreadPool pool(arguments.source.threads);

@@ -1,0 +1,23 @@
+#include "rows/source_cluster.h"
+
+#include <filesystem>
+
+#include "backup/backup_files.h"
+#include "backup/control_file.h"
+#include "catalog/snapshot.h"
+
+namespace walsift {
+
+std::optional<std::uint64_t> cluster_of(const SourceOptions& source) {
+  // A pipe can be read only once, and that is for the catalog.
+  if (!source.snapshot_path.empty() && !std::filesystem::is_fifo(source.snapshot_path))
+    return read_snapshot(source.snapshot_path).catalog.system_id;
+  if (source.backup_path.empty()) return std::nullopt;
+  const BackupFiles files(source.backup_path);
+  const Major& major = files.parse("PG_VERSION", parse_version_file);
+  return files.parse("global/pg_control", [&](const std::string& content) {
+    return parse_control_file(to_bytes(content), major).system_id;
+  });
+}
+
+}  // namespace walsift
