@@ -20,6 +20,8 @@ enum class Fault : std::uint8_t {
   kStalePage,          // the page, which carries another address
   kBadPageHeader,      // the page
   kBlankRecord,        // the record, whose length is zero
+  kZeroedTail,         // the same, or its page; there are only zeros from there to the segment's end
+  kStaleRecord,        // the sound record that a recycled file holds from its last use
   kBadRecordHeader,    // the record
   kBadChecksum,        // the record
   kBadLink,            // the sound record or page that does not continue the WAL before it

@@ -7,6 +7,7 @@
 
 #include "base/human.h"
 #include "wal/pages.h"
+#include "wal/slice.h"
 
 namespace walsift {
 namespace {
@@ -15,6 +16,9 @@ constexpr const char* kReplace =
     "Replace the file with a good copy from another archive, or from the pg_wal of a primary or standby. If "
     "there "
     "is none, take a new base backup now: no earlier one can be recovered past this point.";
+constexpr const char* kArchiveFinishedFiles =
+    "The file was copied before the server had finished it, or under the wrong name. Replace it with the "
+    "finished segment, or else take a new base backup now. Archive only through archive_command.";
 constexpr const char* kSeparateWriters =
     "Two servers archived the same timeline. Stop the wrong one, keep only the other's segments from here "
     "on, and "
@@ -53,17 +57,20 @@ constexpr std::array kFaultTexts = {
               kReplace},
     FaultText{Fault::kBlankPage, "bad-page-header",
               "\"invalid magic number 0000\"; recovery then opens for writes", kReplace},
-    FaultText{
-        Fault::kStalePage, "recycled-segment",
-        "\"unexpected pageaddr\", as at the healthy end of WAL; recovery then opens for writes",
-        "The file was copied before the server had finished it, or under the wrong name. Replace it with the "
-        "finished segment, or else take a new base backup now. Archive only through archive_command."},
+    FaultText{Fault::kStalePage, "recycled-segment",
+              "\"unexpected pageaddr\", as at the healthy end of WAL; recovery then opens for writes",
+              kArchiveFinishedFiles},
     FaultText{Fault::kBadPageHeader, "bad-page-header",
               "\"invalid magic number\", \"invalid info bits\" or the like; recovery then opens for writes",
               kReplace},
     FaultText{Fault::kBlankRecord, "bad-checksum",
               "\"invalid record length\", as at the healthy end of WAL; recovery then opens for writes",
               kReplace},
+    FaultText{Fault::kZeroedTail, "truncated-segment",
+              "\"invalid record length\", as at the healthy end of WAL; recovery then opens for writes",
+              kReplace},
+    FaultText{Fault::kStaleRecord, "recycled-segment",
+              "\"record with incorrect prev-link\"; recovery then opens for writes", kArchiveFinishedFiles},
     FaultText{Fault::kBadRecordHeader, "bad-checksum",
               "\"invalid record length\" or \"invalid contrecord length\"; recovery then opens for writes",
               kReplace},
@@ -89,7 +96,15 @@ std::string describe_gap(const Archive& archive, const Lineage& lineage, Lsn fir
                      count_text((end - first) / size + 1, "segment"), archive.segment_name(lineage, end));
 }
 
-// A file that is copied while the server fills it has zeros to the end of one page, and old pages after that.
+// A file that is copied while the server fills it has old pages after the one at which its WAL ends. The rest
+// of that one is zeros on a primary, and old bytes on a standby.
+bool may_precede_stale_pages(const WalBreak& at) {
+  const Fault fault = at.error.fault;
+  return (fault == Fault::kBlankRecord || fault == Fault::kStaleRecord || fault == Fault::kBadRecordHeader ||
+          fault == Fault::kBadChecksum) &&
+         at.resumes.value_or(kMaxLsn) >= round_up(at.error.lsn, kWalPageSize);
+}
+
 std::optional<Lsn> stale_page_after(const Archive& archive, const Lineage& lineage, Lsn lsn,
                                     ThreadPool& pool) {
   const Lsn next = round_up(lsn, kWalPageSize);
@@ -121,7 +136,7 @@ Finding describe_break(const Archive& archive, const ArchiveHealth& health, cons
     lsn.reset();
   } else if (fault == Fault::kBadLink) {
     lsn = first_byte;
-  } else if (fault == Fault::kBlankRecord) {
+  } else if (may_precede_stale_pages(at)) {
     if (const auto stale = stale_page_after(archive, lineage, at.error.lsn, pool)) {
       fault = Fault::kStalePage;
       lsn = stale;
@@ -216,11 +231,13 @@ class Judge {
     const auto files = archive_.find_segment(branch.lineage, ending.lsn).copies;
     if (ending.fault == Fault::kMissingSegment || files.empty()) return;
     if (std::ranges::all_of(files, &WalFile::may_grow)) return;
+    if (LineageView{archive_, branch.lineage}.is_left_at(branch.end)) return;
     const bool in_mid_segment = ending.lsn.value % health_.identity.segment_size != 0;
     if (in_mid_segment && archive_.next_segment(branch.lineage, ending.lsn)) return;  // recycled files follow
     Finding finding = describe_break(archive_, health_, branch.lineage, {ending, branch.end, {}}, pool_);
     finding.severity = severity;
-    if (ending.fault == Fault::kBlankRecord && !files.front().open().compressed()) {
+    if ((ending.fault == Fault::kBlankRecord || ending.fault == Fault::kZeroedTail) &&
+        !files.front().open().compressed()) {
       finding = {
           .severity = Severity::kWarning,
           .code = "unfinished-segment",

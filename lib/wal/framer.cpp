@@ -129,6 +129,41 @@ void Framer::check_file_length(Lsn lsn) {
   }
 }
 
+bool Framer::is_zero_from(Lsn lsn) {
+  const auto is_zero = [](const std::uint8_t* from, const std::uint8_t* to) {
+    return std::all_of(from, to, [](std::uint8_t byte) { return byte == 0; });
+  };
+  for (const Lsn end = round_up(lsn + 1, source_.segment_size()); lsn < end;) {
+    const Slice& slice = *slices_.at(lsn);
+    const Lsn page_end = round_up(lsn + 1, kWalPageSize);
+    if (page_end > slice.filled) return false;
+    if (lsn.value % kWalPageSize == 0 && !slice.header(lsn).blank()) return false;
+    if (!is_zero(slice.at(lsn), slice.at(Lsn{page_end.value - 1}) + 1)) return false;
+    lsn = page_end;
+  }
+  return true;
+}
+
+// A standby writes just the bytes that it receives, so in a recycled file old ones follow them on the same
+// page. An old record there has a right checksum, but links to a place that is a segment or more away. So
+// does one that follows a record of that size, but then the pages' headers lead to it. A second writer can
+// break the chain only at the start of a file.
+bool Framer::is_leftover(RawRecord record, Lsn due_after) {
+  const std::uint32_t size = source_.segment_size();
+  const Lsn page = round_down(record.lsn, kWalPageSize);
+  if (record.lsn == source_.record_start(page) || record.previous() == due_after) return false;
+  if (record.previous() >= record.lsn || record.lsn - record.previous() < size) return false;
+  if (due_after.value != 0) return true;
+  for (const Lsn from : {page, round_down(page, size), Lsn{page.value + kWalPageSize - size}}) {
+    try {
+      if (first_boundary(from) != record.lsn) return true;
+    } catch (const WalError&) {
+      break;  // What is missing or damaged cannot tell.
+    }
+  }
+  return false;
+}
+
 RawRecord Framer::read(RecordBoundary at, Buffer& bytes) {
   const RawRecord record = read_unchecked(at.next, bytes);
   const Lsn start = record.lsn;
@@ -142,6 +177,8 @@ RawRecord Framer::read(RecordBoundary at, Buffer& bytes) {
     fail(Fault::kBadRecordHeader, start,
          fmt::format("resource manager {} is unknown", static_cast<int>(record.rmgr())));
   }
+  if (is_leftover(record, at.previous))
+    fail(Fault::kStaleRecord, start, "the record is what an older segment left in the file");
   if (at.previous.value != 0 ? record.previous() != at.previous : record.previous() >= start) {
     fail(Fault::kBadLink, start,
          fmt::format("the record follows one at {}, but the one before it is at {}", record.previous().text(),

@@ -27,11 +27,15 @@ class Framer {
   // Throws if the file ends before the segment that holds `lsn` does, and is not still growing.
   void check_file_length(Lsn lsn);
 
+  // Whether the segment that holds `lsn` has only zeros from there on.
+  bool is_zero_from(Lsn lsn);
+
   // The first sound record that starts in [from, until) and follows the record at `after`, at any distance.
   std::optional<Lsn> find_sound_record(Lsn from, Lsn until, Lsn after);
 
  private:
   RawRecord read_unchecked(Lsn next, Buffer& bytes);
+  bool is_leftover(RawRecord record, Lsn due_after);
   void check_across_segments(RawRecord record);
   const Slice& checked_page(Lsn page, Lsn needed_until);
   std::optional<Lsn> join(Lsn start, Buffer& bytes, std::optional<Lsn>& misfit);

@@ -1,5 +1,7 @@
 #include "wal/reader.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "wal/framer.h"
@@ -20,6 +22,7 @@ bool may_be_end(Fault fault, bool file_may_grow) {
     case Fault::kMissingSegment:
     case Fault::kBlankPage:
     case Fault::kStalePage:
+    case Fault::kStaleRecord:
     case Fault::kBlankRecord: return true;
     case Fault::kTruncatedSegment:
     case Fault::kBadRecordHeader:
@@ -42,6 +45,8 @@ struct RecordReader::State {
   std::shared_ptr<const RecordChunk> read_chunk();
   RecordRun& run_after(Slice& slice);
   bool is_end_of_wal(const WalError& error);
+  bool is_past_promotion(const WalError& error) const;
+  WalError with_zeros_told_apart(const WalError& error);
   WalError reworded(const WalError& error);
   bool later_segment_is_written(Lsn lsn) const;
   Lsn resume_search_start(const WalError& error) const;
@@ -145,12 +150,31 @@ Lsn RecordReader::State::resume_search_start(const WalError& error) const {
   return round_up(std::max(error.lsn, position()), 8);
 }
 
+// With archive_mode=always a standby archives a timeline's last segment under a finished one's name, with
+// whatever the file held beyond the fork.
+bool RecordReader::State::is_past_promotion(const WalError& error) const {
+  return (error.fault == Fault::kBadRecordHeader || error.fault == Fault::kBadChecksum) &&
+         source.is_left_at(at.next);
+}
+
+// Zeros from a record's boundary to the end of the file are not one bad record: the rest was never stored.
+WalError RecordReader::State::with_zeros_told_apart(const WalError& error) {
+  const bool opens_page = error.fault == Fault::kBlankPage && error.lsn == at.next &&
+                          at.previous.value != 0 && error.lsn.value % source.segment_size() != 0;
+  if ((error.fault != Fault::kBlankRecord && !opens_page) || !framer.is_zero_from(error.lsn)) return error;
+  return source.error(Fault::kZeroedTail, slices.at(error.lsn)->file.extent.path, error.lsn,
+                      fmt::format("the segment's WAL ends after {} of its {} bytes, and the rest is zeros",
+                                  error.lsn.value % source.segment_size(), source.segment_size()));
+}
+
 // The WAL ends where nothing sound follows.
 bool RecordReader::State::is_end_of_wal(const WalError& error) {
   const Lsn from = resume_search_start(error);
   const bool being_copied = options.polling && error.fault == Fault::kBadCompression;
-  if (!being_copied && !may_be_end(error.fault, options.polling || slices.at(error.lsn)->file.may_grow()))
+  if (!being_copied && !may_be_end(error.fault, options.polling || slices.at(error.lsn)->file.may_grow()) &&
+      !is_past_promotion(error)) {
     return false;
+  }
   if (later_segment_is_written(error.lsn)) return false;
   Lsn until = round_down(error.lsn, source.segment_size()) + source.segment_size();
   if (options.polling) until = std::min(until, from + kPollingLookAhead);
@@ -162,7 +186,7 @@ WalError RecordReader::State::reworded(const WalError& error) {
   const bool ends = slices.at(error.lsn)->file.partial() && may_be_end(error.fault, true) &&
                     !framer.find_sound_record(resume_search_start(error),
                                               round_up(error.lsn + 1, source.segment_size()), at.previous);
-  return ends ? source.missing_segment(error.lsn) : error;
+  return ends ? source.missing_segment(error.lsn) : with_zeros_told_apart(error);
 }
 
 RecordReader::RecordReader(const Archive& archive, ReadOptions options, ThreadPool& pool)
@@ -182,7 +206,7 @@ std::shared_ptr<const RecordChunk> RecordReader::next() {
       if (auto chunk = state.read_chunk()) return chunk;
     } catch (const WalError& error) {
       if (state.is_end_of_wal(error)) {
-        state.end_of_wal = error;
+        state.end_of_wal = state.options.whole_files ? state.with_zeros_told_apart(error) : error;
         break;
       }
       // The file may have been written since it was read, so only what a second reading confirms is damage.

@@ -46,6 +46,21 @@ std::string describe_header(const LineageView& source, const Slice& slice, Lsn p
 
 }  // namespace
 
+bool LineageView::is_left_at(Lsn lsn) const {
+  for (const Timeline later : archive.timelines()) {
+    if (later <= lineage.tip()) continue;
+    try {
+      const Lineage path = archive.history(later).value_or(History{}).lineage;
+      for (std::size_t i = 1; i < path.branches.size(); ++i) {
+        if (path.branches[i - 1].timeline == lineage.tip() && path.branches[i].begin == lsn) return true;
+      }
+    } catch (const Error&) {
+      continue;  // An unusable history proves nothing.
+    }
+  }
+  return false;
+}
+
 std::optional<Fault> LineageView::check_page(const Slice& slice, Lsn page) const {
   const ClusterIdentity& identity = archive.identity();
   const WalPageHeader header = slice.header(page);

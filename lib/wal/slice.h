@@ -60,6 +60,9 @@ struct LineageView {
     return lsn + WalPageHeader::kSize + (lsn.value % segment_size() == 0 ? SegmentHeader::kSize : 0);
   }
 
+  // Whether some history file says that a promotion ended the lineage's last timeline at `lsn`.
+  bool is_left_at(Lsn lsn) const;
+
   // Nothing if the header of the page at `page` is right.
   std::optional<Fault> check_page(const Slice& slice, Lsn page) const;
   WalError page_error(const Slice& slice, Lsn page, Fault fault) const;
