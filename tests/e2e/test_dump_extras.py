@@ -86,7 +86,6 @@ def test_since_and_until_cut_at_commits(history, walsift):
     commits = [next(i for i in range(at, len(lines)) if "desc: COMMIT" in lines[i]) for at in inserts]
     ours = dump(walsift, history.folder, "--since", history.times[0], "--until", history.times[2])
     assert ours.stdout.splitlines() == lines[commits[0] : commits[2]]
-    assert dump(walsift, history.folder, "--since=2999-01-01").stdout == ""
 
 
 def test_keep_going_loses_only_the_damaged_record(history, walsift, tmp_path):

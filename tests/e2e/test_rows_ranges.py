@@ -71,9 +71,8 @@ def test_since_includes_its_time_and_until_does_not(recording, events):
     assert part(recording, "--since", local) == [event for event in events if event["commit_time"] >= until]
 
 
-def test_times_outside_the_archive(recording, events):
-    assert part(recording, "--since", "2001-01-01", "--until", "2999-01-01") == events
-    assert part(recording, "--since", "2999-01-01") == []
+def test_times_before_the_archive(recording, events):
+    assert part(recording, "--since", "2001-01-01") == events
     assert part(recording, "--until", "2001-01-01") == []
 
 

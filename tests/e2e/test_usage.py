@@ -19,6 +19,8 @@ import pytest
         ("rows a -t orders", "rows has no option -t", "Did you mean --table, "),
         ("rows a --since 2026-03-01 09:00", "--since has a space", "--since '2026-03-01 09:00'"),
         ("txns --until=2026-03-01 09:00 +02 a", "--until has a space", "--until '2026-03-01 09:00 +02'"),
+        ("txns --since 20 minutes ago a", "--since has a space", "--since '20 minutes ago'"),
+        ("txns --since yesterday 15:00 CET a", "--since has a space", "--since 'yesterday 15:00 CET'"),
         ("rows a -Z", "rows has no option -Z", "walsift rows --help"),
         ("top a --min-rows 5", "top has no option --min-rows", "--min-rows belongs to txns."),
         ("rows a --catalog", "--catalog needs a value", "--catalog FILE"),

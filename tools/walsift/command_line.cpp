@@ -128,6 +128,7 @@ ExitStatus CommandLine::run(int argc, char** argv) {
     const std::string command = chosen.empty() ? "" : chosen.front()->get_name() + " ";
     throw UsageError(error.what(), "See `walsift " + command + "--help`.");
   }
+  check_is_path("--write-manuals", manuals_folder_);
   if (!manuals_folder_.empty()) write_manuals(spec_, manuals_folder_);
   return status_;
 }

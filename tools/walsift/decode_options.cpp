@@ -11,6 +11,7 @@
 #include "base/terminal.h"
 #include "filter/published.h"
 #include "pg/time.h"
+#include "typed_time.h"
 
 namespace walsift {
 namespace {
@@ -24,23 +25,35 @@ void add_lsn_option(Command& command, const std::string& name, std::optional<Lsn
     if (target) return;
     throw UsageError(
         fmt::format("{} takes an LSN, not \"{}\"", name, text),
-        parse_timestamp(text) ? "For a time, use --since or --until." : "An LSN looks like 0/3000028.");
+        looks_like_time(text) ? "For a time, use --since or --until." : "An LSN looks like 0/3000028.");
   };
   command.option(name, "LSN", take, help);
 }
 
 void add_time_option(Command& command, const std::string& name, std::optional<Timestamp>& target,
-                     const std::string& help) {
-  const auto take = [name, &target](const std::string& text) {
-    target = parse_timestamp(text);
-    if (target) return;
-    throw UsageError(
-        fmt::format("{} takes a time, not \"{}\"", name, text),
-        parse_lsn(text)
-            ? "For an LSN, use --start or --end."
-            : "Write '2026-03-01 09:30', which is in UTC, or add an offset: '2026-03-01 09:30:15+02'.");
+                     bool* is_relative, const std::string& help) {
+  const auto take = [name, &target, is_relative](const std::string& text) {
+    try {
+      const TypedTime time = parse_typed_time(text);
+      target = time.instant;
+      if (is_relative != nullptr) *is_relative = time.is_relative;
+    } catch (const UsageError& error) {
+      throw UsageError(fmt::format("{} {}", name, error.cause()), error.remedy());
+    }
   };
   command.option(name, "TIME", take, help);
+}
+
+void add_monetary_option(Command& command, std::optional<MoneyFormat>& target) {
+  const auto take = [&target](const std::string& locale) {
+    target = money_format_of(trim(locale));
+    if (target->digits) return;
+    throw UsageError(fmt::format("--lc-monetary does not know the locale \"{}\"", locale),
+                     "Name one with as many decimals: ja_JP has none, de_DE two and ar_KW three. C gives "
+                     "dollars.");
+  };
+  command.option("--lc-monetary", "LOCALE", take,
+                 "The application's lc_monetary, if the snapshot or the backup does not show it");
 }
 
 std::size_t memory_size(const std::string& text) {
@@ -58,7 +71,7 @@ std::size_t memory_size(const std::string& text) {
 TableFilter DecodeArguments::prepare() {
   if (!decode.source.given()) {
     throw UsageError("the tables' definitions are missing",
-                     "Add --catalog FILE (from `walsift snapshot`), --base-backup PATH, or both.");
+                     "Add --dsn DSN, --catalog FILE (from `walsift snapshot`) or --base-backup PATH.");
   }
   check_range(decode.range);
   TableFilter filter(tables, read_publications(decode.source, publications));
@@ -76,27 +89,43 @@ void check_range(const CommitRange& range) {
   }
 }
 
+void add_snapshot_options(Command& command, SourceOptions& source, const std::string& catalog_help) {
+  const auto take_into = [&source](std::string& target) {
+    return [&source, &target](const std::string& text) {
+      if (source.has_snapshot())
+        throw UsageError("--catalog and --dsn both give a snapshot", "Leave one out.");
+      target = text;
+    };
+  };
+  command.option("--catalog", "FILE", take_into(source.snapshot_path), catalog_help);
+  command.option("--dsn", "DSN", take_into(source.dsn),
+                 "Take that snapshot now, from this server; as psql takes it");
+}
+
 void add_source_options(Command& command, SourceOptions& source) {
-  command.option("--catalog", "FILE", source.snapshot_path, "The snapshot that `walsift snapshot` wrote");
+  add_snapshot_options(command, source, "The snapshot that `walsift snapshot` wrote");
   command.option("--base-backup", "PATH", source.backup_path,
                  "A base backup: the source of the catalog and of old large values");
   command.option("--dbname", "NAME", source.database, "The database, if the backup has several");
+  add_monetary_option(command, source.money);
   command.flag("--trust-catalog", source.trust_catalog,
                "Go on although WAL between the snapshot and the range is missing");
 }
 
-void add_range_options(Command& command, CommitRange& range) {
+void add_range_options(Command& command, CommitRange& range, bool* since_is_relative) {
   add_lsn_option(command, "--start", range.start, "Begin with the first commit at or after this LSN");
   add_lsn_option(command, "--end", range.end, "Stop before the first commit at or after this LSN");
-  add_time_option(command, "--since", range.since,
-                  "Begin with the first commit at or after this time (UTC by default)");
-  add_time_option(command, "--until", range.until, "Stop before the first commit at or after this time");
+  add_time_option(command, "--since", range.since, since_is_relative,
+                  "Begin with the first commit at or after this time: '20 minutes ago', 'yesterday 15:00', "
+                  "'2026-03-01 09:30 CET'; in UTC unless it has a zone");
+  add_time_option(command, "--until", range.until, nullptr,
+                  "Stop before the first commit at or after this time");
   add_timeline_option(command, range.timeline);
 }
 
 void add_decode_options(Command& command, DecodeArguments& arguments) {
   add_source_options(command, arguments.decode.source);
-  add_range_options(command, arguments.decode.range);
+  add_range_options(command, arguments.decode.range, &arguments.since_is_relative);
   command.repeated_option(
       "--table", "ENTRY", [&arguments](const std::string& entry) { arguments.tables.push_back(entry); },
       "Only these tables: 'public.*', or 'orders (id, status) WHERE (region = 1)'; may be repeated");
@@ -184,6 +213,7 @@ ExitStatus DecodeReport::finish(const DecodeSummary& summary) {
     warn(fmt::format("{} where the WAL cannot show all changes", count_text(summary.gaps, "gap")));
   if (summary.trusted_catalog)
     warn("the snapshot was trusted across missing WAL, so names and values may be wrong");
+  print_times_meant(summary.since, summary.until);
   fmt::print(stderr, "{} in {}, from {} to {} ({} of WAL, {})\n", count_text(summary.rows, "row"),
              count_text(summary.transactions, "transaction"), summary.start.text(), summary.end.text(),
              size_text(std::max(summary.end, summary.start) - summary.start), duration_text(seconds()));

@@ -15,16 +15,19 @@ struct DecodeArguments {
   DecodeOptions decode;
   std::vector<std::string> tables;
   std::vector<std::string> publications;
+  bool since_is_relative = false;
 
   // Checks that the options are complete and agree, sets `decode.selection`, and returns the filter behind
   // it.
   TableFilter prepare();
 };
 
-// --catalog, --base-backup, --dbname and --trust-catalog.
+// --catalog and --dsn, which exclude each other.
+void add_snapshot_options(Command& command, SourceOptions& source, const std::string& catalog_help);
+// Those, --base-backup, --dbname, --lc-monetary and --trust-catalog.
 void add_source_options(Command& command, SourceOptions& source);
 // --start, --end, --since, --until and --timeline.
-void add_range_options(Command& command, CommitRange& range);
+void add_range_options(Command& command, CommitRange& range, bool* since_is_relative = nullptr);
 // Both of those, --table, --publication and --memory.
 void add_decode_options(Command& command, DecodeArguments& arguments);
 

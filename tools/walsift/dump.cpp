@@ -9,7 +9,9 @@
 #include "dump_arguments.h"
 #include "name_options.h"
 #include "rmgr/names.h"
+#include "rows/moment.h"
 #include "rows/source_cluster.h"
+#include "typed_time.h"
 
 namespace walsift {
 namespace {
@@ -52,7 +54,7 @@ ExitStatus read_wal(DumpArguments& arguments) {
   options.interrupted = &interrupted;
   options.on_note = print_note;
   options.on_damage = [](const Error& error) { print_note(error.summary()); };
-  arguments.request.needs_other_segments = options.follow || !arguments.catalog.snapshot_path.empty();
+  arguments.request.needs_other_segments = options.follow || arguments.catalog.has_snapshot();
 
   const WalLocator locator(arguments.request);
   locator.find_files(arguments.source.archive);
@@ -63,6 +65,11 @@ ExitStatus read_wal(DumpArguments& arguments) {
   choose_rmgrs(arguments.rmgrs, *archive.identity().major, options.filter);
 
   ThreadPool pool(arguments.source.threads);
+  const RangeOptions& range = options.range;
+  if (!options.follow) {
+    check_moments({.end = range.end, .since = range.since, .until = range.until}, arguments.catalog,
+                  {archive, range.lineage, pool, DecodeOptions{}.memory});
+  }
   std::optional<RelationNames> names = read_relation_names(arguments.catalog, archive, options.range, pool);
   if (names) {
     choose_tables(arguments.tables, *names);
@@ -77,6 +84,7 @@ ExitStatus read_wal(DumpArguments& arguments) {
     return ExitStatus::kComplete;
   }
   const bool is_sound = dump_records(archive, options, pool, out);
+  print_times_meant(range.since, range.until);
   if (names) warn_of_doubt(*names);
   return is_sound ? ExitStatus::kComplete : ExitStatus::kFailed;
 }

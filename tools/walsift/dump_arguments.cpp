@@ -12,8 +12,8 @@
 #include "base/ascii.h"
 #include "base/human.h"
 #include "commands.h"
-#include "pg/time.h"
 #include "rmgr/names.h"
+#include "typed_time.h"
 #include "usage_mistakes.h"
 
 namespace walsift {
@@ -84,12 +84,6 @@ Fork to_fork(const char* value) {
     if (fork_name(fork) == value) return fork;
   }
   reject("main, fsm, vm or init", value);
-}
-
-Timestamp to_time(const char* value) {
-  const std::optional<Timestamp> time = parse_timestamp(value);
-  if (!time) reject("a time such as \"2026-03-01 09:30:00+01\"", value);
-  return *time;
 }
 
 void take_rmgr(Arguments& arguments, const char* value) {
@@ -164,12 +158,14 @@ constexpr auto kOwnOptions = std::to_array<Option>({
   {0, "format", "=text|json", "With json, one object a line", take_format},
   {0, "catalog", "=FILE", "Name tables and indexes, from this snapshot",
    [](Arguments& a, const char* value) { a.catalog.snapshot_path = value; }},
-  {0, "table", "=PATTERN", "With --catalog, only records of these tables, their indexes and TOAST; repeats",
+  {0, "dsn", "=DSN", "Take that snapshot now, from this server",
+   [](Arguments& a, const char* value) { a.catalog.dsn = value; }},
+  {0, "table", "=PATTERN", "With names, only records of these tables, their indexes and TOAST; repeats",
    [](Arguments& a, const char* value) { a.tables.emplace_back(value); }},
-  {0, "since", "=TIME", "Start at the first commit at or after this time (UTC unless it has a zone)",
-   [](Arguments& a, const char* value) { a.options.range.since = to_time(value); }},
+  {0, "since", "=TIME", "Start at the first commit at or after this time, such as '20 minutes ago'",
+   [](Arguments& a, const char* value) { a.options.range.since = parse_typed_time(value).instant; }},
   {0, "until", "=TIME", "Stop before the first commit at or after this time",
-   [](Arguments& a, const char* value) { a.options.range.until = to_time(value); }},
+   [](Arguments& a, const char* value) { a.options.range.until = parse_typed_time(value).instant; }},
   {0, "pages", "", "Print the headers of segments and pages, not records",
    [](Arguments& a, const char*) { a.task = Task::kPages; }},
   {0, "keep-going", "", "Report damage, and go on at the next sound record",
@@ -251,11 +247,15 @@ class OptionTable {
 void check_combination(const Arguments& arguments) {
   const DumpOptions& options = arguments.options;
   if (options.filter.block && !options.filter.file) throw Error("--block needs --relation", kSeeHelp);
-  if (!arguments.tables.empty() && arguments.catalog.snapshot_path.empty()) {
-    throw Error("--table needs --catalog", "Make the file with `walsift snapshot`, or use --relation.");
+  if (!arguments.tables.empty() && !arguments.catalog.has_snapshot()) {
+    throw Error("--table needs --catalog or --dsn",
+                "Make the file with `walsift snapshot`, or use --relation.");
   }
-  if (options.follow && !arguments.catalog.snapshot_path.empty()) {
-    throw Error("--catalog does not go with --follow, since names may change in WAL that is yet to come",
+  if (!arguments.catalog.snapshot_path.empty() && !arguments.catalog.dsn.empty())
+    throw Error("--catalog and --dsn both give a snapshot", "Leave one out.");
+  if (options.follow && arguments.catalog.has_snapshot()) {
+    throw Error(fmt::format("{} does not go with --follow, since names may change in WAL that is yet to come",
+                            arguments.catalog.dsn.empty() ? "--catalog" : "--dsn"),
                 "Follow one file with --relation, or rows with `walsift rows`.");
   }
   if (arguments.task == Task::kPages &&
@@ -306,16 +306,17 @@ DumpArguments parse_dump_arguments(int argc, char** argv) {
   const OptionTable table;
   DumpArguments arguments;
   while (const Option* const option = table.next(argc, argv)) {
+    if (optarg != nullptr)
+      check_option_value(spec_of(*option), optarg, std::vector<std::string>(argv + optind, argv + argc));
     try {
       option->take(arguments, optarg);
     } catch (const Error& error) {
-      throw Error(fmt::format("--{} {}", option->name, error.cause()));
+      throw Error(fmt::format("--{} {}", option->name, error.cause()), error.remedy());
     }
-    if (optarg != nullptr)
-      check_time_is_whole(spec_of(*option), optarg, std::vector<std::string>(argv + optind, argv + argc));
     if (arguments.task != Task::kRecords && arguments.task != Task::kPages) return arguments;
   }
   arguments.request.operands.assign(argv + optind, argv + argc);
+  for (const std::string& path : arguments.request.operands) check_is_path("ARCHIVE", path);
   check_combination(arguments);
   return arguments;
 }

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "base/ascii.h"
+#include "export/manifest_reader.h"
 #include "rows/source_cluster.h"
 #include "stop_signal.h"
 
@@ -29,6 +30,11 @@ Command::Take append_to(std::vector<std::string>& values) {
 }  // namespace
 
 ExportOptions ExportArguments::prepare(double following_interval) {
+  // A relative time counts from the run that began the export.
+  if (decoding.since_is_relative && !folder.empty() && path_exists(Folder(folder).manifest())) {
+    if (const auto first = ManifestReader(Folder(folder)).manifest().settings.since)
+      decoding.decode.range.since = first;
+  }
   ExportOptions options{.folder = folder,
                         .format = format,
                         .filter = decoding.prepare(),

@@ -1,4 +1,6 @@
+#include <fcntl.h>
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <cstdio>
 #include <exception>
@@ -12,7 +14,18 @@
 namespace walsift {
 namespace {
 
+// Else the next file that is opened would get that number, and messages or rows with it. Messages may go
+// nowhere, but output that is lost must still fail, so standard output is opened for reading.
+void fill_closed_descriptors() {
+  for (const int descriptor : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(descriptor, F_GETFD) != -1) continue;
+    if (open("/dev/null", descriptor == STDERR_FILENO ? O_WRONLY : O_RDONLY) == -1)
+      throw_system_error("open", "/dev/null");
+  }
+}
+
 ExitStatus run(int argc, char** argv) {
+  fill_closed_descriptors();
   const std::string version =
       fmt::format("walsift {} (PostgreSQL {} to {})", WALSIFT_VERSION, supported_majors().front().number,
                   supported_majors().back().number);
@@ -38,10 +51,10 @@ int fail(const std::exception& error, ExitStatus status) {
   const auto* const own = dynamic_cast<const Error*>(&error);
   const std::string message = own != nullptr ? own->summary() : error.what();
   const Palette palette(Stream::kError);
-  fmt::print(stderr, "{} {}\n", palette.paint(Color::kRed, "walsift:"), printable(message));
-  if (own != nullptr && !own->remedy().empty()) {
-    fmt::print(stderr, "{} {}\n", palette.paint(Color::kCyan, "hint:"), printable(own->remedy()));
-  }
+  std::string text = fmt::format("{} {}\n", palette.paint(Color::kRed, "walsift:"), printable(message));
+  if (own != nullptr && !own->remedy().empty())
+    text += fmt::format("{} {}\n", palette.paint(Color::kCyan, "hint:"), printable(own->remedy()));
+  static_cast<void>(std::fputs(text.c_str(), stderr));  // the failure may be that of this very stream
   return static_cast<int>(status);
 }
 

@@ -5,11 +5,12 @@
 #include <cstdio>
 
 #include "base/terminal.h"
+#include "decode_options.h"
 
 namespace walsift {
 
 void add_name_options(Command& command, SourceOptions& source) {
-  command.option("--catalog", "FILE", source.snapshot_path, "Name tables, from this snapshot");
+  add_snapshot_options(command, source, "Name tables, from this snapshot");
   command.option("--base-backup", "PATH", source.backup_path, "Name tables, from this base backup");
   command.option("--dbname", "NAME", source.database, "The database, if the backup has several");
 }

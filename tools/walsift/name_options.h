@@ -9,7 +9,7 @@ namespace walsift {
 
 // For the commands that work on records, and need a catalog only for names.
 
-// --catalog, --base-backup and --dbname.
+// --catalog, --dsn, --base-backup and --dbname.
 void add_name_options(Command& command, SourceOptions& source);
 
 // The way to a snapshot may lead through earlier timelines than a range does, so this follows the history.

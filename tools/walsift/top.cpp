@@ -14,6 +14,7 @@
 #include "name_options.h"
 #include "rows/range.h"
 #include "rows/source_cluster.h"
+#include "typed_time.h"
 
 namespace walsift {
 namespace {
@@ -52,6 +53,7 @@ ExitStatus run(const TopArguments& arguments) {
   warn_of_range(arguments.range, archive);
   ThreadPool pool(arguments.source.threads);
   const WalSource wal = wal_source(archive, arguments.range.timeline, pool);
+  check_moments(arguments.range, arguments.catalog, wal);
   if (const auto warning = early_time_warning(arguments.range, wal)) print_warning(*warning);
   TopOptions options = options_of(arguments, archive);
   const std::optional<RelationNames> names =
@@ -66,6 +68,7 @@ ExitStatus run(const TopArguments& arguments) {
     print_top_text(report, arguments.by, Palette(Stream::kOutput), text);
   }
   File::standard_output().write(text.bytes());
+  print_times_meant(arguments.range.since, arguments.range.until);
   if (names) warn_of_doubt(*names);
   for (const Error& damage : report.damage) {
     fmt::print(stderr, "walsift: not counted: {}\n", printable(damage.summary()));

@@ -8,6 +8,7 @@
 #include "base/ascii.h"
 #include "base/file.h"
 #include "base/human.h"
+#include "catalog/connection.h"
 #include "commands.h"
 #include "decode_options.h"
 #include "inspect/txns/listing.h"
@@ -15,6 +16,7 @@
 #include "inspect/txns/transaction_text.h"
 #include "name_options.h"
 #include "rows/range.h"
+#include "typed_time.h"
 
 namespace walsift {
 namespace {
@@ -56,7 +58,7 @@ std::uint64_t parse_min_size(const std::string& text) {
 }
 
 // What `rows` needs in order to read the same WAL.
-std::vector<std::string> source_words(const TxnsArguments& arguments) {
+Advice::Source source_words(const TxnsArguments& arguments) {
   const ArchiveOptions& archive = arguments.archive.archive;
   const std::optional<Timeline> timeline = arguments.listing.range.timeline;
   std::vector<std::string> words = archive.paths;
@@ -67,16 +69,18 @@ std::vector<std::string> source_words(const TxnsArguments& arguments) {
   add("--system-id", archive.system_id ? std::to_string(*archive.system_id) : "");
   add("--timeline", timeline ? std::to_string(*timeline) : "");
   add("--catalog", arguments.source.snapshot_path);
+  const std::string dsn = arguments.source.dsn.empty() ? "" : dsn_without_password(arguments.source.dsn);
+  add("--dsn", dsn);
   add("--base-backup", arguments.source.backup_path);
   add("--dbname", arguments.source.database);
-  return words;
+  return {words, dsn != arguments.source.dsn};
 }
 
 ListingOptions listing_options(const TxnsArguments& arguments) {
   ListingOptions options = arguments.listing;
   check_range(options.range);
   if (!options.filter.tables.empty() && !arguments.source.given()) {
-    throw UsageError("--table needs --catalog or --base-backup to know names",
+    throw UsageError("--table needs --dsn, --catalog or --base-backup to know names",
                      "Without them, give a file's numbers, as in --table 1663/5/16384.");
   }
   options.order = enum_of<TransactionOrder>(arguments.order, orders());
@@ -120,6 +124,7 @@ ExitStatus run(const TxnsArguments& arguments) {
   if (is_empty && !as_json) text.append(listing.empty_result_text());
   if (is_empty && as_json) fmt::print(stderr, "{}", listing.empty_result_text());
   out.write(text.bytes());
+  print_times_meant(options.range.since, options.range.until);
   if (listing.names() != nullptr) warn_of_doubt(*listing.names());
   if (damage) throw Error(*damage);
   return listing.may_miss_tables() ? ExitStatus::kSomethingUnknown : ExitStatus::kComplete;

@@ -3,11 +3,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <set>
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "base/human.h"
-#include "pg/time.h"
+#include "typed_time.h"
 
 namespace walsift {
 namespace {
@@ -86,13 +88,40 @@ void check_required(const CommandSpec& command, const std::set<const OptionSpec*
   }
 }
 
+bool is_operand_or_option(const std::string& word) {
+  std::error_code unreadable;
+  return word.empty() || word.starts_with("--") || std::filesystem::exists(word, unreadable);
+}
+
+void check_time_is_whole(const OptionSpec& option, const std::string& value,
+                         std::span<const std::string> rest) {
+  constexpr std::size_t kMaxWords = 8;
+  std::string longer = value, whole;
+  for (const std::string& word : rest.first(std::min(rest.size(), kMaxWords))) {
+    if (is_operand_or_option(word)) break;
+    longer += " " + word;
+    if (looks_like_time(longer)) whole = longer;
+  }
+  if (whole.empty()) return;
+  throw UsageError(fmt::format("the time after {} has a space in it", option.name),
+                   fmt::format("Quote it: {} '{}'.", option.name, whole));
+}
+
+// Else the message for an archive that is missing would show the password.
+void check_dsn_is_whole(std::span<const std::string> rest) {
+  if (rest.empty() || is_operand_or_option(rest.front())) return;
+  const std::size_t end = rest.front().find_first_not_of("abcdefghijklmnopqrstuvwxyz_");
+  if (end == std::string::npos || rest.front()[end] != '=') return;
+  throw UsageError("the DSN after --dsn has a space in it", "Quote it: --dsn 'host=db dbname=shop'.");
+}
+
 // `words` begins with the option. Returns how many further words its value takes.
 std::size_t check_value(const CommandSpec& command, const OptionSpec& option, const std::string& name,
                         std::span<const std::string> words) {
   if (name != words[0]) {
     if (option.value.empty())
       throw UsageError(fmt::format("{} takes no value", option.name), see_help(command));
-    check_time_is_whole(option, words[0].substr(name.size() + 1), words.subspan(1));
+    check_option_value(option, words[0].substr(name.size() + 1), words.subspan(1));
     return 0;
   }
   if (!option.needs_value()) return 0;
@@ -100,7 +129,7 @@ std::size_t check_value(const CommandSpec& command, const OptionSpec& option, co
     throw UsageError(fmt::format("{} needs a value", option.name),
                      fmt::format("{} {}: {}.", option.name, option.value, option.help));
   }
-  check_time_is_whole(option, words[1], words.subspan(2));
+  check_option_value(option, words[1], words.subspan(2));
   return 1;
 }
 
@@ -110,6 +139,7 @@ void check_options(const ProgramSpec& program, const CommandSpec& command,
   for (std::size_t i = 0; i < words.size() && words[i] != "--"; ++i) {
     const std::string& word = words[i];
     if (word.size() < 2 || word[0] != '-') {
+      check_is_path(command.operands.empty() ? command.name : command.operands, word);
       if (!command.operands.empty()) continue;
       throw UsageError(fmt::format("{} takes only options, not \"{}\"", command.name, word),
                        see_help(command));
@@ -133,17 +163,27 @@ void check_usage(const ProgramSpec& program, std::span<const std::string> words)
   check_options(program, *command, words.subspan(1));
 }
 
-void check_time_is_whole(const OptionSpec& option, const std::string& value,
-                         std::span<const std::string> rest) {
-  if (option.value != "TIME") return;
-  std::string whole = value;
-  for (const std::string& word : rest) {
-    if (word.empty() || !parse_timestamp(fmt::format("{} {}", whole, word))) break;
-    whole += " " + word;
-  }
-  if (whole == value) return;
-  throw UsageError(fmt::format("the time after {} has a space in it", option.name),
-                   fmt::format("Quote it: {} '{}'.", option.name, whole));
+// A URL may hold a password, so only its scheme is shown.
+void check_is_path(const std::string& name, const std::string& value) {
+  const std::string text = to_lower(trim(value));
+  const std::size_t end = text.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789+-.:");
+  if (end == std::string::npos || end < 2 || text.substr(end - 1, 3) != "://") return;
+  const std::string scheme = text.substr(0, end - 1);
+  std::string remedy = "Mount it, or copy the files with your storage's own tool.";
+  if (name == "ARCHIVE") remedy = "--restore-command fetches WAL from elsewhere.";
+  if (scheme == "file") remedy = "Leave out file://.";
+  if (scheme.find("postgres") != std::string::npos) remedy = "A server is named with --dsn.";
+  throw UsageError(
+      fmt::format("{} takes a local path, not a URL ({}://...)", name, scheme),
+      fmt::format("{} A folder that is really called \"{}:\" takes ./ in front.", remedy, scheme));
+}
+
+void check_option_value(const OptionSpec& option, const std::string& value,
+                        std::span<const std::string> rest) {
+  if (option.value == "FILE" || option.value == "DIR" || option.value == "PATH")
+    check_is_path(option.name, value);
+  if (option.value == "TIME") check_time_is_whole(option, value, rest);
+  if (option.value == "DSN") check_dsn_is_whole(rest);
 }
 
 void check_choice(const std::string& option, const std::vector<std::string>& choices,

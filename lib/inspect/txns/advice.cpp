@@ -48,8 +48,9 @@ bool splits_script(const std::vector<Ddl>& ddl) {
 
 }  // namespace
 
-Advice::Advice(const std::vector<std::string>& source, const RelationNames* names) : names_(names) {
-  for (const std::string& word : source) source_ += " " + shell_word(word);
+Advice::Advice(const Source& source, const RelationNames* names)
+    : lacks_password_(source.lacks_password), names_(names) {
+  for (const std::string& word : source.words) source_ += " " + shell_word(word);
 }
 
 // A server that only paused there would still hold the transaction's locks.
@@ -87,7 +88,7 @@ std::string Advice::undo_obstacle(const Transaction& transaction) const {
 
 std::string Advice::why_unnamed(const RelFile& file) const {
   if (names_ == nullptr || file.database != names_->database())
-    return "To name its tables, walsift needs --catalog or --base-backup for its database.";
+    return "To name its tables, walsift needs --dsn, --catalog or --base-backup for its database.";
   const std::optional<Doubt> doubt = names_->doubt();
   if (!doubt) return "The WAL does not show all that it did to the catalog.";
   return fmt::format("The catalog is in doubt, as {}. {}", doubt->cause, doubt->remedy);

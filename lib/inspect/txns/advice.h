@@ -7,9 +7,15 @@ namespace walsift {
 // How to get back what a transaction took away.
 class Advice {
  public:
-  // `source` is the words that name the archive and the catalog on a command line. `names` is null without
-  // a catalog.
-  Advice(const std::vector<std::string>& source, const RelationNames* names);
+  struct Source {
+    std::vector<std::string> words;  // that name the archive and the catalog on a command line
+    bool lacks_password = false;     // which was left out of them
+  };
+
+  // `names` is null without a catalog.
+  Advice(const Source& source, const RelationNames* names);
+
+  bool undo_lacks_password() const { return lacks_password_; }
 
   // Lines for postgresql.conf.
   static std::vector<std::string> recovery_settings(const Transaction& transaction);
@@ -22,6 +28,7 @@ class Advice {
   std::string why_unnamed(const RelFile& file) const;
 
   std::string source_;
+  bool lacks_password_;
   const RelationNames* names_;
 };
 

@@ -121,7 +121,9 @@ void DdlLog::take_column(const Catalog& catalog, const AttributeRow* before, con
   if (before == nullptr) {
     alter("add column " + name);
   } else if (after->dropped && !before->dropped) {
-    alter("drop column " + text(before->name)).loses_data = has_logged_rows(*relation);
+    Ddl& step = alter("drop column " + text(before->name));
+    step.drops_column = true;
+    step.loses_data = has_logged_rows(*relation);
   } else if (before->name != after->name) {
     alter(fmt::format("rename column {} to {}", text(before->name), name)).redefines = true;
   } else if (before->type != after->type || before->typmod != after->typmod) {

@@ -45,6 +45,7 @@ struct Ddl {
   std::vector<RelationName> tables;  // that it concerns: its own, and that one's ancestors
   std::optional<RelFile> file;
   bool redefines = false;  // an alteration after which a column's name or type means something else
+  bool drops_column = false;
 };
 
 std::string_view action_name(Ddl::Action action);

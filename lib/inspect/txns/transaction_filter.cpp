@@ -41,7 +41,7 @@ std::uint64_t TransactionFilter::count_rows(const Transaction& transaction) cons
 }
 
 bool TransactionFilter::wants(const Ddl& step) const {
-  const bool drops = step.action == Ddl::Action::kDrop;
+  const bool drops = step.action == Ddl::Action::kDrop || step.drops_column;
   // Without a catalog, a TRUNCATE shows as a file that is dropped.
   const bool truncates = step.action == Ddl::Action::kTruncate || (drops && step.file);
   if (!wants(Operation::kDdl) && !(drops && wants(Operation::kDrop)) &&

@@ -208,6 +208,8 @@ void TransactionText::print_loss(const Transaction& transaction, Buffer& out) co
                          printable(loss_text(transaction))));
   if (const std::optional<std::string> command = advice_.undo_command(transaction)) {
     print_item("to undo it", *command, out);
+    if (advice_.undo_lacks_password())
+      print_item("", "with the DSN's password in PGPASSWORD or ~/.pgpass, as it is not shown here", out);
   } else {
     print_item("no undo", printable(advice_.undo_obstacle(transaction)), out);
   }
