@@ -18,13 +18,15 @@ void Block::append(Block&& other) {
     to.keys.append(from.keys.bytes());
     to.nulls.append(from.nulls.bytes());
     to.values.append(from.values.bytes());
+    to.null_rows.append(from.null_rows.bytes());
   }
 }
 
 std::size_t Block::size() const {
   std::size_t total = 0;
   for (const ColumnData& data : columns) {
-    total += data.ends.size() + data.keys.size() + data.nulls.size() + data.values.size();
+    total +=
+        data.ends.size() + data.keys.size() + data.nulls.size() + data.values.size() + data.null_rows.size();
   }
   return total;
 }
@@ -32,7 +34,8 @@ std::size_t Block::size() const {
 std::size_t Block::memory() const {
   std::size_t total = columns.size() * sizeof(ColumnData);
   for (const ColumnData& data : columns) {
-    total += data.ends.capacity() + data.keys.capacity() + data.nulls.capacity() + data.values.capacity();
+    total += data.ends.capacity() + data.keys.capacity() + data.nulls.capacity() + data.values.capacity() +
+             data.null_rows.capacity();
   }
   return total;
 }

@@ -7,6 +7,12 @@
 
 namespace walsift {
 
+// Whom cells are made for.
+enum class Dialect : std::uint8_t {
+  kClickHouse,  // a copy: few dates, no NULL arrays, and only a row's identity in its deletion marker
+  kParquet,     // a history: all dates, NULL arrays, and whole old rows
+};
+
 // The values of one column, in the streams and byte order of ClickHouse's Native format. A string is a LEB128
 // length and the bytes; a UUID has each of its halves reversed; a NULL has a filler in `values`.
 struct ColumnData {
@@ -14,6 +20,7 @@ struct ColumnData {
   Buffer keys;   // of maps
   Buffer nulls;  // if nullable: for each value, 1 if it is NULL and else 0
   Buffer values;
+  Buffer null_rows;  // of the source's arrays, for Parquet: for each row, 1 if it is NULL and else 0
   std::uint64_t elements = 0;
 
   void end_row() { ends.append_raw(elements); }

@@ -1,6 +1,7 @@
 #include "batch/cell_writer.h"
 
 #include <algorithm>
+#include <cstdint>
 
 #include "base/cursor.h"
 #include "base/utf8.h"
@@ -11,11 +12,21 @@
 namespace walsift {
 namespace {
 
-// Since 1970. Dates are what ClickHouse's Date32 covers, and timestamps what all readers of Parquet agree on.
-constexpr std::int32_t kFirstDate = -25'567;                       // 1900-01-01
-constexpr std::int32_t kLastDate = 120'529;                        // 2299-12-31
-constexpr std::int64_t kFirstTime = -719'162 * kMicrosPerDay;      // 0001-01-01 00:00
-constexpr std::int64_t kLastTime = 2'932'897 * kMicrosPerDay - 1;  // 9999-12-31 23:59:59.999999
+// Days or microseconds since 1970.
+template <class T>
+struct Period {
+  T first, last;
+};
+
+constexpr Period<std::int64_t> in_micros(Period<std::int32_t> days) {
+  return {days.first * kMicrosPerDay, (days.last + 1) * kMicrosPerDay - 1};
+}
+
+constexpr Period<std::int32_t> kYears1900To2299{-25'567, 120'529};  // what every release of ClickHouse shows
+constexpr Period<std::int32_t> kYears1To9999{-719'162, 2'932'896};  // what every reader of Parquet does
+// All but the infinities. DuckDB takes the greatest number for one.
+constexpr Period<std::int32_t> kAllDays{INT32_MIN + kUnixDaysAtEpoch + 1, INT32_MAX - 1};
+constexpr Period<std::int64_t> kAllMicros{INT64_MIN + kUnixMicrosAtEpoch + 1, INT64_MAX - 1};
 
 // These write a datum as a cell, and say whether that is exact.
 
@@ -30,14 +41,22 @@ bool write_bool(Bytes datum, Buffer& to) {
   return true;
 }
 
-// Clamps before it shifts, as infinity would overflow.
-template <class T, T Epoch, T First, T Last>
+// A value is exact within `Exact`, and outside it becomes the nearest of `Nearest`. It is compared and
+// clamped before it is shifted, as infinity would overflow.
+template <class T, T Epoch, Period<T> Exact, Period<T> Nearest>
 bool write_since_1970(Bytes datum, Buffer& to) {
   const T stored = read_at<T>(datum, 0, "a date");
-  const T clamped = std::clamp<T>(stored, First - Epoch, Last - Epoch);
-  to.append_raw<T>(clamped + Epoch);
-  return clamped == stored;
+  const bool exact = stored >= Exact.first - Epoch && stored <= Exact.last - Epoch;
+  to.append_raw<T>((exact ? stored : std::clamp<T>(stored, Nearest.first - Epoch, Nearest.last - Epoch)) +
+                   Epoch);
+  return exact;
 }
+
+template <Period<std::int32_t> Exact, Period<std::int32_t> Nearest>
+constexpr auto kWriteDate = write_since_1970<std::int32_t, kUnixDaysAtEpoch, Exact, Nearest>;
+template <Period<std::int64_t> Exact>
+constexpr auto kWriteTime =
+    write_since_1970<std::int64_t, kUnixMicrosAtEpoch, Exact, in_micros(kYears1To9999)>;
 
 bool write_uuid(Bytes datum, Buffer& to) {
   const auto low = read_at<std::uint64_t>(datum, 8, "a uuid");
@@ -54,10 +73,11 @@ bool write_bytes(Bytes datum, Buffer& to) {
 
 }  // namespace
 
-CellWriter::CellWriter(const Type& source, const ColumnType& type)
+CellWriter::CellWriter(const Type& source, const ColumnType& type, Dialect dialect)
     : source_(&source),
       scalar_(type.shape == Shape::kArray ? source.element.get() : &source),
       type_(type),
+      dialect_(dialect),
       width_(type.width()),
       append_scalar_(choose_append()),
       append_stored_(type.shape == Shape::kArray ? append_array : append_scalar_) {}
@@ -74,10 +94,12 @@ CellWriter::Append CellWriter::choose_append() const {
     case Scalar::kFloat64: return append_with<write_number<std::uint64_t>>;
     case Scalar::kDecimal: return append_decimal;
     case Scalar::kDate:
-      return append_with<write_since_1970<std::int32_t, kUnixDaysAtEpoch, kFirstDate, kLastDate>>;
+      if (dialect_ == Dialect::kParquet) return append_with<kWriteDate<kAllDays, kYears1To9999>>;
+      return append_with<kWriteDate<kYears1900To2299, kYears1900To2299>>;
     case Scalar::kTimestamp:
     case Scalar::kTimestampTz:
-      return append_with<write_since_1970<std::int64_t, kUnixMicrosAtEpoch, kFirstTime, kLastTime>>;
+      if (dialect_ == Dialect::kParquet) return append_with<kWriteTime<kAllMicros>>;
+      return append_with<kWriteTime<in_micros(kYears1900To2299)>>;
     case Scalar::kUuid: return append_with<write_uuid>;
     case Scalar::kBinary: return append_with<write_bytes>;
     case Scalar::kText: break;
@@ -92,11 +114,27 @@ void CellWriter::append_null(ColumnData& to) const {
 }
 
 void CellWriter::append_filler(ColumnData& to) const {
-  if (type_.shape == Shape::kArray) {
-    to.end_row();
-  } else {
-    append_null(to);
-  }
+  if (type_.shape != Shape::kArray) return append_null(to);
+  to.end_row();
+  if (dialect_ == Dialect::kParquet) to.null_rows.append('\1');
+}
+
+void CellWriter::append_blank(std::int64_t unix_micros, ColumnData& to) const {
+  append_filler(to);
+  if (type_.shape != Shape::kSingle) return;
+  std::uint8_t* const cell = to.values.data() + to.values.size() - width_;
+  if (type_.scalar == Scalar::kDate) store(cell, static_cast<std::int32_t>(unix_micros / kMicrosPerDay));
+  if (is_timestamp(type_.scalar)) store(cell, unix_micros);
+}
+
+// ClickHouse stores the times that only its newer releases show.
+bool CellWriter::stays_distinct(const Value& value) const {
+  if (!is_timestamp(type_.scalar)) return false;
+  CellWriter wider = *this;
+  wider.append_scalar_ = append_with<kWriteTime<in_micros(kYears1To9999)>>;
+  if (type_.shape == Shape::kSingle) wider.append_stored_ = wider.append_scalar_;
+  ColumnData unused;
+  return wider.append(value, unused);
 }
 
 void CellWriter::append_exact_text(const Value& value, Buffer& out) const {
@@ -113,7 +151,7 @@ bool CellWriter::append_other(const Value& value, ColumnData& to) const {
     return append_with<write_bytes>(*this, value.bytes, to);
   }
   append_filler(to);
-  return value.state == Value::State::kNull && single && type_.nullable;
+  return value.state == Value::State::kNull && (single ? type_.nullable : dialect_ == Dialect::kParquet);
 }
 
 template <bool (*Write)(Bytes, Buffer&)>
@@ -176,6 +214,7 @@ bool CellWriter::append_array(const CellWriter& self, Bytes datum, ColumnData& t
   }
   to.elements += count;
   to.end_row();
+  if (self.dialect_ == Dialect::kParquet) to.null_rows.append('\0');
   return exact;
 }
 

@@ -14,6 +14,12 @@ namespace {
 
 bool is_initial_load(const Change& change) { return change.commit.xid == Xid{}; }
 
+// Since 1970. A forged time may wrap around.
+std::int64_t commit_time(const Change& change) {
+  if (is_initial_load(change)) return 0;
+  return static_cast<std::int64_t>(static_cast<std::uint64_t>(change.commit.time) + kUnixMicrosAtEpoch);
+}
+
 std::string place_of(const Change& change) {
   return fmt::format("{} at {}", change.table->qualified_name(),
                      is_initial_load(change) ? "the base backup" : change.lsn.text());
@@ -35,7 +41,7 @@ auto op_cells() {
 class BlockBuilder {
  public:
   BlockBuilder(std::shared_ptr<const Destination> destination, std::size_t expected_rows)
-      : layout_(&destination->layout) {
+      : layout_(&destination->layout), blanks_markers_(destination->dialect == Dialect::kClickHouse) {
     result_.block.columns.resize(destination->fields.size());
     result_.inexact.resize(layout_->columns.size());
     for (std::size_t i = 0; i < layout_->columns.size(); ++i) {
@@ -48,6 +54,7 @@ class BlockBuilder {
   }
 
   void add(const Plan& plan, const Change& change, const FilteredRow& row) {
+    if (rows_.empty()) result_.first_commit = change.commit.lsn;
     result_.last_commit = change.commit.lsn;
     const std::uint64_t seq = row_sequence(change);
     if (row.op == Op::kDelete) return add_row(plan, change, row.before, Op::kDelete, seq);
@@ -96,14 +103,19 @@ class BlockBuilder {
                std::uint64_t seq) {
     ColumnData* const columns = result_.block.columns.data();
     const std::span sources(plan.sources);
+    const bool is_marker = blanks_markers_ && op == Op::kDelete;
     for (std::size_t i = 0; i < sources.size(); ++i) {
+      if (is_marker && !sources[i].is_key) {
+        sources[i].writer.append_blank(commit_time(change), columns[i]);
+        continue;
+      }
       const Value& value = image[sources[i].column];
       if (value.state == Value::State::kUnknown) [[unlikely]] {
         add_unknown(plan, change, i, nullptr);
         continue;
       }
       try {
-        if (!sources[i].writer.append(value, columns[i])) add_exact(plan, change, i, value);
+        if (!sources[i].writer.append(value, columns[i])) add_exact(plan, change, i, value, is_marker);
       } catch (const UnprintableValue& error) {
         add_unknown(plan, change, i, &error);
       }
@@ -126,7 +138,7 @@ class BlockBuilder {
     auto lsn = cells_of<Lsn>(Meta::kLsn);
     auto seq = cells_of<std::uint64_t>(Meta::kSeq);
     auto xid = cells_of<Xid>(Meta::kXid);
-    auto time = cells_of<std::uint64_t>(Meta::kCommitTime);
+    auto time = cells_of<std::int64_t>(Meta::kCommitTime);
     auto op = cells_of<OpCell>(Meta::kOp);
     auto is_deleted = cells_of<bool>(Meta::kIsDeleted);
     auto rel = cells_of<Oid>(Meta::kRel);
@@ -136,7 +148,7 @@ class BlockBuilder {
       lsn(change.commit.lsn);
       seq(row.seq);
       xid(change.commit.xid);
-      time(is_initial_load(change) ? 0 : static_cast<std::uint64_t>(change.commit.time) + kUnixMicrosAtEpoch);
+      time(commit_time(change));
       op(kOpCells[static_cast<std::size_t>(row.op)]);
       is_deleted(row.op == Op::kDelete);
       rel(change.table->oid);
@@ -144,12 +156,12 @@ class BlockBuilder {
     }
   }
 
-  [[gnu::cold]] void add_exact(const Plan& plan, const Change& change, std::size_t index,
-                               const Value& value) {
+  [[gnu::cold]] void add_exact(const Plan& plan, const Change& change, std::size_t index, const Value& value,
+                               bool is_marker) {
     const Field& field = layout_->columns[index];
     Buffer text;
     plan.sources[index].writer.append_exact_text(value, text);
-    if (layout_->is_key(field)) {
+    if (plan.sources[index].is_key && !plan.sources[index].writer.stays_distinct(value)) {
       const std::string column =
           plan.table->root().qualified_name() + "." + plan.table->columns[plan.sources[index].column].name;
       throw Error(
@@ -160,6 +172,7 @@ class BlockBuilder {
               "Export with --as-string {}. If the folder holds rows already, use a new one or add --reload.",
               column));
     }
+    if (is_marker) return;
     ColumnData& exact = meta(Meta::kExact);
     append_string(exact.keys, field.name);
     append_string(exact.values, text.text());
@@ -189,6 +202,7 @@ class BlockBuilder {
   }
 
   const Layout* layout_;
+  bool blanks_markers_;
   ConvertedRows result_;
   ColumnData* meta_;
   std::vector<Row> rows_;
@@ -198,7 +212,7 @@ class BlockBuilder {
 
 std::uint64_t row_sequence(const Change& change) {
   if (is_initial_load(change)) return change.new_tid.packed();
-  constexpr std::uint64_t kOrigin = std::uint64_t{1} << 48;
+  constexpr std::uint64_t kOrigin = std::uint64_t{1} << 46;
   return ((kOrigin - (change.commit.lsn - change.lsn)) << 16) + 2 * std::uint64_t{change.index} + 1;
 }
 
@@ -219,7 +233,8 @@ Plan::Plan(std::shared_ptr<const Table> source, std::shared_ptr<const Destinatio
     : table(std::move(source)), destination(std::move(to)) {
   for (const Field& field : destination->layout.columns) {
     const std::size_t column = source_column(*table, field);
-    sources.push_back({column, CellWriter(*table->columns[column].type, field.type)});
+    sources.push_back({column, CellWriter(*table->columns[column].type, field.type, destination->dialect),
+                       destination->layout.is_key(field)});
   }
 }
 

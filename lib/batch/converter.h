@@ -29,6 +29,7 @@ struct Destination {
   std::string name, folder;
   Layout layout;
   std::vector<Field> fields;  // all of them
+  Dialect dialect{};
 };
 
 // How the rows of one version of a table or partition reach their destination.
@@ -36,6 +37,7 @@ struct Plan {
   struct Source {
     std::size_t column;  // of `table`
     CellWriter writer;
+    bool is_key;
   };
 
   // `to` was made from the root of `source`.
@@ -55,7 +57,7 @@ struct Run {
 struct ConvertedRows {
   std::shared_ptr<const Destination> destination;
   Block block;
-  Lsn last_commit;
+  Lsn first_commit, last_commit;
   std::vector<std::uint64_t> inexact;  // for each column, how many values went to `_exact`
   std::uint64_t unknown = 0;           // values
 };
@@ -81,7 +83,8 @@ class Converter {
 // does.
 std::size_t source_column(const Table& table, const Field& field);
 
-// The `_seq` of a change's row. Its tombstone has one less.
+// The `_seq` of a change's row. Its tombstone has one less. It is below 2^63, as some readers of Parquet
+// know only signed numbers.
 std::uint64_t row_sequence(const Change& change);
 
 }  // namespace walsift

@@ -47,8 +47,6 @@ constexpr std::array<MetaField, 10> kMetaFields = {{{"_lsn", {Scalar::kUInt64}},
 constexpr std::array<std::string_view, 4> kHiddenColumns = {"_version", "_row_exists", "_block_number",
                                                             "_block_offset"};
 
-bool is_timestamp(Scalar scalar) { return scalar == Scalar::kTimestamp || scalar == Scalar::kTimestampTz; }
-
 }  // namespace
 
 std::size_t ColumnType::width() const {

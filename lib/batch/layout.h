@@ -32,7 +32,7 @@ enum class Shape : std::uint8_t {
   kMap,    // from text
 };
 
-// The type of an exported column. Arrays and maps are never NULL: for them, `nullable` is about the elements.
+// The type of an exported column. For arrays and maps, `nullable` is about the elements.
 struct ColumnType {
   static constexpr int kMaxPrecision = 76;
 
@@ -46,6 +46,9 @@ struct ColumnType {
   std::size_t width() const;
 };
 
+inline bool is_timestamp(Scalar scalar) {
+  return scalar == Scalar::kTimestamp || scalar == Scalar::kTimestampTz;
+}
 std::string_view scalar_name(Scalar scalar);
 std::optional<Scalar> parse_scalar(std::string_view name);
 

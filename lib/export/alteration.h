@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 
+#include "batch/block.h"
 #include "catalog/table.h"
 #include "export/entry.h"
 
@@ -30,7 +31,7 @@ bool prints_alike(const Type& before, const Type& after);
 
 // `step` comes with its two layouts, which are those of the roots `before` and `after`.
 Alteration compare_definitions(AlterStep step, const Table& before, const Table& after,
-                               const std::map<Oid, AlteredRelation>& relations);
+                               const std::map<Oid, AlteredRelation>& relations, Dialect dialect);
 
 // Whether rows can be copied from one to the other, column by column.
 bool can_copy(const Layout& from, const Layout& to);

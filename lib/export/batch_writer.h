@@ -33,6 +33,8 @@ class BatchWriter {
   BatchWriter(Folder folder, const FileFormat& format, TableFilter filter, ThreadPool& pool,
               std::size_t memory, std::uint64_t last_number);
 
+  Dialect dialect() const { return format_.dialect; }
+
   void begin_batch(std::shared_ptr<const ChangeBatch> batch) { batch_ = std::move(batch); }
   void add_row(const std::shared_ptr<const Plan>& plan, std::size_t index) {
     if (runs_.empty() || runs_.back().plan != plan || runs_.back().end != index)

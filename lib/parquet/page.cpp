@@ -100,28 +100,30 @@ class PageBody {
     append_levels(out_, levels.bytes(), 1);
   }
 
-  // Repetition 0 starts a row. Definition 0 is an empty row; the highest is a value, and one less a NULL.
+  // Repetition 0 starts a row. The definitions of an optional list are 0 for NULL, 1 for empty, 2 for a NULL
+  // element and 3 for a value. Those of other lists and of maps are 0 for empty and 1 for a value.
   void write_nested_levels(std::size_t rows) {
     Buffer repetitions, definitions;
     std::uint8_t* const repeated = repetitions.prepare(rows + count_);
     std::uint8_t* const defined = definitions.prepare(rows + count_);
     std::memset(repeated, 0, rows + count_);
     std::memset(defined, 0, rows + count_);
-    const std::uint8_t highest = type_.nullable ? 2 : 1;
-    std::size_t at = count_ == 0 ? rows : 0;
-    for (std::size_t row = 0, first = 0; count_ > 0 && row < rows; ++row) {
+    const bool optional = is_optional_list(type_);
+    const std::uint8_t highest = optional ? 3 : 1;
+    std::size_t at = count_ == 0 && !optional ? rows : 0;
+    for (std::size_t row = at, first = 0; row < rows; ++row) {
       const auto end = load<std::uint64_t>(data_.ends.data() + row * sizeof(std::uint64_t));
-      if (first == end) ++at;
+      if (first == end) defined[at++] = optional && data_.null_rows.data()[row] == 0;
       for (std::size_t i = first; i < end; ++i, ++at) {
-        repeated[at] = i == first ? 0 : 1;
-        defined[at] = is_null(i) ? 1 : highest;
+        repeated[at] = i != first;
+        defined[at] = is_null(i) ? 2 : highest;
         present_ += is_null(i) ? 0 : 1;
       }
       first = end;
     }
     page_.values = at;
     append_levels(out_, {repeated, at}, 1);
-    append_levels(out_, {defined, at}, highest);
+    append_levels(out_, {defined, at}, optional ? 2U : 1U);
   }
 
   // The values that are not NULL. They stay where they are if they can.

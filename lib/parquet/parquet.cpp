@@ -145,7 +145,8 @@ std::unique_ptr<ChunkJoiner> join(std::span<const Field> fields, WriteBytes writ
 }  // namespace parquet
 
 const FileFormat& parquet_format() {
-  static constexpr FileFormat kFormat{"parquet", ".parquet", parquet::encode, parquet::join};
+  static constexpr FileFormat kFormat{"parquet", ".parquet", Dialect::kParquet, parquet::encode,
+                                      parquet::join};
   return kFormat;
 }
 

@@ -79,11 +79,11 @@ void write_values(Thrift& out, std::string_view name, const ColumnType& type) {
   });
 }
 
-// required group NAME (ANNOTATION) { repeated group INNER { `children` follow } }
-void write_groups(Thrift& out, std::string_view name, Annotation annotation, std::string_view inner,
-                  int children) {
+// group NAME (ANNOTATION) { repeated group INNER { `children` follow } }
+void write_groups(Thrift& out, std::string_view name, bool optional, Annotation annotation,
+                  std::string_view inner, int children) {
   out.struct_element([&] {
-    out.i32(3, Repetition::kRequired);
+    out.i32(3, optional ? Repetition::kOptional : Repetition::kRequired);
     out.binary(4, name);
     out.i32(5, 1);
     annotate(out, annotation);
@@ -146,8 +146,9 @@ void write_schema(Thrift& out, int id, std::span<const Field> fields) {
   });
   for (const Leaf& leaf : leaves) {
     const std::vector<std::string_view> path = path_of(leaf, fields[leaf.field]);
-    if (leaf.type.shape == Shape::kArray) write_groups(out, path[0], kList, path[1], 1);
-    if (leaf.map_keys) write_groups(out, path[0], kMap, path[1], 2);
+    if (leaf.type.shape == Shape::kArray)
+      write_groups(out, path[0], is_optional_list(leaf.type), kList, path[1], 1);
+    if (leaf.map_keys) write_groups(out, path[0], false, kMap, path[1], 2);
     write_values(out, path.back(), leaf.type);
   }
 }

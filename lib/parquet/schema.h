@@ -23,6 +23,9 @@ enum class Encoding : std::uint8_t { kPlain = 0, kRle = 3, kDeltaBinaryPacked = 
 Physical physical_type(const ColumnType& type);
 Encoding value_encoding(Physical physical);
 
+// Whether a list is optional. Those of the source are, and only they have nullable elements.
+inline bool is_optional_list(const ColumnType& type) { return type.shape == Shape::kArray && type.nullable; }
+
 // A column as Parquet stores it. A map makes two.
 struct Leaf {
   std::size_t field;

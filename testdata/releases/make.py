@@ -1,6 +1,6 @@
 """Keeps what a release stored, with later WAL to go on from. Never replace an older sample.
 
-Usage:  WALSIFT_BINARY=THAT_RELEASE PYTHONPATH=tests/e2e /usr/bin/python3 testdata/releases/make.py NAME.tar.xz
+Usage:  WALSIFT_BINARY=RELEASE PYTHONPATH=tests/e2e /usr/bin/python3 testdata/releases/make.py NAME.tar.xz
 
     archive/, catalog.json   the WAL of all three parts below, and a snapshot from before them
     parquet/                 an export of LOADED and EXPORTED
@@ -93,5 +93,13 @@ if __name__ == "__main__":
     with Cluster.create(17) as cluster, ClickHouse(library, cluster.home / "clickhouse") as clickhouse:
         record(cluster, clickhouse)
         with tarfile.open(Path(sys.argv[1]), "x:xz") as sample:
-            for name in "archive catalog.json parquet kept pruned clickhouse.json rows.json".split():
+            for name in (
+                "archive",
+                "catalog.json",
+                "parquet",
+                "kept",
+                "pruned",
+                "clickhouse.json",
+                "rows.json",
+            ):
                 sample.add(cluster.home / name, name)

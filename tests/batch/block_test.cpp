@@ -70,7 +70,9 @@ TEST(CellWriter, DecimalsOfEveryWidthKeepTheirText) {
     const ColumnType type{.scalar = Scalar::kDecimal, .precision = precision, .scale = scale};
     const std::string datum = parse_numeric(text).value_or("");
     ColumnData data;
-    ASSERT_TRUE(CellWriter(numeric, type).append({Value::State::kStored, to_bytes(datum)}, data)) << text;
+    ASSERT_TRUE(CellWriter(numeric, type, Dialect::kClickHouse)
+                    .append({Value::State::kStored, to_bytes(datum)}, data))
+        << text;
     ASSERT_EQ(data.values.size(), type.width());
     Buffer printed;
     append_cell_text(type, data.values.bytes(), printed);
@@ -80,7 +82,7 @@ TEST(CellWriter, DecimalsOfEveryWidthKeepTheirText) {
 
 TEST(CellWriter, TextThatIsNotUtf8LeavesNoTrace) {
   const Type text{.kind = TypeKind::kText};
-  const CellWriter writer(text, {.scalar = Scalar::kText, .nullable = true});
+  const CellWriter writer(text, {.scalar = Scalar::kText, .nullable = true}, Dialect::kClickHouse);
   ColumnData data;
   writer.append({Value::State::kStored, to_bytes("ż")}, data);
   EXPECT_THROW(writer.append({Value::State::kStored, to_bytes("a\xFF")}, data), UnprintableValue);

@@ -49,7 +49,8 @@ def _as_text(kind, source, target, exact):
         theirs = f"CASE WHEN {unfit} THEN ARRAY[coalesce({theirs}, 'NULL')] ELSE {source}::text[] END"
         return theirs, f"if({exact} != '', [{exact}], arrayMap(x -> toString(x), {target}))"
     if "DateTime64" in kind:
-        theirs = f"coalesce(to_char({source}, 'YYYY-MM-DD HH24:MI:SS.US'), {theirs})"
+        fits = f"{source} >= '1900-01-01' AND {source} < '2300-01-01'"
+        theirs = f"CASE WHEN {fits} THEN to_char({source}, 'YYYY-MM-DD HH24:MI:SS.US') ELSE {theirs} END"
     if "Decimal" in kind:
         ours = f"toDecimalString({target}, {kind.split()[-1].rstrip(')')})"
     return theirs, f"if({exact} != '', {exact}, {ours})"

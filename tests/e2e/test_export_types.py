@@ -52,19 +52,26 @@ TYPES = [
     ("cents", "Decimal(5, 2)", "DECIMAL(5,2)", DECIMAL, "1.5, -999.99"),
 ]
 
-# A column, a value, and what the column then holds
+# A column, a value, and what the column then holds in ClickHouse and in Parquet
+FITS = object()
 MISFITS = [
-    ("day", "infinity", "2299-12-31"),
-    ("day", "1899-12-31", "1900-01-01"),
-    ("day", "0044-03-15 BC", "1900-01-01"),
-    ("at", "-infinity", "0001-01-01 00:00:00"),
-    ("at", "10000-01-01 00:00:00", "9999-12-31 23:59:59.999999"),
-    ("price", "NaN", None),
-    ("required", "NaN", "0.00"),
-    ("list", "{{1,2},{3,4}}", "[]"),
-    ("list", "[0:1]={7,8}", "[7, 8]"),
-    ("list", None, "[]"),
-    ("days", "{2000-01-01,infinity}", "[2000-01-01, 2299-12-31]"),
+    ("day", "infinity", "2299-12-31", "9999-12-31"),
+    ("day", "-infinity", "1900-01-01", "0001-01-01"),
+    ("day", "1899-12-31", "1900-01-01", FITS),
+    ("day", "4714-11-24 BC", "1900-01-01", FITS),
+    ("day", "5874897-12-31", "2299-12-31", FITS),
+    ("at", "-infinity", "0001-01-01 00:00:00.000000", "0001-01-01 00:00:00"),
+    ("at", "1899-12-31 23:59:59.999999", "1899-12-31 23:59:59.999999", FITS),
+    ("at", "2300-01-01 00:00:00", "2300-01-01 00:00:00.000000", FITS),
+    ("at", "10000-01-01 00:00:00", "9999-12-31 23:59:59.999999", FITS),
+    ("at", "294247-01-10 04:00:54.775806", "9999-12-31 23:59:59.999999", FITS),
+    ("at", "294276-12-31 00:00:00", "9999-12-31 23:59:59.999999", "9999-12-31 23:59:59.999999"),
+    ("price", "NaN", None, None),
+    ("required", "NaN", "0", "0.00"),
+    ("list", "{{1,2},{3,4}}", "[]", "[]"),
+    ("list", "[0:1]={7,8}", "[7,8]", "[7, 8]"),
+    ("list", None, "[]", FITS),
+    ("days", "{2000-01-01,infinity}", "['2000-01-01','2299-12-31']", "[2000-01-01, 9999-12-31]"),
 ]
 
 
@@ -91,7 +98,7 @@ def source(new_module_cluster, walsift):
             f"""INSERT INTO t{n} (required, list)
                 VALUES (({array})[1], {array} || NULL::{kind}), (({array})[1], '{{}}')""",
         )
-    for n, (column, value, _) in enumerate(MISFITS):
+    for n, (column, value, *_) in enumerate(MISFITS):
         row = {"id": n, "required": 1, "list": "{}", "days": "{}", column: value}
         source.run(
             f"INSERT INTO misfits SELECT * FROM json_populate_record(NULL::misfits, '{json.dumps(row)}')"
@@ -162,14 +169,23 @@ def float_bits(value):
     return value and struct.pack(">d", float(value)).hex().upper()
 
 
-def test_a_value_that_does_not_fit_goes_to_exact(exports, duckdb, clickhouse):
-    expected = [{column: value or "NULL"} for column, value, _ in MISFITS]
-    for export in exports.values():
-        rows = clickhouse.query(f"SELECT _exact FROM file({export.glob('misfits')}) ORDER BY id")
-        assert [exact for (exact,) in rows] == expected
-        assert "3 values of misfits.day did not fit" in export.summary
-    rows = duckdb.query(f"SELECT COLUMNS(*)::text FROM {exports['parquet'].glob('misfits')} t ORDER BY t.id")
-    assert [row[column] for row, (column, *_) in zip(rows, MISFITS, strict=True)] == [m[2] for m in MISFITS]
+def test_a_value_that_clickhouse_may_not_show_goes_to_exact(exports, clickhouse):
+    table = f"file({exports['native'].glob('misfits')})"
+    for n, (column, value, stand_in, _) in enumerate(MISFITS):
+        found = clickhouse.query(f"SELECT toString({column}), _exact FROM {table} WHERE id = {n}")
+        assert found == [[stand_in, {column: value or "NULL"}]]
+    assert "5 values of misfits.day did not fit" in exports["native"].summary
+
+
+def test_parquet_holds_all_that_it_can(exports, duckdb):
+    files = exports["parquet"].glob("misfits")
+    rows = duckdb.query(f"SELECT COLUMNS(*)::text, to_json(_exact)::text exact FROM {files} t ORDER BY t.id")
+    for row, (column, value, _, stand_in) in zip(rows, MISFITS, strict=True):
+        whole = value and value.replace("BC", "(BC)")
+        expected = (whole, {}) if stand_in is FITS else (stand_in, {column: value})
+        assert (row[column], json.loads(row["exact"])) == expected
+        assert int(row["_seq"]) < 2**63
+    assert "2 values of misfits.day did not fit" in exports["parquet"].summary
 
 
 def test_a_key_that_does_not_fit_stops_the_run_until_it_is_a_string(source, duckdb, tmp_path):
