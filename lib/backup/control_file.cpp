@@ -46,6 +46,7 @@ ControlFile parse_control_file(Bytes bytes, const Major& major) {
           .checkpoint = parse_checkpoint(bytes.subspan(40, 88), major),
           .min_recovery_point = load<Lsn>(&bytes[136]),
           .min_recovery_timeline = word(144),
+          .wal_level = load<WalLevel>(&bytes[172]),
           .block_size = word(216),
           .blocks_per_file = word(220),
           .segment_size = word(228),

@@ -26,6 +26,7 @@ struct ControlFile {
   Checkpoint checkpoint;
   Lsn min_recovery_point;  // of a standby: its files may reflect the WAL up to here
   Timeline min_recovery_timeline = 0;
+  WalLevel wal_level = WalLevel::kReplica;
   std::uint32_t block_size = 0;
   std::uint32_t blocks_per_file = 0;
   std::uint32_t segment_size = 0;

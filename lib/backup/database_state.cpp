@@ -32,6 +32,7 @@ DatabaseState::DatabaseState(const BaseBackup& backup, Oid database, Oid tablesp
       database_(database),
       tablespace_(tablespace),
       position_(backup.start()),
+      wal_level_(backup.control().wal_level),
       outcomes_(backup),
       pages_(backup.memory() / 8) {
   if (backup.wal() != nullptr) advance(*backup.wal(), backup.end());
@@ -71,6 +72,10 @@ void DatabaseState::take(const Record& record) {
       if (const RelMapUpdate update = parse_relmap_update(record); update.database == database_)
         relation_map_ = as_text(update.map);
       break;
+    case Rmgr::kXlog:
+      if (xlog_op(record.info()) == XlogOp::kParameterChange)
+        wal_level_ = parse_parameter_change(record).wal_level;
+      [[fallthrough]];
     default: take_blocks(record); break;
   }
 }
@@ -119,19 +124,21 @@ void DatabaseState::keep_first_image(const BlockRef& block, FileHistory& history
 void DatabaseState::take_storage(const Record& record) {
   if (storage_op(record.info()) == StorageOp::kCreate) {
     if (const StorageCreate create = parse_storage_create(record); create.fork == Fork::kMain)
-      renew(create.file);
+      renew(create.file, record.lsn());
   } else if (storage_op(record.info()) == StorageOp::kTruncate) {
     const StorageTruncate truncate = parse_storage_truncate(record);
-    if (truncate.blocks == 0 && (truncate.flags & StorageTruncate::kMainFork) != 0) renew(truncate.file);
+    if (truncate.blocks == 0 && (truncate.flags & StorageTruncate::kMainFork) != 0)
+      renew(truncate.file, record.lsn());
   }
 }
 
-void DatabaseState::renew(const RelFile& file) {
+void DatabaseState::renew(const RelFile& file, Lsn lsn) {
   if (file.database != database_) return;
   const LocalFile local = placement().local(file, position_);
   pages_.forget(local);
   files_[local].is_new = true;
   files_[local].block_count = 0;
+  files_[local].made_unlogged = wal_level_ == WalLevel::kMinimal ? lsn : Lsn{};
 }
 
 void DatabaseState::take_database(const Record& record) const {
@@ -150,6 +157,11 @@ RelFile DatabaseState::locate(LocalFile file) const {
 
 void DatabaseState::for_each_row(LocalFile file, const TupleVisitor& visit) {
   const FileHistory& history = files_[file];
+  if (history.made_unlogged != Lsn{}) {
+    throw Error(fmt::format("the file {} was made at {}, while wal_level was minimal", raw(file.number),
+                            history.made_unlogged.text()),
+                "Use a base backup from after wal_level was raised again.");
+  }
   const auto take_page = [&](std::uint32_t block, const auto& page) {
     for (std::uint16_t offset = 1; offset <= page.last_offset(); ++offset) {
       const DiskTuple tuple = page.tuple(offset);

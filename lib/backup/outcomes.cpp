@@ -49,11 +49,19 @@ void Outcomes::take(const Record& record) {
 bool Outcomes::is_alive(DiskTuple tuple) {
   const bool hinted = (tuple.infomask() & DiskTuple::kXminCommitted) != 0;
   if (!hinted && (tuple.hinted_aborted() || !committed(tuple.xmin()))) return false;
-  return !tuple.has_deleter() || !(tuple.hinted_deleted() || committed(deleter_of(tuple)));
+  return !is_deleted(tuple);
+}
+
+bool Outcomes::is_deleted(DiskTuple tuple) {
+  return tuple.has_deleter() && (tuple.hinted_deleted() || committed(deleter_of(tuple)));
 }
 
 bool Outcomes::was_dead_at_start(DiskTuple tuple) {
   if (tuple.hinted_aborted() || tuple.xmin() == Xid{}) return true;
+  const Xid oldest_running = backup_.checkpoint().oldest_active_xid;
+  const bool had_ended = oldest_running != Xid{} && precedes(tuple.xmin(), oldest_running);
+  if (had_ended && (tuple.infomask() & DiskTuple::kXminCommitted) == 0 && !committed(tuple.xmin()))
+    return true;
   if (!tuple.has_deleter()) return false;
   const Xid deleter = deleter_of(tuple);
   return !committed_in_wal(deleter) && (tuple.hinted_deleted() || committed(deleter));

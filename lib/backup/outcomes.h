@@ -18,6 +18,7 @@ class Outcomes {
   void take(const Record& record);
 
   bool is_alive(DiskTuple tuple);
+  bool is_deleted(DiskTuple tuple);
   // Whether it was dead already when the backup started.
   bool was_dead_at_start(DiskTuple tuple);
 

@@ -1,2 +1,3 @@
 find_package(nlohmann_json REQUIRED)
-walsift_stage(export USES native parquet LINKS nlohmann_json::nlohmann_json)
+find_package(OpenSSL REQUIRED)
+walsift_stage(export USES native parquet LINKS nlohmann_json::nlohmann_json OpenSSL::Crypto)

@@ -87,7 +87,7 @@ DecodeStart find_start(Archive& archive, DecodeOptions options, ThreadPool& pool
     DecodeStart start;
   } probe;
   options.follow = false;
-  options.toast_store_path.clear();
+  options.values.reset();
   try {
     decode_changes(archive, options, pool, probe);
   } catch (const Found&) {

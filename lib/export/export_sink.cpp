@@ -31,6 +31,7 @@ ExportSink::ExportSink(Context& context, std::optional<ExportSettings> settings)
     : context_(context),
       settings_(std::move(settings)),
       choice_(context.options.filter, context.options.mapping),
+      values_(std::make_shared<ChosenValues>(context.options.filter, context.folder.manifest().id)),
       writer_(context.folder.folder(),
               context.options.format == "parquet" ? parquet_format() : native_format(),
               context.options.filter, context.pool, context.options.decode.memory / 4,
@@ -42,7 +43,10 @@ DecodeOptions ExportSink::decode_options() {
   DecodeOptions options = context_.options.decode;
   options.selection = context_.options.filter.selection();
   options.start_after_gaps = true;
-  options.toast_store_path = context_.folder.folder().internal("toast");
+  options.values = {context_.folder.folder().internal(), values_};
+  for (const auto& [oid, table] : tables_.all()) {
+    if (tables_.is_live(oid) && table.loaded_at != Lsn{}) options.loaded_at[oid] = table.loaded_at;
+  }
   options.tracks_addresses = [this](const Table& table) {
     const bool tracks = is_keyless(choice_, table.root());
     if (!tracks) tables_.note_moved_addresses(table.root().oid);

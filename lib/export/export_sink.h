@@ -1,5 +1,6 @@
 #pragma once
 
+#include "export/chosen_values.h"
 #include "export/export.h"
 #include "export/manifest_writer.h"
 #include "export/schema_tracker.h"
@@ -49,6 +50,7 @@ class ExportSink : public ChangeSink {
   Context& context_;
   std::optional<ExportSettings> settings_;
   TableChoice choice_;
+  std::shared_ptr<ChosenValues> values_;
   BatchWriter writer_;
   TableRegister tables_;
   SchemaTracker schema_;

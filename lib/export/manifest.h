@@ -36,6 +36,7 @@ struct Position {
   Lsn next, restart;
   Timeline timeline = 0;
   std::uint64_t state = 0;  // the checkpoint that wrote the file; 0 for none
+  Witness witness;
 
   bool operator==(const Position&) const = default;
 };

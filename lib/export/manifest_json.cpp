@@ -152,6 +152,8 @@ void members(Io& io, Position& position) {
   io("restart", position.restart);
   io("timeline", position.timeline);
   io("state", position.state);
+  io.unless_default("witness", position.witness.lsn);
+  io.unless_default("witness_crc", position.witness.crc);
 }
 
 template <class Io>

@@ -79,11 +79,12 @@ std::optional<ResumePoint> ManifestWriter::resume_point() {
   if (!state_ && position.state != 0) {
     state_ = std::make_shared<const std::string>(read_file(state_path(position.state)));
   }
-  return ResumePoint{position.next, position.restart, position.timeline, state_};
+  return ResumePoint{position.next, position.restart, position.timeline, state_, position.witness};
 }
 
 Position ManifestWriter::store_position(const ResumePoint& point) {
-  Position position{point.next, point.restart, point.timeline, point.state ? manifest_.position.state : 0};
+  Position position{point.next, point.restart, point.timeline, point.state ? manifest_.position.state : 0,
+                    point.witness};
   if (point.state && point.state != state_ && (!state_ || *point.state != *state_)) {
     position.state = manifest_.checkpoint + 1;
     replace_file(state_path(position.state), to_bytes(*point.state));

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "rows/resume_state.h"
+
 namespace walsift {
 namespace {
 
@@ -34,7 +36,8 @@ class ReloadSink final : public ExportSink {
   void checkpoint(const ResumePoint& /*point*/) override {}
 
   // `manifest` is as it was before the reload.
-  void finish(const Manifest& manifest, const Selection& selection) {
+  void finish(const Manifest& manifest, const Selection& selection, const ResumePoint& position,
+              const std::map<Oid, Lsn>& loaded_at) {
     for (const auto& [oid, table] : manifest.tables) {
       if (table.name.empty() || !loaded_.contains(oid) || tables().is_live(oid)) continue;
       if (selection.matches && !selection.matches(table.schema, table.source_name)) continue;
@@ -42,7 +45,8 @@ class ReloadSink final : public ExportSink {
                               table.source_name),
                   "Add that name with --reload, or take a new base backup.");
     }
-    publish(nullptr);
+    const ResumePoint widened = with_added_tables(position, loaded_at, loaded_);
+    publish(&widened);
   }
 
  private:
@@ -108,6 +112,7 @@ bool reload_tables(Archive& archive, ExportSink::Context& context, const Resumpt
   DecodeOptions options = sink.decode_options();
   options.initial_load = true;
   options.follow = false;
+  const std::map<Oid, Lsn> loaded_at = std::exchange(options.loaded_at, {});
   options.range = {.timeline = options.range.timeline};
   options.selection = reloaded;
   const DecodeStart start = find_start(archive, options, context.pool);
@@ -122,11 +127,10 @@ bool reload_tables(Archive& archive, ExportSink::Context& context, const Resumpt
            (reloaded.matches(schema, name) && (!selection.matches || selection.matches(schema, name)));
   };
   options.range.end = std::max(start.start, manifest.position.next);
-  // The export will come across all large values that are newer than its position by itself.
-  if (start.start >= manifest.position.next) options.toast_store_path.clear();
+  options.values.value().of_reload = true;
   decode_changes(archive, options, context.pool, sink);
   if (options.stop != nullptr && *options.stop) return false;
-  sink.finish(manifest, selection);
+  sink.finish(manifest, selection, context.folder.resume_point().value(), loaded_at);
   return true;
 }
 

@@ -13,6 +13,7 @@
 #include "rows/settings_watch.h"
 #include "rows/sources.h"
 #include "rows/transaction_decoder.h"
+#include "rows/witness.h"
 
 namespace walsift {
 namespace {
@@ -23,6 +24,14 @@ constexpr auto kHistoryInterval = std::chrono::milliseconds(50);
 constexpr int kHistoryAttempts = 40;
 constexpr auto kSnapshotWaitInterval = std::chrono::milliseconds(500);
 
+// A server cannot be put back to an earlier state faster than this.
+constexpr auto kSuspectSilence = std::chrono::seconds(1);
+
+LastingValues lasting_values(const DecodeOptions& options) {
+  if (!options.values) return {};
+  return {options.values->folder, options.values->choice.get(), options.values->of_reload};
+}
+
 // One call of decode_changes.
 class Run final : ScanHandler, Recovery {
  public:
@@ -31,8 +40,10 @@ class Run final : ScanHandler, Recovery {
         options_(options),
         sink_(sink),
         wal_{archive, archive.lineage(options.range.timeline), pool, options.memory / 4 * 3},
-        toast_(options.toast_store_path, wal_.memory / 5),
-        emitter_(options, toast_, *this, sink, summary_) {}
+        toast_(lasting_values(options), wal_.memory / 5),
+        values_(toast_, options.values ? options.values->choice.get() : nullptr,
+                [this](LocalFile file) { return lacks_toast_value(file); }),
+        emitter_(options, values_, *this, sink, summary_) {}
 
   DecodeSummary run() {
     if (options_.resume) {
@@ -51,6 +62,7 @@ class Run final : ScanHandler, Recovery {
     checkpoint();
     summary_.end = std::max(next_, std::min(end_, scanner_->position()));
     if (!stop_requested()) check_end_reached(scanner_->position(), end_, wal_);
+    if (is_reload() && !stop_requested()) finish_reload();
     return summary_;
   }
 
@@ -76,11 +88,12 @@ class Run final : ScanHandler, Recovery {
       anchor({});
     }
     // A later run must do without the backup, and without the WAL since.
-    if ((load_pending_ || !options_.toast_store_path.empty()) && wal_reaches_back_to_backup()) {
+    if ((load_pending_ || toast_.lasts()) && wal_reaches_back_to_backup()) {
       reach_->include_toast_since(sources_.backup().start());
-      sources_.import_selected_toast(decoder_->schema(), toast_);
+      sources_.import_lasting_toast(decoder_->schema(), values_, next_);
+      values_pending_ = !load_pending_;
     }
-    if (!load_pending_) sources_.close();
+    if (!load_pending_ && !values_pending_) sources_.close();
   }
 
   bool wal_reaches_back_to_backup() {
@@ -89,18 +102,17 @@ class Run final : ScanHandler, Recovery {
   }
 
   void prepare_to_resume(const ResumePoint& point) {
-    ResumeState state = decode_resume_state(*point.state);
+    ResumeState state = decode_resume_state(*point.state, options_.loaded_at);
     near_xid_ = state.facts.near_xid;
+    check_witness(point.witness, point.next, point.timeline, wal_);
+    witnesses_ = Witnesses(point.witness);
     survey_.emplace(wal_, near_xid_);
     CommitRange range = options_.range;
     range.start = point.next;
     range.since.reset();
     set_range(resolve_range(range, {}, options_, wal_, *survey_));
-    // The restart point has room to spare, so the run may do without the oldest of its segments.
-    const bool has_restart = survey_->floor(next_) <= point.restart;
-    reach_.emplace(*survey_,
-                   has_restart ? StartPoint{point.restart, state.facts.horizon} : survey_->origin(next_),
-                   state.facts.toast_since);
+    coverage_ = state.facts.coverage;
+    reach_.emplace(*survey_, coverage_.resume(point, *survey_), state.facts.toast_since);
     if (!state.catalog) {
       anchor(state.facts.empty_tables);
       sources_.close();
@@ -191,6 +203,7 @@ class Run final : ScanHandler, Recovery {
     toast_only_ = false;
     scanner_->forget_roles();
     if (load_pending_) load();
+    if (values_pending_) keep_values();
     scanner_->run(end_so_far());
     while (options_.follow && scanner_->position() < end_ && !stop_requested()) {
       wait_for_wal();
@@ -223,13 +236,25 @@ class Run final : ScanHandler, Recovery {
     checkpoint();
   }
 
+  void keep_values() {
+    scanner_->run(next_);
+    if (stop_requested()) return;
+    sources_.keep_chosen_values(decoder_->schema(), values_, next_);
+    sources_.close();
+    values_pending_ = false;
+  }
+
   void wait_for_wal() {
     emitter_.send();
     sink_.idle();
     shorten_reach();
     if (emitter_.take_checkpoint_request() || sink_.checkpoint_due()) checkpoint();
     std::this_thread::sleep_for(kPollInterval);
-    if (archive_.refresh() || std::exchange(relisted_, false)) follow_promotion();
+    if (!archive_.refresh() && !std::exchange(relisted_, false)) return;
+    follow_promotion();
+    const auto now = std::chrono::steady_clock::now();
+    if (now - std::exchange(last_arrival_, now) >= kSuspectSilence)
+      check_witness(witnesses_.at({}), next_, wal_.lineage.timeline_at(Lsn{next_.value - 1}), wal_);
   }
 
   // A server makes a timeline's first segment a moment before its history, and a copy takes a moment too.
@@ -274,25 +299,64 @@ class Run final : ScanHandler, Recovery {
 
   FileRole role(LocalFile file) override {
     const FileRole role = decoder_->role(file);
+    if (role == FileRole::kToast) return values_.role(decoder_->schema(), file);
     return toast_only_ && role == FileRole::kRows ? FileRole::kSkip : role;
   }
 
   void commit(CommittedTransaction& transaction) override {
-    if (transaction.lsn < next_) return;
+    if (transaction.lsn < next_) return witnesses_.take(transaction.raw);
     next_ = transaction.lsn;
     settings_.check(transaction.lsn);
-    if (transaction.partial) reach_->for_transaction(transaction.xid);
+    if (transaction.partial) take_partial(transaction);
     if (transaction.lacks_catalog_tuple) lacks_tuple();
     decoder_->reached(transaction.lsn);
     within_transaction_ = true;
     if (decoder_->decode(transaction)) scanner_->forget_roles();
     within_transaction_ = false;
     next_ = transaction.lsn + 1;
+    witnesses_.take(transaction.raw);
     if (emitter_.take_checkpoint_request()) checkpoint();
     if (stop_requested()) scanner_->stop();
   }
 
+  void take_partial(CommittedTransaction& transaction) {
+    reach_->for_transaction(transaction.xid);
+    if (transaction.xid < coverage_.horizon) return;
+    transaction.partial = false;
+    for (const auto& [table, horizon] : coverage_.added) {
+      if (transaction.xid >= horizon) continue;
+      report_gap(
+          table, transaction.lsn,
+          fmt::format("was added while transaction {} was open, and that began before the available WAL",
+                      raw(transaction.record.xid)),
+          "Add earlier segments.");
+    }
+  }
+
+  // pg_surgery logs the page that it leaves, and not which rows it removed or brought back.
+  void overwrite(const Record& record, LocalFile file) override {
+    const ClassRow* const relation = decoder_->catalog().relation_in(file);
+    if (record.lsn() < next_ || relation == nullptr) return;
+    const KnownTable* const known = decoder_->schema().find(relation->oid);
+    if (known == nullptr || !known->selected) return;
+    next_ = record.lsn();
+    report_gap(relation->oid, record.lsn(),
+               "had a page replaced, as by pg_surgery, and the WAL does not tell which rows that changed",
+               "Pass a --start after it, or leave the table out with --table.");
+    next_ = record.lsn() + 1;
+  }
+
+  void report_gap(Oid table, Lsn lsn, const std::string& predicate, const std::string& remedy) {
+    const KnownTable* const known = decoder_->schema().find(table);
+    if (known == nullptr) return;
+    emitter_.begin({.lsn = lsn});
+    emitter_.gap(known->table, lsn, known->table->qualified_name() + " " + predicate, remedy);
+    emitter_.end();
+  }
+
   void observe(const Record& record) override {
+    if (record.lsn() < std::max(next_, emitter_.latest_load())) witnesses_.take(record.raw());
+    if (toast_.lasts()) witnesses_.take_checkpoint(record);
     if (note_relation_map(decoder_->catalog(), record)) scanner_->forget_roles();
     // Until this move of the database was known, its earlier files went by the wrong names.
     if (record.lsn() < next_ && decoder_->catalog().placement.moves.size() != moves_known_) throw Rewind{};
@@ -316,38 +380,68 @@ class Run final : ScanHandler, Recovery {
   // A value's id can be used again, so only the WAL since a backup shows that its copy is still the right
   // one. In a later backup, the value's age does.
   bool lacks_toast_value(LocalFile file) override {
+    const Schema& schema = decoder_->schema();
+    const bool lasts = values_.role(schema, file) == FileRole::kLastingToast;
+    if (options_.resume && !lasts && !std::exchange(doubted_store_, true)) reach_->forget_toast_before(next_);
     if (wal_reaches_back_to_backup()) {
+      // The WAL since the backup then takes out the values that have been deleted.
+      if (lasts && sources_.import_lasting_toast(schema, values_, next_)) reach_->forget_toast_before(next_);
       reach_->for_toast_since(sources_.backup().start());
-      if (sources_.import_toast(decoder_->catalog(), file, toast_)) return true;
+      if (sources_.import_toast(schema, file, values_, next_)) return true;
     }
     reach_->for_toast_since(survey_->floor(next_));
     if (!sources_.has_backup() || sources_.backup().start() <= next_) return false;
     const FullXid horizon = survey_->origin(next_).horizon;
-    return horizon != kMaxFullXid && sources_.import_toast(decoder_->catalog(), file, toast_, horizon);
+    return horizon != kMaxFullXid && sources_.import_toast(schema, file, values_, next_, horizon);
   }
+
+  void swapped_toast_file() override { reach_->forget_toast_before(next_); }
 
   // Resuming
 
   void checkpoint() {
-    if (load_pending_) return;
+    if (load_pending_ || values_pending_) return;
     emitter_.send();
     emitter_.take_checkpoint_request();
     const StartPoint restart = scanner_->restart_point();
     if (restart.lsn < end_) next_ = std::max(next_, restart.lsn);
     shorten_reach();
     decoder_->reached(scanner_->position());
-    toast_.sync();
+    coverage_.lower_to(restart.horizon);
+    if (!is_reload()) sync_values(restart.lsn);
     sink_.checkpoint({.next = next_,
                       .restart = restart.lsn,
                       .timeline = wal_.lineage.timeline_at(Lsn{next_.value - 1}),
-                      .state = resume_state(restart.horizon)});
+                      .state = resume_state(),
+                      .witness = witnesses_.at(restart.lsn)});
+    if (!is_reload()) toast_.release();
+  }
+
+  void sync_values(Lsn restart) {
+    // Until it gets to a reloaded table's LSN, the catalog may not know that table's files.
+    if (tidied_version_ != decoder_->version() && decoder_->exact() && next_ >= emitter_.latest_load()) {
+      tidied_version_ = decoder_->version();
+      values_.tidy(decoder_->schema(),
+                   [this](LocalFile file) { return decoder_->role(file) != FileRole::kSkip; });
+    }
+    toast_.age_images(restart, scanner_->position());
+    toast_.sync();
+  }
+
+  bool is_reload() const { return options_.values && options_.values->of_reload; }
+
+  void finish_reload() {
+    for (const KnownTable& known : decoder_->schema().all()) {
+      if (known.selected) toast_.claim(toast_file_of(decoder_->catalog(), known.table->oid));
+    }
+    toast_.sync();
     toast_.release();
   }
 
-  std::shared_ptr<const std::string> resume_state(FullXid horizon) {
+  std::shared_ptr<const std::string> resume_state() {
     const Catalog& catalog = decoder_->catalog();
     // The epoch needs no more than a rough xid, and the state should seldom change.
-    ResumeFacts facts{horizon, FullXid{raw(scanner_->near_xid()) >> 28 << 28}, reach_->toast_since(),
+    ResumeFacts facts{coverage_, FullXid{raw(scanner_->near_xid()) >> 28 << 28}, reach_->toast_since(),
                       decoder_->empty_tables()};
     const std::uint64_t version =
         decoder_->version() + catalog.placement.moves.size() + catalog.system_files.size();
@@ -366,13 +460,18 @@ class Run final : ScanHandler, Recovery {
   WalSource wal_;
   Sources sources_{options_.source, wal_};
   DecodeSummary summary_;
-  ToastStore toast_;
+  LargeValues toast_;
+  RowValues values_;
   Emitter emitter_;
   SettingsWatch settings_{emitter_, summary_};
   std::optional<Survey> survey_;
   std::optional<Reach> reach_;
   std::optional<TransactionDecoder> decoder_;
   std::optional<Scanner> scanner_;
+
+  Coverage coverage_;
+  Witnesses witnesses_;
+  std::chrono::steady_clock::time_point last_arrival_ = std::chrono::steady_clock::now();
 
   Lsn next_;  // every commit before this is done
   Lsn end_;
@@ -384,6 +483,9 @@ class Run final : ScanHandler, Recovery {
   bool limits_appends_ = !options_.follow;  // a follower's WAL may be gone by the time it would rewind
   bool within_transaction_ = false;
   bool load_pending_ = false;
+  bool values_pending_ = false;  // those of the backup's rows are still to be kept
+  bool doubted_store_ = false;   // an earlier run kept only the values of rows that it saw change
+  std::optional<std::uint64_t> tidied_version_;
   bool relisted_ = false;  // with no look at the timelines
 
   std::shared_ptr<const std::string> state_;

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -50,13 +51,24 @@ struct SourceIdentity {
   std::string database_name;
 };
 
+// A record of the WAL that led to a position.
+struct Witness {
+  Lsn lsn;  // 0 for none
+  std::uint32_t crc = 0;
+
+  bool operator==(const Witness&) const = default;
+};
+
 // All that a later run needs in order to go on after the changes that a sink has consumed.
 struct ResumePoint {
   Lsn next;                                  // every commit before this is done
   Lsn restart;                               // the oldest WAL that going on will read
   Timeline timeline = 0;                     // of the last byte before `next`
   std::shared_ptr<const std::string> state;  // for the decoder alone; the same object while it is unchanged
+  Witness witness;
 };
+
+class ValueChoice;
 
 struct DecodeOptions {
   SourceOptions source;
@@ -74,8 +86,17 @@ struct DecodeOptions {
   bool follow = false;                      // at the end of the WAL, wait for more
   const std::atomic<bool>* stop = nullptr;  // once true, the run ends after the current transaction
 
-  std::string toast_store_path;  // keeps TOAST values for a later run; empty for a temporary store
+  // Where the large values are kept that a later run will need, and which those are.
+  struct Values {
+    std::string folder;
+    std::shared_ptr<ValueChoice> choice;
+    bool of_reload = false;  // the selected tables' values replace their earlier ones, when the run succeeds
+  };
+  std::optional<Values> values;
   std::optional<ResumePoint> resume;
+  // The tables that were loaded after the first run, by their root's oid. Commits before the LSN give none of
+  // their rows.
+  std::map<Oid, Lsn> loaded_at;
 };
 
 // What the first change finds.

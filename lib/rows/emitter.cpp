@@ -30,9 +30,10 @@ constexpr std::size_t kOwnedTablesSearched = 16;
 
 }  // namespace
 
-Emitter::Emitter(const DecodeOptions& options, ToastStore& toast, Recovery& recovery, ChangeSink& sink,
+Emitter::Emitter(const DecodeOptions& options, RowValues& values, Recovery& recovery, ChangeSink& sink,
                  DecodeSummary& summary)
-    : options_(options), toast_(toast), recovery_(recovery), sink_(sink), summary_(summary) {
+    : options_(options), values_(values), recovery_(recovery), sink_(sink), summary_(summary) {
+  for (const auto& [table, lsn] : options.loaded_at) latest_load_ = std::max(latest_load_, lsn);
   start_batch();
 }
 
@@ -115,57 +116,41 @@ void Emitter::finish_change(const std::shared_ptr<const Table>& table) {
 
 void Emitter::row(Op op, const std::shared_ptr<const Table>& table, LocalFile toast_file,
                   const PendingChange& pending) {
-  if (passes_over()) return;
+  if ((commit_.lsn < latest_load_ && is_loaded_past(*table)) || passes_over()) return;
   bool has_unknown = pending.lacks_tuple();
   if (has_unknown) [[unlikely]] {
     recovery_.lacks_tuple();
     if (options_.stop_at_unknown) throw_unknown_row(*table, pending.lsn);
   }
-  first_toast_ = static_cast<std::uint32_t>(batch_->toast_values.size());
-  const auto take = [&](Bytes tuple) {
-    if (!tuple.empty() && Tuple(tuple).has_toast_pointers())
-      has_unknown |= !add_toast_values(*table, tuple, toast_file, pending.lsn);
-    return batch_->bytes.copy(tuple);
-  };
-  const Bytes before = take(pending.before), after = take(pending.after);
-  const auto toast_count = static_cast<std::uint32_t>(batch_->toast_values.size()) - first_toast_;
+  const auto first_toast = static_cast<std::uint32_t>(batch_->toast_values.size());
+  const Bytes before = batch_->bytes.copy(pending.before), after = batch_->bytes.copy(pending.after);
+  const auto points_out = [](Bytes tuple) { return !tuple.empty() && Tuple(tuple).has_toast_pointers(); };
+  if (points_out(before) || points_out(after)) {
+    const Column* const unknown = values_.attach(*batch_, table, toast_file, {pending.lsn, before, after});
+    if (unknown != nullptr && options_.stop_at_unknown) throw_unknown_value(*table, *unknown, pending.lsn);
+    has_unknown |= unknown != nullptr;
+  }
+  const auto toast_count = static_cast<std::uint32_t>(batch_->toast_values.size()) - first_toast;
   batch_->changes.emplace_back(op, has_unknown, pending.index, commit_, pending.lsn, table.get(),
-                               pending.old_tid, pending.new_tid, before, after, first_toast_, toast_count,
+                               pending.old_tid, pending.new_tid, before, after, first_toast, toast_count,
                                nullptr);
   ++counts_.rows;
   counts_.rows_with_unknowns += has_unknown ? 1 : 0;
   finish_change(table);
 }
 
-// Returns whether all are known.
-bool Emitter::add_toast_values(const Table& table, Bytes tuple, LocalFile toast_file, Lsn lsn) {
-  bool all_known = true;
-  const Tuple row(tuple);
-  ValueWalker walker(row.values());
-  for (std::size_t i = 0; i < std::min(row.column_count(), table.slots.size()); ++i) {
-    if (row.is_null(i)) continue;
-    const Table::Slot& slot = table.slots[i];
-    const Bytes datum = walker.next(slot.storage);
-    if (slot.storage.length != -1 || slot.column < 0 || !is_toast_pointer(datum)) continue;
-    if (add_toast_value(parse_toast_pointer(datum), toast_file)) continue;
-    if (options_.stop_at_unknown)
-      throw_unknown_value(table, table.columns[static_cast<std::size_t>(slot.column)], lsn);
-    all_known = false;
-  }
-  return all_known;
+bool Emitter::is_loaded_past(const Table& table) const {
+  const auto found = options_.loaded_at.find(table.root().oid);
+  return found != options_.loaded_at.end() && commit_.lsn < found->second;
 }
 
-bool Emitter::add_toast_value(const ToastPointer& pointer, LocalFile toast_file) {
-  const auto own = std::span(batch_->toast_values).subspan(first_toast_);
-  if (std::ranges::find(own, pointer.value, &ToastValue::id) != own.end())
-    return true;  // unchanged by an update
-  const ToastKey key{toast_file, pointer.value};
-  const std::span stored(batch_->bytes.allocate(pointer.stored_size), pointer.stored_size);
-  while (!toast_.fetch(key, stored)) {
-    if (!recovery_.lacks_toast_value(toast_file)) return false;
-  }
-  batch_->toast_values.push_back({pointer.toast_relation, pointer.value, stored});
-  return true;
+void Emitter::moved_row(const std::shared_ptr<const Table>& table, LocalFile toast_file, Bytes tuple) {
+  if (!is_loaded_past(*table)) values_.keep(table, toast_file, tuple);
+}
+
+void Emitter::swapped_files(const Schema& schema, Oid table) {
+  values_.take_over(schema, table);
+  recovery_.swapped_toast_file();
 }
 
 void Emitter::truncate(const std::shared_ptr<const Table>& table, Lsn lsn) {

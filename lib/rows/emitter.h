@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "rows/decode.h"
+#include "rows/row_values.h"
 #include "xact/change_log.h"
 
 namespace walsift {
@@ -16,12 +17,14 @@ class Recovery {
   virtual void lacks_tuple() = 0;
   // True if the store may have the value now.
   virtual bool lacks_toast_value(LocalFile file) = 0;
+  // A table has got values that were written while it was another's.
+  virtual void swapped_toast_file() = 0;
 };
 
 // Puts changes into batches, with the TOAST values that they point to, and hands these to the sink.
 class Emitter {
  public:
-  Emitter(const DecodeOptions& options, ToastStore& toast, Recovery& recovery, ChangeSink& sink,
+  Emitter(const DecodeOptions& options, RowValues& values, Recovery& recovery, ChangeSink& sink,
           DecodeSummary& summary);
 
   // A transaction that was begun and not ended may be begun again: as many changes as it had are then passed
@@ -34,10 +37,16 @@ class Emitter {
 
   void row(Op op, const std::shared_ptr<const Table>& table, LocalFile toast_file,
            const PendingChange& pending);
+  // A live row has moved to another file, unchanged.
+  void moved_row(const std::shared_ptr<const Table>& table, LocalFile toast_file, Bytes tuple);
+  void swapped_files(const Schema& schema, Oid table);
   void truncate(const std::shared_ptr<const Table>& table, Lsn lsn);
   void ddl(Notice notice, Lsn lsn);
   void gap(const std::shared_ptr<const Table>& table, Lsn lsn, const std::string& reason,
            const std::string& remedy);
+
+  // The last LSN in DecodeOptions::loaded_at.
+  Lsn latest_load() const { return latest_load_; }
 
   void send();
   // Whether the sink asked for a checkpoint since the last call.
@@ -55,12 +64,11 @@ class Emitter {
   bool passes_over();
   void finish_change(const std::shared_ptr<const Table>& table);
   void add_notice(Op op, Notice notice, const std::shared_ptr<const Table>& table, Lsn lsn);
-  bool add_toast_values(const Table& table, Bytes tuple, LocalFile toast_file, Lsn lsn);
-  bool add_toast_value(const ToastPointer& pointer, LocalFile toast_file);
+  bool is_loaded_past(const Table& table) const;
   void start_batch();
 
   const DecodeOptions& options_;
-  ToastStore& toast_;
+  RowValues& values_;
   Recovery& recovery_;
   ChangeSink& sink_;
   DecodeSummary& summary_;
@@ -69,7 +77,7 @@ class Emitter {
   std::shared_ptr<ChangeBatch> batch_;
   const Table* last_owned_ = nullptr;
   std::vector<const Table*> owned_tables_;
-  std::uint32_t first_toast_ = 0;  // of the row that is being added
+  Lsn latest_load_;
   bool checkpoint_requested_ = false;
   bool sink_failed_ = false;
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "xact/scanner.h"
 
 namespace walsift {
@@ -29,6 +31,9 @@ class Reach {
   void for_transaction(FullXid xid);
   void for_page(Lsn commit, bool has_forgotten_pages);
   void for_toast_since(Lsn lsn);
+
+  // The store may lack values that were written before `lsn`.
+  void forget_toast_before(Lsn lsn) { toast_since_ = std::max(toast_since_, lsn); }
 
   // These only move the start; the caller scans again.
   void include_toast_since(Lsn lsn);

@@ -8,14 +8,16 @@
 #include "base/error.h"
 #include "catalog/snapshot.h"
 
-// One line of numbers, then the catalog as a snapshot, if there is one:
+// Lines of numbers, then the catalog as a snapshot, if there is one. Version 1 has only the first line.
 //   walsift-resume VERSION HORIZON NEAR_XID TOAST_SINCE EMPTY_TABLE...
+//   added TABLE HORIZON TABLE HORIZON...
 
 namespace walsift {
 namespace {
 
 constexpr std::string_view kMagic = "walsift-resume";
-constexpr std::uint64_t kVersion = 1;
+constexpr std::uint64_t kVersion = 2;
+constexpr std::string_view kAdded = "\nadded";
 constexpr const char* kOrigin = "the export's saved state";
 
 [[noreturn]] void throw_unreadable() {
@@ -35,22 +37,46 @@ std::uint64_t read_number(std::string_view& text) {
 }  // namespace
 
 std::string encode_resume_state(const ResumeFacts& facts, const Catalog* catalog) {
-  std::string text = fmt::format("{} {} {} {} {}", kMagic, kVersion, raw(facts.horizon), raw(facts.near_xid),
-                                 facts.toast_since.value);
+  std::string text = fmt::format("{} {} {} {} {}", kMagic, kVersion, raw(facts.coverage.horizon),
+                                 raw(facts.near_xid), facts.toast_since.value);
   for (const Oid table : facts.empty_tables) text += fmt::format(" {}", raw(table));
+  text += kAdded;
+  for (const auto& [table, horizon] : facts.coverage.added)
+    text += fmt::format(" {} {}", raw(table), raw(horizon));
   text += '\n';
   return catalog == nullptr ? text : text + snapshot_to_json(*catalog, {});
 }
 
-ResumeState decode_resume_state(std::string_view text) {
-  if (!consume(text, kMagic) || read_number(text) != kVersion) throw_unreadable();
+ResumeState decode_resume_state(std::string_view text, const std::map<Oid, Lsn>& loaded_at) {
+  const std::uint64_t version = consume(text, kMagic) ? read_number(text) : 0;
+  if (version == 0 || version > kVersion) throw_unreadable();
   ResumeState state;
-  state.facts.horizon = FullXid{read_number(text)};
+  state.facts.coverage.horizon = FullXid{read_number(text)};
   state.facts.near_xid = FullXid{read_number(text)};
   state.facts.toast_since = Lsn{read_number(text)};
   while (text.starts_with(' ')) state.facts.empty_tables.insert(static_cast<Oid>(read_number(text)));
+  std::map<Oid, FullXid>& added = state.facts.coverage.added;
+  if (version == 1) {
+    for (const auto& [table, lsn] : loaded_at) added[table] = kMaxFullXid;
+  } else if (!consume(text, kAdded)) {
+    throw_unreadable();
+  }
+  while (text.starts_with(' ')) {
+    const auto table = static_cast<Oid>(read_number(text));
+    added[table] = FullXid{read_number(text)};
+  }
+  std::erase_if(added, [&](const auto& entry) { return !loaded_at.contains(entry.first); });
   if (!trim(text).empty()) state.catalog = snapshot_from_json(text, kOrigin).catalog;
   return state;
+}
+
+ResumePoint with_added_tables(ResumePoint point, const std::map<Oid, Lsn>& loaded_at,
+                              const std::set<Oid>& tables) {
+  ResumeState state = decode_resume_state(*point.state, loaded_at);
+  for (const Oid table : tables) state.facts.coverage.added[table] = kMaxFullXid;
+  point.state = std::make_shared<const std::string>(
+      encode_resume_state(state.facts, state.catalog ? &*state.catalog : nullptr));
+  return point;
 }
 
 }  // namespace walsift

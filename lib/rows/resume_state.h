@@ -5,12 +5,13 @@
 #include <string>
 
 #include "catalog/catalog.h"
+#include "rows/coverage.h"
 
 namespace walsift {
 
 // What ResumePoint::state holds besides the catalog.
 struct ResumeFacts {
-  FullXid horizon{};   // as in StartPoint
+  Coverage coverage;
   FullXid near_xid{};  // gives the epoch
   Lsn toast_since;     // the TOAST store has the values written from here on
   std::set<Oid> empty_tables;
@@ -25,6 +26,11 @@ struct ResumeState {
 };
 
 std::string encode_resume_state(const ResumeFacts& facts, const Catalog* catalog);
-ResumeState decode_resume_state(std::string_view text);
+// `loaded_at` is as in DecodeOptions.
+ResumeState decode_resume_state(std::string_view text, const std::map<Oid, Lsn>& loaded_at);
+
+// The point from which a run goes on that also follows `tables`.
+ResumePoint with_added_tables(ResumePoint point, const std::map<Oid, Lsn>& loaded_at,
+                              const std::set<Oid>& tables);
 
 }  // namespace walsift

@@ -13,10 +13,22 @@ namespace {
 void for_each_selected_table(const Schema& schema, auto&& visit) {
   for (const KnownTable& known : schema.all()) {
     if (!known.selected || !known.table->logged || known.table->kind == 'p') continue;
-    const ClassRow& relation = *schema.catalog().find<ClassRow>(known.table->oid);
-    const auto* const toast = schema.catalog().find<ClassRow>(relation.toast);
-    visit(known.table, relation.file(), toast != nullptr ? toast->file() : LocalFile{});
+    visit(known.table, schema.catalog().find<ClassRow>(known.table->oid)->file(),
+          toast_file_of(schema.catalog(), known.table->oid));
   }
+}
+
+void for_each_row(DatabaseState& state, const Table& table, LocalFile file,
+                  const DatabaseState::TupleVisitor& visit) {
+  if (const Lsn made = state.made_unlogged(file); made != Lsn{}) {
+    throw Error(
+        "at " + made.text(),
+        fmt::format("{} was made or rewritten after the backup, while wal_level was minimal, so the WAL "
+                    "does not hold its rows",
+                    table.qualified_name()),
+        "Use a base backup from after wal_level was raised again, or leave the table out.");
+  }
+  state.for_each_row(file, visit);
 }
 
 }  // namespace
@@ -117,7 +129,7 @@ void Sources::load(const Schema& schema, Emitter& emitter) {
   emitter.begin({.lsn = row.lsn});
   for_each_selected_table(schema,
                           [&](const std::shared_ptr<const Table>& table, LocalFile file, LocalFile toast) {
-                            state.for_each_row(file, [&](Tid tid, DiskTuple tuple) {
+                            for_each_row(state, *table, file, [&](Tid tid, DiskTuple tuple) {
                               row.new_tid = tid;
                               row.after = tuple.logged();
                               emitter.row(Op::kReload, table, toast, row);
@@ -126,18 +138,40 @@ void Sources::load(const Schema& schema, Emitter& emitter) {
   emitter.end();
 }
 
-bool Sources::import_toast(const Catalog& catalog, LocalFile file, ToastStore& store, FullXid horizon) {
+bool Sources::import_toast(const Schema& schema, LocalFile file, RowValues& values, Lsn lsn,
+                           FullXid horizon) {
   if (file == LocalFile{} || !imported_.insert({file, horizon != kMaxFullXid}).second) return false;
-  database(catalog.placement.database).state->for_each_chunk_at_start(file, [&](Tid, DiskTuple tuple) {
+  const Shelf shelf =
+      values.role(schema, file) == FileRole::kLastingToast ? Shelf::kLasting : Shelf::kPassing;
+  DatabaseState& state = *database(schema.catalog().placement.database).state;
+  state.for_each_chunk_at_start(file, [&](Tid, DiskTuple tuple) {
     if (horizon != kMaxFullXid && !precedes(tuple.xmin(), narrow(horizon))) return;
-    if (const auto chunk = parse_toast_chunk(tuple.logged())) store.put_if_absent(file, *chunk);
+    if (state.position() <= lsn && state.is_deleted(tuple)) return;
+    if (const auto chunk = parse_toast_chunk(tuple.logged()))
+      values.store().put_if_absent(file, *chunk, shelf);
   });
   return true;
 }
 
-void Sources::import_selected_toast(const Schema& schema, ToastStore& store) {
+bool Sources::import_lasting_toast(const Schema& schema, RowValues& values, Lsn lsn) {
+  bool any = false;
   for_each_selected_table(schema, [&](const auto& /*table*/, LocalFile /*file*/, LocalFile toast) {
-    import_toast(schema.catalog(), toast, store);
+    if (values.role(schema, toast) == FileRole::kLastingToast)
+      any |= import_toast(schema, toast, values, lsn);
+  });
+  return any;
+}
+
+void Sources::keep_chosen_values(const Schema& schema, RowValues& values, Lsn lsn) {
+  for_each_selected_table(schema, [&](const auto& table, LocalFile file, LocalFile toast) {
+    if (toast == LocalFile{} || values.role(schema, toast) != FileRole::kToast) return;
+    DatabaseState& state = *database(schema.catalog().placement.database).state;
+    state.advance(wal_, lsn);
+    if (state.made_unlogged(file) != Lsn{}) return;
+    state.for_each_row(file, [&](Tid, DiskTuple tuple) {
+      if (!values.keep(table, toast, tuple.logged()) && import_toast(schema, toast, values, lsn))
+        values.keep(table, toast, tuple.logged());
+    });
   });
 }
 

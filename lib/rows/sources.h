@@ -26,10 +26,14 @@ class Sources {
   // Gives those rows of the selected tables, as one transaction.
   void load(const Schema& schema, Emitter& emitter);
 
-  // Stores the values that a TOAST file had at the backup's start, but not those written from `horizon` on.
-  // False if this was done before.
-  bool import_toast(const Catalog& catalog, LocalFile file, ToastStore& store, FullXid horizon = kMaxFullXid);
-  void import_selected_toast(const Schema& schema, ToastStore& store);
+  // Stores the values that a TOAST file had at the backup's start, for a run that stands at `lsn`, but not
+  // those written from `horizon` on. False if this was done before.
+  bool import_toast(const Schema& schema, LocalFile file, RowValues& values, Lsn lsn,
+                    FullXid horizon = kMaxFullXid);
+  // The same for the tables whose values are all kept.
+  bool import_lasting_toast(const Schema& schema, RowValues& values, Lsn lsn);
+  // Keeps the values that the rows of the other selected tables have at `lsn`, or else at the backup's end.
+  void keep_chosen_values(const Schema& schema, RowValues& values, Lsn lsn);
 
   // Gives an export's saved catalog the format of money, if it lacks and needs one.
   void settle_saved_money(Catalog& catalog, DecodeSummary& summary);

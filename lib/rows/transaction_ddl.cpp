@@ -53,6 +53,7 @@ void TransactionDecoder::take_new_file(const ClassRow& before, const ClassRow& a
   if (rewrite.empty() &&
       (catalog().relation_in(after.file()) != nullptr || scope.left_files.contains(after.file()))) {
     take_swap(after.oid);
+    scope.swapped.insert(after.oid);
     return;
   }
   if (rewrite.empty() && before.tablespace != after.tablespace) return;  // SET TABLESPACE

@@ -81,6 +81,7 @@ bool TransactionDecoder::decode(CommittedTransaction& transaction) {
   while (const PendingChange* change = transaction.changes.next()) take(*change);
   if (scope_) [[unlikely]] {
     settle();
+    for (const Oid table : scope_->swapped) emitter_.swapped_files(*schema_, table);
     schema_->commit();
     scope_.reset();
     forget_targets();
@@ -137,6 +138,8 @@ void TransactionDecoder::take_rewritten(const Target& target, const PendingChang
     announce_rewrite(target.table, change.lsn);
   if (rewrite.announced && (change.kind == Kind::kInsert || change.kind == Kind::kCopiedRow)) {
     emitter_.row(Op::kReload, target.table, target.toast, change);
+  } else if (change.kind == Kind::kCopiedRow) {
+    emitter_.moved_row(target.table, target.toast, change.after);
   }
 }
 

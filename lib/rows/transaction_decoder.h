@@ -59,7 +59,7 @@ class TransactionDecoder {
     Lsn catalog_lsn;  // of the latest catalog change
     std::set<LocalFile> new_files, left_files;
     std::map<LocalFile, Rewrite> rewrites;  // by the transient table's file
-    std::set<Oid> altered;
+    std::set<Oid> altered, swapped;
     std::set<Oid> untold;                         // tables whose definition changed unseen
     std::vector<std::pair<Oid, bool>> emptiness;  // earlier states of `empty_tables_`
   };

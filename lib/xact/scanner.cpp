@@ -177,6 +177,7 @@ void Scanner::end_transaction(const Record& record, bool committed) {
     CommittedTransaction transaction{
         .xid = xid,
         .lsn = record.lsn(),
+        .raw = record.raw(),
         .record = end,
         .partial = xid < options_.start.horizon,
         .changes_catalog = std::ranges::any_of(ending_, &ChangeLog::changes_catalog),

@@ -6,6 +6,7 @@
 #include "heap/replay.h"
 #include "rmgr/xact.h"
 #include "xact/change_log.h"
+#include "xact/large_values.h"
 #include "xact/survey.h"
 
 namespace walsift {
@@ -13,15 +14,17 @@ namespace walsift {
 // What is done with a file's records.
 enum class FileRole : std::uint8_t {
   kSkip,
-  kRows,     // its changes wait for their commit
-  kCatalog,  // the same, and the transaction is marked
-  kToast,    // its chunks are stored
-  kUnknown,  // made by a transaction that is still open, so it may hold rows or chunks
+  kRows,          // its changes wait for their commit
+  kCatalog,       // the same, and the transaction is marked
+  kToast,         // its chunks are stored
+  kLastingToast,  // and outlast the run
+  kUnknown,       // made by a transaction that is still open, so it may hold rows or chunks
 };
 
 struct CommittedTransaction {
   FullXid xid;
   Lsn lsn;
+  RawRecord raw;
   const XactEnd& record;
   bool partial;              // it may have changes before the WAL that was read
   bool changes_catalog;      // it changed a file of FileRole::kCatalog
@@ -39,14 +42,16 @@ class ScanHandler {
   virtual void commit(CommittedTransaction& transaction) = 0;
   // Every XLOG, Storage, Standby, RelMap, Database and MultiXact record, and aborts and prepares.
   virtual void observe(const Record& /*record*/) {}
+  // A page of a FileRole::kRows file was replaced by an image, with no change logged.
+  virtual void overwrite(const Record& /*record*/, LocalFile /*file*/) {}
   // Between chunks of records.
   virtual void pause() {}
 };
 
 struct ScanOptions {
   StartPoint start;
-  FullXid near_xid{};           // gives the epoch until a checkpoint does
-  ToastStore* toast = nullptr;  // without one, chunks are not kept
+  FullXid near_xid{};            // gives the epoch until a checkpoint does
+  LargeValues* toast = nullptr;  // without one, chunks are not kept
   // Pages unchanged since a redo point are forgotten, as their next change logs them again. That can fail
   // after a promotion and when full_page_writes goes off. So none are, at redo points up to this LSN.
   Lsn keep_pages_until;

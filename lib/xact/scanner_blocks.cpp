@@ -11,6 +11,11 @@ using Kind = TupleChange::Kind;
 // Of a chunk, a later delete needs only the header, the value id and the sequence number.
 constexpr std::size_t kChunkPrefix = 32;
 
+// An image that is logged for its own sake, not for a change or a hint.
+bool logs_whole_pages(const Record& record) {
+  return record.rmgr() == Rmgr::kXlog && xlog_op(record.info()) == XlogOp::kFpi;
+}
+
 }  // namespace
 
 const Scanner::FileState& Scanner::find_file_state(const RelFile& file, Lsn lsn) {
@@ -41,7 +46,7 @@ void Scanner::take_blocks(const Record& record) {
     }
     return;
   }
-  const bool holds_rows = state.role != FileRole::kToast;
+  const bool holds_rows = state.role != FileRole::kToast && state.role != FileRole::kLastingToast;
   const bool holds_chunks = options_.toast != nullptr && (!holds_rows || state.role == FileRole::kUnknown);
   for (const TupleChange& change :
        replay_.apply(record, *state.pages, holds_rows ? HeapPage::kWholeTuples : kChunkPrefix)) {
@@ -54,6 +59,9 @@ void Scanner::take_blocks(const Record& record) {
 void Scanner::log_rows(const Record& record, const FileState& state, const TupleChange& change) {
   if (change.kind == Kind::kImage) {
     if (state.role == FileRole::kUnknown) log_copied_page(record, state.file, change);
+    if (state.role == FileRole::kRows && logs_whole_pages(record) &&
+        DiskPage(change.after).last_offset() != 0)
+      handler_.overwrite(record, state.file);
     return;
   }
   ChangeLog& log = open_.open(record.xid(), record.lsn());
@@ -80,7 +88,7 @@ void Scanner::log_rows(const Record& record, const FileState& state, const Tuple
 // VACUUM FULL and CLUSTER also copy dead tuples that someone may still see. They hold the table exclusively
 // and have judged every tuple, so a deleter that is not marked as aborted has committed, or is they.
 void Scanner::log_copied_page(const Record& record, LocalFile file, const TupleChange& change) {
-  if (record.rmgr() != Rmgr::kXlog || xlog_op(record.info()) != XlogOp::kFpi || record.xid() == Xid{}) return;
+  if (!logs_whole_pages(record) || record.xid() == Xid{}) return;
   ChangeLog& log = open_.open(record.xid(), record.lsn());
   open_.append(log, {.lsn = record.lsn(), .file = file, .kind = PendingChange::Kind::kCopiedPage});
   if (!options_.copied_rows) return;
@@ -99,13 +107,16 @@ void Scanner::log_copied_page(const Record& record, LocalFile file, const TupleC
 
 void Scanner::store_chunks(const Record& record, const FileState& state, const TupleChange& change) {
   const LocalFile file = state.file;
-  if (change.kind == Kind::kImage) {
-    options_.toast->put(file, DiskPage(change.after));
+  const Shelf shelf = state.role == FileRole::kLastingToast ? Shelf::kLasting : Shelf::kPassing;
+  if (change.kind == Kind::kImage && logs_whole_pages(record)) {
+    options_.toast->put_copy(file, DiskPage(change.after), shelf);
+  } else if (change.kind == Kind::kImage) {
+    options_.toast->put_image(file, DiskPage(change.after));
   } else if (change.kind == Kind::kInsert) {
     const auto chunk = parse_toast_chunk(change.after);
     if (!chunk) return;
     state.pages->edited = true;  // only its page tells which value a later delete ends
-    options_.toast->put(file, *chunk);
+    options_.toast->put(file, *chunk, shelf);
     if (chunk->sequence == 0)
       add_to_runs(open_.open(record.xid(), record.lsn()).toast_added, {file, chunk->value});
   } else if ((change.kind == Kind::kDelete || change.kind == Kind::kRetract) && !change.before.empty()) {

@@ -111,6 +111,8 @@ void Survey::scan_checkpoints(Lsn start, Lsn end) {
     if (is_checkpoint(record)) {
       const Checkpoint checkpoint = parse_checkpoint(record);
       redo_points_[checkpoint.redo] = checkpoint.next_xid;
+      if (checkpoint.oldest_active_xid != Xid{})
+        oldest_running_[checkpoint.redo] = widen(checkpoint.oldest_active_xid, checkpoint.next_xid);
     }
     return true;
   });
@@ -144,6 +146,11 @@ StartPoint Survey::before(Lsn lsn, FullXid xid) {
   // The record of a checkpoint comes after its redo point, and may come after `lsn` too.
   const StartPoint first = origin(lsn);
   return latest_known(first.lsn, lsn, xid).value_or(first);
+}
+
+FullXid Survey::oldest_running(Lsn lsn) {
+  const auto found = oldest_running_.find(before(lsn).lsn);
+  return found != oldest_running_.end() ? found->second : kMaxFullXid;
 }
 
 StartPoint Survey::back(Lsn lsn, unsigned count) {

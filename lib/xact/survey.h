@@ -32,6 +32,8 @@ class Survey {
 
   // The latest redo point at or before `lsn` whose horizon is not above `xid`. Failing that, the `origin`.
   StartPoint before(Lsn lsn, FullXid xid = kMaxFullXid);
+  // The oldest transaction that was running at the last checkpoint before `lsn`, as far as that tells.
+  FullXid oldest_running(Lsn lsn);
   // `count` redo points before `lsn`, or as many as there are.
   StartPoint back(Lsn lsn, unsigned count);
   // Where the sound, unbroken WAL that leads up to `lsn` begins, as far as is known.
@@ -59,6 +61,7 @@ class Survey {
   const WalSource& wal_;
   FullXid near_xid_;
   std::map<Lsn, FullXid> redo_points_;
+  std::map<Lsn, FullXid> oldest_running_;  // by redo point
   std::map<Lsn, Opening> openings_;
   Lsn scanned_start_, scanned_end_;  // every checkpoint record between them is known
   Lsn sound_since_;

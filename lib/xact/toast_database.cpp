@@ -9,7 +9,7 @@
 namespace walsift {
 namespace {
 
-constexpr int kFormatVersion = 1;
+constexpr int kFormatVersion = 2;
 
 // A value has fewer than 2^20 chunks.
 constexpr std::uint32_t kLastSequence = (1U << 24) - 1;
@@ -43,10 +43,9 @@ sqlite3* ToastDatabase::open(const std::string& path) {
 }
 
 void ToastDatabase::create_schema() {
-  execute(
-      "PRAGMA page_size = 32768; PRAGMA cache_size = -8192; PRAGMA secure_delete = OFF; PRAGMA locking_mode "
-      "= EXCLUSIVE");
-  execute(path_.empty() ? "PRAGMA journal_mode = OFF" : "PRAGMA journal_mode = TRUNCATE");
+  execute("PRAGMA page_size = 32768; PRAGMA cache_size = -8192; PRAGMA locking_mode = EXCLUSIVE");
+  execute(path_.empty() ? "PRAGMA journal_mode = OFF; PRAGMA secure_delete = OFF"
+                        : "PRAGMA journal_mode = TRUNCATE; PRAGMA secure_delete = ON");
   const Statement query = prepare("PRAGMA user_version");
   const int version = step(query.get()) ? sqlite3_column_int(query.get(), 0) : 0;
   sqlite3_reset(query.get());
@@ -55,6 +54,8 @@ void ToastDatabase::create_schema() {
                 "Use the walsift that wrote it, or a later one.");
   }
   if (version == kFormatVersion) return;
+  // Version 1 left deleted values in its free pages.
+  if (version == 1) return execute(fmt::format("VACUUM; PRAGMA user_version = {}", kFormatVersion));
   begin();
   execute(
       fmt::format("CREATE TABLE chunks (file INTEGER, chunk INTEGER, data BLOB, UNIQUE (file, chunk));"
@@ -76,14 +77,30 @@ bool ToastDatabase::contains(ToastKey key, std::uint32_t sequence) {
   return found;
 }
 
-void ToastDatabase::read(ToastKey key, const std::function<void(std::uint32_t, Bytes)>& take) {
+void ToastDatabase::read(ToastKey first, Oid last, const std::function<void(const ToastChunk&)>& take) {
   sqlite3_stmt* const statement =
-      bind(select_, key.file, {chunk_number(key.value, 0), chunk_number(key.value, kLastSequence)});
+      bind(select_, first.file, {chunk_number(first.value, 0), chunk_number(last, kLastSequence)});
   while (step(statement)) {
+    const std::int64_t number = sqlite3_column_int64(statement, 0);
     const auto* data = static_cast<const std::uint8_t*>(sqlite3_column_blob(statement, 1));
-    take(static_cast<std::uint32_t>(sqlite3_column_int64(statement, 0) & kLastSequence),
-         {data, static_cast<std::size_t>(sqlite3_column_bytes(statement, 1))});
+    take({static_cast<Oid>(number >> 24),
+          static_cast<std::uint32_t>(number & kLastSequence),
+          {data, static_cast<std::size_t>(sqlite3_column_bytes(statement, 1))}});
   }
+}
+
+// One step in the index for each file, where DISTINCT would read it all.
+std::set<LocalFile> ToastDatabase::files() {
+  const Statement query = prepare(
+      "WITH RECURSIVE files (file) AS (SELECT min(file) FROM chunks UNION ALL"
+      " SELECT (SELECT min(file) FROM chunks WHERE file > files.file) FROM files WHERE file IS NOT NULL)"
+      " SELECT file FROM files WHERE file IS NOT NULL");
+  std::set<LocalFile> files;
+  while (step(query.get())) {
+    const auto packed = static_cast<std::uint64_t>(sqlite3_column_int64(query.get(), 0));
+    files.insert({static_cast<Oid>(packed >> 32), static_cast<Oid>(packed)});
+  }
+  return files;
 }
 
 void ToastDatabase::erase(ToastKey key) {

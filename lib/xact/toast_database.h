@@ -23,7 +23,9 @@ class ToastDatabase {
 
   void write(ToastKey key, std::uint32_t sequence, Bytes data);
   bool contains(ToastKey key, std::uint32_t sequence);
-  void read(ToastKey key, const std::function<void(std::uint32_t sequence, Bytes data)>& take);
+  // The chunks of the values from `first` up to `last`, in the same file.
+  void read(ToastKey first, Oid last, const std::function<void(const ToastChunk&)>& take);
+  std::set<LocalFile> files();
   void erase(ToastKey key);
   void erase(LocalFile file);
   void start_sync();

@@ -31,9 +31,27 @@ std::optional<ToastChunk> parse_toast_chunk(Bytes tuple) {
                     varlena.subspan(is_short ? 1 : 4)};
 }
 
+ToastAssembly::ToastAssembly(std::span<std::uint8_t> out)
+    : out_(out),
+      filled_((out.size() + ToastChunk::kFullSize - 1) / ToastChunk::kFullSize),
+      lacking_(filled_.size()) {}
+
+void ToastAssembly::add(std::uint32_t sequence, Bytes data) {
+  const std::size_t position = sequence * ToastChunk::kFullSize;
+  if (sequence >= filled_.size() || filled_[sequence] ||
+      data.size() != std::min(ToastChunk::kFullSize, out_.size() - position)) {
+    return;
+  }
+  std::memcpy(out_.data() + position, data.data(), data.size());
+  filled_[sequence] = true;
+  --lacking_;
+}
+
 ToastStore::ToastStore(std::string path, std::size_t budget)
     : path_(std::move(path)), budget_(path_.empty() ? budget : std::min(budget, kLastingBudget)) {
-  if (!path_.empty() && ::access(path_.c_str(), F_OK) == 0) disk_ = std::make_unique<ToastDatabase>(path_);
+  if (path_.empty() || ::access(path_.c_str(), F_OK) != 0) return;
+  disk_ = std::make_unique<ToastDatabase>(path_);
+  files_ = disk_->files();
 }
 
 ToastStore::~ToastStore() = default;
@@ -42,6 +60,7 @@ void ToastStore::put(LocalFile file, const ToastChunk& chunk) {
   const ToastKey key{file, chunk.value};
   if (!forgotten_.empty()) forgotten_.erase(key);
   if (!forgotten_files_.empty()) forgotten_files_.erase(file);
+  files_.insert(file);
   const std::size_t count = chunks_.size();
   std::string& data = chunks_.try_emplace(chunks_.end(), ChunkKey{key, chunk.sequence})->second;
   memory_ += (chunks_.size() - count) * kChunkOverhead + chunk.data.size() - data.size();
@@ -56,10 +75,12 @@ void ToastStore::put(LocalFile file, DiskPage page) {
   });
 }
 
-void ToastStore::put_if_absent(LocalFile file, const ToastChunk& chunk) {
-  const ToastKey key{file, chunk.value};
-  if (chunks_.contains({key, chunk.sequence}) || (disk_ && disk_->contains(key, chunk.sequence))) return;
-  put(file, chunk);
+void ToastStore::put(ToastKey key, Bytes value) {
+  for (std::uint32_t sequence = 0; !value.empty(); ++sequence) {
+    const std::size_t size = std::min(ToastChunk::kFullSize, value.size());
+    put(key.file, {key.value, sequence, value.first(size)});
+    value = value.subspan(size);
+  }
 }
 
 void ToastStore::erase(Chunks::iterator first, Chunks::iterator last) {
@@ -68,37 +89,52 @@ void ToastStore::erase(Chunks::iterator first, Chunks::iterator last) {
 }
 
 void ToastStore::forget(ToastKey key) {
+  if (!files_.contains(key.file)) return;
   erase(chunks_.lower_bound({key, 0}), chunks_.upper_bound({key, UINT32_MAX}));
   if (disk_) forgotten_.insert(key);
   if (path_.empty() && forgotten_.size() > kMaxForgotten) release();
 }
 
 void ToastStore::forget(LocalFile file) {
+  if (files_.erase(file) == 0) return;
   erase(chunks_.lower_bound({{file}, 0}), chunks_.upper_bound({{file, Oid{UINT32_MAX}}, UINT32_MAX}));
   if (disk_) forgotten_files_.insert(file);
   if (path_.empty()) release();
 }
 
-bool ToastStore::fetch(ToastKey key, std::span<std::uint8_t> out) {
-  const std::size_t count = (out.size() + ToastChunk::kFullSize - 1) / ToastChunk::kFullSize;
-  std::vector<bool> filled(count);
-  std::size_t lacking = count;
-  const auto fill = [&](std::uint32_t sequence, Bytes data) {
-    const std::size_t position = sequence * ToastChunk::kFullSize;
-    if (sequence >= count || filled[sequence] ||
-        data.size() != std::min(ToastChunk::kFullSize, out.size() - position)) {
-      return;
-    }
-    std::memcpy(out.data() + position, data.data(), data.size());
-    filled[sequence] = true;
-    --lacking;
-  };
+void ToastStore::erase(LocalFile file) {
+  forget(file);
+  if (forgotten_files_.erase(file) != 0) disk_->erase(file);
+}
+
+bool ToastStore::contains(ToastKey key, std::uint32_t sequence) {
+  return files_.contains(key.file) &&
+         (chunks_.contains({key, sequence}) || (may_be_on_disk(key) && disk_->contains(key, sequence)));
+}
+
+void ToastStore::for_each_chunk(LocalFile file, const std::function<void(const ToastChunk&)>& visit) {
+  if (!files_.contains(file)) return;
+  flush();
+  if (!disk_) return;
+  disk_->read({file}, Oid{UINT32_MAX}, [&](const ToastChunk& chunk) {
+    if (may_be_on_disk({file, chunk.value})) visit(chunk);
+  });
+}
+
+bool ToastStore::fill(ToastKey key, ToastAssembly& value) {
+  if (!files_.contains(key.file)) return value.is_whole();
   for (auto chunk = chunks_.lower_bound({key, 0}); chunk != chunks_.end() && chunk->first.first == key;
        ++chunk) {
-    fill(chunk->first.second, to_bytes(chunk->second));
+    value.add(chunk->first.second, to_bytes(chunk->second));
   }
-  if (lacking != 0 && disk_) disk_->read(key, fill);
-  return lacking == 0;
+  if (!value.is_whole() && may_be_on_disk(key))
+    disk_->read(key, key.value, [&](const ToastChunk& chunk) { value.add(chunk.sequence, chunk.data); });
+  return value.is_whole();
+}
+
+bool ToastStore::fetch(ToastKey key, std::span<std::uint8_t> out) {
+  ToastAssembly value(out);
+  return fill(key, value);
 }
 
 void ToastStore::flush() {

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
 #include <set>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "heap/disk_page.h"
 #include "heap/placement.h"
@@ -34,6 +36,21 @@ struct ToastKey {
   auto operator<=>(const ToastKey&) const = default;
 };
 
+// Puts a value together from chunks. Of two with one number, the first counts.
+class ToastAssembly {
+ public:
+  explicit ToastAssembly(std::span<std::uint8_t> out);
+
+  void add(std::uint32_t sequence, Bytes data);
+  bool is_empty() const { return lacking_ == filled_.size(); }
+  bool is_whole() const { return lacking_ == 0; }
+
+ private:
+  std::span<std::uint8_t> out_;
+  std::vector<bool> filled_;
+  std::size_t lacking_;
+};
+
 class ToastDatabase;
 
 // The TOAST values that are alive, as far as they were seen. Beyond the budget they go to disk.
@@ -46,11 +63,19 @@ class ToastStore {
   void put(LocalFile file, const ToastChunk& chunk);
   // Leaves out the chunks that the page's hints show to be dead.
   void put(LocalFile file, DiskPage page);
-  // For a chunk from an older source, which must not replace a newer one.
-  void put_if_absent(LocalFile file, const ToastChunk& chunk);
+  void put(ToastKey key, Bytes value);
   void forget(ToastKey key);
   void forget(LocalFile file);
+  // Unlike `forget`, this lasts from the next `sync` on.
+  void erase(LocalFile file);
 
+  // Those that may have values.
+  const std::set<LocalFile>& files() const { return files_; }
+  bool contains(ToastKey key, std::uint32_t sequence);
+  // `visit` may put chunks of other files.
+  void for_each_chunk(LocalFile file, const std::function<void(const ToastChunk&)>& visit);
+  // Adds the chunks that it has, and returns whether the value is then whole.
+  bool fill(ToastKey key, ToastAssembly& value);
   // Fills `out` with the whole value, or returns false.
   bool fetch(ToastKey key, std::span<std::uint8_t> out);
 
@@ -64,6 +89,7 @@ class ToastStore {
   using Chunks = std::map<ChunkKey, std::string>;
 
   void erase(Chunks::iterator first, Chunks::iterator last);
+  bool may_be_on_disk(ToastKey key) const { return disk_ && !forgotten_.contains(key); }
   void flush();
 
   std::string path_;
@@ -71,6 +97,7 @@ class ToastStore {
   std::size_t memory_ = 0;
   Chunks chunks_;  // newer than those on disk
   std::unique_ptr<ToastDatabase> disk_;
+  std::set<LocalFile> files_;
   std::set<ToastKey> forgotten_;
   std::set<LocalFile> forgotten_files_;
 };

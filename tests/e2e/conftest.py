@@ -63,7 +63,8 @@ def require_fixture():
 
 
 @pytest.fixture(scope="session")
-def walsift():
+def walsift(tmp_path_factory):
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
     assert locations.WALSIFT.exists(), f"{locations.WALSIFT} is not built"
     return Walsift(locations.WALSIFT)
 

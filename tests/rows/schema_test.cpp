@@ -76,12 +76,19 @@ TEST_F(ShopSchema, ASelectionIsCertainOnlyWhileItsTablesAreProven) {
 }
 
 TEST_F(ShopSchema, TheStateForResumingIsReadAsItWasWritten) {
-  const ResumeFacts facts{FullXid{(1ULL << 33) + 5}, FullXid{1ULL << 33}, Lsn{0x1'00000028}, {orders}};
+  const ResumeFacts facts{
+      {FullXid{(1ULL << 33) + 5}, {{orders, FullXid{7}}}}, FullXid{1ULL << 33}, Lsn{0x1'00000028}, {orders}};
   const std::string text = encode_resume_state(facts, &catalog);
-  const ResumeState state = decode_resume_state(text);
+  const ResumeState state = decode_resume_state(text, {{orders, Lsn{1}}});
   EXPECT_EQ(state.facts, facts);
   EXPECT_EQ(encode_resume_state(state.facts, &state.catalog.value()), text);
-  EXPECT_FALSE(decode_resume_state(encode_resume_state(facts, nullptr)).catalog.has_value());
+  EXPECT_FALSE(decode_resume_state(encode_resume_state(facts, nullptr), {}).catalog.has_value());
+}
+
+TEST_F(ShopSchema, AStateOfVersion1DoesNotVouchForTheTablesThatWereAdded) {
+  const Coverage coverage =
+      decode_resume_state("walsift-resume 1 700 0 16777216\n", {{orders, Lsn{1}}}).facts.coverage;
+  EXPECT_EQ(coverage, (Coverage{FullXid{700}, {{orders, kMaxFullXid}}}));
 }
 
 }  // namespace
