@@ -241,6 +241,7 @@ bool Dumper::goes_on_after_end() {
   const WalError* const early_end = range_.early_end();
   if (early_end == nullptr) return false;
   if (options_.follow) {
+    if (const auto succession = archive_.succession()) throw Error(*succession);
     wait_for_more();
     return true;
   }
@@ -275,7 +276,6 @@ bool Dumper::goes_on_after(const WalError& damage) {
 }
 
 void Dumper::wait_for_more() {
-  if (const auto succession = archive_.succession()) throw Error(*succession);
   std::this_thread::sleep_for(kPollInterval);
   archive_.refresh();
 }

@@ -58,6 +58,7 @@ std::vector<BackupStatus> find_backups(const Archive& archive, const ArchiveHeal
 void judge(const ArchiveHealth& health, BackupStatus& backup) {
   const Lineage own = health.lineage_of(backup.timeline);
   const bool is_intended = health.intended().fork_from(own) >= backup.stop;
+  backup.is_intended = is_intended;
   const Lineage& lineage = is_intended ? health.intended() : own;
   const auto extent = health.extent(lineage);
   if (!extent || backup.start < extent->first) {
@@ -76,6 +77,7 @@ void judge(const ArchiveHealth& health, BackupStatus& backup) {
     }
   }
   if (backup.reaches < backup.stop) {
+    backup.meets_damage = stop != nullptr;
     backup.obstacle =
         stop != nullptr ? fmt::format("the WAL is broken in {}, before the backup's end", stop->error.segment)
                         : "the archive ends before the backup does";

@@ -10,7 +10,9 @@ struct BackupStatus {
   Timeline timeline = 0;
   Lsn start, stop;
 
-  std::string obstacle;  // why it cannot be restored; empty if it can
+  std::string obstacle;       // why it cannot be restored; empty if it can
+  bool meets_damage = false;  // that is the obstacle
+  bool is_intended = false;   // it ends on the intended lineage
   Timeline reaches_timeline = 0;
   Lsn reaches;
   std::optional<CommitMark> last_commit;

@@ -5,11 +5,12 @@
 #include "base/terminal.h"
 #include "inspect/explain/explain.h"
 #include "inspect/timeline_tree.h"
+#include "inspect/verification.h"
 
 namespace walsift {
 
-std::string verify_text(const VerifyReport& report, Palette palette);
-std::string verify_json(const VerifyReport& report);
+std::string verify_text(const Verification& verification, Palette palette);
+std::string verify_json(const Verification& verification);
 
 std::string timelines_text(const TimelineTree& tree, Palette palette);
 std::string timelines_json(const TimelineTree& tree);

@@ -20,8 +20,12 @@ Json time_of(const std::optional<CommitMark>& commit) {
 }
 
 // The system identifier is a string, since not all readers of JSON keep 64 bits.
+Json system_id_json(const ClusterIdentity& identity) {
+  return identity.system_id == 0 ? Json() : Json(std::to_string(identity.system_id));
+}
+
 Json cluster_json(const ClusterIdentity& identity) {
-  return {{"system_id", std::to_string(identity.system_id)},
+  return {{"system_id", system_id_json(identity)},
           {"major", identity.major->number},
           {"segment_size", identity.segment_size}};
 }
@@ -57,6 +61,20 @@ Json backup_json(const BackupStatus& backup) {
           {"reaches_lsn", usable ? Json(backup.reaches.text()) : Json()},
           {"reaches_end", usable && backup.reaches_the_end},
           {"last_commit_time", time_of(backup.last_commit)}};
+}
+
+Json summary_json(const ClusterReport& report) {
+  const ArchiveHealth& health = report.health;
+  Json json = cluster_json(health.identity);
+  json["successor"] = report.cluster.successor ? system_id_json(*report.cluster.successor) : Json();
+  json["timeline"] = health.intended().tip();
+  add_extent(json, health.extent(health.intended()));
+  json["last_commit_time"] = time_of(health.last_commit_before(health.intended(), kMaxLsn));
+  json["segments"] = health.segments;
+  json["cached_segments"] = health.cached_segments;
+  json["records"] = health.total().records;
+  json["commits"] = health.total().commits;
+  return json;
 }
 
 Json timeline_json(const TimelineInfo& info) {
@@ -103,18 +121,31 @@ std::string text_of(const Json& json) {
 
 }  // namespace
 
-std::string verify_json(const VerifyReport& report) {
-  const ArchiveHealth& health = report.health;
-  Json json = {{"findings", array_of(report.findings, finding_json)},
-               {"backups", array_of(report.backups, backup_json)}};
-  json.update(cluster_json(health.identity));
-  json["timeline"] = health.intended().tip();
-  add_extent(json, health.extent(health.intended()));
-  json["last_commit_time"] = time_of(health.last_commit_before(health.intended(), kMaxLsn));
-  json["segments"] = health.segments;
-  json["cached_segments"] = health.cached_segments;
-  json["records"] = health.total().records;
-  json["commits"] = health.total().commits;
+std::string verify_json(const Verification& verification) {
+  Json json = {{"findings", Json::array()}, {"backups", Json::array()}};
+  const auto append = [&](const char* list, Json item, const ClusterReport& report) {
+    item["system_id"] = system_id_json(report.health.identity);
+    json[list].push_back(std::move(item));
+  };
+  for (const Severity severity : {Severity::kError, Severity::kWarning}) {
+    for (const ClusterReport& report : verification.clusters) {
+      for (const Finding& finding : report.findings) {
+        if (finding.severity == severity) append("findings", finding_json(finding), report);
+      }
+    }
+  }
+  for (const ClusterReport& report : verification.clusters) {
+    for (const BackupStatus& backup : report.backups) append("backups", backup_json(backup), report);
+  }
+  const Json clusters = array_of(verification.clusters, summary_json);
+  json.update(clusters.back());
+  json.erase("successor");
+  for (const char* count : {"segments", "cached_segments", "records", "commits"}) {
+    std::uint64_t sum = 0;
+    for (const Json& cluster : clusters) sum += cluster.at(count).get<std::uint64_t>();
+    json[count] = sum;
+  }
+  json["clusters"] = clusters;
   return text_of(json);
 }
 

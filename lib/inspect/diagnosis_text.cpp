@@ -12,7 +12,8 @@ namespace walsift {
 namespace {
 
 std::string cluster_text(const ClusterIdentity& identity) {
-  return fmt::format("PostgreSQL {}, system {}, segments of {}", identity.major->number, identity.system_id,
+  return fmt::format("PostgreSQL {}, system {}, segments of {}", identity.major->number,
+                     identity.system_id == 0 ? "unknown" : std::to_string(identity.system_id),
                      size_text(identity.segment_size));
 }
 
@@ -51,6 +52,23 @@ void print_backup(Paragraphs& out, const BackupStatus& backup) {
   }
   out.item("not restorable", backup.obstacle);
   out.gap();
+}
+
+void print_summary(Paragraphs& out, const ClusterReport& report) {
+  const ArchiveHealth& health = report.health;
+  out.item("cluster", cluster_text(health.identity));
+  const Tally all = health.total();
+  out.item("checked", fmt::format("{}{}, {}, {}", count_text(health.segments, "segment"),
+                                  health.cached_segments == 0
+                                      ? ""
+                                      : fmt::format(" ({} unchanged)", count_text(health.cached_segments)),
+                                  count_text(all.records, "record"), count_text(all.commits, "commit")));
+  if (const auto extent = health.extent(health.intended())) {
+    out.item(fmt::format("timeline {}", health.intended().tip()),
+             fmt::format("{} to {}", extent->first.text(),
+                         reach_text(extent->second, health.last_commit_before(health.intended(), kMaxLsn))));
+  }
+  if (report.cluster.successor) out.item("succeeded by", cluster_name(*report.cluster.successor));
 }
 
 void print_slot(Paragraphs& out, const SlotStatus& status) {
@@ -181,29 +199,28 @@ class TreeDrawing {
 
 }  // namespace
 
-std::string verify_text(const VerifyReport& report, Palette palette) {
-  const ArchiveHealth& health = report.health;
+std::string verify_text(const Verification& verification, Palette palette) {
   Paragraphs out(palette);
-  for (const Finding& finding : report.findings) {
-    print_finding(out, finding);
-    out.gap();
+  const bool is_several = verification.clusters.size() > 1;
+  for (const ClusterReport& report : verification.clusters) {
+    if (is_several && !(report.findings.empty() && report.backups.empty())) {
+      out.heading(Color::kBold, cluster_name(report.health.identity), "");
+      out.gap();
+    }
+    for (const Finding& finding : report.findings) {
+      print_finding(out, finding);
+      out.gap();
+    }
+    for (const BackupStatus& backup : report.backups) print_backup(out, backup);
   }
-  for (const BackupStatus& backup : report.backups) print_backup(out, backup);
 
-  const std::size_t errors = report.count(Severity::kError), warnings = report.count(Severity::kWarning);
+  const std::size_t errors = verification.count(Severity::kError);
   out.heading(errors == 0 ? Color::kGreen : Color::kRed, errors == 0 ? "sound" : "damaged",
-              fmt::format(": {}, {}", count_text(errors, "error"), count_text(warnings, "warning")));
-  out.item("cluster", cluster_text(health.identity));
-  const Tally all = health.total();
-  out.item("checked", fmt::format("{}{}, {}, {}", count_text(health.segments, "segment"),
-                                  health.cached_segments == 0
-                                      ? ""
-                                      : fmt::format(" ({} unchanged)", count_text(health.cached_segments)),
-                                  count_text(all.records, "record"), count_text(all.commits, "commit")));
-  if (const auto extent = health.extent(health.intended())) {
-    out.item(fmt::format("timeline {}", health.intended().tip()),
-             fmt::format("{} to {}", extent->first.text(),
-                         reach_text(extent->second, health.last_commit_before(health.intended(), kMaxLsn))));
+              fmt::format(": {}, {}", count_text(errors, "error"),
+                          count_text(verification.count(Severity::kWarning), "warning")));
+  for (const ClusterReport& report : verification.clusters) {
+    if (&report != &verification.clusters.front()) out.gap();
+    print_summary(out, report);
   }
   return out.text();
 }

@@ -157,34 +157,33 @@ Finding describe_break(const Archive& archive, const ArchiveHealth& health, cons
 
 class Judge {
  public:
-  Judge(const Archive& archive, VerifyReport& report, ThreadPool& pool)
-      : archive_(archive), health_(report.health), findings_(report.findings), pool_(pool) {}
+  Judge(const Archive& archive, VerifyReport& report, const std::vector<Lineage>& matter, ThreadPool& pool)
+      : archive_(archive), health_(report.health), matter_(matter), findings_(report.findings), pool_(pool) {}
 
   void judge_histories() {
     for (const Timeline timeline : health_.bad_histories) {
       auto finding = check_history(archive_, timeline);
       if (!finding) continue;
-      if (health_.timeline_was_named && !health_.intended().includes(timeline))
-        finding->severity = Severity::kWarning;
+      const bool is_needed =
+          std::ranges::any_of(matter_, [&](const Lineage& lineage) { return lineage.includes(timeline); });
+      if (health_.timeline_was_named && !is_needed) finding->severity = Severity::kWarning;
       add(std::move(*finding));
     }
   }
 
   void judge(const BranchHealth& branch) {
-    const bool matters = &branch == &health_.branches.front() || !health_.timeline_was_named;
-    const Severity severity = matters ? Severity::kError : Severity::kWarning;
     bool has_second_writer = false;
     for (const WalBreak& at : branch.breaks) {
       // Two writers that take turns break the chain each time, but are one fault.
       if (at.error.fault == Fault::kBadLink && std::exchange(has_second_writer, true)) continue;
       Finding finding = describe_break(archive_, health_, branch.lineage, at, pool_);
-      finding.severity = severity;
+      finding.severity = severity_at(branch, at.error.lsn);
       add(std::move(finding));
     }
-    for (const auto& [lsn, flaw] : branch.flaws) judge_flaw(branch, flaw, severity);
-    if (branch.ending) judge_ending(branch, *branch.ending, severity);
-    judge_settings(branch, severity);
-    judge_fork(branch, severity);
+    for (const auto& [lsn, flaw] : branch.flaws) judge_flaw(branch, flaw, severity_at(branch, lsn));
+    if (branch.ending) judge_ending(branch, *branch.ending, severity_at(branch, branch.ending->lsn));
+    judge_settings(branch);
+    judge_fork(branch);
   }
 
   void judge_backups(const std::vector<BackupStatus>& backups) {
@@ -202,6 +201,13 @@ class Judge {
   }
 
  private:
+  // A branch's first segment repeats what lies before its fork, but is a file of its own.
+  Severity severity_at(const BranchHealth& branch, Lsn lsn) const {
+    const bool matters =
+        !health_.timeline_was_named || lies_on_any(matter_, branch.lineage, std::max(lsn, branch.fork));
+    return matters ? Severity::kError : Severity::kWarning;
+  }
+
   void add(Finding finding) {
     const bool known = std::ranges::any_of(findings_, [&](const Finding& other) {
       return other.code == finding.code && other.segment == finding.segment && other.lsn == finding.lsn &&
@@ -250,7 +256,7 @@ class Judge {
     add(std::move(finding));
   }
 
-  void judge_settings(const BranchHealth& branch, Severity severity) {
+  void judge_settings(const BranchHealth& branch) {
     bool minimal = false, warned = false;
     for (const Milestone& milestone : health_.milestones(branch.lineage)) {
       const auto here = [&](Finding finding) {
@@ -260,7 +266,7 @@ class Judge {
       };
       if (milestone.kind == Milestone::Kind::kRaisedLevel) minimal = false;
       if (milestone.kind == Milestone::Kind::kMinimalLevel && !std::exchange(minimal, true)) {
-        here({.severity = severity,
+        here({.severity = severity_at(branch, milestone.lsn),
               .code = "wal-level-minimal",
               .message = "the server restarted with wal_level=minimal, which keeps bulk loads out of the WAL",
               .remedy =
@@ -279,21 +285,26 @@ class Judge {
     }
   }
 
-  void judge_fork(const BranchHealth& branch, Severity severity) {
+  void judge_fork(const BranchHealth& branch) {
     const Tally lost = health_.tally(branch.lineage, branch.fork, kMaxLsn);
     if (branch.rival == 0 || lost.commits == 0) return;
     const Timeline abandoned = branch.lineage.timeline_at(branch.fork);
-    add({.severity = severity,
+    const bool has_moved_on = health_.timeline_was_named && lies_on_any(matter_, branch.lineage, branch.fork);
+    add({.severity = health_.timeline_was_named ? Severity::kWarning : Severity::kError,
          .code = "divergent-timeline",
          .segment = archive_.segment_name(Lineage::only(abandoned), branch.fork),
          .lsn = branch.fork,
          .message = fmt::format("timeline {} goes on past this fork with {} that timeline {} does not have",
                                 abandoned, count_text(lost.commits, "commit"), branch.rival),
-         .remedy =
-             fmt::format("Make sure that no server still writes to timeline {0}. `walsift txns ARCHIVE "
-                         "--timeline {0} --start {1}` lists what is lost. If timeline {2} is the one you "
-                         "mean, say so with --timeline {2}.",
-                         branch.lineage.tip(), branch.fork.text(), health_.intended().tip()),
+         .remedy = has_moved_on
+                       ? fmt::format("Timeline {0} was written after timeline {1}, so its faults are errors "
+                                     "too. If the server is on it now, pass --timeline {0}.",
+                                     branch.lineage.tip(), health_.intended().tip())
+                       : fmt::format(
+                             "Make sure that no server still writes to timeline {0}. `walsift txns ARCHIVE "
+                             "--timeline {0} --start {1}` lists what is lost. If timeline {2} is the one you "
+                             "mean, say so with --timeline {2}.",
+                             branch.lineage.tip(), branch.fork.text(), health_.intended().tip()),
          .server_log =
              "on a server that is past the fork: \"forked off\", or \"is not a child of this server's "
              "history\"",
@@ -302,6 +313,7 @@ class Judge {
 
   const Archive& archive_;
   const ArchiveHealth& health_;
+  const std::vector<Lineage>& matter_;
   std::vector<Finding>& findings_;
   ThreadPool& pool_;
 };
@@ -345,9 +357,16 @@ std::size_t VerifyReport::count(Severity severity) const {
 }
 
 VerifyReport verify_archive(const Archive& archive, const HealthOptions& options, ThreadPool& pool) {
-  VerifyReport report{.health = examine_archive(archive, options, pool)};
+  ArchiveHealth health = examine_archive(archive, options, pool);
+  const std::vector<Lineage> matter{health.intended()};
+  return judge_health(archive, std::move(health), matter, pool);
+}
+
+VerifyReport judge_health(const Archive& archive, ArchiveHealth health, const std::vector<Lineage>& matter,
+                          ThreadPool& pool) {
+  VerifyReport report{.health = std::move(health)};
   report.backups = judge_backups(archive, report.health);
-  Judge judge(archive, report, pool);
+  Judge judge(archive, report, matter, pool);
   judge.judge_histories();
   for (const BranchHealth& branch : report.health.branches) judge.judge(branch);
   judge.judge_backups(report.backups);

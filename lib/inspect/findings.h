@@ -33,6 +33,10 @@ struct VerifyReport {
   std::size_t count(Severity severity) const;
 };
 
+// If a timeline was named, a fault is an error only if it lies on one of the lineages that `matter`.
+VerifyReport judge_health(const Archive& archive, ArchiveHealth health, const std::vector<Lineage>& matter,
+                          ThreadPool& pool);
+// For one recovery, to which only the intended lineage matters.
 VerifyReport verify_archive(const Archive& archive, const HealthOptions& options, ThreadPool& pool);
 
 // Nothing if the timeline's history file is sound, or it needs none.

@@ -16,7 +16,21 @@ void for_each_stretch(const ArchiveHealth& health, const Lineage& lineage, Visit
   }
 }
 
+// The time of the last commit or promotion.
+std::optional<Timestamp> last_activity(const ArchiveHealth& health, const Lineage& lineage) {
+  std::optional<Timestamp> time;
+  if (const auto commit = health.last_commit_before(lineage, kMaxLsn)) time = commit->time;
+  for (const Milestone& milestone : health.milestones(lineage)) {
+    if (milestone.kind == Milestone::Kind::kPromotion) time = std::max(time, std::optional(milestone.value));
+  }
+  return time;
+}
+
 }  // namespace
+
+bool lies_on_any(const std::vector<Lineage>& others, const Lineage& lineage, Lsn lsn) {
+  return std::ranges::any_of(others, [&](const Lineage& other) { return lsn < other.fork_from(lineage); });
+}
 
 void Tally::add(const Tally& later) {
   if (commits == 0) first = later.first;
@@ -33,6 +47,16 @@ Lineage ArchiveHealth::lineage_of(Timeline timeline) const {
     if (found != path.end()) return {{path.begin(), found + 1}};
   }
   return Lineage::only(timeline);
+}
+
+std::vector<Lineage> ArchiveHealth::live_lineages() const {
+  std::vector<Lineage> live{intended()};
+  const std::optional<Timestamp> own = last_activity(*this, intended());
+  for (const BranchHealth& branch : branches) {
+    if (branch.lineage.tip() > intended().tip() && last_activity(*this, branch.lineage) >= own)
+      live.push_back(branch.lineage);
+  }
+  return live;
 }
 
 Tally ArchiveHealth::total() const {

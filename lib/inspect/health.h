@@ -78,6 +78,9 @@ struct ArchiveHealth {
   std::uint64_t segments = 0, cached_segments = 0;
 
   const Lineage& intended() const { return branches.front().lineage; }
+  // The intended lineage, and those of later timelines that were written to no earlier than it was: a server
+  // may have moved on to one since the timeline was named.
+  std::vector<Lineage> live_lineages() const;
   Lineage lineage_of(Timeline timeline) const;
   Tally total() const;
 
@@ -93,7 +96,15 @@ struct ArchiveHealth {
   std::optional<std::pair<Lsn, Lsn>> extent(const Lineage& lineage) const;
 };
 
+// Whether the place `lsn` of `lineage` is part of one of `others`.
+bool lies_on_any(const std::vector<Lineage>& others, const Lineage& lineage, Lsn lsn);
+
+class HealthCache;
+
 // Checks every record, page header, link and file, going on past damage.
 ArchiveHealth examine_archive(const Archive& archive, const HealthOptions& options, ThreadPool& pool);
+// The same, with a cache that serves several clusters, and that the caller saves.
+ArchiveHealth examine_archive(const Archive& archive, const HealthOptions& options, HealthCache& cache,
+                              ThreadPool& pool);
 
 }  // namespace walsift

@@ -35,8 +35,7 @@ std::uint64_t fnv1a(Bytes bytes) {
 
 }  // namespace
 
-HealthCache::HealthCache(const Archive& archive, std::string path)
-    : archive_(archive), path_(std::move(path)), opened_(now()) {
+HealthCache::HealthCache(std::string path) : path_(std::move(path)), opened_(now()) {
   fresh_.append(kTitle);
   fresh_.append_raw(kVersion);
   if (path_.empty() || ::access(path_.c_str(), F_OK) != 0) return;
@@ -62,15 +61,16 @@ void HealthCache::parse(Bytes bytes) {
 }
 
 // Nothing if a file has changed since this run began, as it may differ from what was read.
-std::optional<std::uint64_t> HealthCache::key(const Lineage& lineage, Lsn begin, Lsn end) const {
-  SegmentFiles files = archive_.find_segment(lineage, begin);
+std::optional<std::uint64_t> HealthCache::key(const Archive& archive, const Lineage& lineage, Lsn begin,
+                                              Lsn end) const {
+  SegmentFiles files = archive.find_segment(lineage, begin);
   if (files.copies.empty()) return std::nullopt;
   // The last record may go on in the next segment.
-  if (end.value % archive_.identity().segment_size == 0) {
-    for (WalFile& next : archive_.find_segment(lineage, end).copies) files.copies.push_back(std::move(next));
+  if (end.value % archive.identity().segment_size == 0) {
+    for (WalFile& next : archive.find_segment(lineage, end).copies) files.copies.push_back(std::move(next));
   }
-  std::string state = fmt::format("{} {} {} {}", archive_.identity().system_id, begin.value, end.value,
-                                  archive_.segment_name(lineage, begin));
+  std::string state = fmt::format("{} {} {} {}", archive.identity().system_id, begin.value, end.value,
+                                  archive.segment_name(lineage, begin));
   for (const WalFile& file : files.copies) {
     state += base_name(file.extent.path);
     if (file.restore_command) continue;
@@ -84,17 +84,17 @@ std::optional<std::uint64_t> HealthCache::key(const Lineage& lineage, Lsn begin,
   return fnv1a(to_bytes(state));
 }
 
-const Stretch* HealthCache::find(const Lineage& lineage, Lsn begin, Lsn end) {
+const Stretch* HealthCache::find(const Archive& archive, const Lineage& lineage, Lsn begin, Lsn end) {
   if (old_.empty()) return nullptr;
-  const auto state = key(lineage, begin, end);
+  const auto state = key(archive, lineage, begin, end);
   const auto found = state ? old_.find(*state) : old_.end();
   if (found == old_.end() || found->second.begin != begin || found->second.end != end) return nullptr;
   return &found->second;
 }
 
-void HealthCache::keep(const Lineage& lineage, const Stretch& stretch) {
+void HealthCache::keep(const Archive& archive, const Lineage& lineage, const Stretch& stretch) {
   if (path_.empty() || !stretch.whole) return;
-  const auto state = key(lineage, stretch.begin, stretch.end);
+  const auto state = key(archive, lineage, stretch.begin, stretch.end);
   if (!state) return;
   fresh_.append_raw(*state);
   for (const Lsn lsn : {stretch.begin, stretch.end, stretch.last_record}) fresh_.append_raw(lsn);

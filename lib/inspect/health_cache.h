@@ -8,22 +8,22 @@
 
 namespace walsift {
 
-// The stretches that an earlier run found sound, for as long as their files stay the same.
+// The stretches that an earlier run found sound, for as long as their files stay the same. It holds
+// only what is in them, never a verdict: faults and ends are read and judged anew in every run.
 class HealthCache {
  public:
   // With an empty path it holds and keeps nothing. A damaged or outdated cache counts as empty, but a file
   // that is no cache at all is an Error.
-  HealthCache(const Archive& archive, std::string path);
+  explicit HealthCache(std::string path);
 
-  const Stretch* find(const Lineage& lineage, Lsn begin, Lsn end);
-  void keep(const Lineage& lineage, const Stretch& stretch);
+  const Stretch* find(const Archive& archive, const Lineage& lineage, Lsn begin, Lsn end);
+  void keep(const Archive& archive, const Lineage& lineage, const Stretch& stretch);
   void save();
 
  private:
-  std::optional<std::uint64_t> key(const Lineage& lineage, Lsn begin, Lsn end) const;
+  std::optional<std::uint64_t> key(const Archive& archive, const Lineage& lineage, Lsn begin, Lsn end) const;
   void parse(Bytes bytes);
 
-  const Archive& archive_;
   std::string path_;
   std::unordered_map<std::uint64_t, Stretch> old_;
   std::int64_t opened_;

@@ -53,7 +53,7 @@ class BranchScan {
     } while ((covered_ == branch_.begin || has_more_files()) && read(pool));
     for (const Stretch& stretch : branch_.stretches) {
       if (!branch_.flaws.contains(round_down(stretch.begin, segment_size())))
-        cache_.keep(branch_.lineage, stretch);
+        cache_.keep(archive_, branch_.lineage, stretch);
     }
     return cached_segments_;
   }
@@ -70,7 +70,7 @@ class BranchScan {
   }
 
   void adopt_cached() {
-    while (const Stretch* known = cache_.find(branch_.lineage, covered_, next_cut(covered_))) {
+    while (const Stretch* known = cache_.find(archive_, branch_.lineage, covered_, next_cut(covered_))) {
       branch_.stretches.push_back(*known);
       covered_ = known->end;
       if (covered_.value % segment_size() == 0) ++cached_segments_;
@@ -164,7 +164,7 @@ class BranchScan {
     const Stretch& newest = branch_.stretches.back();
     last_asked_ = newest.begin;
     if (newest.begin <= fresh_from_ || !newest.whole) return false;
-    if (cache_.find(branch_.lineage, newest.begin, newest.end) == nullptr) return false;
+    if (cache_.find(archive_, branch_.lineage, newest.begin, newest.end) == nullptr) return false;
     covered_ = newest.begin;
     branch_.stretches.pop_back();
     return true;
@@ -227,14 +227,18 @@ bool read_history(const Archive& archive, Timeline timeline, ArchiveHealth& heal
 
 // A server finds `latest` by asking for one history file after another, so a skipped number hides the rest.
 void read_histories(const Archive& archive, ArchiveHealth& health) {
+  const std::set<Timeline> foreign = archive.foreign_histories();
   Timeline previous = 0;
   for (const Timeline timeline : archive.timelines()) {
+    // It passes over the numbers that an earlier cluster took in the same folder.
+    const bool is_reached = health.latest == previous;
+    while (previous + 1 < timeline && foreign.contains(previous + 1)) ++previous;
     const bool has_file = read_history(archive, timeline, health);
     if (health.latest == 0) {
       if (archive.next_segment(Lineage::only(timeline), Lsn{})) health.latest = timeline;
     } else if (timeline != previous + 1) {
       health.bad_histories.insert(previous + 1);
-    } else if (has_file && health.latest == previous) {
+    } else if (has_file && is_reached) {
       health.latest = timeline;
     }
     previous = timeline;
@@ -277,6 +281,14 @@ std::uint64_t count_segments(const BranchHealth& branch, std::uint32_t segment_s
 }  // namespace
 
 ArchiveHealth examine_archive(const Archive& archive, const HealthOptions& options, ThreadPool& pool) {
+  HealthCache cache(options.cache_path);
+  ArchiveHealth health = examine_archive(archive, options, cache, pool);
+  cache.save();
+  return health;
+}
+
+ArchiveHealth examine_archive(const Archive& archive, const HealthOptions& options, HealthCache& cache,
+                              ThreadPool& pool) {
   ArchiveHealth health{.identity = archive.identity(), .timeline_was_named = options.timeline.has_value()};
   read_histories(archive, health);
   std::set<Lsn> forks{options.start};
@@ -292,7 +304,6 @@ ArchiveHealth examine_archive(const Archive& archive, const HealthOptions& optio
   }
   std::ranges::reverse(order);
 
-  HealthCache cache(archive, options.cache_path);
   for (const Timeline timeline : order) {
     auto branch = plan_branch(archive, health, timeline, options.start);
     if (!branch) continue;
@@ -300,7 +311,6 @@ ArchiveHealth examine_archive(const Archive& archive, const HealthOptions& optio
     health.segments += count_segments(*branch, health.identity.segment_size);
     health.branches.push_back(std::move(*branch));
   }
-  cache.save();
   return health;
 }
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "wal/record_scan.h"
 
@@ -40,16 +41,25 @@ Lsn Framer::first_boundary(Lsn page) {
   }
 }
 
+std::size_t Framer::size_at(Lsn start) {
+  const Lsn page = round_down(start, kWalPageSize);
+  const Slice& slice = checked_page(page, start + 4);
+  const RawRecord record{slice.at(start), start};
+  const std::size_t size = record.size();
+  if (size == 0) fail(Fault::kBlankRecord, start, "there are zeros where a record is due");
+  // Blank pages follow a SWITCH, and would get the blame for its size.
+  const bool is_switch =
+      start + RawRecord::kHeaderSize <= std::min(page + kWalPageSize, slice.filled) && record.is_switch();
+  if (!is_record_size(size) || (is_switch && size != RawRecord::kHeaderSize))
+    fail(Fault::kBadRecordHeader, start, fmt::format("a record claims {} bytes", size));
+  return size;
+}
+
 // Gives the page at which to start again, if the server crashed before the record's end and then wrote over
 // it. One page whose header does not fit the record is taken all the same, so that the checksum can tell
 // which of the two is wrong.
-std::optional<Lsn> Framer::join(Lsn start, Buffer& bytes, std::optional<Lsn>& misfit) {
+std::optional<Lsn> Framer::join(Lsn start, std::size_t size, Buffer& bytes, std::optional<Lsn>& misfit) {
   Lsn page = round_down(start, kWalPageSize);
-  const std::size_t size = load<std::uint32_t>(checked_page(page, start + 4).at(start));
-  if (size == 0) fail(Fault::kBlankRecord, start, "there are zeros where a record is due");
-  if (!is_record_size(size))
-    fail(Fault::kBadRecordHeader, start, fmt::format("a record claims {} bytes", size));
-
   bytes.clear();
   for (; bytes.size() < size; page = page + kWalPageSize) {
     const Lsn from = std::max(start, source_.record_start(page));
@@ -68,12 +78,33 @@ std::optional<Lsn> Framer::join(Lsn start, Buffer& bytes, std::optional<Lsn>& mi
   return std::nullopt;
 }
 
+// For a record that does not fit the page after its first. Its size is at fault if another record on its own
+// page links to it, or if it is sound with the size that `page` implies.
+bool Framer::has_damaged_size(Lsn start, Lsn page) {
+  if (round_up(start + 1, kWalPageSize) != page) return false;
+  try {
+    const Slice& slice = checked_page(round_down(start, kWalPageSize), page);
+    for (Lsn at = start + RawRecord::kHeaderSize; at + 16 <= page; at = at + 8) {
+      if (RawRecord{slice.at(at), at}.previous() == start) return true;
+    }
+    const std::size_t implied = (page - start) + continued_bytes(checked_page(page, page).header(page));
+    Buffer bytes;
+    std::optional<Lsn> misfit;
+    if (!is_record_size(implied) || join(start, implied, bytes, misfit)) return false;
+    const auto size = static_cast<std::uint32_t>(implied);
+    std::memcpy(bytes.data(), &size, sizeof size);
+    return has_right_checksum({bytes.data(), start});
+  } catch (const WalError&) {
+    return false;
+  }
+}
+
 void Framer::blame_misfit(Lsn start, Lsn page, bool record_is_sound) {
   if (record_is_sound) {
     fail(Fault::kBadPageHeader, page,
          fmt::format("the page's header does not fit the record at {}", start.text()));
   }
-  if (page.value % source_.segment_size() == 0) {
+  if (page.value % source_.segment_size() == 0 && !has_damaged_size(start, page)) {
     fail(Fault::kBadLink, page, "the segment does not go on where the one before it ends");
   }
   fail(Fault::kBadRecordHeader, start,
@@ -84,7 +115,7 @@ RawRecord Framer::read_unchecked(Lsn next, Buffer& bytes) {
   Lsn start = source_.record_start(next);
   std::optional<Lsn> misfit;
   try {
-    while (const auto overwritten = join(start, bytes, misfit)) {
+    while (const auto overwritten = join(start, size_at(start), bytes, misfit)) {
       if (misfit) blame_misfit(start, *misfit, false);
       start = source_.record_start(*overwritten);
     }

@@ -38,7 +38,9 @@ class Framer {
   bool is_leftover(RawRecord record, Lsn due_after);
   void check_across_segments(RawRecord record);
   const Slice& checked_page(Lsn page, Lsn needed_until);
-  std::optional<Lsn> join(Lsn start, Buffer& bytes, std::optional<Lsn>& misfit);
+  std::size_t size_at(Lsn start);
+  std::optional<Lsn> join(Lsn start, std::size_t size, Buffer& bytes, std::optional<Lsn>& misfit);
+  bool has_damaged_size(Lsn start, Lsn page);
   [[noreturn]] void blame_misfit(Lsn start, Lsn page, bool record_is_sound);
   [[noreturn]] void fail(Fault fault, Lsn lsn, const std::string& cause);
   std::optional<Lsn> find_on_page(Lsn from, Lsn after);

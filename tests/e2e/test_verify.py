@@ -145,6 +145,43 @@ def test_a_file_that_was_copied_while_the_server_filled_it(plain, verify):
     assert verify(patched(plain.files, lsn, content))["errors"] == error("recycled-segment", stale)
 
 
+def test_zeros_from_a_record_to_the_end_of_a_segment(plain, verify):
+    start = segment_start(plain.names[4])
+    records = [r for r in plain.records if start < r.lsn < start + MEGABYTE]
+    for record in (records[0], records[len(records) // 2], records[-1]):
+        files = patched(plain.files, record.lsn, bytes(start + MEGABYTE - record.lsn))
+        report = verify(files)
+        assert report["errors"] == error("truncated-segment", record.lsn)
+        assert 0 <= record.lsn - lsn_value(report["findings"][0]["reaches_lsn"]) <= 40
+    assert verify(patched(plain.files, records[9].lsn, bytes(8)))["errors"] == error(
+        "bad-checksum", records[9].lsn
+    )
+
+
+def test_a_file_that_begins_with_zeros_and_has_wal_further_in(plain, verify, walsift, tmp_path):
+    name = plain.names[4]
+    start = segment_start(name)
+    for size in (512, 3 * PAGE):
+        damaged = {name: bytes(size) + plain.files[name][size:]}
+        report = verify(damaged)
+        assert report["errors"] == error("bad-page-header", start)
+        assert (report["system_id"], report["segment_size"]) == (None, MEGABYTE)
+        assert lsn_value(report["findings"][0]["readable_again_lsn"]) < start + size + 2 * PAGE
+        # It is no file that a server has only prepared, so the hole before it is not the end.
+        files = {earlier: plain.files[earlier] for earlier in plain.names[:3]} | damaged
+        assert verify(files)["errors"] == error("missing-segment", start - MEGABYTE)
+
+
+def test_a_damaged_size_is_blamed_on_its_record(plain, verify):
+    crossing = [r for r in plain.records if r.lsn % MEGABYTE + r.size > MEGABYTE]
+    before = plain.records[plain.records.index(crossing[0]) - 1]
+    for record in (*crossing[:3], before, plain.records[-1]):
+        for byte, bit in ((0, 0), (1, 5), (2, 1)):
+            assert verify(flipped(plain.files, record.lsn + byte, bit))["errors"] == error(
+                "bad-checksum", record.lsn
+            )
+
+
 def test_it_goes_on_past_each_fault(plain, verify):
     names = plain.names
     record = next(r for r in plain.records if r.lsn > segment_start(names[6]) + 5000)

@@ -20,7 +20,7 @@ void run(std::uint8_t mode, Bytes input) {
     top.range.start = archive.begin(top.range.lineage);
     measure_wal(archive, top, pool);
   });
-  const VerifyReport report = verify_archive(archive, {}, pool);
+  const Verification report = verify_clusters(options, {.max_age = 1}, pool);
   verify_text(report, {});
   verify_json(report);
 }

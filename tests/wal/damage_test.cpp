@@ -111,6 +111,37 @@ TEST_F(Damage, RecycledFilesAndTheirOldPagesAreTheEnd) {
   EXPECT_EQ(reading.archive.end(Lineage::only(1)).value, segment(3));
 }
 
+TEST_F(Damage, AnOldRecordWhereAStandbysWalEndsIsNeverHandedOut) {
+  wal.add(kWalPageSize + 100);  // so that a reader which starts at the end sees no record before it
+  while (wal.position() % kWalPageSize > kWalPageSize / 2) wal.add(kWalPageSize / 4);
+  move_to_pg_wal();
+  const std::uint64_t end = wal.position();
+  const auto old = std::ranges::find_if(wal.records(),
+                                        [](const BuiltRecord& record) { return record.bytes.size() < 1000; });
+  overwrite(end, old->bytes, "pg_wal/");
+  for (const std::uint64_t start : {wal.begin(), end}) {
+    Reading reading(folder, {.start = Lsn{start}});
+    EXPECT_THAT(reading.to_end().faults, IsEmpty());
+    EXPECT_EQ(reading.records, records_between(wal, start, end));
+    EXPECT_EQ(reading.reader.position().value, end);
+  }
+}
+
+TEST_F(Damage, ARecordAfterOneOfSeveralSegmentsIsNoOldOne) {
+  wal.add(3 * kMegabyte);
+  const std::uint64_t after = wal.add(100);
+  wal.save(folder);
+  EXPECT_EQ(Reading(folder, {.start = Lsn{after}}).to_end().records, records_between(wal, after, UINT64_MAX));
+}
+
+TEST_F(Damage, ZerosToTheEndOfASegmentAreToldFromABadRecord) {
+  const std::uint64_t lsn = records_between(wal, segment(1) + 50'000, UINT64_MAX).front().lsn;
+  overwrite(lsn, std::string(segment(2) - lsn, '\0'));
+  EXPECT_THAT(Reading(folder).to_end().faults, ElementsAre(Pair(Fault::kZeroedTail, lsn)));
+  overwrite(lsn, std::string(segment(2) - lsn - 1, '\0') + 'x');
+  EXPECT_THAT(Reading(folder).to_end().faults, ElementsAre(Pair(Fault::kBlankRecord, lsn)));
+}
+
 TEST_F(Damage, AFileThatShrinksIsRecycledOrVanishesWhileItIsReadIsAFault) {
   const std::string name = wal.name(segment(0));
   const std::vector<std::pair<Fault, std::function<void()>>> mishaps = {

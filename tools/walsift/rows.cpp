@@ -8,6 +8,7 @@
 #include "commands.h"
 #include "decode_options.h"
 #include "print/print_sink.h"
+#include "rows/source_cluster.h"
 #include "stop_signal.h"
 
 namespace walsift {
@@ -74,6 +75,7 @@ ExitStatus run_rows(RowsArguments& arguments) {
   decode.source.money_as_in_c = print.format == kSql || print.format == kUndo;
   if (decode.follow) decode.stop = &stop_on_signal();
 
+  archive_options.hints.source = [&] { return cluster_of(decode.source); };
   Archive archive(archive_options);
   ThreadPool pool(arguments.archive.threads);
   File out = File::standard_output();
