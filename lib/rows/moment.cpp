@@ -75,7 +75,7 @@ MomentSearch read_last_moment(Timestamp time, const WalSource& wal) {
 
 // An idle server logs nothing, but a snapshot knows when the WAL stood where.
 Timestamp vouched_by_snapshot(Lsn wal_end, const SourceOptions& source, const WalSource& wal) {
-  if (!source.has_snapshot()) return kTimestampMinusInfinity;
+  if (!can_reload_snapshot(source)) return kTimestampMinusInfinity;
   const Snapshot snapshot = load_snapshot(source);
   const CatalogMoment& moment = snapshot.moment;
   const std::uint64_t header = wal_end.value % kBlockSize == 0 ? kLongPageHeaderSize : 0;

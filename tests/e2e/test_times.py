@@ -125,9 +125,9 @@ def test_what_is_not_one_instant_is_never_guessed(walsift, typed, words):
 
 
 def test_a_zone_does_not_reach_the_restore_command(walsift, tmp_path):
-    command = f'echo "$TZ" > {tmp_path}/zone; cp {SHOP}/wal/%f %p'
+    command = f'echo "$TZ" > {tmp_path}/zone; zstd -dq {SHOP}/wal/%f.zst -o %p'
     options = ["--restore-command", command, "--since", "2020-03-01 14:27 CET"]
-    walsift("txns", SHOP / "wal", *options, env={"TZ": "Asia/Tokyo"})
+    walsift("txns", min((SHOP / "wal").iterdir()), *options, env={"TZ": "Asia/Tokyo"})
     assert (tmp_path / "zone").read_text() == "Asia/Tokyo\n"
 
 

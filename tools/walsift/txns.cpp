@@ -16,6 +16,7 @@
 #include "inspect/txns/transaction_text.h"
 #include "name_options.h"
 #include "rows/range.h"
+#include "rows/source_cluster.h"
 #include "typed_time.h"
 
 namespace walsift {
@@ -93,6 +94,7 @@ ExitStatus run(const TxnsArguments& arguments) {
   const ListingOptions options = listing_options(arguments);
   ArchiveOptions archive_options = arguments.archive.required();
   archive_options.near = options.range.start;
+  archive_options.hints.source = [&] { return cluster_of(arguments.source); };
   const Archive archive(archive_options);
   warn_of_range(options.range, archive);
   ThreadPool pool(arguments.archive.threads);
