@@ -150,9 +150,11 @@ def yen(new_cluster, walsift):
     cluster = new_cluster(lc_monetary=YEN)
     cluster.psql("""CREATE TYPE offer AS (price money); CREATE DOMAIN cost AS money;
         CREATE TABLE t (id int PRIMARY KEY, price cost, prices money[], offer offer);
-        INSERT INTO t VALUES (1, 1500::money, '{7}', '(8)'), (2, '-92233720368547758'::money * 100, NULL, NULL);
+        INSERT INTO t VALUES (1, 1500::money, '{7}', '(8)'),
+                             (2, '-92233720368547758'::money * 100, NULL, NULL);
         ALTER TABLE t ADD fee money DEFAULT 120, ADD fees money[] DEFAULT '{1300}'""")
     cluster.backup = cluster.base_backup()
+    cluster.begin = cluster.checkpoint()
     cluster.catalog = walsift.snapshot(cluster)
     return cluster
 
@@ -161,7 +163,7 @@ def test_text_json_filters_and_scripts(walsift, yen):
     rows = yen.run("TABLE t ORDER BY id")
     yen.run("DELETE FROM t")
     yen.flush()
-    source = [yen.archive, "--catalog", yen.catalog, "--op=delete"]
+    source = [yen.archive, "--catalog", yen.catalog, "--start", yen.begin]
     first, second = (event["before"] for event in walsift.rows(*source))
     assert first == {
         "id": 1,
@@ -190,8 +192,8 @@ def test_a_publications_filter(walsift, yen):
     yen.run("CREATE PUBLICATION dear FOR TABLE t WHERE (fee > '1500') WITH (publish = '')")
     yen.run("INSERT INTO t (id, fee) VALUES (3, 1500), (4, 1501)")
     yen.flush()
-    events = walsift.rows(yen.archive, "--dsn", yen.dsn, "--publication=dear", "--op=insert")
-    assert [event["after"]["id"] for event in events if event["after"]["id"] > 2] == [4]
+    events = walsift.rows(yen.archive, "--dsn", yen.dsn, "--publication=dear", "--start", yen.begin)
+    assert [event["after"]["id"] for event in events] == [4]
 
 
 def test_a_default_that_is_only_text_is_not_given_in_dollars(walsift, yen):
