@@ -1,7 +1,5 @@
 #include "rows/source_cluster.h"
 
-#include <filesystem>
-
 #include "backup/backup_files.h"
 #include "backup/control_file.h"
 #include "rows/snapshot_source.h"
@@ -9,9 +7,7 @@
 namespace walsift {
 
 std::optional<std::uint64_t> cluster_of(const SourceOptions& source) {
-  // A pipe can be read only once, and that is for the catalog.
-  if (source.has_snapshot() && !std::filesystem::is_fifo(source.snapshot_path))
-    return load_snapshot(source).catalog.system_id;
+  if (can_reload_snapshot(source)) return load_snapshot(source).catalog.system_id;
   if (source.backup_path.empty()) return std::nullopt;
   const BackupFiles files(source.backup_path);
   const Major& major = files.parse("PG_VERSION", parse_version_file);

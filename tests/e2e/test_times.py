@@ -112,6 +112,7 @@ def test_a_day_is_that_of_the_zone(walsift, typed, zone, days, hour):
         ("2020-03-01 14:27 zone.tab", ["does not know"]),
         ("2020-03-01 14:27 +01 CET", ["--since"]),
         ("20 minutes", ["takes a time", "20 minutes ago"]),
+        ("20 ago", ["takes a time"]),
         ("03/01/2020", ["takes a time"]),
         ("13pm", ["takes a time"]),
         ("9" * 30 + " days ago", ["takes a time"]),

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <charconv>
 #include <chrono>
 #include <cmath>
@@ -12,6 +11,7 @@
 #include <vector>
 
 #include "base/ascii.h"
+#include "base/duration.h"
 #include "base/error.h"
 #include "pg/time.h"
 #include "time_zones.h"
@@ -70,39 +70,15 @@ Words words_of_time(const std::string& text) {
   return words;
 }
 
-std::optional<std::int64_t> seconds_in(std::string_view unit) {
-  constexpr auto kUnits = std::to_array<std::pair<std::string_view, std::int64_t>>({
-      {" s sec secs second seconds ", 1},
-      {" m min mins minute minutes ", 60},
-      {" h hr hrs hour hours ", 3600},
-      {" d day days ", 86'400},
-      {" w week weeks ", 7 * 86'400},
-  });
-  for (const auto& [names, seconds] : kUnits) {
-    if (names.find(fmt::format(" {} ", unit)) != std::string_view::npos) return seconds;
+// "1 hour 30 minutes", "1h30m", "an hour"; in microseconds.
+std::optional<std::int64_t> parse_time_span(Words words) {
+  for (std::string& word : words) {
+    if (word == "a" || word == "an") word = "1";
   }
-  return std::nullopt;
-}
-
-// "1 hour 30 minutes", "1h30m", "1.5 hours", "an hour"; in microseconds.
-std::optional<std::int64_t> parse_time_span(std::string_view text) {
-  double seconds = 0;
-  do {
-    double count = 1;
-    if (!consume(text, "an ") && !consume(text, "a ")) {
-      if (text.empty() || !is_digit(text.front())) return std::nullopt;
-      const auto [end, error] = std::from_chars(text.begin(), text.end(), count, std::chars_format::fixed);
-      if (error != std::errc{}) return std::nullopt;
-      text = trim({end, text.end()});
-    }
-    const std::string_view unit(text.begin(), std::ranges::find_if_not(text, is_lower_letter));
-    const std::optional<std::int64_t> length = seconds_in(unit);
-    if (!length) return std::nullopt;
-    seconds += count * static_cast<double>(*length);
-    text = trim(text.substr(unit.size()));
-  } while (!text.empty());
-  if (seconds > kDaysAroundNow * 86'400.0) return std::nullopt;
-  return std::llround(seconds * kMicrosPerSecond);
+  if (words.empty() || !is_lower_letter(words.back().back())) return std::nullopt;  // it lacks a unit
+  const std::optional<double> seconds = parse_duration(fmt::to_string(fmt::join(words, " ")));
+  if (!seconds || *seconds > kDaysAroundNow * 86'400.0) return std::nullopt;
+  return std::llround(*seconds * kMicrosPerSecond);
 }
 
 // Days from today.
@@ -208,7 +184,7 @@ std::optional<TypedTime> parse_any_time(const std::string& text) {
   if (words == Words{"now"}) return TypedTime{start_of_program(), true};
   if (words.empty() || words.back() != "ago") return parse_day_and_clock(std::move(words), text);
   words.pop_back();
-  const std::optional<std::int64_t> span = parse_time_span(fmt::to_string(fmt::join(words, " ")));
+  const std::optional<std::int64_t> span = parse_time_span(std::move(words));
   return span ? std::optional(TypedTime{start_of_program() - *span, true}) : std::nullopt;
 }
 
