@@ -140,8 +140,7 @@ bool FolderSurvey::stands_apart(const Run& run, const Run& earlier, Lsn earlier_
            });
   }
   // A cluster that was made anew begins in names that were pruned from the old one.
-  return run.begin() > earlier_end && earlier.identity.system_id > run.identity.system_id &&
-         begins_a_history(earlier.files.front().file());
+  return run.begin() > earlier_end && earlier.identity.system_id > run.identity.system_id;
 }
 
 // A damaged file at a run's end must be blamed on that run's cluster.

@@ -71,7 +71,6 @@ Json summary_json(const ClusterReport& report) {
   add_extent(json, health.extent(health.intended()));
   json["last_commit_time"] = time_of(health.last_commit_before(health.intended(), kMaxLsn));
   json["segments"] = health.segments;
-  json["cached_segments"] = health.cached_segments;
   json["records"] = health.total().records;
   json["commits"] = health.total().commits;
   return json;
@@ -140,11 +139,14 @@ std::string verify_json(const Verification& verification) {
   const Json clusters = array_of(verification.clusters, summary_json);
   json.update(clusters.back());
   json.erase("successor");
-  for (const char* count : {"segments", "cached_segments", "records", "commits"}) {
+  for (const char* count : {"segments", "records", "commits"}) {
     std::uint64_t sum = 0;
     for (const Json& cluster : clusters) sum += cluster.at(count).get<std::uint64_t>();
     json[count] = sum;
   }
+  std::uint64_t cached = 0;
+  for (const ClusterReport& report : verification.clusters) cached += report.health.cached_segments;
+  json["cached_segments"] = cached;
   json["clusters"] = clusters;
   return text_of(json);
 }
