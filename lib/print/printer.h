@@ -1,6 +1,5 @@
 #pragma once
 
-#include <map>
 #include <set>
 #include <string>
 
@@ -14,7 +13,6 @@ struct Printout {
   Buffer text;
   bool lacks_value = false;  // the printer sets it when it has declared a value of the last change unknown
   std::set<std::string> warnings;
-  std::map<const Table*, std::vector<bool>> named;  // the tables and columns that SQL statements name
 };
 
 // Prints changes in one format. Use one per thread.
@@ -30,12 +28,6 @@ class ChangePrinter {
 
 std::unique_ptr<ChangePrinter> make_json_printer();
 std::unique_ptr<ChangePrinter> make_text_printer(Palette palette);
-// With `undo`, each statement reverses its change. These throw at a change that SQL cannot express exactly.
-std::unique_ptr<ChangePrinter> make_sql_printer(bool undo);
-
-// What the statements of the SQL printers must stand between.
-std::string_view sql_opening();
-std::string_view sql_closing();
 
 // Whether an update is known to have left a value as it was. Equal TOAST pointers prove it without the value.
 bool is_unchanged(const Value& before, const Value& after);

@@ -1,11 +1,10 @@
 """`rows --format sql` and `--format undo`, applied to a real server."""
 
 import re
-import subprocess
 
 import pytest
 
-from harness.recording import NOISE
+from scripts import Scene, apply, state
 
 SCHEMA = r"""
 CREATE TYPE mood AS ENUM ('it''s', 'back\slash');
@@ -69,33 +68,6 @@ HOSTILE_SESSION = """SET DateStyle = 'German, DMY'; SET TimeZone = 'Asia/Tokyo';
                      SET client_encoding = LATIN1; SET IntervalStyle = sql_standard; SET search_path = '';"""
 
 
-def state(cluster):
-    tables = (
-        "SELECT oid::regclass FROM pg_class WHERE relkind = 'r' AND relnamespace = 'public'::regnamespace"
-    )
-    return {
-        table: sorted(cluster.run(f"SELECT whole::text FROM ONLY {table} whole"))
-        for (table,) in cluster.run(tables)
-    }
-
-
-class Scene:
-    def __init__(self, walsift, cluster, schema, old_wal=True):
-        self.walsift, self.cluster = walsift, cluster
-        cluster.psql(NOISE + schema)
-        if not old_wal:
-            cluster.flush()
-            for segment in cluster.segments():
-                segment.unlink()
-        self.start = cluster.checkpoint()
-        self.snapshot = walsift.snapshot(cluster)
-
-    def rows(self, form, *options, status=0):
-        self.cluster.flush()
-        source = [self.cluster.archive, "--catalog", self.snapshot, "--start", self.start]
-        return self.walsift("rows", *source, "--format", form, *options, status=status)
-
-
 @pytest.mark.few_majors
 def test_undo_brings_back_the_earlier_tables_and_sql_the_later_ones(walsift, cluster):
     scene = Scene(walsift, cluster, SCHEMA)
@@ -104,17 +76,18 @@ def test_undo_brings_back_the_earlier_tables_and_sql_the_later_ones(walsift, clu
     after = state(cluster)
     undo, redo = scene.rows("undo").stdout, scene.rows("sql").stdout
     assert all(before[table] != after[table] for table in before if table != "heir")
-    assert not re.search(r"[\x00-\x09\x0b-\x1f]", undo + redo)
-    assert (
-        undo.count("-- undo xid")
-        == redo.count("-- xid")
-        == len({event["xid"] for event in scene.rows("json").json_lines()})
-    )
+    assert not re.search(r"[\x00-\x08\x0b-\x1f]", undo + redo)
 
     cluster.psql(HOSTILE_SESSION + undo)
     assert state(cluster) == before
     cluster.psql(HOSTILE_SESSION + redo)
     assert state(cluster) == after
+
+
+@pytest.fixture
+def scene_of(walsift, module_cluster):
+    module_cluster.reset()
+    return lambda schema: Scene(walsift, module_cluster, schema)
 
 
 SIMPLE = """CREATE TABLE t (id int PRIMARY KEY, a int, b int);
@@ -132,7 +105,6 @@ def test_one_transaction_or_operation_is_undone_and_later_work_stays(walsift, cl
     assert cluster.psql("TABLE t ORDER BY id") == "1|1|2\n2|1|2\n3|1|0"
     cluster.psql(rest)
     assert cluster.psql("TABLE t ORDER BY id") == "1|0|2\n2|0|2\n3|0|0"
-    assert "no committed change" in scene.rows("undo", "--xid", 3).stderr
 
 
 def test_a_filter_chooses_what_is_undone_and_loses_no_row(walsift, cluster):
@@ -160,7 +132,7 @@ def test_an_unknown_value_is_refused_only_where_it_is_needed(walsift, cluster):
     refused = scene.rows("undo", status=1)
     assert refused.stdout == ""
     assert "needs a value of public.keyless.body" in refused.stderr
-    assert "COMMIT" not in scene.rows("sql", status=1).stdout
+    assert scene.rows("sql", status=1).stdout == ""
     cluster.psql(scene.rows("undo", "--table", "t").stdout)
     assert state(cluster)["t"] == before
 
@@ -180,12 +152,6 @@ def test_what_cannot_be_undone_is_refused(walsift, cluster, statement, message):
     refused = scene.rows("undo", status=1)
     assert refused.stdout == ""
     assert message in refused.stderr
-
-
-def apply(cluster, script, dbname="postgres"):
-    """Returns the server's messages. Like a careless user, it goes on after an error."""
-    command = [cluster.bindir / "psql", "--no-psqlrc", cluster.dsn_for(dbname)]
-    return subprocess.run(command, input=script, capture_output=True, text=True).stderr
 
 
 SWAP = "ALTER TABLE t RENAME a TO x; ALTER TABLE t RENAME b TO a; ALTER TABLE t RENAME x TO b;"
@@ -208,17 +174,19 @@ def test_a_script_fails_where_its_names_have_come_to_mean_something_else(walsift
         ("ALTER TABLE t RENAME TO old; CREATE TABLE t (LIKE old); DROP TABLE old;", "table public.t"),
     ]:
         for script in (undo, redo):
-            assert f"ERROR:  {culprit} is not what it was" in apply(cluster, "BEGIN;" + later + script)
+            assert (
+                f"ERROR:  {culprit} is not what it was" in apply(cluster, "BEGIN;" + later + script).messages
+            )
     assert cluster.psql("TABLE t") == "1|0|3|0.00|bad"
 
     cluster.run("CREATE DATABASE restored")
     cluster.psql(cluster.tool("pg_dump", "postgres"), "restored")
-    assert "ERROR:  column a of" in apply(cluster, "BEGIN;" + SWAP + undo, "restored")
-    assert "public.t is taken by its name" in apply(cluster, undo, "restored")
+    assert "ERROR:  column a of" in apply(cluster, "BEGIN;" + SWAP + undo, "restored").messages
+    assert "public.t is taken by its name" in apply(cluster, undo, "restored").messages
     assert cluster.psql("TABLE t", "restored") == "1|2|3|4.25|good"
 
     cluster.run("ALTER TABLE t ADD extra int DEFAULT 7", "ALTER TABLE t RENAME b TO unused")
-    assert apply(cluster, undo) == ""
+    assert apply(cluster, undo).messages == ""
     assert cluster.psql("TABLE t") == "1|2|3|4.25|good|7"
     cluster.run("ALTER TABLE t RENAME TO old", "CREATE TABLE t AS TABLE old")
     cluster.psql("SET walsift.trust_names = on;" + redo)
@@ -231,21 +199,93 @@ def test_a_script_does_not_let_a_shortened_varchar_cut_off_spaces(walsift, clust
     cluster.run("DELETE FROM t")
     undo = scene.rows("undo").stdout
     shortened = "BEGIN; ALTER TABLE t ALTER v TYPE varchar(3);"
-    assert "ERROR:  column v of public.t is not what it was" in apply(cluster, shortened + undo)
+    assert "ERROR:  column v of public.t is not what it was" in apply(cluster, shortened + undo).messages
     cluster.run(f"ALTER TABLE t ALTER v TYPE {declared.replace('9', '10')}")
-    assert apply(cluster, undo) == ""
+    assert apply(cluster, undo).messages == ""
     assert cluster.psql("SELECT v || '.' FROM t") == "abc  ."
 
 
-def test_what_a_script_leaves_unchecked_or_unmoved_is_told(walsift, cluster):
-    schema = """CREATE TABLE t (id serial PRIMARY KEY, place int CONSTRAINT one_each UNIQUE DEFERRABLE);
-                CREATE TABLE child (id int CONSTRAINT has_parent REFERENCES t);"""
+@pytest.mark.parametrize("form", ["text", "json", "sql", "undo"])
+def test_an_xid_that_matches_nothing_is_an_error(scene_of, form):
+    scene = scene_of(SIMPLE)
+    xid = scene.commit("DELETE FROM t")
+    refused = scene.rows(form, "--xid", f"{xid},4000000", status=1)
+    assert "--xid 4000000 has no committed change" in refused.stderr
+    assert "COMMIT" not in refused.stdout
+    assert f"--xid {xid} has no" in scene.rows(form, "--xid", xid, "--op", "insert", status=1).stderr
+
+
+def test_what_is_left_out_of_the_chosen_transactions_is_counted(scene_of):
+    scene = scene_of(f"""{SIMPLE} CREATE TABLE child (id int REFERENCES t ON DELETE CASCADE);
+                         INSERT INTO child VALUES (1), (1), (2); CREATE TABLE log (id int);""")
+    scene.commit("DELETE FROM t WHERE id = 1; UPDATE t SET a = 1, b = 1; TRUNCATE log")
+    scene.commit("INSERT INTO child VALUES (3)")
+    others = ["public.child: 2 deleted", "public.log: truncated"]
+    for options, counts in [
+        (["--table=t"], others),
+        (["--table=t WHERE (id < 3)"], [*others, "public.t: 1 updated"]),
+        (["--table=t (id, a)"], [*others, "public.t: 2 updated in other columns"]),
+        (["--op=update"], [*others, "public.t: 1 deleted"]),
+    ]:
+        done = scene.rows("undo", *options)
+        assert re.findall("left out of the chosen transactions: (.*)", done.stderr) == counts
+        assert "transactions:\n" + "".join(f"--   {line}\n" for line in counts) + "-- If" in done.stdout
+    assert "left out" not in scene.rows("sql").stderr
+
+
+def test_rows_are_followed_through_schema_changes(scene_of):
+    scene = scene_of("CREATE TABLE t (id int PRIMARY KEY, a int); CREATE TABLE bare (a int);")
+    cluster = scene.cluster
+    cluster.run("INSERT INTO t VALUES (1, 1), (2, 2)", "INSERT INTO bare VALUES (1), (2)")
+    for name in ("t", "bare"):
+        cluster.run(f"ALTER TABLE {name} ADD b int DEFAULT 7", f"VACUUM FULL {name}")
+        cluster.run(f"UPDATE {name} SET b = 8 WHERE a = 1")
+    cluster.run("ALTER TABLE bare ADD PRIMARY KEY (a)", "UPDATE bare SET b = 9 WHERE a = 1")
+    after = state(cluster)
+    undo, redo = scene.rows("undo").stdout, scene.rows("sql").stdout
+    assert "--   alter public.t added column b integer" in undo
+    cluster.psql(undo)
+    assert state(cluster) == {"t": [], "bare": []}
+    cluster.psql(redo)
+    assert state(cluster) == after
+
+    cluster.run("ALTER TABLE t ALTER a TYPE text", "UPDATE t SET a = 'x'")
+    assert "has another type" in scene.rows("undo", "--op=insert,update", status=1).stderr
+
+
+def test_a_value_stays_text_even_if_its_copy_fails(scene_of, tmp_path):
+    scene = scene_of("CREATE TABLE t (note text); CREATE TABLE bystander ();")
+    notes = [
+        "\\.",
+        "\n\\.\n",
+        "x; ROLLBACK; DROP TABLE bystander;",
+        f"\\! touch {tmp_path}/x",
+        ":USER",
+        "\\N",
+        "\r",
+    ]
+    scene.cluster.run(*(f"INSERT INTO t VALUES ($q${note}$q$)" for note in notes))
+    before = state(scene.cluster)
+    undo = scene.script(scene.commit("DELETE FROM t"))
+    failing = undo.replace("\\set ON_ERROR_STOP on", "").replace("COPY pg_temp.", "COPY nowhere.")
+    assert "does not exist" in apply(scene.cluster, failing).messages
+    assert state(scene.cluster) == {"t": [], "bystander": []}
+    assert not list(tmp_path.iterdir())
+    scene.cluster.psql(undo)
+    assert state(scene.cluster) == before
+
+
+def test_bytes_that_are_no_utf8_come_back(walsift, new_cluster):
+    cluster = new_cluster(initdb=["--encoding=SQL_ASCII"])
+    schema = r"""CREATE TABLE t (name text PRIMARY KEY, names text[]);
+                 INSERT INTO t VALUES (E'M\xfcller', ARRAY[E'\xe9 \\']), (E'\xff', NULL);"""
     scene = Scene(walsift, cluster, schema)
-    cluster.run("INSERT INTO t (place) VALUES (1)")
-    undo, redo = scene.rows("undo"), scene.rows("sql")
-    assert "without the checks of foreign keys" in undo.stderr
-    assert "does not move sequences" in redo.stderr
-    assert "public.t are not checked against has_parent, one_each\n" in apply(cluster, undo.stdout)
+    in_hex = "SELECT encode(convert_to(t::text, 'SQL_ASCII'), 'hex') FROM t ORDER BY 1"
+    before = cluster.run(in_hex)
+    xid = scene.commit("DELETE FROM t")
+    cluster.run(r"INSERT INTO t VALUES (E'\xff', NULL)")
+    assert len(scene.undo(xid, "skip").listed) == 1
+    assert cluster.run(in_hex) == before
 
 
 def test_text_shows_what_changed_and_nothing_that_moves_the_cursor(walsift, cluster):

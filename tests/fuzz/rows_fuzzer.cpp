@@ -1,6 +1,7 @@
 // All of `rows`: a segment with right checksums, through transactions, TOAST and the catalog, to each format.
 
 #include "print/print_sink.h"
+#include "print/sql_script.h"
 #include "support.h"
 
 namespace walsift::fuzz {
@@ -13,11 +14,15 @@ void run(std::uint8_t mode, Bytes input) {
   options.source.snapshot_path = kSnapshotPath;
   options.source.trust_catalog = true;
   if ((mode & 0x80) != 0) options.memory = 64 << 10;
-  PrintOptions print;
-  print.format = static_cast<RowFormat>(mode % 4);
   ThreadPool pool(1);
   File out = File::temporary();
-  PrintSink sink(print, pool, out);
+  if ((mode & 2) != 0) {
+    ScriptSink script({}, {.undo = (mode & 1) != 0});
+    DecodeSummary summary = decode_changes(archive, options, pool, script);
+    script.write(out, summary);
+    return;
+  }
+  PrintSink sink({.format = static_cast<RowFormat>(mode & 1)}, pool, out);
   DecodeSummary summary = decode_changes(archive, options, pool, sink);
   sink.finish(summary);
 }

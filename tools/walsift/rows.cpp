@@ -1,13 +1,16 @@
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <charconv>
-#include <map>
 
 #include "archive_options.h"
 #include "base/ascii.h"
 #include "commands.h"
 #include "decode_options.h"
+#include "inspect/txns/left_out.h"
+#include "name_options.h"
 #include "print/print_sink.h"
+#include "print/sql_script.h"
 #include "rows/source_cluster.h"
 #include "stop_signal.h"
 
@@ -17,26 +20,31 @@ namespace {
 struct RowsArguments {
   ArchiveArguments archive;
   DecodeArguments decoding;
-  PrintOptions print;
+  ChangeChoice choice;
   std::string format = "text";
+  std::string on_conflict;
+
+  bool wants_script() const { return format == "sql" || format == "undo"; }
 };
 
-class ReportingSink final : public PrintSink {
+template <class Sink>
+class ReportingSink final : public Sink {
  public:
-  ReportingSink(PrintOptions options, ThreadPool& pool, File& out, DecodeReport& report)
-      : PrintSink(std::move(options), pool, out), report_(report) {}
+  template <class... Arguments>
+  ReportingSink(DecodeReport& report, bool shows_progress, Arguments&&... arguments)
+      : Sink(std::forward<Arguments>(arguments)...), report_(report), shows_progress_(shows_progress) {}
 
   void begin(const DecodeStart& start) override {
-    PrintSink::begin(start);
+    Sink::begin(start);
     report_.begin(start);
   }
   void progress(Lsn read, Lsn end) override {
-    if (!rows_on_terminal_) report_.progress(read, end);
+    if (shows_progress_) report_.progress(read, end);
   }
 
  private:
   DecodeReport& report_;
-  bool rows_on_terminal_ = is_terminal(Stream::kOutput);
+  bool shows_progress_;
 };
 
 // An xid with an epoch, as pg_current_xact_id() prints it, is fine too.
@@ -58,37 +66,56 @@ Op parse_op(std::string_view text) {
                    "Choose from insert, update, delete, truncate, reload and ddl.");
 }
 
+DecodeSummary print_rows(const RowsArguments& arguments, Archive& archive, ThreadPool& pool,
+                         DecodeReport& report) {
+  const PrintOptions options{arguments.format == "json" ? RowFormat::kJson : RowFormat::kText,
+                             arguments.choice, Palette(Stream::kOutput)};
+  File out = File::standard_output();
+  ReportingSink<PrintSink> sink(report, !is_terminal(Stream::kOutput), options, pool, out);
+  DecodeSummary summary = decode_changes(archive, arguments.decoding.decode, pool, sink);
+  // A table that does not exist is the better explanation of an xid that has no change.
+  if (arguments.choice.filter.matches_nothing()) report.report_unmatched();
+  sink.finish(summary);
+  return summary;
+}
+
+DecodeSummary write_script(const RowsArguments& arguments, Archive& archive, ThreadPool& pool,
+                           DecodeReport& report) {
+  const DecodeOptions& decode = arguments.decoding.decode;
+  ScriptOptions options{.undo = arguments.format == "undo"};
+  if (const auto* const name = std::ranges::find(kOnConflictNames, arguments.on_conflict);
+      name != kOnConflictNames.end())
+    options.on_conflict = static_cast<OnConflict>(name - kOnConflictNames.begin());
+  ReportingSink<ScriptSink> sink(report, true, arguments.choice, options);
+  DecodeSummary summary = decode_changes(archive, decode, pool, sink);
+  if (arguments.choice.filter.matches_nothing()) report.report_unmatched();
+  if (!arguments.choice.filter.entries().empty())
+    count_left_out(wal_source(archive, decode.range.timeline, pool), decode.source, sink);
+  report.clear_progress();
+  File out = File::standard_output();
+  sink.write(out, summary);
+  return summary;
+}
+
 ExitStatus run_rows(RowsArguments& arguments) {
-  using enum RowFormat;
-  const std::map<std::string, RowFormat> formats{
-      {"text", kText}, {"json", kJson}, {"sql", kSql}, {"undo", kUndo}};
   DecodeOptions& decode = arguments.decoding.decode;
-  PrintOptions& print = arguments.print;
   ArchiveOptions archive_options = arguments.archive.required();
   archive_options.near = decode.range.start;
-  print.format = formats.at(arguments.format);
-  print.filter = arguments.decoding.prepare();
-  print.palette = Palette(Stream::kOutput);
-  if (decode.follow && print.format == kUndo) {
+  arguments.choice.filter = arguments.decoding.prepare();
+  if (decode.follow && arguments.format == "undo") {
     throw UsageError("--format undo starts with the last change, so it cannot --follow");
   }
-  decode.source.money_as_in_c = print.format == kSql || print.format == kUndo;
+  if (!arguments.on_conflict.empty() && !arguments.wants_script())
+    throw UsageError("--on-conflict is for scripts", "Add --format sql or --format undo.");
+  decode.source.money_as_in_c = arguments.wants_script();
   if (decode.follow) decode.stop = &stop_on_signal();
 
   archive_options.hints.source = [&] { return cluster_of(decode.source); };
   Archive archive(archive_options);
   ThreadPool pool(arguments.archive.threads);
-  File out = File::standard_output();
-  DecodeReport report(print.filter);
-  ReportingSink sink(print, pool, out, report);
-  DecodeSummary summary = decode_changes(archive, decode, pool, sink);
-  sink.finish(summary);
-  if (summary.transactions < print.xids.size()) {
-    summary.warn(
-        "an --xid has no committed change among those chosen; a savepoint's changes have its transaction's "
-        "xid");
-  }
-  return report.finish(summary);
+  DecodeReport report(arguments.choice.filter);
+  return report.finish(arguments.wants_script() ? write_script(arguments, archive, pool, report)
+                                                : print_rows(arguments, archive, pool, report));
 }
 
 }  // namespace
@@ -101,11 +128,14 @@ void add_rows_command(CommandLine& command_line) {
   add_decode_options(command, arguments->decoding);
   command.choice("--format", {"text", "json", "sql", "undo"}, arguments->format,
                  "For people, one JSON object a line, or a script that redoes or undoes the changes");
+  command.choice("--on-conflict", {kOnConflictNames.begin(), kOnConflictNames.end()}, arguments->on_conflict,
+                 "Where rows have changed since, a script changes nothing (the default), leaves them out, or "
+                 "writes over their values");
   command.list_option(
-      "--xid", "XID", [arguments](std::string_view text) { arguments->print.xids.insert(parse_xid(text)); },
+      "--xid", "XID", [arguments](std::string_view text) { arguments->choice.xids.insert(parse_xid(text)); },
       "Only these transactions");
   command.list_option(
-      "--op", "OP", [arguments](std::string_view text) { arguments->print.ops.insert(parse_op(text)); },
+      "--op", "OP", [arguments](std::string_view text) { arguments->choice.ops.insert(parse_op(text)); },
       "Only insert, update, delete, truncate, reload or ddl");
   command.flag("--initial-load", arguments->decoding.decode.initial_load,
                "Begin with every row of the base backup");

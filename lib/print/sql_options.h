@@ -1,0 +1,30 @@
+#pragma once
+
+#include <array>
+#include <map>
+#include <string>
+
+#include "pg/ids.h"
+
+namespace walsift {
+
+enum class OnConflict : std::uint8_t { kFail, kSkip, kOverwrite };
+inline constexpr std::array<std::string_view, 3> kOnConflictNames{"fail", "skip", "overwrite"};
+
+struct ScriptOptions {
+  bool undo = false;
+  OnConflict on_conflict = OnConflict::kFail;
+};
+
+struct ChangeCounts {
+  std::uint64_t inserted = 0, updated = 0, deleted = 0, truncated = 0;
+  std::uint64_t narrowed = 0;  // updates of which a column list leaves out a part
+
+  ChangeCounts& operator+=(const ChangeCounts& other);
+  bool empty() const { return inserted + updated + deleted + truncated + narrowed == 0; }
+  std::string text() const;  // "3 inserted, 1,200 deleted"
+};
+
+using CountsByTable = std::map<std::string, ChangeCounts>;
+
+}  // namespace walsift
