@@ -52,6 +52,13 @@ class Export:
         """Every visible batch, with its content."""
         return {path: path.read_bytes() for path in self.folder.glob("[!.]*/*")}
 
+    def prune(self, cluster):
+        """Removes the segments that the next run does not need."""
+        oldest = cluster.value(f"SELECT pg_walfile_name('{self.manifest()['position']['restart']}')")
+        for segment in cluster.segments():
+            if segment.name[8:] < oldest[8:]:
+                segment.unlink()
+
     def glob(self, table):
         return literal(f"{self.folder}/{table}/*.{EXTENSIONS[self.format]}")
 
@@ -80,6 +87,12 @@ class Export:
         found = self.current(duckdb, list(queries))
         for table, query in queries.items():
             assert found[table] == source_rows(cluster, query), table
+
+
+def stored_words(folder):
+    """Every `<word 12>` in the files that the next run needs, free pages included."""
+    files = [path for path in (Path(folder) / ".walsift").rglob("*") if path.is_file()]
+    return {word.decode() for path in files for word in re.findall(rb"<([a-z]+ \d+)>", path.read_bytes())}
 
 
 def source_rows(cluster, query):

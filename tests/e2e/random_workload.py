@@ -50,10 +50,11 @@ class RandomWorkload:
     def __init__(self, cluster: Cluster, seed: int, batch: int):
         """A statement changes up to `batch` rows."""
         self.cluster, self.random, self.batch = cluster, random.Random(seed), batch
+        self.more_tables = []  # with COLUMNS among theirs; they get rows, and no DDL
         cluster.psql(SETUP)
-        self._connect()
+        self.connect()
 
-    def _connect(self):
+    def connect(self):
         self.clients = [Client(self.cluster, number) for number in range(SESSIONS)]
 
     def step(self):
@@ -64,7 +65,7 @@ class RandomWorkload:
             self.cluster.crash()
             if self.random.random() < 0.3:
                 self.cluster.promote()
-            self._connect()
+            self.connect()
             return
         for client in busy:
             client.finish()
@@ -77,6 +78,16 @@ class RandomWorkload:
             client.session.run("COMMIT")
             client.depth = 0
         self._end_prepared()
+
+    def unlock(self):
+        """Ends the transactions that keep readers from a table, and leaves the others open."""
+        holders = {pid for (pid,) in self.cluster.run("SELECT pid FROM pg_locks WHERE mode = 'AccessExclusiveLock'")}
+        for client in self.clients:
+            if str(client.session.pid) in holders:
+                client.session.run("COMMIT")
+                client.depth = 0
+        if None in holders:
+            self._end_prepared()
 
     def _end_prepared(self):
         for (gid,) in self.cluster.run("SELECT gid FROM pg_prepared_xacts"):
@@ -99,7 +110,7 @@ class RandomWorkload:
     def _dml(self, client):
         """Sessions mostly keep to their own keys, which share pages."""
         pick = self.random
-        table = pick.choice([*TABLES, "split"])
+        table = pick.choice([*TABLES, "split", *self.more_tables])
         large = pick.random() < 0.12
         count = pick.randint(1, 3 if large else pick.choice([3, self.batch]))
         owner = client.number if pick.random() < 0.95 else pick.randrange(SESSIONS)
@@ -148,7 +159,7 @@ class RandomWorkload:
         )
 
     def _maintenance(self, _client):
-        table = self.random.choice([*TABLES, "split"])
+        table = self.random.choice([*TABLES, "split", *self.more_tables])
         catalog = self.random.choice(["pg_class", "pg_attribute", "pg_type", "pg_index", "pg_inherits"])
         return self.random.choice(
             [

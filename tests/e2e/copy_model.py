@@ -1,0 +1,368 @@
+"""An application, an operator and their accidents, around one replay into ClickHouse. See test_copy_model.py."""
+
+import itertools
+import random
+import re
+import signal
+import subprocess
+import time
+from collections import Counter
+from dataclasses import dataclass, field
+
+from exports import stored_words
+from harness.cluster import lsn_text, lsn_value
+from harness.recording import NOISE
+from random_workload import COLUMNS, TABLES, RandomWorkload
+from replica import Replica
+
+SETUP = f"""{NOISE}
+CREATE SCHEMA audit; CREATE PROCEDURE audit.watch() LANGUAGE sql AS '';
+CREATE SCHEMA side; CREATE SCHEMA moved;
+CREATE SEQUENCE words;
+CREATE FUNCTION large(word text) RETURNS text LANGUAGE sql
+  AS $$ SELECT repeat(format('<%s %s>', word, nextval('words')), 400) $$;
+"""
+# The one stop that these steps may cause. The operator then does what its hint says.
+PRUNED_TOO_EARLY = re.compile(r"was added while transaction.*--reload (\S+)\.$", re.S | re.M)
+
+
+@dataclass
+class SideTable:
+    """A table that the operator adds, renames and reloads."""
+
+    name: str
+    lists_columns: bool
+    filters_rows: bool
+    label: str = "label"  # the name of a column with large values, beside `secret`
+    entry: str | None = None  # as it was typed when the table was added
+
+    def definition(self):
+        return f"""CREATE TABLE {self.name} ({COLUMNS}, label text, secret text);
+                   ALTER TABLE {self.name} ALTER label SET STORAGE external, ALTER secret SET STORAGE external"""
+
+    def columns(self):
+        return ["id", "n", "body", self.label] + ([] if self.lists_columns else ["secret"])
+
+    def condition(self):
+        return "n <> 1" if self.filters_rows else "true"
+
+    def new_entry(self):
+        columns = f" ({', '.join(self.columns())})" if self.lists_columns else ""
+        return self.name + columns + (f" WHERE ({self.condition()})" if self.filters_rows else "")
+
+
+@dataclass
+class Saved:
+    """A copy of the export's folder and of ClickHouse's, from one moment."""
+
+    entries: list[str]
+    needs_lost_wal: bool = False
+    folders: dict = field(default_factory=dict)
+
+
+class CopyModel:
+    def __init__(self, walsift, cluster, clickhouse, folder, seed):
+        self.random = random.Random(seed)
+        self.cluster, self.clickhouse, self.folder = cluster, clickhouse, folder
+        self.replica = Replica(walsift, cluster, clickhouse, folder, cluster.archive)
+        self.numbers = itertools.count(1)
+        self.done = Counter()
+        self.prunes_batches = self.random.random() < 0.5
+        self.follower = self.job = self.saved = None
+        self.sides = [SideTable(f"side.s{n}", *self.random.choices([False, True], k=2)) for n in range(3)]
+        cluster.psql(SETUP + ";".join(side.definition() for side in self.sides))
+        self.workload = RandomWorkload(cluster, seed, batch=self.random.choice([4, 30]))
+        self.workload.more_tables = [side.name for side in self.sides]
+        self.sides[0].entry = self.sides[0].new_entry()
+        self.work(25)
+        self.backups = []  # those whose WAL is still there
+        self.take_backup()
+        self.work(5)
+        self.catch_up()
+
+    def close(self):
+        if self.follower:
+            self.follower.kill()
+            self.follower.wait()
+        self.clickhouse.execute(f"DROP DATABASE IF EXISTS {self.replica.database} SYNC")
+
+    def step(self):
+        steps = {
+            self.add_table: 4,
+            self.rename: 3,
+            self.reload: 2,
+            self.take_backup: 1,
+            self.pass_checkpoints: 2,
+            self.prune_wal: 3,
+            self.long_job: 4,
+            self.restart_source: 2,
+            self.kill: 3,
+            self.stop_midway: 2,
+            self.follow: 2,
+            self.save: 2,
+            self.restore: 4 if self.saved else 0,
+        }
+        [step] = self.random.choices(list(steps), list(steps.values()))
+        self.work(self.random.randrange(2, 14))
+        self.done[step.__name__] += 1
+        print(step.__name__, self.cluster.lsn())
+        step()
+        self.catch_up()
+
+    # The application
+
+    def work(self, count):
+        for _ in range(count):
+            session = self.workload.clients[0].session
+            self.workload.step()
+            if session is not self.workload.clients[0].session:  # the server has crashed
+                self.job = None
+        side, key = self.random.choice(self.sides), -self.random.randrange(1, 5)
+        self.cluster.run(
+            self.random.choice(
+                [
+                    *[self.upsert(side, key)] * 3,
+                    *[f"UPDATE {side.name} SET n = (n + 1) % 2 WHERE id BETWEEN -9 AND -1"] * 2,
+                    f"DELETE FROM {side.name} WHERE id = {key}",
+                ]
+            )
+            if not self.is_locked(side)
+            else "SELECT"
+        )
+
+    def upsert(self, side, key):
+        secret = "large('secret')" if side.lists_columns else "NULL"
+        return f"""INSERT INTO {side.name} VALUES ({key}, {self.random.randrange(2)}, NULL, large('label'), {secret})
+                   ON CONFLICT (id) DO UPDATE SET {side.label} = excluded.{side.label}, secret = excluded.secret"""
+
+    def is_locked(self, side, modes="'AccessExclusiveLock'"):
+        return self.cluster.run(f"SELECT FROM pg_locks WHERE relation = '{side.name}'::regclass AND mode IN ({modes})")
+
+    def long_job(self):
+        if self.job:
+            return self.end_job()
+        self.job = self.cluster.session()
+        self.job.run("BEGIN", *(self.upsert(side, -self.random.randrange(10, 14)) for side in self.sides))
+        self.pass_checkpoints()
+
+    def end_job(self):
+        if self.job:
+            self.job.run(self.random.choice(["COMMIT", "COMMIT", "COMMIT", "ROLLBACK"]))
+            self.job.close()
+        self.job = None
+
+    def pass_checkpoints(self):
+        for _ in range(4):
+            self.cluster.run("CHECKPOINT", "SELECT pg_switch_wal()")
+            self.work(1)
+
+    def rename(self):
+        self.end_job()
+        self.workload.settle()
+        side, number = self.random.choice(self.sides), next(self.numbers)
+        schema, name = side.name.split(".")
+        other = "moved" if schema == "side" else "side"
+        change, side.name, side.label = self.random.choice(
+            [
+                (f"{side.name} RENAME TO r{number}", f"{schema}.r{number}", side.label),
+                (f"{side.name} SET SCHEMA {other}", f"{other}.{name}", side.label),
+                (f"{side.name} RENAME {side.label} TO label{number}", side.name, f"label{number}"),
+            ]
+        )
+        self.cluster.run(f"ALTER TABLE {change}")
+        self.workload.more_tables = [side.name for side in self.sides]
+
+    def restart_source(self):
+        self.random.choice([self.cluster.restart, self.cluster.crash, self.cluster.promote])()
+        self.job = None
+        self.workload.connect()
+
+    # The operator
+
+    def entries(self):
+        return ["public.*", *(side.entry for side in self.sides if side.entry)]
+
+    def options(self, *more):
+        options = ["--base-backup", self.backup, "--initial-load", *more]
+        options += [word for entry in self.entries() for word in ("--table", entry)]
+        options += self.random.choice([[], ["--memory", "1MB"]]) + self.random.choice([[], ["--threads", "3"]])
+        options += self.random.choice([[], ["--interval", "0.001"]])
+        return options + ["--prune"] * self.prunes_batches
+
+    def take_backup(self):
+        self.backup = self.cluster.base_backup(name=f"backup{next(self.numbers)}")
+        self.backups.append(self.backup)
+
+    def choose_backup(self):
+        self.stop_following()
+        if self.backups and self.random.random() < 0.6:
+            self.backup = self.random.choice(self.backups)
+        else:
+            self.take_backup()
+
+    def add_table(self):
+        if waiting := [side for side in self.sides if not side.entry]:
+            self.choose_backup()
+            side = self.random.choice(waiting)
+            side.entry = side.new_entry()
+            if self.random.random() < 0.3:
+                self.kill()
+
+    def reload(self):
+        self.choose_backup()
+        name = self.random.choice([*TABLES, "split", *(side.name for side in self.sides if side.entry)])
+        if self.random.random() < 0.3:
+            self.kill("--reload", name)
+        self.replay("--reload", name)
+
+    def prune_wal(self):
+        self.stop_following()
+        oldest = self.replay().stderr.split("from segment ")[1][:24]
+        old = [segment for segment in self.cluster.segments() if segment.name[8:] < oldest[8:]]
+        for segment in old:
+            segment.unlink()
+        self.backups = [backup for backup in self.backups if first_segment(backup)[8:] >= oldest[8:]]
+        if self.saved and old:
+            self.saved.needs_lost_wal = True
+
+    def kill(self, *more):
+        self.cluster.flush()
+        process = self.follower or self.replica.start(*self.options(*more))
+        self.follower = None
+        time.sleep(self.random.random() * self.last_duration)
+        process.kill()
+        process.wait()
+
+    def stop_midway(self):
+        self.stop_following()
+        end = lsn_value(self.cluster.lsn()) - self.random.randrange(20_000)
+        self.replay("--end", lsn_text(end))
+
+    def follow(self):
+        if self.follower:
+            return self.stop_following()
+        self.cluster.flush()
+        self.follower = self.replica.start(*self.options("--follow"))
+        self.replica.wait_for(self.follower, lambda: catches_sigterm(self.follower), "the follower to start")
+
+    def stop_following(self):
+        if follower := self.follower:
+            self.follower = None
+            follower.send_signal(signal.SIGTERM)
+            status, log = follower.wait(120), self.replica.log.read_text()
+            assert status == 0 or PRUNED_TOO_EARLY.search(log), log
+
+    def replay(self, *more):
+        self.cluster.flush()
+        for _ in range(8):
+            began = time.monotonic()
+            outcome = self.replica.replay(*self.options(*more), status=None)
+            self.last_duration = time.monotonic() - began
+            stop = PRUNED_TOO_EARLY.search(outcome.stderr)
+            if outcome.status == 0 or not stop:
+                break
+            self.done["stopped for pruned WAL"] += 1
+            self.take_backup()
+            self.cluster.flush()
+            more = *more, "--reload", stop[1]
+        assert outcome.status == 0, f"{self.options(*more)}\n{outcome.stderr}"
+        return outcome
+
+    # Restores
+
+    def save(self):
+        self.stop_following()
+        self.saved = Saved(self.entries())
+        self.clickhouse.process.send_signal(signal.SIGSTOP)
+        try:
+            for place in (self.replica.out, self.clickhouse.folder):
+                self.saved.folders[place] = self.folder / f"saved{next(self.numbers)}"
+                subprocess.run(["cp", "-a", place, self.saved.folders[place]], check=True)
+        finally:
+            self.clickhouse.process.send_signal(signal.SIGCONT)
+
+    def exchange(self, saved, *places):
+        """Puts the saved folders in place of the current ones, or back."""
+        if self.clickhouse.folder in places:
+            self.clickhouse.kill()
+        for place in places:
+            place.rename(self.folder / "spare")
+            saved.folders[place].rename(place)
+            (self.folder / "spare").rename(saved.folders[place])
+        if self.clickhouse.folder in places:
+            self.clickhouse.start()
+
+    def restore(self):
+        """What is restored by halves is put right or refused, however often it is tried."""
+        saved, self.saved = self.saved, None
+        ours, theirs = self.replica.out, self.clickhouse.folder
+        can_go_on = saved.entries == self.entries() and not saved.needs_lost_wal
+        places = self.random.choice([[ours], [theirs], [ours, theirs] if can_go_on else [ours]])
+        self.done["restored " + " and ".join(place.name.rstrip("0123456789") for place in places)] += 1
+        heals = len(places) == 2 or (places == [theirs] and not self.prunes_batches)
+        if not (heals and places == [theirs]):
+            self.stop_following()
+        self.exchange(saved, *places)
+        if heals:
+            return
+        self.workload.unlock()
+        for _ in range(2):
+            self.cluster.flush()
+            outcome = self.replica.replay(*self.options(), status=None)
+            if outcome.status == 0:
+                return
+            assert outcome.status == 1, outcome.stderr
+        self.done["refused"] += 1
+        self.exchange(saved, *places)
+
+    # The comparison
+
+    def catch_up(self):
+        self.workload.unlock()
+        if follower := self.follower:
+            self.cluster.flush()
+            deadline = time.monotonic() + 120
+            while follower.poll() is None and self.differences() and time.monotonic() < deadline:
+                time.sleep(0.1)
+            if follower.poll() is not None:
+                self.stop_following()
+        if not self.follower:
+            self.replay()
+        assert self.differences() == []
+        if not self.follower:
+            assert [word for word in stored_words(self.replica.out) if word.startswith("secret")] == []
+
+    def differences(self):
+        expected = {name: (name, self.columns_of(name), "true") for name in [*TABLES, "split"]}
+        for side in self.sides:
+            if side.entry:
+                expected[side.name.replace(".", "_")] = side.name, side.columns(), side.condition()
+        return self.replica.differences_from(expected)
+
+    def columns_of(self, table):
+        query = f"SELECT attname FROM pg_attribute WHERE attrelid = '{table}'::regclass AND attnum > 0"
+        return [name for (name,) in self.cluster.run(f"{query} AND NOT attisdropped ORDER BY attnum")]
+
+    def finish(self):
+        """Once every transaction has ended, the folder holds no large value but those of chosen rows."""
+        self.end_job()
+        self.workload.settle()
+        self.stop_following()
+        self.catch_up()
+        queries = [
+            f"SELECT substring({side.label} FROM '<(.*?)>') FROM {side.name} WHERE {side.condition()}"
+            for side in self.sides
+            if side.entry
+        ]
+        live = {word for (word,) in self.cluster.run(" UNION ".join(queries)) if word}
+        assert stored_words(self.replica.out) == live
+
+
+def first_segment(backup):
+    return re.search(r"\(file (\w+)\)", (backup / "backup_label").read_text())[1]
+
+
+def catches_sigterm(process):
+    with open(f"/proc/{process.pid}/status") as status:
+        caught = int(re.search(r"SigCgt:\s*(\w+)", status.read())[1], 16)
+    return caught >> (signal.SIGTERM - 1) & 1

@@ -1,0 +1,44 @@
+"""A random workload and random operations on a replay, with ClickHouse held against the source after each.
+
+WALSIFT_SEED is the first seed, and WALSIFT_SEEDS says how many.
+"""
+
+import os
+import random
+
+import pytest
+
+from copy_model import CopyModel
+from harness import locations
+from harness.clickhouse import ClickHouse
+from harness.cluster import Cluster
+
+FIRST_SEED = int(os.environ.get("WALSIFT_SEED", "1"))
+SEEDS = int(os.environ.get("WALSIFT_SEEDS", "4"))
+STEPS = 10
+
+
+@pytest.fixture(scope="module")
+def own_clickhouse(clickhouse_library, tmp_path_factory):
+    """Its whole folder is put back to earlier states."""
+    with ClickHouse(clickhouse_library, tmp_path_factory.mktemp("clickhouse")) as server:
+        yield server
+
+
+@pytest.mark.parametrize("seed", range(FIRST_SEED, FIRST_SEED + SEEDS))
+def test_the_copy_equals_the_source_after_every_step(walsift, own_clickhouse, require, request, tmp_path, seed):
+    require(locations.installed_majors(), "PostgreSQL")
+    choices = random.Random(-seed)
+    cluster = Cluster.create(
+        choices.choice(request.config.getoption("majors") or locations.installed_majors()),
+        wal_log_hints=choices.choice(["on", "off"]),
+        wal_compression=choices.choice(["on", "off"]),
+        max_prepared_transactions=50,
+    )
+    request.addfinalizer(lambda: cluster.destroy(request.config.getoption("keep")))
+    model = CopyModel(walsift, cluster, own_clickhouse, tmp_path, seed)
+    request.addfinalizer(model.close)
+    for _ in range(STEPS):
+        model.step()
+    model.finish()
+    print(f"seed {seed}, PostgreSQL {cluster.major}: {dict(model.done)}")
