@@ -136,7 +136,9 @@ class CopyModel:
                    ON CONFLICT (id) DO UPDATE SET {side.label} = excluded.{side.label}, secret = excluded.secret"""
 
     def is_locked(self, side, modes="'AccessExclusiveLock'"):
-        return self.cluster.run(f"SELECT FROM pg_locks WHERE relation = '{side.name}'::regclass AND mode IN ({modes})")
+        return self.cluster.run(
+            f"SELECT FROM pg_locks WHERE relation = '{side.name}'::regclass AND mode IN ({modes})"
+        )
 
     def long_job(self):
         if self.job:
@@ -185,7 +187,9 @@ class CopyModel:
     def options(self, *more):
         options = ["--base-backup", self.backup, "--initial-load", *more]
         options += [word for entry in self.entries() for word in ("--table", entry)]
-        options += self.random.choice([[], ["--memory", "1MB"]]) + self.random.choice([[], ["--threads", "3"]])
+        options += self.random.choice([[], ["--memory", "1MB"]]) + self.random.choice(
+            [[], ["--threads", "3"]]
+        )
         options += self.random.choice([[], ["--interval", "0.001"]])
         return options + ["--prune"] * self.prunes_batches
 

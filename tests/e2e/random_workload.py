@@ -81,7 +81,9 @@ class RandomWorkload:
 
     def unlock(self):
         """Ends the transactions that keep readers from a table, and leaves the others open."""
-        holders = {pid for (pid,) in self.cluster.run("SELECT pid FROM pg_locks WHERE mode = 'AccessExclusiveLock'")}
+        holders = {
+            pid for (pid,) in self.cluster.run("SELECT pid FROM pg_locks WHERE mode = 'AccessExclusiveLock'")
+        }
         for client in self.clients:
             if str(client.session.pid) in holders:
                 client.session.run("COMMIT")

@@ -124,17 +124,22 @@ class Replica:
     def differences(self, names=None):
         """`names` gives ClickHouse's name for tables and columns that cannot keep their own."""
         names = names or {}
+        expected = {}
+        for schema, table, columns in self.cluster.run(_COLUMNS):
+            name = names.get(f"{schema}.{table}", table if schema == "public" else f"{schema}_{table}")
+            expected[name] = f"{identifier(schema)}.{identifier(table)}", json.loads(columns), "true"
+        return self.differences_from(expected, names)
+
+    def differences_from(self, expected, names=None):
+        """`expected` has the source table, its columns and a condition for each table in ClickHouse."""
         found = {name: columns for name, columns in self.columns().items() if "__dropped_" not in name}
         problems = []
-        for schema, table, columns in self.cluster.run(_COLUMNS):
-            name = table if schema == "public" else f"{schema}_{table}"
-            name = names.get(f"{schema}.{table}", name)
-            columns, kinds = json.loads(columns), found.pop(name, {})
-            if [names.get(column, column) for column in columns] != list(kinds):
+        for name, (source, columns, condition) in expected.items():
+            kinds = found.pop(name, {})
+            if [(names or {}).get(column, column) for column in columns] != list(kinds):
                 problems.append(f"{name} has the columns {list(kinds)}, not {columns}")
                 continue
-            source = f"{identifier(schema)}.{identifier(table)}"
-            problems += self._compare(source, columns, name, kinds)
+            problems += self._compare(f"{source} WHERE {condition}", columns, name, kinds)
         return problems + [f"{name} is not in the source" for name in found]
 
     def _compare(self, source, columns, name, kinds):

@@ -26,7 +26,9 @@ def own_clickhouse(clickhouse_library, tmp_path_factory):
 
 
 @pytest.mark.parametrize("seed", range(FIRST_SEED, FIRST_SEED + SEEDS))
-def test_the_copy_equals_the_source_after_every_step(walsift, own_clickhouse, require, request, tmp_path, seed):
+def test_the_copy_equals_the_source_after_every_step(
+    walsift, own_clickhouse, require, request, tmp_path, seed
+):
     require(locations.installed_majors(), "PostgreSQL")
     choices = random.Random(-seed)
     cluster = Cluster.create(

@@ -117,7 +117,9 @@ def test_a_follower_notices_that_too(cluster, make):
 
 
 @pytest.mark.few_majors
-def test_a_load_across_wal_level_minimal_refuses_just_the_tables_that_were_written_whole(new_cluster, major, walsift):
+def test_a_load_across_wal_level_minimal_refuses_just_the_tables_that_were_written_whole(
+    new_cluster, major, walsift
+):
     keep = "wal_keep_size" if major >= 13 else "wal_keep_segments"
     cluster = new_cluster(**{keep: 1000})
     cluster.run(TABLES)

@@ -53,7 +53,9 @@ def without_backup(walsift, cluster):
     return "--catalog", walsift.snapshot(cluster)
 
 
-@pytest.mark.parametrize("move", ["VACUUM FULL docs", "ALTER TABLE docs SET TABLESPACE elsewhere", "CHECKPOINT"])
+@pytest.mark.parametrize(
+    "move", ["VACUUM FULL docs", "ALTER TABLE docs SET TABLESPACE elsewhere", "CHECKPOINT"]
+)
 def test_only_chosen_values_are_stored_and_a_hidden_row_can_still_come_in(docs, walsift, duckdb, move):
     cluster, make = docs
     cluster.run(f"CREATE TABLESPACE elsewhere LOCATION '{server_folder(cluster.home / 'ts')}'")
