@@ -1,4 +1,4 @@
-"""An application, an operator and their accidents, around one replay into ClickHouse. See test_copy_model.py."""
+"""An application, an operator and their accidents, around one replay into ClickHouse."""
 
 import itertools
 import random
@@ -8,6 +8,7 @@ import subprocess
 import time
 from collections import Counter
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from exports import stored_words
 from harness.cluster import lsn_text, lsn_value
@@ -38,7 +39,7 @@ class SideTable:
 
     def definition(self):
         return f"""CREATE TABLE {self.name} ({COLUMNS}, label text, secret text);
-                   ALTER TABLE {self.name} ALTER label SET STORAGE external, ALTER secret SET STORAGE external"""
+            ALTER TABLE {self.name} ALTER label SET STORAGE external, ALTER secret SET STORAGE external"""
 
     def columns(self):
         return ["id", "n", "body", self.label] + ([] if self.lists_columns else ["secret"])
@@ -118,31 +119,20 @@ class CopyModel:
             if session is not self.workload.clients[0].session:  # the server has crashed
                 self.job = None
         side, key = self.random.choice(self.sides), -self.random.randrange(1, 5)
-        self.cluster.run(
-            self.random.choice(
-                [
-                    *[self.upsert(side, key)] * 3,
-                    *[f"UPDATE {side.name} SET n = (n + 1) % 2 WHERE id BETWEEN -9 AND -1"] * 2,
-                    f"DELETE FROM {side.name} WHERE id = {key}",
-                ]
-            )
-            if not self.is_locked(side)
-            else "SELECT"
-        )
+        flip = f"UPDATE {side.name} SET n = (n + 1) % 2 WHERE id BETWEEN -9 AND -1"
+        delete = f"DELETE FROM {side.name} WHERE id = {key}"
+        self.cluster.run(*self.random.choices([self.upsert(side, key), flip, delete], [3, 2, 1], k=2))
 
     def upsert(self, side, key):
         secret = "large('secret')" if side.lists_columns else "NULL"
-        return f"""INSERT INTO {side.name} VALUES ({key}, {self.random.randrange(2)}, NULL, large('label'), {secret})
-                   ON CONFLICT (id) DO UPDATE SET {side.label} = excluded.{side.label}, secret = excluded.secret"""
-
-    def is_locked(self, side, modes="'AccessExclusiveLock'"):
-        return self.cluster.run(
-            f"SELECT FROM pg_locks WHERE relation = '{side.name}'::regclass AND mode IN ({modes})"
-        )
+        row = f"{key}, {self.random.randrange(2)}, NULL, large('label'), {secret}"
+        return f"""INSERT INTO {side.name} VALUES ({row})
+            ON CONFLICT (id) DO UPDATE SET {side.label} = excluded.{side.label}, secret = excluded.secret"""
 
     def long_job(self):
         if self.job:
-            return self.end_job()
+            self.end_job()
+            return
         self.job = self.cluster.session()
         self.job.run("BEGIN", *(self.upsert(side, -self.random.randrange(10, 14)) for side in self.sides))
         self.pass_checkpoints()
@@ -244,7 +234,8 @@ class CopyModel:
 
     def follow(self):
         if self.follower:
-            return self.stop_following()
+            self.stop_following()
+            return
         self.cluster.flush()
         self.follower = self.replica.start(*self.options("--follow"))
         self.replica.wait_for(self.follower, lambda: catches_sigterm(self.follower), "the follower to start")
@@ -367,6 +358,5 @@ def first_segment(backup):
 
 
 def catches_sigterm(process):
-    with open(f"/proc/{process.pid}/status") as status:
-        caught = int(re.search(r"SigCgt:\s*(\w+)", status.read())[1], 16)
+    caught = int(re.search(r"SigCgt:\s*(\w+)", Path(f"/proc/{process.pid}/status").read_text())[1], 16)
     return caught >> (signal.SIGTERM - 1) & 1

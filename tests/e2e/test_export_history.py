@@ -8,7 +8,11 @@ import pytest
 from exports import Export
 from harness.waiting import wait_until
 
-TABLES = "CREATE TABLE a (id int PRIMARY KEY); CREATE TABLE b (id int PRIMARY KEY, v text); INSERT INTO b VALUES (0, 'old')"
+TABLES = """
+CREATE TABLE a (id int PRIMARY KEY);
+CREATE TABLE b (id int PRIMARY KEY, v text);
+INSERT INTO b VALUES (0, 'old');
+"""
 
 
 @pytest.fixture

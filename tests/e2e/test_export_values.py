@@ -6,7 +6,8 @@ from exports import Export, stored_words
 from harness.cluster import server_folder
 
 TABLES = """
-CREATE FUNCTION large(word text, id int) RETURNS text LANGUAGE sql AS $$ SELECT repeat(format('<%s %s>', word, id), 600) $$;
+CREATE FUNCTION large(word text, id int) RETURNS text LANGUAGE sql
+  AS $$ SELECT repeat(format('<%s %s>', word, id), 600) $$;
 CREATE TABLE docs (id int PRIMARY KEY, shown bool, body text, notes text);
 CREATE TABLE other (id int PRIMARY KEY, body text);
 ALTER TABLE docs ALTER body SET STORAGE external, ALTER notes SET STORAGE external;
