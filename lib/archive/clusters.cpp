@@ -108,8 +108,7 @@ void ClusterChoice::choose(const Listings& listings, std::optional<std::uint64_t
 
   if (!find(*wanted)) survey(listings, wanted);
   const std::optional<ArchivedCluster> found = find(*wanted);
-  if (!found && (system_id || count > 1))
-    ask_which(fmt::format("the archive holds no WAL of system {}, only of:", *wanted));
+  if (!found && system_id) ask_which(fmt::format("the archive holds no WAL of system {}, only of:", *wanted));
   if (!found) return choose_newest(hints, near);  // The source will be refused by name.
   identity_ = found->identity;
   if (found->successor && !system_id && hints.on_note) {

@@ -256,6 +256,13 @@ class Judge {
     add(std::move(finding));
   }
 
+  // pg_upgrade's last pg_resetwal copies the settings of the upgrade itself into its checkpoint.
+  bool is_written_by_reset(const BranchHealth& branch, Lsn lsn) const {
+    const Lsn first_byte = round_down(lsn, health_.identity.segment_size);
+    if (lsn != LineageView{archive_, branch.lineage}.record_start(first_byte)) return false;
+    return std::ranges::any_of(archive_.find_segment(branch.lineage, lsn).copies, opens_history);
+  }
+
   void judge_settings(const BranchHealth& branch) {
     bool minimal = false, warned = false;
     for (const Milestone& milestone : health_.milestones(branch.lineage)) {
@@ -274,7 +281,8 @@ class Judge {
               .server_log = "\"WAL was generated with wal_level=minimal\"; before 14 that is only a warning",
               .impact = impact_at(health_, branch.lineage, milestone.lsn, std::nullopt)});
       }
-      if (milestone.kind == Milestone::Kind::kPageImagesOff && !std::exchange(warned, true)) {
+      if (milestone.kind == Milestone::Kind::kPageImagesOff && !is_written_by_reset(branch, milestone.lsn) &&
+          !std::exchange(warned, true)) {
         here(
             {.severity = Severity::kWarning,
              .code = "full-page-writes-off",

@@ -4,6 +4,7 @@
 #include "commands.h"
 #include "decode_options.h"
 #include "inspect/diagnosis.h"
+#include "rows/source_cluster.h"
 
 namespace walsift {
 namespace {
@@ -19,10 +20,14 @@ ExitStatus run_explain(ExplainArguments& arguments) {
   const bool json = arguments.format == "json";
   options.print.format = json ? RowFormat::kJson : RowFormat::kText;
   options.print.palette = Palette(Stream::kOutput);
-  const ArchiveOptions& archive_options = arguments.archive.required();
+  ArchiveOptions archive_options = arguments.archive.required();
   if (options.log_paths.empty() && options.message.empty() && options.data_directory.empty()) {
     throw UsageError("there is nothing to explain", "Give --log FILE, --message TEXT or --data-dir DIR.");
   }
+  archive_options.hints.source = [&] {
+    return cluster_of(options.source.given() ? options.source
+                                             : SourceOptions{.backup_path = options.data_directory});
+  };
   Archive archive(archive_options);
   ThreadPool pool(arguments.archive.threads);
   const Explanation explanation = explain(archive, options, pool);
