@@ -89,7 +89,7 @@ void judge_age(ClusterReport& report, double max_age) {
 // A server recycles the WAL of backups from its pg_wal, which is not meant to restore them.
 bool is_only_pg_wal(const Archive& archive, const ArchiveHealth& health) {
   const auto first = archive.next_segment(health.intended(), Lsn{});
-  return first &&
+  return first && std::ranges::all_of(archive.backup_history_files(), &WalFile::in_pg_wal) &&
          std::ranges::all_of(archive.find_segment(health.intended(), *first).copies, &WalFile::in_pg_wal);
 }
 

@@ -247,6 +247,13 @@ def test_wal_level_minimal(new_cluster, verify):
     assert verify(wal.folder)["errors"] == error("wal-level-minimal", lsn_value(lsn))
 
 
+def test_full_page_writes_off(new_cluster, verify):
+    wal = Recording(new_cluster(full_page_writes="off"))
+    assert [(f["severity"], f["code"]) for f in verify(wal.folder)["findings"]] == [
+        ("warning", "full-page-writes-off")
+    ]
+
+
 def test_the_cache_spares_unchanged_files_and_changes_no_report(plain, verify, walsift, tmp_path):
     folder, cache = tmp_path / "nightly", tmp_path / "cache"
 
