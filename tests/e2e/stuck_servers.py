@@ -1,6 +1,7 @@
 """Waiting for servers to get stuck, and asking `explain` about them."""
 
 import json
+import re
 
 import pytest
 
@@ -39,3 +40,23 @@ def log_until(server, text):
     copy = server.home / "copy.log"
     copy.write_text(log[: log.index("\n", log.rindex(text)) + 1])
     return copy
+
+
+class LogWatch:
+    """What a server that several tests share logs from now on."""
+
+    def __init__(self, server):
+        self.server = server
+        self.start = server.log.stat().st_size
+
+    def text(self):
+        return self.server.log.read_bytes()[self.start :].decode()
+
+    def until(self, text, times=1):
+        """A copy of it that ends with the entry that says `text` for that many times."""
+        wait_until(lambda: self.text().count(text) >= times, f"the log to say {text}", 60)
+        head = "(?:.*?" + re.escape(text) + f"){{{times}}}[^\n]*\n"
+        parts = r"(?:(?:\t|[^\n]*(?:DETAIL|CONTEXT|HINT|STATEMENT):  )[^\n]*\n)*"
+        copy = self.server.home / "copy.log"
+        copy.write_text(re.match(head + parts, self.text(), re.DOTALL)[0])
+        return copy

@@ -83,7 +83,7 @@ def test_a_subscriber_that_cannot_stream(primary, new_cluster, explain):
 
 
 @pytest.mark.majors(12, 18)
-def test_pauses(primary, verdict):
+def test_pauses(primary, explain, verdict):
     standby = primary.standby()
     standby.run("SELECT pg_wal_replay_pause()")
     primary.run("CREATE TABLE later (a int)", "SELECT pg_create_restore_point('here')")
@@ -92,6 +92,9 @@ def test_pauses(primary, verdict):
     assert verdict(standby) == ("recovery-paused", None)
     standby.restart(recovery_target_name="here")
     wait_for_log(standby, "pg_wal_replay_resume", 2)
+    assert verdict(standby) == ("paused-at-target", False)
+    standby.psql(explain(primary.archive, "--log", standby.log)["command"])
+    wait_for_log(standby, "ready to accept connections")
     assert verdict(standby) == ("no-trouble", True)
 
 

@@ -49,8 +49,9 @@ void add_explain_command(CommandLine& command_line) {
   command.repeated_option(
       "--log", "FILE",
       [&options](const std::string& path) { options.log_paths.push_back(path == "-" ? "/dev/stdin" : path); },
-      "The server's log (stderr, csvlog or jsonlog), or - for standard input; repeats, oldest first");
-  command.option("--message", "TEXT", options.message, "A message pasted from the log");
+      "The server's log, as it or its platform saves it, or - for standard input; repeats, oldest first");
+  command.option("--message", "TEXT", options.message,
+                 "A message pasted from the log, or what pg_rewind printed");
   command.option("--data-dir", "DIR", options.data_directory,
                  "The server's data directory: its position and its slots");
   add_timeline_option(command, options.timeline);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <span>
 
 #include "base/ascii.h"
 
@@ -21,6 +22,9 @@ constexpr auto kPatterns = std::to_array<Pattern>({
     {Kind::kRestarted, "database system was "},
     {Kind::kRestarted, "database system shutdown was interrupted"},
     {Kind::kReady, "database system is ready to accept connections"},
+    {Kind::kReadOnly, "database system is ready to accept read"},
+    {Kind::kPostmasterStarted, "starting PostgreSQL "},
+    {Kind::kChildCrashed, "terminating any other active server processes"},
     {Kind::kStartupExited, "startup process (PID {number}) "},
     {Kind::kRestored, "restored log file \"{segment}\" from archive"},
     {Kind::kStreaming, "started streaming WAL from primary at {lsn} on timeline {timeline}"},
@@ -31,12 +35,37 @@ constexpr auto kPatterns = std::to_array<Pattern>({
     {Kind::kTargetReached, "recovery stopping "},
     {Kind::kPromoted, "received promote request"},
     {Kind::kPromoted, "promote trigger file found"},
+    {Kind::kUnblocked, "recovery finished waiting after"},
+
     {Kind::kWorkerStarted, "logical replication apply worker for subscription \"{name}\" has started"},
+    {Kind::kCopyStarted,
+     "logical replication table sync{} subscription \"{name}\", table \"{table}\" has started"},
+    {Kind::kCopyFinished,
+     "logical replication table sync{} subscription \"{name}\", table \"{table}\" has finished"},
+    {Kind::kDecodingStarted, "starting logical decoding for slot \"{name}\""},
+    {Kind::kWorkerExited, "background worker \"logical replication {}worker\" (PID {number}) "},
+    {Kind::kDisabled, "subscription \"{name}\" has been disabled because of an error"},
+    {Kind::kDisabled,
+     "logical replication {} subscription \"{name}\" will stop because the subscription was disabled"},
+    {Kind::kDropped,
+     "logical replication {} subscription \"{name}\" will stop because the subscription was removed"},
     {Kind::kSkipped, "logical replication completed skipping transaction at LSN {lsn}"},
 
+    {Kind::kQueryCancelled, "canceling statement due to conflict with recovery"},
+    {Kind::kQueryCancelled, "terminating connection due to conflict with recovery"},
     {Kind::kArchiverFails, "archiving write-ahead log file \"{name}\" failed too many times"},
     {Kind::kArchiverFails, "archive command failed with exit code"},
+    {Kind::kNoWorkerSlot, "out of logical replication worker slots"},
+    {Kind::kNoWorkerSlot, "out of background worker slots"},
     {Kind::kPaused, "recovery has paused"},
+    {Kind::kBlocked, "recovery still waiting after"},
+    {Kind::kPausedAtTarget, "pausing at the end of recovery"},
+    {Kind::kShutDownAtTarget, "shutdown at recovery target"},
+    {Kind::kEarlyTarget, "requested recovery stop point is before consistent recovery point"},
+    {Kind::kCannotStream, "could not receive data from WAL stream"},
+    {Kind::kCannotStream, "could not send data to WAL stream"},
+    {Kind::kCannotStream, "terminating walreceiver due to timeout"},
+    {Kind::kCannotStream, "specified neither {}primary_conninfo"},
     {Kind::kCannotStream, "could not connect to the primary server"},
     {Kind::kCannotStream, "streaming replication receiver {} could not connect to the primary server"},
     {Kind::kCannotStream, "could not receive database system identifier and timeline ID"},
@@ -64,7 +93,7 @@ constexpr auto kPatterns = std::to_array<Pattern>({
     {Kind::kBadRecord, "contrecord is requested by {lsn}"},
     {Kind::kBadRecord, "there is no contrecord flag at {lsn}"},
     {Kind::kBadRecord, "invalid contrecord length {} at {lsn}"},
-    {Kind::kBadRecord, "archive file \"{segment}\" has wrong size"},
+    {Kind::kShortFetch, "archive file \"{segment}\" has wrong size"},
     {Kind::kOpened, "selected new timeline ID: {target}"},
     {Kind::kRemoved, "requested WAL segment {segment} has already been removed"},
     {Kind::kRemoved, "requested WAL segment pg_wal/{segment} has already been removed"},
@@ -104,9 +133,19 @@ constexpr auto kPatterns = std::to_array<Pattern>({
     {Kind::kSlotLost, "cannot read from logical replication slot \"{name}\""},
 });
 
-constexpr std::string_view kConflict =
-    "processing remote data for replication origin \"{name}\" during {} in transaction {number}, finished at "
-    "{lsn}";
+// What pg_rewind prints after its name. Before 15 it has errors of two levels.
+constexpr auto kRewindPatterns = std::to_array<Pattern>({
+    {Kind::kRewindStarted, "servers diverged at WAL location {bound} on timeline {timeline}"},
+    {Kind::kRewound, "Done!"},
+    {Kind::kRewound, "no rewind required"},
+    {Kind::kRewindFails, "error: could not open file \"{}pg_wal/{segment}\": No such file"},
+    {Kind::kRewindFails, "error: could not restore file \"{segment}\" from archive"},
+    {Kind::kRewindFails, "fatal: could not restore file \"{segment}\" from archive"},
+    {Kind::kRewindFails, "{}: could not find previous WAL record at {lsn}"},
+    {Kind::kRewindFails, "{}: could not read WAL record at {lsn}"},
+    {Kind::kRewindFails, "error: "},
+    {Kind::kRewindFails, "fatal: "},
+});
 
 template <class Number>
 bool read_number(std::string_view& text, Number& number) {
@@ -134,9 +173,9 @@ bool match(std::string_view pattern, std::string_view text, Clue& clue) {
     if (pattern.empty()) return true;
     const std::string_view field = pattern.substr(1, pattern.find('}') - 1);
     pattern.remove_prefix(field.size() + 2);
-    if (field.empty() || field == "name") {
+    if (field.empty() || field == "name" || field == "table") {
       const std::string_view skipped = text.substr(0, text.find(next_literal()));
-      if (!field.empty()) clue.name = skipped;
+      if (!field.empty()) (field == "name" ? clue.name : clue.table) = skipped;
       text.remove_prefix(skipped.size());
     } else if (!read_field(field, text, clue)) {
       return false;
@@ -145,8 +184,9 @@ bool match(std::string_view pattern, std::string_view text, Clue& clue) {
   return false;
 }
 
-std::optional<Clue> match_any(std::string_view text) {
-  for (const Pattern& pattern : kPatterns) {
+std::optional<Clue> match_any(std::span<const Pattern> patterns, std::string_view text) {
+  for (const Pattern& pattern : patterns) {
+    if (!text.starts_with(pattern.text.front()) && !pattern.text.starts_with('{')) continue;
     if (Clue clue{.kind = pattern.kind}; match(pattern.text, text, clue)) return clue;
   }
   return std::nullopt;
@@ -156,13 +196,18 @@ std::optional<Clue> match_any(std::string_view text) {
 // stream: ERROR:  ...". A statement that the server only logs is no message.
 std::optional<Clue> match_message(const LogEntry& entry) {
   constexpr std::array<std::string_view, 3> kStatements = {"statement: ", "duration: ", "execute "};
+  constexpr std::string_view kRewind = "pg_rewind: ";
+  const std::size_t program = entry.message.find(kRewind);
+  // Patroni passes the output on at its own level INFO.
+  if (program != std::string::npos && (entry.severity.empty() || entry.severity == "INFO"))
+    return match_any(kRewindPatterns, std::string_view(entry.message).substr(program + kRewind.size()));
   const std::string whole = entry.message + '\n' + entry.detail;
   std::optional<Clue> refusal;  // counts unless it quotes a cause that tells more
   for (std::string_view rest = whole; rest.size() > entry.detail.size();) {
     if (std::ranges::any_of(kStatements, [&](auto lead) { return rest.starts_with(lead); })) break;
-    if (auto clue = match_any(rest)) {
-      if (clue->kind != Kind::kCannotStream) return clue;
-      refusal = std::move(clue);
+    if (auto clue = match_any(kPatterns, rest)) {
+      if (clue->kind != Kind::kCannotStream && (!refusal || clue->is_trouble())) return clue;
+      if (!refusal) refusal = std::move(clue);
     }
     const auto colon = rest.find(": ");
     if (colon == std::string_view::npos) break;
@@ -182,13 +227,11 @@ std::string file_in_command(std::string_view command) {
 
 // The same words mean different things at different levels.
 std::optional<Clue> weigh(Clue clue, const LogEntry& entry) {
-  if (clue.kind == Kind::kCannotStream && entry.severity == "ERROR") {
-    // To a standby's receiver every error is fatal, so this is a logical worker.
-    if (entry.message.find("could not start WAL streaming") == std::string::npos) return std::nullopt;
-    clue.kind = Kind::kCannotSubscribe;
-  }
+  // To a standby's receiver every error is fatal, so this is another process.
+  if (clue.kind == Kind::kCannotStream && entry.severity == "ERROR") return std::nullopt;
   // A file that is merely absent is logged like this for debugging.
   if (clue.kind == Kind::kRestoreFails && entry.severity.starts_with("DEBUG")) return std::nullopt;
+  if (clue.kind == Kind::kWorkerExited && mentions(entry.message, "exit code 0")) return std::nullopt;
   if (clue.kind == Kind::kArchiverFails && clue.name.empty()) {
     // One failure is tried again, but a command that cannot be run ends the archiver before it counts them.
     if (entry.severity != "FATAL") return std::nullopt;
@@ -200,18 +243,27 @@ std::optional<Clue> weigh(Clue clue, const LogEntry& entry) {
 }  // namespace
 
 std::optional<Clue> find_clue(const LogEntry& entry) {
-  std::optional<Clue> clue = Clue{.kind = Kind::kConflict};
-  // The apply worker's is the outermost context, and so the last line.
-  const std::string_view context = entry.context.empty() ? entry.message : entry.context;
-  const bool may_be_error = entry.severity.empty() || entry.severity == "ERROR";
-  if (!may_be_error || !match(kConflict, context.substr(context.rfind('\n') + 1), *clue))
-    clue = match_message(entry);
+  std::optional<Clue> clue = match_message(entry);
   if (!clue) return std::nullopt;
-  clue->message = entry.message.empty() ? entry.context : entry.message;
+  clue->message = entry.message;
   clue->detail = entry.detail;
   clue->process = entry.process;
   if (clue->segment) clue->timeline = clue->segment->timeline;
   return weigh(std::move(*clue), entry);
+}
+
+std::optional<Clue> find_pattern(std::string_view pattern, std::string_view text) {
+  const std::size_t start = text.find(pattern.substr(0, pattern.find('{')));
+  Clue clue;
+  if (start == std::string_view::npos || !match(pattern, text.substr(start), clue)) return std::nullopt;
+  return clue;
+}
+
+bool is_routine_error(std::string_view message) {
+  constexpr std::array<std::string_view, 4> kLeads = {
+      "the database system is ", "canceling ", "connection to client lost", "cannot continue WAL streaming"};
+  return (message.starts_with("terminating ") && !mentions(message, "timeout")) ||
+         std::ranges::any_of(kLeads, [&](auto lead) { return message.starts_with(lead); });
 }
 
 }  // namespace walsift

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bit>
 #include <filesystem>
 
 #include "backup/control_file.h"
@@ -31,11 +32,15 @@ ReplicationSlot parse_slot(Bytes bytes, const Major& major) {
       read_at<std::uint32_t>(bytes, 4, "checksum") != crc32c(bytes.subspan(8))) {
     throw Error("this is not the sound state of a replication slot", "If the server is running, try again.");
   }
-  ReplicationSlot slot{.logical = read_at<std::uint32_t>(bytes, 80, "database") != 0,
-                       .restart = lsn_at(bytes, 96)};
+  ReplicationSlot slot{.database = read_at<Oid>(bytes, 80, "database"), .restart = lsn_at(bytes, 96)};
+  slot.logical = slot.database != Oid{};
   if (slot.logical) slot.confirmed = lsn_at(bytes, major.number == 12 ? 104 : 112);
   if (major.number >= 16) {
-    slot.lost = read_at<std::uint32_t>(bytes, 104, "invalidation") != 0;
+    const auto cause = read_at<std::uint32_t>(bytes, 104, "invalidation");
+    slot.lost = cause != 0;
+    // 18 has a bit for each cause, where earlier majors count them.
+    const auto rank = major.number >= 18 ? static_cast<std::uint32_t>(std::bit_width(cause)) : cause;
+    if (rank >= 1 && rank <= 4) slot.loss = static_cast<ReplicationSlot::Loss>(rank - 1);
   } else if (major.number >= 13 && !slot.restart) {
     slot.restart = lsn_at(bytes, 104);
     slot.lost = slot.restart.has_value();
@@ -88,18 +93,21 @@ Lsn end_of_own_wal(const std::string& path, const DataDirectory& server, ThreadP
 DataDirectory read_position(const fs::path& root, const Major& major, ThreadPool& pool) {
   using State = ControlFile::State;
   const ControlFile control = parse_control_file(to_bytes(read_file(root / "global/pg_control")), major);
-  DataDirectory server{.system_id = control.system_id,
+  DataDirectory server{.path = root,
+                       .system_id = control.system_id,
+                       .segment_size = control.segment_size,
                        .recovers = true,
+                       .is_backup = fs::exists(root / "backup_label"),
                        .timeline = std::max(control.checkpoint.timeline, control.min_recovery_timeline),
+                       .redo = control.checkpoint.redo,
                        .applied = std::max(control.checkpoint_location, control.min_recovery_point)};
-  const bool is_backup = fs::exists(root / "backup_label");
-  if (is_backup) {
+  if (server.is_backup) {
     const BackupLabel label = parse_backup_label(read_file(root / "backup_label"));
     server.timeline = label.timeline;
     server.applied = label.start;
   }
   server.wal_end = end_of_own_wal(root, server, pool);
-  if (!is_backup && control.state != State::kInArchiveRecovery &&
+  if (!server.is_backup && control.state != State::kInArchiveRecovery &&
       control.state != State::kShutDownInRecovery) {
     server.applied = server.wal_end;  // a primary changes its data as it writes WAL
     server.recovers = fs::exists(root / "standby.signal") || fs::exists(root / "recovery.signal");

@@ -12,9 +12,13 @@ namespace walsift {
 
 // A replication slot as the last checkpoint saved it.
 struct ReplicationSlot {
+  enum class Loss : std::uint8_t { kWalRemoved, kHorizon, kWalLevel, kIdle };
+
   std::string name;
   bool logical = false;
   bool lost = false;
+  Loss loss = Loss::kWalRemoved;
+  Oid database{};
   std::optional<Lsn> restart;    // the oldest WAL that it needs, or needed when it was lost
   std::optional<Lsn> confirmed;  // of a logical slot: its consumer has the commits before this
 
@@ -24,9 +28,13 @@ struct ReplicationSlot {
 
 // Where a server stands, by its files alone. It may be running.
 struct DataDirectory {
+  std::string path;
   std::uint64_t system_id = 0;
+  std::uint32_t segment_size = 0;
   bool recovers = false;  // a standby, or a backup that is still to be restored
+  bool is_backup = false;
   Timeline timeline = 0;
+  Lsn redo;     // of its last checkpoint: it needs no earlier WAL itself
   Lsn applied;  // its data may hold any change before this
   Lsn wal_end;  // of what it has in pg_wal
   std::vector<ReplicationSlot> slots;

@@ -3,8 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <tuple>
 
 #include "base/ascii.h"
+#include "base/human.h"
 
 namespace walsift {
 namespace {
@@ -39,7 +41,14 @@ std::optional<ReplicationSlot> lost_slot(const Case& known) {
   const auto saved = std::ranges::find(slots, clue.name, &ReplicationSlot::name);
   ReplicationSlot slot = saved != slots.end() && saved->lost ? *saved : ReplicationSlot{.name = clue.name};
   if (clue.lsn) slot.restart = clue.lsn;
-  if (!slot.restart && known.server && known.server->recovers) slot.restart = known.server->wal_end;
+  if (mentions(clue.detail, "xid horizon") || mentions(clue.detail, "conflicting with recovery") ||
+      mentions(clue.detail, "rows_removed")) {
+    if (!slot.lost) slot.loss = ReplicationSlot::Loss::kHorizon;
+  }
+  if (mentions(clue.detail, "wal_level")) slot.loss = ReplicationSlot::Loss::kWalLevel;
+  if (mentions(clue.detail, "idle")) slot.loss = ReplicationSlot::Loss::kIdle;
+  if (!slot.needs_from() && !clue.is_own_slot() && known.server && known.server->recovers)
+    slot.restart = known.server->wal_end;
   return slot;
 }
 
@@ -49,17 +58,57 @@ bool is_mended_slot(const Case& known) {
   const DataDirectory& server = *known.server;
   const auto saved = std::ranges::find(server.slots, known.trouble->clue.name, &ReplicationSlot::name);
   if (saved != server.slots.end()) return !saved->lost;
-  return !server.recovers && server.system_id == known.archive.identity().system_id;
+  return (!server.recovers || known.trouble->clue.is_own_slot()) &&
+         server.system_id == known.archive.identity().system_id;
 }
 
 Verdict judge(const Case& known) {
-  if (known.trouble && known.trouble->clue.kind == Clue::Kind::kConflict)
-    return judge_conflict(known, *known.trouble);
   const auto slot = lost_slot(known);
   if (slot && known.trouble && known.trouble->clue.kind == Clue::Kind::kSlotLost)
     return judge_lost_slot(known, *slot);
   const Verdict verdict = judge_recovery(known);
   return slot && verdict.outcome != Verdict::Outcome::kProblem ? judge_lost_slot(known, *slot) : verdict;
+}
+
+int gravity(Verdict::Outcome outcome) {
+  return outcome == Verdict::Outcome::kProblem ? 2 : outcome == Verdict::Outcome::kUndecided ? 1 : 0;
+}
+
+// A server that cannot recover comes first, then the processes that replicate, and last what they hold back.
+Verdict weigh_failures(const Case& known, Verdict verdict) {
+  const auto worst = std::ranges::max_element(known.failures, {}, [](const Failure& failure) {
+    return std::tuple(gravity(outcome_of(failure)), failure.actor.role, failure.cause);
+  });
+  if (worst != known.failures.end() && gravity(outcome_of(*worst)) > gravity(verdict.outcome))
+    verdict = judge_failure(known, *worst);
+  if (verdict.outcome != Verdict::Outcome::kProblem) verdict = judge_held_wal(known).value_or(verdict);
+  for (const Failure& failure : known.failures) {
+    const std::string& message = failure.entry.message;
+    const auto is_told = [&](const auto& told) { return std::ranges::find(told, message) != told.end(); };
+    if (!is_told(verdict.messages) && !is_told(verdict.also)) verdict.also.push_back(message);
+  }
+  return verdict;
+}
+
+// That nothing was found is no evidence by itself.
+std::optional<Verdict> doubt(const Case& known, const LogDigest& digest, const Verdict& verdict) {
+  constexpr std::size_t kLongQueue = 16;
+  if (verdict.outcome != Verdict::Outcome::kHarmless) return std::nullopt;
+  if (known.server && known.server->unarchived.size() >= kLongQueue) {
+    return Verdict{
+        .outcome = Verdict::Outcome::kUndecided,
+        .code = "archiver-failing",
+        .message = count_text(known.server->unarchived.size(), "file") + " wait for the archiver",
+        .remedy =
+            "Give the server's log with --log, or look at pg_stat_archiver. pg_wal grows until they "
+            "are archived; remove nothing from it."};
+  }
+  if (known.server || known.trouble || digest.shows_progress()) return std::nullopt;
+  return Verdict{
+      .outcome = Verdict::Outcome::kUndecided,
+      .code = "undecided",
+      .message = "the log shows no error, but ends before the server has opened, fetched WAL or replicated",
+      .remedy = "Give the rest of the log, or the server's data directory with --data-dir."};
 }
 
 std::vector<SlotStatus> judge_slots(const Case& known, const DataDirectory& server) {
@@ -123,7 +172,9 @@ void add_rows(Archive& archive, const ExplainOptions& options, ThreadPool& pool,
 Explanation explain(Archive& archive, const ExplainOptions& options, ThreadPool& pool) {
   if (options.timeline) archive.lineage(options.timeline);  // it must exist
   LogDigest digest = digest_log(options, archive.identity().segment_size);
-  Case known{archive, digest.trouble(), digest.stops(), std::nullopt, options.timeline, pool};
+  Case known{archive,           digest.trouble(),      digest.stops(),
+             digest.failures(), digest.is_streaming(), std::nullopt,
+             options.timeline,  options.source,        pool};
   if (!options.data_directory.empty()) known.server = read_data_directory(options.data_directory, pool);
   if (is_mended_slot(known)) {
     digest.forget_lost_slot();
@@ -139,7 +190,8 @@ Explanation explain(Archive& archive, const ExplainOptions& options, ThreadPool&
   }
   Verdict by_wal = judge(known);
   if (known.trouble) by_wal.messages = known.trouble->messages;
-  Explanation explanation{.verdict = judge_stops(known, by_wal), .server = known.server};
+  const Verdict verdict = weigh_failures(known, judge_stops(known, by_wal));
+  Explanation explanation{.verdict = doubt(known, digest, verdict).value_or(verdict), .server = known.server};
   if (known.server) explanation.slots = judge_slots(known, *known.server);
   if (explanation.verdict.has_rows) add_rows(archive, options, pool, explanation);
   return explanation;

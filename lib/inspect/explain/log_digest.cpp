@@ -9,46 +9,72 @@ namespace {
 
 using Kind = Clue::Kind;
 
-// Slots and subscriptions stay broken however much WAL is restored.
+// Slots stay broken however much WAL is restored.
 bool is_about_recovery(Kind kind) { return kind < Kind::kSlotLost; }
 
 }  // namespace
 
 void LogDigest::add(const LogEntry& entry) {
   const auto clue = find_clue(entry);
-  if (clue && clue->kind == Kind::kPaused && told_to_end_) return;  // how 12 says that it is at its target
+  if (failures_.add(entry, clue)) return;
   stops_.add(entry, clue);
   // Every log has a start, so that alone does not show it to be the right one.
   understood_any_ |= (clue && clue->kind > Kind::kReady) || !stops().empty();
   if (!clue) return;
+  note_state(*clue);
   const auto position = clue->position(segment_size_);
   if (clue->kind == Kind::kRestarted) {
     ++run_;
     told_to_end_ = false;
   } else if (clue->kind == Kind::kReady) {
     note_open_for_writes();
-  } else if (clue->kind == Kind::kWorkerStarted) {
-    note_worker(*clue);
-  } else if (clue->kind == Kind::kSkipped) {
-    std::erase_if(open_, [&](const auto& open) {
-      return open.first == Kind::kConflict && open.second.position == position;
-    });
+  } else if (clue->kind == Kind::kDecodingStarted) {
+    note_working_slot(*clue);
   } else if (clue->kind == Kind::kTargetReached || clue->kind == Kind::kPromoted) {
     told_to_end_ = true;
     forget_troubles_before(kMaxLsn);
+  } else if (clue->kind == Kind::kRewound) {
+    forget_troubles_before(kMaxLsn);
   } else if (clue->is_trouble()) {
     note_trouble(*clue, position);
-  } else if (position) {
+  } else if (position && clue->kind <= Kind::kRedoDone) {
     note_progress(*clue, *position);
   }
 }
 
-void LogDigest::note_worker(const Clue& clue) {
-  if (!clue.process.empty()) subscriptions_[clue.process] = clue.name;
-  const auto conflict = open_.find(Kind::kConflict);
-  if (conflict == open_.end()) return;
-  const std::string& failed = conflict->second.subscription;
-  if (failed.empty() || failed == clue.name) conflict->second.retried = true;
+void LogDigest::note_state(const Clue& clue) {
+  switch (clue.kind) {
+    case Kind::kRestarted:
+    case Kind::kPostmasterStarted:
+    case Kind::kChildCrashed:
+      shows_progress_ = streaming_ = false;
+      last_fetch_.reset();
+      break;
+    case Kind::kRedoStart:
+      if (!last_fetch_ && !streaming_) last_fetch_ = clue;
+      break;
+    case Kind::kRestored:
+    case Kind::kStreaming:
+    case Kind::kReady:
+      shows_progress_ = true;
+      streaming_ = clue.kind == Kind::kStreaming;
+      last_fetch_ = clue.kind == Kind::kRestored ? std::optional(clue) : std::nullopt;
+      break;
+    case Kind::kReadOnly:
+    case Kind::kUnblocked:
+    case Kind::kRewound:
+    case Kind::kWorkerStarted:
+    case Kind::kCopyFinished:
+    case Kind::kDecodingStarted:
+    case Kind::kSkipped:
+    case Kind::kQueryCancelled: shows_progress_ = true; break;
+    default: break;
+  }
+}
+
+void LogDigest::note_working_slot(const Clue& clue) {
+  const auto lost = open_.find(Kind::kSlotLost);
+  if (lost != open_.end() && lost->second.clue.name == clue.name) forget_lost_slot();
 }
 
 // Only a recovery that ended unasked may have ended too early, and then the troubles of that run say why.
@@ -79,7 +105,8 @@ void LogDigest::note_progress(const Clue& clue, Lsn position) {
   if (clue.kind != Kind::kRestored && clue.kind != Kind::kStreaming) return;
   if (clue.kind == Kind::kStreaming) {
     streams_again_ = true;
-    forget_lost_slot();
+    const auto lost = open_.find(Kind::kSlotLost);
+    if (lost != open_.end() && !lost->second.clue.is_own_slot()) forget_lost_slot();
   }
   const std::pair fetch(clue.timeline, position);
   if (fetch <= furthest_fetch_) return;
@@ -93,6 +120,7 @@ void LogDigest::note_progress(const Clue& clue, Lsn position) {
 
 void LogDigest::note_trouble(const Clue& clue, std::optional<Lsn> position) {
   if (clue.kind == Kind::kOpened && std::exchange(told_to_end_, false)) {
+    last_fetch_.reset();
     forget_troubles_before(kMaxLsn);
     return;
   }
@@ -112,19 +140,23 @@ void LogDigest::note_trouble(const Clue& clue, std::optional<Lsn> position) {
   streams_again_ = false;
   if (clue.kind >= Kind::kRemoved && is_about_recovery(clue.kind))
     forget_lost_slot();  // it must not hide what is newer
-  if (const auto worker = subscriptions_.find(clue.process); worker != subscriptions_.end()) {
-    fresh.subscription = worker->second;
-  }
   if (const auto old = open_.find(clue.kind); old != open_.end()) {
-    // Only the message that invalidates a slot says where it stood.
-    if (clue.kind == Kind::kSlotLost && !position && old->second.clue.name == clue.name) return;
+    // Only the message that invalidates a slot says why, and where it stood.
+    if (clue.kind == Kind::kSlotLost && !clue.is_own_slot() && old->second.clue.name == clue.name) return;
     fresh.repeated = old->second.position == fresh.position;
   }
   open_.insert_or_assign(clue.kind, std::move(fresh));
 }
 
 std::optional<Trouble> LogDigest::trouble() const {
-  if (open_.empty()) return std::nullopt;
+  if (open_.empty()) {
+    if (!last_fetch_ || told_to_end_ || !shows_progress_) return std::nullopt;
+    const std::uint64_t fetched = last_fetch_->segment ? segment_size_ : 0;
+    return Trouble{.clue = {.kind = Kind::kRestored},
+                   .position = last_fetch_->position(segment_size_).value_or(Lsn{}) + fetched,
+                   .timeline = timeline_,
+                   .messages = {last_fetch_->message}};
+  }
   Trouble worst = open_.rbegin()->second;
   worst.streams_again = streams_again_;
   for (const auto& [kind, open] : open_) {

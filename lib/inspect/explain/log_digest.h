@@ -3,6 +3,7 @@
 #include <map>
 #include <vector>
 
+#include "inspect/explain/failures.h"
 #include "inspect/explain/stops.h"
 
 namespace walsift {
@@ -15,9 +16,7 @@ struct Trouble {
   std::vector<std::string> messages;
   bool repeated = false;
   bool streams_again = false;
-  bool retried = false;       // of a conflict: its worker has started again, and has not failed since
   Timeline new_timeline = 0;  // if the recovery has ended
-  std::string subscription;   // of a conflict, if the log names it
   std::size_t run = 0;        // how often the server had started when it was logged
 };
 
@@ -29,21 +28,29 @@ class LogDigest {
   void add(const LogEntry& entry);
   void forget_lost_slot() { open_.erase(Clue::Kind::kSlotLost); }
 
-  bool understood_any() const { return understood_any_; }
+  bool understood_any() const { return understood_any_ || !failures().empty(); }
+  // Whether the server's last run has opened, fetched WAL or replicated.
+  bool shows_progress() const { return shows_progress_; }
+  bool is_streaming() const { return streaming_; }
+  // For a recovery that has none and does not stream: how far it has come, with a clue that is no trouble.
   std::optional<Trouble> trouble() const;
+  std::vector<Failure> failures() const { return failures_.open(); }
   const Stops& stops() const { return stops_.open(); }
 
  private:
   void note_progress(const Clue& clue, Lsn position);
   void note_trouble(const Clue& clue, std::optional<Lsn> position);
-  void note_worker(const Clue& clue);
+  void note_state(const Clue& clue);
+  void note_working_slot(const Clue& clue);
   void note_open_for_writes();
   void forget_troubles_before(Lsn position);
 
   std::uint32_t segment_size_;
-  bool understood_any_ = false;
+  bool understood_any_ = false, shows_progress_ = false, streaming_ = false;
   std::map<Clue::Kind, Trouble> open_;
   StopTracker stops_;
+  FailureTracker failures_;
+  std::optional<Clue> last_fetch_;  // or the start of redo
   std::size_t run_ = 0;
   std::optional<Lsn> position_;
   bool redo_done_ = false;
@@ -51,7 +58,6 @@ class LogDigest {
   std::pair<Timeline, Lsn> furthest_fetch_;
   bool told_to_end_ = false;  // the recovery has reached its target, or was promoted
   bool streams_again_ = false;
-  std::map<std::string, std::string> subscriptions_;  // by process
 };
 
 }  // namespace walsift

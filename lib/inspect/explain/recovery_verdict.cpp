@@ -38,9 +38,9 @@ class RecoveryJudge {
         server_(known.server),
         trouble_(known.trouble.value_or(Trouble{})) {
     // A standby's control file may show that it has got past an old message.
-    const bool passed = server_ && trouble_.position && kind() <= Kind::kBadRecord &&
+    const bool passed = server_ && trouble_.position && kind() <= Kind::kShortFetch &&
                         server_->applied >= *trouble_.position + segment_size();
-    if (passed) trouble_ = {};
+    if (passed || (server_ && !trouble_.clue.is_trouble())) trouble_ = {};
     position_ = trouble_.position;
     timeline_ = trouble_.timeline;
     if (server_ && (!position_ || kind() == Kind::kNoCheckpoint)) position_ = server_->wal_end;
@@ -55,7 +55,7 @@ class RecoveryJudge {
     if (history_fault_ && (kind() == Kind::kBadHistory || kind() == Kind::kNoCheckpoint))
       return damaged(*history_fault_);
     if (kind() == Kind::kBadHistory) return history_not_fetched();
-    if (!trouble_.clue.is_trouble() && !(server_ && server_->recovers)) {
+    if (!trouble_.clue.is_trouble() && !(server_ ? server_->recovers : position_.has_value())) {
       return verdict(Outcome::kHarmless, "no-trouble",
                      "nothing shows a trouble that the server has not got past");
     }
@@ -243,6 +243,7 @@ class RecoveryJudge {
           fmt::format("the primary has removed the WAL, and the archive lacks {}", outlook.fault->segment),
           kRebuild);
     }
+    if (kind() == Kind::kShortFetch) return short_fetch(outlook, position);
     if (has_ended() ? outlook.ahead.commits > 0 : outlook.serves(position)) return available(outlook);
     if (history_fault_) return damaged(*history_fault_);
     return at_the_end(outlook, position);
@@ -263,7 +264,13 @@ class RecoveryJudge {
     }
     if (!trouble_.clue.is_trouble()) {
       if (outlook.fault) return damaged(*outlook.fault);
-      return verdict(Outcome::kHarmless, "no-trouble", "the server can catch up: " + offer);
+      if (known_.streams || outlook.ahead.commits == 0 || (server_ && server_->is_backup))
+        return verdict(Outcome::kHarmless, "no-trouble", "the server can catch up: " + offer);
+      return verdict(Outcome::kUndecided, "wal-available",
+                     fmt::format("the server is {} behind, and nothing shows that it is catching up: {}",
+                                 count_text(outlook.ahead.commits, "commit"), offer),
+                     "That is harmless if `SELECT pg_last_wal_replay_lsn()` moves on. If not: " +
+                         fix_restore_command(outlook));
     }
     const bool may_be_end = kind() == Kind::kNoRecord || kind() == Kind::kBadRecord;
     if (may_be_end && !trouble_.repeated && trouble_.messages.size() == 1) {
@@ -276,6 +283,18 @@ class RecoveryJudge {
     }
     return verdict(Outcome::kProblem, "wal-available", "what the server asks for is here: " + offer,
                    fix_restore_command(outlook));
+  }
+
+  Verdict short_fetch(const Outlook& outlook, Lsn position) const {
+    return verdict(
+        Outcome::kProblem, "short-fetch",
+        fmt::format("restore_command delivered {} with the wrong size, {}",
+                    archive_.segment_name(outlook.lineage, position),
+                    outlook.serves(position) ? "but the archive's copy is whole and sound"
+                                             : "and this archive does not have it"),
+        "Run restore_command by hand for that file. It must inflate what is compressed, and fail when a "
+        "transfer breaks off or the disk is full (in a pipe, set pipefail). The archiver should copy under "
+        "another name and then rename. Then start the server again: it needs no new restore.");
   }
 
   Verdict at_the_end(const Outlook& outlook, Lsn position) const {

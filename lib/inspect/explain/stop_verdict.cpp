@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/ascii.h"
 #include "inspect/explain/verdict.h"
 
 namespace walsift {
@@ -49,47 +50,76 @@ std::optional<Verdict> judge_archiver(const Case& known, const Stop& stop) {
                 "grows until then; remove nothing from it."};
 }
 
-std::string streaming_remedy(std::string_view message, const char* connection) {
-  const auto says = [&](std::string_view words) { return message.find(words) != std::string_view::npos; };
-  if (says("replication slot") && says("does not exist")) {
-    return "Make that slot on the server that it streams from, or correct the slot's name. A failover does "
-           "not "
-           "carry slots over by itself.";
-  }
-  if (says("replication slot") && says("is active")) {
-    return "Another consumer holds that slot: find it in pg_stat_replication, and give each a slot of its "
-           "own. A "
-           "dead connection lets go after wal_sender_timeout.";
-  }
-  return fmt::format(
-      "Check that the primary is running, and try {} by hand from this server. The message says what failed.",
-      connection);
-}
-
-Verdict judge_subscriber(const Stop& stop) {
-  return {
-      .outcome = stop.retried ? Outcome::kUndecided : Outcome::kProblem,
-      .code = "cannot-stream",
-      .message = stop.retried ? "a subscriber could not stream, and a worker has started since"
-                              : "a subscriber cannot stream from its publisher",
-      .remedy = (stop.retried ? "That is harmless if pg_stat_subscription shows it running. If not: " : "") +
-                streaming_remedy(stop.clue.message, "the subscription's connection")};
-}
-
 Verdict judge_standby(const Stop& stop, const Verdict& by_wal) {
   Verdict verdict{.code = "cannot-stream",
                   .message = "the standby cannot stream from its primary",
                   .remedy = streaming_remedy(stop.clue.message, "primary_conninfo"),
                   .fault = by_wal.fault};
+  if (stop.retried) {
+    verdict.outcome = Outcome::kUndecided;
+    verdict.message =
+        "the standby's stream has broken off again and again at one place, and has started anew";
+    verdict.remedy = "That is harmless if pg_stat_wal_receiver shows it moving on. If not: " + verdict.remedy;
+  }
   if (by_wal.code == "wal-available")
     verdict.remedy += " Meanwhile its restore_command can fetch more WAL from this archive.";
+  return verdict;
+}
+
+Verdict judge_blocked_replay(const Clue& clue) {
+  Verdict verdict{
+      .code = "replay-blocked",
+      .message = "replay waits for a query on this standby, and the standby falls behind meanwhile",
+      .remedy =
+          "Wait for that query, or end it. max_standby_streaming_delay and "
+          "max_standby_archive_delay bound such waits, unless they are -1."};
+  if (mentions(clue.message, "on snapshot"))
+    verdict.remedy += " hot_standby_feedback = on avoids those that a vacuum causes.";
+  // "Conflicting processes: 12, 34."
+  const std::string_view listed = trim(std::string_view(clue.detail).substr(clue.detail.find(':') + 1));
+  const std::string_view processes = listed.substr(0, listed.find_first_not_of("0123456789, "));
+  verdict.commands = {
+      processes.empty()
+          ? "SELECT pid, xact_start, query FROM pg_stat_activity WHERE xact_start IS NOT NULL ORDER BY "
+            "xact_start;"
+          : fmt::format("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE pid IN ({});",
+                        processes)};
   return verdict;
 }
 
 std::optional<Verdict> describe(const Case& known, const Stop& stop, const Verdict& by_wal) {
   switch (stop.clue.kind) {
     case Kind::kArchiverFails: return judge_archiver(known, stop);
-    case Kind::kCannotSubscribe: return judge_subscriber(stop);
+    case Kind::kBlocked: return judge_blocked_replay(stop.clue);
+    case Kind::kEarlyTarget: return judge_early_target(known, stop.clue);
+    case Kind::kRewindFails: return judge_rewind(known, stop.clue);
+    case Kind::kQueryCancelled:
+      return Verdict{
+          .outcome = Outcome::kHarmless,
+          .code = "query-cancelled",
+          .message = "replay has cancelled a query that was in its way, and has gone on",
+          .remedy =
+              "To spare queries, set hot_standby_feedback = on, which costs bloat on the primary, or "
+              "raise max_standby_streaming_delay, which costs lag."};
+    case Kind::kNoWorkerSlot:
+      return Verdict{.code = "no-worker-slot",
+                     .message = "a subscription's worker cannot be started",
+                     .remedy =
+                         "Raise max_logical_replication_workers and max_worker_processes, and restart. Each "
+                         "subscription needs one worker, and one more while it copies a table."};
+    case Kind::kPausedAtTarget:
+      return Verdict{
+          .code = "paused-at-target",
+          .message = "the recovery has reached its target, and stays read-only until it is told to go on",
+          .remedy =
+              "Look at the data. If it is not far enough, restart with a later target; an earlier one "
+              "needs a new restore. If it is right, this ends the recovery and opens for writes.",
+          .commands = {"SELECT pg_wal_replay_resume();"}};
+    case Kind::kShutDownAtTarget:
+      return Verdict{
+          .code = "paused-at-target",
+          .message = "the recovery has reached its target and shut down, as it will at every start",
+          .remedy = "Set recovery_target_action to 'promote' or 'pause', and start the server again."};
     case Kind::kCannotStream: return judge_standby(stop, by_wal);
     case Kind::kPaused:
       return Verdict{
@@ -124,20 +154,42 @@ std::optional<Verdict> describe(const Case& known, const Stop& stop, const Verdi
 
 // Whether the stop tells more than what was found by holding the server against the archive.
 bool outranks(const Case& known, const Stop& stop, const Verdict& by_wal) {
+  if (stop.clue.kind == Kind::kQueryCancelled) return by_wal.outcome == Outcome::kHarmless;
   if (by_wal.outcome != Outcome::kProblem) return true;
   switch (stop.clue.kind) {
     case Kind::kArchiverFails:
-    case Kind::kCannotSubscribe: return false;
+    case Kind::kNoWorkerSlot: return false;
     case Kind::kPaused:
     case Kind::kCannotStream:
       // These explain why a server lacks WAL, unless its log has a better reason.
       return (by_wal.code == "wal-available" || by_wal.code == "wal-gone") &&
-             (!known.trouble || known.trouble->clue.kind < Kind::kOpened);
+             (!known.trouble || known.trouble->clue.kind < Kind::kShortFetch);
     default: return !stop.understood;
   }
 }
 
 }  // namespace
+
+std::string streaming_remedy(std::string_view message, std::string_view connection) {
+  const auto says = [&](std::string_view words) { return mentions(message, words); };
+  if (says("replication slot") && says("does not exist")) {
+    return "Make that slot on the server that it streams from, or correct the slot's name. A failover does "
+           "not carry slots over by itself.";
+  }
+  if (says("replication slot") && says("is active")) {
+    return "Another consumer holds that slot: find it in pg_stat_replication, and give each a slot of its "
+           "own. A dead connection lets go after wal_sender_timeout.";
+  }
+  if (says("specified neither")) return "Set primary_conninfo, restore_command or both.";
+  if (says("due to timeout") || says("WAL stream:")) {
+    return "The log of the server that it streams from says why that one ended or fell silent. If it was "
+           "only busy, "
+           "raise wal_sender_timeout there and wal_receiver_timeout here.";
+  }
+  return fmt::format(
+      "Check that the primary is running, and try {} by hand from this server. The message says what failed.",
+      connection);
+}
 
 Verdict judge_stops(const Case& known, const Verdict& by_wal) {
   std::optional<Verdict> worst;
@@ -147,7 +199,8 @@ Verdict judge_stops(const Case& known, const Verdict& by_wal) {
     if (!verdict) continue;
     const bool follows_problem = worst && worst->outcome == Outcome::kProblem;
     if (follows_problem && (stop.understood || verdict->outcome != Outcome::kProblem)) continue;
-    verdict->messages = {stop.clue.message};
+    verdict->messages = stop.earlier;
+    verdict->messages.push_back(stop.clue.message);
     worst = std::move(verdict);
   }
   return worst.value_or(by_wal);

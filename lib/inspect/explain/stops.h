@@ -1,7 +1,9 @@
 #pragma once
 
 #include <deque>
+#include <initializer_list>
 #include <map>
+#include <vector>
 
 #include "inspect/explain/clues.h"
 
@@ -10,8 +12,9 @@ namespace walsift {
 // Something that holds a server up, whatever WAL the archive has.
 struct Stop {
   Clue clue;
-  bool retried = false;     // the process has started again, and the log does not say how that went
-  bool understood = false;  // of a crash: its message is a clue too, and so has a verdict of its own
+  bool retried = false;              // the process has started again, and the log does not say how that went
+  bool understood = false;           // of a crash: its message is a clue too, and so has a verdict of its own
+  std::vector<std::string> earlier;  // the messages that led up to it
 };
 
 using Stops = std::map<Clue::Kind, Stop>;
@@ -23,13 +26,30 @@ class StopTracker {
   const Stops& open() const { return open_; }
 
  private:
+  // One start of streaming, and how often streaming from there has broken off.
+  struct Stream {
+    std::string process;
+    std::optional<Lsn> start;
+    std::optional<LogTime> time;
+    bool flowing = false;
+    std::size_t breaks = 0;
+  };
+
+  void note_clue(const Clue& clue, const LogEntry& entry);
+  void note_stop(const Clue& clue);
+  void note_streaming(const Clue& clue, const LogEntry& entry);
+  void note_rewind_failure(Clue clue);
   void note_fatal(const LogEntry& entry, bool understood);
   void note_startup_exit(const Clue& exit);
   void note_restart();
-  void mark_retried(Clue::Kind kind);
+  void forget(std::initializer_list<Clue::Kind> kinds);
 
   Stops open_;
-  std::deque<Stop> fatals_;  // the newest first; one may turn out to be the startup process's
+  std::deque<Stop> fatals_;           // the newest first; one may turn out to be the startup process's
+  std::string postmaster_, startup_;  // their process ids
+  Stream stream_;
+  std::optional<Lsn> redo_start_;
+  std::optional<Clue> target_, divergence_;
 };
 
 }  // namespace walsift

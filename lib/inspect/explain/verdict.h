@@ -3,6 +3,7 @@
 #include "inspect/explain/data_directory.h"
 #include "inspect/explain/log_digest.h"
 #include "inspect/findings.h"
+#include "rows/decode.h"
 
 namespace walsift {
 
@@ -22,11 +23,14 @@ struct Verdict {
 
 // All that is known of one server.
 struct Case {
-  const Archive& archive;
+  Archive& archive;
   std::optional<Trouble> trouble;
   Stops stops;
+  std::vector<Failure> failures;
+  bool streams = false;  // by its log
   std::optional<DataDirectory> server;
   std::optional<Timeline> timeline;  // the one that it should follow, if not the latest
+  const SourceOptions& source;       // the publisher's catalog
   ThreadPool& pool;
 
   Timeline intended() const { return timeline.value_or(archive.timelines().back()); }
@@ -35,9 +39,22 @@ struct Case {
 // For a standby or a recovery, with or without a trouble.
 Verdict judge_recovery(const Case& known);
 Verdict judge_lost_slot(const Case& known, const ReplicationSlot& slot);
-Verdict judge_conflict(const Case& known, const Trouble& conflict);
+// For the slot that keeps most WAL beyond the server's own needs, if that is much.
+std::optional<Verdict> judge_held_wal(const Case& known);
 // The verdict on the most telling stop, or else `by_wal`, which is one of the above.
 Verdict judge_stops(const Case& known, const Verdict& by_wal);
 bool is_archiver_failing(const Case& known);
+Verdict judge_rewind(const Case& known, const Clue& failure);
+Verdict judge_early_target(const Case& known, const Clue& refusal);
+
+// Cheap, and so for ranking.
+Verdict::Outcome outcome_of(const Failure& failure);
+Verdict judge_failure(const Case& known, const Failure& failure);
+// Two kinds of failure for which the archive is searched.
+Verdict judge_conflict(const Case& known, const Failure& failure);
+Verdict judge_decoding(const Case& known, const Failure& failure);
+
+// What to do about a slot or a connection that `message` complains of.
+std::string streaming_remedy(std::string_view message, std::string_view connection);
 
 }  // namespace walsift

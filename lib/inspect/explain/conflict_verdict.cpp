@@ -1,0 +1,141 @@
+#include <fmt/core.h>
+
+#include "base/human.h"
+#include "inspect/explain/commands.h"
+#include "pg/time.h"
+
+namespace walsift {
+namespace {
+
+constexpr const char* kNotArchived =
+    ", which this archive does not have: give the publisher's, once it has archived that segment";
+constexpr const char* kMendOrSkip =
+    "Mend the subscriber's data or table so that the change applies. Or run this on the subscriber, which "
+    "then "
+    "loses every change of that transaction.";
+
+void name_transaction(Verdict& verdict, const FoundTransaction& found) {
+  verdict.message += fmt::format(", which was {} on {}", found.committed ? "committed" : "prepared",
+                                 timestamp_text(found.time));
+  verdict.lsn = found.end;
+  verdict.has_rows = found.committed;
+}
+
+// A context that is pasted alone is taken at its word.
+bool is_about_data(std::string_view message) {
+  return mentions(message, " violates ") || mentions(message, "conflict detected") || message.empty() ||
+         message.starts_with("processing remote data");
+}
+
+// From 15 on, the context names the transaction: by xid alone while it is still being streamed.
+void judge_named_transaction(const Case& known, const Failure& failure, const Clue& named, Verdict& verdict) {
+  const Xid xid{static_cast<std::uint32_t>(named.number)};
+  verdict.message = fmt::format("the subscriber cannot apply transaction {}", named.number);
+  verdict.lsn = named.lsn;
+  const auto found = named.lsn ? transaction_ending_at(known, *named.lsn) : transaction_with_xid(known, xid);
+  if (found && found->xid == xid) {
+    name_transaction(verdict, *found);
+  } else {
+    verdict.message += kNotArchived;
+  }
+  if (!verdict.lsn) return;
+  if (failure.count == 1 && !is_about_data(failure.entry.message)) {
+    verdict.remedy = "It has failed once, and tries again. Skip no transaction for an error that may pass.";
+    return;
+  }
+  verdict.remedy = kMendOrSkip;
+  verdict.commands = skip_commands(failure.actor.name, named.name, *verdict.lsn);
+}
+
+void judge_quoted_row(const Case& known, const Failure& failure, Verdict& verdict) {
+  constexpr std::size_t kMaxCandidates = 100;
+  if (!known.source.given()) {
+    verdict.remedy +=
+        " To find the transaction by the values in the log, give the publisher's archive, and a "
+        "snapshot of it with --catalog.";
+    return;
+  }
+  RowWriters writers;
+  try {
+    writers = find_row_writers(known, failure.entry);
+  } catch (const Error& error) {
+    verdict.remedy +=
+        fmt::format(" The transaction cannot be looked for: {}. {}", error.summary(), error.remedy());
+    return;
+  }
+  if (writers.found.empty()) {
+    verdict.message += kNotArchived;
+    return;
+  }
+  if (writers.found.size() == 1) {
+    verdict.message =
+        fmt::format("the subscriber cannot apply transaction {}", raw(writers.found.front().xid));
+    name_transaction(verdict, writers.found.front());
+  } else {
+    verdict.message = fmt::format(
+        "the subscriber cannot apply one of {} that write those values, from {} to {}: the first that "
+        "commits after "
+        "its remote_lsn in pg_replication_origin_status",
+        count_text(writers.found.size(), "transaction"), writers.found.front().end.text(),
+        writers.found.back().end.text());
+  }
+  // Moving an origin passes all before that place, so the culprit must not be one that the search has missed.
+  if (!writers.complete || failure.actor.name.empty() || writers.found.size() > kMaxCandidates) return;
+  verdict.remedy = kMendOrSkip;
+  verdict.commands = advance_origin_commands(failure.actor.name, writers.found, writers.start);
+}
+
+}  // namespace
+
+Verdict judge_conflict(const Case& known, const Failure& failure) {
+  Verdict verdict{.code = "subscriber-conflict",
+                  .message = "the subscriber cannot apply a transaction",
+                  .remedy = "Mend the subscriber's data or table so that the change applies.",
+                  .timeline = known.intended()};
+  // The apply worker's is the outermost context, and so the last.
+  const LogEntry& error = failure.entry;
+  const std::string_view all = error.context.empty() ? error.message : error.context;
+  const std::string_view context = all.substr(std::min(all.rfind("processing remote data for"), all.size()));
+  const std::string pattern = "replication origin \"{name}\" during {} in transaction {number}";
+  auto named = find_pattern(pattern + ", finished at {lsn}", context);
+  if (!named) named = find_pattern(pattern, context);
+  if (named) {
+    judge_named_transaction(known, failure, *named, verdict);
+  } else if (quotes_row(error)) {
+    judge_quoted_row(known, failure, verdict);
+  }
+  return verdict;
+}
+
+Verdict judge_decoding(const Case& known, const Failure& failure) {
+  Verdict verdict{
+      .code = "decoding-error",
+      .message = "the publisher fails to decode its WAL",
+      .remedy =
+          "Mend what the message names on the publisher. If that cannot be done, drop the slot or "
+          "the subscription, make it again, and copy the tables afresh.",
+      .timeline = known.intended()};
+  const auto change = find_pattern("slot \"{name}\", output plugin {} associated LSN {lsn}",
+                                   failure.entry.message + failure.entry.context);
+  if (!change || !change->lsn) return verdict;
+  verdict.lsn = change->lsn;
+  const auto found = transaction_writing_at(known, *change->lsn);
+  if (!found) {
+    verdict.message = fmt::format("the publisher fails to decode the change at {} for slot \"{}\"{}",
+                                  change->lsn->text(), change->name, kNotArchived);
+    return verdict;
+  }
+  verdict.message = fmt::format("the publisher fails to decode transaction {} for slot \"{}\"",
+                                raw(found->xid), change->name);
+  name_transaction(verdict, *found);
+  verdict.remedy =
+      "A change is decoded with its table and publication as they were then, so altering those helps only "
+      "later "
+      "changes. If the cause lies there, run this on the publisher while the slot is not in use. Its "
+      "consumer then "
+      "loses that transaction, and any earlier one that it has not yet received.";
+  verdict.commands = advance_slot_commands(change->name, found->end);
+  return verdict;
+}
+
+}  // namespace walsift

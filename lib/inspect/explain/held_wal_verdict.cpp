@@ -1,0 +1,154 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "base/human.h"
+#include "inspect/explain/commands.h"
+#include "pg/time.h"
+#include "rmgr/standby.h"
+#include "rmgr/xact.h"
+#include "wal/reader.h"
+
+namespace walsift {
+namespace {
+
+// initdb's max_wal_size: 1 GB, with the usual segments.
+constexpr std::uint64_t kMuchInSegments = 64;
+
+// What the WAL that a slot holds says about why it is held.
+struct HeldWal {
+  struct Open {
+    Lsn first;
+    std::optional<std::string> gid;  // if it is prepared
+  };
+
+  std::map<Xid, Open> open;                // transactions that have not ended
+  std::optional<Timestamp> waiting_since;  // the first commit that the consumer has not confirmed
+  std::uint64_t waiting_commits = 0;       // in a logical slot's database
+  bool complete = false;
+
+  void add(const RawRecord& raw, const Major& major, const ReplicationSlot& slot) {
+    if (raw.xid() != Xid{}) open.try_emplace(raw.xid(), Open{raw.lsn});
+    if (raw.rmgr() != Rmgr::kTransaction && raw.rmgr() != Rmgr::kStandby) return;
+    Record record;
+    record.decode(raw, major);
+    if (raw.rmgr() == Rmgr::kTransaction) {
+      add_ending(record, raw.lsn, slot);
+    } else if (standby_op(record.info()) == StandbyOp::kRunningXacts) {
+      // A crash ends transactions without a record.
+      const Xid oldest = parse_running_xacts(record).oldest_running_xid;
+      std::erase_if(open, [&](const auto& entry) {
+        return static_cast<std::int32_t>(walsift::raw(entry.first) - walsift::raw(oldest)) < 0;
+      });
+    }
+  }
+
+  void add_ending(const Record& record, Lsn lsn, const ReplicationSlot& slot) {
+    const XactOp op = xact_op(record.info());
+    if (op == XactOp::kPrepare) {
+      const XactPrepare prepare = parse_xact_prepare(record);
+      open.try_emplace(prepare.xid, Open{lsn}).first->second.gid = prepare.gid;
+    }
+    if (!is_commit(op) && !is_abort(op)) return;
+    const XactEnd end = parse_xact_end(record);
+    open.erase(end.xid);
+    for (std::size_t i = 0; i < end.subxids.size(); ++i) open.erase(end.subxids[i]);
+    if (!is_commit(op) || lsn < slot.confirmed.value_or(Lsn{})) return;
+    if (!waiting_since) waiting_since = end.time;
+    if (end.database == slot.database) ++waiting_commits;
+  }
+};
+
+// The slot itself keeps that WAL in pg_wal. A running server may change the files meanwhile.
+HeldWal read_held_wal(const Case& known, const DataDirectory& server, const ReplicationSlot& slot, Lsn from) {
+  HeldWal held;
+  try {
+    const Archive wal({.paths = {server.path}});
+    RecordReader reader(wal, {.lineage = wal.lineage(server.timeline), .start = from, .end = server.wal_end},
+                        known.pool);
+    while (const auto chunk = reader.next()) {
+      for (const RawRecord& raw : chunk->records) held.add(raw, *wal.identity().major, slot);
+      if (!slot.logical && held.waiting_since) return held;
+    }
+  } catch (const Error&) {
+    return held;
+  }
+  held.complete = true;
+  return held;
+}
+
+void blame_transaction(Xid xid, const HeldWal::Open& open, Verdict& verdict) {
+  verdict.message += fmt::format("its consumer keeps up, but transaction {} has been {} since {}", raw(xid),
+                                 open.gid ? "open, and is prepared," : "open", open.first.text());
+  verdict.remedy =
+      "Commit that transaction, or roll it back as below. The slot then moves on by itself, and the "
+      "checkpoint after that frees the WAL.";
+  verdict.commands = {
+      open.gid
+          ? rollback_prepared_command(*open.gid)
+          : fmt::format("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE backend_xid = '{}';",
+                        raw(xid))};
+}
+
+void blame_consumer(const ReplicationSlot& slot, const HeldWal& held, Lsn checkpoint, Verdict& verdict) {
+  verdict.message +=
+      "its consumer has confirmed nothing" +
+      (held.waiting_since ? " that was committed from " + timestamp_text(*held.waiting_since) + " on"
+                          : " since");
+  if (slot.logical && held.complete && held.waiting_commits == 0) {
+    verdict.message += ", and all that WAL has no commit in the slot's database";
+    verdict.remedy =
+        "Some consumers confirm only when they get a change: turn on their heartbeat. While the slot is not "
+        "in use, "
+        "this frees the WAL and passes over no commit.";
+    verdict.commands = advance_slot_commands(slot.name, checkpoint);
+    return;
+  }
+  if (slot.logical && held.complete)
+    verdict.message += fmt::format("; {} wait", count_text(held.waiting_commits, "commit"));
+  verdict.remedy =
+      "If pg_replication_slots shows it active, the consumer is slow or stuck: give its log to `walsift "
+      "explain`. If "
+      "not, start the consumer, or drop the slot with pg_drop_replication_slot() if that is gone for good. "
+      "max_slot_wal_keep_size bounds what a slot may hold.";
+}
+
+}  // namespace
+
+std::optional<Verdict> judge_held_wal(const Case& known) {
+  if (!known.server || known.server->slots.empty()) return std::nullopt;
+  const DataDirectory& server = *known.server;
+  const auto holds_from = [](const ReplicationSlot& slot) {
+    return slot.lost ? kMaxLsn : slot.restart.value_or(kMaxLsn);
+  };
+  const ReplicationSlot& slot = *std::ranges::min_element(server.slots, {}, holds_from);
+  // Slots are saved at checkpoints, so one that keeps up may seem to hold all WAL since the last.
+  const std::uint64_t much = kMuchInSegments * server.segment_size;
+  const auto is_far_back = [&](Lsn lsn, std::uint64_t bytes) {
+    return lsn < server.redo && server.redo - lsn >= bytes;
+  };
+  const Lsn from = holds_from(slot);
+  if (!is_far_back(from, much)) return std::nullopt;
+
+  const HeldWal held = read_held_wal(known, server, slot, from);
+  Verdict verdict{.code = "slot-holds-wal",
+                  .message = fmt::format("the slot \"{}\" holds back {} of WAL: ", slot.name,
+                                         size_text(server.wal_end - from)),
+                  .lsn = from};
+  const auto oldest =
+      std::ranges::min_element(held.open, {}, [](const auto& entry) { return entry.second.first; });
+  if (is_far_back(slot.confirmed.value_or(from), much / 2)) {
+    blame_consumer(slot, held, server.redo, verdict);
+  } else if (held.complete && oldest != held.open.end() && is_far_back(oldest->second.first, much / 2)) {
+    blame_transaction(oldest->first, oldest->second, verdict);
+  } else {
+    verdict.outcome = Verdict::Outcome::kUndecided;
+    verdict.message += "its consumer keeps up, and no transaction that is still open explains it";
+    verdict.remedy =
+        "A slot moves on some time after a long transaction. Ask again after the next checkpoint.";
+  }
+  return verdict;
+}
+
+}  // namespace walsift
