@@ -248,7 +248,9 @@ def test_wal_level_minimal(new_cluster, verify):
 
 
 def test_full_page_writes_off(new_cluster, verify):
-    wal = Recording(new_cluster(full_page_writes="off"))
+    cluster = new_cluster(full_page_writes="off")
+    cluster.checkpoint()
+    wal = Recording(cluster)
     assert [(f["severity"], f["code"]) for f in verify(wal.folder)["findings"]] == [
         ("warning", "full-page-writes-off")
     ]
