@@ -71,12 +71,9 @@ BEGIN
     (CASE WHEN NOT has_schema_privilege(relnamespace, 'USAGE') THEN 'USAGE on schema ' || relnamespace::regnamespace END),
     (CASE WHEN row_security_active(rel) THEN format('BYPASSRLS, as row security hides rows of %s', rel::regclass) END)) v (what)
   WHERE what IS NOT NULL;
-  -- What triggers and foreign keys did is among the changes, so they must not act again.
-  BEGIN
-    SET LOCAL session_replication_role = replica;
-  EXCEPTION WHEN insufficient_privilege THEN
+  IF current_setting('session_replication_role') <> 'replica' THEN
     missing := missing || 'SET on the parameter session_replication_role (before PostgreSQL 15: to be a superuser)'::text;
-  END;
+  END IF;
   IF missing IS NOT NULL THEN
     RAISE insufficient_privilege USING MESSAGE = format('role %I lacks privileges that this script needs', current_user),
       DETAIL = array_to_string(missing, E'\n');

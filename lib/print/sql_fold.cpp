@@ -55,7 +55,7 @@ bool FoldedTable::is_key(std::size_t i) const { return holds(key_, column(i).num
 
 void FoldedTable::adopt(const Table& table, std::span<const std::size_t> chosen_columns) {
   if (!rows_.empty()) refuse_new_types(table);
-  note_defaults(table);
+  note_defaults(table, false);
   const bool had_key = has_key();
   if (rows_.empty()) key_ = numbers_of(table, table.key);
   if (key_ != numbers_of(table, table.key)) key_.clear();
@@ -85,10 +85,13 @@ void FoldedTable::refuse_new_types(const Table& table) const {
       "Split the range at the schema change, which `walsift txns --op ddl` shows.");
 }
 
-void FoldedTable::note_defaults(const Table& table) {
+void FoldedTable::note_defaults(const Table& table, bool is_rewritten) {
   for (const Column& each : table.columns) {
-    if (!defaults_.contains(each.number))
-      defaults_[each.number] = rows_.empty() ? Cell() : Cell(*each.type, each.missing.value(), bytes_);
+    if (rows_.empty() || is_rewritten) {
+      defaults_[each.number] = Cell();
+    } else if (!defaults_.contains(each.number)) {
+      defaults_[each.number] = Cell(*each.type, each.missing.value(), bytes_);
+    }
   }
 }
 

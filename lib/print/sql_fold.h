@@ -6,7 +6,7 @@
 // Within a transaction, rows that are not the same can pass through one identity, as in `SET n = n + 1`,
 // unless a key that is not deferrable prevents it. There the address must match too.
 //
-// The rows lie in a temporary file. Memory holds about 60 bytes for each.
+// The rows lie in a temporary file. Memory holds only the place of each, and the hash of its identity.
 
 #include <map>
 #include <optional>
@@ -50,8 +50,9 @@ class FoldedTable {
 
   // Comes before the changes of each version of the table. Throws if a column has got another type.
   void adopt(const Table& table, std::span<const std::size_t> chosen_columns);
-  // Notes what the rows so far hold in new columns. A later version may have forgotten it.
-  void note_defaults(const Table& table);
+  // Notes what the rows so far hold in new columns. A later version may have forgotten it, and a rewrite
+  // gives each row a value of its own.
+  void note_defaults(const Table& table, bool is_rewritten);
 
   // Returns the row's index.
   std::size_t add(const Step& step);

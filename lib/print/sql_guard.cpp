@@ -25,6 +25,8 @@ SET LOCAL check_function_bodies = off;
 SET LOCAL row_security = off;
 SET LOCAL jit = off;
 SET LOCAL work_mem = '128MB';
+-- What triggers and foreign keys did is among the changes, so they must not act again. A lack of privileges is told below.
+DO $$ BEGIN SET LOCAL session_replication_role = replica; EXCEPTION WHEN insufficient_privilege THEN NULL; END $$;
 CREATE FUNCTION pg_temp.walsift_run(statement text) RETURNS bigint LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
 DECLARE total bigint;
 BEGIN EXECUTE statement; GET DIAGNOSTICS total = ROW_COUNT; RETURN total; END $$;

@@ -61,7 +61,9 @@ bool changes_other_columns(const FoldedTable::Step& step) {
 }  // namespace
 
 ScriptSink::ScriptSink(ChangeChoice choice, ScriptOptions options)
-    : choice_(std::move(choice)), options_(options), filtered_(choice_.filter) {}
+    : choice_(std::move(choice)),
+      options_(options),
+      filtered_(choice_.filter, options.undo ? Crossings::kAsUpdates : Crossings::kForACopy) {}
 
 void ScriptSink::consume(std::shared_ptr<const ChangeBatch> batch) {
   for (const Change& change : batch->changes) {
@@ -79,7 +81,7 @@ void ScriptSink::take(const ChangeBatch& batch, const Change& change) {
   if (change.commit.lsn != transaction_) begin_transaction(change.commit);
   if (change.op == Op::kDdl && change.notice->after) {
     if (const auto known = targets_.find(change.table->oid); known != targets_.end())
-      known->second.folded.note_defaults(*change.table);
+      known->second.folded.note_defaults(*change.table, change.notice->action == DdlAction::kRewrite);
   }
   if (!choice_.has_transaction(change)) return;
   if (change.op == Op::kGap)
@@ -88,7 +90,7 @@ void ScriptSink::take(const ChangeBatch& batch, const Change& change) {
   const FilteredRow* const row = filtered_.read(batch, change);
   if (row != nullptr && choice_.has_op(row->op)) {
     if (commits_.empty() || commits_.back().lsn != change.commit.lsn) commits_.push_back(change.commit);
-    take_chosen(batch, change, *row);
+    take_chosen(change, *row);
   } else if (change.op != Op::kDdl) {
     passed_over_[change.table->qualified_name()] += count_of(change.op);
   }
@@ -97,7 +99,15 @@ void ScriptSink::take(const ChangeBatch& batch, const Change& change) {
 void ScriptSink::begin_transaction(const Commit& commit) {
   end_transaction();
   transaction_ = commit.lsn;
-  if (commit.xid != Xid{} && (!oldest_xid_ || precedes(commit.xid, *oldest_xid_))) oldest_xid_ = commit.xid;
+  note_transaction(commit.xid);
+}
+
+bool ScriptSink::empties_a_table() const {
+  return std::ranges::any_of(targets_, [](const auto& entry) { return entry.second.generation > 0; });
+}
+
+void ScriptSink::note_transaction(Xid xid) {
+  if (xid != Xid{} && (!oldest_xid_ || precedes(xid, *oldest_xid_))) oldest_xid_ = xid;
 }
 
 void ScriptSink::end_transaction() {
@@ -113,7 +123,7 @@ void ScriptSink::leave_out(Oid table, const std::string& name, const ChangeCount
   if (!selected_.contains(table) && !counts.empty()) left_out_[name] += counts;
 }
 
-void ScriptSink::take_chosen(const ChangeBatch& batch, const Change& change, const FilteredRow& row) {
+void ScriptSink::take_chosen(const Change& change, const FilteredRow& row) {
   if (change.table->kind == 'm') {
     chosen_.warn(fmt::format("left out {}: refresh this materialized view afterwards",
                              change.table->qualified_name()));
@@ -122,7 +132,7 @@ void ScriptSink::take_chosen(const ChangeBatch& batch, const Change& change, con
   } else if (change.op == Op::kTruncate) {
     take_truncate(change);
   } else if (!refusal_) {
-    take_row(batch, change, row);
+    take_row(change, row);
   }
 }
 
@@ -150,7 +160,6 @@ void ScriptSink::take_truncate(const Change& change) {
   target.folded.clear();
   target.folded.adopt(*change.table, choice_.filter.plan(*change.table).columns);
   target.version = nullptr;
-  target.emptied_since = oldest_xid_;
   ++target.generation;
 }
 
@@ -158,9 +167,8 @@ ScriptSink::Target& ScriptSink::target_of(const Table& table) {
   return targets_.try_emplace(table.oid, spill_).first->second;
 }
 
-// For an undo, the filter chooses which changes to reverse, and must not turn one into another. A column list
-// counts only where the row keeps its key.
-void ScriptSink::take_row(const ChangeBatch& batch, const Change& change, const FilteredRow& row) {
+// For an undo, a column list counts only where the row keeps its key.
+void ScriptSink::take_row(const Change& change, const FilteredRow& row) {
   const Table& table = *change.table;
   if (options_.undo && change.op == Op::kReload) refuse_loss(change, "rewritten");
   Target& target = target_of(table);
@@ -173,11 +181,6 @@ void ScriptSink::take_row(const ChangeBatch& batch, const Change& change, const 
   }
   FoldedTable::Step step{change, row.has_before(), row.has_after(), row.before, row.after, row.columns};
   if (options_.undo && change.op == Op::kUpdate) {
-    if (row.op != change.op) {
-      step.has_before = step.has_after = true;
-      step.before = whole_.before(batch, change);
-      step.after = whole_.after(batch, change);
-    }
     const auto stays = [&](std::size_t i) { return is_unchanged(step.before[i], step.after[i]); };
     if (!target.folded.has_key() || !std::ranges::all_of(table.key, stays))
       step.set_columns = target.all_columns;
@@ -248,7 +251,7 @@ void ScriptSink::write(File& out, DecodeSummary& summary) {
   summary.rows_with_unknowns = 0;
   for (auto& [oid, target] : targets_) {
     target.first_row = std::exchange(next_row, next_row + target.folded.size());
-    ScriptTable table(target.folded, target.emptied_since, options_);
+    ScriptTable table(target.folded, target.generation > 0 ? oldest_xid_ : std::nullopt, options_);
     summary.rows_with_unknowns += table.unchecked_rows();
     if (!table.empty()) tables.emplace_back(&target, std::move(table));
   }

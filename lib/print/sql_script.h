@@ -23,6 +23,12 @@ class ScriptSink : public ChangeSink {
   // Notes their changes in a table, unless that is selected, and so counted here.
   void leave_out(Oid table, const std::string& name, const ChangeCounts& counts);
 
+  // A TRUNCATE is redone only for rows that are older than all the transactions of the range. Those that
+  // changed no selected table count too: after a failover, the new primary has given their xids to its own
+  // work.
+  bool empties_a_table() const;
+  void note_transaction(Xid xid);
+
   // Also makes `summary` count what was chosen.
   void write(File& out, DecodeSummary& summary);
 
@@ -33,7 +39,6 @@ class ScriptSink : public ChangeSink {
     FoldedTable folded;
     const Table* version = nullptr;  // within the current batch
     std::vector<std::size_t> all_columns;
-    std::optional<Xid> emptied_since;
     std::uint64_t generation = 0;  // rises when it is emptied
     std::size_t first_row = 0;     // the number in the script
   };
@@ -46,10 +51,10 @@ class ScriptSink : public ChangeSink {
   void take(const ChangeBatch& batch, const Change& change);
   void begin_transaction(const Commit& commit);
   void end_transaction();
-  void take_chosen(const ChangeBatch& batch, const Change& change, const FilteredRow& row);
+  void take_chosen(const Change& change, const FilteredRow& row);
   void take_ddl(const Change& change);
   void take_truncate(const Change& change);
-  void take_row(const ChangeBatch& batch, const Change& change, const FilteredRow& row);
+  void take_row(const Change& change, const FilteredRow& row);
   void tie_moved_row(const Change& change, RowName row);
   Target& target_of(const Table& table);
   std::string head(const std::vector<std::pair<Target*, ScriptTable>>& tables) const;
@@ -58,7 +63,6 @@ class ScriptSink : public ChangeSink {
   ChangeChoice choice_;
   ScriptOptions options_;
   FilteredReader filtered_;
-  RowReader whole_;
   SourceIdentity source_;
 
   SpillFile spill_;

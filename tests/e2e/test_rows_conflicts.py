@@ -239,6 +239,9 @@ def test_a_truncate_is_redone_only_for_rows_that_are_older(scene_of):
     cluster = scene.cluster
     copy = cluster.standby(streaming=False, restore_command="false", archive_mode="off")
     copy.promote()
+    scene.start = cluster.lsn()
+    for _ in range(3):
+        cluster.run("BEGIN", "INSERT INTO p VALUES (7)", "ROLLBACK")
     xid = scene.commit("INSERT INTO p VALUES (8); TRUNCATE p; INSERT INTO p VALUES (1, 1)")
     copy.run("INSERT INTO p VALUES (9)")
     failed = apply(copy, scene.script(xid, form="sql"))

@@ -114,6 +114,13 @@ def test_a_filter_chooses_what_is_undone_and_loses_no_row(walsift, cluster):
     assert cluster.psql("TABLE t ORDER BY id") == "1|1|9\n2|0|9\n3|0|9"
 
 
+def test_an_update_that_enters_the_filter_is_undone_as_an_update(scene_of):
+    scene = scene_of(SIMPLE)
+    scene.commit("UPDATE t SET a = id")
+    scene.cluster.psql(scene.rows("undo", "--table", "t WHERE (a > 1)", "--op", "update").stdout)
+    assert scene.table("t") == ["(1,1,0)", "(2,0,0)", "(3,0,0)"]
+
+
 def test_a_column_list_does_not_make_undo_take_another_row(walsift, cluster):
     scene = Scene(walsift, cluster, "CREATE TABLE t AS SELECT 1 AS id, 'x' AS tag;")
     before = state(cluster)
@@ -249,6 +256,8 @@ def test_rows_are_followed_through_schema_changes(scene_of):
     cluster.psql(redo)
     assert state(cluster) == after
 
+    cluster.run("ALTER TABLE t ADD c serial", "INSERT INTO t VALUES (3)")
+    assert "needs a value of public.t.c" in scene.rows("sql", "--op=insert", status=1).stderr
     cluster.run("ALTER TABLE t ALTER a TYPE text", "UPDATE t SET a = 'x'")
     assert "has another type" in scene.rows("undo", "--op=insert,update", status=1).stderr
 

@@ -7,7 +7,7 @@
 #include "base/ascii.h"
 #include "commands.h"
 #include "decode_options.h"
-#include "inspect/txns/left_out.h"
+#include "inspect/txns/script_context.h"
 #include "name_options.h"
 #include "print/print_sink.h"
 #include "print/sql_script.h"
@@ -89,8 +89,8 @@ DecodeSummary write_script(const RowsArguments& arguments, Archive& archive, Thr
   ReportingSink<ScriptSink> sink(report, true, arguments.choice, options);
   DecodeSummary summary = decode_changes(archive, decode, pool, sink);
   if (arguments.choice.filter.matches_nothing()) report.report_unmatched();
-  if (!arguments.choice.filter.entries().empty())
-    count_left_out(wal_source(archive, decode.range.timeline, pool), decode.source, sink);
+  if (!arguments.choice.filter.entries().empty() || sink.empties_a_table())
+    add_context(wal_source(archive, decode.range.timeline, pool), decode.source, summary.start, sink);
   report.clear_progress();
   File out = File::standard_output();
   sink.write(out, summary);

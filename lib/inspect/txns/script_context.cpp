@@ -1,4 +1,4 @@
-#include "inspect/txns/left_out.h"
+#include "inspect/txns/script_context.h"
 
 #include <algorithm>
 
@@ -6,12 +6,17 @@
 
 namespace walsift {
 
-void count_left_out(const WalSource& wal, const SourceOptions& source, ScriptSink& script) {
+void add_context(const WalSource& wal, const SourceOptions& source, Lsn start, ScriptSink& script) {
   const std::vector<Commit>& commits = script.commits();
   const auto first = std::ranges::find_if(commits, [](const Commit& commit) { return commit.xid != Xid{}; });
   if (first == commits.end()) return;
-  TransactionListing listing(wal, source, {.range = {.start = first->lsn, .end = commits.back().lsn + 1}});
+  ListingOptions options;
+  options.range.start = script.empties_a_table() ? start : first->lsn;
+  options.range.end = commits.back().lsn + 1;
+  options.filter.outcomes = {Fate::kCommitted, Fate::kAborted, Fate::kPrepared, Fate::kOpen};
+  TransactionListing listing(wal, source, options);
   const std::optional<Error> damage = listing.run([&](const Transaction& transaction) {
+    if (transaction.first_lsn >= start) script.note_transaction(transaction.xid);
     if (transaction.outcome != Fate::kCommitted ||
         !std::ranges::binary_search(commits, transaction.lsn.value(), {}, &Commit::lsn))
       return;
