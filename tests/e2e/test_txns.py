@@ -238,7 +238,7 @@ def test_filters_and_rankings(story):
     assert names("--op=delete", "--min-rows=150") == ["aborted", "delete"]
     assert names("--op=delete", "--table=sales") == ["rename"]
     assert names("--table=parts") == ["move", "partition", "detach", "drop"]
-    assert names("--op=TRUNCATE,drop") == ["truncate", "empty", "drop"]
+    assert names("--op=TRUNCATE,drop") == ["columns", "truncate", "empty", "drop"]
     assert names("--op=ddl") == list(story.expected_ddl)
     assert names("--op=ddl", "--table=s.*") == ["create"]
     assert names("--outcome=prepared", "--outcome=open") == ["prepared", "open"]

@@ -1,8 +1,12 @@
 """What `txns` says where it has no undo command, or nothing to list."""
 
 import re
+import shlex
+import subprocess
 
 import pytest
+
+from harness.recording import NOISE
 
 
 def commit(cluster, statements):
@@ -91,3 +95,70 @@ def test_a_catalog_in_doubt_asks_for_the_current_segment(walsift, cluster):
         assert "pg_switch_wal()" in txns(walsift, cluster, "--table", table, status=3).stderr
     cluster.flush()
     assert "to undo it" in txns(walsift, cluster, "--table=t", "--xid", xid).stdout
+
+
+@pytest.fixture(scope="module")
+def accidents(new_module_cluster, walsift):
+    """The large values are older than the archive, but not than the backup."""
+    cluster = new_module_cluster()
+    cluster.psql(f"""{NOISE} CREATE EXTENSION cube;
+        CREATE TABLE docs (id int PRIMARY KEY, n int, body text); CREATE TABLE keyless (LIKE docs);
+        INSERT INTO docs SELECT n, 0, noise(9000, n) FROM generate_series(1, 3) n;
+        INSERT INTO keyless TABLE docs;
+        CREATE TABLE shapes AS SELECT cube(1) c; CREATE TABLE plain AS SELECT generate_series(1, 9) id;
+        CREATE TABLE gone AS SELECT 1 id; CREATE TABLE renamed AS SELECT 1 id""")
+    cluster.flush()
+    for segment in cluster.segments():
+        segment.unlink()
+    cluster.backup = cluster.base_backup()
+    cluster.catalog = walsift.snapshot(cluster)
+    statements = {
+        "first": "DELETE FROM plain WHERE id = 1",
+        "beside a large value": "UPDATE docs SET n = 1 WHERE id = 1",
+        "opaque": "DELETE FROM shapes",
+        "keyless": "UPDATE keyless SET n = 1 WHERE id = 1",
+        "large value": "DELETE FROM docs WHERE id = 2",
+        "dropped later": "DELETE FROM gone",
+        "last": "DELETE FROM plain WHERE id = 2",
+    }
+    cluster.xids = {name: int(commit(cluster, statement)) for name, statement in statements.items()}
+    cluster.before_rename = commit(cluster, "DELETE FROM renamed")
+    cluster.run("DROP TABLE gone", "ALTER TABLE renamed RENAME id TO number")
+    cluster.restart(full_page_writes="off")
+    cluster.xids["no page image"] = int(commit(cluster, "UPDATE keyless SET n = 2 WHERE id = 3"))
+    cluster.run("CREATE TABLE later AS SELECT 1 id")
+    cluster.flush()
+    return cluster
+
+
+@pytest.mark.parametrize("source", ["--catalog", "--base-backup"])
+@pytest.mark.parametrize("order", ["lsn", "size"])
+def test_every_command_that_is_printed_works(walsift, accidents, source, order):
+    words = [accidents.archive, source, accidents.catalog if source == "--catalog" else accidents.backup]
+    listed = walsift("txns", *words, "--sort", order, "--format=json").json_lines()
+    found = {transaction["xid"]: transaction for transaction in listed}
+    offered = {name for name, xid in accidents.xids.items() if "undo" in found[xid]}
+    assert {"first", "beside a large value", "last"} <= offered
+    assert not {"opaque", "dropped later"} & offered
+    assert ("keyless" in offered) == ("no page image" in offered) == (source == "--base-backup")
+    for name, xid in accidents.xids.items():
+        if name in offered:
+            assert "COMMIT" in walsift(*shlex.split(found[xid]["undo"])[1:]).stdout
+        elif name != "dropped later":
+            walsift("rows", *words, "--format=undo", "--xid", xid, status=1)
+
+
+def test_the_text_says_what_stands_in_the_way(walsift, accidents):
+    def advice(xid):
+        return txns(walsift, accidents, "--xid", xid).stdout
+
+    assert re.search("no undo .*type cube", advice(accidents.xids["opaque"]))
+    assert re.search("no undo .*public.gone was dropped later", advice(accidents.xids["dropped later"]))
+    assert "as it was before the DDL" in advice(accidents.before_rename)
+    assert "as it was before the DDL" not in advice(accidents.xids["last"])
+
+
+def test_no_command_names_a_pipe(walsift, accidents):
+    command = walsift.command("txns", accidents.archive, "--catalog=/dev/stdin", "--op=delete")
+    done = subprocess.run(command, input=accidents.catalog.read_bytes(), capture_output=True, check=True)
+    assert b"through a pipe" in done.stdout and b"to undo it" not in done.stdout

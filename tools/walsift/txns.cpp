@@ -95,7 +95,7 @@ ExitStatus run(const TxnsArguments& arguments) {
   ArchiveOptions archive_options = arguments.archive.required();
   archive_options.near = options.range.start;
   archive_options.hints.source = [&] { return cluster_of(arguments.source); };
-  const Archive archive(archive_options);
+  Archive archive(archive_options);
   warn_of_range(options.range, archive);
   ThreadPool pool(arguments.archive.threads);
   const WalSource wal = wal_source(archive, options.range.timeline, pool);
@@ -104,7 +104,8 @@ ExitStatus run(const TxnsArguments& arguments) {
   for (const UsageError& mismatch : listing.mismatches())
     print_warning(fmt::format("{}. {}", mismatch.cause(), mismatch.remedy()));
 
-  const Advice advice(source_words(arguments), listing.names());
+  UndoRehearsal rehearsal(archive, arguments.source, options.range.timeline, listing.end(), pool);
+  const Advice advice(source_words(arguments), listing.names(), listing.ddl(), rehearsal);
   TransactionText table(advice, options.filter, Palette(Stream::kOutput));
   const bool as_json = arguments.format == "json";
   Fields fields;

@@ -48,8 +48,8 @@ bool splits_script(const std::vector<Ddl>& ddl) {
 
 }  // namespace
 
-Advice::Advice(const Source& source, const RelationNames* names)
-    : lacks_password_(source.lacks_password), names_(names) {
+Advice::Advice(const Source& source, const RelationNames* names, const DdlLog& ddl, UndoRehearsal& rehearsal)
+    : lacks_password_(source.lacks_password), names_(names), ddl_(ddl), rehearsal_(rehearsal) {
   for (const std::string& word : source.words) source_ += " " + shell_word(word);
 }
 
@@ -83,7 +83,27 @@ std::string Advice::undo_obstacle(const Transaction& transaction) const {
     return "Only REFRESH can change a materialized view: put its tables right, and refresh it again.";
   if (splits_script(transaction.ddl))
     return "It also changed a table's definition, and no one script suits the table before and after that.";
-  return {};
+  const Lsn commit = transaction.lsn.value();
+  for (const TableRows& table : transaction.tables) {
+    if (const std::optional<Lsn> drop = ddl_.dropped_after(table.name->file->relation, commit)) {
+      return fmt::format("{} was dropped later, at {}, so a script would have no table to mend.",
+                         table.label(), drop->text());
+    }
+  }
+  return rehearsal_.obstacle(commit);
+}
+
+std::vector<std::string> Advice::undo_needs(const Transaction& transaction) const {
+  std::vector<std::string> needs;
+  if (lacks_password_)
+    needs.emplace_back("with the DSN's password in PGPASSWORD or ~/.pgpass, as it is not shown here");
+  for (const TableRows& table : transaction.tables) {
+    if (const auto change = ddl_.redefined_after(table.name->file->relation, transaction.lsn.value())) {
+      needs.push_back(fmt::format("the script is for {} as it was before the DDL at {}; take that back first",
+                                  table.label(), change->text()));
+    }
+  }
+  return needs;
 }
 
 std::string Advice::why_unnamed(const RelFile& file) const {

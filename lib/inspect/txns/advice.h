@@ -1,5 +1,7 @@
 #pragma once
 
+#include "inspect/txns/ddl_log.h"
+#include "inspect/txns/rehearsal.h"
 #include "inspect/txns/transaction.h"
 
 namespace walsift {
@@ -13,14 +15,14 @@ class Advice {
   };
 
   // `names` is null without a catalog.
-  Advice(const Source& source, const RelationNames* names);
-
-  bool undo_lacks_password() const { return lacks_password_; }
+  Advice(const Source& source, const RelationNames* names, const DdlLog& ddl, UndoRehearsal& rehearsal);
 
   // Lines for postgresql.conf.
   static std::vector<std::string> recovery_settings(const Transaction& transaction);
-  // Only if the WAL holds all the rows that it took away, and the catalog names their tables.
+  // Only if it was tried and gives a script, and the tables were not dropped later in the range.
   std::optional<std::string> undo_command(const Transaction& transaction) const;
+  // What else that command, or its script, needs.
+  std::vector<std::string> undo_needs(const Transaction& transaction) const;
   // Why there is no such command.
   std::string undo_obstacle(const Transaction& transaction) const;
 
@@ -30,6 +32,8 @@ class Advice {
   std::string source_;
   bool lacks_password_;
   const RelationNames* names_;
+  const DdlLog& ddl_;
+  UndoRehearsal& rehearsal_;
 };
 
 }  // namespace walsift

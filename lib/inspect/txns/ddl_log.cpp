@@ -43,6 +43,8 @@ bool has_logged_rows(const ClassRow& relation) {
 void DdlLog::reset(const Catalog& catalog) {
   encoding_ = find_encoding(catalog.database.encoding);
   commits_.clear();
+  drops_.clear();
+  redefinitions_.clear();
   rewrites_.clear();
 }
 
@@ -235,6 +237,11 @@ void DdlLog::commit(const Catalog& catalog, const CommittedTransaction& transact
       step.detail = (step.action == Action::kAttach ? "to " : "from ") + step.tables[1].qualified();
   }
   drop_implied_steps();
+  for (const Ddl& step : steps_) {
+    if (step.action == Action::kDrop) drops_.emplace(step.relation, transaction.lsn);
+    if (step.action == Action::kRename || step.redefines || step.drops_column)
+      redefinitions_.emplace(step.relation, transaction.lsn);
+  }
   const bool hidden = has_hidden_catalog_changes(transaction);
   if (hidden || !steps_.empty()) commits_[transaction.lsn] = {std::move(steps_), hidden};
   steps_ = {};
@@ -248,6 +255,11 @@ void DdlLog::commit(const Catalog& catalog, const CommittedTransaction& transact
 const DdlLog::Commit* DdlLog::find(Lsn commit) const {
   const auto found = commits_.find(commit);
   return found != commits_.end() ? &found->second : nullptr;
+}
+
+std::optional<Lsn> DdlLog::first_after(const Events& events, Oid relation, Lsn commit) {
+  const auto next = events.upper_bound({relation, commit});
+  return next != events.end() && next->first == relation ? std::optional(next->second) : std::nullopt;
 }
 
 bool DdlLog::is_rewriting(Oid file_number, Lsn lsn) const {

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <set>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -27,12 +28,22 @@ class DdlLog final : public CatalogWatcher {
   bool is_rewriting(Oid file_number, Lsn lsn) const;
   // Whether any DDL concerns a table that matches.
   bool concerns(const TablePattern& pattern) const;
+  // The first later commit that drops a relation, or that renames it, or renames, retypes or drops a column.
+  std::optional<Lsn> dropped_after(Oid relation, Lsn commit) const {
+    return first_after(drops_, relation, commit);
+  }
+  std::optional<Lsn> redefined_after(Oid relation, Lsn commit) const {
+    return first_after(redefinitions_, relation, commit);
+  }
 
  private:
+  using Events = std::set<std::pair<Oid, Lsn>>;
+
   struct Rewrite {
     Lsn begin, end;
   };
 
+  static std::optional<Lsn> first_after(const Events& events, Oid relation, Lsn commit);
   void take_relation(const Catalog& catalog, const ClassRow* before, const ClassRow* after, Lsn lsn);
   void take_new_file(const Catalog& catalog, const ClassRow& before, const ClassRow& after, Lsn lsn);
   void take_column(const Catalog& catalog, const AttributeRow* before, const AttributeRow* after);
@@ -48,6 +59,7 @@ class DdlLog final : public CatalogWatcher {
 
   std::shared_ptr<const Encoding> encoding_;
   std::map<Lsn, Commit> commits_;
+  Events drops_, redefinitions_;
   std::unordered_multimap<Oid, Rewrite> rewrites_;  // by file number
 
   // Of the transaction at hand. The rows that tie an index or a partition to its table come after it is

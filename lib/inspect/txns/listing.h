@@ -29,6 +29,8 @@ class TransactionListing {
   std::optional<Error> run(const Visit& visit);
 
   const RelationNames* names() const { return names_ ? &*names_ : nullptr; }
+  const DdlLog& ddl() const { return ddl_; }
+  Lsn end() const { return end_; }
   // The patterns that match no name, but may mean a table whose name is in doubt.
   const std::vector<UsageError>& mismatches() const { return mismatches_; }
 

@@ -208,8 +208,7 @@ void TransactionText::print_loss(const Transaction& transaction, Buffer& out) co
                          printable(loss_text(transaction))));
   if (const std::optional<std::string> command = advice_.undo_command(transaction)) {
     print_item("to undo it", *command, out);
-    if (advice_.undo_lacks_password())
-      print_item("", "with the DSN's password in PGPASSWORD or ~/.pgpass, as it is not shown here", out);
+    for (const std::string& need : advice_.undo_needs(transaction)) print_item("", printable(need), out);
   } else {
     print_item("no undo", printable(advice_.undo_obstacle(transaction)), out);
   }
