@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <set>
 
 #include "clickhouse/sql.h"
 #include "native/native.h"
@@ -29,6 +30,16 @@ struct Annotations {
     const std::string renamed = fmt::format("transform(_k, {}, {}, _k)", sql::texts(from), sql::texts(to));
     exact = fmt::format("mapApply((_k, _v) -> ({}, _v), {})", renamed, exact);
     unknown = fmt::format("arrayMap(_k -> {}, {})", renamed, unknown);
+    return *this;
+  }
+
+  // The text of a time says whether it has a zone.
+  Annotations& rezone(const Names& to_utc, const Names& to_local) {
+    if (to_utc.empty() && to_local.empty()) return *this;
+    exact = fmt::format(
+        R"(mapApply((_k, _v) -> (_k, multiIf(has({}, _k), replaceRegexpOne(_v, '(:[0-9.]+)( BC)?$', '\\1+00\\2'), )"
+        R"(has({}, _k), replaceOne(_v, '+00', ''), _v)), {}))",
+        sql::texts(to_utc), sql::texts(to_local), exact);
     return *this;
   }
 
@@ -65,25 +76,44 @@ bool looks_nested(const Layout& layout) {
                              [](const Field& field) { return field.name.find('.') != std::string::npos; });
 }
 
-std::string default_value(const Field& field) {
-  return fmt::format("defaultValueOfTypeName({})", sql::text(clickhouse_type(field.type)));
-}
-
 class TableAlterer {
  public:
-  TableAlterer(const Target& target, const Entry& entry, const AlterStep& step)
-      : target_(target), entry_(entry), step_(step), table_(target.table(entry.table)) {
+  TableAlterer(const StepContext& context, const AlterStep& step)
+      : context_(context), step_(step), name_(context.table()), table_(context.target.table(name_)) {
     for (const Field& before : step.before.columns) {
       const Field* const after = step.after.find(before.number);
       if (after == nullptr) {
         dropped_.push_back(before.name);
-      } else if (after->name != before.name) {
-        old_names_.push_back(before.name);
-        new_names_.push_back(after->name);
+        continue;
       }
+      if (is_timestamp(before.type.scalar) && before.type.scalar != after->type.scalar)
+        (after->type.scalar == Scalar::kTimestampTz ? to_utc_ : to_local_).push_back(after->name);
+      if (after->name == before.name) continue;
+      old_names_.push_back(before.name);
+      new_names_.push_back(after->name);
     }
   }
 
+  StepPlan plan() {
+    if (context_.begun && works_in_place()) return {.counted = in_place()};
+    TableDefinition wanted = TableDefinition::plain(step_.after, context_.owner());
+    TableDefinition live = context_.find(name_).value_or(TableDefinition::plain(step_.before, wanted.owner));
+    live.number_columns(step_.before);
+    live.owner = wanted.owner;
+    Replacement move(context_);
+    wanted.stamp = context_.stamp("Altered by");
+    if (live.stamp == context_.stamp("Rebuilt by")) {
+      move.drop(move.spare());
+    } else if (live.stamp == wanted.stamp || (works_in_place() && !touches_additions(live))) {
+      move.write_note(name_, wanted);
+      return {move.take(), in_place()};
+    } else {
+      rebuild(wanted, live, move);
+    }
+    return {.observed = move.take()};
+  }
+
+ private:
   bool works_in_place() const {
     if (!step_.relabels.empty() || key_changes()) return false;
     if (looks_nested(step_.before) || looks_nested(step_.after)) return false;
@@ -97,6 +127,21 @@ class TableAlterer {
     });
   }
 
+  bool touches_additions(const TableDefinition& live) const {
+    std::set<std::string> touched(dropped_.begin(), dropped_.end());
+    for (const Field& after : step_.after.columns) {
+      const Field* const before = step_.before.find(after.number);
+      const TableDefinition::Column* const namesake = live.find(after.name);
+      if (namesake != nullptr && namesake->number != after.number && has_additions(*namesake)) return true;
+      if (before == nullptr || (before->name == after.name && before->type.nullable == after.type.nullable))
+        continue;
+      const TableDefinition::Column* const column = live.find(before->name);
+      if (column != nullptr && has_additions(*column)) return true;
+      touched.insert(before->name);
+    }
+    return additions_read(live, touched);
+  }
+
   std::vector<Statement> in_place() {
     drop_columns(dropped_);
     update_annotations(Annotations().forget(dropped_), dropped_);
@@ -108,43 +153,51 @@ class TableAlterer {
       previous = &after;
     }
     fill_added_columns();
+    if (const std::string exact = Annotations().rezone(to_utc_, to_local_).exact; exact != "_exact")
+      alter(fmt::format("UPDATE _exact = {} WHERE notEmpty(_exact)", exact));
     return std::move(statements_);
   }
 
-  std::vector<Statement> by_copy(const Manifest& manifest) {
-    const std::string draft_name = "_walsift_rebuild_" + std::to_string(raw(entry_.oid));
-    const std::string draft = target_.table(draft_name);
-    const std::string comment =
-        fmt::format("{} Rebuilt by entry {} of export {}.", owner_comment(manifest.source, entry_.oid),
-                    entry_.number, manifest.id);
-    statements_ = target_.catch_up(entry_.table);
-    add("CREATE OR REPLACE TABLE " + target_.definition(draft_name, step_.after, comment));
-    const std::vector<Field> fields = step_.after.all_fields();
-    add(fmt::format("INSERT INTO {} ({})\nSELECT {}\nFROM {} FINAL", draft, column_names(fields),
-                    sql::list(fields, [&](const Field& field) { return copied_value(field); }), table_));
-    if (key_changes()) {
-      statements_.push_back(guard(
-          fmt::format("(SELECT count() FROM {} FINAL) != (SELECT count() FROM {} FINAL)", draft, table_), "",
-          "the table's new key would merge some of its rows",
-          "Begin a new export with --initial-load, and with --as-string for the key's columns."));
+  // A draft takes the additions from the table that the user sees, and can mend.
+  void rebuild(const TableDefinition& wanted, const TableDefinition& live, Replacement& move) const {
+    const std::string& seen = context_.entry.table;
+    TableDefinition result =
+        with_additions(wanted, name_ == seen ? live : context_.find(seen).value_or(live), context_.warn);
+    result.stamp = context_.stamp("Rebuilt by");
+    // Rows that expire at once would look as if the new key had merged them.
+    const auto ttl = result.clauses.extract(key_changes() ? "TTL" : "");
+    move.create(move.spare(), result);
+
+    Names columns, values;
+    for (const Field& field : step_.after.all_fields()) {
+      columns.push_back(field.name);
+      values.push_back(copied_value(field));
     }
-    statements_.push_back(
-        {fmt::format("EXCHANGE TABLES {} AND {}{}", draft, table_, target_.on_cluster()),
-         fmt::format("SELECT count() FROM system.tables WHERE database = {} AND name = {} AND comment = {} "
-                     "FORMAT TabSeparated",
-                     sql::text(target_.database), sql::text(entry_.table), sql::text(comment))});
-    add(fmt::format("DROP TABLE IF EXISTS {}{}", draft, target_.on_cluster()));
-    return std::move(statements_);
+    for (const std::string& name : stored_additions(result)) {
+      if (live.find(name) == nullptr) continue;
+      columns.push_back(name);
+      values.push_back(sql::name(name));
+    }
+    move.copy(move.spare(), columns, name_, values, " FINAL");
+
+    const std::string spare = context_.target.table(move.spare());
+    if (key_changes()) {
+      move.add(
+          guard(fmt::format("(SELECT count() FROM {} FINAL) < (SELECT count() FROM {} FINAL)", spare, table_),
+                "", "the table's new key would merge some of its rows",
+                "Begin a new export with --initial-load, and with --as-string for the key's columns."));
+    }
+    if (ttl) move.add({fmt::format("ALTER TABLE {} MODIFY TTL {}", spare, ttl.mapped())});
+    move.require_unchanged(name_, live);
+    move.exchange(move.spare(), name_, result);
+    move.drop(move.spare());
   }
 
- private:
   bool key_changes() const { return key_numbers(step_.before) != key_numbers(step_.after); }
-
-  void add(std::string statement) { statements_.push_back({std::move(statement)}); }
 
   // Replicas pass an ALTER on by themselves.
   void alter(std::string_view action) {
-    if (!action.empty()) add(fmt::format("ALTER TABLE {} {}", table_, action));
+    if (!action.empty()) statements_.push_back({fmt::format("ALTER TABLE {} {}", table_, action)});
   }
 
   // A server that crashes within DROP may keep the values, which a later column of that name would show.
@@ -188,7 +241,7 @@ class TableAlterer {
                         previous != nullptr ? "AFTER " + sql::name(previous->name) : "FIRST"));
     } else if (before->type.nullable != after.type.nullable) {
       // Replaced versions of a row may still hold NULL.
-      alter("MODIFY COLUMN " + column + (after.type.nullable ? "" : " DEFAULT " + default_value(after)));
+      alter("MODIFY COLUMN " + column + (after.type.nullable ? "" : " DEFAULT " + blank_value(after)));
     }
   }
 
@@ -196,11 +249,12 @@ class TableAlterer {
     Names assignments;
     for (const Field& field : step_.after.columns) {
       if (std::ranges::count(step_.fills, field.number, &AlterStep::Fill::column) == 0) continue;
-      assignments.push_back(sql::name(field.name) + " = " + filled_value(field, sql::name(field.name)));
+      assignments.push_back(fmt::format("{} = if(_is_deleted, {}, {})", sql::name(field.name),
+                                        blank_value(field), filled_value(field, sql::name(field.name))));
     }
     if (assignments.empty()) return;
     const std::string exact = Annotations().fill(step_).exact;
-    if (exact != "_exact") assignments.push_back("_exact = " + exact);
+    if (exact != "_exact") assignments.push_back(fmt::format("_exact = if(_is_deleted, _exact, {})", exact));
     alter("UPDATE " + sql::list(assignments, std::identity()) + " WHERE 1");
   }
 
@@ -246,27 +300,20 @@ class TableAlterer {
       if (after != nullptr && becomes_text(before, *after)) now_exact.push_back(before.name);
     }
     Annotations annotations{.exact = Annotations().forget(now_exact).exact};
-    return annotations.forget(dropped_).rename(old_names_, new_names_).fill(step_);
+    return annotations.forget(dropped_).rename(old_names_, new_names_).rezone(to_utc_, to_local_).fill(step_);
   }
 
-  const Target& target_;
-  const Entry& entry_;
+  const StepContext& context_;
   const AlterStep& step_;
-  const std::string table_;
-  Names dropped_, old_names_, new_names_;
+  const std::string name_, table_;
+  Names dropped_, old_names_, new_names_, to_utc_, to_local_;
   std::vector<Statement> statements_;
 };
 
 }  // namespace
 
-std::vector<Statement> alter_statements(const Target& target, const Manifest& manifest, const Entry& entry,
-                                        const AlterStep& step) {
-  TableAlterer alteration(target, entry, step);
-  return alteration.works_in_place() ? alteration.in_place() : alteration.by_copy(manifest);
-}
-
-std::string column_names(std::span<const Field> fields) {
-  return sql::list(fields, [](const Field& field) { return sql::name(field.name); });
+StepPlan plan_alter(const StepContext& context, const AlterStep& step) {
+  return TableAlterer(context, step).plan();
 }
 
 }  // namespace walsift

@@ -1,16 +1,11 @@
 #pragma once
 
-#include <span>
-
-#include "clickhouse/target.h"
+#include "clickhouse/steps.h"
 
 namespace walsift {
 
-// Alters the table in place where ClickHouse can and a repeat is harmless. Otherwise the current rows are
-// copied to a new table, which then takes the old one's place in one move.
-std::vector<Statement> alter_statements(const Target& target, const Manifest& manifest, const Entry& entry,
-                                        const AlterStep& step);
-
-std::string column_names(std::span<const Field> fields);
+// Alters the table in place where ClickHouse can, a repeat is harmless and none of the user's additions is
+// touched. Otherwise the current rows are copied to a new table, which then takes the old one's place.
+StepPlan plan_alter(const StepContext& context, const AlterStep& step);
 
 }  // namespace walsift

@@ -32,6 +32,10 @@ LoadOptions BackgroundLoader::with_callbacks(LoadOptions options) {
     if (status.waiting <= status_.load.waiting) status_.trouble.clear();
     status_.load = status;
   };
+  options.on_warning = [this](const std::string& text) {
+    const std::lock_guard lock(mutex_);
+    warnings_.push_back(text);
+  };
   return options;
 }
 
@@ -61,8 +65,7 @@ void BackgroundLoader::load_until_the_end() {
     woken_ = false;
     last = ending_;
     lock.unlock();
-    const bool had_news = loader_.load();
-    if (last) loader_.save();
+    const bool had_news = loader_.load(last);
     lock.lock();
     if (had_news) changed_.wait_for(lock, loader_.pause(), [this] { return ending_; });
     changed_.wait_for(lock, kIdleInterval, is_needed);
@@ -90,6 +93,11 @@ bool BackgroundLoader::wait(std::chrono::milliseconds at_most) {
 void BackgroundLoader::check() const {
   const std::lock_guard lock(mutex_);
   if (error_) std::rethrow_exception(error_);
+}
+
+std::vector<std::string> BackgroundLoader::take_warnings() {
+  const std::lock_guard lock(mutex_);
+  return std::exchange(warnings_, {});
 }
 
 BackgroundLoader::Status BackgroundLoader::status() const {

@@ -3,7 +3,9 @@
 #include <atomic>
 #include <condition_variable>
 #include <mutex>
+#include <string>
 #include <thread>
+#include <vector>
 
 #include "clickhouse/loader.h"
 
@@ -33,6 +35,7 @@ class BackgroundLoader {
   // Throws what has stopped the loading, if anything has.
   void check() const;
   Status status() const;
+  std::vector<std::string> take_warnings();
 
  private:
   LoadOptions with_callbacks(LoadOptions options);
@@ -44,6 +47,7 @@ class BackgroundLoader {
   bool woken_ = false, ending_ = false, patient_ = true, ended_ = false;
   std::atomic<bool> abandoned_ = false;
   Status status_;
+  std::vector<std::string> warnings_;
   std::exception_ptr error_;
 
   Loader loader_;

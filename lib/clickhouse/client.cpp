@@ -50,10 +50,12 @@ constexpr std::array kSettings = {"wait_end_of_query=1",
                                   "input_format_null_as_default=0",
                                   "input_format_skip_unknown_fields=0",
                                   "input_format_native_allow_types_conversion=0",
-                                  "max_query_size=67108864"};
+                                  "max_query_size=67108864",
+                                  "max_table_size_to_drop=0"};
 
 enum Code : std::uint16_t {
   kNoSuchColumn = 16,
+  kUnknownName = 47,
   kTypeMismatch = 53,
   kTableExists = 57,
   kUnknownTable = 60,
@@ -63,6 +65,8 @@ enum Code : std::uint16_t {
   kPasswordRequired = 194,
   kSameQueryId = 216,
   kOutOfMemory = 241,
+  kNoSession = 372,
+  kSessionInUse = 373,
   kAccessDenied = 497,
   kLoginFailed = 516,
 };
@@ -131,7 +135,7 @@ T leading_number(std::string_view text) {
 }
 
 std::size_t collect(char* data, std::size_t /*one*/, std::size_t size, void* body) {
-  constexpr std::size_t kMaxBody = 1 << 20;
+  constexpr std::size_t kMaxBody = 64 << 20;
   auto& text = *static_cast<std::string*>(body);
   if (text.size() < kMaxBody) text.append(data, size);
   return size;
@@ -150,6 +154,11 @@ std::string_view gist(std::string_view message) {
 }
 
 }  // namespace
+
+bool ClickHouseError::names_something_missing() const {
+  return code_ == kUnknownDatabase || code_ == kUnknownTable || code_ == kUnknownName ||
+         code_ == kNoSuchColumn;
+}
 
 struct Client::Handles {
   Url url;
@@ -204,7 +213,12 @@ std::string Client::request_url(const std::string& sql) {
     curl_url_set(url.get(), CURLUPART_QUERY, parameter.c_str(), CURLU_APPENDQUERY | CURLU_URLENCODE);
   };
   for (const char* setting : kSettings) add(setting);
-  if (!query_id_.empty()) add("query_id=" + query_id_);
+  if (!query_id_.empty()) {
+    add("query_id=" + query_id_);
+    add("session_id=" + session_id_);
+    add(fmt::format("session_timeout={}", kSessionLife.count()));
+    if (has_session_) add("session_check=1");
+  }
   // Never the same twice: after a crash a server may know a token whose rows it lost. Doubles collapse
   // anyway.
   add(fmt::format("insert_deduplication_token={}-{}", query_id_,
@@ -255,7 +269,9 @@ bool Client::is_cut_off(const Response& response) const {
 
 // A failed statement can come with status 200.
 void Client::check(const Response& response) const {
-  const int code = response.status == 0 ? 0 : leading_number<int>(header("X-ClickHouse-Exception-Code"));
+  int code = response.status == 0 ? 0 : leading_number<int>(header("X-ClickHouse-Exception-Code"));
+  if (code == kNoSession) throw ServerChanged();
+  if (code == kSessionInUse) code = kSameQueryId;
   if (code != 0) {
     // A full disk comes under many codes.
     const bool disk_full = response.body.find("No space left on device") != std::string::npos ||
@@ -294,8 +310,14 @@ void Client::connect() {
 
 void Client::take_over(std::string query_id) {
   query_id_ = std::move(query_id);
+  // It stays the same, so that all servers behind a load balancer come to know it.
+  if (session_id_.empty())
+    session_id_ =
+        fmt::format("{}-{}", query_id_, std::chrono::system_clock::now().time_since_epoch().count());
   answered_ = true;  // another connection has, to get this far
+  has_session_ = false;
   run("SELECT 1");
+  has_session_ = true;
 }
 
 std::string Client::run(const std::string& sql) {

@@ -25,6 +25,12 @@ struct Stopped : std::exception {
   const char* what() const noexcept override { return "stopped while waiting for ClickHouse"; }
 };
 
+// ClickHouse is not the one that was last spoken to: it was restarted, restored or swapped for another. It
+// may lack what it has confirmed since its ledger was written.
+struct ServerChanged : std::exception {
+  const char* what() const noexcept override { return "ClickHouse was restarted or replaced"; }
+};
+
 // The server's exception code, or 0 if there was no answer from it.
 class ClickHouseError : public Error {
  public:
@@ -35,6 +41,7 @@ class ClickHouseError : public Error {
 
   int code() const { return code_; }
   bool transient() const { return transient_; }
+  bool names_something_missing() const;  // a database, a table or a column
 
  private:
   int code_;
@@ -45,6 +52,8 @@ class ClickHouseError : public Error {
 // a way that may pass. So a statement may take effect more than once.
 class Client {
  public:
+  static constexpr std::chrono::seconds kSessionLife{3600};  // the most that a server allows by default
+
   // Throws UsageError for a bad URL. It does not connect yet.
   explicit Client(ConnectionOptions options);
   ~Client();
@@ -54,6 +63,8 @@ class Client {
 
   // The server runs one statement with an id at a time. This waits for any that a killed run left under
   // `query_id`, and uses it from then on, so that no attempt can overtake a later statement.
+  // It also opens a session, which only this server process knows: another refuses all later requests, and
+  // they throw ServerChanged. So does this one, once the session has been idle for `kSessionLife`.
   void take_over(std::string query_id);
 
   std::string run(const std::string& sql);
@@ -79,7 +90,8 @@ class Client {
   ConnectionOptions options_;
   std::unique_ptr<Handles> handles_;
   std::string server_;  // for messages
-  std::string query_id_;
+  std::string query_id_, session_id_;
+  bool has_session_ = false;
   bool answered_ = false;
   std::optional<Clock::time_point> deadline_;
 };

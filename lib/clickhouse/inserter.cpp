@@ -27,16 +27,18 @@ void Inserter::take_over(const std::string& export_id) {
   for (std::size_t i = 0; i < clients_.size(); ++i) clients_[i].take_over(target_.query_id(export_id, i + 1));
 }
 
-std::vector<Inserter::Request> Inserter::group(std::span<const Entry> batches) {
+std::vector<Inserter::Request> Inserter::group(std::span<const Entry> batches,
+                                               std::span<const std::string> tables) {
   std::vector<Request> requests;
   std::unordered_map<Oid, std::size_t> latest;
-  for (const Entry& entry : batches) {
+  for (std::size_t i = 0; i < batches.size(); ++i) {
+    const Entry& entry = batches[i];
     const BatchFile& file = *entry.batch();
     const auto [slot, is_new] = latest.try_emplace(entry.oid);
     if (is_new || requests[slot->second].bytes + file.bytes > kMaxJoinedBytes ||
         requests[slot->second].rows + file.rows > kMaxJoinedRows) {
       slot->second = requests.size();
-      requests.emplace_back();
+      requests.push_back({tables[i]});
     }
     Request& request = requests[slot->second];
     request.batches.push_back(&entry);
@@ -46,8 +48,8 @@ std::vector<Inserter::Request> Inserter::group(std::span<const Entry> batches) {
   return requests;
 }
 
-void Inserter::insert(std::span<const Entry> batches) {
-  const std::vector<Request> requests = group(batches);
+void Inserter::insert(std::span<const Entry> batches, std::span<const std::string> tables) {
+  const std::vector<Request> requests = group(batches, tables);
   std::atomic<std::size_t> next = 0;
   const auto work = [&](Client& client) {
     try {
@@ -74,7 +76,7 @@ void Inserter::send(Client& client, const Request& request) const {
   }
   const Entry& first = *request.batches.front();
   try {
-    client.insert(fmt::format("INSERT INTO {} FORMAT Native", target_.table(first.table)), body,
+    client.insert(fmt::format("INSERT INTO {} FORMAT Native", target_.table(request.table)), body,
                   request.rows);
   } catch (Error& error) {
     error.locate(fmt::format("\"{}\"", folder_.batch(first)));

@@ -17,6 +17,7 @@ constexpr auto kSaveInterval = 2s;
 constexpr std::uint64_t kRoundBytes = 512 << 20;
 constexpr std::size_t kRoundBatches = 10'000;
 
+// What a ledger without a chain says of its last entry.
 std::uint32_t fingerprint(const Entry& entry) {
   const BatchFile* const file = entry.batch();
   return crc32c(
@@ -27,6 +28,10 @@ std::uint32_t fingerprint(std::span<const Statement> statements) {
   std::uint32_t crc = 0;
   for (const Statement& statement : statements) crc = extend_crc32c(crc, to_bytes(statement.sql));
   return crc;
+}
+
+std::string place_of_step(const Target& target, const Entry& step) {
+  return fmt::format("{} at {}", target.table(step.table), step.lsn.text());
 }
 
 }  // namespace
@@ -48,12 +53,25 @@ void Loader::open() {
   if (!lock_) {
     throw Error(fmt::format("another walsift is loading \"{}\"", folder_.path()), "Wait until it has ended.");
   }
+}
+
+void Loader::read_ledger() {
+  const Bookmark expected = saved_;
   client_.take_over(options_.target.query_id(manifest().id, 0));
   inserter_.take_over(manifest().id);
+  ledger_.prepare();
+  tables_.forget();
   done_ = saved_ = ledger_.read(manifest().id);
   reader_->refresh();
   check_bookmark();
+  if (done_.entry < expected.entry && options_.on_warning) {
+    options_.on_warning(fmt::format("ClickHouse has gone back from {} to {}; what it lacks is sent again",
+                                    expected.lsn.text(), done_.lsn.text()));
+  }
+  if (done_.reached() > 0) done_.chain = manifest().chain(done_.reached());
+  read_at_ = Clock::now();
   counted_ = done_.entry;
+  status_.waiting = status_.waiting_bytes = 0;
   status_.lsn = done_.lsn;
   prune();
 }
@@ -63,12 +81,16 @@ void Loader::check_bookmark() {
   if (done_.entry < std::max(manifest().pruned, folder_.pruned())) {
     throw Error(
         fmt::format("{} lacks batches that --prune has deleted from \"{}\"", database, folder_.path()),
-        "Check --url and --target-database, or export into a new folder.");
+        "Check --url and --target-database. If ClickHouse came back from an older copy, begin a new export "
+        "with "
+        "--initial-load and another --out: it replaces the tables' rows.");
   }
-  const bool in_step = done_.statement > 0;
-  if (done_.entry + (in_step ? 1 : 0) > manifest().last_number() ||
-      (!in_step && done_.entry > manifest().pruned &&
-       fingerprint(manifest().entry(done_.entry)) != done_.fingerprint)) {
+  const auto has_other_history = [&] {
+    if (done_.chain) return *done_.chain != manifest().chain(done_.reached());
+    return done_.statement == 0 && done_.entry > manifest().pruned &&
+           fingerprint(manifest().entry(done_.entry)) != done_.fingerprint;
+  };
+  if (done_.reached() > manifest().last_number() || has_other_history()) {
     throw Error(
         fmt::format("{} was loaded from a later copy of \"{}\", up to {}", database, folder_.path(),
                     done_.lsn.text()),
@@ -76,16 +98,27 @@ void Loader::check_bookmark() {
   }
 }
 
-bool Loader::load() {
+bool Loader::load(bool last) {
   if (!reader_) open();
-  reader_->refresh();
-  const bool has_news = done_.entry < manifest().last_number();
-  load_listed();
-  if (done_ != saved_ && Clock::now() >= next_save_) {
-    save();
-    watch_parts();
+  for (;;) {
+    try {
+      if (!read_at_) read_ledger();
+      reader_->refresh();
+      const bool has_news = done_.entry < manifest().last_number();
+      load_listed();
+      if (done_ != saved_ && Clock::now() >= next_save_) {
+        save();
+        watch_parts();
+      } else if (last) {
+        save_or_confirm();
+      } else if (!has_news) {
+        ledger_.confirm();
+      }
+      return has_news;
+    } catch (const ServerChanged&) {
+      read_at_.reset();
+    }
   }
-  return has_news;
 }
 
 void Loader::load_listed() {
@@ -97,8 +130,13 @@ void Loader::load_listed() {
   }
   report();
   while (done_.entry < manifest().last_number()) {
+    // An idle session would end, and look like a new server.
+    if (read_at_ < Clock::now() - Client::kSessionLife / 2) {
+      save();
+      throw ServerChanged();
+    }
     const Entry& next = manifest().entry(done_.entry + 1);
-    if (next.batch() != nullptr) {
+    if (next.batch() != nullptr && done_.statement == 0) {
       load_batches();
     } else {
       apply_step(next);
@@ -107,58 +145,115 @@ void Loader::load_listed() {
   }
 }
 
+bool Loader::needs_swap(const Entry& entry) { return completes_draft(entry) && tables_.has_draft(entry.oid); }
+
 void Loader::load_batches() {
-  std::span<const Entry> round = std::span(manifest().entries).subspan(done_.entry - manifest().pruned);
-  std::size_t count = 0;
-  for (std::uint64_t bytes = 0; count < std::min(round.size(), kRoundBatches) &&
-                                round[count].batch() != nullptr && bytes < kRoundBytes;) {
-    bytes += round[count++].batch()->bytes;
+  const std::span<const Entry> rest = std::span(manifest().entries).subspan(done_.entry - manifest().pruned);
+  std::vector<std::string> tables;
+  std::uint64_t bytes = 0;
+  bool swaps = false;
+  for (const Entry& entry : rest.first(std::min(rest.size(), kRoundBatches))) {
+    if (entry.batch() == nullptr || bytes >= kRoundBytes || swaps) break;
+    bytes += entry.batch()->bytes;
+    tables.push_back(context_of(entry).table());
+    swaps = needs_swap(entry);
   }
-  const bool more_follow = count < round.size();
-  round = round.first(count);
-  inserter_.insert(round);
-  for (const Entry& entry : round) advance_to(entry);
-  if (more_follow) save();
+  const std::span<const Entry> round = rest.first(tables.size());
+  ledger_.confirm();
+  tables_.spare_markers(tables);
+  inserter_.insert(round, tables);
+  for (const Entry& entry : round) {
+    if (swaps && &entry == &round.back()) swap_draft(entry);
+    advance_to(entry);
+  }
+  if (swaps || round.size() < rest.size()) save();
+}
+
+StepContext Loader::context_of(const Entry& entry) {
+  const auto warn = [this, &entry](const std::string& text) {
+    if (options_.on_warning) options_.on_warning(options_.target.table(entry.table) + ": " + text);
+  };
+  const bool may_have_draft = entry.refill != Refill::kNone || completes_draft(entry);
+  return {.target = options_.target,
+          .manifest = manifest(),
+          .entry = entry,
+          .find = [this](const std::string& name) { return tables_.find(name); },
+          .warn = warn,
+          .has_draft = may_have_draft && tables_.has_draft(entry.oid),
+          .begun = done_.statement > 0};
 }
 
 void Loader::apply_step(const Entry& step) {
-  const std::vector<Statement> statements = step_statements(options_.target, manifest(), step);
-  const auto first = [&](std::size_t count) {
-    return std::span(statements).first(std::min(count, statements.size()));
-  };
-  if (done_.statement > 0 && fingerprint(first(done_.statement)) != done_.fingerprint) {
-    throw Error(fmt::format("a change to {} was left half done by a run with other statements",
-                            options_.target.table(step.table)),
-                "Finish it with the walsift and the --cluster that began it.");
-  }
-  for (std::uint32_t i = done_.statement; i < statements.size(); ++i) {
-    if (statements[i].changes_something) save();
-    execute(statements[i], step);
-    if (!statements[i].changes_something) continue;
-    done_.statement = i + 1;
-    done_.fingerprint = fingerprint(first(i + 1));
-  }
+  if (done_.statement != Bookmark::kSwapping) run_plan(step);
+  if (needs_swap(step)) swap_draft(step);
   advance_to(step);
   save();
 }
 
-void Loader::execute(const Statement& statement, const Entry& step) {
+void Loader::run_plan(const Entry& step) try {
+  save_or_confirm();
+  StepPlan plan = plan_step(context_of(step));
+  while (done_.statement == 0 && !run_observed(plan.observed)) plan = plan_step(context_of(step));
+  run_counted(plan.counted, step);
+} catch (Error& error) {
+  error.locate(place_of_step(options_.target, step));
+  throw;
+}
+
+// From here on, nothing may be sent to the draft again: its name may stand for the old table.
+void Loader::swap_draft(const Entry& entry) try {
+  done_.statement = Bookmark::kSwapping;
+  done_.fingerprint = 0;
+  done_.chain = entry.chain;
+  save_or_confirm();
+  for (bool done = false; !done;) done = run_observed(plan_swap(context_of(entry)));
+} catch (Error& error) {
+  error.locate(place_of_step(options_.target, entry));
+  throw;
+}
+
+// False if they must be planned anew.
+bool Loader::run_observed(std::span<const Statement> statements) {
+  if (std::ranges::any_of(statements, &Statement::changes_something)) tables_.forget();
+  return std::ranges::all_of(statements, [this](const Statement& statement) { return execute(statement); });
+}
+
+void Loader::run_counted(std::span<const Statement> statements, const Entry& step) {
+  if (done_.statement > statements.size() ||
+      (done_.statement > 0 && fingerprint(statements.first(done_.statement)) != done_.fingerprint)) {
+    throw Error("a change to it was left half done by a run with other statements",
+                "Finish it with the walsift and the --cluster that began it.");
+  }
+  for (std::uint32_t i = done_.statement; i < statements.size(); ++i) {
+    if (statements[i].changes_something) save();
+    execute(statements[i]);
+    if (!statements[i].changes_something) continue;
+    done_.statement = i + 1;
+    done_.fingerprint = fingerprint(statements.first(i + 1));
+    done_.chain = step.chain;
+  }
+}
+
+bool Loader::execute(const Statement& statement) {
   try {
     if (statement.changes_something) {
       client_.change(statement.sql, statement.unless);
     } else {
       client_.run(statement.sql);
     }
+    return true;
   } catch (const ClickHouseError& error) {
-    const std::string place = fmt::format("{} at {}", options_.target.table(step.table), step.lsn.text());
-    if (error.code() == ClickHouseError::kThrown && !statement.problem.empty())
-      throw Error(place, statement.problem, statement.remedy);
-    throw Error(place, error.cause(), error.remedy());
+    if (statement.problem.empty()) throw;
+    if (statement.changes_something && !error.transient())
+      throw Error(statement.problem + ": " + error.cause(), statement.remedy);
+    if (error.code() != ClickHouseError::kThrown) throw;
+    if (statement.remedy.empty()) return false;
+    throw Error(statement.problem, statement.remedy);
   }
 }
 
 void Loader::advance_to(const Entry& entry) {
-  done_ = {.entry = entry.number, .fingerprint = fingerprint(entry), .lsn = entry.lsn};
+  done_ = {.entry = entry.number, .chain = entry.chain, .lsn = entry.lsn};
   --status_.waiting;
   status_.lsn = std::max(status_.lsn, entry.lsn);
   if (const BatchFile* const file = entry.batch()) {
@@ -177,10 +272,15 @@ void Loader::report() {
 
 void Loader::save() {
   if (done_ == saved_) return;
-  ledger_.write(manifest().id, done_);
+  ledger_.write(done_);
   saved_ = done_;
   next_save_ = Clock::now() + kSaveInterval;
   prune();
+}
+
+void Loader::save_or_confirm() {
+  if (done_ == saved_) ledger_.confirm();
+  save();
 }
 
 // The files go first, as the export's writer forgets the names of what is marked as pruned.

@@ -2,6 +2,8 @@
 
 #include "clickhouse/inserter.h"
 #include "clickhouse/ledger.h"
+#include "clickhouse/steps.h"
+#include "clickhouse/tables.h"
 #include "export/manifest_reader.h"
 
 namespace walsift {
@@ -19,13 +21,17 @@ struct LoadOptions {
   Target target;
   bool prune = false;  // delete the batches that are loaded
   std::function<void(const LoadStatus&)> on_progress;
+  Warn on_warning;
 };
 
 // Applies an export's entries to ClickHouse, each in effect once.
 //
 // Rows are versioned, so a batch can be sent again as long as no later step has run. A statement can be run
 // again as long as nothing at all has come after it. So the ledger is written on both sides of a statement,
-// and only now and then among batches. Any call may throw Stopped.
+// and only now and then among batches.
+//
+// All that is sent between two writes of the ledger reaches the server process that has the first, or else is
+// refused; the loader then reads the ledger again, and goes on from there. Any call may throw Stopped.
 class Loader {
  public:
   // Connects. The folder need not exist before the first `load`.
@@ -34,23 +40,31 @@ class Loader {
   // Makes the database and its ledger. Call it first.
   void prepare();
 
-  // Loads all that the manifest lists by now. False if there was nothing.
-  bool load();
+  // Loads all that the manifest lists by now. False if there was nothing. If it is the `last` time, the
+  // ledger is brought up to date.
+  bool load(bool last);
   // For a caller that loads again and again: how long to wait, so that the server's merges keep up.
   std::chrono::milliseconds pause() const { return pause_; }
-  // Brings the ledger up to date.
-  void save();
 
  private:
   using Clock = std::chrono::steady_clock;
 
   const Manifest& manifest() { return reader_->manifest(); }
   void open();
+  void read_ledger();
   void check_bookmark();
+  void save();
+  void save_or_confirm();
+  bool needs_swap(const Entry& entry);
+  StepContext context_of(const Entry& entry);
+  void run_plan(const Entry& step);
+  void swap_draft(const Entry& entry);
+  bool run_observed(std::span<const Statement> statements);
+  void run_counted(std::span<const Statement> statements, const Entry& step);
   void load_listed();
   void load_batches();
   void apply_step(const Entry& step);
-  void execute(const Statement& statement, const Entry& step);
+  bool execute(const Statement& statement);
   void advance_to(const Entry& entry);
   void report();
   void prune();
@@ -60,12 +74,14 @@ class Loader {
   const Folder folder_;
   Client client_;
   Ledger ledger_{client_, options_.target};
+  TargetTables tables_{client_, options_.target};
   Inserter inserter_;
   std::optional<File> lock_;
   std::optional<ManifestReader> reader_;
 
   Bookmark done_, saved_;
-  std::uint64_t pruned_ = 0, counted_ = 0;  // the last entry that is deleted, and that `status_` knows
+  std::uint64_t pruned_ = 0, counted_ = 0;    // the last entry that is deleted, and that `status_` knows
+  std::optional<Clock::time_point> read_at_;  // when the ledger was read, unless it must be read again
   Clock::time_point next_save_;
   std::chrono::milliseconds pause_{0};
   LoadStatus status_;

@@ -8,6 +8,7 @@
 
 #include "base/terminal.h"
 #include "clickhouse/sql.h"
+#include "clickhouse/steps.h"
 #include "export/names.h"
 #include "export/table_choice.h"
 #include "native/native.h"
@@ -68,14 +69,18 @@ std::string load_script(const Target& target, const Folder& folder, const Manife
   std::string script;
   if (manifest.pruned > 0)
     script += attention(fmt::format("--prune has deleted the first {} entries", manifest.pruned));
-  script += "SET mutations_sync = 2, alter_sync = 2, async_insert = 0;\n" + target.create_database() + ";\n";
+  script += "SET mutations_sync = 2, alter_sync = 2, async_insert = 0, max_table_size_to_drop = 0;\n" +
+            target.create_database() + ";\n";
   for (const Entry& entry : manifest.entries) {
     if (entry.batch() != nullptr) {
       script += fmt::format("INSERT INTO {} FROM INFILE {} FORMAT Native;\n", target.table(entry.table),
                             sql::text(std::filesystem::absolute(folder.batch(entry)).string()));
     }
-    for (const Statement& statement : step_statements(target, manifest, entry))
-      script += statement.sql + ";\n";
+    const StepPlan plan =
+        plan_step({target, manifest, entry, [](const std::string& /*name*/) { return std::nullopt; },
+                   [&](const std::string& text) { script += attention(text); }});
+    for (const Statement& statement : plan.observed) script += statement.sql + ";\n";
+    for (const Statement& statement : plan.counted) script += statement.sql + ";\n";
   }
   return script;
 }
@@ -103,8 +108,9 @@ std::string preview_script(const Target& target, const DecodeStart& start, const
                                        [&](const std::string& wanted) { return names.contains(wanted); });
     names.insert(name);
     const Layout layout = choice.layout(root);
-    script += fmt::format("\n{}CREATE TABLE IF NOT EXISTS {};\n", describe(root, layout),
-                          target.definition(name, layout, owner_comment(start.identity, root.oid)));
+    script += fmt::format(
+        "\n{}CREATE TABLE IF NOT EXISTS {};\n", describe(root, layout),
+        target.definition(name, TableDefinition::plain(layout, owner_comment(start.identity, root.oid))));
   }
   return script;
 }

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
+#include "clickhouse/definition.h"
 #include "export/manifest.h"
 
 namespace walsift {
@@ -12,7 +14,8 @@ struct Statement {
   std::string sql;
   std::string unless;  // a query that gives 1 if `sql` has run and must not run again
   bool changes_something = true;
-  std::string problem, remedy;  // of a guard
+  std::string problem,
+      remedy;  // what its failure means; after a guard with no remedy, the step is planned anew
 };
 
 // Fails with `problem` if `condition` holds. `rest` follows the list of a SELECT.
@@ -20,9 +23,6 @@ Statement guard(std::string_view condition, std::string_view rest, std::string p
 
 // Where in ClickHouse an export's tables go.
 struct Target {
-  // Or a power cut could take rows that the ledger has already counted.
-  static constexpr std::string_view kDurable = "fsync_after_insert = 1, fsync_part_directory = 1";
-
   std::string database = "default";
   std::string cluster;  // empty for one server
 
@@ -34,19 +34,21 @@ struct Target {
   std::vector<Statement> catch_up(std::string_view name) const;
   std::string query_id(std::string_view export_id, std::size_t connection) const;
 
-  // What follows CREATE TABLE. `comment` says whose table it is.
-  std::string definition(std::string_view name, const Layout& layout, std::string_view comment) const;
+  // What follows CREATE TABLE.
+  std::string definition(std::string_view name, const TableDefinition& defined) const;
+  // " FROM ... WHERE ...": the table's row of system.tables, or its rows of system.columns.
+  std::string from_tables(std::string_view name) const;
+  std::string from_columns(std::string_view name) const;
 };
 
-inline constexpr std::string_view kOwnerPrefix = "walsift: ";
+// A table is filled again under this prefix and its oid.
+inline constexpr std::string_view kDraftPrefix = "_walsift_refill_";
+std::string draft_name(Oid table);
 
-// The start of the comment of every version of a source table.
+// Says which source table a table is made from.
 std::string owner_comment(const SourceIdentity& source, Oid table);
 
 // Throws unless ClickHouse can be given this export.
 void check_loadable(const Manifest& manifest);
-
-// The statements of an entry that is no batch.
-std::vector<Statement> step_statements(const Target& target, const Manifest& manifest, const Entry& step);
 
 }  // namespace walsift

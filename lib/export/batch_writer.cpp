@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "export/names.h"
+#include "export/refills.h"
 
 namespace walsift {
 namespace {
@@ -81,6 +82,7 @@ void BatchWriter::gather(Converted converted) {
   if (rows.block.rows + converted.chunk.rows == 0) return;
   count(rows);
   OpenFile& file = open_[rows.destination->oid];
+  if (!file.destination) file.first_commit = rows.first_commit;
   file.destination = rows.destination;
   if (converted.chunk.rows > 0) {
     if (file.group.tail.rows > 0) encode_tail(file);
@@ -174,6 +176,7 @@ void BatchWriter::finish_file(OpenFile file) {
   const std::size_t memory = add_to_draft(file);
   --open_drafts_;
   const Destination& to = *file.destination;
+  first_commits_.push_back(file.first_commit);
   staged_.entries.push_back({++last_number_, last_commit, to.oid, to.name, to.folder});
   writes_.submit([memory, entry = staged_.entries.size() - 1, path = folder_.staged(last_number_),
                   draft = file.draft] { return Written{memory, entry, draft->finish(path)}; });
@@ -223,6 +226,7 @@ BatchWriter::Staged BatchWriter::flush() {
   for (auto& [table, file] : open_) finish_file(std::move(file));
   open_.clear();
   while (!writes_.empty()) gather(writes_.take());
+  mark_refills(staged_.entries, std::exchange(first_commits_, {}));
   return std::exchange(staged_, {});
 }
 

@@ -55,6 +55,7 @@ class BatchWriter {
   struct OpenFile {
     std::shared_ptr<const Destination> destination;
     ChunkGroup group;
+    Lsn first_commit;
     Lsn chunk_commit, tail_commit;     // the last one in its chunks, and in the group's tail
     std::shared_ptr<DraftFile> draft;  // has the groups before
     std::size_t drafted_rows = 0, drafted_size = 0;
@@ -93,6 +94,7 @@ class BatchWriter {
   const std::size_t memory_;
   std::uint64_t last_number_;
   Staged staged_;
+  std::vector<Lsn> first_commits_;  // of the batches in `staged_`
   Converter converter_;
   std::shared_ptr<const ChangeBatch> batch_;
   std::vector<Run> runs_;

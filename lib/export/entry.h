@@ -66,6 +66,11 @@ struct CopyStep {
 // The table gets the column `_unknown`.
 struct MarkStep {};
 
+// The entries of a table from one that empties it to the last with rows that take the old ones' place. They
+// are all in one checkpoint. Who applies them to a second table, and then swaps, never shows a table half
+// full.
+enum class Refill : std::uint8_t { kNone, kBegins, kContinues, kEnds };
+
 // One item of an export's history. Applied in order of `number`, entries give the tables.
 struct Entry {
   using Action =
@@ -77,7 +82,11 @@ struct Entry {
   std::string table;  // its name just before this entry
   std::string folder;
   Action action;
+  Refill refill = Refill::kNone;
+  Lsn refill_lsn;  // where one ends that began with a truncate: rows from before this commit were kept
+  std::optional<std::uint32_t> chain;  // a checksum of this entry and all before it; the manifest sets it
 
+  bool follows_refill() const { return refill == Refill::kContinues || refill == Refill::kEnds; }
   const BatchFile* batch() const { return std::get_if<BatchFile>(&action); }
 };
 

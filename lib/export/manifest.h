@@ -61,10 +61,15 @@ struct Manifest {
   Position position;
   std::map<Oid, ExportedTable> tables;
   std::uint64_t pruned = 0;  // entries up to this number are no longer listed
+  std::uint32_t pruned_chain = 0;
   std::vector<Entry> entries;
 
   std::uint64_t last_number() const { return pruned + entries.size(); }
   const Entry& entry(std::uint64_t number) const { return entries[number - pruned - 1]; }
+  // At an entry from `pruned` on. Two copies of an export that agree in it have the same history up to there.
+  std::uint32_t chain(std::uint64_t number) const;
+  // Gives entries that are to follow the last one their `chain`, unless they have it.
+  void link(std::vector<Entry>& added) const;
 
   // Ignores an update that it already has, and throws if one in between is missing.
   void apply(ManifestUpdate update);

@@ -17,10 +17,11 @@ namespace {
 
 using Json = nlohmann::json;
 
-// In the order of Entry::Action, and of Shape.
+// In the order of Entry::Action, of Shape and of Refill.
 constexpr std::array<std::string_view, 8> kKinds = {"batch",    "create", "rename", "drop",
                                                     "truncate", "alter",  "copy",   "mark_unknown"};
 constexpr std::array<std::string_view, 2> kShapes = {"single", "array"};
+constexpr std::array<std::string_view, 4> kRefills = {"none", "begins", "continues", "ends"};
 
 // Each structure lists its members once, for both the Writer and the Reader.
 
@@ -113,6 +114,9 @@ void members(Io& io, Entry& entry) {
   io("table", entry.table);
   io("folder", entry.folder);
   io("kind", entry.action);
+  io.unless_default("refill", entry.refill);
+  io.unless_default("refill_lsn", entry.refill_lsn);
+  io.unless_default("chain", entry.chain);
   std::visit([&](auto& action) { members(io, action); }, entry.action);
 }
 
@@ -183,6 +187,7 @@ class Writer {
   static Json write(Oid oid) { return raw(oid); }
   static Json write(Scalar scalar) { return scalar_name(scalar); }
   static Json write(Shape shape) { return kShapes.at(static_cast<std::size_t>(shape)); }
+  static Json write(Refill refill) { return kRefills.at(static_cast<std::size_t>(refill)); }
   static Json write(const Entry::Action& action) { return kKinds.at(action.index()); }
   template <class T>
   static Json write(const std::optional<T>& value) {
@@ -266,6 +271,9 @@ class Reader {
   static void read(const Json& json, Lsn& lsn) { lsn = parsed(json, parse_lsn); }
   static void read(const Json& json, Scalar& scalar) { scalar = parsed(json, parse_scalar); }
   static void read(const Json& json, Shape& shape) { shape = static_cast<Shape>(index_in(kShapes, json)); }
+  static void read(const Json& json, Refill& refill) {
+    refill = static_cast<Refill>(index_in(kRefills, json));
+  }
   static void read(const Json& json, Entry::Action& action) {
     const std::array<Entry::Action, kKinds.size()> actions = {BatchFile{}, CreateStep{},   RenameStep{},
                                                               DropStep{},  TruncateStep{}, AlterStep{},
@@ -333,13 +341,15 @@ auto parse_json(std::string_view text, Parse parse) {
 std::string manifest_json(const Manifest& manifest) {
   return fmt::format(
       "{{\"version\":{},\n\"id\":{},\n\"source\":{},\n\"options\":{},\n\"checkpoint\":{},\n\"position\":{},\n"
-      "\"pruned\":{},\n\"tables\":{},\n\"entries\":{}}}\n",
+      "\"pruned\":{},\n\"pruned_chain\":{},\n\"tables\":{},\n\"entries\":{}}}\n",
       Manifest::kVersion, line(manifest.id), line(manifest.source), line(manifest.settings),
-      manifest.checkpoint, line(manifest.position), manifest.pruned,
+      manifest.checkpoint, line(manifest.position), manifest.pruned, manifest.pruned_chain,
       lines(manifest.tables, &std::pair<const Oid, ExportedTable>::second), lines(manifest.entries));
 }
 
 std::string update_json(const ManifestUpdate& update) { return line(update) + "\n"; }
+
+std::string entry_json(const Entry& entry) { return line(entry); }
 
 Manifest parse_manifest(std::string_view json) {
   return parse_json(json, [](const Json& object) {
@@ -353,6 +363,7 @@ Manifest parse_manifest(std::string_view json) {
     reader("id", manifest.id);
     reader("source", manifest.source);
     reader("pruned", manifest.pruned);
+    reader.unless_default("pruned_chain", manifest.pruned_chain);
     ManifestUpdate content;
     members(reader, content);
     require(content.checkpoint > 0 && content.settings, "its content");

@@ -9,6 +9,7 @@ namespace walsift {
 
 std::string manifest_json(const Manifest& manifest);
 std::string update_json(const ManifestUpdate& update);  // one line
+std::string entry_json(const Entry& entry);
 
 // These throw an Error without a place. What they return names no path outside the export.
 Manifest parse_manifest(std::string_view json);

@@ -102,6 +102,7 @@ void ManifestWriter::commit(ManifestUpdate update, const ResumePoint* point) {
   std::vector<Entry> batches;
   std::ranges::copy_if(update.entries, std::back_inserter(batches), &Entry::batch);
   if (!batches.empty()) File::open(folder_.staging()).sync();
+  manifest_.link(update.entries);
   const bool first = is_new();
   if (!first) append_to_journal(update_json(update));
   manifest_.apply(std::move(update));

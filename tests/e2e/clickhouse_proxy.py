@@ -9,7 +9,7 @@ from urllib.parse import parse_qs, urlsplit
 
 from harness.waiting import wait_until
 
-QUERY_ID_IN_USE = 216
+QUERY_ID_IN_USE, SESSION_IN_USE = 216, 373
 _CODE = "X-ClickHouse-Exception-Code"
 
 
@@ -48,7 +48,7 @@ class Request:
         try:
             connection.request("POST", self.path, self.body, self.headers)
             response = connection.getresponse()
-            if response.getheader(_CODE) == str(QUERY_ID_IN_USE):
+            if response.getheader(_CODE) in (str(QUERY_ID_IN_USE), str(SESSION_IN_USE)):
                 return None
             headers = {
                 name: value for name, value in response.getheaders() if name.startswith("X-ClickHouse")

@@ -69,15 +69,15 @@ def test_equal_after_all_changes_in_one_run_with_the_documented_rights(replica, 
 
 def test_every_request_may_take_effect_without_an_answer(replica, clickhouse):
     """Each is run, left unanswered, and so sent again, except EXCHANGE, which would undo itself."""
-    unanswered, rebuilds, exchanges = set(), set(), []
+    unanswered, checks, exchanges = set(), [], []
 
     def lose_first_answer(request):
         answer, key = request.forward(), (request.sql, request.body)
         if request.sql.startswith("EXCHANGE"):
-            exchanges.append(answer.status)
-            return b"" if len(exchanges) <= len(rebuilds) else answer  # a wrong repeat must come to an end
-        if request.sql.startswith("CREATE") and "_walsift_rebuild_" in request.sql:
-            rebuilds.add(request.sql)
+            exchanges.append(checks[-1])
+            return b"" if exchanges.count(checks[-1]) == 1 else answer  # a wrong repeat must come to an end
+        if request.sql.startswith("SELECT count()"):  # whether the new table, by its stamp, is in place
+            checks.append(request.sql)
         if key in unanswered or request.sql.startswith(("SELECT", "EXISTS")):
             unanswered.discard(key)
             return answer
@@ -89,7 +89,7 @@ def test_every_request_may_take_effect_without_an_answer(replica, clickhouse):
         replica.replay()
     assert replica.differences() == []
     assert unanswered == set()
-    assert rebuilds and exchanges == [200] * len(rebuilds)
+    assert exchanges and len(exchanges) == len(set(exchanges))
 
 
 def test_the_dry_run_of_load_is_a_script_for_clickhouses_own_client(replica, clickhouse_library, tmp_path):

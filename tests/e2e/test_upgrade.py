@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from exports import Export
+from exports import Export, documented_sql
 from harness.cluster import lsn_value
 from harness.locations import TESTDATA
 from replica import Replica
@@ -77,3 +77,21 @@ def test_a_replay_goes_on_with_its_tables_and_its_ledger(walsift, clickhouse, sa
     expected = expected_rows(sample)
     assert {table: rows_as_text(replica, table) for table in replica.columns()} == expected
     assert "0 rows in 0 batches" in replica.replay(*options).stderr
+
+
+def test_the_documented_step_blanks_the_old_markers(walsift, clickhouse, sample):
+    replica = restored_replica(walsift, clickhouse, sample, "kept")
+    replica.replay()
+    marker = "(7, '1987-05-04', {'price': 'NaN'}, true)"  # as it was before a rebuild dropped it
+    clickhouse.execute(f"INSERT INTO kept.docs (id, day, _exact, _is_deleted) VALUES {marker}")
+
+    def leftovers():
+        rows = "".join(clickhouse.execute(f"SELECT * FROM kept.{table}") for table in ("docs", "log"))
+        return [value for value in ("ERASE-ME", "1987-05-04", "NaN") if value in rows]
+
+    assert len(leftovers()) == 3
+    query = documented_sql("clickhouse.md", "OPTIMIZE")
+    for statement in clickhouse.execute(query, database="kept").split(";")[:-1]:
+        clickhouse.execute(statement, database="kept")
+    assert leftovers() == []
+    assert {table: rows_as_text(replica, table) for table in replica.columns()} == expected_rows(sample)

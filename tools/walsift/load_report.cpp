@@ -10,6 +10,7 @@
 namespace walsift {
 
 void LoadReport::poll() {
+  for (const std::string& warning : loader_.take_warnings()) report_.warn(warning);
   const std::string trouble = loader_.status().trouble;
   if (trouble != last_trouble_ && !trouble.empty()) report_.warn(trouble + "; trying again");
   last_trouble_ = trouble;
@@ -25,6 +26,7 @@ void LoadReport::wait(bool patient, const std::function<void()>& tick) {
                           count_text(status.rows, "row") + " loaded");
   }
   report_.clear_progress();
+  for (const std::string& warning : loader_.take_warnings()) report_.warn(warning);
   loader_.check();
 }
 

@@ -91,10 +91,10 @@ class ClickHouse:
             os.close(self._lifeline)
         self.process = None
 
-    def execute(self, sql: str) -> str:
+    def execute(self, sql: str, database: str = "default") -> str:
         connection = HTTPConnection("127.0.0.1", self.port, timeout=600)
         try:
-            connection.request("POST", "/?wait_end_of_query=1", sql.encode())
+            connection.request("POST", f"/?wait_end_of_query=1&database={database}", sql.encode())
             response = connection.getresponse()
             body = response.read().decode(errors="surrogateescape")
         finally:

@@ -1,0 +1,284 @@
+"""What the user adds to a table in ClickHouse lasts, and readers never see a table half full."""
+
+import pytest
+
+from clickhouse_proxy import Proxy, exception
+from harness.clickhouse import ClickHouseError
+from replica import Replica
+
+TABLE = """CREATE TYPE mood AS ENUM ('sad', 'glad');
+    CREATE TABLE t (id int PRIMARY KEY, n int NOT NULL, price numeric(8, 2), note text NOT NULL, m mood,
+                    at timestamptz NOT NULL, "TTL" int NOT NULL DEFAULT 9);
+    INSERT INTO t SELECT g, g, g, 'note', 'sad', now() FROM generate_series(1, 3) g"""
+# Each with what SHOW CREATE then says
+ADDITIONS = {
+    "MODIFY SETTING deduplicate_merge_projection_mode = 'rebuild'": "projection_mode = 'rebuild'",
+    "MODIFY TTL toDateTime(at) + toIntervalYear(TTL)": "TTL toDateTime({at}) + toIntervalYear(TTL)",
+    "MODIFY COLUMN note LowCardinality(String) COMMENT 'it''s, (a' CODEC(ZSTD(7))": (
+        r"`{note}` LowCardinality(String) COMMENT 'it\'s, (a' CODEC(ZSTD(7))"
+    ),
+    "ADD INDEX by_note note TYPE bloom_filter": "INDEX by_note {note} TYPE bloom_filter",
+    "ADD PROJECTION timed (SELECT id, at ORDER BY at)": "PROJECTION timed (SELECT id, {at} ORDER BY {at})",
+    "ADD CONSTRAINT sane CHECK id > -5": "CONSTRAINT sane CHECK id > -5",
+    "ADD COLUMN letters UInt64 MATERIALIZED length(note)": "`letters` UInt64 MATERIALIZED length({note})",
+    "ADD COLUMN _mine Int8 DEFAULT 1 AFTER id": "`_mine` Int8 DEFAULT 1",
+    "MODIFY COMMENT 'our orders'": "COMMENT 'our orders'",
+}
+REFILL = "TRUNCATE t; INSERT INTO t SELECT g, g, g, 'new', 'sad', now() FROM generate_series(4, 7) g"
+
+
+class Shop(Replica):
+    def __init__(self, walsift, cluster, clickhouse, folder, schema):
+        cluster.run(schema)
+        super().__init__(walsift, cluster, clickhouse, folder, cluster.archive, "--initial-load")
+        self.backups = 0
+        self.back_up()
+        self.replay()
+
+    def back_up(self):
+        self.backups += 1
+        backup = self.cluster.base_backup(name=f"{self.database}_{self.backups}")
+        self.source[2:] = ["--base-backup", backup]
+
+    def commit(self, *transactions):
+        self.cluster.run(*transactions)
+        self.cluster.flush()
+
+    def sql(self, statement):
+        return self.clickhouse.execute(statement, database=self.database).strip()
+
+    def add(self, *additions):
+        for addition in additions:
+            self.sql(f"ALTER TABLE t {addition}")
+
+    def definition(self):
+        where = "database = currentDatabase() AND name = 't'"
+        return self.sql(f"SELECT create_table_query FROM system.tables WHERE {where} FORMAT RawBLOB")
+
+    def lost_additions(self, at="at", note="note"):
+        definition = self.definition()
+        return [text for text in ADDITIONS.values() if text.format(at=at, note=note) not in definition]
+
+    def columns(self):
+        theirs = ("letters", "_mine", "seen")
+        return {
+            table: {name: kind for name, kind in columns.items() if name not in theirs}
+            for table, columns in super().columns().items()
+            if not table.startswith((".inner", "seen", "plain"))
+        }
+
+    def add_views(self):
+        self.sql("CREATE MATERIALIZED VIEW seen ENGINE = MergeTree ORDER BY id AS SELECT id FROM t")
+        self.sql("CREATE VIEW plain AS SELECT id FROM t FINAL")
+
+    def ids(self, table):
+        return [int(word) for word in self.sql(f"SELECT id FROM {table} ORDER BY id").split()]
+
+
+@pytest.fixture
+def new_shop(walsift, module_cluster, clickhouse, tmp_path):
+    module_cluster.reset()
+    return lambda schema=TABLE: Shop(walsift, module_cluster, clickhouse, tmp_path, schema)
+
+
+def test_additions_and_views_outlast_every_migration(new_shop):
+    shop = new_shop()
+    shop.add(*ADDITIONS)
+    shop.add("UPDATE _mine = 5 WHERE id = 2 SETTINGS mutations_sync = 2")
+    shop.add_views()
+    shop.commit(
+        "ALTER TABLE t ALTER price TYPE numeric(14, 2)",
+        "ALTER TYPE mood RENAME VALUE 'sad' TO 'blue'",
+        "ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (n, id)",
+        "ALTER TABLE t RENAME note TO remark",
+        "ALTER TABLE t ADD extra int DEFAULT 3, DROP m",
+    )
+    shop.replay()
+    assert (shop.lost_additions(note="remark"), shop.differences()) == ([], [])
+    assert shop.sql("SELECT _mine, letters FROM t FINAL WHERE id = 2") == "5\t4"
+    assert shop.ids("seen") == []
+
+    shop.commit(
+        "ALTER TABLE t RENAME at TO sent; ALTER TABLE t ALTER n TYPE bigint, DROP extra",
+        "TRUNCATE t",
+        "ALTER TABLE t ADD luck float8 DEFAULT random(), DROP price; ALTER TABLE t DROP luck",
+        "TRUNCATE t; INSERT INTO t VALUES (4, 4, 'a', now()); ALTER TABLE t RENAME remark TO note",
+    )
+    shop.replay()
+    assert (shop.lost_additions(at="sent"), shop.differences()) == ([], [])
+    assert (shop.ids("seen"), shop.ids("plain")) == ([1, 2, 3, 4], [4])
+
+    shop.cluster.run("ALTER TABLE t RENAME sent TO at")
+    shop.back_up()
+    shop.commit("INSERT INTO t VALUES (5, 5, 'b', now())")
+    shop.replay("--reload", "t")
+    assert (shop.lost_additions(), shop.differences()) == ([], [])
+    assert (shop.ids("seen")[-1], shop.ids("plain")) == (5, [4, 5])
+
+    shop.out = shop.out.with_name("another export")
+    shop.replay()
+    assert (shop.lost_additions(), shop.differences()) == ([], [])
+
+
+@pytest.mark.parametrize(
+    "migration",
+    [
+        "CREATE TABLE n (LIKE t); INSERT INTO n TABLE t; DROP TABLE t; ALTER TABLE n RENAME TO t",
+        "ALTER TABLE t RENAME TO old; CREATE TABLE t (LIKE old INCLUDING ALL); INSERT INTO t TABLE old",
+    ],
+    ids=["renamed", "created"],
+)
+def test_additions_and_views_stay_with_a_name_that_another_table_takes(new_shop, migration):
+    shop = new_shop()
+    shop.add(*ADDITIONS)
+    shop.add_views()
+    shop.commit(migration, "UPDATE t SET id = 99 WHERE id = 1")
+    assert states_between_requests(shop, "SELECT count() FROM t FINAL") == ["3"]
+    assert (shop.lost_additions(), shop.differences()) == ([], [])
+    assert 99 in shop.ids("seen")
+
+
+def test_an_index_goes_with_its_column_but_a_ttl_or_a_column_stops_the_run(new_shop):
+    shop = new_shop()
+    shop.add("ADD INDEX by_price price TYPE minmax", "MODIFY TTL toDateTime(at) + INTERVAL 9 YEAR")
+    shop.add("ADD COLUMN seen Int8")
+    shop.commit("ALTER TABLE t DROP price", "ALTER TABLE t DROP at", "ALTER TABLE t ADD seen text")
+    stderr = shop.replay(status=1).stderr
+    assert "INDEX by_price goes with the column price" in stderr and "column at, which the TTL" in stderr
+    assert shop.sql("SELECT count() FROM t WHERE at > '2020-01-01'") == "3"
+    shop.add("REMOVE TTL")
+    assert "now has a column seen" in shop.replay(status=1).stderr
+    shop.add("RENAME COLUMN seen TO _mine")
+    shop.replay()
+    assert "`seen` Nullable(String)" in shop.definition() and "`_mine` Int8" in shop.definition()
+
+
+def states_between_requests(shop, query, *options):
+    """What a reader sees while `replay` runs, with no repeats."""
+    states = []
+
+    def look(request):
+        answer = request.forward()
+        if not request.sql.startswith(("SELECT", "EXISTS")):
+            try:
+                states.append(shop.sql(query))
+            except ClickHouseError as error:
+                states.append(str(error))
+        return answer
+
+    with Proxy(shop.clickhouse, look) as proxy:
+        shop.url = proxy.url
+        shop.replay(*options)
+    shop.url = shop.clickhouse.url
+    return list(dict.fromkeys(states))
+
+
+def test_readers_see_the_old_rows_or_the_new_ones(new_shop):
+    shop = new_shop(
+        """CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 1), (2, 2);
+        CREATE SEQUENCE s START 29; CREATE MATERIALIZED VIEW v AS SELECT nextval('s') AS n;
+        CREATE TABLE p (id int PRIMARY KEY, n int) PARTITION BY LIST (id);
+        CREATE TABLE p1 PARTITION OF p FOR VALUES IN (1); CREATE TABLE p2 PARTITION OF p DEFAULT;
+        INSERT INTO p TABLE t"""
+    )
+    for table, change, before, after in [
+        ("t", "ALTER TABLE t ALTER n TYPE bigint USING n * 10", "3", "30"),
+        ("v", "REFRESH MATERIALIZED VIEW v", "29", "30"),
+        (
+            "t",
+            "TRUNCATE t; INSERT INTO t VALUES (1, 5); ALTER TABLE t ADD w int; INSERT INTO t VALUES (2, 6)",
+            "30",
+            "11",
+        ),
+        ("p", "TRUNCATE p1; INSERT INTO p VALUES (1, 7)", "3", "9"),
+        ("p", "ALTER TABLE p ALTER n TYPE bigint USING n * 10", "9", "90"),
+    ]:
+        shop.commit(change)
+        assert states_between_requests(shop, f"SELECT sum(n) FROM {table} FINAL") == [before, after], change
+    shop.cluster.run("UPDATE t SET n = 1")
+    shop.back_up()
+    assert states_between_requests(shop, "SELECT sum(n) FROM t FINAL", "--reload", "t") == ["11", "2"]
+    assert [name for name in shop.columns() if name.startswith("_")] == []
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        REFILL,
+        f"{REFILL}; ALTER TABLE t ALTER price TYPE numeric(14, 2)",
+        f"{REFILL}; CREATE TABLE n AS TABLE t; DROP TABLE t; ALTER TABLE n RENAME TO t",
+    ],
+    ids=["refill", "rebuild within", "handover"],
+)
+def test_a_run_may_end_after_any_statement(new_shop, change):
+    """Each run gets one new statement through and is refused its answer. The first also meets a new index."""
+    shop = new_shop(TABLE)
+    shop.add("MODIFY COLUMN note CODEC(ZSTD(7))")
+    shop.add_views()
+    shop.commit(change)
+    shop.export()
+    done, counts = set(), set()
+
+    def end_after_a_new_one(request):
+        answer = request.forward()
+        if request.sql in done or request.sql.startswith(("SELECT", "EXISTS")):
+            return answer
+        done.add(request.sql)
+        if request.is_batch:
+            shop.add("ADD INDEX IF NOT EXISTS late n TYPE minmax")
+        return exception(497)
+
+    with Proxy(shop.clickhouse, end_after_a_new_one) as proxy:
+        shop.url = proxy.url
+        while (outcome := shop.load("--prune", status=None)).status != 0:
+            assert "Made up" in outcome.stderr
+            counts.add(tuple(shop.ids("plain")))
+    assert counts == {(1, 2, 3), (4, 5, 6, 7)}
+    assert "ZSTD(7)" in shop.definition() and "INDEX late" in shop.definition()
+    assert (shop.differences(), set(shop.ids("seen"))) == ([], {4, 5, 6, 7})
+
+
+# Deletion markers
+
+
+def test_a_marker_holds_the_identity_only(new_shop):
+    columns = "secret text NOT NULL, born date NOT NULL, odd numeric(4, 1), tags text[]"
+    values = "'SECRET', '1987-05-04', 'NaN', '{{SECRET}}'"
+    shop = new_shop(
+        f"""CREATE TABLE t (id int PRIMARY KEY, {columns}); CREATE TABLE keyless ({columns});
+        INSERT INTO t VALUES (1, {values}), (2, {values}); INSERT INTO keyless VALUES ({values})"""
+    )
+    shop.commit(
+        "DELETE FROM t WHERE id = 1; DELETE FROM keyless",
+        "UPDATE t SET id = 3, secret = '', born = '2000-01-01', odd = 0, tags = '{}'",
+        "ALTER TABLE t ADD later date NOT NULL DEFAULT 'infinity'",
+    )
+    shop.replay()
+    blank = "secret, born = toDate32(_commit_ts), odd, tags, _exact"
+    assert shop.sql(f"SELECT id, {blank}, later = born FROM t WHERE _is_deleted ORDER BY id").split("\n") == [
+        f"{key}\t\t1\t\\N\t[]\t{{}}\t1" for key in (1, 2)
+    ]
+    assert shop.sql(f"SELECT 0, {blank} FROM keyless WHERE _is_deleted") == "0\t\t1\t\\N\t[]\t{}"
+    assert shop.differences() == []
+
+
+@pytest.mark.parametrize(
+    "ttl, comes_first",
+    [
+        ("toDateTime(expires)", True),
+        ("toDateTime(expires) + INTERVAL 1 DAY WHERE id > 0 OR expires = 0", True),
+        ("toDateTime(at) + INTERVAL 9 YEAR", False),
+        ("toDateTime(assumeNotNull(day)) + INTERVAL 9 YEAR", False),
+    ],
+)
+def test_a_ttl_does_not_bring_a_deleted_row_back(new_shop, ttl, comes_first):
+    shop = new_shop(
+        """CREATE TABLE t (id int PRIMARY KEY, at timestamptz NOT NULL, day date, expires bigint NOT NULL);
+        INSERT INTO t VALUES (1, now(), now(), 4e9), (2, now(), now(), 4e9), (3, '2000-1-1', '2000-1-1', 5)"""
+    )
+    shop.add("MODIFY SETTING max_bytes_to_merge_at_max_space_in_pool = 1")
+    shop.add(*[f"MODIFY TTL {ttl}"] * comes_first)
+    shop.commit("DELETE FROM t WHERE id = 1")
+    shop.replay()
+    shop.add(("MATERIALIZE TTL" if comes_first else f"MODIFY TTL {ttl}") + " SETTINGS mutations_sync = 2")
+    assert shop.ids("t FINAL") == [2]
