@@ -29,6 +29,9 @@ class CatalogPass final : public ScanHandler {
     listener_.observe(record);
   }
 
+  void observe_shared(const Record& record) override { listener_.observe_shared(record); }
+  void ended(const XactEnd& end, Lsn lsn, bool committed) override { listener_.ended(end, lsn, committed); }
+
   void commit(CommittedTransaction& transaction) override {
     const bool remaps = transaction.record.xid == remapping_xid_;
     if (remaps) note_dropped_files(transaction);

@@ -35,6 +35,9 @@ class CatalogListener {
   virtual void commit(const CommittedTransaction& transaction,
                       const std::vector<LoggedCatalogChange>& changes) = 0;
   virtual void observe(const Record& /*record*/) {}
+  // As in ScanHandler.
+  virtual void observe_shared(const Record& /*record*/) {}
+  virtual void ended(const XactEnd& /*end*/, Lsn /*lsn*/, bool /*committed*/) {}
 };
 
 struct CatalogScanEnd {

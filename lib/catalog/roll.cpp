@@ -127,10 +127,20 @@ class Roller final : public CatalogListener {
     }
     for (const Oid relation : found_.doubted) result_.catalog.set_unproven(relation, true);
     if (!result_.doubt) result_.doubt = found_.doubt;
+    result_.database_events = std::move(found_.database_events);
     result_.kept_commits = std::move(found_.kept_commits);
   }
 
-  void reset(const StartPoint& start) override { found_ = {.evidence = XminEvidence(start.horizon)}; }
+  void reset(const StartPoint& start) override {
+    found_ = {.evidence = XminEvidence(start.horizon)};
+    database_.emplace(result_.catalog, "");
+  }
+
+  void observe_shared(const Record& record) override { database_->observe_shared(record); }
+
+  void ended(const XactEnd& end, Lsn lsn, bool committed) override {
+    for (const DatabaseWatch::Event& event : database_->ended(end, lsn, committed)) note(event);
+  }
 
   bool needs(const CommittedTransaction& transaction) const override {
     return transaction.lsn >= target_ || moment_.sight(transaction.xid, transaction.lsn) != Sight::kSeen;
@@ -153,6 +163,7 @@ class Roller final : public CatalogListener {
   }
 
   void observe(const Record& record) override {
+    if (const auto drop = database_->observe(record)) note(*drop);
     if (record.rmgr() == Rmgr::kStandby && standby_op(record.info()) == StandbyOp::kRunningXacts) {
       found_.evidence.take(parse_running_xacts(record));
     }
@@ -181,7 +192,12 @@ class Roller final : public CatalogListener {
     std::vector<LocalFile> later_files;
     std::optional<Doubt> doubt;
     std::map<Lsn, std::vector<Oid>> kept_commits;
+    std::vector<DatabaseWatch::Event> database_events;
   };
+
+  void note(const DatabaseWatch::Event& event) {
+    if (event.lsn >= moment_.latest && event.lsn < target_) found_.database_events.push_back(event);
+  }
 
   FullXid near_xid() const { return moment_.xids ? moment_.xids->xmax : FullXid{}; }
 
@@ -222,6 +238,7 @@ class Roller final : public CatalogListener {
   Lsn target_;
   Survey survey_;
   Findings found_;
+  std::optional<DatabaseWatch> database_;
 };
 
 // The lineage that the snapshot was taken on; nothing if the archive does not know it.
@@ -259,7 +276,7 @@ Doubt hidden_change_doubt(Xid xid, Lsn commit, bool partial) {
 
 RolledCatalog roll_catalog(Snapshot snapshot, const WalSource& wal, Lsn target) {
   store_printed_defaults(snapshot.catalog);
-  RolledCatalog result{.catalog = std::move(snapshot.catalog)};
+  RolledCatalog result{.catalog = std::move(snapshot.catalog), .named_at = snapshot.moment.latest};
   CatalogMoment moment = snapshot.moment;
   const std::optional<Lineage> own = lineage_of(moment, wal);
   if (!own) {

@@ -3,6 +3,7 @@
 #include <map>
 #include <optional>
 
+#include "catalog/database_watch.h"
 #include "catalog/snapshot.h"
 #include "xact/wal_source.h"
 
@@ -22,6 +23,8 @@ struct RolledCatalog {
   bool wholly_unproven = false;  // it touches every table
   // Later commits whose changes could not be undone. Their relations are unproven until then.
   std::map<Lsn, std::vector<Oid>> kept_commits;
+  Lsn named_at;  // the moment at which the database had the catalog's name
+  std::vector<DatabaseWatch::Event> database_events;  // from then up to the target
 };
 
 // Throws unless the catalog is of the cluster that wrote the archive.

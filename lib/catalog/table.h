@@ -1,10 +1,12 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "catalog/binding.h"
 #include "types/type.h"
 
 namespace walsift {
@@ -47,9 +49,18 @@ struct Table {
   // Indexes into `columns`: the primary key, else the replica identity index, else empty.
   std::vector<std::size_t> key;
   bool key_deferrable = false;
-  bool default_collation_is_c = false;  // the database's
-  std::shared_ptr<const Table> parent;  // of a partition; its columns may be in another order
+  bool default_collation_is_c = false;                 // the database's
+  std::shared_ptr<const Table> parent;                 // of a partition; its columns may be in another order
+  std::vector<std::shared_ptr<const Table>> inherits;  // the parents of a table that is no partition
+  std::vector<std::string> virtual_columns;            // generated on reading, so no row holds them
+  Bindings bindings;                                   // the decoder adds them
 
+  // Null if it has no stored column of this attnum.
+  const Column* column(std::int16_t number) const {
+    const auto found = std::ranges::lower_bound(columns, number, {}, &Column::number);
+    return found == columns.end() || found->number != number ? nullptr : &*found;
+  }
+  bool is_bound() const { return !std::ranges::all_of(bindings, &Binding::lent); }
   const Table& root() const { return parent ? parent->root() : *this; }
   std::string qualified_name() const { return schema + "." + name; }
 };

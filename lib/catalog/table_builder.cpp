@@ -62,6 +62,8 @@ bool is_user_table(const ClassRow& relation) {
          (relation.kind == 'r' || relation.kind == 'm' || relation.kind == 'p');
 }
 
+bool is_view_or_foreign(const ClassRow& relation) { return relation.kind == 'v' || relation.kind == 'f'; }
+
 const BuiltTable* TableBuilder::table(Oid oid) {
   if (const auto found = built_.find(oid); found != built_.end()) return &found->second;
   const auto* relation = catalog_.find<ClassRow>(oid);
@@ -104,7 +106,7 @@ Table TableBuilder::build(const ClassRow& relation, Provenance& provenance) {
     table.slots.clear();
   }
   add_key(table, provenance);
-  if (relation.is_partition) add_parent(table, provenance);
+  add_parents(table, relation.is_partition, provenance);
   return table;
 }
 
@@ -117,6 +119,8 @@ void TableBuilder::add_column(Table& table, const AttributeRow& attribute, Prove
   }
   Table::Slot& slot =
       table.slots.emplace_back(Table::Slot{storage_of(attribute.length, attribute.alignment)});
+  if (!attribute.dropped && attribute.generated == 'v')
+    table.virtual_columns.push_back(types_.utf8(attribute.name));
   if (attribute.dropped || attribute.generated == 'v') return;
   slot.column = static_cast<std::int16_t>(table.columns.size());
   const auto type = types_.type(attribute.type, provenance);
@@ -158,15 +162,15 @@ void TableBuilder::add_key(Table& table, Provenance& provenance) const {
   table.key_deferrable = !chosen->immediate;
 }
 
-void TableBuilder::add_parent(Table& table, Provenance& provenance) {
+void TableBuilder::add_parents(Table& table, bool is_partition, Provenance& provenance) {
   for (const auto& [key, link] : catalog_.parts<InheritsRow>(table.oid)) {
     provenance.add(link);
     if (++depth_ > kMaxPartitionDepth) {
-      throw Error(
-          fmt::format("{} is partitioned more than {} deep", table.qualified_name(), kMaxPartitionDepth));
+      throw Error(fmt::format("{} {} more than {} deep", table.qualified_name(),
+                              is_partition ? "is partitioned" : "inherits", kMaxPartitionDepth));
     }
     if (const BuiltTable* parent = this->table(link.parent)) {
-      table.parent = parent->table;
+      (is_partition ? table.parent : table.inherits.emplace_back()) = parent->table;
       provenance.add(parent->provenance);
     }
     --depth_;

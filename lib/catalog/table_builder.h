@@ -7,6 +7,7 @@ namespace walsift {
 
 // A table, materialized view or partitioned table that a user made.
 bool is_user_table(const ClassRow& relation);
+bool is_view_or_foreign(const ClassRow& relation);
 
 struct BuiltTable {
   std::shared_ptr<const Table> table;
@@ -28,7 +29,7 @@ class TableBuilder {
   Table build(const ClassRow& relation, Provenance& provenance);
   void add_column(Table& table, const AttributeRow& attribute, Provenance& provenance);
   void add_key(Table& table, Provenance& provenance) const;
-  void add_parent(Table& table, Provenance& provenance);
+  void add_parents(Table& table, bool is_partition, Provenance& provenance);
 
   const Catalog& catalog_;
   TypeBuilder types_;

@@ -53,7 +53,7 @@ ValueChoice::TableUse ChosenValues::use_of(const Table& table) {
     return {.columns = std::vector(table.columns.size(), Use::kNone), .lists_columns = true};
   }
   TableUse use{.columns = std::vector(table.columns.size(), Use::kNone),
-               .lists_columns = plan.columns.size() < table.columns.size(),
+               .lists_columns = plan.lists_columns,
                .filters_rows = plan.filter != nullptr};
   if (plan.filter) {
     for (const std::string& name : plan.filter->columns())

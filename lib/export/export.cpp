@@ -1,5 +1,9 @@
 #include "export/export.h"
 
+#include <fmt/core.h>
+
+#include <set>
+
 #include "export/manifest_reader.h"
 #include "export/reload.h"
 
@@ -43,6 +47,35 @@ DecodeSummary export_whole_transactions(Archive& archive, ExportSink::Context& c
   }
 }
 
+// The backup may be too old for the WAL that is left, in which case the user must hear of a new one.
+bool load_arrivals(Archive& archive, ExportSink::Context& context, const TablesArrive& arrival) {
+  try {
+    return reload_tables(
+        archive, context,
+        {.settings_change = true, .arrivals = arrival.tables(), .position = find_position(archive, context)});
+  } catch (const Error& error) {
+    context.folder.tidy();
+    throw Error(
+        arrival.place(),
+        fmt::format("{}; the base backup could not supply them: {}", arrival.cause(), error.summary()),
+        arrival.remedy());
+  }
+}
+
+// A table that comes into the selection gets an initial load, as one does that is added.
+DecodeSummary export_with_arrivals(Archive& archive, ExportSink::Context& context) {
+  std::set<std::pair<Lsn, Oid>> loaded;
+  while (true) {
+    try {
+      return export_whole_transactions(archive, context);
+    } catch (const TablesArrive& arrival) {
+      const bool is_news = loaded.emplace(arrival.commit(), arrival.tables().begin()->first).second;
+      if (!is_news || !context.options.decode.initial_load || context.folder.is_new()) throw;
+      if (!load_arrivals(archive, context, arrival)) return {};
+    }
+  }
+}
+
 }  // namespace
 
 DecodeSummary run_export(Archive& archive, const ExportOptions& options, ThreadPool& pool,
@@ -54,14 +87,16 @@ DecodeSummary run_export(Archive& archive, const ExportOptions& options, ThreadP
   ManifestWriter folder{Folder(options.folder)};
   ExportSink::Context context{archive, options, pool, folder, observer};
   if (!folder.is_new()) {
-    const Resumption resumption = plan_resumption(folder.manifest(), options, archive);
+    const Resumption resumption = plan_resumption(archive, context);
     const bool reloads = !resumption.load.empty() || !options.reload.empty();
     if (reloads && !reload_tables(archive, context, resumption)) return {};
   }
-  DecodeSummary summary = export_whole_transactions(archive, context);
+  DecodeSummary summary = export_with_arrivals(archive, context);
   folder.tidy();
   // Any that mattered has stopped the run, or is in the counts.
   summary.gaps = summary.rows_with_unknowns = 0;
+  // SET LOGGED brings all of a table's rows.
+  std::erase_if(summary.unshown, [](const auto& table) { return !table.second; });
   return summary;
 }
 

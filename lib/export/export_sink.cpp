@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "export/entry_changes.h"
 #include "native/native.h"
 #include "parquet/parquet.h"
 #include "pg/time.h"
@@ -41,17 +42,13 @@ ExportSink::ExportSink(Context& context, std::optional<ExportSettings> settings)
 
 DecodeOptions ExportSink::decode_options() {
   DecodeOptions options = context_.options.decode;
-  options.selection = context_.options.filter.selection();
+  options.selection = export_selection(context_.options.filter, context_.folder.manifest());
   options.start_after_gaps = true;
   options.values = {context_.folder.folder().internal(), values_};
   for (const auto& [oid, table] : tables_.all()) {
     if (tables_.is_live(oid) && table.loaded_at != Lsn{}) options.loaded_at[oid] = table.loaded_at;
   }
-  options.tracks_addresses = [this](const Table& table) {
-    const bool tracks = is_keyless(choice_, table.root());
-    if (!tracks) tables_.note_moved_addresses(table.root().oid);
-    return tracks;
-  };
+  options.tracks_addresses = [this](const Table& table) { return is_keyless(choice_, table.root()); };
   return options;
 }
 
@@ -81,6 +78,7 @@ void ExportSink::check_source(const DecodeStart& start) {
 void ExportSink::begin(const DecodeStart& start) {
   context_.observer.begin(without_reloaded(start));
   check_source(start);
+  if (!context_.folder.is_new()) schema_.require_children(start);
   schema_.begin(start, context_.folder.is_new() && context_.options.decode.initial_load);
   unpublished_ = true;
 }
@@ -147,9 +145,16 @@ void ExportSink::write_checkpoint(const ResumePoint* point) {
   BatchWriter::Staged staged = writer_.flush();
   context_.folder.commit({.settings = std::exchange(settings_, std::nullopt),
                           .tables = tables_.take_changes(),
+                          .bindings = tables_.take_bindings(),
                           .entries = std::move(staged.entries)},
                          point);
   unpublished_ = false;
+  if (const auto& warn = context_.options.decode.warn; warn && !values_->key_failure().empty()) {
+    warn(
+        "large values of rows that a filter hides are kept only until this run ends, as their key cannot be "
+        "saved: " +
+        values_->key_failure());
+  }
   // However slow the disk and however many the tables, at least half of the time is left for decoding.
   rested_ = Clock::now() + (Clock::now() - last_checkpoint_);
 

@@ -30,6 +30,10 @@ void Manifest::apply(ManifestUpdate update) {
   position = update.position;
   if (update.settings) settings = std::move(*update.settings);
   for (const ExportedTable& table : update.tables) tables[table.oid] = table;
+  for (const BoundTable& table : update.bindings) {
+    bindings[table.oid] = table.bindings;
+    if (table.bindings.empty()) bindings.erase(table.oid);
+  }
   link(update.entries);
   for (Entry& added : update.entries) {
     if (added.number != last_number() + 1) throw Error(fmt::format("entry {} is missing", last_number() + 1));

@@ -26,9 +26,18 @@ struct ExportedTable {
   Oid oid{};
   std::string schema, source_name;
   std::string folder;
-  std::string name;              // empty once it has left the export
-  Lsn loaded_at;                 // its initial load covers all commits before this
-  bool addresses_moved = false;  // the `_tid` of its exported rows is out of date
+  std::string name;                            // empty once it has left the export
+  Lsn loaded_at;                               // its initial load covers all commits before this
+  bool addresses_moved = false;                // the `_tid` of its exported rows is out of date
+  std::vector<Binding::ColumnName> as_string;  // the columns that --as-string options stand for
+};
+
+// The entries that follow a table or partition. None once they have let go of it.
+struct BoundTable {
+  Oid oid{};
+  Bindings bindings;
+
+  bool operator==(const BoundTable&) const = default;
 };
 
 // A ResumePoint, with its state in a file of its own.
@@ -47,6 +56,7 @@ struct ManifestUpdate {
   Position position;
   std::optional<ExportSettings> settings;
   std::vector<ExportedTable> tables;
+  std::vector<BoundTable> bindings;
   std::vector<Entry> entries;
 };
 
@@ -60,6 +70,7 @@ struct Manifest {
   std::uint64_t checkpoint = 0;  // how many there were
   Position position;
   std::map<Oid, ExportedTable> tables;
+  BindingsByTable bindings;
   std::uint64_t pruned = 0;  // entries up to this number are no longer listed
   std::uint32_t pruned_chain = 0;
   std::vector<Entry> entries;

@@ -140,6 +140,29 @@ void members(Io& io, ExportSettings& settings) {
 }
 
 template <class Io>
+void members(Io& io, Binding::ColumnName& column) {
+  io("name", column.name);
+  io("number", column.number);
+}
+
+template <class Io>
+void members(Io& io, Binding& binding) {
+  io("entry", binding.entry);
+  io.unless_default("published", binding.published);
+  io.unless_default("level", binding.level);
+  io.unless_default("generation", binding.generation);
+  io.unless_default("lent", binding.lent);
+  io.unless_default("columns", binding.columns);
+  io("first_columns", binding.first_columns);
+}
+
+template <class Io>
+void members(Io& io, BoundTable& table) {
+  io("oid", table.oid);
+  io("entries", table.bindings);
+}
+
+template <class Io>
 void members(Io& io, ExportedTable& table) {
   io("oid", table.oid);
   io("source_schema", table.schema);
@@ -148,6 +171,7 @@ void members(Io& io, ExportedTable& table) {
   io.unless_default("name", table.name);
   io.unless_default("loaded_at", table.loaded_at);
   io.unless_default("addresses_moved", table.addresses_moved);
+  io.unless_default("as_string", table.as_string);
 }
 
 template <class Io>
@@ -166,6 +190,7 @@ void members(Io& io, ManifestUpdate& update) {
   io("position", update.position);
   io("options", update.settings);
   io("tables", update.tables);
+  io.unless_default("bindings", update.bindings);
   io("entries", update.entries);
 }
 
@@ -341,10 +366,12 @@ auto parse_json(std::string_view text, Parse parse) {
 std::string manifest_json(const Manifest& manifest) {
   return fmt::format(
       "{{\"version\":{},\n\"id\":{},\n\"source\":{},\n\"options\":{},\n\"checkpoint\":{},\n\"position\":{},\n"
-      "\"pruned\":{},\n\"pruned_chain\":{},\n\"tables\":{},\n\"entries\":{}}}\n",
+      "\"pruned\":{},\n\"pruned_chain\":{},\n\"tables\":{},\n\"bindings\":{},\n\"entries\":{}}}\n",
       Manifest::kVersion, line(manifest.id), line(manifest.source), line(manifest.settings),
       manifest.checkpoint, line(manifest.position), manifest.pruned, manifest.pruned_chain,
-      lines(manifest.tables, &std::pair<const Oid, ExportedTable>::second), lines(manifest.entries));
+      lines(manifest.tables, &std::pair<const Oid, ExportedTable>::second),
+      lines(manifest.bindings, [](const auto& each) { return BoundTable{each.first, each.second}; }),
+      lines(manifest.entries));
 }
 
 std::string update_json(const ManifestUpdate& update) { return line(update) + "\n"; }

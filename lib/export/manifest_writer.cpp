@@ -96,7 +96,8 @@ void ManifestWriter::commit(ManifestUpdate update, const ResumePoint* point) {
   const Position earlier = manifest_.position;
   update.checkpoint = manifest_.checkpoint + 1;
   update.position = point != nullptr ? store_position(*point) : earlier;
-  if (update.position == earlier && update.entries.empty() && update.tables.empty() && !update.settings)
+  if (update.position == earlier && update.entries.empty() && update.tables.empty() &&
+      update.bindings.empty() && !update.settings)
     return;
 
   std::vector<Entry> batches;

@@ -5,7 +5,9 @@
 #include <algorithm>
 
 #include "base/ascii.h"
+#include "base/shell_word.h"
 #include "base/utf8.h"
+#include "types/quoted_name.h"
 
 namespace walsift {
 namespace {
@@ -52,6 +54,10 @@ std::string free_name(const std::string& wanted, const std::function<bool(const 
     std::string name = fmt::format("{}~{}", wanted, count);
     if (!taken(name)) return name;
   }
+}
+
+std::string entry_word(const Table& table) {
+  return shell_word(quoted_name(table.schema) + "." + quoted_name(table.name));
 }
 
 bool is_file_name(std::string_view name) {

@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "catalog/table.h"
 #include "pg/ids.h"
 
 namespace walsift {
@@ -14,6 +15,9 @@ std::string dropped_name(std::string_view name, Lsn commit);
 
 // `wanted`, or else the first of `wanted~2`, `wanted~3`, ... that is neither taken nor one of our own.
 std::string free_name(const std::string& wanted, const std::function<bool(const std::string&)>& taken);
+
+// The entry that names just this table, as a word of a command to copy.
+std::string entry_word(const Table& table);
 
 // Whether it names a visible item directly within a folder.
 bool is_file_name(std::string_view name);

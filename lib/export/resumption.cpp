@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/ascii.h"
+#include "export/entry_changes.h"
 #include "filter/table_entry.h"
 #include "pg/time.h"
 
@@ -95,13 +96,28 @@ ExportSettings settings_of(const ExportOptions& options) {
           .since = options.decode.range.since};
 }
 
-Resumption plan_resumption(const Manifest& manifest, const ExportOptions& options, const Archive& archive) {
-  const ExportSettings& then = manifest.settings;
+DecodeStart find_position(Archive& archive, const ExportSink::Context& context) {
+  DecodeOptions options = context.options.decode;
+  options.selection = export_selection(context.options.filter, context.folder.manifest());
+  options.resume = context.folder.resume_point();
+  options.warn = nullptr;
+  return find_start(archive, options, context.pool);
+}
+
+Resumption plan_resumption(Archive& archive, const ExportSink::Context& context) {
+  const Manifest& manifest = context.folder.manifest();
+  const ExportOptions& options = context.options;
+  ExportSettings then = manifest.settings;
   const ExportSettings now = settings_of(options);
   check_history(manifest, options, archive);
   check_fixed_settings(then, now, options);
 
-  Resumption resumption{.load = lacking_in(or_every_table(then.tables), or_every_table(now.tables))};
+  Resumption resumption;
+  if (then.tables != now.tables || !options.reload.empty())
+    resumption.position = find_position(archive, context);
+  Respelling respelling = find_respelling(manifest, now.tables, resumption.position);
+  then.tables = std::move(respelling.entries);
+  resumption.load = lacking_in(or_every_table(then.tables), or_every_table(now.tables));
   const Texts removed = lacking_in(or_every_table(now.tables), or_every_table(then.tables));
   if (options.reload.empty() && (!removed.empty() || (!resumption.load.empty() && !now.initial_load))) {
     refuse(options, option_text("--table", then.tables), option_text("--table", now.tables),
@@ -119,6 +135,10 @@ Resumption plan_resumption(const Manifest& manifest, const ExportOptions& option
   std::ranges::transform(columns, std::back_inserter(resumption.load), table_of_column);
   resumption.settings_change =
       !resumption.load.empty() || then.mapping.mark_unknown != now.mapping.mark_unknown;
+  if (then.tables != manifest.settings.tables) {
+    context.folder.commit({.settings = std::move(then), .bindings = std::move(respelling.bindings)}, nullptr);
+    resumption.position = find_position(archive, context);
+  }
   return resumption;
 }
 

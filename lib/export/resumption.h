@@ -1,6 +1,6 @@
 #pragma once
 
-#include "export/export.h"
+#include "export/export_sink.h"
 
 namespace walsift {
 
@@ -10,9 +10,15 @@ ExportSettings settings_of(const ExportOptions& options);
 struct Resumption {
   bool settings_change = false;
   std::vector<std::string> load;  // table entries whose tables need an initial load
+  BindingsByTable arrivals;       // and tables that do, as they came into the selection
+  DecodeStart position;           // the tables where the export stands, if any are to be loaded
 };
 
-// Throws if the options, the cluster or the timeline do not continue what the manifest lists.
-Resumption plan_resumption(const Manifest& manifest, const ExportOptions& options, const Archive& archive);
+// Throws if the options, the cluster or the timeline do not continue what the manifest lists. Saves the
+// entries that have only been spelt anew.
+Resumption plan_resumption(Archive& archive, const ExportSink::Context& context);
+
+// The tables at the export's position, as the options bind them.
+DecodeStart find_position(Archive& archive, const ExportSink::Context& context);
 
 }  // namespace walsift

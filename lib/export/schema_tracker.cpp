@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "export/names.h"
+
 namespace walsift {
 namespace {
 
@@ -24,25 +26,68 @@ bool is_exportable(const Table& root) { return root.logged || root.kind == 'p'; 
 // A partitioned table has no rows of its own, whatever its partitions have.
 bool is_empty(const Notice& notice) { return notice.known_empty && notice.after->kind != 'p'; }
 
+bool is_inherited(const Binding& binding) { return binding.generation > 0; }
+
 }  // namespace
+
+void SchemaTracker::require_children(const DecodeStart& start) const {
+  BindingsByTable lacking;
+  const Table* first = nullptr;
+  for (const TablePointer& table : start.selected) {
+    const auto saved = tables_.saved_bindings().find(table->oid);
+    if (table->parent || !table->logged || std::ranges::none_of(table->bindings, is_inherited) ||
+        tables_.is_loaded_past(table->oid, start.start) ||
+        (saved != tables_.saved_bindings().end() && std::ranges::any_of(saved->second, is_inherited))) {
+      continue;
+    }
+    Table alone = *table;
+    std::erase_if(alone.bindings, is_inherited);
+    if (tables_.is_live(table->oid) && choice_.same_rows(alone, *table) &&
+        choice_.same_columns(alone, *table))
+      continue;
+    lacking[table->oid] = table->bindings;
+    if (first == nullptr) first = table.get();
+  }
+  if (first == nullptr) return;
+  const std::string& entry = std::ranges::find_if(first->bindings, is_inherited)->entry;
+  throw TablesArrive(
+      {start.start,
+       Error(fmt::format("the entry '{}' covers inheritance children, and the export lacks the rows of {}",
+                         entry, first->qualified_name()),
+             "Run again with --initial-load and a new --base-backup, or begin the entry with ONLY.")},
+      std::move(lacking));
+}
 
 void SchemaTracker::begin(const DecodeStart& start, bool replace) {
   commit_ = replace ? Lsn{start.start.value - 1} : start.start;
+  for (const TablePointer& table : start.tables) {
+    if (!replace && table->bindings.empty()) tables_.drop_bindings(table->oid);
+  }
   for (const TablePointer& table : start.selected) {
+    tables_.note_bindings(*table);
     if (table->parent) parents_[table->oid] = table->parent->oid;
     const TablePointer& root = root_of(table);
     if (definitions_.contains(root->oid) || !is_exportable(*root) || (!replace && is_covered(*root)))
       continue;
-    if (replace || !tables_.is_live(root->oid))
-      tables_.create(*root, {choice_.layout(*root), replace}, commit_);
+    if (replace || !tables_.is_live(root->oid)) tables_.create(*root, {layout_of(*root), replace}, commit_);
     adopt(root);
   }
+  if (!replace) return;
+  // A table may have wanted a name that another one gave up after it.
+  for (const TablePointer& table : start.selected) {
+    if (!table->parent && tables_.is_live(table->oid)) tables_.claim_name(*table, commit_);
+  }
+}
+
+Layout SchemaTracker::layout_of(const Table& root) {
+  tables_.note_as_string(root.oid, choice_.as_string(root, tables_.as_string(root.oid)));
+  return choice_.layout(root, tables_.as_string(root.oid));
 }
 
 // For a live table whose definition this run has not seen yet.
 void SchemaTracker::adopt(const TablePointer& root) {
   if (!tables_.is_live(root->oid) || !definitions_.emplace(root->oid, root).second) return;
-  if (!tables_.destination(root->oid)) tables_.set_layout(root->oid, choice_.layout(*root));
+  if (!tables_.destination(root->oid)) tables_.set_layout(root->oid, layout_of(*root));
 }
 
 const std::shared_ptr<const Plan>& SchemaTracker::find_plan(const ChangeBatch& batch, const Change& change) {
@@ -53,6 +98,7 @@ const std::shared_ptr<const Plan>& SchemaTracker::find_plan(const ChangeBatch& b
   std::shared_ptr<const Plan>& plan = plans_[change.table->oid];
   if (!plan || plan->table.get() != change.table || plan->destination != tables_.destination(root_oid)) {
     TablePointer table = share(batch, *change.table);
+    check_partition(*table);
     adopt(root_of(table));
     if (!tables_.is_live(root_oid) || definitions_.at(root_oid) != root_of(table)) settle({root_of(table)});
     plan = std::make_shared<const Plan>(std::move(table), tables_.destination(root_oid));
@@ -97,6 +143,7 @@ void SchemaTracker::take_gap(const Change& change) const {
 
 void SchemaTracker::take_ddl(const Notice& notice) {
   const TablePointer& table = notice.after ? notice.after : notice.before;
+  note_bindings(notice);
   parents_.erase(table->oid);
   if (notice.after && table->parent) parents_[table->oid] = table->parent->oid;
   if (notice.before && notice.selected_before && !is_covered(*notice.before)) adopt(root_of(notice.before));
@@ -107,8 +154,15 @@ void SchemaTracker::take_ddl(const Notice& notice) {
     plans_.erase(table->oid);
     return remove_rows(table, true);
   }
-  if (notice.action == DdlAction::kRename) take_rename(notice);
+  if (notice.action == DdlAction::kMove) {
+    settle();
+    return tables_.note_moved_addresses(table->root().oid);
+  }
   if (!notice.selected_after) return;
+  if (notice.action == DdlAction::kRename || notice.action == DdlAction::kAlter) require_rows(notice);
+  // A name is given up at once, since the next notice may take it.
+  if (notice.action == DdlAction::kRename && !table->parent && tables_.is_live(table->oid))
+    tables_.follow_name(*table, commit_);
   Pending& changes = pending(table);
   if (notice.action == DdlAction::kAlter && table->kind != 'p') {
     changes.altered.try_emplace(table->oid, AlteredRelation{notice.before}).first->second.after = table;
@@ -119,21 +173,36 @@ void SchemaTracker::take_ddl(const Notice& notice) {
   }
 }
 
-// A name is given up at once, since the next notice may take it.
-void SchemaTracker::take_rename(const Notice& notice) {
+// Only a reload lets go of a table that still exists, and it has no say in that table's bindings.
+void SchemaTracker::note_bindings(const Notice& notice) {
+  if (!notice.after) return tables_.drop_bindings(notice.before->oid);
+  if (!notice.selected_after) return tables_.keep_bindings(notice.after->oid);
+  tables_.note_bindings(*notice.after);
+}
+
+// A new name or parent may bring a table into the selection, or under another row filter. The rows of one
+// that was unlogged follow in the WAL.
+void SchemaTracker::require_rows(const Notice& notice) const {
+  const Table& before = *notice.before;
   const Table& table = *notice.after;
-  if (!notice.selected_after) return remove_rows(notice.before, true);
-  if (!is_empty(notice) && (!notice.selected_before || !choice_.same_rows(*notice.before, table))) {
-    stop(table, fmt::format("{} was renamed to {}, and the WAL does not hold the rows that it brings along",
-                            notice.before->qualified_name(), table.qualified_name()));
-  }
-  if (!table.parent && tables_.is_live(table.oid)) tables_.follow_name(table, commit_);
+  if (is_empty(notice) || !before.logged || !table.logged) return;
+  if (notice.selected_before && (before.bindings == table.bindings || choice_.same_rows(before, table)))
+    return;
+  const std::string cause =
+      notice.action == DdlAction::kRename
+          ? fmt::format("{} was renamed to {}", before.qualified_name(), table.qualified_name())
+          : fmt::format("{} came under the entry '{}'", table.qualified_name(), table.bindings.back().entry);
+  const TransactionError error =
+      refusal(table, cause + ", and the WAL does not hold the rows that it brings along");
+  if (table.parent) throw TransactionError(error);
+  throw TablesArrive(error, {{table.oid, table.bindings}});
 }
 
 void SchemaTracker::take_move(const Notice& notice) {
   const bool arrives =
       notice.selected_after && !is_covered(*notice.after) && is_exportable(notice.after->root());
   if (arrives) {
+    check_partition(*notice.after);
     if (notice.after->parent) adopt(root_of(notice.after));
     pending(root_of(notice.after));
     settle();
@@ -196,7 +265,7 @@ void SchemaTracker::settle(const Pending& pending) {
   const Table& root = *pending.root;
   if (!is_exportable(root)) return;
   const TablePointer before = std::exchange(definitions_[root.oid], pending.root);
-  Layout layout = choice_.layout(root);
+  Layout layout = layout_of(root);
   if (!tables_.is_live(root.oid)) return tables_.create(root, {std::move(layout)}, commit_);
   tables_.follow_name(root, commit_);
   if (!before) return tables_.set_layout(root.oid, std::move(layout));
@@ -230,6 +299,7 @@ void SchemaTracker::alter(const Pending& pending, Alteration alteration) {
     awaited_[root.oid] = {pending.root, cause};
   }
   if (pending.rewritten || wholly_emptied) awaited_.erase(root.oid);
+  if (wholly_emptied) tables_.note_moved_addresses(root.oid, false);
 
   // Partitions are rewritten one by one, but none of the old rows fits such a definition.
   if (outdated || (pending.rewritten && alteration.keys_by_new_column()) ||
@@ -257,13 +327,20 @@ void SchemaTracker::end_transaction() {
   stop(*awaited.root, awaited.cause);
 }
 
-void SchemaTracker::stop(const Table& table, const std::string& cause) const {
-  throw TransactionError(
-      commit_,
-      Error(
-          "at " + commit_.text(), cause,
-          fmt::format("Take a new base backup, and run again with it as --base-backup and with --reload {}.",
-                      table.root().qualified_name())));
+TransactionError SchemaTracker::refusal(const Table& table, const std::string& cause) const {
+  return {commit_,
+          Error("at " + commit_.text(), cause,
+                fmt::format(
+                    "Take a new base backup, and run again with it as --base-backup and with --reload {}.",
+                    entry_word(table.root())))};
+}
+
+void SchemaTracker::check_partition(const Table& table) const {
+  try {
+    choice_.check_partition(table);
+  } catch (const UsageError& error) {
+    stop(table, error.summary() + ", whose entry needs the same list");
+  }
 }
 
 }  // namespace walsift

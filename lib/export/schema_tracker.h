@@ -6,6 +6,17 @@
 
 namespace walsift {
 
+// Tables have come into the selection with rows that the export lacks. A backup may supply them.
+class TablesArrive : public TransactionError {
+ public:
+  TablesArrive(TransactionError error, BindingsByTable tables)
+      : TransactionError(std::move(error)), tables_(std::move(tables)) {}
+  const BindingsByTable& tables() const { return tables_; }
+
+ private:
+  BindingsByTable tables_;
+};
+
 // Turns DDL into steps, and finds the plan for each row.
 //
 // Changes to a table are collected until a row or the commit comes, and then make one step. So replacing a
@@ -15,6 +26,8 @@ class SchemaTracker {
   SchemaTracker(TableRegister& tables, BatchWriter& writer, const TableChoice& choice)
       : tables_(tables), writer_(writer), choice_(choice) {}
 
+  // For an export that goes on: throws TablesArrive if it began without the children that entries cover.
+  void require_children(const DecodeStart& start) const;
   // Makes the tables that are missing. With `replace`, as for an initial load, also those that are not.
   void begin(const DecodeStart& start, bool replace);
 
@@ -52,12 +65,14 @@ class SchemaTracker {
 
   const std::shared_ptr<const Plan>& find_plan(const ChangeBatch& batch, const Change& change);
   bool is_covered(const Table& table) const { return tables_.is_loaded_past(table.root().oid, commit_); }
+  Layout layout_of(const Table& root);
   void adopt(const std::shared_ptr<const Table>& root);
   Pending& pending(const std::shared_ptr<const Table>& table);
 
   void take_gap(const Change& change) const;
   void take_ddl(const Notice& notice);
-  void take_rename(const Notice& notice);
+  void note_bindings(const Notice& notice);
+  void require_rows(const Notice& notice) const;
   void take_move(const Notice& notice);
   void copy_rows(const Notice& notice);
   void remove_rows(const std::shared_ptr<const Table>& table, bool keep);
@@ -68,7 +83,9 @@ class SchemaTracker {
   std::string why_outdated(const Pending& pending, const Alteration& alteration) const;
   void alter(const Pending& pending, Alteration alteration);
 
-  [[noreturn]] void stop(const Table& table, const std::string& cause) const;
+  TransactionError refusal(const Table& table, const std::string& cause) const;
+  [[noreturn]] void stop(const Table& table, const std::string& cause) const { throw refusal(table, cause); }
+  void check_partition(const Table& table) const;
 
   TableRegister& tables_;
   BatchWriter& writer_;

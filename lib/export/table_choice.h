@@ -2,7 +2,6 @@
 
 #include "batch/mapping.h"
 #include "export/alteration.h"
-#include "filter/table_entry.h"
 #include "filter/table_filter.h"
 
 namespace walsift {
@@ -12,26 +11,30 @@ class TableChoice {
  public:
   TableChoice(TableFilter filter, MappingOptions mapping);
 
-  Layout layout(const Table& root) const;
+  using ColumnNames = std::vector<Binding::ColumnName>;
+
+  // The columns that the --as-string options stand for. Those in `held` stay, whatever they are called now.
+  ColumnNames as_string(const Table& root, const ColumnNames& held) const;
+  Layout layout(const Table& root) const { return layout(root, as_string(root, {})); }
+  Layout layout(const Table& root, const ColumnNames& as_string) const;
   // False if only some of its partitions were asked for.
-  bool covers(const Table& root) const;
+  bool covers(const Table& root) const { return filter_.entries().empty() || root.is_bound(); }
   // Whether the same rows of both get through the row filters.
   bool same_rows(const Table& a, const Table& b) const;
-  // A column of the row filter whose name means other values after some DDL than before it.
+  bool same_columns(const Table& a, const Table& b) const;
+  // A column of the row filter that has other values after some DDL than before it.
   std::optional<std::string> rebound_column(const AlteredRelation& relation) const;
 
   // Throws a UsageError for options that do not suit the tables.
   void check(const DecodeStart& start, bool is_new_export) const;
+  void check_partition(const Table& table) const;
   // The --as-string options that no layout so far was subject to.
   const std::vector<std::string>& unused_as_string() const { return unused_as_string_; }
 
  private:
-  std::vector<bool> covering_entries(const Table& table) const;
-
   TableFilter filter_;
   MappingOptions mapping_;
   mutable std::vector<std::string> unused_as_string_;
-  std::vector<TablePattern> patterns_;
 };
 
 }  // namespace walsift

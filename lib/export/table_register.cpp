@@ -5,11 +5,12 @@
 namespace walsift {
 
 TableRegister::TableRegister(const Manifest& manifest, BatchWriter& writer)
-    : writer_(writer), tables_(manifest.tables) {
+    : manifest_(manifest), writer_(writer), tables_(manifest.tables) {
   for (const auto& [oid, table] : tables_) {
     names_.insert(table.name);
     folders_.insert(table.folder);
     if (table.addresses_moved) moved_.insert(oid);
+    as_string_[oid] = table.as_string;
     latest_load_ = std::max(latest_load_, table.loaded_at);
   }
 }
@@ -54,8 +55,12 @@ void TableRegister::create(const Table& root, CreateStep step, Lsn lsn) {
 }
 
 void TableRegister::follow_name(const Table& root, Lsn lsn) {
+  const ExportedTable& table = tables_.at(root.oid);
+  if (table.schema != root.schema || table.source_name != root.name) claim_name(root, lsn);
+}
+
+void TableRegister::claim_name(const Table& root, Lsn lsn) {
   const ExportedTable before = tables_.at(root.oid);
-  if (before.schema == root.schema && before.source_name == root.name) return;
   ExportedTable& table = edit(root);
   set_name(table, wanted_name(root.schema, root.name));
   if (table.name == before.name) return;
@@ -91,8 +96,32 @@ void TableRegister::set_loaded_at(Oid table, Lsn lsn) {
   changed_.insert(table);
 }
 
-void TableRegister::note_moved_addresses(Oid table) {
-  if (moved_.insert(table).second) changed_.insert(table);
+void TableRegister::note_moved_addresses(Oid table, bool moved) {
+  if (moved ? moved_.insert(table).second : moved_.erase(table) != 0) changed_.insert(table);
+}
+
+void TableRegister::note_as_string(Oid table, std::vector<Binding::ColumnName> columns) {
+  if (as_string_[table] == columns) return;
+  as_string_[table] = std::move(columns);
+  changed_.insert(table);
+}
+
+// What a partition has from its table, the next run finds there again.
+void TableRegister::note_bindings(const Table& table) {
+  Bindings& noted = bindings_[table.oid] = table.bindings;
+  if (table.parent && table.parent->is_bound())
+    std::erase_if(noted, [](const Binding& each) { return each.level > 0; });
+  if (table.is_bound() && !table.root().is_bound()) bindings_[table.root().oid] = table.root().bindings;
+}
+
+std::vector<BoundTable> TableRegister::take_bindings() {
+  std::vector<BoundTable> changes;
+  for (auto& [oid, bindings] : std::exchange(bindings_, {})) {
+    const auto saved = manifest_.bindings.find(oid);
+    if (saved == manifest_.bindings.end() ? !bindings.empty() : saved->second != bindings)
+      changes.push_back({oid, std::move(bindings)});
+  }
+  return changes;
 }
 
 std::vector<ExportedTable> TableRegister::take_changes() {
@@ -101,6 +130,7 @@ std::vector<ExportedTable> TableRegister::take_changes() {
     if (!tables_.contains(oid)) continue;
     changes.push_back(tables_.at(oid));
     changes.back().addresses_moved = moved_.contains(oid);
+    changes.back().as_string = as_string_[oid];
   }
   return changes;
 }

@@ -224,12 +224,12 @@ class Compiler {
   Casts casts_;
 };
 
+}  // namespace
+
 void collect_columns(const Expression& expression, std::set<std::string>& names) {
   if (expression.kind == Expression::Kind::kColumn) names.insert(expression.text);
   for (const Expression& argument : expression.arguments) collect_columns(argument, names);
 }
-
-}  // namespace
 
 Predicate::Predicate(const Expression& condition, const Table& table)
     : condition_(Compiler(table).condition(condition).evaluate) {
@@ -253,7 +253,7 @@ std::size_t find_column(const Table& table, std::string_view name) {
   const std::optional<std::string> nearest = nearest_name(name, names);
   throw UsageError(fmt::format("there is no column \"{}\"", name),
                    nearest ? fmt::format("Did you mean \"{}\"?", *nearest)
-                           : "If it was added, renamed or dropped within the range, split the range there.");
+                           : "Use the names that the columns have where the table is first selected.");
 }
 
 }  // namespace walsift

@@ -37,6 +37,8 @@ class Predicate {
   std::set<std::string> columns_;
 };
 
+void collect_columns(const Expression& expression, std::set<std::string>& names);
+
 // The index of a column, or a UsageError with the nearest name.
 std::size_t find_column(const Table& table, std::string_view name);
 

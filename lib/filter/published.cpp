@@ -45,9 +45,7 @@ Published read_publications(const SourceOptions& source, std::span<const std::st
   }
   TableBuilder builder(snapshot.catalog);
   for (const auto& [key, relation] : snapshot.catalog.all<ClassRow>()) {
-    if (!is_user_table(relation) || (relation.kind != 'm' && relation.persistence == 'p')) continue;
-    const Table& table = *builder.table(relation.oid)->table;
-    published.unpublishable.emplace(table.schema, table.name);
+    if (is_user_table(relation)) published.tables.push_back(builder.table(relation.oid)->table);
   }
   return published;
 }

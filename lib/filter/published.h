@@ -1,10 +1,11 @@
 #pragma once
 
-#include <set>
+#include <memory>
 #include <span>
 #include <string>
 
 #include "catalog/publication.h"
+#include "catalog/table.h"
 #include "rows/decode.h"
 
 namespace walsift {
@@ -12,8 +13,7 @@ namespace walsift {
 // What `--publication` asks for.
 struct Published {
   std::vector<Publication> publications;
-  // Schema and name of what a publication of all tables leaves out: materialized views and unlogged tables.
-  std::set<std::pair<std::string, std::string>> unpublishable;
+  std::vector<std::shared_ptr<const Table>> tables;  // all of the snapshot, whose names the entries use
 };
 
 // Throws UsageError if the snapshot lacks one of them.

@@ -46,8 +46,9 @@ TablePattern take_pattern(std::string_view& text) {
 
 TableEntry parse_entry(std::string_view text) {
   if (!is_valid_utf8(text)) throw UsageError("it is not UTF-8");
-  if (to_lower(text).starts_with("only ")) text = trim(text.substr(5));
-  TableEntry entry{.pattern = take_pattern(text)};
+  const bool only = text.size() > 4 && to_lower(text.substr(0, 4)) == "only" && is_space(text[4]);
+  if (only) text = trim(text.substr(4));
+  TableEntry entry{.pattern = take_pattern(text), .only = only};
   text = trim(text);
   if (text.starts_with(',')) throw UsageError("it lists several tables", kForm);
   if (text.starts_with('.')) throw UsageError("a name has more than two parts", kForm);

@@ -26,6 +26,9 @@ struct TableEntry {
   TablePattern pattern;
   std::vector<std::string> columns;  // empty for all
   std::optional<Expression> where;
+  bool only = false;  // it leaves out inheritance children
+
+  bool narrows() const { return !columns.empty() || where; }
 };
 
 // Throws UsageError, which names `origin`.

@@ -1,10 +1,11 @@
 #pragma once
 
 #include <memory>
-#include <span>
+#include <set>
 #include <string>
 #include <vector>
 
+#include "filter/entry_selector.h"
 #include "rows/decode.h"
 
 namespace walsift {
@@ -16,11 +17,8 @@ struct Published;
 struct TablePlan {
   std::vector<std::size_t> columns;         // ascending indexes into the table's columns
   std::shared_ptr<const Predicate> filter;  // null for all rows
-};
-
-struct UnmatchedEntry {
-  std::string name;
-  std::string suggestion;  // a sentence, or empty
+  std::set<std::string> filtering_entries;  // those that it was made from
+  bool lists_columns = false;               // so one that is added stays out
 };
 
 // The tables, columns and rows that `--table` entries and publications choose. Copies share their state, and
@@ -32,19 +30,26 @@ class TableFilter {
   TableFilter(std::vector<std::string> entries, const Published& published);
 
   // The publications' too.
-  const std::vector<std::string>& entries() const;
+  const std::vector<std::string>& entries() const { return state_->texts; }
+  // Publications hold the tables that they have in the snapshot, whatever those are called at another time.
   Selection selection() const;
 
-  // Throws UsageError if a column list or a row filter does not suit the table.
+  // For a table that the selection has bound. Throws UsageError if a column list or a row filter does not
+  // suit it.
   TablePlan plan(const Table& table) const;
 
   // The `--table` entries that the selection has matched with no table so far.
-  std::vector<UnmatchedEntry> unmatched() const;
-  bool matches_nothing() const { return !entries().empty() && unmatched().size() == entries().size(); }
+  std::vector<UnmatchedEntry> unmatched() const { return state_->selector->unmatched(); }
+  bool matches_nothing() const { return state_->selector->matches_nothing(); }
 
  private:
-  struct State;
-  std::shared_ptr<State> state_;
+  struct State {
+    std::vector<std::string> texts;
+    std::shared_ptr<EntrySelector> selector;
+    BindingsByTable published;
+  };
+
+  std::shared_ptr<const State> state_;
 };
 
 }  // namespace walsift

@@ -58,6 +58,10 @@ std::string describe_alteration(const Table& before, const Table& after) {
       parts.push_back(fmt::format("added column {} {}", column.name, type_of(column)));
   }
   if (key_numbers(before) != key_numbers(after)) parts.push_back("now has " + key_text(after));
+  for (const auto& parent : after.inherits) {
+    if (std::ranges::count(before.inherits, parent->oid, &Table::oid) == 0)
+      parts.push_back("inherits from " + parent->qualified_name());
+  }
   if (before.logged != after.logged) parts.emplace_back(after.logged ? "set logged" : "set unlogged");
   return fmt::format("{}", fmt::join(parts, ", "));
 }
@@ -80,6 +84,7 @@ std::string describe_ddl(const Notice& notice) {
     case DdlAction::kAttach: return "to " + notice.after->root().qualified_name();
     case DdlAction::kDetach: return "from " + notice.before->root().qualified_name();
     case DdlAction::kAlter:
+    case DdlAction::kMove:
     case DdlAction::kRewrite: break;
   }
   return notice.before ? describe_alteration(*notice.before, *notice.after) : "";

@@ -31,6 +31,10 @@ class PrintSink : public ChangeSink {
   // Completes the output, and makes `summary` count what was printed. Throws if an xid had no change.
   void finish(DecodeSummary& summary);
 
+ protected:
+  // The counts and warnings of what has been written so far.
+  const DecodeSummary& printed() const { return printed_; }
+
  private:
   struct Worker {
     FilteredReader reader;

@@ -11,8 +11,8 @@ std::string_view op_name(Op op) {
 }
 
 std::string_view action_name(DdlAction action) {
-  static constexpr std::array<std::string_view, 7> kNames = {"create", "alter",  "rename", "drop",
-                                                             "attach", "detach", "rewrite"};
+  static constexpr std::array<std::string_view, 8> kNames = {"create", "alter",  "rename",  "drop",
+                                                             "attach", "detach", "rewrite", "move"};
   return kNames.at(static_cast<std::size_t>(action));
 }
 

@@ -12,7 +12,7 @@
 namespace walsift {
 
 enum class Op : std::uint8_t { kInsert, kUpdate, kDelete, kTruncate, kReload, kDdl, kGap };
-enum class DdlAction : std::uint8_t { kCreate, kAlter, kRename, kDrop, kAttach, kDetach, kRewrite };
+enum class DdlAction : std::uint8_t { kCreate, kAlter, kRename, kDrop, kAttach, kDetach, kRewrite, kMove };
 
 std::string_view op_name(Op op);
 std::string_view action_name(DdlAction action);
@@ -29,7 +29,7 @@ struct Notice {
   DdlAction action{};
   std::shared_ptr<const Table> before;  // null for kCreate
   std::shared_ptr<const Table> after;   // null for kDrop
-  // Whether the selection covers that version: a rename or a detach can move a table in or out.
+  // Whether the selection covers that version: a new name or parent can bring a table in.
   bool selected_before = false;
   bool selected_after = false;
   bool known_empty = false;    // it was made in the WAL that was read, and has had no row

@@ -137,6 +137,11 @@ class Run final : ScanHandler, Recovery {
   void anchor(const std::set<Oid>& empty_tables) {
     while (true) {
       RolledCatalog rolled = sources_.catalog_at(next_);
+      named_at_ = rolled.named_at;
+      for (const DatabaseWatch::Event& event : rolled.database_events) {
+        if (event.is_final()) throw event.error();
+        summary_.warn(event.text);
+      }
       const bool may_clear =
           options_.follow && rolled.doubt_ends != kMaxLsn && !options_.source.trust_catalog;
       decoder_.emplace(std::move(rolled), empty_tables, options_, emitter_, summary_);
@@ -156,6 +161,7 @@ class Run final : ScanHandler, Recovery {
       if (known.selected && (known.proven || options_.source.trust_catalog))
         start.selected.push_back(known.table);
     }
+    start.commits_left_out = summary_.commits_left_out;
     if (!options_.resume) start.range_warning = early_time_warning(options_.range, wal_);
     sink_.begin(start);
   }
@@ -198,6 +204,7 @@ class Run final : ScanHandler, Recovery {
                      static_cast<ScanHandler&>(*this));
     moves_known_ = decoder_->catalog().placement.moves.size();
     settings_.restart();
+    database_.emplace(decoder_->catalog(), options_.source.database);
     toast_only_ = true;
     scanner_->run(reach_->rows_from().lsn);
     toast_only_ = false;
@@ -361,6 +368,18 @@ class Run final : ScanHandler, Recovery {
     // Until this move of the database was known, its earlier files went by the wrong names.
     if (record.lsn() < next_ && decoder_->catalog().placement.moves.size() != moves_known_) throw Rewind{};
     settings_.observe(record, record.lsn() >= next_);
+    if (const auto drop = database_->observe(record)) throw drop->error();
+  }
+
+  void observe_shared(const Record& record) override { database_->observe_shared(record); }
+
+  // Until the moment of its source, the database may not have had its name.
+  void ended(const XactEnd& end, Lsn lsn, bool committed) override {
+    for (const DatabaseWatch::Event& event : database_->ended(end, lsn, committed)) {
+      if (lsn < next_) continue;
+      if (!event.is_final()) summary_.warn(event.text);
+      if (event.is_final() && lsn >= named_at_) throw event.error();
+    }
   }
 
   void pause() override {
@@ -459,7 +478,7 @@ class Run final : ScanHandler, Recovery {
   ChangeSink& sink_;
   WalSource wal_;
   Sources sources_{options_.source, wal_};
-  DecodeSummary summary_;
+  DecodeSummary summary_{.listener = options_.warn, .limits_warnings = !options_.follow};
   LargeValues toast_;
   RowValues values_;
   Emitter emitter_;
@@ -468,6 +487,7 @@ class Run final : ScanHandler, Recovery {
   std::optional<Reach> reach_;
   std::optional<TransactionDecoder> decoder_;
   std::optional<Scanner> scanner_;
+  std::optional<DatabaseWatch> database_;
 
   Coverage coverage_;
   Witnesses witnesses_;
@@ -477,6 +497,7 @@ class Run final : ScanHandler, Recovery {
   Lsn end_;
   std::optional<MomentSearch> awaited_until_;
   Lsn failed_at_;
+  Lsn named_at_;  // as in RolledCatalog
   FullXid near_xid_{};
   std::size_t moves_known_ = 0;  // when the scan began
   bool toast_only_ = false;
@@ -493,11 +514,23 @@ class Run final : ScanHandler, Recovery {
   ResumeFacts state_facts_;
 };
 
+void add_warning(DecodeSummary& summary, std::string warning) {
+  if (std::ranges::find(summary.warnings, warning) != summary.warnings.end()) return;
+  if (summary.listener) summary.listener(warning);
+  summary.warnings.push_back(std::move(warning));
+}
+
 }  // namespace
 
 void DecodeSummary::warn(std::string warning) {
-  if (warnings.size() >= kMaxWarnings) warning = "further warnings are left out";
-  if (std::ranges::find(warnings, warning) == warnings.end()) warnings.push_back(std::move(warning));
+  if (limits_warnings && warnings.size() >= kMaxWarnings) warning = "further warnings are left out";
+  add_warning(*this, std::move(warning));
+}
+
+// The reason for an exit status is never left out.
+void DecodeSummary::declare_unshown(Oid table, std::string warning) {
+  unshown[table] = true;
+  add_warning(*this, std::move(warning));
 }
 
 DecodeSummary decode_changes(Archive& archive, const DecodeOptions& options, ThreadPool& pool,

@@ -11,6 +11,7 @@
 #include "archive/archive.h"
 #include "base/thread_pool.h"
 #include "rows/change.h"
+#include "rows/selection.h"
 
 namespace walsift {
 
@@ -33,14 +34,6 @@ struct CommitRange {
   std::optional<Lsn> start, end;
   std::optional<Timestamp> since, until;
   std::optional<Timeline> timeline;
-};
-
-// Says which tables are wanted. A partition is also wanted if one of its ancestors is.
-struct Selection {
-  // Null selects every user table.
-  std::function<bool(std::string_view schema, std::string_view name)> matches;
-  // If no entry has a wildcard: how many different tables they name.
-  std::optional<std::size_t> literal_count;
 };
 
 // The cluster and database whose changes are decoded.
@@ -80,11 +73,13 @@ struct DecodeOptions {
   bool start_after_gaps = false;  // move the default start past transactions that began before the WAL
   bool stop_at_gap = false;       // an Error instead of a kGap change
   bool stop_at_unknown = false;   // an Error instead of an unknown value
-  // VACUUM FULL and CLUSTER move rows. For the tables that this accepts, they are reported as rewrites.
+  // VACUUM FULL and CLUSTER move rows. If this is set, they are reported: as rewrites for the tables that it
+  // accepts, else as DdlAction::kMove. It runs ahead of the sink, so it must depend on the table alone.
   std::function<bool(const Table&)> tracks_addresses;
 
-  bool follow = false;                      // at the end of the WAL, wait for more
-  const std::atomic<bool>* stop = nullptr;  // once true, the run ends after the current transaction
+  bool follow = false;                           // at the end of the WAL, wait for more
+  const std::atomic<bool>* stop = nullptr;       // once true, the run ends after the current transaction
+  std::function<void(const std::string&)> warn;  // hears each of the summary's warnings as it arises
 
   // Where the large values are kept that a later run will need, and which those are.
   struct Values {
@@ -106,6 +101,7 @@ struct DecodeStart {
   std::vector<std::shared_ptr<const Table>> tables;  // every user table, selected or not
   std::vector<std::shared_ptr<const Table>> selected;
   std::optional<std::string> range_warning;  // told at once, as a run that follows has no end
+  std::uint64_t commits_left_out = 0;        // as in the summary
 };
 
 // Receives the changes, on the thread that called `decode_changes`. It hands heavy work to the pool.
@@ -141,9 +137,16 @@ struct DecodeSummary {
   std::uint64_t commits_left_out = 0;  // before the default start
   bool trusted_catalog = false;        // some definition could not be proven
   std::vector<std::string> warnings;
+  // The tables that were asked for and whose rows the WAL did not hold, with whether that is still so.
+  std::map<Oid, bool> unshown;
+  std::function<void(const std::string&)> listener;  // as DecodeOptions::warn
+  bool limits_warnings = true;                       // not in a run that has no end
 
   void warn(std::string warning);  // once each
-  bool complete() const { return rows_with_unknowns == 0 && gaps == 0 && !trusted_catalog; }
+  void declare_unshown(Oid table, std::string warning);
+  bool complete() const {
+    return rows_with_unknowns == 0 && gaps == 0 && unshown.empty() && !trusted_catalog;
+  }
 };
 
 // Rebuilds the committed changes of one database and gives them to `sink`, each exactly once.

@@ -14,13 +14,24 @@ std::shared_ptr<const Table> with_parent(const Table& table, std::shared_ptr<con
   return changed;
 }
 
+// As when a table comes to inherit from a selected one. A partition's change is that of its parent.
+bool changes_selection(const TableTransition& transition) {
+  const Table& after = *transition.after.table;
+  if (transition.before.selected != transition.after.selected) return true;
+  return transition.after.selected && !after.parent && transition.before.table->bindings != after.bindings;
+}
+
 }  // namespace
 
-Schema::Schema(Catalog& catalog, const Selection& selection)
-    : catalog_(catalog), selection_(selection), builder_(catalog) {
+Schema::Schema(Catalog& catalog, const Selection& selection, BindingsByTable held)
+    : catalog_(catalog),
+      selection_(selection),
+      builder_(catalog),
+      binder_(builder_, selection.selector.get(), std::move(held)) {
   for (const auto& [key, relation] : catalog.all<ClassRow>()) {
     if (is_user_table(relation)) known_[relation.oid] = build(relation.oid);
   }
+  commit();
 }
 
 const KnownTable* Schema::find(Oid oid) const {
@@ -36,23 +47,25 @@ std::vector<KnownTable> Schema::all() const {
   return tables;
 }
 
+// Each name must be that of a proven table. Partitions and children may come and go unseen.
 bool Schema::selection_is_certain() const {
-  const auto certain = std::ranges::count_if(known_, [](const auto& entry) {
-    const KnownTable& known = entry.second;
-    return known.selected && known.proven && known.table->kind != 'p' && !known.table->parent;
-  });
-  return selection_.literal_count == static_cast<std::size_t>(certain);
-}
-
-bool Schema::matches(const Table& table) const {
-  return !selection_.matches || selection_.matches(table.schema, table.name) ||
-         (table.parent && matches(*table.parent));
+  if (!selection_.literal_count) return false;
+  std::size_t certain = 0;
+  for (const auto& [oid, known] : known_) {
+    const Table& table = *known.table;
+    if (!known.selected) continue;
+    if (table.kind == 'p' || !std::ranges::all_of(table.bindings, &Binding::is_own)) return false;
+    const bool has_name = !selection_.selector->entries_naming(table.schema, table.name).empty();
+    certain += known.proven && !table.parent && has_name ? 1 : 0;
+  }
+  return selection_.literal_count == certain;
 }
 
 KnownTable Schema::build(Oid oid) {
-  const BuiltTable* const built = builder_.table(oid);
-  if (built == nullptr) return {};
-  return {built->table, matches(*built->table), built->provenance.proven};
+  std::shared_ptr<const Table> table = binder_.table(oid);
+  if (!table) return {};
+  const bool selected = selection_.selects(*table);
+  return {std::move(table), selected, builder_.table(oid)->provenance.proven};
 }
 
 void Schema::touch(Oid owner) {
@@ -90,11 +103,17 @@ std::vector<TableTransition> Schema::settle() {
   return transitions;
 }
 
+void Schema::commit() {
+  applied_.clear();
+  binder_.commit();
+}
+
 void Schema::roll_back() {
+  for (const Oid oid : binder_.roll_back()) touch(oid);
   const std::vector<CatalogChange> changes = std::exchange(applied_, {});
   for (const CatalogChange& change : std::views::reverse(changes)) apply(change.reversed());
-  commit();
   settle();
+  commit();
 }
 
 // Each step changes one thing, so that a consumer can take them one by one.
@@ -114,6 +133,7 @@ std::vector<Notice> describe(const TableTransition& transition) {
       auto renamed = std::make_shared<Table>(*before);
       renamed->name = after->name;
       renamed->schema = after->schema;
+      if (parent_of(*before) == parent_of(*after)) renamed->bindings = after->bindings;
       step(DdlAction::kRename, renamed);
     }
     if (!same_shape(*before, *after)) step(DdlAction::kAlter, with_parent(*after, before->parent));
@@ -121,6 +141,7 @@ std::vector<Notice> describe(const TableTransition& transition) {
       if (before->parent) step(DdlAction::kDetach, with_parent(*after, nullptr));
       if (after->parent) step(DdlAction::kAttach, after);
     }
+    if (steps.empty() && changes_selection(transition)) step(DdlAction::kAlter, after);
   }
   if (steps.empty()) return steps;
   steps.back().after = after;

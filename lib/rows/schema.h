@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "catalog/table_builder.h"
+#include "rows/binder.h"
 #include "rows/decode.h"
 
 namespace walsift {
@@ -23,11 +24,13 @@ struct TableTransition {
 // so the tables follow only when they are told to settle.
 class Schema {
  public:
-  Schema(Catalog& catalog, const Selection& selection);
+  Schema(Catalog& catalog, const Selection& selection) : Schema(catalog, selection, selection.held) {}
+  Schema(Catalog& catalog, const Selection& selection, BindingsByTable held);
 
   const Catalog& catalog() const { return catalog_; }
   const KnownTable* find(Oid oid) const;
   std::vector<KnownTable> all() const;  // by oid
+  const BindingsByTable& bindings() const { return binder_.held(); }
 
   // Whether no table can be meant by the selection that is unproven, or that the catalog lacks.
   bool selection_is_certain() const;
@@ -39,17 +42,17 @@ class Schema {
   std::vector<TableTransition> settle();
 
   // The changes since the last call either stay, or are taken back.
-  void commit() { applied_.clear(); }
+  void commit();
   void roll_back();
 
  private:
   void touch(Oid owner);
   KnownTable build(Oid oid);
-  bool matches(const Table& table) const;
 
   Catalog& catalog_;
   const Selection& selection_;
   TableBuilder builder_;
+  Binder binder_;
   std::unordered_map<Oid, KnownTable> known_;
   std::vector<Oid> unsettled_;
   std::set<Oid> unsettled_set_;

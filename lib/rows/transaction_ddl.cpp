@@ -7,6 +7,16 @@
 #include "rows/transaction_decoder.h"
 
 namespace walsift {
+namespace {
+
+// Whether it may give a view or a foreign table another name or parent.
+bool concerns_other_relations(const CatalogChange& change) {
+  const auto* const relation = std::get_if<ClassRow>(&change.row());
+  if (relation != nullptr) return is_view_or_foreign(*relation) && relation->persistence != 't';
+  return change.before_as<NamespaceRow>() != nullptr || std::holds_alternative<InheritsRow>(change.row());
+}
+
+}  // namespace
 
 void TransactionDecoder::take_catalog(Oid catalog, const PendingChange& change) {
   if (change.before.empty() && change.after.empty()) return;
@@ -20,6 +30,7 @@ void TransactionDecoder::take_catalog(Oid catalog, const PendingChange& change) 
                        (before->name != after->name || before->schema != after->schema);
   if (renames) settle();
   scope_->catalog_lsn = change.lsn;
+  names_changed_ |= concerns_other_relations(decoded);
   if (after != nullptr && after->persistence != 't') {
     take_relation(std::move(decoded));
   } else {
@@ -75,7 +86,7 @@ void TransactionDecoder::take_swap(Oid oid) {
   if (!table) return;
   const std::string cause =
       fmt::format("{} swapped files with another table, as in pg_repack", table->qualified_name());
-  if (options_.tracks_addresses && options_.tracks_addresses(*table)) {
+  if (announce_moved_rows(table, scope_.value().catalog_lsn)) {
     emitter_.gap(table, scope_.value().catalog_lsn,
                  cause + ", which moved its rows, and it has no key to find them by",
                  "Leave it out with --table, or start anew from a later base backup.");
@@ -133,7 +144,8 @@ void TransactionDecoder::announce(const TableTransition& transition) {
     followed_.insert(oid);
     throw TableWasSkipped{};
   }
-  if (after.table) warn_if_unlogged(after);
+  shortfalls_.check(transition);
+  names_changed_ |= before.selected != after.selected;
   const Lsn lsn = scope_.value().catalog_lsn;
   for (Notice& step : describe(transition)) {
     if (step.action == DdlAction::kAlter) scope_->altered.insert(oid);
@@ -166,6 +178,19 @@ void TransactionDecoder::announce_rewrite(const std::shared_ptr<const Table>& ta
                 .selected_before = true,
                 .selected_after = true},
                lsn);
+}
+
+// True if the sink knows the table's rows by their addresses, so that the caller must do more.
+bool TransactionDecoder::announce_moved_rows(const std::shared_ptr<const Table>& table, Lsn lsn) {
+  if (!options_.tracks_addresses) return false;
+  if (options_.tracks_addresses(*table)) return true;
+  emitter_.ddl({.action = DdlAction::kMove,
+                .before = table,
+                .after = table,
+                .selected_before = true,
+                .selected_after = true},
+               lsn);
+  return false;
 }
 
 void TransactionDecoder::set_empty(Oid table, bool empty) {

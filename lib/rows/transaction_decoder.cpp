@@ -25,7 +25,8 @@ TransactionDecoder::TransactionDecoder(RolledCatalog rolled, std::set<Oid> empty
       summary_(summary),
       followed_(empty_tables_) {
   schema_.emplace(rolled_.catalog, options.selection);
-  for (const KnownTable& known : schema_->all()) warn_if_unlogged(known);
+  for (const KnownTable& known : schema_->all()) shortfalls_.check({.after = known});
+  shortfalls_.check_others(*schema_);
 }
 
 FileRole TransactionDecoder::role(LocalFile file) {
@@ -62,7 +63,7 @@ void TransactionDecoder::reached(Lsn lsn) {
   if (exact() || lsn < rolled_.doubt_ends) return;
   rolled_.doubt.reset();
   catalog().for_each_origin([](RowOrigin& row) { row.unproven = false; });
-  schema_.emplace(rolled_.catalog, options_.selection);
+  schema_.emplace(rolled_.catalog, options_.selection, BindingsByTable(schema_->bindings()));
   forget_targets();
 }
 
@@ -83,6 +84,7 @@ bool TransactionDecoder::decode(CommittedTransaction& transaction) {
     settle();
     for (const Oid table : scope_->swapped) emitter_.swapped_files(*schema_, table);
     schema_->commit();
+    if (std::exchange(names_changed_, false)) shortfalls_.check_others(*schema_);
     scope_.reset();
     forget_targets();
   }
@@ -131,7 +133,7 @@ void TransactionDecoder::take_row(const Target& target, const PendingChange& cha
 void TransactionDecoder::take_rewritten(const Target& target, const PendingChange& change) {
   Rewrite& rewrite = scope_.value().rewrites[change.file];
   if (change.kind == Kind::kCopiedPage && !std::exchange(rewrite.copies_pages, true)) {
-    rewrite.announced = options_.tracks_addresses && options_.tracks_addresses(*target.table);
+    rewrite.announced = announce_moved_rows(target.table, change.lsn);
     if (rewrite.announced) announce_rewrite(target.table, change.lsn);
   }
   if (change.kind == Kind::kInsert && !std::exchange(rewrite.announced, true))
@@ -207,12 +209,6 @@ void TransactionDecoder::refuse_doubt(const std::string& subject) {
   if (!options_.source.trust_catalog)
     throw Error(cause, doubt.remedy + " With --trust-catalog, walsift goes on regardless.");
   if (!std::exchange(summary_.trusted_catalog, true)) summary_.warn(cause);
-}
-
-void TransactionDecoder::warn_if_unlogged(const KnownTable& known) {
-  if (!known.selected || known.table->logged) return;
-  summary_.warn(fmt::format("{} is unlogged, or not a heap table: WAL holds none of its rows",
-                            known.table->qualified_name()));
 }
 
 void TransactionDecoder::warn_if_opaque(const Table& table) {

@@ -7,6 +7,7 @@
 #include "catalog/roll.h"
 #include "rows/emitter.h"
 #include "rows/schema.h"
+#include "rows/shortfalls.h"
 #include "xact/scanner.h"
 
 namespace walsift {
@@ -86,8 +87,8 @@ class TransactionDecoder {
   void settle();
   void announce(const TableTransition& transition);
   void announce_rewrite(const std::shared_ptr<const Table>& table, Lsn lsn);
+  bool announce_moved_rows(const std::shared_ptr<const Table>& table, Lsn lsn);
   void set_empty(Oid table, bool empty);
-  void warn_if_unlogged(const KnownTable& known);
   void forget_targets();
 
   RolledCatalog rolled_;
@@ -95,6 +96,7 @@ class TransactionDecoder {
   const DecodeOptions& options_;
   Emitter& emitter_;
   DecodeSummary& summary_;
+  Shortfalls shortfalls_{options_.selection, summary_};
 
   std::optional<Schema> schema_;
   std::optional<bool> selection_is_certain_;
@@ -106,6 +108,7 @@ class TransactionDecoder {
   const Target* last_target_ = nullptr;
   std::optional<Scope> scope_;
   bool applies_catalog_ = true;
+  bool names_changed_ = false;  // so that other views and foreign tables may be asked for
 };
 
 }  // namespace walsift

@@ -165,6 +165,7 @@ void Scanner::take_database(const Record& record) {
 
 void Scanner::end_transaction(const Record& record, bool committed) {
   const XactEnd end = parse_xact_end(record);
+  handler_.ended(end, record.lsn(), committed);
   const bool foreign = (end.database != Oid{} && end.database != placement_.database) ||
                        (!foreign_xids_.empty() && foreign_xids_.erase(end.xid) != 0);
   if (committed && !foreign) {

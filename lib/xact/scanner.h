@@ -44,6 +44,10 @@ class ScanHandler {
   virtual void observe(const Record& /*record*/) {}
   // A page of a FileRole::kRows file was replaced by an image, with no change logged.
   virtual void overwrite(const Record& /*record*/, LocalFile /*file*/) {}
+  // The records that change pages of the catalogs that all databases share.
+  virtual void observe_shared(const Record& /*record*/) {}
+  // For every transaction of any database, and before `commit`.
+  virtual void ended(const XactEnd& /*end*/, Lsn /*lsn*/, bool /*committed*/) {}
   // Between chunks of records.
   virtual void pause() {}
 };

@@ -40,6 +40,7 @@ void Scanner::take_blocks(const Record& record) {
   const RelFile& file = record.blocks().front().file;
   const FileState& state = file_state(file, record.lsn());
   if (state.role == FileRole::kSkip) {
+    if (file.database == Oid{}) handler_.observe_shared(record);
     if (file.database != placement_.database && file.database != Oid{} && record.xid() != Xid{} &&
         widen(record.xid(), near_xid_) < options_.start.horizon) {
       foreign_xids_.insert(record.xid());

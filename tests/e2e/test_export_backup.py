@@ -79,7 +79,7 @@ def test_an_initial_load_joins_the_wal_and_tables_can_be_added(cluster, export_f
 
 
 @pytest.mark.few_majors
-def test_a_reload_across_a_rename_needs_every_name(cluster, export_from, duckdb):
+def test_a_reload_across_a_rename_takes_either_name(cluster, export_from, duckdb):
     backup = cluster.base_backup()
     export = export_from(backup)
     cluster.run(
@@ -89,25 +89,20 @@ def test_a_reload_across_a_rename_needs_every_name(cluster, export_from, duckdb)
     )
     cluster.flush()
     export.run()
-    changed = ["--as-string", "docs.hits"]
-
-    assert "--reload public.last" in export.run("--reload", "later", *changed, status=2).stderr
-    assert "--reload public.later" in export.run("--reload", "last", *changed, status=2).stderr
-    assert export.run("--reload", "last", "--reload", "later", *changed, status=1).stderr
-    export.assert_equals(duckdb, cluster, "last")
-    export.run("--reload", "last", "--reload", "interim", "--reload", "later", *changed)
-    export.assert_equals(duckdb, cluster, "last")
+    for creates, name, column in (2, "later", "docs.hits"), (3, "last", "last.day"):
+        export.run("--reload", name, "--as-string", column)
+        export.assert_equals(duckdb, cluster, "last")
+        assert [step["kind"] for step in export.steps("later")].count("create") == creates
 
 
 @pytest.mark.few_majors
 @pytest.mark.parametrize(
     ("condition", "trouble"),
     [
-        ("a = 1", "ALTER TABLE t RENAME a TO c; ALTER TABLE t RENAME b TO a; ALTER TABLE t RENAME c TO b"),
         ("a = 1", "ALTER TABLE t DROP a, ADD a int DEFAULT 1"),
         ("m = 'x'", "ALTER TYPE mark RENAME VALUE 'x' TO 'z'; ALTER TYPE mark RENAME VALUE 'y' TO 'x'"),
     ],
-    ids=["swapped", "added again", "relabelled"],
+    ids=["added again", "relabelled"],
 )
 def test_a_filter_whose_column_changes_meaning_stops_the_run(
     cluster, export_from, duckdb, condition, trouble

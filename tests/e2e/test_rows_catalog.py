@@ -58,7 +58,7 @@ def test_a_table_is_renamed_into_the_selection_after_its_pages_were_passed_over(
         ALTER TABLE t RENAME TO retired; DELETE FROM retired;
     """)
     events = recording.events("--table=t")
-    audit.assert_matches(events, [change for change in recording.expected if change.table == "t"])
+    audit.assert_matches(events, [change for change in recording.expected if change.table != "staging"])
 
 
 @pytest.mark.every_major
@@ -112,7 +112,7 @@ def test_partitions_are_attached_and_detached(record):
     events = recording.check()
     assert outline(events) == ["insert leaf", "attach leaf", "insert leaf", "detach middle", "insert leaf"]
     assert [event.get("root") for event in audit.row_events(events)] == [None, "public.t", "public.middle"]
-    audit.assert_matches(recording.events("--table=t"), recording.expected[1:2])
+    audit.assert_matches(recording.events("--table=t"), recording.expected[1:])
 
 
 @pytest.mark.every_major

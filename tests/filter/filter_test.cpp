@@ -18,13 +18,18 @@ using testing::ThrowsMessage;
 Table two_integers() {
   const auto integer = std::make_shared<const Type>(
       Type{.oid = Oid{23}, .base_oid = Oid{23}, .name = "int4", .kind = TypeKind::kInt4, .storage = {4, 4}});
-  return {.schema = "public",
-          .name = "t",
-          .columns = {{.name = "a", .type = integer}, {.name = "b", .type = integer}}};
+  return {
+      .schema = "public",
+      .name = "t",
+      .columns = {{.name = "a", .number = 1, .type = integer}, {.name = "b", .number = 2, .type = integer}},
+      .slots = {{integer->storage, 0}, {integer->storage, 1}}};
 }
 
 TablePlan plan_of(std::vector<std::string> entries) {
-  return TableFilter(std::move(entries)).plan(two_integers());
+  const TableFilter filter(std::move(entries));
+  Table table = two_integers();
+  table.bindings = filter.selection().selector->bind(table, {});
+  return filter.plan(table);
 }
 
 std::optional<bool> answer(const std::string& condition, Value a, Value b) {

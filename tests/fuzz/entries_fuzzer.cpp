@@ -17,9 +17,10 @@ void run(std::uint8_t mode, Bytes input) {
     return TableBuilder(catalog).table(found->second.oid)->table;
   }();
   const TableFilter filter({std::string(as_text(input))});
-  filter.selection().matches(kTable->schema, kTable->name);
+  Table table = *kTable;
+  table.bindings = filter.selection().selector->bind(table, {});
   filter.unmatched();
-  const TablePlan plan = filter.plan(*kTable);
+  const TablePlan plan = filter.plan(table);
   if (!plan.filter) return;
   std::vector<Value> row;
   for (const Column& column : kTable->columns) row.push_back(column.missing.value());

@@ -11,6 +11,22 @@ namespace {
 using testing::ElementsAre;
 using testing::IsEmpty;
 
+// Holds the table that is or was called orders.
+class OrdersSelector final : public Selector {
+ public:
+  Bindings bind(const Table& table, const Bindings& held) override {
+    return table.name == "orders" ? Bindings{{.entry = "orders"}} : held;
+  }
+  Bindings lend(const Table& /*partition*/, const Table& /*root*/) const override { return {}; }
+  std::vector<std::string> entries_naming(std::string_view /*schema*/, std::string_view name) const override {
+    return std::vector<std::string>(name == "orders" ? 1 : 0, "orders");
+  }
+  bool is_named(const Table& table) const override { return table.is_bound(); }
+  bool covers_children(const Table& /*table*/) const override { return false; }
+  bool lists_columns(const Table& /*table*/) const override { return false; }
+  std::vector<std::string> remarks(const Table& /*table*/) const override { return {}; }
+};
+
 class ShopSchema : public testing::Test {
  protected:
   // Such as "rename bought +-": the action, the table, and whether it is selected before and after.
@@ -35,7 +51,7 @@ class ShopSchema : public testing::Test {
   }
 
   Catalog catalog = read_snapshot(WALSIFT_TESTDATA "/shop/catalog.json").catalog;
-  Selection selection{[](std::string_view, std::string_view name) { return name == "orders"; }, 1};
+  Selection selection{std::make_shared<OrdersSelector>(), 1};
   Schema schema{catalog, selection};
   Oid orders = schema.all().back().table->oid;
 };
@@ -48,7 +64,7 @@ TEST_F(ShopSchema, ANewFileIsNoStep) {
 TEST_F(ShopSchema, ARenameAndANewColumnNameAreTwoSteps) {
   change<AttributeRow>(2, [](AttributeRow& row) { row.name = "buyer"; });
   change<ClassRow>(0, [](ClassRow& row) { row.name = "bought"; });
-  EXPECT_THAT(settle(), ElementsAre("rename bought +-", "alter bought --"));
+  EXPECT_THAT(settle(), ElementsAre("rename bought ++", "alter bought ++"));
 }
 
 TEST_F(ShopSchema, ARenamedEnumLabelAltersTheTablesThatUseIt) {
@@ -66,6 +82,16 @@ TEST_F(ShopSchema, RollsBackToTheLastCommit) {
   EXPECT_THAT(settle(), ElementsAre("drop orders +-"));
   schema.roll_back();
   EXPECT_EQ(schema.find(orders)->table->columns[1].name, "buyer");
+}
+
+TEST_F(ShopSchema, ANameThatIsRolledBackLeavesNoHold) {
+  const ClassRow other = *catalog.find<ClassRow>(schema.all().front().table->oid);
+  ClassRow renamed = other;
+  renamed.name = "orders";
+  schema.apply({other, renamed});
+  EXPECT_THAT(settle(), ElementsAre("rename orders -+"));
+  schema.roll_back();
+  EXPECT_FALSE(schema.find(other.oid)->selected);
 }
 
 TEST_F(ShopSchema, ASelectionIsCertainOnlyWhileItsTablesAreProven) {

@@ -144,13 +144,20 @@ void print_warning(std::string_view message) {
              printable(message));
 }
 
+void DecodeReport::listen_to(DecodeOptions& options) {
+  following_ = options.follow;
+  options.warn = [this](const std::string& warning) { warn_once(warning); };
+}
+
 void DecodeReport::begin(const DecodeStart& start) {
-  if (start.range_warning) warn(*start.range_warning);
+  if (start.range_warning) warn_once(*start.range_warning);
+  if (following_) warn_of_commits_left_out(start.commits_left_out, start.start);
   for (const auto& table : start.selected) filter_.plan(*table);
   // The table may be created later, so this cannot be an error until the end, which may be hours away.
   for (const auto& [name, suggestion] : filter_.unmatched()) {
-    if (!suggestion.empty())
-      warn(fmt::format("no table matches --table {} at the start. {}", name, suggestion));
+    if (following_ || !suggestion.empty())
+      warn_once(
+          std::string(trim(fmt::format("no table matches --table {} at the start. {}", name, suggestion))));
   }
 }
 
@@ -187,6 +194,20 @@ void DecodeReport::warn(std::string_view message) {
   print_warning(message);
 }
 
+void DecodeReport::warn_once(const std::string& message) {
+  if (told_.insert(message).second) warn(message);
+}
+
+void DecodeReport::warn_if_following(const std::string& message) {
+  if (following_) warn_once(message);
+}
+
+void DecodeReport::warn_of_commits_left_out(std::uint64_t count, Lsn start) {
+  if (count == 0) return;
+  warn_once(fmt::format("left out {} before the start at {}; --start goes back further",
+                        count_text(count, "commit"), start.text()));
+}
+
 // One entry among several may well be for a table that this range does not have.
 void DecodeReport::report_unmatched() {
   for (const auto& [name, suggestion] : filter_.unmatched()) {
@@ -199,11 +220,8 @@ void DecodeReport::report_unmatched() {
 ExitStatus DecodeReport::finish(const DecodeSummary& summary) {
   clear_progress();
   report_unmatched();
-  for (const std::string& warning : summary.warnings) warn(warning);
-  if (summary.commits_left_out > 0) {
-    warn(fmt::format("left out {} before the start at {}; --start goes back further",
-                     count_text(summary.commits_left_out, "commit"), summary.start.text()));
-  }
+  for (const std::string& warning : summary.warnings) warn_once(warning);
+  warn_of_commits_left_out(summary.commits_left_out, summary.start);
   if (summary.rows_with_unknowns > 0) {
     warn(
         fmt::format("{} with unknown values; --base-backup supplies large values that are older than the WAL",

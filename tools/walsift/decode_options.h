@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -44,6 +45,8 @@ class DecodeReport {
   DecodeReport& operator=(const DecodeReport&) = delete;
   ~DecodeReport() { clear_progress(); }
 
+  // Has the decoder tell its warnings as they arise. This report must outlive the options.
+  void listen_to(DecodeOptions& options);
   // Refuses a column list or a row filter that does not suit its table, before any work is done.
   void begin(const DecodeStart& start);
   // Shown on a terminal only.
@@ -53,6 +56,9 @@ class DecodeReport {
   void clear_progress();
 
   void warn(std::string_view message);
+  void warn_once(const std::string& message);
+  // For what the summary will count: a run that follows has no end to wait for.
+  void warn_if_following(const std::string& message);
   // Throws a UsageError if no --table entry has matched a table.
   void report_unmatched();
   // Does that too, and prints the summary.
@@ -63,8 +69,11 @@ class DecodeReport {
 
   double seconds() const { return std::chrono::duration<double>(Clock::now() - began_).count(); }
   bool progress_due() const;
+  void warn_of_commits_left_out(std::uint64_t count, Lsn start);
 
   TableFilter filter_;
+  bool following_ = false;
+  std::set<std::string> told_;
   Clock::time_point began_ = Clock::now();
   std::optional<Lsn> first_read_;
   double next_progress_ = 0.5;  // in seconds; a short run shows none

@@ -23,12 +23,19 @@ void ExportReport::progress(const ExportStatus& status) {
 
 void ExportReport::checkpoint(const ExportStatus& status) {
   status_ = status;
+  for (const auto& [column, count] : status.counts.inexact) {
+    report_.warn_if_following(
+        fmt::format("a value of {} did not fit the column's type; `_exact` holds the text", column));
+  }
+  if (status.counts.unknown > 0) report_.warn_if_following("an unknown value is named in `_unknown`");
   if (Clock::now() >= next_metrics_) write_metrics();
 }
 
 DecodeSummary ExportReport::run(Archive& archive, const ExportOptions& options, ThreadPool& pool) {
   try {
-    return run_export(archive, options, pool, *this);
+    ExportOptions heard = options;
+    report_.listen_to(heard.decode);
+    return run_export(archive, heard, pool, *this);
   } catch (const std::exception&) {
     note_failure();
     throw;

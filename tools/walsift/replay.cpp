@@ -89,8 +89,10 @@ class Replay final : public ExportReport {
 ExitStatus preview(const ReplayArguments& arguments, const ExportOptions& options) {
   Archive archive(arguments.exporting.archive_options());
   ThreadPool pool(arguments.exporting.source.threads);
-  const DecodeStart start = find_start(archive, options.decode, pool);
   DecodeReport report(options.filter);
+  DecodeOptions decode = options.decode;
+  report.listen_to(decode);
+  const DecodeStart start = find_start(archive, decode, pool);
   report.begin(start);
   File::standard_output().write(to_bytes(preview_script(arguments.clickhouse.load.target, start, options)));
   report.report_unmatched();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <type_traits>
 
 #include "archive_options.h"
 #include "base/ascii.h"
@@ -40,9 +41,24 @@ class ReportingSink final : public Sink {
   }
   void progress(Lsn read, Lsn end) override {
     if (shows_progress_) report_.progress(read, end);
+    warn_so_far();
+  }
+  void idle() override {
+    Sink::idle();
+    warn_so_far();
   }
 
  private:
+  void warn_so_far() {
+    if constexpr (std::is_same_v<Sink, PrintSink>) {
+      const DecodeSummary& printed = Sink::printed();
+      for (const std::string& warning : printed.warnings) report_.warn_if_following(warning);
+      if (printed.gaps > 0)
+        report_.warn_if_following("the output has a gap, where the WAL cannot show all changes");
+      if (printed.rows_with_unknowns > 0) report_.warn_if_following("some rows have unknown values");
+    }
+  }
+
   DecodeReport& report_;
   bool shows_progress_;
 };
@@ -114,6 +130,7 @@ ExitStatus run_rows(RowsArguments& arguments) {
   Archive archive(archive_options);
   ThreadPool pool(arguments.archive.threads);
   DecodeReport report(arguments.choice.filter);
+  report.listen_to(decode);
   return report.finish(arguments.wants_script() ? write_script(arguments, archive, pool, report)
                                                 : print_rows(arguments, archive, pool, report));
 }

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "export/manifest.h"
+#include "filter/table_filter.h"
+
+namespace walsift {
+
+// The filter's selection, with the hold that its entries have on the export's tables.
+Selection export_selection(const TableFilter& filter, const Manifest& manifest);
+
+// The entries of an export, once those that were only spelt anew have their new spelling.
+struct Respelling {
+  std::vector<std::string> entries;  // sorted
+  std::vector<BoundTable> bindings;  // of the tables that this concerns
+};
+
+// After a rename, the user or a newer snapshot may name the same tables and columns in other words.
+// `position` has the tables at the export's position, as the entries in `now` bind them.
+Respelling find_respelling(const Manifest& manifest, const std::vector<std::string>& now,
+                           const DecodeStart& position);
+
+}  // namespace walsift

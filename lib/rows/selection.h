@@ -1,0 +1,49 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "catalog/table.h"
+
+namespace walsift {
+
+// What the decoder asks of the user's table entries. Tables come with their bindings.
+class Selector {
+ public:
+  virtual ~Selector() = default;
+
+  // The bindings of a version of a table, given those of the version before. Its parents are bound already.
+  virtual Bindings bind(const Table& table, const Bindings& held) = 0;
+  // Those that a partition lends to the root that no entry covers.
+  virtual Bindings lend(const Table& partition, const Table& root) const = 0;
+
+  // The entries without wildcards that have this name.
+  virtual std::vector<std::string> entries_naming(std::string_view schema, std::string_view name) const = 0;
+  // Whether an entry without wildcards holds the table.
+  virtual bool is_named(const Table& table) const = 0;
+  // Whether a table that inherits from this one is selected through it.
+  virtual bool covers_children(const Table& table) const = 0;
+  virtual bool lists_columns(const Table& table) const = 0;
+  // Warnings of what the entries cannot mean for it, or no longer do.
+  virtual std::vector<std::string> remarks(const Table& table) const = 0;
+};
+
+// Says which tables are wanted.
+struct Selection {
+  std::shared_ptr<Selector> selector;  // null selects every user table
+  // If no entry has a wildcard: how many different tables they name.
+  std::optional<std::size_t> literal_count;
+  // Bindings that were made at another moment, as by an earlier run. Their tables need not exist yet.
+  BindingsByTable held;
+  // If set, only the tables that it accepts are wanted.
+  std::function<bool(const Table&)> admits;
+
+  bool selects(const Table& table) const {
+    return (!selector || table.is_bound()) && (!admits || admits(table));
+  }
+};
+
+}  // namespace walsift
