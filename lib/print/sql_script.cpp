@@ -27,7 +27,7 @@ constexpr std::string_view kPrivileges = R"(--
 -- Run it with `psql -f`, as a superuser or as a role that has all of these. It names those that are missing.
 --   SET on the parameter session_replication_role (which can be granted from PostgreSQL 15 on)
 --   TEMPORARY on the database, and USAGE on the language plpgsql and on the schemas of the tables and their types
---   SELECT, INSERT, UPDATE and DELETE on the tables above
+--   SELECT, INSERT, UPDATE and DELETE on the tables that it changes
 --   SELECT and, to lock them, UPDATE or DELETE on the tables that a foreign key ties to those
 --   SELECT and UPDATE on the sequences of their columns
 --   BYPASSRLS, if row security applies to the role in any of these tables

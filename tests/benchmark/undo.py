@@ -5,7 +5,7 @@ import sys
 import time
 from itertools import product
 
-from measuring import print_table
+from measuring import measure, print_table
 from workloads import Workload, recorded
 
 from harness.cluster import Cluster
@@ -31,17 +31,23 @@ def row(count: int, accident: str, key: str) -> list[str]:
         digests.append(cluster.value(DIGEST))
 
     with recorded(Workload(prepare, lambda cluster: cluster.run(statement))) as wal:
+        command = [str(word) for word in wal.walsift("rows", "--format=undo")]
+        writing = measure(command)
         script = wal.cluster.home / "undo.sql"
-        start = time.perf_counter()
         with script.open("wb") as out:
-            command = [str(word) for word in wal.walsift("rows", "--format=undo")]
             subprocess.run(command, stdout=out, stderr=subprocess.DEVNULL, check=True)
-        written = time.perf_counter()
+        start = time.perf_counter()
         wal.cluster.tool("psql", "--no-psqlrc", "--quiet", "--file", script)
-        ran = time.perf_counter()
+        running = time.perf_counter() - start
         assert [wal.cluster.value(DIGEST)] == digests
         size = f"{script.stat().st_size / 2**20:,.0f} MB"
-        return [accident, key, size, f"{written - start:.1f} s", f"{ran - written:.1f} s"]
+        return [
+            accident,
+            key,
+            size,
+            f"{writing.seconds:.1f} s, {writing.peak_megabytes:.0f} MB",
+            f"{running:.1f} s",
+        ]
 
 
 if __name__ == "__main__":
