@@ -1,5 +1,6 @@
 """`explain` on standbys and recoveries that are stuck with a sound archive, and on slots that hold WAL."""
 
+import re
 import shutil
 import subprocess
 from functools import partial
@@ -8,8 +9,8 @@ import pytest
 
 from harness.cluster import Cluster
 from harness.waiting import wait_until
-from stuck_servers import ask_explain, log_until, move_on, start_to_fail, wait_for_log
-from wal_files import read_files, write_files, write_some
+from stuck_servers import LogWatch, ask_explain, log_until, move_on, start_to_fail, wait_for_log
+from wal_files import MEGABYTE, read_files, write_files, write_some
 
 
 @pytest.fixture
@@ -115,6 +116,28 @@ def test_a_stream_that_breaks_off(cluster, explain):
         assert explain(cluster.archive, "--log", standby.log)["harmless"] is after_restart
 
 
+@pytest.mark.majors(12, 18)
+def test_a_standby_that_stays_on_an_ended_timeline(cluster, explain):
+    standby = cluster.standby(restore_command="", recovery_target_timeline="current")
+    wait_for_log(standby, "started streaming")
+    cluster.promote()
+    cluster.flush()
+    watch = LogWatch(standby)
+    wait_until(
+        lambda: re.search("terminated by primary|contains no more WAL", watch.text()), "the timeline's end"
+    )
+    report = explain(cluster.archive, "--log", log_until(standby, "primary server"))
+    assert (*judged(report), "'latest'" in report["remedy"]) == ("cannot-stream", False, True)
+    standby.restart(recovery_target_timeline="latest")
+    standby.catch_up(cluster)
+    assert explain(cluster.archive, "--log", standby.log)["harmless"]
+
+    standby.stop()
+    standby.configure(shared_preload_libraries="absent")
+    start_to_fail(standby)
+    assert judged(explain(cluster.archive, "--log", standby.log)) == ("server-failed", False)
+
+
 @pytest.mark.few_majors
 def test_a_rewind_that_lacks_a_segment(new_cluster, explain, major, tmp_path):
     old = new_cluster(wal_log_hints="on")
@@ -192,19 +215,25 @@ def test_why_a_slot_holds_much_wal(new_cluster, explain):
         primary.flush()
         return explain(primary.archive, "--data-dir", primary.data)
 
+    primary.run("SELECT pg_create_physical_replication_slot('gone', true)", "CREATE TABLE early (id int)")
     primary.run("SELECT pg_create_logical_replication_slot('feed', 'pgoutput')")
     pile_up()
     report = ask()
+    assert (*judged(report), '"gone"' in report["message"]) == ("slot-holds-wal", False, True)
+    primary.run("SELECT pg_drop_replication_slot('gone')")
+    report = ask()
     assert judged(report) == ("slot-holds-wal", False)
     assert "no commit in the slot's database" in report["message"]
-    assert report["command"].startswith("SELECT pg_replication_slot_advance('feed', ")
+    primary.psql(report["command"])
+    behind = "SELECT pg_current_wal_lsn() - confirmed_flush_lsn FROM pg_replication_slots"
+    assert int(primary.value(behind)) < 5 * MEGABYTE
 
     primary.run("BEGIN; INSERT INTO orders VALUES (1); PREPARE TRANSACTION 'it''s forgotten'")
     primary.run("INSERT INTO orders VALUES (2)")
+    pile_up()
     report = ask()
     assert ("confirmed nothing" in report["message"], "1 commit" in report["message"]) == (True, True)
 
-    pile_up()
     consume()
     report = ask()
     assert f"transaction {primary.value('SELECT transaction FROM pg_prepared_xacts')} " in report["message"]
@@ -218,3 +247,5 @@ def test_an_archiver_that_hangs(cluster, explain):
     cluster.restart(archive_command="")
     cluster.run(*["SELECT pg_logical_emit_message(false, 'pad', ''); SELECT pg_switch_wal()"] * 17)
     assert judged(explain(cluster.archive, "--data-dir", cluster.data)) == ("archiver-failing", None)
+    wait_for_log(cluster, "enabled, yet")
+    assert judged(explain(cluster.archive, "--log", cluster.log)) == ("replication-error", None)

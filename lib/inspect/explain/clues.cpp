@@ -23,6 +23,7 @@ constexpr auto kPatterns = std::to_array<Pattern>({
     {Kind::kRestarted, "database system shutdown was interrupted"},
     {Kind::kReady, "database system is ready to accept connections"},
     {Kind::kReadOnly, "database system is ready to accept read"},
+    {Kind::kShutDown, "database system is shut down"},
     {Kind::kPostmasterStarted, "starting PostgreSQL "},
     {Kind::kChildCrashed, "terminating any other active server processes"},
     {Kind::kStartupExited, "startup process (PID {number}) "},
@@ -65,6 +66,8 @@ constexpr auto kPatterns = std::to_array<Pattern>({
     {Kind::kCannotStream, "could not receive data from WAL stream"},
     {Kind::kCannotStream, "could not send data to WAL stream"},
     {Kind::kCannotStream, "terminating walreceiver due to timeout"},
+    {Kind::kCannotStream, "replication terminated by primary server"},
+    {Kind::kCannotStream, "primary server contains no more WAL on requested timeline"},
     {Kind::kCannotStream, "specified neither {}primary_conninfo"},
     {Kind::kCannotStream, "could not connect to the primary server"},
     {Kind::kCannotStream, "streaming replication receiver {} could not connect to the primary server"},
@@ -262,7 +265,9 @@ std::optional<Clue> find_pattern(std::string_view pattern, std::string_view text
 bool is_routine_error(std::string_view message) {
   constexpr std::array<std::string_view, 4> kLeads = {
       "the database system is ", "canceling ", "connection to client lost", "cannot continue WAL streaming"};
-  return (message.starts_with("terminating ") && !mentions(message, "timeout")) ||
+  const bool timed_out =
+      mentions(message, "walreceiver due to timeout") || mentions(message, "worker due to timeout");
+  return (message.starts_with("terminating ") && !timed_out) ||
          std::ranges::any_of(kLeads, [&](auto lead) { return message.starts_with(lead); });
 }
 

@@ -14,6 +14,7 @@ struct Clue {
   // Among the stops and among the troubles, a later kind tells more than an earlier one.
   enum class Kind : std::uint8_t {
     kRestarted,
+    kShutDown,
     kPostmasterStarted,
     kChildCrashed,
     kReady,  // for writes

@@ -68,8 +68,9 @@ void judge_quoted_row(const Case& known, const Failure& failure, Verdict& verdic
     return;
   }
   if (writers.found.size() == 1) {
-    verdict.message =
-        fmt::format("the subscriber cannot apply transaction {}", raw(writers.found.front().xid));
+    verdict.message = fmt::format("the subscriber cannot apply {}transaction {}",
+                                  writers.complete ? "" : "values that the archive has in ",
+                                  raw(writers.found.front().xid));
     name_transaction(verdict, writers.found.front());
   } else {
     verdict.message = fmt::format(
@@ -81,7 +82,9 @@ void judge_quoted_row(const Case& known, const Failure& failure, Verdict& verdic
   }
   // Moving an origin passes all before that place, so the culprit must not be one that the search has missed.
   if (!writers.complete || failure.actor.name.empty() || writers.found.size() > kMaxCandidates) return;
-  verdict.remedy = kMendOrSkip;
+  verdict.remedy = std::string(kMendOrSkip) +
+                   " If the last query gives no row, the subscriber is at another transaction: ask again "
+                   "once more WAL is archived.";
   verdict.commands = advance_origin_commands(failure.actor.name, writers.found, writers.start);
 }
 

@@ -90,6 +90,18 @@ Verdict weigh_failures(const Case& known, Verdict verdict) {
   return verdict;
 }
 
+std::vector<std::string> split_into_lines(const std::vector<std::string>& messages) {
+  std::vector<std::string> lines;
+  for (std::string_view rest : messages) {
+    while (!rest.empty()) {
+      const std::string_view line = rest.substr(0, rest.find('\n'));
+      rest.remove_prefix(std::min(line.size() + 1, rest.size()));
+      if (!trim(line).empty()) lines.emplace_back(trim(line));
+    }
+  }
+  return lines;
+}
+
 // That nothing was found is no evidence by itself.
 std::optional<Verdict> doubt(const Case& known, const LogDigest& digest, const Verdict& verdict) {
   constexpr std::size_t kLongQueue = 16;
@@ -103,7 +115,7 @@ std::optional<Verdict> doubt(const Case& known, const LogDigest& digest, const V
             "Give the server's log with --log, or look at pg_stat_archiver. pg_wal grows until they "
             "are archived; remove nothing from it."};
   }
-  if (known.server || known.trouble || digest.shows_progress()) return std::nullopt;
+  if (known.server || digest.shows_state()) return std::nullopt;
   return Verdict{
       .outcome = Verdict::Outcome::kUndecided,
       .code = "undecided",
@@ -190,7 +202,9 @@ Explanation explain(Archive& archive, const ExplainOptions& options, ThreadPool&
   }
   Verdict by_wal = judge(known);
   if (known.trouble) by_wal.messages = known.trouble->messages;
-  const Verdict verdict = weigh_failures(known, judge_stops(known, by_wal));
+  Verdict verdict = weigh_failures(known, judge_stops(known, by_wal));
+  verdict.messages = split_into_lines(verdict.messages);
+  verdict.also = split_into_lines(verdict.also);
   Explanation explanation{.verdict = doubt(known, digest, verdict).value_or(verdict), .server = known.server};
   if (known.server) explanation.slots = judge_slots(known, *known.server);
   if (explanation.verdict.has_rows) add_rows(archive, options, pool, explanation);

@@ -167,7 +167,8 @@ Verdict judge_unclassified(const Case& known, const Failure& failure) {
   return {.code = "replication-error",
           .message = (failure.actor.role == Role::kUnknown ? "a recovery or replication process"
                                                            : "the process for " + actor_text(failure.actor)) +
-                     " has failed, and nothing later shows that it got past that",
+                     (entry.severity == "WARNING" ? " has warned" : " has failed") +
+                     ", and nothing later shows that it got past that",
           .remedy =
               "Mend what the message names; walsift does not know this error. The log of the server at the "
               "other end may say more."};
@@ -205,8 +206,9 @@ Outcome outcome_of(const Failure& failure) {
   // A drop or a CREATE PUBLICATION that followed would not be in the log.
   const bool may_be_meant =
       failure.cause == Cause::kDisabled || mentions(failure.entry.message, "exist on the publisher");
+  const bool only_warns = failure.cause == Cause::kOther && failure.entry.severity == "WARNING";
   // A physical sender does not log that its standby has come back.
-  if (failure.stale || may_be_meant ||
+  if (failure.stale || may_be_meant || only_warns ||
       (times_out && failure.count == 1 && failure.actor.role == Role::kSender))
     return Outcome::kUndecided;
   // A copy logs its success, and a loop of timeouts spends all its time in retries.

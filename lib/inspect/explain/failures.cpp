@@ -57,9 +57,15 @@ bool speaks_of_replication(std::string_view message) {
     quoted ^= c == '"';
     if (!quoted) unquoted += c;
   }
-  return mentions_any(
-      unquoted, {"replication", "WAL", "recovery", "subscription", "publisher", "standby", "primary server",
-                 "timeline", "slot sync", "logical decoding", "restore point"});
+  return mentions_any(unquoted, {"replication", "WAL", "recovery", "subscription", "publisher", "standby",
+                                 "primary server", "timeline", "slot sync", "logical decoding",
+                                 "archive command", "archiving", "archive_mode"});
+}
+
+bool is_unknown_warning(const LogEntry& entry) {
+  const bool is_clients = entry.statement.empty() ? entry.backend == "client backend"
+                                                  : !entry.statement.starts_with("START_REPLICATION");
+  return !is_clients && !is_routine_error(entry.message) && speaks_of_replication(entry.message);
 }
 
 // An actor whose name the log does not show may be any.
@@ -81,7 +87,7 @@ bool FailureTracker::add(const LogEntry& entry, const std::optional<Clue>& clue)
   if (entry.time) now_ = entry.time;
   if (clue) note_clue(*clue, entry);
   if (clue && !clue->is_stop() && !clue->is_trouble()) return false;
-  return note_notice(entry) || (entry.may_be_error() && note_error(entry, clue));
+  return note_notice(entry, clue.has_value()) || (entry.may_be_error() && note_error(entry, clue));
 }
 
 void FailureTracker::note_clue(const Clue& clue, const LogEntry& entry) {
@@ -172,7 +178,7 @@ void FailureTracker::note_disabled(const Clue& clue, const LogEntry& entry) {
 }
 
 // Failures that a server logs below the level of an error.
-bool FailureTracker::note_notice(const LogEntry& entry) {
+bool FailureTracker::note_notice(const LogEntry& entry, bool has_clue) {
   const std::string& message = entry.message;
   const auto worker = running_.find(entry.process);
   const bool is_known = worker != running_.end();
@@ -187,6 +193,9 @@ bool FailureTracker::note_notice(const LogEntry& entry) {
     std::erase_if(open_, [&](const auto& open) {
       return open.first == worker->second && open.second.cause == Cause::kLockWait;
     });
+  } else if (entry.severity == "WARNING" && !has_clue && is_unknown_warning(entry)) {
+    const auto unknown = open_.find(Actor{});
+    if (unknown == open_.end() || !unknown->second.entry.is_error()) record({}, Cause::kOther, entry);
   } else {
     return false;
   }
@@ -249,7 +258,8 @@ std::optional<Actor> FailureTracker::actor_of(const LogEntry& entry) const {
                  find_pattern("SLOT \"{name}\"", entry.statement).value_or(Clue{}).name};
   }
   const auto worker = running_.find(entry.process);
-  if (worker != running_.end() && entry.statement.empty()) return worker->second;
+  // A client that is turned away may have the id of a worker that has ended. A worker's exit is logged.
+  if (worker != running_.end() && entry.statement.empty() && entry.severity != "FATAL") return worker->second;
   const auto plugin = find_pattern("slot \"{name}\", output plugin \"", entry.context);
   if (plugin && !is_about_connection(message)) return Actor{Role::kDecoder, plugin->name};
   if (!entry.statement.empty()) return std::nullopt;

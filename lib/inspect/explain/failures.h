@@ -74,7 +74,7 @@ class FailureTracker {
   void note_start(const Actor& actor, const LogEntry& entry);
   void note_exit(const Clue& exit, const LogEntry& entry);
   void note_disabled(const Clue& clue, const LogEntry& entry);
-  bool note_notice(const LogEntry& entry);
+  bool note_notice(const LogEntry& entry, bool has_clue);
   bool note_error(const LogEntry& entry, const std::optional<Clue>& clue);
   bool echoes_parallel_worker(const Actor& leader, const LogEntry& entry) const;
   void record(const Actor& actor, Failure::Cause cause, const LogEntry& entry);

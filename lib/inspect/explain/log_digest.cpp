@@ -47,7 +47,7 @@ void LogDigest::note_state(const Clue& clue) {
     case Kind::kRestarted:
     case Kind::kPostmasterStarted:
     case Kind::kChildCrashed:
-      shows_progress_ = streaming_ = false;
+      shows_state_ = streaming_ = false;
       last_fetch_.reset();
       break;
     case Kind::kRedoStart:
@@ -56,7 +56,7 @@ void LogDigest::note_state(const Clue& clue) {
     case Kind::kRestored:
     case Kind::kStreaming:
     case Kind::kReady:
-      shows_progress_ = true;
+      shows_state_ = true;
       streaming_ = clue.kind == Kind::kStreaming;
       last_fetch_ = clue.kind == Kind::kRestored ? std::optional(clue) : std::nullopt;
       break;
@@ -67,8 +67,8 @@ void LogDigest::note_state(const Clue& clue) {
     case Kind::kCopyFinished:
     case Kind::kDecodingStarted:
     case Kind::kSkipped:
-    case Kind::kQueryCancelled: shows_progress_ = true; break;
-    default: break;
+    case Kind::kQueryCancelled: shows_state_ = true; break;
+    default: shows_state_ |= clue.is_trouble();
   }
 }
 
@@ -150,7 +150,7 @@ void LogDigest::note_trouble(const Clue& clue, std::optional<Lsn> position) {
 
 std::optional<Trouble> LogDigest::trouble() const {
   if (open_.empty()) {
-    if (!last_fetch_ || told_to_end_ || !shows_progress_) return std::nullopt;
+    if (!last_fetch_ || told_to_end_ || !shows_state_) return std::nullopt;
     const std::uint64_t fetched = last_fetch_->segment ? segment_size_ : 0;
     return Trouble{.clue = {.kind = Kind::kRestored},
                    .position = last_fetch_->position(segment_size_).value_or(Lsn{}) + fetched,

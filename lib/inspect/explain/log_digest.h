@@ -29,8 +29,8 @@ class LogDigest {
   void forget_lost_slot() { open_.erase(Clue::Kind::kSlotLost); }
 
   bool understood_any() const { return understood_any_ || !failures().empty(); }
-  // Whether the server's last run has opened, fetched WAL or replicated.
-  bool shows_progress() const { return shows_progress_; }
+  // Whether the server's last run has opened, fetched WAL, replicated, or said where it stands.
+  bool shows_state() const { return shows_state_; }
   bool is_streaming() const { return streaming_; }
   // For a recovery that has none and does not stream: how far it has come, with a clue that is no trouble.
   std::optional<Trouble> trouble() const;
@@ -46,7 +46,7 @@ class LogDigest {
   void forget_troubles_before(Lsn position);
 
   std::uint32_t segment_size_;
-  bool understood_any_ = false, shows_progress_ = false, streaming_ = false;
+  bool understood_any_ = false, shows_state_ = false, streaming_ = false;
   std::map<Clue::Kind, Trouble> open_;
   StopTracker stops_;
   FailureTracker failures_;

@@ -180,6 +180,10 @@ std::string streaming_remedy(std::string_view message, std::string_view connecti
     return "Another consumer holds that slot: find it in pg_stat_replication, and give each a slot of its "
            "own. A dead connection lets go after wal_sender_timeout.";
   }
+  if (says("terminated by primary") || says("no more WAL on requested timeline")) {
+    return "The primary has shut down, or has left the timeline that this server follows. In that case set "
+           "recovery_target_timeline to 'latest', and restart.";
+  }
   if (says("specified neither")) return "Set primary_conninfo, restore_command or both.";
   if (says("due to timeout") || says("WAL stream:")) {
     return "The log of the server that it streams from says why that one ended or fell silent. If it was "

@@ -24,7 +24,12 @@ void StopTracker::add(const LogEntry& entry, const std::optional<Clue>& clue) {
 }
 
 void StopTracker::note_clue(const Clue& clue, const LogEntry& entry) {
-  if (clue.kind == Kind::kReady) startup_.clear();  // it has ended, and its id may be used again
+  if (clue.kind == Kind::kReady) {
+    // Both have ended, and their ids may be used again.
+    startup_.clear();
+    stream_ = {};
+  }
+  is_down_ = clue.kind == Kind::kShutDown;
   switch (clue.kind) {
     case Kind::kPostmasterStarted: postmaster_ = clue.process; break;
     case Kind::kRestarted:
@@ -70,11 +75,12 @@ void StopTracker::note_stop(const Clue& clue) {
 
 // A start is no success if streaming from that very place has broken off again and again.
 void StopTracker::note_streaming(const Clue& clue, const LogEntry& entry) {
+  const std::pair start(clue.timeline, clue.lsn.value_or(Lsn{}));
   stream_ = {.process = clue.process,
-             .start = clue.lsn,
+             .start = start,
              .time = entry.time,
              .flowing = true,
-             .breaks = clue.lsn == stream_.start ? stream_.breaks : 0};
+             .breaks = start == stream_.start ? stream_.breaks : 0};
   forget({Kind::kPaused});
   const auto stop = open_.find(Kind::kCannotStream);
   if (stop != open_.end() && stream_.breaks > 1) {
@@ -104,7 +110,7 @@ void StopTracker::note_fatal(const LogEntry& entry, bool understood) {
       .kind = Kind::kCrashed, .message = entry.message, .detail = entry.detail, .process = entry.process};
   fatals_.push_front({.clue = clue, .understood = understood});
   if (fatals_.size() > kMaxFatals) fatals_.pop_back();
-  if (entry.severity == "PANIC" || is(startup_, "startup") || is(postmaster_, "postmaster") ||
+  if (entry.severity == "PANIC" || is_down_ || is(startup_, "startup") || is(postmaster_, "postmaster") ||
       entry.context.starts_with("WAL redo at")) {
     open_.insert_or_assign(Kind::kCrashed, fatals_.front());
   } else if (is(stream_.process, "walreceiver")) {

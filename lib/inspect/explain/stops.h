@@ -3,6 +3,7 @@
 #include <deque>
 #include <initializer_list>
 #include <map>
+#include <utility>
 #include <vector>
 
 #include "inspect/explain/clues.h"
@@ -29,7 +30,7 @@ class StopTracker {
   // One start of streaming, and how often streaming from there has broken off.
   struct Stream {
     std::string process;
-    std::optional<Lsn> start;
+    std::pair<Timeline, Lsn> start;
     std::optional<LogTime> time;
     bool flowing = false;
     std::size_t breaks = 0;
@@ -47,6 +48,7 @@ class StopTracker {
   Stops open_;
   std::deque<Stop> fatals_;           // the newest first; one may turn out to be the startup process's
   std::string postmaster_, startup_;  // their process ids
+  bool is_down_ = false;
   Stream stream_;
   std::optional<Lsn> redo_start_;
   std::optional<Clue> target_, divergence_;

@@ -94,6 +94,7 @@ class RowSearch : public ChangeSink {
     for (const Change& change : batch->changes) {
       if (change.op == Op::kGap) writers_.complete = false;
       if ((change.op != Op::kInsert && change.op != Op::kUpdate) || !writes_row(*batch, change)) continue;
+      hints_at_table_ |= mentions(message_, change.table->name);
       auto& found = is_named(*change.table) || is_named(change.table->root()) ? writers_.found : elsewhere_;
       if (found.empty() || found.back().end != change.commit.lsn)
         found.push_back({change.commit.xid, change.commit.lsn, change.commit.time});
@@ -108,6 +109,7 @@ class RowSearch : public ChangeSink {
   // The log names a constraint, which need not tell its table.
   RowWriters result() {
     if (!names_table_) writers_.found = elsewhere_;
+    writers_.complete &= names_table_ || hints_at_table_;
     return writers_;
   }
 
@@ -167,7 +169,7 @@ class RowSearch : public ChangeSink {
 
   QuotedRow row_;
   const std::string& message_;
-  bool names_table_ = false;
+  bool names_table_ = false, hints_at_table_ = false;
   RowWriters writers_;
   std::vector<FoundTransaction> elsewhere_;
   RowReader reader_;

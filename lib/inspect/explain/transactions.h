@@ -25,7 +25,7 @@ std::optional<FoundTransaction> transaction_with_xid(const Case& known, Xid xid)
 struct RowWriters {
   std::vector<FoundTransaction> found;  // in the order of their commits
   Lsn start;                            // of the search
-  bool complete = true;                 // no value that might have matched was unknown
+  bool complete = true;  // its table is certain, and no value that might have matched was unknown
 };
 
 // Whether the error quotes a key or a row to search for.
