@@ -46,6 +46,7 @@ OF_STDERR = {
     "carriage returns": lambda text: text.replace("\r", " ").replace("\n", "\r"),
     "Windows": lambda text: text.replace("\n", "\r\n"),
     "Windows twice": lambda text: text.replace("\n", "\r\r\n"),
+    "a web page": lambda text: text.replace(":  ", ":\xa0\xa0"),
     "Docker": each(docker),
     "Docker with a terminal": each(lambda line: docker(line + "\r")),
     "Compose": each(lambda line: f"\x1b[36mdb-1  | \x1b[0m{line}"),

@@ -53,7 +53,7 @@ struct HeldWal {
     if (!is_commit(op) && !is_abort(op)) return;
     const XactEnd end = parse_xact_end(record);
     open.erase(end.xid);
-    for (std::size_t i = 0; i < end.subxids.size(); ++i) open.erase(end.subxids[i]);
+    for (const Xid subxid : end.subxids) open.erase(subxid);
     if (!is_commit(op) || lsn < slot.confirmed.value_or(Lsn{})) return;
     if (!waiting_since) waiting_since = end.time;
     if (end.database == slot.database) ++waiting_commits;

@@ -126,4 +126,21 @@ std::string without_colours(std::string_view line) {
   return plain.append(line);
 }
 
+std::string with_plain_spaces(std::string line) {
+  constexpr std::string_view kNoBreak = "\xC2\xA0";
+  if (line.find(kNoBreak) == std::string::npos || line.find("DETAIL:  ") != std::string::npos) return line;
+  std::string plain;
+  bool quoted = false;
+  for (std::string_view rest = line; !rest.empty();) {
+    if (!quoted && consume(rest, kNoBreak)) {
+      plain += ' ';
+      continue;
+    }
+    quoted ^= rest.front() == '"';
+    plain += rest.front();
+    rest.remove_prefix(1);
+  }
+  return plain;
+}
+
 }  // namespace walsift

@@ -26,5 +26,8 @@ std::optional<std::vector<LogPiece>> unwrap_json(std::string_view text);
 std::optional<WrappedText> unwrap_cri(std::string_view line);
 
 std::string without_colours(std::string_view line);
+// Web pages and chats respell spaces as no-break ones. Quoted names and the values in a detail are left
+// alone.
+std::string with_plain_spaces(std::string line);
 
 }  // namespace walsift

@@ -121,7 +121,7 @@ class EntryParser {
     } else if (opens_csv_entry(line)) {
       take_csv(line, depth);
     } else {
-      take_stderr(without_colours(line), depth);
+      take_stderr(with_plain_spaces(without_colours(line)), depth);
     }
   }
 
