@@ -56,6 +56,15 @@ bool any_reads(const sql::Clauses& clauses, std::span<const std::string_view> ke
   });
 }
 
+std::set<std::string> blanked_columns(const TableDefinition& table) {
+  const std::set<std::string> key = sql::names_in(table.clause("ORDER BY"));
+  std::set<std::string> blanked;
+  for (const DefinedColumn& column : table.columns) {
+    if (column.origin != Origin::kWalsift && !key.contains(column.name)) blanked.insert(column.name);
+  }
+  return blanked;
+}
+
 class AdditionMover {
  public:
   AdditionMover(const TableDefinition& wanted, const TableDefinition& live, const Warn& warn)
@@ -73,6 +82,8 @@ class AdditionMover {
     move_columns();
     move_elements();
     move_table_clauses();
+    for (TableDefinition::Element& element : result_.elements)
+      element.body = check_sparing_markers(element, result_);
     return std::move(result_);
   }
 
@@ -216,11 +227,7 @@ bool is_same_table(TableDefinition a, TableDefinition b) {
 
 std::string ttl_sparing_markers(const TableDefinition& table) {
   constexpr auto kParts = std::to_array<std::string_view>({"WHERE", "TO", "RECOMPRESS", "GROUP BY"});
-  const std::set<std::string> key = sql::names_in(table.clause("ORDER BY"));
-  std::set<std::string> blanked;
-  for (const DefinedColumn& column : table.columns) {
-    if (column.origin != Origin::kWalsift && !key.contains(column.name)) blanked.insert(column.name);
-  }
+  const std::set<std::string> blanked = blanked_columns(table);
   bool groups = false;  // after GROUP BY, a comma need not begin a rule
   return sql::list(sql::split_list(table.clause("TTL")), [&](const std::string& rule) {
     sql::Clauses parts = sql::split_clauses(rule, kParts);
@@ -230,6 +237,13 @@ std::string ttl_sparing_markers(const TableDefinition& table) {
     if (!parts.contains("WHERE")) return rule + " WHERE NOT _is_deleted";
     return fmt::format("{} WHERE ({}) AND (NOT _is_deleted)", parts[""], parts["WHERE"]);
   });
+}
+
+std::string check_sparing_markers(const TableDefinition::Element& element, const TableDefinition& table) {
+  const bool may_refuse = element.body.starts_with(" CHECK ") &&
+                          first_read(element.body, blanked_columns(table)) != nullptr &&
+                          !sql::names_in(element.body).contains("_is_deleted");
+  return may_refuse ? element.body + " OR _is_deleted" : element.body;
 }
 
 std::vector<std::string> stored_additions(const TableDefinition& table) {

@@ -31,6 +31,9 @@ bool is_same_table(TableDefinition a, TableDefinition b);
 // the row that it hides, that row would come back.
 std::string ttl_sparing_markers(const TableDefinition& table);
 
+// A constraint's body, such that it lets markers in. Any other element's is as it was.
+std::string check_sparing_markers(const TableDefinition::Element& element, const TableDefinition& table);
+
 // The user's columns whose values a copy of the table must take along, as they cannot be computed again.
 std::vector<std::string> stored_additions(const TableDefinition& table);
 

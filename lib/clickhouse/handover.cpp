@@ -67,9 +67,15 @@ std::optional<std::vector<Statement>> plan_handover(const StepContext& context, 
     move.feed_views(to, *there, Lsn{});
   } else if (there && is_handed_over(context, *there)) {
     replace_kept_table(context, *moving, to, *there, move);
-  } else if (successor != nullptr) {
+  } else if (successor != nullptr ||
+             (moving->has_views && std::holds_alternative<DropStep>(context.entry.action))) {
     copy_to_free_name(context, *moving, to, move);
   } else {
+    if (moving->has_views)
+      context.warn(
+          fmt::format("it becomes {}, but its materialized views keep the old name in their queries, and "
+                      "would stop at ClickHouse's next start; give them the new one",
+                      to));
     return std::nullopt;
   }
   move.drop(move.spare());

@@ -10,6 +10,7 @@
 // RENAME in ClickHouse would take the user's additions and materialized views away with the old table. So a
 // table that has any stays under its name, and with its rows, until the one that takes the name replaces it
 // in one move.
+// The views of a dropped table stay with its name in any case, for a table that is made later.
 namespace walsift {
 
 // Whether the table is kept for this entry to replace.

@@ -102,18 +102,19 @@ bool Loader::load(bool last) {
   if (!reader_) open();
   for (;;) {
     try {
-      if (!read_at_) read_ledger();
+      if (read_at_) {
+        ledger_.confirm();
+      } else {
+        read_ledger();
+      }
       reader_->refresh();
       const bool has_news = done_.entry < manifest().last_number();
       load_listed();
       if (done_ != saved_ && Clock::now() >= next_save_) {
         save();
         watch_parts();
-      } else if (last) {
-        save_or_confirm();
-      } else if (!has_news) {
-        ledger_.confirm();
       }
+      if (last) save();
       return has_news;
     } catch (const ServerChanged&) {
       read_at_.reset();
@@ -159,7 +160,6 @@ void Loader::load_batches() {
     swaps = needs_swap(entry);
   }
   const std::span<const Entry> round = rest.first(tables.size());
-  ledger_.confirm();
   tables_.spare_markers(tables);
   inserter_.insert(round, tables);
   for (const Entry& entry : round) {
@@ -191,7 +191,7 @@ void Loader::apply_step(const Entry& step) {
 }
 
 void Loader::run_plan(const Entry& step) try {
-  save_or_confirm();
+  save();
   StepPlan plan = plan_step(context_of(step));
   while (done_.statement == 0 && !run_observed(plan.observed)) plan = plan_step(context_of(step));
   run_counted(plan.counted, step);
@@ -205,7 +205,7 @@ void Loader::swap_draft(const Entry& entry) try {
   done_.statement = Bookmark::kSwapping;
   done_.fingerprint = 0;
   done_.chain = entry.chain;
-  save_or_confirm();
+  save();
   for (bool done = false; !done;) done = run_observed(plan_swap(context_of(entry)));
 } catch (Error& error) {
   error.locate(place_of_step(options_.target, entry));
@@ -276,11 +276,6 @@ void Loader::save() {
   saved_ = done_;
   next_save_ = Clock::now() + kSaveInterval;
   prune();
-}
-
-void Loader::save_or_confirm() {
-  if (done_ == saved_) ledger_.confirm();
-  save();
 }
 
 // The files go first, as the export's writer forgets the names of what is marked as pruned.

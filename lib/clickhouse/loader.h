@@ -54,7 +54,6 @@ class Loader {
   void read_ledger();
   void check_bookmark();
   void save();
-  void save_or_confirm();
   bool needs_swap(const Entry& entry);
   StepContext context_of(const Entry& entry);
   void run_plan(const Entry& step);

@@ -15,7 +15,7 @@ using Kind = Token::Kind;
 // ClickHouse does not quote a name for being a keyword, so the two are told apart by their place: a word that
 // follows an operand is a keyword, and of the others only these are.
 constexpr auto kLeadingKeywords = std::to_array<std::string_view>(
-    {"SELECT", "DISTINCT", "NOT", "IN", "LIKE", "ILIKE", "BY", "KEY", "DISK", "VOLUME"});
+    {"SELECT", "DISTINCT", "CHECK", "ASSUME", "NOT", "IN", "LIKE", "ILIKE", "BY", "KEY", "DISK", "VOLUME"});
 
 bool is_one_of(char c, std::string_view set) { return set.find(c) != std::string_view::npos; }
 bool is_quote(char c) { return is_one_of(c, "'`\""); }

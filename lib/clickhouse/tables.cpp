@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <functional>
 #include <iterator>
 #include <sstream>
 
@@ -9,6 +10,20 @@
 #include "clickhouse/sql.h"
 
 namespace walsift {
+namespace {
+
+std::string marker_sparing_actions(const TableDefinition& table) {
+  std::vector<std::string> actions;
+  for (const TableDefinition::Element& element : table.elements) {
+    if (const std::string body = check_sparing_markers(element, table); body != element.body)
+      actions.push_back(fmt::format("DROP {0}, ADD {0}{1}", element.head, body));
+  }
+  if (const std::string ttl = ttl_sparing_markers(table); ttl != table.clause("TTL"))
+    actions.push_back("MODIFY TTL " + ttl);
+  return sql::list(actions, std::identity());
+}
+
+}  // namespace
 
 std::optional<TableDefinition> TargetTables::find(const std::string& name) {
   std::istringstream row(
@@ -38,19 +53,19 @@ void TargetTables::forget() { drafts_.reset(); }
 
 void TargetTables::spare_markers(const std::vector<std::string>& names) {
   std::istringstream rows(client_.run(fmt::format(
-      "SELECT indexOf({0}, name) - 1, cityHash64(engine_full) FROM system.tables WHERE database = {1} "
-      "AND name IN {0} AND position(engine_full, ' TTL ') > 0 FORMAT TabSeparated",
+      "SELECT indexOf({0}, name) - 1, cityHash64(create_table_query) FROM system.tables WHERE database = {1} "
+      "AND name IN {0} AND multiSearchAny(create_table_query, [' TTL ', ' CHECK ']) FORMAT TabSeparated",
       sql::texts(names), sql::text(target_.database))));
   std::size_t index = 0;
-  for (std::uint64_t hash = 0; rows >> index >> hash && index < names.size();) {
+  for (std::string checksum; rows >> index >> checksum && index < names.size();) {
     const std::string& name = names[index];
-    const std::optional<TableDefinition> table = checked_[name] != hash ? find(name) : std::nullopt;
+    const std::optional<TableDefinition> table = checked_[name] != checksum ? find(name) : std::nullopt;
     if (!table) continue;
-    if (const std::string ttl = ttl_sparing_markers(*table); ttl == table->clause("TTL")) {
-      checked_[name] = hash;
+    if (const std::string actions = marker_sparing_actions(*table); actions.empty()) {
+      checked_[name] = table->checksum;
     } else {
-      client_.change(fmt::format("ALTER TABLE {} MODIFY TTL {} SETTINGS materialize_ttl_after_modify = 0",
-                                 target_.table(name), ttl));
+      client_.change(fmt::format("ALTER TABLE {} {} SETTINGS materialize_ttl_after_modify = 0",
+                                 target_.table(name), actions));
     }
   }
 }

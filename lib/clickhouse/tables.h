@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdint>
 #include <map>
 #include <optional>
 #include <set>
@@ -23,16 +22,15 @@ class TargetTables {
   bool has_draft(Oid table);
   void forget();
 
-  // Mends the TTLs of these tables that could delete a marker; see `ttl_sparing_markers`. Call it before rows
-  // are sent, as the user may add a TTL at any time.
+  // Mends the TTLs of these tables that could delete a marker, and the constraints that could refuse one.
+  // Call it before rows are sent, as the user may add them at any time.
   void spare_markers(const std::vector<std::string>& names);
 
  private:
   Client& client_;
   const Target& target_;
   std::optional<std::set<std::string>> drafts_;
-  std::map<std::string, std::uint64_t>
-      checked_;  // a hash of each table's clauses, when its TTL was found good
+  std::map<std::string, std::string> checked_;  // the checksum with which each table needed no mending
 };
 
 }  // namespace walsift

@@ -19,7 +19,7 @@ ADDITIONS = {
     ),
     "ADD INDEX by_note note TYPE bloom_filter": "INDEX by_note {note} TYPE bloom_filter",
     "ADD PROJECTION timed (SELECT id, at ORDER BY at)": "PROJECTION timed (SELECT id, {at} ORDER BY {at})",
-    "ADD CONSTRAINT sane CHECK id > -5": "CONSTRAINT sane CHECK id > -5",
+    "ADD CONSTRAINT sane CHECK notEmpty(note)": "CONSTRAINT sane CHECK notEmpty({note})",
     "ADD COLUMN letters UInt64 MATERIALIZED length(note)": "`letters` UInt64 MATERIALIZED length({note})",
     "ADD COLUMN _mine Int8 DEFAULT 1 AFTER id": "`_mine` Int8 DEFAULT 1",
     "MODIFY COMMENT 'our orders'": "COMMENT 'our orders'",
@@ -138,6 +138,15 @@ def test_additions_and_views_stay_with_a_name_that_another_table_takes(new_shop,
     assert 99 in shop.ids("seen")
 
 
+def test_a_view_waits_for_a_dropped_table_and_a_rename_is_pointed_out(new_shop):
+    shop = new_shop()
+    shop.add_views()
+    shop.commit("DROP TABLE t", "CREATE TABLE t AS SELECT 7 AS id", "ALTER TABLE t RENAME TO u")
+    assert "materialized views keep the old name" in shop.replay().stderr
+    [kept] = [name for name in shop.columns() if "__dropped_" in name]
+    assert (shop.ids("seen"), shop.ids(kept), shop.differences()) == ([7], [1, 2, 3], [])
+
+
 def test_an_index_goes_with_its_column_but_a_ttl_or_a_column_stops_the_run(new_shop):
     shop = new_shop()
     shop.add("ADD INDEX by_price price TYPE minmax", "MODIFY TTL toDateTime(at) + INTERVAL 9 YEAR")
@@ -248,9 +257,10 @@ def test_a_marker_holds_the_identity_only(new_shop):
         f"""CREATE TABLE t (id int PRIMARY KEY, {columns}); CREATE TABLE keyless ({columns});
         INSERT INTO t VALUES (1, {values}), (2, {values}); INSERT INTO keyless VALUES ({values})"""
     )
+    shop.add("ADD CONSTRAINT sane CHECK secret != ''")
     shop.commit(
         "DELETE FROM t WHERE id = 1; DELETE FROM keyless",
-        "UPDATE t SET id = 3, secret = '', born = '2000-01-01', odd = 0, tags = '{}'",
+        "UPDATE t SET id = 3, secret = 'open', born = '2000-01-01', odd = 0, tags = '{}'",
         "ALTER TABLE t ADD later date NOT NULL DEFAULT 'infinity'",
     )
     shop.replay()
