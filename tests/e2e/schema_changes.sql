@@ -30,10 +30,10 @@ CREATE TABLE brief (id int); INSERT INTO brief VALUES (1); DROP TABLE brief
 ALTER TABLE t DROP id; INSERT INTO t VALUES ('b'); DELETE FROM t WHERE ctid = (SELECT min(ctid::text)::tid FROM t)
 
 -- case retyped
-CREATE TABLE t (id int PRIMARY KEY, a varchar(5), n numeric(6,2), s smallint, z timestamp); INSERT INTO t VALUES (1, 'a', 1.5, 1, '2020-01-01'), (2, NULL, 'NaN', NULL, NULL), (3, 'c', NULL, 3, 'infinity')
+CREATE TABLE t (id int PRIMARY KEY, a varchar(5), n numeric(6,2), s smallint, z timestamp); INSERT INTO t VALUES (1, 'a', 1.5, 1, '2020-01-01'), (2, NULL, 'NaN', NULL, NULL), (3, 'c', NULL, 3, 'infinity'), (8, 'h', 0, 0, '9999-12-31 01:02:03.5'), (9, 'i', 0, 0, '0044-03-15 BC')
 ALTER TABLE t ALTER a TYPE text, ALTER z TYPE timestamptz
 ALTER TABLE t ALTER n TYPE numeric(30,2); INSERT INTO t VALUES (4, 'd', 1e20, 4, now())
-ALTER TABLE t ALTER n TYPE numeric
+ALTER TABLE t ALTER n TYPE numeric, ALTER z TYPE timestamp
 ALTER TABLE t ALTER s TYPE text USING 'was ' || s
 ALTER TABLE t ALTER id TYPE bigint; INSERT INTO t (id) VALUES (5000000000)
 ALTER TABLE t ALTER id TYPE text USING 'k' || id; DELETE FROM t WHERE id = 'k1'
