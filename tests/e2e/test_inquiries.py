@@ -5,6 +5,9 @@ import shlex
 
 import pytest
 
+from exports import DOCS
+from harness.locations import TESTDATA
+
 OPEN = ["--table", "t WHERE (status = 'open')"]
 
 
@@ -69,3 +72,11 @@ def test_timelines_leads_to_commits_that_only_the_old_primary_has(walsift, clust
     names = {"ARCHIVE": cluster.archive, "OLD_PRIMARY_DATADIR": cluster.data}
     found = walsift(*(names.get(word, word) for word in shlex.split(command)), "--format=json").json_lines()
     assert [transaction["xid"] for transaction in found] == [int(lost)]
+
+
+def test_the_runbook_shows_a_rows_history_as_it_is_printed(walsift):
+    entry = (DOCS / "runbook.md").read_text().split("## A row's history")[1]
+    command, shown = re.search(r"(?s)\$ walsift (.*?)\n(.*?)```", entry).groups()
+    names = {"archive": "wal"}
+    words = [names.get(word, word) for word in shlex.split(command)]
+    assert walsift(*words, cwd=TESTDATA / "shop").stdout == shown
