@@ -321,3 +321,40 @@ def test_a_subscriber_with_no_room_for_its_worker(pair):
     assert judged(pair.explain(pair.log.until("out of logical replication"))) == ("no-worker-slot", False)
     pair.subscriber.restart(max_logical_replication_workers=4)
     assert judged(pair.explain(pair.log.until("has finished"))) == ("no-trouble", True)
+
+
+@pytest.mark.majors(12, 18)
+def test_a_decoding_error_of_a_client_that_reads_a_slot(pair):
+    pair.publisher.run("ALTER TABLE orders ADD note text", "CREATE PUBLICATION shop FOR TABLE orders")
+    pair.publisher.run("SELECT pg_create_logical_replication_slot('shop', 'pgoutput')")
+    pair.publisher.run(
+        "INSERT INTO orders VALUES (1, 10, '5 €')", "INSERT INTO orders VALUES (2, 20, '5 EUR')"
+    )
+    read = """SET client_encoding = LATIN1;
+              SELECT count(*) FROM pg_logical_slot_get_binary_changes(
+                  'shop', NULL, NULL, 'proto_version', '1', 'publication_names', 'shop')"""
+    with pytest.raises(RuntimeError, match="no equivalent"):
+        pair.publisher.psql(read)
+    report = pair.explain(pair.published.until("associated LSN"), *pair.catalog())
+    assert (*judged(report), report["rows"][0]["after"]["note"]) == ("decoding-error", False, "5 €")
+    pair.publisher.psql(report["command"])
+    assert pair.publisher.psql(read) == "4"  # BEGIN, the table, one row, COMMIT
+
+
+@pytest.mark.majors(12, 18)
+def test_a_sender_that_times_out(pair):
+    pair.subscribe()
+    wait_until(
+        lambda: pair.publisher.run("SELECT 1 FROM pg_stat_replication WHERE state = 'streaming'"), "a sender"
+    )
+    worker = int(pair.subscriber.value("SELECT pid FROM pg_stat_subscription"))
+    os.kill(worker, signal.SIGSTOP)
+    try:
+        pair.publisher.run("ALTER SYSTEM SET wal_sender_timeout = '300ms'", "SELECT pg_reload_conf()")
+        log = pair.published.until("replication timeout")
+    finally:
+        pair.publisher.run("ALTER SYSTEM RESET wal_sender_timeout", "SELECT pg_reload_conf()")
+        os.kill(worker, signal.SIGCONT)
+    report = pair.explain(log)
+    assert (*judged(report), 'slot "shop"' in report["message"]) == ("replication-timeout", False, True)
+    assert "wal_sender_timeout" in pair.explain(pair.log.until(EXITED))["remedy"]
