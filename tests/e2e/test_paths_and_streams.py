@@ -40,16 +40,17 @@ def run_with(redirections, command):
 
 
 @pytest.mark.parametrize("closed", ["2>&-", ">&-", "<&-", "<&- >&- 2>&-"])
-def test_an_export_is_the_same_with_closed_streams(walsift, closed, tmp_path):
+def test_an_export_is_the_same_with_closed_streams(walsift, duckdb, closed, tmp_path):
     def export(name, redirections):
         # The early time brings a warning while the export's files are open.
         options = ["--format=parquet", "--since=2001-01-01", "--out", tmp_path / name]
         assert run_with(redirections, walsift.command("export", *SOURCE, *options)).returncode == 0
         files = [path for path in (tmp_path / name).rglob("*") if path.is_file()]
         assert not [path for path in files if b"warning:" in path.read_bytes()]
-        return {path.name: path.read_bytes() for path in files if path.suffix == ".parquet"}
+        changes = f"read_parquet('{tmp_path / name}/*/*.parquet', union_by_name = true)"
+        return duckdb.query(f"SELECT t::text AS change FROM {changes} t ORDER BY 1")
 
-    assert export("closed", closed) == export("open", "") != {}
+    assert export("closed", closed) == export("open", "") != []
 
 
 def test_rows_that_go_nowhere_are_a_failure(walsift):
