@@ -37,9 +37,11 @@ std::vector<SegmentName> remote_names(const ArchiveOptions& options) {
 
 struct Archive::State {
   explicit State(const ArchiveOptions& options)
-      : tree(local_paths(options)),
-        remote(options.restore_command.empty() ? nullptr
-                                               : std::make_unique<RemoteArchive>(options.restore_command)),
+      : patience(options.patience),
+        tree(local_paths(options)),
+        remote(options.restore_command.empty()
+                   ? nullptr
+                   : std::make_unique<RemoteArchive>(options.restore_command, patience)),
         first_found(remote && !tree.has_segments() ? remote->find_anchor(remote_names(options), options.near)
                                                    : tree.listings()),
         cluster(first_found),
@@ -52,7 +54,7 @@ struct Archive::State {
     }
     const bool has_local = tree.has_segments();
     if (has_local) cluster.choose(first_found, options.system_id, options.hints, options.near);
-    if (remote) remote->discover(cluster.select(first_found), segment_size());
+    if (remote) remote->discover(cluster.select(first_found), segment_size(), options.near);
     if (!has_local) {
       cluster.survey(all_listings());
       cluster.choose(all_listings(), options.system_id, options.hints, options.near);
@@ -92,6 +94,22 @@ struct Archive::State {
     return SegmentName::holding(timeline, lsn, segment_size());
   }
 
+  bool refresh_folders() {
+    try {
+      const bool changed = tree.refresh() || unlistable.is_raised();
+      unlistable.clear("the archive's folders can be listed again");
+      return changed;
+    } catch (const Error& error) {
+      if (!patience.follow) throw;
+      unlistable.raise(error.summary() + "; trying again");
+      patience.pause(std::chrono::seconds(1));
+      return false;
+    }
+  }
+
+  Patience patience;
+  AwaitedSegment awaited{patience};
+  Alarm unlistable{patience};
   FolderTree tree;
   std::unique_ptr<RemoteArchive> remote;
   Listings first_found;
@@ -139,8 +157,9 @@ std::optional<History> Archive::history(Timeline timeline) const {
   const std::vector<WalFile> files = state_->index()->history_files(timeline);
   for (const WalFile& file : files) {
     std::optional<History> copy;
+    FileExtent extent = file.fetch();
     try {
-      copy = parse_history(timeline, read_content(file.fetch(), kMaxHistorySize));
+      copy = parse_history(timeline, read_content(std::move(extent), kMaxHistorySize));
     } catch (Error& error) {
       error.locate(fmt::format("\"{}\"", file.extent.path));
       failure = error;
@@ -168,6 +187,8 @@ Lineage Archive::lineage(std::optional<Timeline> timeline) const {
     Lineage path;
     try {
       path = history(later).value_or(History{}).lineage;
+    } catch (const Interruption&) {
+      throw;
     } catch (const Error&) {
       continue;  // It may be no descendant at all.
     }
@@ -266,10 +287,15 @@ bool Archive::is_unwritten(const Lineage& lineage, Lsn lsn) const {
 std::vector<WalFile> Archive::backup_history_files() const { return state_->index()->backup_history_files(); }
 
 bool Archive::refresh() {
-  const bool fetched = state_->remote && state_->remote->refresh();
-  if (!state_->tree.refresh() && !fetched) return false;
+  state_->awaited.tell();
+  const bool fetched = state_->remote && state_->remote->refresh(state_->awaited.name());
+  if (!state_->refresh_folders() && !fetched) return false;
   state_->rebuild();
   return true;
 }
+
+const Patience& Archive::patience() const { return state_->patience; }
+
+AwaitedSegment& Archive::awaited() const { return state_->awaited; }
 
 }  // namespace walsift

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "archive/awaited.h"
 #include "archive/clusters.h"
 #include "archive/fault.h"
 #include "archive/lineage.h"
@@ -21,6 +22,7 @@ struct ArchiveOptions {
   // A restore command cannot list its files. With no path at all, the search for them starts here.
   std::optional<Lsn> near;
   ClusterHints hints;
+  Patience patience;
 };
 
 // The files that hold one segment of a lineage.
@@ -69,8 +71,11 @@ class Archive {
   bool is_unwritten(const Lineage& lineage, Lsn lsn) const;
   std::vector<WalFile> backup_history_files() const;
 
-  // Looks for files that have appeared since; cheap enough to poll. True if any came or went.
+  // Looks for files that have appeared since; cheap enough to poll. True if any came or went. A follower is
+  // told of a failure, and a later call tries again.
   bool refresh();
+  const Patience& patience() const;
+  AwaitedSegment& awaited() const;
 
  private:
   struct State;

@@ -10,7 +10,7 @@ namespace walsift {
 // Why WAL cannot be read on, and what WalError::lsn then means.
 enum class Fault : std::uint8_t {
   kMissingSegment,     // the segment's first byte
-  kUnreadableFile,     // the same; the system refused, the file is encrypted, or the restore command failed
+  kUnreadableFile,     // the same; the system refused, or the file is encrypted
   kBadCompression,     // the same
   kForeignSystem,      // the same
   kConflictingCopies,  // the same; two files of one name hold different WAL

@@ -16,6 +16,8 @@ std::pair<std::uint32_t, std::uint32_t> place_of(SegmentName name) { return {nam
 bool begins_a_history(const WalFile& file) {
   try {
     return opens_history(file);
+  } catch (const Interruption&) {
+    throw;
   } catch (const Error&) {
     return false;
   }
@@ -34,6 +36,8 @@ const FolderSurvey::Sighting& FolderSurvey::look_at(const Candidate& file) {
     sighting.identity = identify(wal_file);
   } catch (const MissingFileError&) {
     sighting.is_absent = true;
+  } catch (const Interruption&) {
+    throw;
   } catch (const Error& error) {
     if (!obstacle_) obstacle_ = error;
   }
@@ -239,6 +243,8 @@ bool FolderSurvey::owns_history(const ClusterIdentity& tenant, const WalFile& fi
       const Lsn fork = history.lineage.branches.back().begin;
       const auto later = std::ranges::upper_bound(tenants_, fork, {}, &Tenant::begin);
       return (later == tenants_.begin() ? later : std::prev(later))->identity == tenant;
+    } catch (const Interruption&) {
+      throw;
     } catch (const Error&) {
       if (owners.empty()) return true;  // Whoever asks for that timeline is told what is wrong.
     }

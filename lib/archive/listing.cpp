@@ -22,7 +22,6 @@ FileExtent open_partial(FileExtent extent) {
 FileExtent WalFile::fetch() const {
   if (!restore_command) return partial() && !extent.file ? open_partial(extent) : extent;
   if (auto fetched = restore_command->fetch(extent.path)) return std::move(*fetched);
-  restore_command->check_alive();
   throw MissingFileError("the restore command does not have " + extent.path);
 }
 

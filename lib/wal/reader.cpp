@@ -45,6 +45,8 @@ struct RecordReader::State {
   std::shared_ptr<const RecordChunk> read_chunk();
   RecordRun& run_after(Slice& slice);
   bool is_end_of_wal(const WalError& error);
+  bool is_being_copied(const WalError& error);
+  bool may_yet_arrive(const WalError& error);
   bool is_past_promotion(const WalError& error) const;
   WalError with_zeros_told_apart(const WalError& error);
   WalError reworded(const WalError& error);
@@ -181,6 +183,29 @@ bool RecordReader::State::is_end_of_wal(const WalError& error) {
   return !framer.find_sound_record(from, until, at.previous);
 }
 
+// At the end of the WAL: whether the file should be whole by its name, and is not.
+bool RecordReader::State::is_being_copied(const WalError& error) {
+  return options.polling && source.archive.awaited().waits_at(source.record_start(position())) &&
+         error.fault != Fault::kMissingSegment && !slices.at(error.lsn)->file.may_grow();
+}
+
+// Whether a file that is late, or half copied, can look like this.
+bool RecordReader::State::may_yet_arrive(const WalError& error) {
+  if (!options.polling || !source.archive.awaited().waits_at(source.record_start(position()))) return false;
+  const Lsn from = resume_search_start(error);
+  const Lsn segment_end = round_up(error.lsn + 1, source.segment_size());
+  switch (error.fault) {
+    // With nothing before it, it was pruned.
+    case Fault::kMissingSegment:
+      return source.archive.previous_segment(source.lineage, error.lsn).has_value();
+    case Fault::kUnreadableFile:
+    case Fault::kBadCompression: return true;
+    case Fault::kBadRecordHeader:
+    case Fault::kBadChecksum: return !framer.find_sound_record(from, segment_end, at.previous);
+    default: return may_be_end(error.fault, true);
+  }
+}
+
 // A partial file that simply ends is not damaged: the whole segment is missing.
 WalError RecordReader::State::reworded(const WalError& error) {
   const bool ends = slices.at(error.lsn)->file.partial() && may_be_end(error.fault, true) &&
@@ -207,10 +232,17 @@ std::shared_ptr<const RecordChunk> RecordReader::next() {
     } catch (const WalError& error) {
       if (state.is_end_of_wal(error)) {
         state.end_of_wal = state.options.whole_files ? state.with_zeros_told_apart(error) : error;
+        state.source.archive.awaited().note(error, state.is_being_copied(error));
         break;
       }
       // The file may have been written since it was read, so only what a second reading confirms is damage.
       if (suspect == error.lsn) {
+        const bool waits = state.may_yet_arrive(error);
+        state.source.archive.awaited().note(error, waits);
+        if (waits) {
+          state.end_of_wal = error;
+          break;
+        }
         state.damage = state.reworded(error);
         throw WalError(*state.damage);
       }

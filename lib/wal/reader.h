@@ -28,7 +28,7 @@ struct ReadOptions {
   // Bounds the segments that are read ahead; at least one always is.
   std::size_t memory = std::size_t{128} << 20;
   // For reading the end of the WAL again and again: looks only a little way past it for signs of damage, and
-  // allows that the newest file is still being copied.
+  // allows that the newest file is still being copied. See also AwaitedSegment::wait_from.
   bool polling = false;
   // Also holds against a file what no record needs: that it is cut off after a SWITCH.
   bool whole_files = false;

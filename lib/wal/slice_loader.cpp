@@ -102,6 +102,8 @@ void catch_failure(const LineageView& source, Slice& slice, Load load) {
     load();
   } catch (const MissingFileError&) {
     slice.failure = source.missing_segment(slice.begin);
+  } catch (const Interruption&) {
+    throw;
   } catch (CompressionError& error) {
     fail(Fault::kBadCompression, error);
   } catch (Error& error) {

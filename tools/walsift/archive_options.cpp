@@ -41,6 +41,7 @@ void add_archive_arguments(Command& command, ArchiveArguments& arguments) {
 
 void add_archive_options(Command& command, ArchiveArguments& arguments) {
   arguments.archive.hints.on_note = print_warning;
+  arguments.archive.patience.warn = print_warning;
   command.option("--restore-command", "COMMAND", arguments.archive.restore_command,
                  "Fetch file %f to path %p with this shell command, as a server would");
   command.option(

@@ -60,6 +60,7 @@ ExitStatus read_wal(DumpArguments& arguments) {
   locator.find_files(arguments.source.archive);
   arguments.source.archive.hints = {.source = [&] { return cluster_of(arguments.catalog); },
                                     .on_note = print_note};
+  arguments.source.archive.patience = {.follow = options.follow, .warn = print_note};
   Archive archive(arguments.source.archive);
   locator.set_range(archive, options);
   choose_rmgrs(arguments.rmgrs, *archive.identity().major, options.filter);

@@ -52,6 +52,8 @@ ArchiveOptions ExportArguments::archive_options() const {
   ArchiveOptions options = source.required();
   if (!options.restore_command.empty()) options.near = restart_of_export(folder);
   if (!options.near) options.near = decoding.decode.range.start;
+  options.patience.follow = decoding.decode.follow;
+  options.patience.stop = &stop_on_signal();
   options.hints.source = [this] {
     const std::optional<std::uint64_t> saved = cluster_of_export(folder);
     return saved ? saved : cluster_of(decoding.decode.source);

@@ -6,6 +6,7 @@
 #include <exception>
 
 #include "archive/names.h"
+#include "archive/patience.h"
 #include "base/error.h"
 #include "base/terminal.h"
 #include "commands.h"
@@ -67,6 +68,8 @@ int main(int argc, char** argv) {
     return static_cast<int>(walsift::run(argc, argv));
   } catch (const walsift::UsageError& error) {
     return walsift::fail(error, ExitStatus::kWrongUsage);
+  } catch (const walsift::WaitStopped& stop) {
+    return walsift::fail(stop, stop.following() ? ExitStatus::kComplete : ExitStatus::kFailed);
   } catch (const std::exception& error) {
     return walsift::fail(error, ExitStatus::kFailed);
   }

@@ -125,6 +125,8 @@ ExitStatus run_rows(RowsArguments& arguments) {
     throw UsageError("--on-conflict is for scripts", "Add --format sql or --format undo.");
   decode.source.money_as_in_c = arguments.wants_script();
   if (decode.follow) decode.stop = &stop_on_signal();
+  archive_options.patience.follow = decode.follow;
+  archive_options.patience.stop = decode.stop;
 
   archive_options.hints.source = [&] { return cluster_of(decode.source); };
   Archive archive(archive_options);
