@@ -47,7 +47,7 @@ bool RemoteArchive::is_listed(Timeline timeline, std::uint64_t segment) const {
 }
 
 bool RemoteArchive::has(const std::string& name) {
-  if (command_->ask(name) || (command_->is_doubted() && command_->ask(name))) return true;
+  if (command_->ask(name)) return true;
   missed_.insert(name);
   return false;
 }
@@ -57,7 +57,9 @@ std::uint64_t RemoteArchive::edge(Timeline timeline, std::uint64_t from, std::ui
   const std::uint64_t room = bound > from ? bound - from : from - bound;
   const auto at = [&](std::uint64_t distance) { return bound > from ? from + distance : from - distance; };
   const auto exists = [&](std::uint64_t distance) {
-    return distance <= room && !is_listed(timeline, at(distance)) && has(name_of(timeline, at(distance)));
+    if (distance > room || is_listed(timeline, at(distance))) return false;
+    const std::string name = name_of(timeline, at(distance));
+    return has(name) || (command_->is_doubted() && has(name));
   };
   std::uint64_t reached = 0, step = 1;
   for (; exists(reached + step); step *= 2) reached += step;
@@ -226,13 +228,10 @@ std::optional<std::string> RemoteArchive::find_more() {
     }
   }
   if (segments_.empty()) return std::nullopt;
+  if (auto found = command_->find_any(open.edges)) return found;
   const bool was_doubted = command_->is_doubted();
-  if (auto found = command_->find_any(open.beyond, RestoreCommand::Care::kLight)) return found;
-  const bool is_still_trusted = !was_doubted && !command_->is_doubted();
-  const std::uint64_t oddities = command_->oddities();
-  if (auto found = command_->find_any(open.edges, RestoreCommand::Care::kFull)) return found;
-  if (!is_still_trusted || command_->oddities() == oddities) return std::nullopt;
-  return command_->find_any(open.beyond, RestoreCommand::Care::kLight);
+  if (auto found = command_->find_unlikely(open.beyond)) return found;
+  return !was_doubted && command_->is_doubted() ? command_->find_any(open.edges) : std::nullopt;
 }
 
 std::optional<SegmentName> RemoteArchive::after_tip() const {
@@ -329,8 +328,7 @@ void RemoteArchive::poll(SegmentName awaited) {
     look_around(awaited);
   if (!unpublished_) return;
   // The new segments may be of a timeline that has been abandoned.
-  while (const auto name =
-             command_->find_any({history_file_name(latest_ + 1)}, RestoreCommand::Care::kFull)) {
+  while (const auto name = command_->find_any({history_file_name(latest_ + 1)})) {
     take(*name);
   }
   publish();

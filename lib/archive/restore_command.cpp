@@ -18,6 +18,7 @@ constexpr int kLastOrdinaryStatus = 125;  // above it: not executable, not found
 constexpr int kNotFoundStatus = 127;
 constexpr const char* kImpossibleSegment = "7FFFFFFE7FFFFFFE00000001";
 constexpr unsigned kAttempts = 7;
+constexpr unsigned kDeliveriesOfProof = 20, kEnclosedMisses = 3;
 
 }  // namespace
 
@@ -47,7 +48,7 @@ std::optional<FileExtent> RestoreCommand::fetch(const std::string& name) {
       if (absent_.contains(name)) return std::nullopt;
     }
     if (auto file = ask(name)) return file;
-    if (find_any({name}, Care::kFull)) continue;
+    if (find_any({name})) continue;
     const std::lock_guard lock(mutex_);
     absent_.insert(name);
   }
@@ -61,12 +62,17 @@ std::optional<FileExtent> RestoreCommand::peek(const std::string& name) {
     return outcome.file;
   }
   std::unique_lock lock(mutex_);
+  const bool has_other_status = outcome.status != status_of_absence_.value_or(outcome.status);
+  lock.unlock();
   if (outcome.file || outcome.status > kLastOrdinaryStatus ||
-      outcome.status != status_of_absence_.value_or(outcome.status) ||
       outcome.output.find("Permission denied") != std::string::npos) {
-    lock.unlock();
     fail(name, outcome);
   }
+  if (has_other_status) {
+    reconsider_absence();
+    fail(name, outcome);
+  }
+  lock.lock();
   last_complaint_ = outcome.output;
   if (status_of_absence_ && !wordings_.contains(outcome.wording)) {
     new_wordings_.insert(outcome.wording);
@@ -77,9 +83,15 @@ std::optional<FileExtent> RestoreCommand::peek(const std::string& name) {
 }
 
 std::optional<FileExtent> RestoreCommand::ask(const std::string& name) {
+  std::optional<FileExtent> file;
+  insist([&] { file = peek(name); });
+  return file;
+}
+
+void RestoreCommand::insist(const std::function<void()>& attempt) {
   for (Retry retry(*this);;) {
     try {
-      return peek(name);
+      return attempt();
     } catch (const FetchError& failure) {
       retry.after(failure);
     }
@@ -117,84 +129,107 @@ void RestoreCommand::check_honest() {
 // Tools do not agree on the status that means "no such file", so the command is asked for one. An outage may
 // give a wrong answer to this too, so it is believed only if it comes twice with the witness in between.
 void RestoreCommand::learn_absence() {
-  std::unique_lock lock(mutex_);
-  if (status_of_absence_) return;
-  lock.unlock();
   const Outcome first = shell_.run(kImpossibleSegment);
   show_working();
   const Outcome second = shell_.run(kImpossibleSegment);
-  if (first.status != second.status)
-    fail(kImpossibleSegment, std::max(first, second, [](auto& a, auto& b) { return a.status < b.status; }));
-  lock.lock();
+  if (first.status != second.status || first.status > kLastOrdinaryStatus) {
+    fail(kImpossibleSegment, first.status > second.status ? first : second);
+  }
+  const std::lock_guard lock(mutex_);
   status_of_absence_ = first.status;
   if (first.wording == second.wording) wordings_.insert(first.wording);
 }
 
-std::optional<std::string> RestoreCommand::peek_each(const Names& names) {
+// Two outages may have taught the wrong status, which would make every true absence a failure for good.
+void RestoreCommand::reconsider_absence() {
+  std::unique_lock lock(mutex_);
+  if (++mismatches_ % kAttempts != 0) return;
+  lock.unlock();
+  learn_absence();
+}
+
+std::optional<std::string> RestoreCommand::ask_each(const Names& names) {
   const auto found =
-      std::ranges::find_if(names, [&](const std::string& name) { return peek(name).has_value(); });
+      std::ranges::find_if(names, [&](const std::string& name) { return ask(name).has_value(); });
   if (found == names.end()) return std::nullopt;
   const std::lock_guard lock(mutex_);
   doubted_ = true;
   return *found;
 }
 
-std::optional<std::string> RestoreCommand::find_any(const Names& names, Care care) {
-  if (names.empty()) return std::nullopt;
-  try {
-    if (!is_doubted()) {
-      auto found = find_in_order(names, care);
-      if (found || !is_doubted()) return found;
-    }
-  } catch (const FetchError& failure) {
-    Retry(*this).after(failure);
+std::optional<std::string> RestoreCommand::find_any(const Names& names) {
+  std::unique_lock lock(mutex_);
+  const bool knows_absence = status_of_absence_.has_value();
+  lock.unlock();
+  if (!knows_absence) insist([&] { learn_absence(); });
+  if (!is_doubted()) {
+    auto found = find_in_order(names);
+    if (found || !is_doubted()) return found;
   }
-  return find_at_random(names, care);
+  return find_at_random(names);
 }
 
-std::optional<std::string> RestoreCommand::find_in_order(const Names& names, Care care) {
-  learn_absence();
-  show_working();
-  for (const int passes : care == Care::kFull ? std::vector{2, 1} : std::vector{1}) {
-    for (int pass = 0; pass < passes; ++pass) {
-      if (auto found = peek_each(names)) return found;
+std::optional<std::string> RestoreCommand::find_unlikely(const Names& names) {
+  if (names.empty()) return std::nullopt;
+  std::random_device coin;
+  for (Retry retry(*this);;) {
+    insist([&] { show_working(); });
+    if (auto found = ask_each(names)) return found;
+    // An outage that flaps must not meet the witness each time.
+    while (is_doubted() && coin() % 2 == 0) {
+      if (auto found = ask_each({names.front()})) return found;
     }
+    if (works(retry)) return std::nullopt;
+  }
+}
+
+bool RestoreCommand::works(Retry& retry) {
+  try {
     show_working();
+    return true;
+  } catch (const FetchError& failure) {
+    retry.after(failure);
+    return false;
+  }
+}
+
+// Gives up at the first sign of trouble.
+std::optional<std::string> RestoreCommand::find_in_order(const Names& names) {
+  Retry retry(*this);
+  if (!works(retry)) return std::nullopt;
+  for (const int passes : {2, 1}) {
+    for (int pass = 0; pass < passes; ++pass) {
+      if (auto found = ask_each(names)) return found;
+    }
+    if (!works(retry)) break;
   }
   return std::nullopt;
 }
 
-std::optional<std::string> RestoreCommand::find_at_random(const Names& names, Care care) {
-  const unsigned needed = care == Care::kFull ? 20 : 4;
+std::optional<std::string> RestoreCommand::find_at_random(const Names& names) {
   std::unique_lock lock(mutex_);
   const std::uint64_t failures_before = failures_;
   new_wordings_.clear();
   lock.unlock();
   std::random_device coin;
-  Retry asking(*this), showing(*this);
+  Retry retry(*this);
   unsigned shown = 0, enclosed = 0;
-  bool works = false, missed = false;
-  while (shown < needed || enclosed < needed / 4) {
-    const bool shows = coin() % 2 == 0;
-    try {
-      if (shows) {
-        show_working();
-        ++shown;
-        enclosed += std::exchange(missed, false) ? 1U : 0U;
-        works = true;
-      } else {
-        learn_absence();
-        if (auto found = peek_each(names)) return found;
-        missed = works;
-      }
-      (shows ? showing : asking).reset();
-    } catch (const FetchError& failure) {
-      works = missed = false;
-      (shows ? showing : asking).after(failure);
+  for (bool worked = false, missed = false; shown < kDeliveriesOfProof || enclosed < kEnclosedMisses;) {
+    if (coin() % 2 == 0) {
+      if (auto found = ask_each(names)) return found;
+      missed = worked;
+      continue;
     }
+    worked = works(retry);
+    if (worked) {
+      retry.reset();
+      ++shown;
+      enclosed += missed ? 1U : 0U;
+    }
+    missed = false;
   }
   lock.lock();
-  if (failures_ == failures_before && care == Care::kFull) {
+  if (failures_ == failures_before) {
     wordings_.merge(new_wordings_);
     doubted_ = false;
   }
@@ -238,8 +273,6 @@ void RestoreCommand::fail(const std::string& name, const Outcome& outcome) {
   }
   ++failures_;
   doubted_ = true;
-  // What was learnt during an outage must not make every true absence a failure.
-  if (name != witness_ && ++mismatches_ % kAttempts == 0) status_of_absence_.reset();
   throw FetchError(cause, remedy);
 }
 

@@ -32,8 +32,6 @@ class FetchError : public Interruption {
 class RestoreCommand {
  public:
   using Names = std::vector<std::string>;
-  // A long list of unlikely names gets fewer rounds than the few that decide where the archive ends.
-  enum class Care : std::uint8_t { kLight, kFull };
 
   // Pauses between failures, or rethrows the last of them.
   class Retry {
@@ -57,7 +55,9 @@ class RestoreCommand {
   // The same, but a failure is tried again.
   std::optional<FileExtent> ask(const std::string& name);
   // One of these files, which were just missed. Nothing is the proof that all of them are absent.
-  std::optional<std::string> find_any(const Names& names, Care care);
+  std::optional<std::string> find_any(const Names& names);
+  // The same with a single round, for a long list of guesses.
+  std::optional<std::string> find_unlikely(const Names& names);
   // Fetches the witness once, or throws a FetchError.
   void show_working();
   // Throws if the command delivers what cannot exist.
@@ -76,10 +76,13 @@ class RestoreCommand {
  private:
   using Outcome = RestoreShell::Outcome;
 
-  std::optional<std::string> peek_each(const Names& names);
-  std::optional<std::string> find_in_order(const Names& names, Care care);
-  std::optional<std::string> find_at_random(const Names& names, Care care);
+  void insist(const std::function<void()>& attempt);
+  bool works(Retry& retry);
+  std::optional<std::string> ask_each(const Names& names);
+  std::optional<std::string> find_in_order(const Names& names);
+  std::optional<std::string> find_at_random(const Names& names);
   void learn_absence();
+  void reconsider_absence();
   void keep(const FileExtent& file);
   [[noreturn]] void fail(const std::string& name, const Outcome& outcome);
 

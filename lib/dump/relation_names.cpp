@@ -18,8 +18,9 @@ namespace walsift {
 namespace {
 
 FileNames read_file_names(const SourceOptions& source, const WalSource& wal, Lsn start, Lsn end,
-                          CatalogWatcher* watcher) {
+                          CatalogWatcher* watcher, Landmarks& landmarks) {
   Sources sources(source, wal);
+  landmarks = sources.landmarks(true);
   RolledCatalog catalog = sources.catalog_at(start);
   const FullXid near_xid = sources.near_xid();
   sources.close();
@@ -30,7 +31,7 @@ FileNames read_file_names(const SourceOptions& source, const WalSource& wal, Lsn
 
 RelationNames::RelationNames(const SourceOptions& source, const WalSource& wal, Lsn start, Lsn end,
                              CatalogWatcher* watcher)
-    : files_(read_file_names(source, wal, start, end, watcher)) {
+    : files_(read_file_names(source, wal, start, end, watcher, landmarks_)) {
   for (const FileName* file : files_.all()) {
     const std::string relation = file->name.qualified();
     names_[file] = {.relation = relation,

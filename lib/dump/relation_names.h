@@ -9,6 +9,7 @@
 #include "filter/table_entry.h"
 #include "rmgr/packed.h"
 #include "rows/decode.h"
+#include "rows/landmark.h"
 
 namespace walsift {
 
@@ -46,11 +47,13 @@ class RelationNames {
 
   Oid database() const { return files_.database(); }
   const std::string& database_name() const { return files_.database_name(); }
+  const Landmarks& landmarks() const { return landmarks_; }
   bool may_lack_names() const { return files_.doubt().has_value(); }
   // Set if WAL is missing, and that may be why `find` has lacked a name.
   std::optional<Doubt> doubt() const { return *missed_ ? files_.doubt() : std::nullopt; }
 
  private:
+  Landmarks landmarks_;
   FileNames files_;
   std::unordered_map<const FileName*, Name> names_;
   std::unique_ptr<std::atomic<bool>> missed_ = std::make_unique<std::atomic<bool>>();

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 #include <chrono>
-#include <thread>
 
 #include "catalog/catalog_scan.h"
+#include "rows/follow.h"
 #include "rows/range.h"
 #include "rows/reach.h"
 #include "rows/resume_state.h"
@@ -19,10 +19,6 @@ namespace walsift {
 namespace {
 
 constexpr std::size_t kMaxWarnings = 20;
-constexpr auto kPollInterval = std::chrono::milliseconds(20);
-constexpr auto kHistoryInterval = std::chrono::milliseconds(50);
-constexpr int kHistoryAttempts = 40;
-constexpr auto kSnapshotWaitInterval = std::chrono::milliseconds(500);
 
 // A server cannot be put back to an earlier state faster than this.
 constexpr auto kSuspectSilence = std::chrono::seconds(1);
@@ -46,6 +42,7 @@ class Run final : ScanHandler, Recovery {
         emitter_(options, values_, *this, sink, summary_) {}
 
   DecodeSummary run() {
+    const Landmarks landmarks = options_.follow ? Landmarks{} : sources_.landmarks(!options_.resume);
     if (options_.resume) {
       prepare_to_resume(*options_.resume);
     } else {
@@ -54,6 +51,10 @@ class Run final : ScanHandler, Recovery {
     announce();
     try {
       scan_until_done();
+    } catch (const WaitStopped& stop) {
+      decoder_->roll_back();
+      if (!emitter_.retract()) throw Error(stop.cause() + ", in the middle of a transaction");
+      within_transaction_ = false;
     } catch (const Error&) {
       decoder_->roll_back();
       if (emitter_.retract() && scanner_) checkpoint();
@@ -62,11 +63,20 @@ class Run final : ScanHandler, Recovery {
     checkpoint();
     summary_.end = std::max(next_, std::min(end_, scanner_->position()));
     if (!stop_requested()) check_end_reached(scanner_->position(), end_, wal_);
+    if (!stop_requested() && end_ == kMaxLsn) check_end_of_wal(landmarks);
     if (is_reload() && !stop_requested()) finish_reload();
     return summary_;
   }
 
  private:
+  void check_end_of_wal(const Landmarks& landmarks) {
+    const std::optional<Error> early = find_early_end(landmarks, options_.range.timeline, wal_);
+    if (!early) return;
+    if (!options_.source.trust_catalog) throw Error(*early);
+    summary_.trusted_catalog = true;
+    summary_.warn(early->summary());
+  }
+
   // Preparing
 
   void prepare() {
@@ -135,7 +145,7 @@ class Run final : ScanHandler, Recovery {
 
   // While following, the WAL up to the snapshot is on its way, and worth waiting for if it matters.
   void anchor(const std::set<Oid>& empty_tables) {
-    while (true) {
+    for (SnapshotWait wait(archive_, options_);; relisted_ = true) {
       RolledCatalog rolled = sources_.catalog_at(next_);
       named_at_ = rolled.named_at;
       for (const DatabaseWatch::Event& event : rolled.database_events) {
@@ -144,10 +154,10 @@ class Run final : ScanHandler, Recovery {
       }
       const bool may_clear =
           options_.follow && rolled.doubt_ends != kMaxLsn && !options_.source.trust_catalog;
+      const std::string doubt = rolled.doubt.value_or(Doubt{}).cause;
       decoder_.emplace(std::move(rolled), empty_tables, options_, emitter_, summary_);
-      if (!may_clear || !decoder_->doubts_a_wanted_table() || stop_requested()) return;
-      std::this_thread::sleep_for(kSnapshotWaitInterval);
-      archive_.refresh();
+      if (!may_clear || !decoder_->doubts_a_wanted_table()) return;
+      wait.pause(doubt);
     }
   }
 
@@ -211,6 +221,8 @@ class Run final : ScanHandler, Recovery {
     scanner_->forget_roles();
     if (load_pending_) load();
     if (values_pending_) keep_values();
+    if (options_.follow) archive_.awaited().wait_from(next_);
+    if (std::exchange(relisted_, false)) follow_promotion();
     scanner_->run(end_so_far());
     while (options_.follow && scanner_->position() < end_ && !stop_requested()) {
       wait_for_wal();
@@ -256,25 +268,13 @@ class Run final : ScanHandler, Recovery {
     sink_.idle();
     shorten_reach();
     if (emitter_.take_checkpoint_request() || sink_.checkpoint_due()) checkpoint();
-    std::this_thread::sleep_for(kPollInterval);
-    if (!archive_.refresh() && !std::exchange(relisted_, false)) return;
+    if (const auto succession = archive_.succession()) throw Error(*succession);
+    pause_for_wal(archive_);
+    if (!archive_.refresh()) return;
     follow_promotion();
     const auto now = std::chrono::steady_clock::now();
     if (now - std::exchange(last_arrival_, now) >= kSuspectSilence)
       check_witness(witnesses_.at({}), next_, wal_.lineage.timeline_at(Lsn{next_.value - 1}), wal_);
-  }
-
-  // A server makes a timeline's first segment a moment before its history, and a copy takes a moment too.
-  Lineage latest_lineage() {
-    for (int attempts = kHistoryAttempts;; archive_.refresh()) {
-      try {
-        Lineage latest = archive_.lineage(options_.range.timeline);
-        if (latest.fork_from(wal_.lineage) >= next_ || --attempts == 0) return latest;
-      } catch (const Error&) {
-        if (--attempts == 0) throw;
-      }
-      std::this_thread::sleep_for(kHistoryInterval);
-    }
   }
 
   // A long run must not rewind to where it began: that WAL may have been pruned.
@@ -284,7 +284,7 @@ class Run final : ScanHandler, Recovery {
   }
 
   void follow_promotion() {
-    Lineage latest = latest_lineage();
+    Lineage latest = await_lineage(archive_, options_, wal_.lineage, next_);
     const Lsn fork = latest.fork_from(wal_.lineage);
     if (fork == kMaxLsn) return;
     if (fork < next_) {

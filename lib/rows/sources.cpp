@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <filesystem>
+
 #include "catalog/monetary.h"
 #include "catalog/type_builder.h"
 #include "rows/snapshot_source.h"
@@ -66,6 +68,22 @@ BackupDatabase& Sources::database(Oid oid) {
 FullXid Sources::near_xid() {
   if (has_backup()) return backup().checkpoint().next_xid;
   return snapshot().moment.xids.value_or(XidSnapshot{}).xmax;
+}
+
+Landmarks Sources::landmarks(bool needs_sources) {
+  Landmarks marks;
+  if (has_backup() && needs_sources) {
+    marks.push_back({"the base backup", backup().timeline(), backup().end()});
+  } else if (const auto start = has_backup() ? peek_backup_start(options_.backup_path) : std::nullopt) {
+    marks.push_back(*start);
+  }
+  std::error_code gone;
+  if (needs_sources ? options_.has_snapshot()
+                    : std::filesystem::is_regular_file(options_.snapshot_path, gone)) {
+    marks.push_back(Landmark::of(snapshot().moment, !options_.dsn.empty()));
+  }
+  if (!needs_sources) close();
+  return marks;
 }
 
 // One source may know lc_monetary where the other does not.

@@ -3,6 +3,7 @@
 #include "backup/backup_catalog.h"
 #include "catalog/roll.h"
 #include "rows/emitter.h"
+#include "rows/landmark.h"
 #include "rows/schema.h"
 #include "xact/survey.h"
 
@@ -17,6 +18,8 @@ class Sources {
   const BaseBackup& backup();
   // Gives the epoch of xids; 0 if the source does not tell.
   FullXid near_xid();
+  // How far the server got. A run that does not need its sources takes what is still there and cheap to read.
+  Landmarks landmarks(bool needs_sources);
 
   // The catalog that reflects just the commits before `lsn`: the snapshot's, unless only the backup's is
   // exact.

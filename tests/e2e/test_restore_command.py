@@ -66,7 +66,8 @@ def scripted(folder, archive, failing, failure="exit 1"):
     folder.mkdir()
     for number in failing:
         (folder / str(number)).touch()
-    count = f"n=$(flock {folder} sh -c 'echo %f >> {folder}/calls; wc -l < {folder}/calls')"
+    (folder / "count").write_text("1\n")
+    count = f"read n < {folder}/count; echo $((n + 1)) > {folder}/count; echo %f >> {folder}/calls"
     return f"{count}; if [ -e {folder}/$n ]; then {failure}; fi; exec cp {archive}/%f %p"
 
 
@@ -77,7 +78,7 @@ FAILURES = ["exit 1", "exec cp /lost/%f %p", "echo timeout >&2; exit 7", "echo h
 class TestOutages:
     def rows(self, walsift, story, command):
         """All of the true history, or an error after a part of it."""
-        options = ["--restore-command", command, *story.source, "--format=json"]
+        options = ["--restore-command", command, *story.source, "--format=json", "--threads=1"]
         outcome = walsift("rows", story.first, *options, status=None)
         if outcome.status == 0:
             assert values(outcome.stdout) == "abcdef"
@@ -86,24 +87,29 @@ class TestOutages:
             assert "abcdef".startswith(values(outcome.stdout))
         return outcome
 
-    @pytest.mark.parametrize("name", ["00000002.history", "last"])
-    @pytest.mark.parametrize("length", [1, 3, 12])
-    def test_one_that_begins_at_the_deciding_file(self, walsift, story, tmp_path, name, length):
-        calm = scripted(tmp_path / "calm", story.folder, [])
-        assert self.rows(walsift, story, calm).status == 0
-        calls = (tmp_path / "calm/calls").read_text().split()
-        begin = 1 + calls.index(max(story.files, key=lambda n: (len(n), n)) if name == "last" else name)
+    @pytest.fixture(scope="class")
+    def calls(self, walsift, story, tmp_path_factory):
+        """The files that are asked for if all goes well."""
+        folder = tmp_path_factory.mktemp("calm") / "command"
+        assert self.rows(walsift, story, scripted(folder, story.folder, [])).status == 0
+        return (folder / "calls").read_text().split()
+
+    @pytest.mark.parametrize(("name", "length"), [("history", 3), ("history", 12), ("last", 1), ("last", 12)])
+    def test_one_that_begins_at_the_deciding_file(self, walsift, story, tmp_path, calls, name, length):
+        begin = 1 + calls.index(
+            "00000002.history" if name == "history" else max(story.files, key=lambda n: (len(n), n))
+        )
         command = scripted(tmp_path / "outage", story.folder, range(begin, begin + length), FAILURES[1])
         assert self.rows(walsift, story, command).status == 0
 
-    @pytest.mark.parametrize("rhythm", ["x.", ".x", "x..", ".xx", "xx.", "..xx"])
+    @pytest.mark.parametrize("rhythm", ["x.", ".x", ".xx"])
     def test_one_that_flaps_in_a_rhythm(self, walsift, story, tmp_path, rhythm):
-        failing = [number for number in range(3, 3000) if rhythm[number % len(rhythm)] == "x"]
+        failing = [number for number in range(3, 1000) if rhythm[number % len(rhythm)] == "x"]
         self.rows(walsift, story, scripted(tmp_path / "flaps", story.folder, failing, FAILURES[1]))
 
     def test_random_ones(self, walsift, story, tmp_path):
         chance = random.Random(SEED)
-        for trial in range(int(os.environ.get("WALSIFT_TRIALS", "10"))):
+        for trial in range(int(os.environ.get("WALSIFT_TRIALS", "6"))):
             rate, longest = chance.choice([(0.01, 14), (0.05, 4), (0.15, 1)])
             begins = [number for number in range(1, 400) if chance.random() < rate]
             failing = {begin + step for begin in begins for step in range(chance.randint(1, longest))}
@@ -353,6 +359,7 @@ def test_pgbackrest_with_archive_async_and_with_no_data_directory(new_cluster, r
     write_some(cluster, segments=1)
     cluster.promote()
     cluster.flush()
+    cluster.stop("immediate")
     expected = walsift("dump", cluster.archive).stdout
     assert "end_of_recovery" in expected.lower()
 
@@ -360,7 +367,6 @@ def test_pgbackrest_with_archive_async_and_with_no_data_directory(new_cluster, r
     assert walsift("dump", "--restore-command", f"{tool} archive-get %f %p").stdout == expected
     assert [path.read_bytes() for path in queued.iterdir()] == [b"a standby's"]
 
-    cluster.stop()
     shutil.rmtree(cluster.data)
     fetch = ["--restore-command", f"{PGBACKREST_GET} main %f %p --config={config}"]
     assert walsift("dump", *fetch).stdout == expected

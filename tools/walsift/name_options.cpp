@@ -37,6 +37,13 @@ void warn_of_doubt(const RelationNames& names) {
   }
 }
 
+void check_end_of_wal(const CommitRange& range, const RelationNames* names, const WalSource& wal) {
+  if (range.until || range.end.value_or(kMaxLsn) <= wal.archive.end(wal.lineage) + kLongPageHeaderSize)
+    return;
+  const auto early = find_early_end(names != nullptr ? names->landmarks() : Landmarks{}, range.timeline, wal);
+  if (early) throw Error(*early);
+}
+
 std::optional<RelationNames> read_relation_names(const SourceOptions& source, const Archive& archive,
                                                  const RangeOptions& range, ThreadPool& pool) {
   if (!source.given()) return std::nullopt;

@@ -21,6 +21,9 @@ void warn_of_range(const CommitRange& range, const Archive& archive);
 // Call it last. Warns if missing WAL may have cost files their names.
 void warn_of_doubt(const RelationNames& names);
 
+// Throws if the range goes to the end of the WAL, and that is known to be too early. `names` may be null.
+void check_end_of_wal(const CommitRange& range, const RelationNames* names, const WalSource& wal);
+
 // Nothing if the options name no source.
 std::optional<RelationNames> read_relation_names(const SourceOptions& source, const Archive& archive,
                                                  const RangeOptions& range, ThreadPool& pool);

@@ -73,6 +73,7 @@ ExitStatus run(const TopArguments& arguments) {
   for (const Error& damage : report.damage) {
     fmt::print(stderr, "walsift: not counted: {}\n", printable(damage.summary()));
   }
+  check_end_of_wal(arguments.range, options.names, wal);
   return report.damage.empty() ? ExitStatus::kComplete : ExitStatus::kFailed;
 }
 

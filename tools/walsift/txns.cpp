@@ -130,6 +130,7 @@ ExitStatus run(const TxnsArguments& arguments) {
   print_times_meant(options.range.since, options.range.until);
   if (listing.names() != nullptr) warn_of_doubt(*listing.names());
   if (damage) throw Error(*damage);
+  check_end_of_wal(options.range, listing.names(), wal);
   return listing.may_miss_tables() ? ExitStatus::kSomethingUnknown : ExitStatus::kComplete;
 }
 
