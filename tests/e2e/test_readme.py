@@ -19,7 +19,7 @@ def test_the_examples_on_the_sample_run(walsift, tmp_path):
         ["bash", "-euc", script], cwd=tmp_path, env=environment, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
-    assert 'UPDATE ONLY "public"."products"' in done.stdout
+    assert "-- The rows that it changes:\n--   public.products: " in done.stdout
     assert list(tmp_path.glob("build/shop/orders/*.parquet"))
 
 

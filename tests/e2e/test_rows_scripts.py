@@ -1,6 +1,7 @@
 """`rows --format sql` and `--format undo`, applied to a real server."""
 
 import re
+import subprocess
 
 import pytest
 
@@ -238,6 +239,30 @@ def test_what_is_left_out_of_the_chosen_transactions_is_counted(scene_of):
         assert re.findall("left out of the chosen transactions: (.*)", done.stderr) == counts
         assert "transactions:\n" + "".join(f"--   {line}\n" for line in counts) + "-- If" in done.stdout
     assert "left out" not in scene.rows("sql").stderr
+
+
+def test_a_snapshot_may_come_through_a_pipe(walsift, scene_of):
+    scene = scene_of(SIMPLE + "CREATE TABLE log (id int);")
+    scene.commit("DELETE FROM t; INSERT INTO log VALUES (1)")
+    expected = scene.rows("undo", "--table=t").stdout
+    source = [scene.cluster.archive, "--catalog=/dev/stdin", "--start", scene.start]
+    command = walsift.command("rows", *source, "--format=undo", "--table=t")
+    assert "public.log: 1 inserted" in expected
+    assert subprocess.check_output(command, input=scene.snapshot.read_text(), text=True) == expected
+
+
+def test_an_initial_load_and_the_changes_after_it_fill_empty_tables(walsift, cluster):
+    cluster.psql(SIMPLE + "CREATE TABLE bare AS SELECT 1 AS a FROM t; CREATE TABLE log (id int);")
+    backup = cluster.base_backup()
+    cluster.run("UPDATE t SET a = 1 WHERE id = 1; DELETE FROM t WHERE id = 2; INSERT INTO log VALUES (1)")
+    cluster.run("UPDATE bare SET a = 2 WHERE ctid = '(0,1)'")
+    cluster.flush()
+    after = state(cluster)
+    source = [cluster.archive, "--base-backup", backup, "--initial-load"]
+    done = walsift("rows", *source, "--format=sql", "--table=t", "--table=bare")
+    assert "public.log: 1 inserted" in done.stderr
+    cluster.psql("TRUNCATE t, bare;" + done.stdout)
+    assert state(cluster) == after
 
 
 def test_rows_are_followed_through_schema_changes(scene_of):

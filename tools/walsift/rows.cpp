@@ -12,6 +12,7 @@
 #include "name_options.h"
 #include "print/print_sink.h"
 #include "print/sql_script.h"
+#include "rows/snapshot_source.h"
 #include "rows/source_cluster.h"
 #include "stop_signal.h"
 
@@ -113,10 +114,21 @@ DecodeSummary write_script(const RowsArguments& arguments, Archive& archive, Thr
   return summary;
 }
 
+// A script reads the snapshot again for what it leaves out, and a pipe can be read only once.
+std::optional<File> keep_piped_snapshot(SourceOptions& source) {
+  if (!source.has_snapshot() || can_reload_snapshot(source)) return std::nullopt;
+  File copy = File::temporary();
+  copy.write(to_bytes(read_file(source.snapshot_path)));
+  source.snapshot_path = fmt::format("/proc/self/fd/{}", copy.descriptor());
+  return copy;
+}
+
 ExitStatus run_rows(RowsArguments& arguments) {
   DecodeOptions& decode = arguments.decoding.decode;
   ArchiveOptions archive_options = arguments.archive.required();
   archive_options.near = decode.range.start;
+  const std::optional<File> snapshot =
+      arguments.wants_script() ? keep_piped_snapshot(decode.source) : std::nullopt;
   arguments.choice.filter = arguments.decoding.prepare();
   if (decode.follow && arguments.format == "undo") {
     throw UsageError("--format undo starts with the last change, so it cannot --follow");
