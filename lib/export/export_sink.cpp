@@ -44,7 +44,7 @@ DecodeOptions ExportSink::decode_options() {
   DecodeOptions options = context_.options.decode;
   options.selection = export_selection(context_.options.filter, context_.folder.manifest());
   options.start_after_gaps = true;
-  options.values = {context_.folder.folder().internal(), values_};
+  options.values = {context_.folder.folder().internal(), values_, context_.folder.manifest().position.next};
   for (const auto& [oid, table] : tables_.all()) {
     if (tables_.is_live(oid) && table.loaded_at != Lsn{}) options.loaded_at[oid] = table.loaded_at;
   }

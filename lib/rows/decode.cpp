@@ -12,7 +12,9 @@
 #include "rows/resume_state.h"
 #include "rows/settings_watch.h"
 #include "rows/sources.h"
+#include "rows/table_gaps.h"
 #include "rows/transaction_decoder.h"
+#include "rows/value_supply.h"
 #include "rows/witness.h"
 
 namespace walsift {
@@ -23,11 +25,6 @@ constexpr std::size_t kMaxWarnings = 20;
 // A server cannot be put back to an earlier state faster than this.
 constexpr auto kSuspectSilence = std::chrono::seconds(1);
 
-LastingValues lasting_values(const DecodeOptions& options) {
-  if (!options.values) return {};
-  return {options.values->folder, options.values->choice.get(), options.values->of_reload};
-}
-
 // One call of decode_changes.
 class Run final : ScanHandler, Recovery {
  public:
@@ -36,10 +33,9 @@ class Run final : ScanHandler, Recovery {
         options_(options),
         sink_(sink),
         wal_{archive, archive.lineage(options.range.timeline), pool, options.memory / 4 * 3},
-        toast_(lasting_values(options), wal_.memory / 5),
-        values_(toast_, options.values ? options.values->choice.get() : nullptr,
-                [this](LocalFile file) { return lacks_toast_value(file); }),
-        emitter_(options, values_, *this, sink, summary_) {}
+        values_(options, wal_.memory / 5, sources_,
+                [this] { return ValueSupply::Place{*decoder_, *survey_, *reach_, next_}; }),
+        emitter_(options, values_.rows(), *this, sink, summary_) {}
 
   DecodeSummary run() {
     const Landmarks landmarks = options_.follow ? Landmarks{} : sources_.landmarks(!options_.resume);
@@ -64,7 +60,7 @@ class Run final : ScanHandler, Recovery {
     summary_.end = std::max(next_, std::min(end_, scanner_->position()));
     if (!stop_requested()) check_end_reached(scanner_->position(), end_, wal_);
     if (!stop_requested() && end_ == kMaxLsn) check_end_of_wal(landmarks);
-    if (is_reload() && !stop_requested()) finish_reload();
+    if (!stop_requested()) values_.finish();
     return summary_;
   }
 
@@ -93,32 +89,23 @@ class Run final : ScanHandler, Recovery {
     reach_.emplace(*survey_, start, start.lsn);
     if (load_pending_) {
       summary_.commits_left_out = 0;
+      named_at_ = sources_.backup().end();
       decoder_.emplace(sources_.prepare_load(next_), std::set<Oid>{}, options_, emitter_, summary_);
     } else {
       anchor({});
     }
-    // A later run must do without the backup, and without the WAL since.
-    if ((load_pending_ || toast_.lasts()) && wal_reaches_back_to_backup()) {
-      reach_->include_toast_since(sources_.backup().start());
-      sources_.import_lasting_toast(decoder_->schema(), values_, next_);
-      values_pending_ = !load_pending_;
-    }
-    if (!load_pending_ && !values_pending_) sources_.close();
-  }
-
-  bool wal_reaches_back_to_backup() {
-    return sources_.has_backup() && survey_->floor(next_) <= sources_.backup().start() &&
-           sources_.backup().start() <= next_;
+    values_.take_from_backup(load_pending_);
+    if (!load_pending_ && !values_.awaits_backup_rows()) sources_.close();
   }
 
   void prepare_to_resume(const ResumePoint& point) {
     ResumeState state = decode_resume_state(*point.state, options_.loaded_at);
     near_xid_ = state.facts.near_xid;
-    check_witness(point.witness, point.next, point.timeline, wal_);
     witnesses_ = Witnesses(point.witness);
+    witnesses_.check(point.next, point.timeline, wal_);
     survey_.emplace(wal_, near_xid_);
     CommitRange range = options_.range;
-    range.start = point.next;
+    range.start = named_at_ = point.next;
     range.since.reset();
     set_range(resolve_range(range, {}, options_, wal_, *survey_));
     coverage_ = state.facts.coverage;
@@ -147,7 +134,7 @@ class Run final : ScanHandler, Recovery {
   void anchor(const std::set<Oid>& empty_tables) {
     for (SnapshotWait wait(archive_, options_);; relisted_ = true) {
       RolledCatalog rolled = sources_.catalog_at(next_);
-      named_at_ = rolled.named_at;
+      named_at_ = std::max(named_at_, rolled.named_at);
       for (const DatabaseWatch::Event& event : rolled.database_events) {
         if (event.is_final()) throw event.error();
         summary_.warn(event.text);
@@ -206,7 +193,8 @@ class Run final : ScanHandler, Recovery {
     scanner_.emplace(wal_, decoder_->catalog().placement,
                      ScanOptions{.start = {reach_->scan_from(), reach_->rows_from().horizon},
                                  .near_xid = near_xid_,
-                                 .toast = &toast_,
+                                 .toast = &values_.store(),
+                                 .lasting_from = reach_->gathers_toast() ? Lsn{} : next_,
                                  .keep_pages_until = reach_->keep_pages_until(),
                                  .limits_appends = limits_appends_,
                                  .copied_rows = static_cast<bool>(options_.tracks_addresses),
@@ -220,7 +208,7 @@ class Run final : ScanHandler, Recovery {
     toast_only_ = false;
     scanner_->forget_roles();
     if (load_pending_) load();
-    if (values_pending_) keep_values();
+    if (values_.awaits_backup_rows()) keep_values();
     if (options_.follow) archive_.awaited().wait_from(next_);
     if (std::exchange(relisted_, false)) follow_promotion();
     scanner_->run(end_so_far());
@@ -258,9 +246,8 @@ class Run final : ScanHandler, Recovery {
   void keep_values() {
     scanner_->run(next_);
     if (stop_requested()) return;
-    sources_.keep_chosen_values(decoder_->schema(), values_, next_);
+    values_.keep_for_backup_rows();
     sources_.close();
-    values_pending_ = false;
   }
 
   void wait_for_wal() {
@@ -274,7 +261,7 @@ class Run final : ScanHandler, Recovery {
     follow_promotion();
     const auto now = std::chrono::steady_clock::now();
     if (now - std::exchange(last_arrival_, now) >= kSuspectSilence)
-      check_witness(witnesses_.at({}), next_, wal_.lineage.timeline_at(Lsn{next_.value - 1}), wal_);
+      witnesses_.check(next_, wal_.lineage.timeline_at(Lsn{next_.value - 1}), wal_);
   }
 
   // A long run must not rewind to where it began: that WAL may have been pruned.
@@ -296,6 +283,7 @@ class Run final : ScanHandler, Recovery {
     const StartPoint restart = scanner_->restart_point();
     if (restart.lsn <= fork) reach_->advance_to(restart);
     if (awaited_until_) awaited_until_->lsn = std::min(awaited_until_->lsn, fork);
+    witnesses_.cut_off(fork);
     wal_.lineage = std::move(latest);
     survey_.emplace(wal_, near_xid_);
     throw Rewind{};
@@ -306,7 +294,7 @@ class Run final : ScanHandler, Recovery {
 
   FileRole role(LocalFile file) override {
     const FileRole role = decoder_->role(file);
-    if (role == FileRole::kToast) return values_.role(decoder_->schema(), file);
+    if (role == FileRole::kToast) return values_.rows().role(decoder_->schema(), file);
     return toast_only_ && role == FileRole::kRows ? FileRole::kSkip : role;
   }
 
@@ -330,40 +318,19 @@ class Run final : ScanHandler, Recovery {
     reach_->for_transaction(transaction.xid);
     if (transaction.xid < coverage_.horizon) return;
     transaction.partial = false;
-    for (const auto& [table, horizon] : coverage_.added) {
-      if (transaction.xid >= horizon) continue;
-      report_gap(
-          table, transaction.lsn,
-          fmt::format("was added while transaction {} was open, and that began before the available WAL",
-                      raw(transaction.record.xid)),
-          "Add earlier segments.");
-    }
+    report_unseen_start(transaction, coverage_, decoder_->schema(), emitter_);
   }
 
-  // pg_surgery logs the page that it leaves, and not which rows it removed or brought back.
   void overwrite(const Record& record, LocalFile file) override {
-    const ClassRow* const relation = decoder_->catalog().relation_in(file);
-    if (record.lsn() < next_ || relation == nullptr) return;
-    const KnownTable* const known = decoder_->schema().find(relation->oid);
-    if (known == nullptr || !known->selected) return;
+    if (record.lsn() < next_) return;
     next_ = record.lsn();
-    report_gap(relation->oid, record.lsn(),
-               "had a page replaced, as by pg_surgery, and the WAL does not tell which rows that changed",
-               "Pass a --start after it, or leave the table out with --table.");
+    report_replaced_page(record.lsn(), file, decoder_->schema(), emitter_);
     next_ = record.lsn() + 1;
-  }
-
-  void report_gap(Oid table, Lsn lsn, const std::string& predicate, const std::string& remedy) {
-    const KnownTable* const known = decoder_->schema().find(table);
-    if (known == nullptr) return;
-    emitter_.begin({.lsn = lsn});
-    emitter_.gap(known->table, lsn, known->table->qualified_name() + " " + predicate, remedy);
-    emitter_.end();
   }
 
   void observe(const Record& record) override {
     if (record.lsn() < std::max(next_, emitter_.latest_load())) witnesses_.take(record.raw());
-    if (toast_.lasts()) witnesses_.take_checkpoint(record);
+    if (options_.values) witnesses_.take_checkpoint(record);
     if (note_relation_map(decoder_->catalog(), record)) scanner_->forget_roles();
     // Until this move of the database was known, its earlier files went by the wrong names.
     if (record.lsn() < next_ && decoder_->catalog().placement.moves.size() != moves_known_) throw Rewind{};
@@ -376,8 +343,7 @@ class Run final : ScanHandler, Recovery {
   // Until the moment of its source, the database may not have had its name.
   void ended(const XactEnd& end, Lsn lsn, bool committed) override {
     for (const DatabaseWatch::Event& event : database_->ended(end, lsn, committed)) {
-      if (lsn < next_) continue;
-      if (!event.is_final()) summary_.warn(event.text);
+      if (!event.is_final() && lsn >= next_) summary_.warn(event.text);
       if (event.is_final() && lsn >= named_at_) throw event.error();
     }
   }
@@ -396,65 +362,28 @@ class Run final : ScanHandler, Recovery {
     reach_->for_page(next_, scanner_->has_forgotten_pages());
   }
 
-  // A value's id can be used again, so only the WAL since a backup shows that its copy is still the right
-  // one. In a later backup, the value's age does.
-  bool lacks_toast_value(LocalFile file) override {
-    const Schema& schema = decoder_->schema();
-    const bool lasts = values_.role(schema, file) == FileRole::kLastingToast;
-    if (options_.resume && !lasts && !std::exchange(doubted_store_, true)) reach_->forget_toast_before(next_);
-    if (wal_reaches_back_to_backup()) {
-      // The WAL since the backup then takes out the values that have been deleted.
-      if (lasts && sources_.import_lasting_toast(schema, values_, next_)) reach_->forget_toast_before(next_);
-      reach_->for_toast_since(sources_.backup().start());
-      if (sources_.import_toast(schema, file, values_, next_)) return true;
-    }
-    reach_->for_toast_since(survey_->floor(next_));
-    if (!sources_.has_backup() || sources_.backup().start() <= next_) return false;
-    const FullXid horizon = survey_->origin(next_).horizon;
-    return horizon != kMaxFullXid && sources_.import_toast(schema, file, values_, next_, horizon);
-  }
-
   void swapped_toast_file() override { reach_->forget_toast_before(next_); }
 
   // Resuming
 
   void checkpoint() {
-    if (load_pending_ || values_pending_) return;
+    if (load_pending_ || values_.awaits_backup_rows()) return;
     emitter_.send();
     emitter_.take_checkpoint_request();
     const StartPoint restart = scanner_->restart_point();
     if (restart.lsn < end_) next_ = std::max(next_, restart.lsn);
+    // A table that was loaded from a later backup depends on the WAL up to there.
+    next_ = std::max(next_, std::min({emitter_.latest_load(), scanner_->position(), end_}));
     shorten_reach();
     decoder_->reached(scanner_->position());
     coverage_.lower_to(restart.horizon);
-    if (!is_reload()) sync_values(restart.lsn);
+    values_.sync(restart.lsn, scanner_->position(), emitter_.latest_load());
     sink_.checkpoint({.next = next_,
                       .restart = restart.lsn,
                       .timeline = wal_.lineage.timeline_at(Lsn{next_.value - 1}),
                       .state = resume_state(),
                       .witness = witnesses_.at(restart.lsn)});
-    if (!is_reload()) toast_.release();
-  }
-
-  void sync_values(Lsn restart) {
-    // Until it gets to a reloaded table's LSN, the catalog may not know that table's files.
-    if (tidied_version_ != decoder_->version() && decoder_->exact() && next_ >= emitter_.latest_load()) {
-      tidied_version_ = decoder_->version();
-      values_.tidy(decoder_->schema(),
-                   [this](LocalFile file) { return decoder_->role(file) != FileRole::kSkip; });
-    }
-    toast_.age_images(restart, scanner_->position());
-    toast_.sync();
-  }
-
-  bool is_reload() const { return options_.values && options_.values->of_reload; }
-
-  void finish_reload() {
-    for (const KnownTable& known : decoder_->schema().all()) {
-      if (known.selected) toast_.claim(toast_file_of(decoder_->catalog(), known.table->oid));
-    }
-    toast_.sync();
-    toast_.release();
+    values_.release();
   }
 
   std::shared_ptr<const std::string> resume_state() {
@@ -479,8 +408,7 @@ class Run final : ScanHandler, Recovery {
   WalSource wal_;
   Sources sources_{options_.source, wal_};
   DecodeSummary summary_{.listener = options_.warn, .limits_warnings = !options_.follow};
-  LargeValues toast_;
-  RowValues values_;
+  ValueSupply values_;
   Emitter emitter_;
   SettingsWatch settings_{emitter_, summary_};
   std::optional<Survey> survey_;
@@ -504,9 +432,6 @@ class Run final : ScanHandler, Recovery {
   bool limits_appends_ = !options_.follow;  // a follower's WAL may be gone by the time it would rewind
   bool within_transaction_ = false;
   bool load_pending_ = false;
-  bool values_pending_ = false;  // those of the backup's rows are still to be kept
-  bool doubted_store_ = false;   // an earlier run kept only the values of rows that it saw change
-  std::optional<std::uint64_t> tidied_version_;
   bool relisted_ = false;  // with no look at the timelines
 
   std::shared_ptr<const std::string> state_;

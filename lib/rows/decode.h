@@ -85,6 +85,7 @@ struct DecodeOptions {
   struct Values {
     std::string folder;
     std::shared_ptr<ValueChoice> choice;
+    Lsn position;            // the export's
     bool of_reload = false;  // the selected tables' values replace their earlier ones, when the run succeeds
   };
   std::optional<Values> values;

@@ -116,7 +116,7 @@ void Emitter::finish_change(const std::shared_ptr<const Table>& table) {
 
 void Emitter::row(Op op, const std::shared_ptr<const Table>& table, LocalFile toast_file,
                   const PendingChange& pending) {
-  if ((commit_.lsn < latest_load_ && is_loaded_past(*table)) || passes_over()) return;
+  if ((commit_.lsn < latest_load_ && is_loaded_past(*table, commit_.lsn)) || passes_over()) return;
   bool has_unknown = pending.lacks_tuple();
   if (has_unknown) [[unlikely]] {
     recovery_.lacks_tuple();
@@ -139,13 +139,13 @@ void Emitter::row(Op op, const std::shared_ptr<const Table>& table, LocalFile to
   finish_change(table);
 }
 
-bool Emitter::is_loaded_past(const Table& table) const {
+bool Emitter::is_loaded_past(const Table& table, Lsn commit) const {
   const auto found = options_.loaded_at.find(table.root().oid);
-  return found != options_.loaded_at.end() && commit_.lsn < found->second;
+  return found != options_.loaded_at.end() && commit < found->second;
 }
 
 void Emitter::moved_row(const std::shared_ptr<const Table>& table, LocalFile toast_file, Bytes tuple) {
-  if (!is_loaded_past(*table)) values_.keep(table, toast_file, tuple);
+  if (!is_loaded_past(*table, commit_.lsn)) values_.keep(table, toast_file, tuple);
 }
 
 void Emitter::swapped_files(const Schema& schema, Oid table) {

@@ -15,8 +15,6 @@ class Recovery {
   virtual ~Recovery() = default;
 
   virtual void lacks_tuple() = 0;
-  // True if the store may have the value now.
-  virtual bool lacks_toast_value(LocalFile file) = 0;
   // A table has got values that were written while it was another's.
   virtual void swapped_toast_file() = 0;
 };
@@ -45,6 +43,7 @@ class Emitter {
   void gap(const std::shared_ptr<const Table>& table, Lsn lsn, const std::string& reason,
            const std::string& remedy);
 
+  bool is_loaded_past(const Table& table, Lsn commit) const;
   // The last LSN in DecodeOptions::loaded_at.
   Lsn latest_load() const { return latest_load_; }
 
@@ -64,7 +63,6 @@ class Emitter {
   bool passes_over();
   void finish_change(const std::shared_ptr<const Table>& table);
   void add_notice(Op op, Notice notice, const std::shared_ptr<const Table>& table, Lsn lsn);
-  bool is_loaded_past(const Table& table) const;
   void start_batch();
 
   const DecodeOptions& options_;

@@ -7,6 +7,7 @@ namespace walsift {
 void Reach::rewind(StartPoint rows_from, Lsn toast_from) {
   rows_from_ = {rows_from.lsn, std::min(rows_from.horizon, rows_from_.horizon)};
   scan_from_ = std::min(toast_from, rows_from.lsn);
+  gathers_toast_ |= scan_from_ < toast_since_;
   toast_since_ = std::min(toast_since_, scan_from_);
   throw Rewind{};
 }

@@ -32,6 +32,9 @@ class Reach {
   void for_page(Lsn commit, bool has_forgotten_pages);
   void for_toast_since(Lsn lsn);
 
+  // Whether the scan is to bring the store values that it has not had, until they are saved.
+  bool gathers_toast() const { return gathers_toast_; }
+  void set_gathers_toast(bool gathers) { gathers_toast_ = gathers; }
   // The store may lack values that were written before `lsn`.
   void forget_toast_before(Lsn lsn) { toast_since_ = std::max(toast_since_, lsn); }
 
@@ -51,6 +54,7 @@ class Reach {
   Lsn scan_from_;
   Lsn toast_since_;
   Lsn keep_pages_until_;
+  bool gathers_toast_ = false;
   unsigned steps_back_ = 1;
 };
 

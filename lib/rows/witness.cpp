@@ -18,10 +18,16 @@ Witness Witnesses::at(Lsn restart) {
   return last_;
 }
 
-void check_witness(const Witness& witness, Lsn next, Timeline timeline, const WalSource& wal) {
+void Witnesses::cut_off(Lsn lsn) {
+  std::erase_if(checkpoints_, [lsn](const Witness& checkpoint) { return checkpoint.lsn >= lsn; });
+  if (last_.lsn >= lsn) last_ = {};
+}
+
+void Witnesses::check(Lsn next, Timeline timeline, const WalSource& wal) {
+  const Witness witness = last_;
   if (witness.lsn == Lsn{} || wal.archive.unbroken_since(wal.lineage, next) > witness.lsn) return;
   // Past the position, a promotion may have cut it off and abandoned nothing.
-  if (witness.lsn >= next && wal.lineage.timeline_at(witness.lsn) != timeline) return;
+  if (witness.lsn >= next && wal.lineage.timeline_at(witness.lsn) != timeline) return cut_off(next);
   RecordReader reader(wal.archive,
                       {.lineage = wal.lineage, .start = witness.lsn, .end = witness.lsn + 1, .memory = 0},
                       wal.pool);

@@ -22,13 +22,16 @@ class Witnesses {
   void take_checkpoint(const Record& record);
   // The last one taken or, if the WAL before `restart` takes that along, a checkpoint's record.
   Witness at(Lsn restart);
+  // Forgets the records from `lsn` on, as a promotion has cut them off.
+  void cut_off(Lsn lsn);
+
+  // Throws unless the WAL has the witness, or no longer reaches back to it. `timeline` is that of the last
+  // byte before `next`.
+  void check(Lsn next, Timeline timeline, const WalSource& wal);
 
  private:
   Witness last_;
   std::deque<Witness> checkpoints_;
 };
-
-// Throws unless the WAL has that record, or no longer reaches back to it. `timeline` is the position's.
-void check_witness(const Witness& witness, Lsn next, Timeline timeline, const WalSource& wal);
 
 }  // namespace walsift

@@ -15,8 +15,8 @@ LargeValues::LargeValues(LastingValues lasting, std::size_t budget)
     : options_(std::move(lasting)),
       image_budget_(budget / 8),
       passing_("", lasts() ? budget / 2 : budget),
-      lasting_(path_in(options_.folder, "toast"), budget / 8),
-      sealed_(path_in(options_.folder, "toast-sealed"), budget / 8) {
+      lasting_(path_in(options_.folder, "toast"), budget / 8, options_.position),
+      sealed_(path_in(options_.folder, "toast-sealed"), budget / 8, options_.position) {
   for (auto& images : images_) images = std::make_unique<ToastStore>("", image_budget_);
 }
 
@@ -137,9 +137,9 @@ void LargeValues::age_images(Lsn restart, Lsn position) {
   older_images_end_ = position;
 }
 
-void LargeValues::sync() {
-  lasting_.sync();
-  sealed_.sync();
+void LargeValues::sync(Lsn position) {
+  lasting_.sync(position);
+  sealed_.sync(position);
 }
 
 void LargeValues::release() {

@@ -28,6 +28,7 @@ enum class Shelf : std::uint8_t {
 struct LastingValues {
   std::string folder;  // ends with a slash; empty if no value outlasts the run
   Sealer* sealer = nullptr;
+  Lsn position;  // the export's
   // For a run that loads some tables while the others stand elsewhere in the WAL: a file that it writes to
   // loses its earlier values, and every other file is left alone.
   bool replaces_files = false;
@@ -65,7 +66,7 @@ class LargeValues {
   void age_images(Lsn restart, Lsn position);
 
   // As in ToastStore.
-  void sync();
+  void sync(Lsn position);
   void release();
 
  private:

@@ -56,6 +56,7 @@ struct ScanOptions {
   StartPoint start;
   FullXid near_xid{};            // gives the epoch until a checkpoint does
   LargeValues* toast = nullptr;  // without one, chunks are not kept
+  Lsn lasting_from;              // before this, FileRole::kLastingToast counts as kToast
   // Pages unchanged since a redo point are forgotten, as their next change logs them again. That can fail
   // after a promotion and when full_page_writes goes off. So none are, at redo points up to this LSN.
   Lsn keep_pages_until;

@@ -108,7 +108,8 @@ void Scanner::log_copied_page(const Record& record, LocalFile file, const TupleC
 
 void Scanner::store_chunks(const Record& record, const FileState& state, const TupleChange& change) {
   const LocalFile file = state.file;
-  const Shelf shelf = state.role == FileRole::kLastingToast ? Shelf::kLasting : Shelf::kPassing;
+  const bool lasts = state.role == FileRole::kLastingToast && record.lsn() >= options_.lasting_from;
+  const Shelf shelf = lasts ? Shelf::kLasting : Shelf::kPassing;
   if (change.kind == Kind::kImage && logs_whole_pages(record)) {
     options_.toast->put_copy(file, DiskPage(change.after), shelf);
   } else if (change.kind == Kind::kImage) {

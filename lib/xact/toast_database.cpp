@@ -54,13 +54,12 @@ void ToastDatabase::create_schema() {
                 "Use the walsift that wrote it, or a later one.");
   }
   if (version == kFormatVersion) return;
-  // Version 1 left deleted values in its free pages.
-  if (version == 1) return execute(fmt::format("VACUUM; PRAGMA user_version = {}", kFormatVersion));
+  if (version == 1) execute("VACUUM");  // it left deleted values in its free pages
   begin();
-  execute(
-      fmt::format("CREATE TABLE chunks (file INTEGER, chunk INTEGER, data BLOB, UNIQUE (file, chunk));"
-                  "PRAGMA user_version = {}",
-                  kFormatVersion));
+  execute(fmt::format(
+      "CREATE TABLE IF NOT EXISTS chunks (file INTEGER, chunk INTEGER, data BLOB, UNIQUE (file, chunk));"
+      "CREATE TABLE doomed (position INTEGER, keys BLOB); PRAGMA user_version = {}",
+      kFormatVersion));
 }
 
 void ToastDatabase::write(ToastKey key, std::uint32_t sequence, Bytes data) {
@@ -111,6 +110,27 @@ void ToastDatabase::erase(ToastKey key) {
 void ToastDatabase::erase(LocalFile file) {
   begin();
   step(bind(delete_, file, {0, INT64_MAX}));
+}
+
+void ToastDatabase::set_doomed(Lsn position, std::span<const ToastKey> keys) {
+  begin();
+  execute("DELETE FROM doomed");
+  if (keys.empty()) return;
+  const Statement insert = prepare("INSERT INTO doomed VALUES (?, ?)");
+  sqlite3_bind_int64(insert.get(), 1, static_cast<std::int64_t>(position.value));
+  sqlite3_bind_blob64(insert.get(), 2, keys.data(), keys.size_bytes(), SQLITE_STATIC);
+  step(insert.get());
+}
+
+std::vector<ToastKey> ToastDatabase::doomed_by(Lsn position) {
+  const Statement query = prepare("SELECT position, keys FROM doomed");
+  if (!step(query.get()) || static_cast<std::uint64_t>(sqlite3_column_int64(query.get(), 0)) > position.value)
+    return {};
+  const auto* const bytes = static_cast<const std::uint8_t*>(sqlite3_column_blob(query.get(), 1));
+  std::vector<ToastKey> keys(static_cast<std::size_t>(sqlite3_column_bytes(query.get(), 1)) /
+                             sizeof(ToastKey));
+  for (std::size_t i = 0; i < keys.size(); ++i) keys[i] = load<ToastKey>(bytes + i * sizeof(ToastKey));
+  return keys;
 }
 
 void ToastDatabase::begin() {

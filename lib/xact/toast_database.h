@@ -5,6 +5,7 @@
 #include <initializer_list>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "base/file.h"
 #include "xact/toast_store.h"
@@ -28,6 +29,9 @@ class ToastDatabase {
   std::set<LocalFile> files();
   void erase(ToastKey key);
   void erase(LocalFile file);
+  // Keys that are to be erased once the export has saved `position`. Value 0 stands for a whole file.
+  void set_doomed(Lsn position, std::span<const ToastKey> keys);
+  std::vector<ToastKey> doomed_by(Lsn position);
   void start_sync();
   void commit();
 

@@ -47,10 +47,19 @@ void ToastAssembly::add(std::uint32_t sequence, Bytes data) {
   --lacking_;
 }
 
-ToastStore::ToastStore(std::string path, std::size_t budget)
+ToastStore::ToastStore(std::string path, std::size_t budget, Lsn position)
     : path_(std::move(path)), budget_(path_.empty() ? budget : std::min(budget, kLastingBudget)) {
   if (path_.empty() || ::access(path_.c_str(), F_OK) != 0) return;
   disk_ = std::make_unique<ToastDatabase>(path_);
+  for (const ToastKey key : disk_->doomed_by(position)) {
+    if (key.value == Oid{}) {
+      forgotten_files_.insert(key.file);
+    } else {
+      forgotten_.insert(key);
+    }
+  }
+  has_doomed_ = true;
+  release();
   files_ = disk_->files();
 }
 
@@ -145,15 +154,20 @@ void ToastStore::flush() {
   disk_->start_sync();
 }
 
-void ToastStore::sync() {
+void ToastStore::sync(Lsn position) {
   if (path_.empty()) return;
   flush();
-  if (disk_) disk_->commit();
+  if (!disk_) return;
+  std::vector<ToastKey> doomed(forgotten_.begin(), forgotten_.end());
+  for (const LocalFile file : forgotten_files_) doomed.push_back({file});
+  if (std::exchange(has_doomed_, !doomed.empty()) || has_doomed_) disk_->set_doomed(position, doomed);
+  disk_->commit();
 }
 
 void ToastStore::release() {
   for (const ToastKey key : std::exchange(forgotten_, {})) disk_->erase(key);
   for (const LocalFile file : std::exchange(forgotten_files_, {})) disk_->erase(file);
+  if (std::exchange(has_doomed_, false)) disk_->set_doomed({}, {});
   if (disk_) disk_->commit();
 }
 

@@ -56,8 +56,9 @@ class ToastDatabase;
 // The TOAST values that are alive, as far as they were seen. Beyond the budget they go to disk.
 class ToastStore {
  public:
-  // With a path, what was there at the last `sync` is there again.
-  ToastStore(std::string path, std::size_t budget);
+  // With a path, what was there at the last `sync` is there again. If that was for `position` or an earlier
+  // one, the `release` that a crash has cut off is made up for.
+  ToastStore(std::string path, std::size_t budget, Lsn position = {});
   ~ToastStore();
 
   void put(LocalFile file, const ToastChunk& chunk);
@@ -81,7 +82,7 @@ class ToastStore {
 
   // Makes every value durable. Those forgotten since the last `release` stay on disk until the next one, in
   // case the work that needed them has to be done again.
-  void sync();
+  void sync(Lsn position);
   void release();
 
  private:
@@ -97,6 +98,7 @@ class ToastStore {
   std::size_t memory_ = 0;
   Chunks chunks_;  // newer than those on disk
   std::unique_ptr<ToastDatabase> disk_;
+  bool has_doomed_ = false;  // the disk may list some
   std::set<LocalFile> files_;
   std::set<ToastKey> forgotten_;
   std::set<LocalFile> forgotten_files_;

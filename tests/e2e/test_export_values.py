@@ -114,7 +114,12 @@ def test_a_deleted_value_leaves_and_no_page_image_brings_it_back(docs):
     holder.run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")  # so that the dead chunks stay
     cluster.run("DELETE FROM other WHERE id = 10")
     aborted = "BEGIN; INSERT INTO other VALUES (1, large('aborted', 1)); ROLLBACK"
-    for statement in [aborted, "INSERT INTO other VALUES (2, large('other', 2))", "VACUUM FULL other"]:
+    for statement in [
+        aborted,
+        "INSERT INTO other VALUES (2, large('other', 2))",
+        "VACUUM FULL other",
+        "SELECT",
+    ]:
         cluster.run("CHECKPOINT", statement, "VACUUM other")
         cluster.flush()
         export.run()

@@ -102,19 +102,19 @@ TEST(ToastStore, GivesTheLatestValueOfAnIdWhateverItsBudget) {
   }
 }
 
-TEST(ToastStore, KeepsAForgottenValueOnDiskUntilItIsReleased) {
+TEST(ToastStore, KeepsAForgottenValueOnDiskUntilItIsReleasedOrItsPositionIsSaved) {
   const std::string path = testing::TempDir() + "walsift-toast-" + std::to_string(getpid());
-  for (const bool releases : {false, true}) {
+  for (const auto& [releases, saved] : {std::pair(false, Lsn{1}), {false, Lsn{2}}, {true, Lsn{1}}}) {
     {
       ToastStore store(path, 1 << 20);
       put(store, kKey, "value");
-      store.sync();
+      store.sync(Lsn{1});
       store.forget(kKey);
-      store.sync();
+      store.sync(Lsn{2});
       if (releases) store.release();
     }
-    ToastStore reopened(path, 1 << 20);
-    EXPECT_EQ(fetch(reopened, kKey, 5), releases ? std::nullopt : std::optional<std::string>("value"));
+    ToastStore reopened(path, 1 << 20, saved);
+    EXPECT_EQ(fetch(reopened, kKey, 5).has_value(), !releases && saved == Lsn{1});
   }
   unlink(path.c_str());
   unlink((path + "-journal").c_str());
