@@ -135,14 +135,15 @@ void judge_foreign_histories(const Archive& archive, ClusterReport& report) {
        .server_log = "\"is not a child of this server's history\""});
 }
 
-Timestamp last_commit_time(const ClusterReport& report) {
-  const auto last = report.health.last_commit_before(report.health.intended(), kMaxLsn);
-  return last ? last->time : kTimestampMinusInfinity;
+bool has_committed_after(const ArchiveHealth& health, const ArchiveHealth& other) {
+  const auto own = health.last_commit_before(health.intended(), kMaxLsn);
+  const auto theirs = other.last_commit_before(other.intended(), kMaxLsn);
+  return own && theirs && own->time > theirs->time;
 }
 
 void judge_shared_folder(ClusterReport& report, const ClusterReport& other) {
   const auto& folders = report.cluster.folders;
-  if (other.cluster.begin < report.cluster.end || last_commit_time(report) <= last_commit_time(other) ||
+  if (other.cluster.begin < report.cluster.end || !has_committed_after(report.health, other.health) ||
       std::ranges::find_first_of(folders, other.cluster.folders) == folders.end()) {
     return;
   }

@@ -185,7 +185,8 @@ def test_an_export_stays_with_its_cluster_and_its_follower_stops_at_the_upgrade(
             follower.kill()
     assert f"goes on with system {story.new.system_id}" in complaint
     assert follower.returncode == 1
-    assert story.new.system_id in export.run("--catalog", story.new.catalog).stderr
+    assert story.new.system_id in export.run("--catalog", story.old.catalog).stderr
+    assert "another cluster" in export.run("--catalog", story.new.catalog, status=1).stderr
     assert export.manifest()["source"]["system_id"] == story.old.system_id
 
 
