@@ -50,9 +50,11 @@ DecodeSummary export_whole_transactions(Archive& archive, ExportSink::Context& c
 // The backup may be too old for the WAL that is left, in which case the user must hear of a new one.
 bool load_arrivals(Archive& archive, ExportSink::Context& context, const TablesArrive& arrival) {
   try {
-    return reload_tables(
-        archive, context,
-        {.settings_change = true, .arrivals = arrival.tables(), .position = find_position(archive, context)});
+    return reload_tables(archive, context,
+                         {.settings_change = true,
+                          .arrivals = arrival.tables(),
+                          .arrived_at = arrival.commit(),
+                          .position = find_position(archive, context)});
   } catch (const Error& error) {
     context.folder.tidy();
     throw Error(
@@ -69,8 +71,9 @@ DecodeSummary export_with_arrivals(Archive& archive, ExportSink::Context& contex
     try {
       return export_whole_transactions(archive, context);
     } catch (const TablesArrive& arrival) {
-      const bool is_news = loaded.emplace(arrival.commit(), arrival.tables().begin()->first).second;
-      if (!is_news || !context.options.decode.initial_load || context.folder.is_new()) throw;
+      const bool is_news = loaded.emplace(arrival.commit(), arrival.tables().front()->oid).second;
+      const bool may_load = context.options.decode.initial_load || !context.options.reload.empty();
+      if (!is_news || !may_load || context.folder.is_new()) throw;
       if (!load_arrivals(archive, context, arrival)) return {};
     }
   }

@@ -12,16 +12,17 @@ class ReloadSink final : public ExportSink {
  public:
   explicit ReloadSink(Context& context) : ExportSink(context, settings_of(context.options)) {}
 
-  void set_scope(const ReloadScope& scope, const BindingsByTable& arrivals) {
+  void set_scope(const ReloadScope& scope, const Resumption& resumption) {
     reloaded_ = scope.tables;
     backup_end_ = scope.start.start;
     for (const auto& table : scope.later_tables) {
       if (reloaded_.contains(table->oid))
         tables().note_as_string(table->oid, choice().as_string(*table, tables().as_string(table->oid)));
     }
-    // One of these may not have been made yet.
-    for (const auto& [oid, bindings] : arrivals) {
-      tables().note_bindings({.oid = oid, .bindings = bindings});
+    // The backup may lack one of these, as it is still to be made, or was dropped by then.
+    for (const auto& table : resumption.arrivals) {
+      tables().note_bindings(*table);
+      if (backup_end_ > resumption.arrived_at) tables().set_loaded_at(*table, backup_end_);
     }
   }
 
@@ -74,7 +75,7 @@ bool reload_tables(Archive& archive, ExportSink::Context& context, const Resumpt
   const ReloadScope scope = find_reload_scope(archive, context, resumption, options);
   if (!resumption.settings_change && scope.is_done) return true;
   const DecodeStart& start = scope.start;
-  sink.set_scope(scope, resumption.arrivals);
+  sink.set_scope(scope, resumption);
   options.selection = scope.selection;
   options.range.end = std::max(start.start, manifest.position.next);
   options.values.value().of_reload = true;

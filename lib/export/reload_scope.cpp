@@ -69,7 +69,7 @@ std::set<Oid> named_in_export(ReloadNames& names, const Manifest& manifest, cons
   for (const auto& [oid, bindings] : manifest.bindings) {
     if (names.has(bindings)) tables.insert(oid);
   }
-  for (const auto& [oid, bindings] : resumption.arrivals) tables.insert(oid);
+  for (const auto& table : resumption.arrivals) tables.insert(table->oid);
   for (const auto& table : resumption.position.tables) {
     if (names.has(*table) || names.has(table->bindings)) tables.insert(table->oid);
   }
@@ -78,11 +78,14 @@ std::set<Oid> named_in_export(ReloadNames& names, const Manifest& manifest, cons
 
 // A new entry holds the tables that it names at the export's position. Its column names are those of the
 // backup, if that is newer.
-void hold_from_position(BindingsByTable& held, const DecodeStart& position, bool backup_is_newer) {
+void hold_from_position(BindingsByTable& held, const DecodeStart& position, const Manifest& manifest,
+                        bool backup_is_newer) {
   for (const auto& table : position.selected) {
     Bindings bindings = table->bindings;
     for (Binding& each : bindings) {
-      if (!backup_is_newer || std::ranges::count(held[table->oid], each.entry, &Binding::entry) > 0) continue;
+      if (!backup_is_newer || each.published ||
+          std::ranges::binary_search(manifest.settings.tables, each.entry))
+        continue;
       each.first_columns = 0;
       for (Binding::ColumnName& column : each.columns) column.number = Binding::ColumnName::kNotFound;
     }
@@ -125,8 +128,8 @@ ReloadScope find_reload_scope(Archive& archive, const ExportSink::Context& conte
   scope.start = find_start(archive, options, context.pool);
   const bool is_newer = scope.start.start >= manifest.position.next;
   if (!is_newer) scope.later_tables = position.tables;
-  if (scope.selection.selector) hold_from_position(scope.selection.held, position, is_newer);
-  for (const auto& [oid, bindings] : resumption.arrivals) scope.selection.held[oid] = bindings;
+  if (scope.selection.selector) hold_from_position(scope.selection.held, position, manifest, is_newer);
+  for (const auto& table : resumption.arrivals) scope.selection.held[table->oid] = table->bindings;
   if (scope.selection.held != options.selection.held) {
     options.selection = scope.selection;
     scope.start = find_start(archive, options, context.pool);

@@ -10,8 +10,9 @@ ExportSettings settings_of(const ExportOptions& options);
 struct Resumption {
   bool settings_change = false;
   std::vector<std::string> load;  // table entries whose tables need an initial load
-  BindingsByTable arrivals;       // and tables that do, as they came into the selection
-  DecodeStart position;           // the tables where the export stands, if any are to be loaded
+  TablesArrive::Tables arrivals;  // and tables that do, as they came into the selection
+  Lsn arrived_at;
+  DecodeStart position;  // the tables where the export stands, if any are to be loaded
 };
 
 // Throws if the options, the cluster or the timeline do not continue what the manifest lists. Saves the

@@ -31,8 +31,7 @@ bool is_inherited(const Binding& binding) { return binding.generation > 0; }
 }  // namespace
 
 void SchemaTracker::require_children(const DecodeStart& start) const {
-  BindingsByTable lacking;
-  const Table* first = nullptr;
+  TablesArrive::Tables lacking;
   for (const TablePointer& table : start.selected) {
     const auto saved = tables_.saved_bindings().find(table->oid);
     if (table->parent || !table->logged || std::ranges::none_of(table->bindings, is_inherited) ||
@@ -45,10 +44,10 @@ void SchemaTracker::require_children(const DecodeStart& start) const {
     if (tables_.is_live(table->oid) && choice_.same_rows(alone, *table) &&
         choice_.same_columns(alone, *table))
       continue;
-    lacking[table->oid] = table->bindings;
-    if (first == nullptr) first = table.get();
+    lacking.push_back(table);
   }
-  if (first == nullptr) return;
+  if (lacking.empty()) return;
+  const TablePointer first = lacking.front();
   const std::string& entry = std::ranges::find_if(first->bindings, is_inherited)->entry;
   throw TablesArrive(
       {start.start,
@@ -195,7 +194,7 @@ void SchemaTracker::require_rows(const Notice& notice) const {
   const TransactionError error =
       refusal(table, cause + ", and the WAL does not hold the rows that it brings along");
   if (table.parent) throw TransactionError(error);
-  throw TablesArrive(error, {{table.oid, table.bindings}});
+  throw TablesArrive(error, {notice.after});
 }
 
 void SchemaTracker::take_move(const Notice& notice) {
@@ -220,8 +219,12 @@ void SchemaTracker::copy_rows(const Notice& notice) {
   if (!is_exported || !choice_.same_rows(*notice.before, *notice.after) ||
       !can_copy(tables_.destination(from)->layout, layout) ||
       (layout.key.empty() && tables_.addresses_moved(from))) {
-    stop(*notice.after, fmt::format("{} was {}ed with rows that neither the WAL nor this export holds",
-                                    notice.after->qualified_name(), action_name(notice.action)));
+    const TransactionError error =
+        refusal(*notice.after, fmt::format("{} was {}ed with rows that neither the WAL nor this export holds",
+                                           notice.after->qualified_name(), action_name(notice.action)));
+    // It was made after its table's reload began to pass over changes, and left before that backup.
+    if (!notice.after->parent && is_covered(*notice.before)) throw TablesArrive(error, {notice.after});
+    throw TransactionError(error);
   }
   if (tables_.addresses_moved(from)) tables_.note_moved_addresses(to);
   writer_.end_file(from);

@@ -9,12 +9,14 @@ namespace walsift {
 // Tables have come into the selection with rows that the export lacks. A backup may supply them.
 class TablesArrive : public TransactionError {
  public:
-  TablesArrive(TransactionError error, BindingsByTable tables)
+  using Tables = std::vector<std::shared_ptr<const Table>>;
+
+  TablesArrive(TransactionError error, Tables tables)
       : TransactionError(std::move(error)), tables_(std::move(tables)) {}
-  const BindingsByTable& tables() const { return tables_; }
+  const Tables& tables() const { return tables_; }
 
  private:
-  BindingsByTable tables_;
+  Tables tables_;
 };
 
 // Turns DDL into steps, and finds the plan for each row.

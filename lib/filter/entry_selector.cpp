@@ -63,8 +63,28 @@ EntrySelector::EntrySelector(std::span<const std::string> typed, std::span<const
 EntrySelector::Entry& EntrySelector::add(std::string_view text, bool published, std::string_view origin) {
   const std::string trimmed(trim(text));
   const auto [place, is_new] = by_text_.try_emplace({published, trimmed}, entries_.size());
-  if (is_new) entries_.push_back({trimmed, published, parse_table_entry(text, origin)});
-  return entries_[place->second];
+  if (!is_new) return entries_[place->second];
+  Entry& entry = entries_.emplace_back(Entry{trimmed, published, parse_table_entry(text, origin)});
+  const TablePattern& pattern = entry.parsed.pattern;
+  if (pattern.has_wildcard()) {
+    patterns_.push_back(place->second);
+  } else {
+    literals_.emplace(std::pair(pattern.schema.text(), pattern.name.text()), place->second);
+  }
+  return entry;
+}
+
+// A publication may list thousands of tables.
+std::vector<const EntrySelector::Entry*> EntrySelector::matching(std::string_view schema,
+                                                                 std::string_view name) const {
+  std::vector<const Entry*> found;
+  for (auto [each, end] = literals_.equal_range({std::string(schema), std::string(name)}); each != end;
+       ++each)
+    found.push_back(&entries_[each->second]);
+  for (const std::size_t index : patterns_) {
+    if (entries_[index].parsed.pattern.matches(schema, name)) found.push_back(&entries_[index]);
+  }
+  return found;
 }
 
 const EntrySelector::Entry& EntrySelector::entry_of(const Binding& binding) const {
@@ -86,11 +106,10 @@ bool EntrySelector::passes_to_children(const Binding& binding) const {
 // What the table's name and its parents would give it now.
 Bindings EntrySelector::offers(const Table& table) const {
   Bindings offered;
-  for (const Entry& entry : entries_) {
-    if (!entry.parsed.pattern.matches(table.schema, table.name)) continue;
-    if (entry.published && !is_publishable(table)) continue;
+  for (const Entry* entry : matching(table.schema, table.name)) {
+    if (entry->published && !is_publishable(table)) continue;
     offered.push_back(
-        {.entry = entry.text, .published = entry.published, .columns = column_names(entry.parsed)});
+        {.entry = entry->text, .published = entry->published, .columns = column_names(entry->parsed)});
   }
   if (table.parent) {
     for (const Binding& binding : table.parent->bindings) {
@@ -212,9 +231,8 @@ void EntrySelector::add_published_deciders(const Table& table, std::vector<Bound
 
 std::vector<std::string> EntrySelector::entries_naming(std::string_view schema, std::string_view name) const {
   std::vector<std::string> texts;
-  for (const Entry& entry : entries_) {
-    const TablePattern& pattern = entry.parsed.pattern;
-    if (pattern.matches(schema, name) && !pattern.has_wildcard()) texts.push_back(entry.text);
+  for (const Entry* entry : matching(schema, name)) {
+    if (!entry->parsed.pattern.has_wildcard()) texts.push_back(entry->text);
   }
   return texts;
 }

@@ -60,6 +60,7 @@ class EntrySelector final : public Selector {
 
   Entry& add(std::string_view text, bool published, std::string_view origin);
   const Entry& entry_of(const Binding& binding) const;
+  std::vector<const Entry*> matching(std::string_view schema, std::string_view name) const;
   int rank(const Binding& binding) const;
   bool passes_to_children(const Binding& binding) const;
 
@@ -70,6 +71,8 @@ class EntrySelector final : public Selector {
 
   std::vector<Entry> entries_;
   std::map<std::pair<bool, std::string>, std::size_t> by_text_;
+  std::multimap<std::pair<std::string, std::string>, std::size_t> literals_;  // by schema and name
+  std::vector<std::size_t> patterns_;
   std::vector<bool> via_root_;  // of each publication
   mutable std::mutex mutex_;    // for what the entries have seen
 };

@@ -10,10 +10,12 @@ namespace walsift {
 namespace {
 
 // Whether it may give a view or a foreign table another name or parent.
-bool concerns_other_relations(const CatalogChange& change) {
-  const auto* const relation = std::get_if<ClassRow>(&change.row());
+bool concerns_other_relations(const CatalogChange& change, const Catalog& catalog) {
+  const auto* relation = std::get_if<ClassRow>(&change.row());
+  if (const auto* const link = std::get_if<InheritsRow>(&change.row()))
+    relation = catalog.find<ClassRow>(link->child);
   if (relation != nullptr) return is_view_or_foreign(*relation) && relation->persistence != 't';
-  return change.before_as<NamespaceRow>() != nullptr || std::holds_alternative<InheritsRow>(change.row());
+  return change.before_as<NamespaceRow>() != nullptr;
 }
 
 }  // namespace
@@ -30,7 +32,7 @@ void TransactionDecoder::take_catalog(Oid catalog, const PendingChange& change) 
                        (before->name != after->name || before->schema != after->schema);
   if (renames) settle();
   scope_->catalog_lsn = change.lsn;
-  names_changed_ |= concerns_other_relations(decoded);
+  names_changed_ |= concerns_other_relations(decoded, rolled_.catalog);
   if (after != nullptr && after->persistence != 't') {
     take_relation(std::move(decoded));
   } else {
@@ -145,7 +147,8 @@ void TransactionDecoder::announce(const TableTransition& transition) {
     throw TableWasSkipped{};
   }
   shortfalls_.check(transition);
-  names_changed_ |= before.selected != after.selected;
+  names_changed_ |= before.table && !before.table->parent && before.selected != after.selected &&
+                    options_.selection.selector;
   const Lsn lsn = scope_.value().catalog_lsn;
   for (Notice& step : describe(transition)) {
     if (step.action == DdlAction::kAlter) scope_->altered.insert(oid);

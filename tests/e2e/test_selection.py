@@ -193,6 +193,15 @@ def test_a_folder_without_bindings_goes_on(db, backup, copy):
     copy.holds(**MOVED)
 
 
+def test_a_folder_without_bindings_is_reloaded_with_the_names_of_its_position(db, backup, copy):
+    db.run(USERS)
+    copy.run(*backup(), "--table", f"app.users {LIST}")
+    copy.forget_bindings()
+    db.run(*MOVES)
+    copy.run(*backup(), "--table", f"app.users {LIST}", "--reload", "app.users")
+    copy.holds(**MOVED)
+
+
 def test_two_tables_that_swap_names_keep_their_own_lists(db, backup, copy):
     db.run(
         "CREATE TABLE a AS SELECT 1 AS id, 'a' AS x, 'SECRET' AS y",
@@ -283,6 +292,29 @@ def test_a_reload_across_a_detach(db, backup, copy, age):
     copy.holds(**{t: f"SELECT id, kind FROM {t} WHERE kind = 'a'" for t in ("events", "late")})
 
 
+def test_partitions_that_come_and_go_before_a_newer_backup(db, backup, copy):
+    db.run(EVENTS)
+    entry = ["--table", "events (id, kind) WHERE (kind = 'a')"]
+    copy.run(*backup(), *entry)
+    for name in "kept", "gone":
+        db.run(
+            f"CREATE TABLE {name} PARTITION OF events DEFAULT; INSERT INTO {name} VALUES (30, 'a', 'SECRET')",
+            f"ALTER TABLE events DETACH PARTITION {name}",
+        )
+    db.run("DROP TABLE gone")
+    copy.run(*backup()[:2], *entry, "--reload", "events")
+    copy.holds(**{t: f"SELECT id, kind FROM {t} WHERE kind = 'a'" for t in ("events", "kept")})
+
+
+def test_a_schema_that_takes_a_selected_name_brings_all_its_tables(db, backup, copy):
+    db.run(f"CREATE SCHEMA fresh; SET LOCAL search_path = fresh; {EVENTS} {PAY} CREATE TABLE t ()")
+    options = [*backup(), "--table", "app.events (id)", "--table", "app.pay (id)"]
+    db.run("ALTER SCHEMA fresh RENAME TO app", "INSERT INTO app.events VALUES (12, 'a', 'SECRET')")
+    copy.run(*options)
+    only = {f"app_{t}": f"SELECT id FROM ONLY app.{t}" for t in ("pay", "card")}
+    copy.holds(app_events="SELECT id FROM app.events", **only)
+
+
 def test_as_string_follows_its_column(db, backup, copy):
     db.run("CREATE TABLE t AS SELECT 1 AS id, 'infinity'::date AS day, date '2020-01-01' AS other")
     options = [*backup(), "--as-string", "t.day"]
@@ -342,6 +374,16 @@ def test_an_export_that_lacks_the_children_loads_them_or_refuses(db, backup, cop
     copy.run(*source, "--table", "pay (id)")
     copy.holds(pay="SELECT id FROM ONLY pay", card="SELECT id FROM card")
     assert "options have changed" in copy.run(*source, "--table", "ONLY pay (id)", status=1).stderr
+
+
+def test_a_follower_loads_a_table_that_arrives(walsift, db, backup, clickhouse, tmp_path):
+    db.run("CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE fresh AS SELECT 1 AS id")
+    replica = Replica(walsift, db, clickhouse, tmp_path, db.archive, *backup(), "--table", "t")
+    with replica.following() as follower:
+        replica.wait_for(follower, replica.columns, "the first table")
+        db.run("ALTER TABLE t RENAME TO old; ALTER TABLE fresh RENAME TO t", "INSERT INTO t VALUES (2)")
+        db.flush()
+        replica.catch_up(follower)
 
 
 def test_clickhouse_follows_too(walsift, db, backup, clickhouse, tmp_path):

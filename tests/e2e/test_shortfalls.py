@@ -71,6 +71,14 @@ def test_a_renamed_database_is_followed_until_another_takes_its_name(shop, clust
     assert shop.exported(duckdb, "--dbname", "shop_old")[0] == [1, 2, 3]
 
 
+def test_a_late_initial_load_does_not_miss_the_new_database(shop, walsift, cluster):
+    source = ["--base-backup", cluster.base_backup(), "--dbname", "shop", "--initial-load"]
+    cluster.run("ALTER DATABASE shop RENAME TO old", "CREATE DATABASE shop", "CHECKPOINT", "CHECKPOINT")
+    start = cluster.lsn()
+    cluster.flush()
+    assert "another database" in walsift("rows", cluster.archive, *source, "--start", start, status=1).stderr
+
+
 def test_an_earlier_database_of_the_same_name_is_no_concern(shop, walsift, cluster):
     cluster.run("DROP DATABASE shop", "CREATE DATABASE shop")
     cluster.psql("CREATE TABLE t (id int)", "shop")

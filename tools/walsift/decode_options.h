@@ -59,6 +59,7 @@ class DecodeReport {
   void warn_once(const std::string& message);
   // For what the summary will count: a run that follows has no end to wait for.
   void warn_if_following(const std::string& message);
+  std::size_t warnings() const { return told_.size(); }
   // Throws a UsageError if no --table entry has matched a table.
   void report_unmatched();
   // Does that too, and prints the summary.

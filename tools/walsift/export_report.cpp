@@ -68,6 +68,7 @@ std::vector<Metric> ExportReport::metrics() const {
       {"files_total", "Batch files published", number(counts.files)},
       {"inexact_values_total", "Values that went to _exact", number(inexact)},
       {"unknown_values_total", "Values named in _unknown", number(counts.unknown)},
+      {"warnings_total", "Different warnings about the source and its tables", number(report_.warnings())},
       {"errors_total", "Errors that ended the run", failed_ ? 1.0 : 0.0},
   };
 }
