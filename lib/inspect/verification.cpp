@@ -143,7 +143,9 @@ bool has_committed_after(const ArchiveHealth& health, const ArchiveHealth& other
 
 void judge_shared_folder(ClusterReport& report, const ClusterReport& other) {
   const auto& folders = report.cluster.folders;
-  if (other.cluster.begin < report.cluster.end || !has_committed_after(report.health, other.health) ||
+  const bool is_the_writer =
+      other.cluster.successor == report.cluster.identity || has_committed_after(report.health, other.health);
+  if (other.cluster.begin < report.cluster.end || !is_the_writer ||
       std::ranges::find_first_of(folders, other.cluster.folders) == folders.end()) {
     return;
   }
