@@ -96,9 +96,8 @@ class TestOutages:
 
     @pytest.mark.parametrize(("name", "length"), [("history", 3), ("history", 12), ("last", 1), ("last", 12)])
     def test_one_that_begins_at_the_deciding_file(self, walsift, story, tmp_path, calls, name, length):
-        begin = 1 + calls.index(
-            "00000002.history" if name == "history" else max(story.files, key=lambda n: (len(n), n))
-        )
+        last = max(other for other in story.files if len(other) == 24)
+        begin = 1 + calls.index("00000002.history" if name == "history" else last)
         command = scripted(tmp_path / "outage", story.folder, range(begin, begin + length), FAILURES[1])
         assert self.rows(walsift, story, command).status == 0
 
@@ -317,6 +316,26 @@ class TestFollowing:
             sleeper = wait_until(lambda: note.exists() and note.read_text().strip(), "the trouble")
         words = Path(f"/proc/{sleeper}/cmdline")
         wait_until(lambda: not words.exists() or not words.read_bytes(), "the command's child to end")
+
+
+def test_an_export_that_is_stopped_in_a_call_that_hangs_keeps_its_rows(walsift, story, tmp_path):
+    hangs = tmp_path / "hangs"
+    hang = f"[ %f = {story.names[2]} ] && [ -e {hangs} ] && echo >> {hangs} && sleep 600"
+    fetch = f"{hang}; cp {tmp_path}/wal/%f %p"
+    write_files(tmp_path / "wal", story.up_to(story.names[1]))
+    export = ["export", *story.source, "--format=parquet", "--out", tmp_path / "out"]
+    following = [story.first, "--restore-command", fetch, "--follow", "--interval=600"]
+    with subprocess.Popen(walsift.command(*export, *following), stderr=subprocess.PIPE, text=True) as process:
+        try:
+            wait_until(lambda: (tmp_path / "out").exists(), "the export to begin")
+            hangs.touch()
+            wait_until(hangs.read_text, "the call that hangs")
+            process.send_signal(signal.SIGTERM)
+            summary = process.communicate(timeout=60)[1]
+        finally:
+            process.kill()
+    assert process.returncode == 0 and "2 rows" in summary
+    assert "4 rows" in walsift(*export, story.folder).stderr
 
 
 def test_wal_g_does_not_fetch_ahead_into_tmpdir(walsift, story, tmp_path):
