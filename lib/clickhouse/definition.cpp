@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <functional>
 
+#include "base/ascii.h"
 #include "clickhouse/sql.h"
 #include "native/native.h"
 
@@ -59,10 +60,9 @@ void add_element(const std::string& text, TableDefinition& table) {
 }
 
 void set_origin(TableDefinition::Column& column, bool of_source) {
-  using Origin = TableDefinition::Origin;
-  column.origin = is_reserved_column(column.name) ? Origin::kWalsift
-                  : of_source                     ? Origin::kSource
-                                                  : Origin::kUser;
+  using enum TableDefinition::Origin;
+  column.origin = of_source ? kSource : kUser;
+  if (is_reserved_column(column.name)) column.origin = kWalsift;
   // SET NOT NULL leaves it behind.
   const auto found = column.clauses.find("DEFAULT");
   if (of_source && found != column.clauses.end() && is_blank_value(found->second))
@@ -90,6 +90,7 @@ void take_origins_from_note(std::string_view listed, TableDefinition& table) {
   }
 }
 
+// A table with no note has its owner and its stamp in its own comment.
 void read_note(TableDefinition& table) {
   const auto version = std::ranges::find(table.columns, "_version", &TableDefinition::Column::name);
   std::string note;
@@ -99,7 +100,10 @@ void read_note(TableDefinition& table) {
   const bool has_note = note.starts_with(kOwnerPrefix) && label != std::string::npos;
   if (!has_note) note = sql::unquoted(table.clause("COMMENT"));
   if (note.starts_with(kOwnerPrefix)) table.owner = note.substr(0, note.find('.') + 1);
-  if (!has_note) return take_origins_from_places(table);
+  if (!has_note) {
+    if (!table.owner.empty()) table.stamp = trim(std::string_view(note).substr(table.owner.size()));
+    return take_origins_from_places(table);
+  }
   if (const std::size_t begin = table.owner.size() + 1; begin < label)
     table.stamp = note.substr(begin, label - begin - 1);
   take_origins_from_note(note.substr(label + kColumnsLabel.size()), table);

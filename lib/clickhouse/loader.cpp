@@ -193,8 +193,8 @@ void Loader::apply_step(const Entry& step) {
 void Loader::run_plan(const Entry& step) try {
   save();
   StepPlan plan = plan_step(context_of(step));
-  while (done_.statement == 0 && !run_observed(plan.observed)) plan = plan_step(context_of(step));
-  run_counted(plan.counted, step);
+  while (!run_observed(plan.observed)) plan = plan_step(context_of(step));
+  if (!plan.counted.empty()) run_counted(plan.counted, step);
 } catch (Error& error) {
   error.locate(place_of_step(options_.target, step));
   throw;

@@ -24,23 +24,8 @@ def commit(replica, transaction):
 
 
 @pytest.mark.parametrize("options", [[], ["--prune"]], ids=["kept", "pruned"])
-def test_an_older_folder_is_refused_however_far_it_goes_on(replica, tmp_path, options):
-    """Its last entry comes to be the same as the ledger's, but the one before it has another row."""
+def test_an_older_folder_is_refused_even_if_it_comes_to_the_same_last_entry(replica, tmp_path, options):
     replica.replay(*options)
-    shutil.copytree(replica.out, tmp_path / "older")
-    commit(replica, "INSERT INTO a VALUES (1)")
-    replica.replay(*options)
-    commit(replica, "TRUNCATE b")
-    replica.replay(*options)
-    replica.out = tmp_path / "older"
-    for number in range(2, 5):
-        commit(replica, f"INSERT INTO a VALUES ({number})")
-        assert "a later copy" in replica.replay(*options, status=1).stderr
-        replica.export()
-
-
-def test_the_chain_tells_histories_apart_that_end_alike(replica, tmp_path):
-    replica.replay()
     shutil.copytree(replica.out, tmp_path / "older")
     commit(replica, "INSERT INTO a VALUES (1)")
     middle = replica.cluster.lsn()
@@ -51,10 +36,12 @@ def test_the_chain_tells_histories_apart_that_end_alike(replica, tmp_path):
     commit(replica, "TRUNCATE b")
     for folder, cut in (replica.out, middle), (tmp_path / "older", end):
         replica.out = folder
-        for options in ["--end", cut], ["--end", last], []:
-            replica.export(*options)
-        outcome = replica.load(status=0 if cut == middle else 1)
+        for bound in ["--end", cut], ["--end", last], []:
+            replica.export(*bound)
+        outcome = replica.load(*options, status=0 if cut == middle else 1)
     assert "a later copy" in outcome.stderr
+    commit(replica, "INSERT INTO a VALUES (4)")
+    assert "a later copy" in replica.replay(*options, status=1).stderr
 
 
 @pytest.fixture
