@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <chrono>
 
 #include "catalog/catalog_scan.h"
 #include "rows/follow.h"
@@ -21,9 +20,6 @@ namespace walsift {
 namespace {
 
 constexpr std::size_t kMaxWarnings = 20;
-
-// A server cannot be put back to an earlier state faster than this.
-constexpr auto kSuspectSilence = std::chrono::seconds(1);
 
 // One call of decode_changes.
 class Run final : ScanHandler, Recovery {
@@ -259,8 +255,8 @@ class Run final : ScanHandler, Recovery {
     pause_for_wal(archive_);
     if (!archive_.refresh()) return;
     follow_promotion();
-    const auto now = std::chrono::steady_clock::now();
-    if (now - std::exchange(last_arrival_, now) >= kSuspectSilence)
+    // The new segment may continue other files than those that were read.
+    if (const Lsn end = archive_.end(wal_.lineage); std::exchange(witnessed_end_, end) != end)
       witnesses_.check(next_, wal_.lineage.timeline_at(Lsn{next_.value - 1}), wal_);
   }
 
@@ -419,7 +415,7 @@ class Run final : ScanHandler, Recovery {
 
   Coverage coverage_;
   Witnesses witnesses_;
-  std::chrono::steady_clock::time_point last_arrival_ = std::chrono::steady_clock::now();
+  Lsn witnessed_end_;  // of the archive, when the witness was last checked
 
   Lsn next_;  // every commit before this is done
   Lsn end_;
