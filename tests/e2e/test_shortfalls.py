@@ -68,6 +68,7 @@ def test_a_renamed_database_is_followed_until_another_takes_its_name(shop, clust
     for keys, stderr in shop.rows(status=1), shop.exported(duckdb, status=1), shop.exported(duckdb, status=1):
         assert keys == [1, 2] and '"shop" now means another database' in stderr
     assert "another database" in shop.rows("--start", later, status=1)[1]
+    shop.walsift.snapshot(cluster, dbname="shop_old")
     assert shop.exported(duckdb, "--dbname", "shop_old")[0] == [1, 2, 3]
 
 
