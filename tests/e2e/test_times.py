@@ -121,8 +121,23 @@ def test_a_day_is_that_of_the_zone(walsift, typed, zone, days, hour):
     ],
 )
 def test_what_is_not_one_instant_is_never_guessed(walsift, typed, words):
-    stderr = walsift("txns", SHOP / "wal", "--since", typed, status=2).stderr
+    stderr = walsift("txns", SHOP / "wal", "--since", typed, status=2, env={"TZ": "UTC"}).stderr
     assert [word for word in words if word not in stderr] == []
+
+
+@pytest.mark.parametrize(
+    ("abbreviation", "zone", "offset"),
+    [
+        ("PST", "UTC", "-08:00"),
+        ("PST", "Asia/Manila", "+08:00"),
+        ("CST", "America/Chicago", "-06:00"),
+        ("CST", "Asia/Shanghai", "+08:00"),
+        ("IST", "Asia/Kolkata", "+05:30"),
+    ],
+)
+def test_the_machines_zone_settles_a_shared_abbreviation(walsift, abbreviation, zone, offset):
+    expected = datetime.fromisoformat(f"2020-07-01 14:27{offset}")
+    assert meant(walsift, f"2020-07-01 14:27 {abbreviation}", TZ=zone) == expected
 
 
 def test_a_zone_does_not_reach_the_restore_command(walsift, tmp_path):

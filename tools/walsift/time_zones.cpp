@@ -64,6 +64,19 @@ std::vector<std::string> inhabited_zones() {
   return names;
 }
 
+// Both seasons count, as people write PST in July too.
+std::set<std::int32_t> offsets_called(std::string_view abbreviation, const std::string& file,
+                                      std::int64_t time) {
+  const ZoneScope scope(file);
+  std::set<std::int32_t> offsets;
+  for (std::int64_t days = -180; days <= 180; days += 60) {
+    const std::tm fields = local_fields(time + days * kSecondsPerDay);
+    if (fields.tm_zone != nullptr && to_lower(fields.tm_zone) == to_lower(abbreviation))
+      offsets.insert(static_cast<std::int32_t>(fields.tm_gmtoff));
+  }
+  return offsets;
+}
+
 }  // namespace
 
 std::optional<TimeZone> TimeZone::named(std::string_view name) {
@@ -101,20 +114,19 @@ std::vector<std::int32_t> TimeZone::offsets_for(std::int64_t wall) const {
   return offsets;
 }
 
-// Both seasons count, as people write PST in July too.
 std::map<std::int32_t, std::string> meanings_of_abbreviation(std::string_view abbreviation,
                                                              std::int64_t time) {
-  const std::string wanted = to_lower(abbreviation);
   std::map<std::int32_t, std::string> meanings;
   for (const std::string& name : inhabited_zones()) {
-    const ZoneScope scope(zone_folder() / name);
-    for (std::int64_t days = -180; days <= 180; days += 60) {
-      const std::tm fields = local_fields(time + days * kSecondsPerDay);
-      if (fields.tm_zone != nullptr && to_lower(fields.tm_zone) == wanted)
-        meanings.try_emplace(static_cast<std::int32_t>(fields.tm_gmtoff), name);
-    }
+    for (const std::int32_t offset : offsets_called(abbreviation, zone_folder() / name, time))
+      meanings.try_emplace(offset, name);
   }
   return meanings;
+}
+
+std::optional<std::int32_t> local_meaning_of_abbreviation(std::string_view abbreviation, std::int64_t time) {
+  const std::set<std::int32_t> offsets = offsets_called(abbreviation, {}, time);
+  return offsets.size() == 1 ? std::optional(*offsets.begin()) : std::nullopt;
 }
 
 }  // namespace walsift

@@ -32,4 +32,7 @@ class TimeZone {
 std::map<std::int32_t, std::string> meanings_of_abbreviation(std::string_view abbreviation,
                                                              std::int64_t time);
 
+// The same in the machine's own zone, if that uses it.
+std::optional<std::int32_t> local_meaning_of_abbreviation(std::string_view abbreviation, std::int64_t time);
+
 }  // namespace walsift

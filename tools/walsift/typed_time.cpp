@@ -131,6 +131,9 @@ std::optional<TimeZone> find_zone(const std::string& word, Timestamp near, const
   const auto meanings = meanings_of_abbreviation(word, to_unix_seconds(near));
   if (meanings.empty()) return TimeZone::named(word);
   if (meanings.size() == 1) return TimeZone(meanings.begin()->first);
+  // As in PostgreSQL, the zone that one is in decides, and else PST is not Manila's.
+  if (const auto own = local_meaning_of_abbreviation(word, to_unix_seconds(near))) return TimeZone(*own);
+  if (word == "pst") return TimeZone(-8 * 3600);
   Words choices;
   for (const auto& [offset, zone] : meanings)
     choices.push_back(fmt::format("{} as in {}", offset_text(offset), zone));
