@@ -19,15 +19,25 @@ BEGIN
       WHERE attrelid = ancestor AND attnum = ANY (CASE WHEN is_child THEN conkey ELSE confkey END))) sets
   WHERE contype = 'f' AND conparentid = 0 AND to_jsonb(k) ->> 'conenforced' IS DISTINCT FROM 'false';
   INSERT INTO walsift_foreign_keys SELECT DISTINCT s.id, other FROM walsift_sides s JOIN walsift_tables t USING (tab)
-  WHERE sets <> 'false' OR CASE WHEN is_child THEN inserts > 0 ELSE deletes > 0 OR emptied_since IS NOT NULL END;
+  WHERE sets <> 'false' OR CASE WHEN is_child THEN inserts > 0 ELSE deletes > 0 OR is_emptied END;
 END $$;
 
--- The sequences of the columns that get values, and the furthest of those that the sequence could give.
+-- NULL if it may not be read, which is told later.
+CREATE FUNCTION pg_temp.walsift_last_value(id oid) RETURNS bigint LANGUAGE plpgsql AS $$
+DECLARE value bigint;
+BEGIN
+  EXECUTE format('SELECT last_value FROM %s', id::regclass) INTO value;
+  RETURN value;
+EXCEPTION WHEN insufficient_privilege THEN RETURN NULL;
+END $$;
+
+-- The sequences of the columns that get values, and the first of their own steps that is not short of those. A value
+-- that would leave a sequence no next one is a marker, and old values say nothing of one that cycles.
 CREATE TEMP TABLE walsift_sequences (id oid, ascends bool, furthest bigint) ON COMMIT DROP;
-CREATE PROCEDURE pg_temp.walsift_find_sequences() LANGUAGE plpgsql AS $$
+CREATE PROCEDURE pg_temp.walsift_find_sequences(undoes bool) LANGUAGE plpgsql AS $$
 DECLARE s record; value bigint;
 BEGIN
-  FOR s IN SELECT DISTINCT t.tab, c.i, seqrelid, seqincrement > 0 AS ascends, seqmin, seqmax
+  FOR s IN SELECT DISTINCT t.tab, c.i, seqrelid, seqincrement > 0 AS ascends, seqincrement, seqstart, seqmin, seqmax
     FROM walsift_tables t CROSS JOIN pg_temp.walsift_columns(t.rel, t.columns) c CROSS JOIN pg_temp.walsift_lineage(t.rel) ancestor
       JOIN pg_attribute ON attrelid = ancestor AND attname = c.name::name
       JOIN LATERAL (SELECT objid FROM pg_depend WHERE (classid, refclassid) = ('pg_class'::regclass, 'pg_class'::regclass)
@@ -37,10 +47,12 @@ BEGIN
                       AND pg_get_expr(adbin, adrelid) ~ '^nextval\(') used (id) ON true
       JOIN pg_sequence ON seqrelid = used.id
     WHERE c.i > 0 AND (t.inserts > 0 OR c.is_updated) AND c.base = ANY ('{int2,int4,int8,numeric}'::regtype[])
+      AND NOT (undoes AND seqcycle)
   LOOP
-    EXECUTE format($q$SELECT %s(c%s) FROM walsift_%s WHERE (op = '+' OR op = '>' AND get_bit(mask, %2$s - 1) = 1)
-                      AND c%2$s BETWEEN $1 AND $2$q$, CASE WHEN s.ascends THEN 'max' ELSE 'min' END, s.i, s.tab)
-      INTO value USING s.seqmin, s.seqmax;
+    EXECUTE format($q$SELECT %s(step) FROM (SELECT c%s + CASE WHEN abs($3) = 1 THEN 0 ELSE (($4 - c%2$s) %% $3 + $3) %% $3 END AS step
+                        FROM walsift_%s WHERE op = '+' OR op = '>' AND get_bit(mask, %2$s - 1) = 1) steps
+                      WHERE step BETWEEN $1 AND $2 AND step + $3 BETWEEN $1 AND $2$q$, CASE WHEN s.ascends THEN 'max' ELSE 'min' END, s.i, s.tab)
+      INTO value USING s.seqmin, s.seqmax, s.seqincrement::numeric, coalesce(pg_temp.walsift_last_value(s.seqrelid), s.seqstart)::numeric;
     INSERT INTO walsift_sequences SELECT s.seqrelid, s.ascends, value WHERE value IS NOT NULL;
   END LOOP;
 END $$;
@@ -59,7 +71,7 @@ DECLARE missing text[];
 BEGIN
   WITH needed (rel, privilege) AS (
       SELECT rel, unnest(ARRAY['SELECT', 'UPDATE, DELETE, TRUNCATE', CASE WHEN inserts > 0 THEN 'INSERT' END,
-        CASE WHEN updates > 0 THEN 'UPDATE' END, CASE WHEN deletes > 0 OR emptied_since IS NOT NULL THEN 'DELETE' END]) FROM walsift_tables
+        CASE WHEN updates > 0 THEN 'UPDATE' END, CASE WHEN deletes > 0 OR is_emptied THEN 'DELETE' END]) FROM walsift_tables
       UNION SELECT other, unnest(ARRAY['SELECT', 'UPDATE, DELETE, TRUNCATE']) FROM walsift_foreign_keys
       UNION SELECT rel, unnest(ARRAY['INSERT', 'DELETE']) FROM walsift_tables
         WHERE tab IN (SELECT tab FROM walsift_matches JOIN walsift_moves USING (n))

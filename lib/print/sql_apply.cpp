@@ -58,15 +58,15 @@ BEGIN
     t.name, named, staged, t.tab), inserts);
 END $$;
 
-CREATE PROCEDURE pg_temp.walsift_apply(on_conflict text) LANGUAGE plpgsql AS $$
+CREATE PROCEDURE pg_temp.walsift_apply(on_conflict text, undoes bool) LANGUAGE plpgsql AS $$
 DECLARE t pg_temp.walsift_tables; s pg_temp.walsift_sequences; k record; fails bool; listed bigint;
 BEGIN
   CALL pg_temp.walsift_find_foreign_keys();
-  CALL pg_temp.walsift_find_sequences();
+  CALL pg_temp.walsift_find_sequences(undoes);
   CALL pg_temp.walsift_find_moves();
   CALL pg_temp.walsift_check_privileges();
   CALL pg_temp.walsift_lock();
-  CALL pg_temp.walsift_find_rows(on_conflict <> 'overwrite');
+  CALL pg_temp.walsift_find_rows(on_conflict <> 'overwrite', undoes);
   CALL pg_temp.walsift_check_constraints();
   fails := on_conflict <> 'skip' AND EXISTS (SELECT FROM walsift_obstacles WHERE needs IS NULL AND (on_conflict = 'fail' OR NOT is_gone));
   listed := pg_temp.walsift_list(NOT fails);
@@ -87,7 +87,8 @@ BEGIN
   SET CONSTRAINTS ALL IMMEDIATE;
   -- Last, as no rollback takes it back.
   FOR s IN SELECT * FROM walsift_sequences LOOP
-    IF pg_temp.walsift_is_behind(s) THEN PERFORM setval(s.id, s.furthest); END IF;
+    CONTINUE WHEN NOT pg_temp.walsift_is_behind(s);
+    RAISE INFO 'moved the sequence % from % to %', s.id::regclass, pg_temp.walsift_last_value(s.id), setval(s.id, s.furthest);
   END LOOP;
   IF listed > 0 THEN RAISE WARNING 'left out % row%, listed above', listed, CASE WHEN listed <> 1 THEN 's' ELSE '' END; END IF;
 END $$;
@@ -105,10 +106,11 @@ COMMIT;
 
 }  // namespace
 
-std::string script_closing(OnConflict on_conflict) {
-  return fmt::format("{}{}{}{}{}CALL pg_temp.walsift_apply('{}');{}", image_routines(), access_routines(),
+std::string script_closing(const ScriptOptions& options) {
+  return fmt::format("{}{}{}{}{}CALL pg_temp.walsift_apply('{}', {});{}", image_routines(), access_routines(),
                      conflict_routines(), constraint_routines(), kApplying,
-                     kOnConflictNames.at(static_cast<std::size_t>(on_conflict)), kRemoval);
+                     kOnConflictNames.at(static_cast<std::size_t>(options.on_conflict)), options.undo,
+                     kRemoval);
 }
 
 }  // namespace walsift

@@ -6,11 +6,22 @@ namespace walsift {
 
 std::string_view conflict_routines() {
   return R"sql(
+-- A row whose xmin has a greater age than this is older than the changes. NULL if this database's xids do not tell.
+CREATE FUNCTION pg_temp.walsift_horizon_age() RETURNS int LANGUAGE plpgsql AS $$
+DECLARE h record; reached pg_lsn := pg_current_wal_insert_lsn(); own text := left(pg_walfile_name(reached), 8);
+BEGIN
+  SELECT * INTO h FROM walsift_horizon;
+  IF ('x' || own)::bit(32)::int <> h.timeline THEN
+    reached := substring(pg_read_file('pg_wal/' || own || '.history') FROM '(?n)^' || h.timeline || '\s+(\S+)');
+  END IF;
+  RETURN CASE WHEN pg_temp.walsift_is_source() AND reached >= h.lsn AND h.xid IS NOT NULL THEN greatest(age(h.xid), 0) END;
+EXCEPTION WHEN insufficient_privilege OR undefined_file THEN RETURN NULL;
+END $$;
+
 -- Values are compared by their text, as some types have no `=`, and for others equal values differ (1.0 and 1.00).
-CREATE PROCEDURE pg_temp.walsift_match(t pg_temp.walsift_tables, checks_values bool) LANGUAGE plpgsql AS $$
+CREATE PROCEDURE pg_temp.walsift_match(t pg_temp.walsift_tables, checks_values bool, undoes bool) LANGUAGE plpgsql AS $$
 DECLARE
-  live text := CASE WHEN t.emptied_since IS NULL THEN pg_temp.walsift_live(t.rel)
-                    ELSE format('(SELECT * FROM %s t WHERE false)', pg_temp.walsift_live(t.rel)) END;
+  live text := format('(SELECT * FROM %s t WHERE %L)', pg_temp.walsift_live(t.rel), NOT t.is_emptied);
   same_key text; differences text; additions text; expected text; actual text; total bigint;
 BEGIN
   SELECT string_agg(format('t.%I %s s.c%s', name, pg_temp.walsift_operator((SELECT pg_temp.walsift_equality(o.oid) FROM pg_opclass o
@@ -37,34 +48,57 @@ BEGIN
       INSERT INTO walsift_obstacles SELECT n, NULL, 'several rows have this key' FROM walsift_matches WHERE tab = t.tab GROUP BY n HAVING count(*) > 1;
     END IF;
   ELSE
-    -- Of identical rows, the first change takes the first, the second the second, and so on.
+    -- Of identical rows, the first change takes the newest, the second the next, and so on. An undo takes none that
+    -- is older than its changes.
     EXECUTE format($q$WITH s AS (SELECT n, op, mask, ROW(%2$s)::text COLLATE "C" AS image FROM walsift_%1$s s WHERE op IN ('-', '<')),
-        t AS (SELECT ctid AS tid, ROW(%3$s)::text COLLATE "C" AS image, %4$s AS why FROM %5$s t)
+        t AS (SELECT ctid AS tid, ROW(%3$s)::text COLLATE "C" AS image, %4$s AS why, age(xmin) FROM ONLY %5$s t
+              WHERE NOT $1 AND (age(xmin) > $2) IS NOT true)
       INSERT INTO walsift_matches SELECT %1$s, n, op, mask, tid, CASE op WHEN '-' THEN why END
       FROM (SELECT *, row_number() OVER (PARTITION BY image ORDER BY op) AS twin FROM s) s
-        LEFT JOIN (SELECT *, row_number() OVER (PARTITION BY image ORDER BY why IS NOT NULL) AS twin FROM t
-                   WHERE image IN (SELECT image FROM s)) t USING (image, twin)$q$, t.tab, expected, actual, additions, live);
+        LEFT JOIN (SELECT *, row_number() OVER (PARTITION BY image ORDER BY why IS NOT NULL, age) AS twin FROM t
+                   WHERE image IN (SELECT image FROM s)) t USING (image, twin)$q$, t.tab, expected, actual, additions, t.name)
+      USING t.is_emptied, CASE WHEN undoes THEN pg_temp.walsift_horizon_age() END;
   END IF;
+END $$;
+
+-- Without a key, nothing else keeps a second run from adding its rows again. A script makes more than 20 routines before
+-- it writes, so its rows have a cmin of 20 or more, unless an aborted change has overwritten that and left an xmax.
+CREATE PROCEDURE pg_temp.walsift_find_repeats(t pg_temp.walsift_tables) LANGUAGE plpgsql AS $$
+DECLARE expected text; actual text;
+BEGIN
+  IF t.is_emptied OR 'key' = ANY (t.columns[:][6:6]) OR current_setting('walsift.add_twins', true) = 'on' THEN RETURN; END IF;
+  SELECT string_agg('s.c' || i, ', '), string_agg(format('t.%I', name), ', ')
+    INTO expected, actual FROM pg_temp.walsift_columns(t.rel, t.columns) WHERE i > 0;
+  EXECUTE format($q$WITH s AS (SELECT n, ROW(%2$s)::text COLLATE "C" AS image FROM walsift_%1$s s WHERE op = '+'),
+      t AS (SELECT ROW(%3$s)::text COLLATE "C" AS image, count(*) AS twins FROM ONLY %4$s t
+            WHERE (age(xmin) > $1) IS NOT true AND (cmin::text::bigint >= 20 OR NOT xmax = '0')
+              AND NOT EXISTS (SELECT FROM walsift_matches m WHERE m.tab = %1$s AND m.tid = t.ctid) GROUP BY 1)
+    INSERT INTO walsift_obstacles SELECT n, NULL, 'an identical row has come since, as from an earlier run of this script', true
+    FROM (SELECT *, row_number() OVER (PARTITION BY image ORDER BY n) AS twin FROM s) s JOIN t USING (image) WHERE twin <= twins$q$,
+    t.tab, expected, actual, t.name) USING pg_temp.walsift_horizon_age();
 END $$;
 
 -- The WAL does not hold the rows that a TRUNCATE removed. Those that are older than all its transactions were among them.
 CREATE PROCEDURE pg_temp.walsift_match_all(t pg_temp.walsift_tables, checks_values bool) LANGUAGE plpgsql AS $$
 BEGIN
   EXECUTE format($q$INSERT INTO walsift_matches SELECT $1, -($1::bigint << 40) - row_number() OVER (), '-', NULL, ctid,
-      CASE WHEN $2 AND NOT ($3 AND age(xmin) > greatest(age($4), 0)) THEN 'TRUNCATE would remove it, and it may be later work' END
-    FROM ONLY %s$q$, t.name) USING t.tab, checks_values, pg_temp.walsift_is_source(), t.emptied_since;
+      CASE WHEN $2 AND (age(xmin) > $3) IS NOT true THEN 'TRUNCATE would remove it, and it may be later work' END
+    FROM ONLY %s$q$, t.name) USING t.tab, checks_values, pg_temp.walsift_horizon_age();
 END $$;
 
-CREATE PROCEDURE pg_temp.walsift_find_rows(checks_values bool) LANGUAGE plpgsql AS $$
+CREATE PROCEDURE pg_temp.walsift_find_rows(checks_values bool, undoes bool) LANGUAGE plpgsql AS $$
 DECLARE t pg_temp.walsift_tables;
 BEGIN
   FOR t IN SELECT * FROM walsift_tables ORDER BY tab LOOP
     EXECUTE format('ANALYZE walsift_%s', t.tab);
     EXECUTE format('INSERT INTO walsift_obstacles SELECT n, NULL, note FROM walsift_%s WHERE note IS NOT NULL', t.tab);
-    IF t.updates + t.deletes > 0 THEN CALL pg_temp.walsift_match(t, checks_values); END IF;
-    IF t.emptied_since IS NOT NULL THEN CALL pg_temp.walsift_match_all(t, checks_values); END IF;
+    IF t.updates + t.deletes > 0 THEN CALL pg_temp.walsift_match(t, checks_values, undoes); END IF;
+    IF t.is_emptied THEN CALL pg_temp.walsift_match_all(t, checks_values); END IF;
   END LOOP;
-  ANALYZE walsift_matches;
+  ANALYZE walsift_matches, walsift_replaced;
+  FOR t IN SELECT * FROM walsift_tables WHERE inserts > 0 LOOP CALL pg_temp.walsift_find_repeats(t); END LOOP;
+  UPDATE walsift_matches SET why = 'another row has taken its key since'
+    WHERE op = '<' AND tid IS NOT NULL AND why IS NULL AND n IN (SELECT n FROM walsift_replaced);
   -- Two changes find one row if their key was reused between them.
   UPDATE walsift_matches SET tid = NULL, why = NULL WHERE n IN (
     SELECT n FROM (SELECT n, row_number() OVER (PARTITION BY tab, tid ORDER BY why IS NOT NULL, n) AS place FROM walsift_matches

@@ -10,15 +10,24 @@ namespace walsift {
 
 std::string_view constraint_routines() {
   return R"sql(
--- NOT NULL, CHECK and a partition's bounds. A check on the whole row is left to the server.
+-- NOT NULL and CHECK, also a domain's, and a partition's bounds. A check on the whole row is left to the server.
 CREATE PROCEDURE pg_temp.walsift_check_rows(t pg_temp.walsift_tables) LANGUAGE plpgsql AS $$
 DECLARE tests text; drawn int[];
 BEGIN
   drawn := ARRAY(SELECT number FROM pg_temp.walsift_columns(t.rel, t.columns) WHERE i IS NULL AND fallback ~ 'nextval\(');
-  WITH rules (broken, why, numbers) AS (
+  WITH RECURSIVE types (name, number, id) AS (
+      SELECT attname, attnum::int, atttypid FROM pg_attribute WHERE attrelid = t.rel AND attnum > 0 AND NOT attisdropped
+      UNION ALL SELECT name, number, typbasetype FROM types JOIN pg_type ON oid = id WHERE typtype = 'd'),
+    rules (broken, why, numbers) AS (
       SELECT format('num_nulls(%I) = 1', name), format('%I must not be NULL', name), ARRAY[number] FROM pg_temp.walsift_columns(t.rel) WHERE not_null
       UNION ALL SELECT format('NOT (%s)', pg_get_expr(conbin, conrelid)), format('it breaks the check %I', conname), conkey::int[]
         FROM pg_constraint k WHERE conrelid = t.rel AND contype = 'c' AND to_jsonb(k) ->> 'conenforced' IS DISTINCT FROM 'false'
+      UNION ALL SELECT format('num_nulls(%I) = 1', name), format('%I must not be NULL', name), ARRAY[number]
+        FROM types JOIN pg_type ON oid = id WHERE typnotnull
+      UNION ALL SELECT format('(SELECT NOT (%s) FROM (SELECT t.%I AS value) v)', pg_get_expr(conbin, 0), name),
+          format('%I breaks the check %I', name, conname), ARRAY[number]
+        FROM types JOIN pg_constraint ON contypid = id WHERE contype = 'c'
+          AND (t.inserts > 0 OR 'false' <> pg_temp.walsift_sets(t, ARRAY[name::text COLLATE "default"]))
       UNION ALL SELECT format('NOT (%s)', bounds), 'it is outside the bounds of the partition', NULL
         FROM pg_get_partition_constraintdef(t.rel) bounds WHERE bounds IS NOT NULL)
   SELECT string_agg(format('CASE WHEN %s THEN %L END', broken, why), ', ') INTO tests FROM rules
@@ -79,7 +88,7 @@ BEGIN
            keys, CASE WHEN arrives THEN pg_temp.walsift_after(t, sets) ELSE pg_temp.walsift_before(t, sets) END), ' UNION ALL '),
          sum(pg_temp.walsift_size(t)) INTO query, size
   FROM walsift_sides s JOIN walsift_tables t USING (tab) WHERE s.id = key AND is_child = child
-    AND (sets <> 'false' OR CASE WHEN arrives THEN inserts > 0 ELSE deletes > 0 OR emptied_since IS NOT NULL END);
+    AND (sets <> 'false' OR CASE WHEN arrives THEN inserts > 0 ELSE deletes > 0 OR is_emptied END);
   RETURN pg_temp.walsift_keep(format('side_%s_%s', child, arrives), coalesce(query,
     format('SELECT 0::bigint AS n, tableoid AS rel, ctid AS tid, %s FROM %s t WHERE false', keys, pg_temp.walsift_live(rel))), coalesce(size, 0));
 END $$;

@@ -122,7 +122,8 @@ void FoldedTable::reshape(const Table& earlier, const std::vector<std::size_t>& 
 }
 
 std::size_t FoldedTable::add(const Step& step) {
-  if (std::exchange(commit_, step.change.commit.lsn) != step.change.commit.lsn) settle_transaction();
+  enter_transaction(step.change.commit.lsn);
+  has_updates_ |= step.has_before && step.has_after;
   if (step.has_before) read_image(step.before, before_);
   if (step.has_after) read_image(step.after, after_);
   const std::optional<std::size_t> known = step.has_before ? take_row(step.change) : std::nullopt;
@@ -209,6 +210,40 @@ void FoldedTable::continue_row(std::size_t index, const FoldedTable& other, std:
   write(index, row_);
 }
 
+void FoldedTable::watch(const Change& change, std::span<const Value> before, std::span<const Value> after) {
+  enter_transaction(change.commit.lsn);
+  const Table& version = *change.table;
+  const auto old_key = hash_of(version, before, true), new_key = hash_of(version, after, true);
+  if (old_key == new_key || (change.has_before() && !old_key)) return;
+  if (const auto left = old_key ? by_identity_.find(*old_key) : by_identity_.end();
+      left != by_identity_.end() && !is_replaced(left->second)) {
+    if (const auto whole = hash_of(version, before, false)) departed_[left->second] = *whole;
+  }
+  const auto taken = new_key ? by_identity_.find(*new_key) : by_identity_.end();
+  if (taken == by_identity_.end()) return;
+  const auto departure = departed_.find(taken->second);
+  if (departure != departed_.end() && departure->second == hash_of(version, after, false)) {
+    departed_.erase(departure);
+    replaced_.erase(taken->second);
+  } else {
+    replaced_.insert(taken->second);
+  }
+}
+
+// Of the key, which gives the row's identity, or of all other columns. Nothing if a value is not known.
+std::optional<std::uint64_t> FoldedTable::hash_of(const Table& version, std::span<const Value> values,
+                                                  bool of_key) {
+  if (values.empty()) return std::nullopt;
+  std::uint64_t hash = 0;
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    if (holds(key_, version.columns[i].number) != of_key) continue;
+    const Cell cell(*version.columns[i].type, values[i], bytes_);
+    if (!cell.is_comparable()) return std::nullopt;
+    hash = mix_cell(hash, cell);
+  }
+  return hash;
+}
+
 std::optional<std::uint64_t> FoldedTable::identity_of(const FoldedRow& row) const {
   if (!row.exists) return std::nullopt;
   std::uint64_t identity = 0;
@@ -226,7 +261,8 @@ void FoldedTable::settle(Place place) {
   by_identity_.emplace(place.identity, place.row);
 }
 
-void FoldedTable::settle_transaction() {
+void FoldedTable::enter_transaction(Lsn commit) {
+  if (std::exchange(commit_, commit) == commit) return;
   for (const auto& [address, place] : std::exchange(by_address_, {})) settle(place);
 }
 
@@ -234,6 +270,8 @@ void FoldedTable::clear() {
   for (const SpillFile::Extent extent : std::exchange(rows_, {})) spill_.release(extent);
   by_identity_ = decltype(by_identity_)();
   by_address_ = decltype(by_address_)();
+  departed_.clear();
+  replaced_.clear();
 }
 
 void FoldedTable::write(std::size_t index, const FoldedRow& row) {

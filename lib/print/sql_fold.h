@@ -12,6 +12,7 @@
 #include <optional>
 #include <span>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "base/spill_file.h"
 #include "print/sql_cell.h"
@@ -58,6 +59,8 @@ class FoldedTable {
   std::size_t add(const Step& step);
   // The row goes on one of another partition.
   void continue_row(std::size_t index, const FoldedTable& other, std::size_t other_index);
+  // A change that was not chosen, which may give the key of one of the rows to another row.
+  void watch(const Change& change, std::span<const Value> before, std::span<const Value> after);
   void clear();
 
   const Table& table() const { return table_; }
@@ -66,6 +69,11 @@ class FoldedTable {
   bool has_key() const { return !key_.empty(); }
   bool is_key(std::size_t i) const;
   bool identifies(std::size_t i) const { return !has_key() || is_key(i); }
+
+  // Whether `watch` can matter: only an update leaves some of a row's values unchecked.
+  bool needs_watching() const { return has_key() && has_updates_; }
+  // Another row has taken its key. One that came back just as it had left counts as the same.
+  bool is_replaced(std::size_t index) const { return replaced_.contains(index); }
 
   std::size_t size() const { return rows_.size(); }
   void read(std::size_t index, FoldedRow& row) const;
@@ -84,8 +92,9 @@ class FoldedTable {
   void begin_row(const Step& step);
   void apply(const Step& step);
   std::optional<std::uint64_t> identity_of(const FoldedRow& row) const;
+  std::optional<std::uint64_t> hash_of(const Table& version, std::span<const Value> values, bool of_key);
+  void enter_transaction(Lsn commit);
   void settle(Place place);
-  void settle_transaction();
   void write(std::size_t index, const FoldedRow& row);
 
   SpillFile& spill_;
@@ -98,6 +107,10 @@ class FoldedTable {
   std::unordered_multimap<std::uint64_t, std::size_t> by_identity_;
   std::unordered_map<std::uint64_t, Place> by_address_;  // the rows that the current transaction wrote
   Lsn commit_;
+
+  bool has_updates_ = false;
+  std::unordered_map<std::size_t, std::uint64_t> departed_;  // the hash of each row as it left its key
+  std::unordered_set<std::size_t> replaced_;
 
   FoldedRow row_;
   std::vector<Cell> before_, after_;

@@ -42,6 +42,8 @@ constexpr std::string_view kSourceTest = R"(
 -- Whether this is the database that wrote the WAL, or a physical copy.
 CREATE FUNCTION pg_temp.walsift_is_source() RETURNS bool STABLE LANGUAGE sql AS $$
   SELECT system_identifier = {} AND d.oid = {} FROM pg_control_system(), pg_database d WHERE datname = current_database() $$;
+-- Rows whose xmin is before the xid are older than the changes, in a database that has the timeline up to the LSN.
+CREATE TEMP TABLE walsift_horizon ON COMMIT DROP AS SELECT {} AS timeline, '{}'::pg_lsn AS lsn, {}::xid AS xid;
 )";
 
 // Oids and attribute numbers hold in the source's database and in physical copies. A dump keeps only the
@@ -52,8 +54,9 @@ CREATE FUNCTION pg_temp.walsift_is_source() RETURNS bool STABLE LANGUAGE sql AS 
 constexpr std::string_view kDeclarations = R"sql(
 -- Each of `columns` is (name, number, place, type, modifier, key, updated), and each of `labels` (oid, label).
 CREATE TEMP TABLE walsift_tables (tab int PRIMARY KEY, name text, rel oid UNIQUE, id oid, last_column int,
-  inserts bigint, updates bigint, deletes bigint, emptied_since xid, columns text[], labels text[]) ON COMMIT DROP;
+  inserts bigint, updates bigint, deletes bigint, is_emptied bool, columns text[], labels text[]) ON COMMIT DROP;
 CREATE TEMP TABLE walsift_ties (a bigint, b bigint) ON COMMIT DROP;
+CREATE TEMP TABLE walsift_replaced (n bigint) ON COMMIT DROP;
 
 CREATE FUNCTION pg_temp.walsift_base(type oid) RETURNS oid STABLE LANGUAGE sql AS $$
   SELECT CASE typtype WHEN 'd' THEN pg_temp.walsift_base(typbasetype) ELSE oid END FROM pg_type WHERE oid = $1 $$;
@@ -104,12 +107,12 @@ END $$;
 
 -- Makes the temporary table for a table's changes.
 CREATE PROCEDURE pg_temp.walsift_declare(tab int, nsp text, rel text, id oid, last_column int,
-  inserts bigint, updates bigint, deletes bigint, emptied_since xid, columns text[], labels text[]) LANGUAGE plpgsql AS $$
+  inserts bigint, updates bigint, deletes bigint, is_emptied bool, columns text[], labels text[]) LANGUAGE plpgsql AS $$
 DECLARE t pg_temp.walsift_tables;
 BEGIN
   INSERT INTO walsift_tables VALUES (tab, format('%I.%I', nsp, rel),
     (SELECT c.oid FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE nspname = nsp AND relname = rel AND relkind = 'r'),
-    id, last_column, inserts, updates, deletes, emptied_since, columns, labels) RETURNING * INTO t;
+    id, last_column, inserts, updates, deletes, is_emptied, columns, labels) RETURNING * INTO t;
   CALL pg_temp.walsift_expect(t);
   IF NOT pg_temp.walsift_is_source() THEN
     RAISE WARNING 'this is not the database that wrote the WAL, so % is taken by its name', t.name;
@@ -124,11 +127,12 @@ END $$;
 
 }  // namespace
 
-std::string script_opening(const SourceIdentity& source) {
-  return fmt::format(
-      "{}{}{}", kSettings,
-      fmt::format(kSourceTest, static_cast<std::int64_t>(source.system_id), raw(source.database)),
-      kDeclarations);
+std::string script_opening(const SourceIdentity& source, const Horizon& horizon) {
+  return fmt::format("{}{}{}", kSettings,
+                     fmt::format(kSourceTest, static_cast<std::int64_t>(source.system_id),
+                                 raw(source.database), horizon.timeline, horizon.lsn.text(),
+                                 horizon.xid ? fmt::format("'{}'", raw(*horizon.xid)) : "NULL"),
+                     kDeclarations);
 }
 
 }  // namespace walsift

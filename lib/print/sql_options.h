@@ -2,6 +2,7 @@
 
 #include <array>
 #include <map>
+#include <optional>
 #include <string>
 
 #include "pg/ids.h"
@@ -14,6 +15,14 @@ inline constexpr std::array<std::string_view, 3> kOnConflictNames{"fail", "skip"
 struct ScriptOptions {
   bool undo = false;
   OnConflict on_conflict = OnConflict::kFail;
+};
+
+// Where a database has the source's history up to `lsn`, its rows whose xmin is before `xid` are older than
+// the script's changes. One that forked off earlier has given such xids to work of its own.
+struct Horizon {
+  Timeline timeline = 0;  // of the last byte before `lsn`
+  Lsn lsn;
+  std::optional<Xid> xid;
 };
 
 struct ChangeCounts {

@@ -14,8 +14,8 @@
 namespace walsift {
 
 // What stands before the tables' changes, and after them.
-std::string script_opening(const SourceIdentity& source);
-std::string script_closing(OnConflict on_conflict);
+std::string script_opening(const SourceIdentity& source, const Horizon& horizon);
+std::string script_closing(const ScriptOptions& options);
 
 // The parts of the closing.
 std::string_view image_routines();

@@ -16,6 +16,7 @@ namespace walsift {
 namespace {
 
 constexpr std::size_t kListedCommits = 10;
+constexpr Oid kOidType{26};
 
 // In the order of OnConflict.
 constexpr std::array<std::string_view, 3> kConflictEffects{
@@ -31,6 +32,7 @@ constexpr std::string_view kPrivileges = R"(--
 --   SELECT and, to lock them, UPDATE or DELETE on the tables that a foreign key ties to those
 --   SELECT and UPDATE on the sequences of their columns
 --   BYPASSRLS, if row security applies to the role in any of these tables
+--   EXECUTE on pg_read_file(text), to redo a TRUNCATE on another timeline
 )";
 
 ChangeCounts count_of(Op op) {
@@ -83,23 +85,53 @@ void ScriptSink::take(const ChangeBatch& batch, const Change& change) {
     if (const auto known = targets_.find(change.table->oid); known != targets_.end())
       known->second.folded.note_defaults(*change.table, change.notice->action == DdlAction::kRewrite);
   }
-  if (!choice_.has_transaction(change)) return;
+  if (!choice_.has_transaction(change)) {
+    watch(batch, change);
+    return;
+  }
   if (change.op == Op::kGap)
     throw Error("the script would be incomplete: " + change.notice->reason, change.notice->remedy);
   selected_.insert(change.table->oid);
   const FilteredRow* const row = filtered_.read(batch, change);
   if (row != nullptr && choice_.has_op(row->op)) {
     if (commits_.empty() || commits_.back().lsn != change.commit.lsn) commits_.push_back(change.commit);
+    note_transaction(change.commit.xid);
     take_chosen(change, *row);
   } else if (change.op != Op::kDdl) {
     passed_over_[change.table->qualified_name()] += count_of(change.op);
+    watch(batch, change);
   }
+}
+
+std::set<Oid> ScriptSink::tables_to_watch() const {
+  std::set<Oid> tables;
+  for (const auto& [oid, target] : targets_) {
+    if (watches() && target.folded.needs_watching()) tables.insert(oid);
+  }
+  return tables;
+}
+
+void ScriptSink::watch(const ChangeBatch& batch, const Change& change) {
+  if (!watches() || (change.op != Op::kInsert && !change.has_before())) return;
+  const auto known = targets_.find(change.table->oid);
+  if (known == targets_.end() || !known->second.folded.needs_watching()) return;
+  const std::span<const Value> none;
+  known->second.folded.watch(change, change.has_before() ? unfiltered_.before(batch, change) : none,
+                             change.has_after() ? unfiltered_.after(batch, change) : none);
 }
 
 void ScriptSink::begin_transaction(const Commit& commit) {
   end_transaction();
   transaction_ = commit.lsn;
-  note_transaction(commit.xid);
+  if (!options_.undo) note_transaction(commit.xid);
+}
+
+bool ScriptSink::may_name_large_objects() const {
+  return std::ranges::any_of(targets_, [](const auto& entry) {
+    return std::ranges::any_of(entry.second.folded.table().columns, [](const Column& column) {
+      return (column.type->element ? *column.type->element : *column.type).base_oid == kOidType;
+    });
+  });
 }
 
 bool ScriptSink::empties_a_table() const {
@@ -107,7 +139,12 @@ bool ScriptSink::empties_a_table() const {
 }
 
 void ScriptSink::note_transaction(Xid xid) {
-  if (xid != Xid{} && (!oldest_xid_ || precedes(xid, *oldest_xid_))) oldest_xid_ = xid;
+  if (xid != Xid{} && (!horizon_.xid || precedes(xid, *horizon_.xid))) horizon_.xid = xid;
+}
+
+void ScriptSink::set_horizon(Timeline timeline, Lsn lsn) {
+  horizon_.timeline = timeline;
+  horizon_.lsn = lsn;
 }
 
 void ScriptSink::end_transaction() {
@@ -238,6 +275,20 @@ void ScriptSink::write_ties(File& out) const {
   out.write(to_bytes(text + "\\.\n"));
 }
 
+void ScriptSink::write_replaced_rows(File& out) const {
+  std::string numbers;
+  for (const auto& [oid, target] : targets_) {
+    for (std::size_t index = 0; index < target.folded.size(); ++index) {
+      if (target.folded.is_replaced(index)) numbers += fmt::format("{}\n", target.first_row + index);
+    }
+  }
+  if (numbers.empty()) return;
+  out.write(
+      to_bytes("\n-- Rows whose key the later WAL gives to another row.\n"
+               "COPY pg_temp.walsift_replaced FROM stdin;\n" +
+               numbers + "\\.\n"));
+}
+
 void ScriptSink::write(File& out, DecodeSummary& summary) {
   end_transaction();
   std::set<Xid> found;
@@ -251,17 +302,18 @@ void ScriptSink::write(File& out, DecodeSummary& summary) {
   summary.rows_with_unknowns = 0;
   for (auto& [oid, target] : targets_) {
     target.first_row = std::exchange(next_row, next_row + target.folded.size());
-    ScriptTable table(target.folded, target.generation > 0 ? oldest_xid_ : std::nullopt, options_);
+    ScriptTable table(target.folded, target.generation > 0, options_);
     summary.rows_with_unknowns += table.unchecked_rows();
     if (!table.empty()) tables.emplace_back(&target, std::move(table));
   }
   if (!commits_.empty()) out.write(to_bytes(head(tables)));
   if (!tables.empty()) {
-    out.write(to_bytes(script_opening(source_)));
+    out.write(to_bytes(script_opening(source_, horizon_)));
     for (std::size_t i = 0; i < tables.size(); ++i)
       tables[i].second.write(i + 1, tables[i].first->first_row, out);
     write_ties(out);
-    out.write(to_bytes(script_closing(options_.on_conflict)));
+    write_replaced_rows(out);
+    out.write(to_bytes(script_closing(options_)));
   }
 
   summary.rows = chosen_.rows;

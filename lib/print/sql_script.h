@@ -23,11 +23,19 @@ class ScriptSink : public ChangeSink {
   // Notes their changes in a table, unless that is selected, and so counted here.
   void leave_out(Oid table, const std::string& name, const ChangeCounts& counts);
 
-  // A TRUNCATE is redone only for rows that are older than all the transactions of the range. Those that
-  // changed no selected table count too: after a failover, the new primary has given their xids to its own
-  // work.
+  // Whether a table has a column that may name large objects, which no script changes.
+  bool may_name_large_objects() const;
+
+  const ScriptOptions& options() const { return options_; }
+  bool selects_tables() const { return !choice_.filter.entries().empty(); }
   bool empties_a_table() const;
+  // These two set the `Horizon`. Its xid is the oldest that is noted.
   void note_transaction(Xid xid);
+  void set_horizon(Timeline timeline, Lsn lsn);
+
+  // The tables whose changes after the range can reveal conflicts, which `watch` then finds.
+  std::set<Oid> tables_to_watch() const;
+  void watch(const ChangeBatch& batch, const Change& change);
 
   // Also makes `summary` count what was chosen.
   void write(File& out, DecodeSummary& summary);
@@ -59,10 +67,13 @@ class ScriptSink : public ChangeSink {
   Target& target_of(const Table& table);
   std::string head(const std::vector<std::pair<Target*, ScriptTable>>& tables) const;
   void write_ties(File& out) const;
+  void write_replaced_rows(File& out) const;
+  bool watches() const { return options_.undo && options_.on_conflict != OnConflict::kOverwrite; }
 
   ChangeChoice choice_;
   ScriptOptions options_;
   FilteredReader filtered_;
+  RowReader unfiltered_;
   SourceIdentity source_;
 
   SpillFile spill_;
@@ -74,7 +85,7 @@ class ScriptSink : public ChangeSink {
   std::vector<std::pair<RowName, RowName>> ties_;
 
   std::optional<Lsn> transaction_;
-  std::optional<Xid> oldest_xid_;
+  Horizon horizon_;
   std::vector<Commit> commits_;
   std::set<Oid> selected_;
   CountsByTable left_out_, passed_over_;  // the second is of the current transaction

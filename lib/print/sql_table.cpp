@@ -32,14 +32,12 @@ void collect_labels(const Type& type, std::map<Oid, std::string>& labels) {
 
 }  // namespace
 
-ScriptTable::ScriptTable(const FoldedTable& folded, std::optional<Xid> emptied_since,
-                         const ScriptOptions& options)
+ScriptTable::ScriptTable(const FoldedTable& folded, bool is_emptied, const ScriptOptions& options)
     : folded_(folded),
-      emptied_since_(emptied_since),
       undo_(options.undo),
       checks_values_(options.on_conflict != OnConflict::kOverwrite),
       uses_(folded.columns().size()) {
-  effect_.truncated = emptied_since ? 1 : 0;
+  effect_.truncated = is_emptied ? 1 : 0;
   for (std::size_t i = 0; i < uses_.size(); ++i) uses_[i].named = folded.is_key(i);
   FoldedRow row;
   for (std::size_t index = 0; index < folded.size(); ++index) {
@@ -125,8 +123,7 @@ std::string ScriptTable::declaration(std::size_t number) const {
       "\n-- {}: {}\nCALL pg_temp.walsift_declare({}, {}, {}, '{}', {}, {}, {}, {}, {}, {}, {});\n",
       printable(table().qualified_name()), effect_.text(), number, literal(table().schema),
       literal(table().name), raw(table().oid), table().slots.size(), effect_.inserted, effect_.updated,
-      effect_.deleted, emptied_since_ ? fmt::format("'{}'", raw(*emptied_since_)) : "NULL", array_of(columns),
-      array_of(label_rows));
+      effect_.deleted, effect_.truncated > 0, array_of(columns), array_of(label_rows));
 }
 
 void ScriptTable::write(std::size_t number, std::size_t first_row, File& out) const {

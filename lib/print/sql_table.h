@@ -18,9 +18,9 @@ namespace walsift {
 
 class ScriptTable {
  public:
-  // Reads through the rows, and throws if one lacks a value that the script needs. `emptied_since` is set if
-  // the changes follow a TRUNCATE, which is to remove only what is older than that transaction.
-  ScriptTable(const FoldedTable& folded, std::optional<Xid> emptied_since, const ScriptOptions& options);
+  // Reads through the rows, and throws if one lacks a value that the script needs. `is_emptied` is set if
+  // the changes follow a TRUNCATE.
+  ScriptTable(const FoldedTable& folded, bool is_emptied, const ScriptOptions& options);
 
   bool empty() const { return effect_.empty(); }
   const Table& table() const { return folded_.table(); }
@@ -49,7 +49,6 @@ class ScriptTable {
                    std::string& out) const;
 
   const FoldedTable& folded_;
-  std::optional<Xid> emptied_since_;
   bool undo_, checks_values_;
   std::vector<Use> uses_;
   ChangeCounts effect_;

@@ -307,6 +307,34 @@ def test_sequences_move_only_forwards(scene_of):
     assert scene.cluster.run("INSERT INTO t DEFAULT VALUES RETURNING *") == [("6", "6", "-6", "51")]
 
 
+def test_a_sequence_keeps_its_step_and_a_next_value(scene_of):
+    scene = scene_of("""CREATE SEQUENCE odd INCREMENT 2; CREATE SEQUENCE ring MAXVALUE 500 CYCLE;
+        CREATE TABLE t (a serial, b int DEFAULT nextval('odd'), c int DEFAULT nextval('ring'));
+        INSERT INTO t DEFAULT VALUES; INSERT INTO t VALUES (2147483647, 100, 400);""")
+    done = scene.undo(scene.commit("DELETE FROM t"))
+    assert done.messages == "INFO:  moved the sequence public.odd from 1 to 101\n"
+    assert scene.cluster.run("INSERT INTO t DEFAULT VALUES RETURNING *") == [("2", "103", "2")]
+
+
+@pytest.mark.few_majors
+def test_the_constraints_of_a_domain_are_conflicts(scene_of):
+    scene = scene_of("""CREATE DOMAIN base int; CREATE DOMAIN amount base;
+        CREATE TABLE t (id int PRIMARY KEY, v amount); INSERT INTO t VALUES (1, -1), (2, 2), (3, NULL);""")
+    xid = scene.commit("DELETE FROM t")
+    scene.commit("ALTER DOMAIN base ADD CONSTRAINT c CHECK (VALUE > 0); ALTER DOMAIN amount SET NOT NULL")
+    conflicts = ["public.t id=1: v breaks the check c", "public.t id=3: v must not be NULL"]
+    assert refused(scene, xid) == applied(scene, xid, "skip") == conflicts
+    assert scene.table("t") == ["(2,2)"]
+
+
+def test_large_objects_are_counted_as_left_out(scene_of):
+    scene = scene_of("""CREATE TABLE t (id int PRIMARY KEY, body oid);
+                        INSERT INTO t VALUES (1, lo_from_bytea(0, 'hello'));""")
+    outcome = scene.rows("undo", "--xid", scene.commit("SELECT lo_unlink(body) FROM t; DELETE FROM t"))
+    assert "pg_largeobject: 1 deleted" in outcome.stderr
+    assert "pg_largeobject: 1 deleted" in outcome.stdout
+
+
 @pytest.mark.majors(15, 18)
 def test_one_run_names_all_missing_privileges_and_they_are_enough(walsift, cluster):
     schema = """CREATE ROLE app; CREATE TABLE parent (id int PRIMARY KEY); INSERT INTO parent VALUES (1);
@@ -333,7 +361,7 @@ def test_one_run_names_all_missing_privileges_and_they_are_enough(walsift, clust
     ]:
         assert needed in messages
         cluster.run(grant)
-    assert apply(cluster, script).messages == ""
+    assert apply(cluster, script).messages == "INFO:  moved the sequence public.child_id_seq from 1 to 7\n"
     assert scene.table("child") == ["(7,1)"]
 
 

@@ -87,17 +87,6 @@ def changed(before, after):
     return {column for column in before if before[column] != after[column]}
 
 
-def look_alikes(first, second, third):
-    """Rows that have since got the key of an updated row, and the values that it was given too."""
-    return {
-        other
-        for uid in first.keys() & second.keys()
-        if (columns := changed(first[uid], second[uid])) and second[uid]["table"] != "notes"
-        for other, row in third.items()
-        if other != uid and all(row.get(c) == second[uid][c] for c in columns | {"id", "table"})
-    }
-
-
 def assert_later_work_stays(second, third, result):
     for uid in second.keys() - third.keys():
         assert uid not in result
@@ -142,7 +131,7 @@ def test_an_undo_loses_no_later_work_and_breaks_no_constraint(walsift, cluster):
             rows, count = done.output.splitlines()
             result = json.loads(rows)
             assert len(result) == int(count) or mode == "overwrite"
-            if mode != "overwrite" and not look_alikes(first, second, third):
+            if mode != "overwrite":
                 assert_later_work_stays(second, third, result)
                 assert len(not_undone(first, second, result)) <= len(done.listed)
                 assert all(result[uid] == third[uid] for uid in third if first.get(uid) == second.get(uid))

@@ -106,8 +106,8 @@ DecodeSummary write_script(const RowsArguments& arguments, Archive& archive, Thr
   ReportingSink<ScriptSink> sink(report, true, arguments.choice, options);
   DecodeSummary summary = decode_changes(archive, decode, pool, sink);
   if (arguments.choice.filter.matches_nothing()) report.report_unmatched();
-  if (!arguments.choice.filter.entries().empty() || sink.empties_a_table())
-    add_context(wal_source(archive, decode.range.timeline, pool), decode.source, summary.start, sink);
+  add_context(wal_source(archive, decode.range.timeline, pool), decode.source, summary.start, sink);
+  add_later_changes(archive, decode, pool, summary, sink);
   report.clear_progress();
   File out = File::standard_output();
   sink.write(out, summary);
