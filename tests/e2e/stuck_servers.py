@@ -18,6 +18,10 @@ def ask_explain(walsift, *arguments):
     return report
 
 
+def judged(report):
+    return report["verdict"], report["harmless"]
+
+
 def wait_for_log(server, text, times=1):
     wait_until(lambda: server.log.read_text().count(text) >= times, f"the log to say {text}", 60)
 

@@ -9,17 +9,13 @@ import pytest
 
 from harness.cluster import Cluster
 from harness.waiting import wait_until
-from stuck_servers import LogWatch, ask_explain, log_until, move_on, start_to_fail, wait_for_log
+from stuck_servers import LogWatch, ask_explain, judged, log_until, move_on, start_to_fail, wait_for_log
 from wal_files import MEGABYTE, read_files, write_files, write_some
 
 
 @pytest.fixture
 def explain(walsift):
     return partial(ask_explain, walsift)
-
-
-def judged(report):
-    return report["verdict"], report["harmless"]
 
 
 @pytest.mark.majors(14, 18)
@@ -203,7 +199,7 @@ def test_why_a_slot_holds_much_wal(new_cluster, explain):
     primary.run("CREATE TABLE orders (id int)")
 
     def pile_up():
-        primary.run(*["SELECT pg_logical_emit_message(false, 'pad', ''); SELECT pg_switch_wal()"] * 66)
+        primary.run(*["SELECT pg_create_restore_point('pad'); SELECT pg_switch_wal()"] * 66)
         primary.run("CHECKPOINT")
 
     def consume():
@@ -212,7 +208,7 @@ def test_why_a_slot_holds_much_wal(new_cluster, explain):
         primary.restart()  # 12 does not save a slot that was only advanced
 
     def ask():
-        primary.flush()
+        wait_until(lambda: not any(primary.data.glob("pg_wal/archive_status/*.ready")), "the archiver")
         return explain(primary.archive, "--data-dir", primary.data)
 
     primary.run("SELECT pg_create_physical_replication_slot('gone', true)", "CREATE TABLE early (id int)")
@@ -224,11 +220,13 @@ def test_why_a_slot_holds_much_wal(new_cluster, explain):
     report = ask()
     assert judged(report) == ("slot-holds-wal", False)
     assert "no commit in the slot's database" in report["message"]
+    primary.run("SELECT pg_logical_emit_message(false, 'outbox', 'for the consumer'); SELECT pg_switch_wal()")
+    assert ask()["command"] is None
     primary.psql(report["command"])
     behind = "SELECT pg_current_wal_lsn() - confirmed_flush_lsn FROM pg_replication_slots"
     assert int(primary.value(behind)) < 5 * MEGABYTE
 
-    primary.run("BEGIN; INSERT INTO orders VALUES (1); PREPARE TRANSACTION 'it''s forgotten'")
+    primary.run("BEGIN; SAVEPOINT s; INSERT INTO orders VALUES (1); PREPARE TRANSACTION 'it''s forgotten'")
     primary.run("INSERT INTO orders VALUES (2)")
     pile_up()
     report = ask()
@@ -237,9 +235,48 @@ def test_why_a_slot_holds_much_wal(new_cluster, explain):
     consume()
     report = ask()
     assert f"transaction {primary.value('SELECT transaction FROM pg_prepared_xacts')} " in report["message"]
-    primary.psql(report["command"])
+    assert "it's forgotten" in primary.psql(report["command"])
+    assert primary.run("SELECT 1 FROM pg_prepared_xacts")  # only its coordinator knows how it must end
+    primary.run(re.search(r"`(COMMIT PREPARED .*?)`", report["remedy"])[1])
     consume()
     assert judged(ask()) == ("no-trouble", True)
+
+
+@pytest.mark.majors(12, 18)
+def test_a_standby_that_receives_but_does_not_replay(new_cluster, explain):
+    primary = new_cluster()
+    primary.run("CREATE TABLE orders (id int)")
+    with primary.standby(max_standby_streaming_delay=-1) as standby:
+        standby.catch_up(primary)
+
+        def ask():
+            standby.run("CHECKPOINT")
+            return explain(primary.archive, "--log", standby.log, "--data-dir", standby.data)
+
+        with standby.session() as reader:
+            reader.run("BEGIN", "SELECT FROM orders")
+            primary.run("TRUNCATE orders", *["CHECKPOINT"] * 5)
+            received = f"SELECT 1 WHERE pg_last_wal_receive_lsn() >= '{primary.lsn()}'"
+            primary.flush()
+            wait_until(lambda: standby.run(received), "the WAL to arrive")
+            assert judged(ask()) == ("replay-behind", None)
+        standby.catch_up(primary)
+        assert ask()["harmless"]
+
+
+@pytest.mark.majors(12, 18)
+def test_commits_that_wait_for_a_synchronous_standby(new_cluster, explain):
+    primary = new_cluster(synchronous_standby_names="*", synchronous_commit="on")
+    primary.flush()
+    with primary.session() as writer:
+        writer.send("CREATE TABLE orders (id int)")
+        cancel = "SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE wait_event = 'SyncRep'"
+        wait_until(lambda: primary.run(cancel), "the commit to wait")
+        writer.finish()
+    assert judged(explain(primary.archive, "--log", primary.log)) == ("commits-wait", None)
+    with primary.standby():
+        wait_for_log(primary, "is now a synchronous standby")
+        assert judged(explain(primary.archive, "--log", primary.log)) == ("no-trouble", True)
 
 
 def test_an_archiver_that_hangs(cluster, explain):

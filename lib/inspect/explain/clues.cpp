@@ -37,6 +37,8 @@ constexpr auto kPatterns = std::to_array<Pattern>({
     {Kind::kPromoted, "received promote request"},
     {Kind::kPromoted, "promote trigger file found"},
     {Kind::kUnblocked, "recovery finished waiting after"},
+    {Kind::kSyncRestored, "standby \"{}\" is now a {}synchronous standby"},
+    {Kind::kSyncRestored, "parameter \"synchronous_standby_names\" "},
 
     {Kind::kWorkerStarted, "logical replication apply worker for subscription \"{name}\" has started"},
     {Kind::kCopyStarted,
@@ -54,6 +56,7 @@ constexpr auto kPatterns = std::to_array<Pattern>({
 
     {Kind::kQueryCancelled, "canceling statement due to conflict with recovery"},
     {Kind::kQueryCancelled, "terminating connection due to conflict with recovery"},
+    {Kind::kSyncWait, "canceling {}wait for synchronous replication"},
     {Kind::kArchiverFails, "archiving write-ahead log file \"{name}\" failed too many times"},
     {Kind::kArchiverFails, "archive command failed with exit code"},
     {Kind::kNoWorkerSlot, "out of logical replication worker slots"},
@@ -263,12 +266,15 @@ std::optional<Clue> find_pattern(std::string_view pattern, std::string_view text
 }
 
 bool is_routine_error(std::string_view message) {
-  constexpr std::array<std::string_view, 4> kLeads = {
-      "the database system is ", "canceling ", "connection to client lost", "cannot continue WAL streaming"};
-  const bool timed_out =
-      mentions(message, "walreceiver due to timeout") || mentions(message, "worker due to timeout");
-  return (message.starts_with("terminating ") && !timed_out) ||
-         std::ranges::any_of(kLeads, [&](auto lead) { return message.starts_with(lead); });
+  constexpr std::array<std::string_view, 5> kLeads = {"the database system is ", "terminating ", "canceling ",
+                                                      "connection to client lost",
+                                                      "cannot continue WAL streaming"};
+  // A worker that one of these ends will meet it again.
+  constexpr std::array<std::string_view, 5> kTimeouts = {
+      "walreceiver due to timeout", "worker due to timeout", "due to lock timeout",
+      "due to statement timeout", "due to transaction timeout"};
+  return std::ranges::any_of(kLeads, [&](auto lead) { return message.starts_with(lead); }) &&
+         std::ranges::none_of(kTimeouts, [&](auto words) { return mentions(message, words); });
 }
 
 }  // namespace walsift

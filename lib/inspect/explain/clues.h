@@ -27,6 +27,7 @@ struct Clue {
     kTargetReached,
     kPromoted,
     kUnblocked,
+    kSyncRestored,
     kRewindStarted,
     kRewound,
 
@@ -42,6 +43,7 @@ struct Clue {
 
     // Stops, which no WAL mends.
     kQueryCancelled,
+    kSyncWait,
     kArchiverFails,
     kNoWorkerSlot,
     kPaused,

@@ -64,14 +64,22 @@ Commands advance_slot_commands(const std::string& slot, std::optional<Lsn> commi
                       commit ? as_sql_string((*commit + 1).text()) : "pg_current_wal_lsn()")};
 }
 
+Commands advance_read_slot_commands(const std::string& slot, const FoundTransaction& failing) {
+  return {fmt::format("SELECT pg_replication_slot_advance(slot_name, '{}') FROM pg_replication_slots",
+                      (failing.end + 1).text()),
+          fmt::format("  WHERE slot_name = {} AND confirmed_flush_lsn > '{}';", as_sql_string(slot),
+                      failing.previous.text())};
+}
+
+// ONLY spares the table's heirs, and is refused for one with partitions.
 Commands empty_table_commands(const std::string& subscription, const std::string& table) {
-  return {
-      "SELECT 'TRUNCATE ' || min(srrelid::regclass::text)",
-      "  FROM pg_subscription_rel JOIN pg_subscription s ON s.oid = srsubid JOIN pg_class c ON c.oid = "
-      "srrelid",
-      fmt::format(
-          "  WHERE subname = {} AND relname = {} AND srsubstate IN ('i', 'd') HAVING count(*) = 1 \\gexec",
-          as_sql_string(subscription), as_sql_string(table))};
+  return {"SELECT 'TRUNCATE ' || min(CASE relkind WHEN 'p' THEN '' ELSE 'ONLY ' END || srrelid::regclass)",
+          "  FROM pg_subscription_rel JOIN pg_subscription s ON s.oid = srsubid JOIN pg_class c ON c.oid = "
+          "srrelid",
+          fmt::format("  WHERE subname = {} AND relname = {} AND srsubstate IN ('i', 'd')",
+                      as_sql_string(subscription), as_sql_string(table)),
+          "    AND c.oid NOT IN (SELECT srrelid FROM pg_subscription_rel WHERE srsubid <> s.oid)",
+          "  HAVING count(*) = 1 \\gexec"};
 }
 
 Commands full_identity_commands(const std::string& table) {
@@ -88,8 +96,12 @@ std::string enable_command(const std::string& subscription) {
   return fmt::format("ALTER SUBSCRIPTION {} ENABLE;", as_sql_name(subscription));
 }
 
-std::string rollback_prepared_command(const std::string& gid) {
-  return fmt::format("ROLLBACK PREPARED {};", as_sql_string(gid));
+Commands show_prepared_commands(const std::string& gid) {
+  return {fmt::format("SELECT * FROM pg_prepared_xacts WHERE gid = {};", as_sql_string(gid))};
+}
+
+std::string end_prepared_command(std::string_view verb, const std::string& gid) {
+  return fmt::format("{} PREPARED {}", verb, as_sql_string(gid));
 }
 
 }  // namespace walsift

@@ -20,11 +20,16 @@ Commands advance_origin_commands(const std::string& subscription,
                                  const std::vector<FoundTransaction>& candidates, Lsn searched_from);
 // To the end of the WAL, or just past a commit.
 Commands advance_slot_commands(const std::string& slot, std::optional<Lsn> commit);
-// The log gives no schema, so this takes the one table of that name that is still to be copied.
+// Just past `failing`, provided that the consumer has confirmed all before it.
+Commands advance_read_slot_commands(const std::string& slot, const FoundTransaction& failing);
+// The log gives no schema, so this takes the one table of that name that is still to be copied, unless
+// another subscription fills it too.
 Commands empty_table_commands(const std::string& subscription, const std::string& table);
 Commands full_identity_commands(const std::string& table);
 Commands list_publications_commands(const std::string& table);
 std::string enable_command(const std::string& subscription);
-std::string rollback_prepared_command(const std::string& gid);
+Commands show_prepared_commands(const std::string& gid);
+// `verb` is COMMIT or ROLLBACK.
+std::string end_prepared_command(std::string_view verb, const std::string& gid);
 
 }  // namespace walsift

@@ -2,24 +2,14 @@
 
 #include "base/human.h"
 #include "inspect/explain/commands.h"
-#include "pg/time.h"
 
 namespace walsift {
 namespace {
 
-constexpr const char* kNotArchived =
-    ", which this archive does not have: give the publisher's, once it has archived that segment";
 constexpr const char* kMendOrSkip =
     "Mend the subscriber's data or table so that the change applies. Or run this on the subscriber, which "
     "then "
     "loses every change of that transaction.";
-
-void name_transaction(Verdict& verdict, const FoundTransaction& found) {
-  verdict.message += fmt::format(", which was {} on {}", found.committed ? "committed" : "prepared",
-                                 timestamp_text(found.time));
-  verdict.lsn = found.end;
-  verdict.has_rows = found.committed;
-}
 
 // A context that is pasted alone is taken at its word.
 bool is_about_data(std::string_view message) {
@@ -107,37 +97,6 @@ Verdict judge_conflict(const Case& known, const Failure& failure) {
   } else if (quotes_row(error)) {
     judge_quoted_row(known, failure, verdict);
   }
-  return verdict;
-}
-
-Verdict judge_decoding(const Case& known, const Failure& failure) {
-  Verdict verdict{
-      .code = "decoding-error",
-      .message = "the publisher fails to decode its WAL",
-      .remedy =
-          "Mend what the message names on the publisher. If that cannot be done, drop the slot or "
-          "the subscription, make it again, and copy the tables afresh.",
-      .timeline = known.intended()};
-  const auto change = find_pattern("slot \"{name}\", output plugin {} associated LSN {lsn}",
-                                   failure.entry.message + failure.entry.context);
-  if (!change || !change->lsn) return verdict;
-  verdict.lsn = change->lsn;
-  const auto found = transaction_writing_at(known, *change->lsn);
-  if (!found) {
-    verdict.message = fmt::format("the publisher fails to decode the change at {} for slot \"{}\"{}",
-                                  change->lsn->text(), change->name, kNotArchived);
-    return verdict;
-  }
-  verdict.message = fmt::format("the publisher fails to decode transaction {} for slot \"{}\"",
-                                raw(found->xid), change->name);
-  name_transaction(verdict, *found);
-  verdict.remedy =
-      "A change is decoded with its table and publication as they were then, so altering those helps only "
-      "later "
-      "changes. If the cause lies there, run this on the publisher while the slot is not in use. Its "
-      "consumer then "
-      "loses that transaction, and any earlier one that it has not yet received.";
-  verdict.commands = advance_slot_commands(change->name, found->end);
   return verdict;
 }
 

@@ -9,6 +9,7 @@
 #include "backup/control_file.h"
 #include "base/crc32c.h"
 #include "base/cursor.h"
+#include "rmgr/xlog.h"
 #include "wal/reader.h"
 
 namespace walsift {
@@ -75,19 +76,24 @@ std::set<std::string> read_unarchived(const fs::path& folder) {
 }
 
 // As far as the server itself could read. That may be nowhere: a standby need not keep what it has restored.
-Lsn end_of_own_wal(const std::string& path, const DataDirectory& server, ThreadPool& pool) {
+void read_own_wal(DataDirectory& server, ThreadPool& pool) {
+  ReadOptions options{.lineage = Lineage::only(server.timeline), .start = server.applied, .rmgrs = {}};
+  options.rmgrs.set(static_cast<std::size_t>(Rmgr::kXlog));
   std::optional<Archive> wal;
   std::optional<RecordReader> reader;
+  server.wal_end = server.applied;
   try {
-    wal.emplace(ArchiveOptions{.paths = {path}});
-    reader.emplace(
-        *wal, ReadOptions{.lineage = Lineage::only(server.timeline), .start = server.applied, .rmgrs = {}},
-        pool);
-    reader->next();
+    wal.emplace(ArchiveOptions{.paths = {server.path}});
+    reader.emplace(*wal, std::move(options), pool);
+    while (const auto chunk = reader->next()) {
+      for (const RawRecord& record : chunk->records)
+        server.checkpoints_ahead +=
+            record.lsn > server.applied && is_checkpoint(xlog_op(record.info())) ? 1U : 0U;
+    }
   } catch (const Error&) {
-    if (!reader) return server.applied;
+    if (!reader) return;
   }
-  return reader->position();
+  server.wal_end = reader->position();
 }
 
 DataDirectory read_position(const fs::path& root, const Major& major, ThreadPool& pool) {
@@ -106,10 +112,11 @@ DataDirectory read_position(const fs::path& root, const Major& major, ThreadPool
     server.timeline = label.timeline;
     server.applied = label.start;
   }
-  server.wal_end = end_of_own_wal(root, server, pool);
+  read_own_wal(server, pool);
   if (!server.is_backup && control.state != State::kInArchiveRecovery &&
       control.state != State::kShutDownInRecovery) {
     server.applied = server.wal_end;  // a primary changes its data as it writes WAL
+    server.checkpoints_ahead = 0;
     server.recovers = fs::exists(root / "standby.signal") || fs::exists(root / "recovery.signal");
   }
   return server;

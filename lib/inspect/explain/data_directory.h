@@ -34,9 +34,10 @@ struct DataDirectory {
   bool recovers = false;  // a standby, or a backup that is still to be restored
   bool is_backup = false;
   Timeline timeline = 0;
-  Lsn redo;     // of its last checkpoint: it needs no earlier WAL itself
-  Lsn applied;  // its data may hold any change before this
-  Lsn wal_end;  // of what it has in pg_wal
+  Lsn redo;                           // of its last checkpoint: it needs no earlier WAL itself
+  Lsn applied;                        // its data may hold any change before this
+  Lsn wal_end;                        // of what it has in pg_wal
+  std::size_t checkpoints_ahead = 0;  // that a server in recovery has in pg_wal, after `applied`
   std::vector<ReplicationSlot> slots;
   std::set<std::string> unarchived;  // the files that wait for its archiver
 };

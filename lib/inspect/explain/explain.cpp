@@ -115,6 +115,25 @@ std::optional<Verdict> doubt(const Case& known, const LogDigest& digest, const V
             "Give the server's log with --log, or look at pg_stat_archiver. pg_wal grows until they "
             "are archived; remove nothing from it."};
   }
+  // A standby that replays follows each checkpoint with a restartpoint, which lags by two or three.
+  constexpr std::size_t kUnfollowedCheckpoints = 4;
+  if (known.server && !known.server->is_backup && known.server->checkpoints_ahead >= kUnfollowedCheckpoints) {
+    return Verdict{
+        .outcome = Verdict::Outcome::kUndecided,
+        .code = "replay-behind",
+        .message = fmt::format(
+            "the server has received WAL up to {}, but its files show no replay past {}, {} earlier",
+            known.server->wal_end.text(), known.server->applied.text(),
+            count_text(known.server->checkpoints_ahead, "checkpoint")),
+        .remedy =
+            "That is harmless if `SELECT pg_last_wal_replay_lsn()` moves on, or recovery_min_apply_delay is "
+            "meant. "
+            "If not, replay is paused or waits for a query, and this shows which.",
+        .commands = {"SELECT pg_is_wal_replay_paused(), pid, backend_type, wait_event, xact_start, query",
+                     "  FROM pg_stat_activity WHERE backend_type = 'startup' OR xact_start IS NOT NULL ORDER "
+                     "BY xact_start;"},
+        .lsn = known.server->applied};
+  }
   if (known.server || digest.shows_state()) return std::nullopt;
   return Verdict{
       .outcome = Verdict::Outcome::kUndecided,
@@ -206,6 +225,14 @@ Explanation explain(Archive& archive, const ExplainOptions& options, ThreadPool&
   verdict.messages = split_into_lines(verdict.messages);
   verdict.also = split_into_lines(verdict.also);
   Explanation explanation{.verdict = doubt(known, digest, verdict).value_or(verdict), .server = known.server};
+  // A log shows what a standby receives, but not what it replays.
+  if (known.streams && explanation.verdict.outcome == Verdict::Outcome::kHarmless &&
+      explanation.verdict.remedy.empty()) {
+    explanation.verdict.remedy =
+        "It receives WAL. If `SELECT pg_last_wal_replay_lsn()` stands still all the same, a query holds "
+        "replay up, "
+        "which only log_recovery_conflict_waits puts in the log.";
+  }
   if (known.server) explanation.slots = judge_slots(known, *known.server);
   if (explanation.verdict.has_rows) add_rows(archive, options, pool, explanation);
   return explanation;

@@ -1,10 +1,8 @@
 #include <fmt/core.h>
 
-#include <array>
-#include <utility>
-
 #include "base/human.h"
 #include "inspect/explain/commands.h"
+#include "inspect/explain/gentle_remedies.h"
 
 namespace walsift {
 namespace {
@@ -12,37 +10,6 @@ namespace {
 using Outcome = Verdict::Outcome;
 using Role = Actor::Role;
 using Cause = Failure::Cause;
-
-// Errors that every later change would meet too, so that skipping one is no remedy.
-constexpr auto kSetupRemedies = std::to_array<std::pair<std::string_view, const char*>>({
-    {"target relation \"{}\" does not exist", "Create that table on the subscriber: DDL is not replicated."},
-    {"is missing {}replicated column",
-     "Add the publisher's columns to the subscriber's table: DDL is not replicated."},
-    {"has neither REPLICA IDENTITY index nor PRIMARY KEY",
-     "Give the subscriber's table the publisher's key."},
-    {"publisher did not send replica identity column",
-     "Give the subscriber's table the same key or replica identity as the publisher's."},
-    {"incompatible generated column",
-     "Make that column an ordinary one on the subscriber: ALTER ... DROP EXPRESSION."},
-    {"permission denied",
-     "Grant what the message names: the subscription's owner writes on the subscriber, and its connection's "
-     "user reads "
-     "on the publisher."},
-    {"row-level security", "Let a role that bypasses row security own the subscription."},
-    {"all replication slots are in use",
-     "Raise max_replication_slots on the publisher, or drop unused slots. Each copy of a table needs one for "
-     "itself."},
-    {"could not find free replication state",
-     "Raise max_replication_slots (from 18 on, max_active_replication_origins) on the subscriber, and "
-     "restart it."},
-});
-
-const char* setup_remedy(std::string_view message) {
-  for (const auto& [pattern, remedy] : kSetupRemedies) {
-    if (find_pattern(pattern, message)) return remedy;
-  }
-  return nullptr;
-}
 
 std::string actor_text(const Actor& actor) {
   if (actor.subscribes())
@@ -62,48 +29,18 @@ Verdict judge_copy(const Failure& failure) {
           "the publisher meanwhile."};
   if (const char* const remedy = setup_remedy(failure.entry.message)) {
     verdict.remedy = remedy;
+  } else if (const char* const relief = hindrance_remedy(failure.entry.message)) {
+    verdict.remedy = relief;
   } else if (failure.cause == Cause::kConnection) {
     verdict.remedy = streaming_remedy(failure.entry.message, "the subscription's connection");
   } else if (mentions(failure.entry.message, "violates unique constraint")) {
     verdict.remedy =
         "The copy adds to the rows that the subscriber's table has. Remove those that the publisher has too, "
-        "and it "
-        "starts again by itself.";
+        "and it starts again by itself.";
     if (actor.name.empty() || actor.table.empty()) return verdict;
     verdict.remedy += " If none of its rows matters, this empties the table on the subscriber.";
     verdict.commands = empty_table_commands(actor.name, actor.table);
   }
-  return verdict;
-}
-
-Verdict judge_publication(const Failure& failure) {
-  const LogEntry& entry = failure.entry;
-  const auto change =
-      find_pattern("slot \"{name}\", output plugin {} associated LSN {lsn}", entry.message + entry.context);
-  Verdict verdict{
-      .code = "publication-missing",
-      .message =
-          "a subscription asks for a publication that the publisher lacks, or lacked when a change "
-          "was written",
-      .remedy =
-          "If another was meant, name it with `ALTER SUBSCRIPTION ... SET PUBLICATION`. Otherwise create it, "
-          "and "
-          "run `ALTER SUBSCRIPTION ... REFRESH PUBLICATION`, which copies the tables that are new to the "
-          "subscription."};
-  if (entry.message.starts_with("skipped loading")) {
-    verdict.message += "; such changes are passed over";
-    verdict.remedy += " Copy any others afresh, or fill their gap.";
-  } else if (change) {
-    verdict.remedy +=
-        " A new publication does not reach back, so also run this on the publisher while the slot is not in "
-        "use. "
-        "It passes over all changes so far: copy the other tables afresh, or fill their gap.";
-    verdict.commands = advance_slot_commands(change->name, std::nullopt);
-  }
-  if (!change || !change->lsn) return verdict;
-  verdict.lsn = change->lsn;
-  verdict.remedy += fmt::format(" `walsift rows ARCHIVE --catalog FILE --start {}` lists what is missed.",
-                                change->lsn->text());
   return verdict;
 }
 
@@ -174,9 +111,31 @@ Verdict judge_unclassified(const Case& known, const Failure& failure) {
               "other end may say more."};
 }
 
+Verdict judge_connection(const Failure& failure) {
+  const std::string& message = failure.entry.message;
+  Verdict verdict{.code = "cannot-stream",
+                  .message = actor_text(failure.actor) + " cannot stream",
+                  .remedy = streaming_remedy(message, "its connection string")};
+  if (failure.actor.role >= Role::kDecoder &&
+      find_pattern("replication slot \"{}\" does not exist", message)) {
+    verdict.remedy +=
+        " A new logical slot sends nothing that was committed before it was made. Copy the tables afresh, or "
+        "fill the gap with `walsift rows ARCHIVE --catalog FILE`, from the subscriber's remote_lsn in "
+        "pg_replication_origin_status as --start to the new slot's position as --end.";
+  }
+  return verdict;
+}
+
 Verdict judge_cause(const Case& known, const Failure& failure) {
   const Actor& actor = failure.actor;
   if (actor.role == Role::kCopier && failure.cause < Cause::kLockWait) return judge_copy(failure);
+  const char* const relief = hindrance_remedy(failure.entry.message);
+  if (relief != nullptr && actor.role >= Role::kDecoder) {
+    return {.code = "replication-hindered",
+            .message = "the process for " + actor_text(actor) + " fails for a cause that is not in the data",
+            .remedy = std::string(relief) +
+                      " The next try then succeeds, and nothing is lost. Skip no transaction."};
+  }
   switch (failure.cause) {
     case Cause::kPublication: return judge_publication(failure);
     case Cause::kDecoding: return judge_decoding(known, failure);
@@ -186,10 +145,12 @@ Verdict judge_cause(const Case& known, const Failure& failure) {
       return {.code = "replay-blocked",
               .message = actor_text(actor) + " waits for a lock on the subscriber",
               .remedy = "End the transaction that holds the lock."};
-    case Cause::kConnection:
-      return {.code = "cannot-stream",
-              .message = actor_text(actor) + " cannot stream",
-              .remedy = streaming_remedy(failure.entry.message, "its connection string")};
+    case Cause::kConnection: return judge_connection(failure);
+    case Cause::kRestarts:
+      return {.code = "consumer-restarts",
+              .message = fmt::format("{} has started {} in a row at one place", actor_text(actor),
+                                     count_text(failure.count, "time")),
+              .remedy = "That is how a subscriber that fails looks from here. Give its own log."};
     case Cause::kDisabled:
       return {
           .code = "subscription-disabled",
@@ -205,7 +166,7 @@ Outcome outcome_of(const Failure& failure) {
   const bool times_out = failure.cause == Cause::kTimeout;
   // A drop or a CREATE PUBLICATION that followed would not be in the log.
   const bool may_be_meant =
-      failure.cause == Cause::kDisabled || mentions(failure.entry.message, "exist on the publisher");
+      failure.cause <= Cause::kRestarts || mentions(failure.entry.message, "exist on the publisher");
   const bool only_warns = failure.cause == Cause::kOther && failure.entry.severity == "WARNING";
   // A physical sender does not log that its standby has come back.
   if (failure.stale || may_be_meant || only_warns ||

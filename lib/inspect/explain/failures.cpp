@@ -10,7 +10,7 @@ using Kind = Clue::Kind;
 using Role = Actor::Role;
 using Cause = Failure::Cause;
 
-constexpr std::size_t kMaxUnclaimed = 64;
+constexpr std::size_t kMaxUnclaimed = 64, kStartsOfALoop = 3;
 constexpr std::chrono::hours kStaleAfter{1}, kLongestRetry{6};
 
 bool mentions_any(std::string_view text, std::initializer_list<std::string_view> phrases) {
@@ -42,7 +42,9 @@ Cause cause_of(const Actor& actor, const LogEntry& entry) {
   if (lacks_publication(message)) return Cause::kPublication;
   if (mentions(message, "worker due to timeout")) return Cause::kTimeout;
   if (mentions(message + entry.context, "\", output plugin \"")) return Cause::kDecoding;
-  if (mentions(message, "could not receive data from WAL stream: ERROR:")) return Cause::kDecoding;
+  // A table's first copy comes through that stream too, and is not decoded.
+  if (mentions(message, "could not receive data from WAL stream: ERROR:"))
+    return actor.role == Role::kCopier ? Cause::kOther : Cause::kDecoding;
   if (is_about_connection(message) || find_pattern("replication slot \"{}\" is active", message) ||
       find_pattern("replication slot \"{}\" does not exist", message))
     return Cause::kConnection;
@@ -96,10 +98,13 @@ void FailureTracker::note_clue(const Clue& clue, const LogEntry& entry) {
   };
   const Actor copier{Role::kCopier, clue.name, clue.table};
   switch (clue.kind) {
-    case Kind::kRestarted: running_.clear(); break;
+    case Kind::kRestarted:
+      running_.clear();
+      sender_starts_.clear();
+      break;
     case Kind::kWorkerStarted: note_start({Role::kApplier, clue.name}, entry); break;
     case Kind::kCopyStarted: note_start(copier, entry); break;
-    case Kind::kDecodingStarted: note_start({Role::kDecoder, clue.name}, entry); break;
+    case Kind::kDecodingStarted: note_decoding_start({Role::kDecoder, clue.name}, entry); break;
     case Kind::kWorkerExited: note_exit(clue, entry); break;
     case Kind::kDisabled: note_disabled(clue, entry); break;
     case Kind::kCopyFinished:
@@ -132,15 +137,33 @@ void FailureTracker::note_start(const Actor& actor, const LogEntry& entry) {
     // A slot that was absent or in use has now been acquired.
     const bool connected = actor.role == Role::kDecoder && failure.cause == Cause::kConnection;
     return may_be_same(failed, actor) &&
-           (connected || failure.cause == Cause::kDisabled || is_proven(failure, now_));
+           (connected || failure.cause <= Cause::kRestarts || is_proven(failure, now_));
   });
   for (auto& [failed, failure] : open_) {
     if (actor.subscribes() && failed.name == actor.name) failure.disabled = false;
     // Changes that a publisher has passed over stay lost.
     if (!may_be_same(failed, actor) || failure.entry.message.starts_with("skipped loading")) continue;
     failure.retried = true;
-    failure.retried_at = entry.time;
+    // A client that polls its slot starts all the time.
+    if (!failure.retried_at) failure.retried_at = entry.time;
   }
+}
+
+// This is all that a publisher sees of a subscriber that fails.
+void FailureTracker::note_decoding_start(const Actor& decoder, const LogEntry& entry) {
+  note_start(decoder, entry);
+  if (entry.detail.empty() || (!entry.statement.empty() && !entry.statement.starts_with("START_REPLICATION")))
+    return;
+  const std::string position = entry.detail.substr(0, entry.detail.find(','));
+  SenderStart& last = sender_starts_[decoder.name];
+  const bool has_lasted = entry.time && last.time && *entry.time - *last.time > kProvenAfter;
+  last = {position, entry.time, position == last.position && !has_lasted ? last.count + 1 : 1};
+  if (last.count < kStartsOfALoop) return;
+  open_.try_emplace(decoder, Failure{.actor = decoder,
+                                     .cause = Cause::kRestarts,
+                                     .entry = entry,
+                                     .count = last.count,
+                                     .retried_at = entry.time});
 }
 
 // A log that was cut, or has no process ids, shows only here that an error was a worker's.

@@ -33,6 +33,7 @@ struct Actor {
 struct Failure {
   enum class Cause : std::uint8_t {
     kDisabled,  // by hand
+    kRestarts,  // of a slot's consumer, with no error on this side
     kOther,
     kConnection,
     kLockWait,
@@ -45,12 +46,12 @@ struct Failure {
   Actor actor;
   Cause cause{};
   LogEntry entry;
-  std::size_t count = 1;  // of this error in a row
-  bool retried = false;   // the process has started again, and has not failed since
-  bool disabled = false;  // its subscription
-  bool stale = false;     // the log goes on for long, with neither a repeat nor a sign of success
-  std::optional<LogTime> retried_at;
-  std::chrono::seconds lifetime{};  // of the last retry that failed
+  std::size_t count = 1;              // of this error in a row
+  bool retried = false;               // the process has started again, and has not failed since
+  bool disabled = false;              // its subscription
+  bool stale = false;                 // the log goes on for long, with neither a repeat nor a sign of success
+  std::optional<LogTime> retried_at;  // first
+  std::chrono::seconds lifetime{};    // of the last retry that failed
 };
 
 // A process logs nothing when it succeeds, but one that fails is started again within seconds. So a retry
@@ -70,8 +71,16 @@ class FailureTracker {
     bool settled;  // it is routine, or has a verdict already
   };
 
+  // Where a logical sender has started, and how often in a row.
+  struct SenderStart {
+    std::string position;
+    std::optional<LogTime> time;
+    std::size_t count = 0;
+  };
+
   void note_clue(const Clue& clue, const LogEntry& entry);
   void note_start(const Actor& actor, const LogEntry& entry);
+  void note_decoding_start(const Actor& decoder, const LogEntry& entry);
   void note_exit(const Clue& exit, const LogEntry& entry);
   void note_disabled(const Clue& clue, const LogEntry& entry);
   bool note_notice(const LogEntry& entry, bool has_clue);
@@ -84,6 +93,7 @@ class FailureTracker {
   std::map<Actor, Failure> open_;
   std::map<std::string, Actor> running_;  // by process
   std::set<std::string> subscriptions_;
+  std::map<std::string, SenderStart> sender_starts_;  // by slot
   std::deque<Unclaimed> errors_;  // the newest first; the end of a worker may show whose one was
   std::optional<LogTime> now_;
 };

@@ -26,16 +26,23 @@ struct HeldWal {
   std::map<Xid, Open> open;                // transactions that have not ended
   std::optional<Timestamp> waiting_since;  // the first commit that the consumer has not confirmed
   std::uint64_t waiting_commits = 0;       // in a logical slot's database
+  bool has_more_to_send = false;           // a logical message or a prepared transaction waits there
   bool complete = false;
 
   void add(const RawRecord& raw, const Major& major, const ReplicationSlot& slot) {
-    if (raw.xid() != Xid{}) open.try_emplace(raw.xid(), Open{raw.lsn});
-    if (raw.rmgr() != Rmgr::kTransaction && raw.rmgr() != Rmgr::kStandby) return;
+    const bool begins = raw.xid() != Xid{} && open.try_emplace(raw.xid(), Open{raw.lsn}).second;
+    if (!begins && raw.rmgr() != Rmgr::kTransaction && raw.rmgr() != Rmgr::kStandby &&
+        raw.rmgr() != Rmgr::kLogicalMessage)
+      return;
     Record record;
     record.decode(raw, major);
+    // A server shows only top transactions, which may have written nothing but through their savepoints.
+    if (const auto top = record.top_xid()) open.try_emplace(*top, Open{raw.lsn});
     if (raw.rmgr() == Rmgr::kTransaction) {
-      add_ending(record, raw.lsn, slot);
-    } else if (standby_op(record.info()) == StandbyOp::kRunningXacts) {
+      add_transaction_record(record, slot);
+    } else if (raw.rmgr() == Rmgr::kLogicalMessage) {
+      note_sendable(read_at<Oid>(record.main(), 0, "database"), raw.lsn, slot);
+    } else if (raw.rmgr() == Rmgr::kStandby && standby_op(record.info()) == StandbyOp::kRunningXacts) {
       // A crash ends transactions without a record.
       const Xid oldest = parse_running_xacts(record).oldest_running_xid;
       std::erase_if(open, [&](const auto& entry) {
@@ -44,11 +51,18 @@ struct HeldWal {
     }
   }
 
-  void add_ending(const Record& record, Lsn lsn, const ReplicationSlot& slot) {
+  void note_sendable(Oid database, Lsn lsn, const ReplicationSlot& slot) {
+    has_more_to_send |= database == slot.database && lsn >= slot.confirmed.value_or(Lsn{});
+  }
+
+  void add_transaction_record(const Record& record, const ReplicationSlot& slot) {
+    const Lsn lsn = record.lsn();
     const XactOp op = xact_op(record.info());
+    if (op == XactOp::kAssignment) open.try_emplace(parse_xact_assignment(record).top, Open{lsn});
     if (op == XactOp::kPrepare) {
       const XactPrepare prepare = parse_xact_prepare(record);
       open.try_emplace(prepare.xid, Open{lsn}).first->second.gid = prepare.gid;
+      note_sendable(prepare.database, lsn, slot);
     }
     if (!is_commit(op) && !is_abort(op)) return;
     const XactEnd end = parse_xact_end(record);
@@ -81,14 +95,18 @@ HeldWal read_held_wal(const Case& known, const DataDirectory& server, const Repl
 void blame_transaction(Xid xid, const HeldWal::Open& open, Verdict& verdict) {
   verdict.message += fmt::format("its consumer keeps up, but transaction {} has been {} since {}", raw(xid),
                                  open.gid ? "open, and is prepared," : "open", open.first.text());
-  verdict.remedy =
-      "Commit that transaction, or roll it back as below. The slot then moves on by itself, and the "
-      "checkpoint after that frees the WAL.";
-  verdict.commands = {
-      open.gid
-          ? rollback_prepared_command(*open.gid)
-          : fmt::format("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE backend_xid = '{}';",
-                        raw(xid))};
+  if (open.gid) {
+    verdict.remedy = fmt::format(
+        "Ask the program that prepared it how it must end, as other servers may have committed their parts. "
+        "Then run `{}` or `{}` in the database that this shows.",
+        end_prepared_command("COMMIT", *open.gid), end_prepared_command("ROLLBACK", *open.gid));
+    verdict.commands = show_prepared_commands(*open.gid);
+  } else {
+    verdict.remedy = "Commit that transaction, or roll it back as below.";
+    verdict.commands = {fmt::format(
+        "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE backend_xid = '{}';", raw(xid))};
+  }
+  verdict.remedy += " The slot then moves on by itself, and the checkpoint after that frees the WAL.";
 }
 
 void blame_consumer(const ReplicationSlot& slot, const HeldWal& held, Lsn checkpoint, Verdict& verdict) {
@@ -98,10 +116,9 @@ void blame_consumer(const ReplicationSlot& slot, const HeldWal& held, Lsn checkp
                           : " since");
   if (slot.logical && held.complete && held.waiting_commits == 0) {
     verdict.message += ", and all that WAL has no commit in the slot's database";
-    verdict.remedy =
-        "Some consumers confirm only when they get a change: turn on their heartbeat. While the slot is not "
-        "in use, "
-        "this frees the WAL and passes over no commit.";
+    verdict.remedy = "Some consumers confirm only when they get a change: turn on their heartbeat.";
+    if (held.has_more_to_send) return;
+    verdict.remedy += " While the slot is not in use, this frees the WAL and passes over no commit.";
     verdict.commands = advance_slot_commands(slot.name, checkpoint);
     return;
   }
@@ -136,6 +153,7 @@ std::optional<Verdict> judge_held_wal(const Case& known) {
                   .message = fmt::format("the slot \"{}\" holds back {} of WAL: ", slot.name,
                                          size_text(server.wal_end - from)),
                   .lsn = from};
+  // Of equals this takes the lowest xid, and so a transaction rather than its savepoint.
   const auto oldest =
       std::ranges::min_element(held.open, {}, [](const auto& entry) { return entry.second.first; });
   if (is_far_back(slot.confirmed.value_or(from), much / 2)) {

@@ -62,6 +62,7 @@ void LogDigest::note_state(const Clue& clue) {
       break;
     case Kind::kReadOnly:
     case Kind::kUnblocked:
+    case Kind::kSyncRestored:
     case Kind::kRewound:
     case Kind::kWorkerStarted:
     case Kind::kCopyFinished:

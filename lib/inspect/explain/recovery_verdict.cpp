@@ -318,7 +318,7 @@ class RecoveryJudge {
           "A half-written record at the end of pg_wal is harmless if the server goes on. If the message "
           "repeats, move that segment out of its pg_wal so that it is fetched again.");
     }
-    return verdict(Outcome::kHarmless, "end-of-wal", "the server has all that there is: " + ending);
+    return verdict(Outcome::kHarmless, "end-of-wal", "the server has received all that there is: " + ending);
   }
 
   const Case& known_;

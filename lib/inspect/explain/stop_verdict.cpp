@@ -82,7 +82,8 @@ Verdict judge_blocked_replay(const Clue& clue) {
       processes.empty()
           ? "SELECT pid, xact_start, query FROM pg_stat_activity WHERE xact_start IS NOT NULL ORDER BY "
             "xact_start;"
-          : fmt::format("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE pid IN ({});",
+          : fmt::format("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE pid IN ({}) AND "
+                        "pg_is_in_recovery();",
                         processes)};
   return verdict;
 }
@@ -101,6 +102,16 @@ std::optional<Verdict> describe(const Case& known, const Stop& stop, const Verdi
           .remedy =
               "To spare queries, set hot_standby_feedback = on, which costs bloat on the primary, or "
               "raise max_standby_streaming_delay, which costs lag."};
+    case Kind::kSyncWait:
+      return Verdict{
+          .outcome = Outcome::kUndecided,
+          .code = "commits-wait",
+          .message = "a commit has waited for a synchronous standby, and none has connected since",
+          .remedy =
+              "That is harmless if this shows as many with sync_state 'sync' or 'quorum' as "
+              "synchronous_standby_names asks for. "
+              "If not, every commit hangs: give that standby's log to `walsift explain`.",
+          .commands = {"SELECT application_name, state, sync_state, replay_lag FROM pg_stat_replication;"}};
     case Kind::kNoWorkerSlot:
       return Verdict{.code = "no-worker-slot",
                      .message = "a subscription's worker cannot be started",
@@ -157,6 +168,7 @@ bool outranks(const Case& known, const Stop& stop, const Verdict& by_wal) {
   if (stop.clue.kind == Kind::kQueryCancelled) return by_wal.outcome == Outcome::kHarmless;
   if (by_wal.outcome != Outcome::kProblem) return true;
   switch (stop.clue.kind) {
+    case Kind::kSyncWait:
     case Kind::kArchiverFails:
     case Kind::kNoWorkerSlot: return false;
     case Kind::kPaused:
@@ -187,8 +199,7 @@ std::string streaming_remedy(std::string_view message, std::string_view connecti
   if (says("specified neither")) return "Set primary_conninfo, restore_command or both.";
   if (says("due to timeout") || says("WAL stream:")) {
     return "The log of the server that it streams from says why that one ended or fell silent. If it was "
-           "only busy, "
-           "raise wal_sender_timeout there and wal_receiver_timeout here.";
+           "only busy, raise wal_sender_timeout there and wal_receiver_timeout here.";
   }
   return fmt::format(
       "Check that the primary is running, and try {} by hand from this server. The message says what failed.",

@@ -41,6 +41,7 @@ void StopTracker::note_clue(const Clue& clue, const LogEntry& entry) {
     case Kind::kCopyStarted: forget({Kind::kNoWorkerSlot}); break;
     case Kind::kTargetReached: target_ = clue; break;
     case Kind::kUnblocked: forget({Kind::kBlocked}); break;
+    case Kind::kSyncRestored: forget({Kind::kSyncWait}); break;
     case Kind::kRewindStarted: divergence_ = clue; [[fallthrough]];
     case Kind::kRewound: forget({Kind::kRewindFails}); break;
     case Kind::kRewindFails: note_rewind_failure(clue); break;

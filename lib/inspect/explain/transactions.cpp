@@ -1,9 +1,12 @@
 #include "inspect/explain/transactions.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <utility>
 
 #include "base/ascii.h"
+#include "pg/time.h"
 #include "rmgr/xact.h"
 #include "rows/row_reader.h"
 #include "wal/reader.h"
@@ -24,11 +27,12 @@ std::optional<FoundTransaction> as_ending(const RawRecord& raw, const Major& maj
   const XactOp op = xact_op(record.info());
   if (op == XactOp::kPrepare && !xid) {
     const XactPrepare prepare = parse_xact_prepare(record);
-    return FoundTransaction{prepare.xid, raw.lsn, prepare.time, false};
+    return FoundTransaction{prepare.xid, raw.lsn, prepare.time, false, raw.previous()};
   }
   if (!is_commit(op)) return std::nullopt;
   const XactEnd end = parse_xact_end(record);
-  return covers(end) ? std::optional(FoundTransaction{end.xid, raw.lsn, end.time}) : std::nullopt;
+  return covers(end) ? std::optional(FoundTransaction{end.xid, raw.lsn, end.time, true, raw.previous()})
+                     : std::nullopt;
 }
 
 // `visit` ends the search with a result. Damage ends it with none: the verdict does not hang on it.
@@ -177,6 +181,13 @@ class RowSearch : public ChangeSink {
 };
 
 }  // namespace
+
+void name_transaction(Verdict& verdict, const FoundTransaction& found) {
+  verdict.message += fmt::format(", which was {} on {}", found.committed ? "committed" : "prepared",
+                                 timestamp_text(found.time));
+  verdict.lsn = found.end;
+  verdict.has_rows = found.committed;
+}
 
 std::optional<FoundTransaction> transaction_ending_at(const Case& known, Lsn lsn) {
   return search_records(known, lsn, lsn + 1,

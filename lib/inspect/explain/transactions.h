@@ -15,7 +15,14 @@ struct FoundTransaction {
   Lsn end;  // of its commit or prepare record, where it begins
   Timestamp time = 0;
   bool committed = true;  // or else only prepared
+  Lsn previous;           // the record before `end`; not known of RowWriters
 };
+
+inline constexpr const char* kNotArchived =
+    ", which this archive does not have: give the publisher's, once it has archived that segment";
+
+// Goes on with a message that ends in the transaction's number.
+void name_transaction(Verdict& verdict, const FoundTransaction& found);
 
 std::optional<FoundTransaction> transaction_ending_at(const Case& known, Lsn lsn);
 // The one that wrote the record at `lsn`.

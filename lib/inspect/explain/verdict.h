@@ -50,8 +50,9 @@ Verdict judge_early_target(const Case& known, const Clue& refusal);
 // Cheap, and so for ranking.
 Verdict::Outcome outcome_of(const Failure& failure);
 Verdict judge_failure(const Case& known, const Failure& failure);
-// Two kinds of failure for which the archive is searched.
+// The kinds of failure whose last remedy is to pass over changes.
 Verdict judge_conflict(const Case& known, const Failure& failure);
+Verdict judge_publication(const Failure& failure);
 Verdict judge_decoding(const Case& known, const Failure& failure);
 
 // What to do about a slot or a connection that `message` complains of.
