@@ -134,6 +134,7 @@ void Scanner::take_xact(const Record& record) {
 void Scanner::take_storage(const Record& record) {
   if (storage_op(record.info()) == StorageOp::kCreate) {
     const StorageCreate create = parse_storage_create(record);
+    if (create.file.database == placement_.database) last_created_ = {create.file, record.xid()};
     if (create.fork == Fork::kMain) forget_file(create.file, record.lsn(), /*dropped=*/false);
   } else if (storage_op(record.info()) == StorageOp::kTruncate) {
     const StorageTruncate truncate = parse_storage_truncate(record);

@@ -129,6 +129,7 @@ class Scanner {
   bool has_forgotten_pages_ = false;
   std::deque<Lsn> redo_points_;
   std::optional<Placement::Move> pending_move_;
+  std::pair<RelFile, Xid> last_created_;  // in this database
   std::unordered_set<Xid> foreign_xids_;  // below the horizon, and seen in another database
 
   std::unordered_map<RelFile, FileState> files_;

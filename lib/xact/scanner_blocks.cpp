@@ -60,7 +60,9 @@ void Scanner::take_blocks(const Record& record) {
 void Scanner::log_rows(const Record& record, const FileState& state, const TupleChange& change) {
   if (change.kind == Kind::kImage) {
     if (state.role == FileRole::kUnknown) log_copied_page(record, state.file, change);
-    if (state.role == FileRole::kRows && logs_whole_pages(record) &&
+    // CREATE DATABASE copies the files that a later catalog knows, one after the other.
+    const bool is_copy = last_created_ == std::pair(record.blocks().front().file, record.xid());
+    if (state.role == FileRole::kRows && logs_whole_pages(record) && !is_copy &&
         DiskPage(change.after).last_offset() != 0)
       handler_.overwrite(record, state.file);
     return;
