@@ -8,7 +8,7 @@
 namespace walsift {
 
 // Whom cells are made for.
-enum class Dialect : std::uint8_t {
+enum class Audience : std::uint8_t {
   kClickHouse,  // a copy: few dates, no NULL arrays, and only a row's identity in its deletion marker
   kParquet,     // a history: all dates, NULL arrays, and whole old rows
 };

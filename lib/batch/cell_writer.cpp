@@ -73,11 +73,11 @@ bool write_bytes(Bytes datum, Buffer& to) {
 
 }  // namespace
 
-CellWriter::CellWriter(const Type& source, const ColumnType& type, Dialect dialect)
+CellWriter::CellWriter(const Type& source, const ColumnType& type, Audience audience)
     : source_(&source),
       scalar_(type.shape == Shape::kArray ? source.element.get() : &source),
       type_(type),
-      dialect_(dialect),
+      audience_(audience),
       width_(type.width()),
       append_scalar_(choose_append()),
       append_stored_(type.shape == Shape::kArray ? append_array : append_scalar_) {}
@@ -94,11 +94,11 @@ CellWriter::Append CellWriter::choose_append() const {
     case Scalar::kFloat64: return append_with<write_number<std::uint64_t>>;
     case Scalar::kDecimal: return append_decimal;
     case Scalar::kDate:
-      if (dialect_ == Dialect::kParquet) return append_with<kWriteDate<kAllDays, kYears1To9999>>;
+      if (audience_ == Audience::kParquet) return append_with<kWriteDate<kAllDays, kYears1To9999>>;
       return append_with<kWriteDate<kYears1900To2299, kYears1900To2299>>;
     case Scalar::kTimestamp:
     case Scalar::kTimestampTz:
-      if (dialect_ == Dialect::kParquet) return append_with<kWriteTime<kAllMicros>>;
+      if (audience_ == Audience::kParquet) return append_with<kWriteTime<kAllMicros>>;
       return append_with<kWriteTime<in_micros(kYears1900To2299)>>;
     case Scalar::kUuid: return append_with<write_uuid>;
     case Scalar::kBinary: return append_with<write_bytes>;
@@ -116,7 +116,7 @@ void CellWriter::append_null(ColumnData& to) const {
 void CellWriter::append_filler(ColumnData& to) const {
   if (type_.shape != Shape::kArray) return append_null(to);
   to.end_row();
-  if (dialect_ == Dialect::kParquet) to.null_rows.append('\1');
+  if (audience_ == Audience::kParquet) to.null_rows.append('\1');
 }
 
 void CellWriter::append_blank(std::int64_t unix_micros, ColumnData& to) const {
@@ -151,7 +151,7 @@ bool CellWriter::append_other(const Value& value, ColumnData& to) const {
     return append_with<write_bytes>(*this, value.bytes, to);
   }
   append_filler(to);
-  return value.state == Value::State::kNull && (single ? type_.nullable : dialect_ == Dialect::kParquet);
+  return value.state == Value::State::kNull && (single ? type_.nullable : audience_ == Audience::kParquet);
 }
 
 template <bool (*Write)(Bytes, Buffer&)>
@@ -214,7 +214,7 @@ bool CellWriter::append_array(const CellWriter& self, Bytes datum, ColumnData& t
   }
   to.elements += count;
   to.end_row();
-  if (self.dialect_ == Dialect::kParquet) to.null_rows.append('\0');
+  if (self.audience_ == Audience::kParquet) to.null_rows.append('\0');
   return exact;
 }
 

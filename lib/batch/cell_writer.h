@@ -8,7 +8,7 @@ namespace walsift {
 // Turns the values of one source column into cells.
 class CellWriter {
  public:
-  CellWriter(const Type& source, const ColumnType& type, Dialect dialect);
+  CellWriter(const Type& source, const ColumnType& type, Audience audience);
 
   // Appends a value that is known. False if readers may get another: the nearest that the column holds, or
   // that they can show. If this throws UnprintableValue, nothing was appended.
@@ -48,7 +48,7 @@ class CellWriter {
   const Type* source_;
   const Type* scalar_;  // `source_`, or its element type
   ColumnType type_;
-  Dialect dialect_;
+  Audience audience_;
   std::size_t width_;
   Append append_scalar_, append_stored_;
 };

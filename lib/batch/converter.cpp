@@ -41,7 +41,7 @@ auto op_cells() {
 class BlockBuilder {
  public:
   BlockBuilder(std::shared_ptr<const Destination> destination, std::size_t expected_rows)
-      : layout_(&destination->layout), blanks_markers_(destination->dialect == Dialect::kClickHouse) {
+      : layout_(&destination->layout), blanks_markers_(destination->audience == Audience::kClickHouse) {
     result_.block.columns.resize(destination->fields.size());
     result_.inexact.resize(layout_->columns.size());
     for (std::size_t i = 0; i < layout_->columns.size(); ++i) {
@@ -233,7 +233,7 @@ Plan::Plan(std::shared_ptr<const Table> source, std::shared_ptr<const Destinatio
     : table(std::move(source)), destination(std::move(to)) {
   for (const Field& field : destination->layout.columns) {
     const std::size_t column = source_column(*table, field);
-    sources.push_back({column, CellWriter(*table->columns[column].type, field.type, destination->dialect),
+    sources.push_back({column, CellWriter(*table->columns[column].type, field.type, destination->audience),
                        destination->layout.is_key(field)});
   }
 }

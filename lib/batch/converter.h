@@ -29,7 +29,7 @@ struct Destination {
   std::string name, folder;
   Layout layout;
   std::vector<Field> fields;  // all of them
-  Dialect dialect{};
+  Audience audience{};
 };
 
 // How the rows of one version of a table or partition reach their destination.

@@ -43,7 +43,7 @@ class ChunkJoiner {
 struct FileFormat {
   std::string_view name;
   std::string_view extension;
-  Dialect dialect;
+  Audience audience;
   Chunk (*encode)(std::span<const Field> fields, const Block& block);
   std::unique_ptr<ChunkJoiner> (*join)(std::span<const Field> fields, WriteBytes write);
 };

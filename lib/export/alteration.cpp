@@ -40,8 +40,8 @@ bool carry_over(const Field& before, const Field& after, const Type& old_type, c
 }
 
 // The default goes the way of any other value, so that old and new rows agree.
-AlterStep::Fill fill_with_default(const Field& field, const Column& column, Dialect dialect) {
-  const CellWriter writer(*column.type, field.type, dialect);
+AlterStep::Fill fill_with_default(const Field& field, const Column& column, Audience audience) {
+  const CellWriter writer(*column.type, field.type, audience);
   AlterStep::Fill fill{.column = field.number};
   ColumnData data;
   Buffer text;
@@ -68,7 +68,8 @@ void add_fill(AlterStep::Fill fill, const Table& relation, std::vector<AlterStep
 }
 
 // Each partition has defaults of its own; the partitioned table has none.
-void add_fills(const AlteredRelation& relation, const Table& root, Dialect dialect, Alteration& alteration) {
+void add_fills(const AlteredRelation& relation, const Table& root, Audience audience,
+               Alteration& alteration) {
   for (const Column& column : relation.after->columns) {
     if (find_number(*relation.before, column.number) != nullptr) continue;
     const auto in_root = std::ranges::find(root.columns, column.name, &Column::name);
@@ -78,9 +79,9 @@ void add_fills(const AlteredRelation& relation, const Table& root, Dialect diale
     const bool is_null = column.missing.state == Value::State::kNull;
     if (column.missing.state == Value::State::kUnknown) {
       alteration.outdated_column = field->name;
-    } else if (!is_null ||
-               (dialect == Dialect::kClickHouse && field->type.shape == Shape::kArray && !column.not_null)) {
-      add_fill(fill_with_default(*field, column, dialect), *relation.after, alteration.step.fills);
+    } else if (!is_null || (audience == Audience::kClickHouse && field->type.shape == Shape::kArray &&
+                            !column.not_null)) {
+      add_fill(fill_with_default(*field, column, audience), *relation.after, alteration.step.fills);
     }
   }
 }
@@ -101,7 +102,7 @@ bool Alteration::keys_by_new_column() const {
 }
 
 Alteration compare_definitions(AlterStep step, const Table& before, const Table& after,
-                               const std::map<Oid, AlteredRelation>& relations, Dialect dialect) {
+                               const std::map<Oid, AlteredRelation>& relations, Audience audience) {
   Alteration result{.step = std::move(step)};
   for (const Field& field : result.step.after.columns) {
     const Column* const old_column = find_number(before, field.number);
@@ -112,7 +113,7 @@ Alteration compare_definitions(AlterStep step, const Table& before, const Table&
       result.outdated_column = field.name;
     }
   }
-  for (const auto& [oid, relation] : relations) add_fills(relation, after, dialect, result);
+  for (const auto& [oid, relation] : relations) add_fills(relation, after, audience, result);
   return result;
 }
 

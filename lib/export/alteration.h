@@ -31,7 +31,7 @@ bool prints_alike(const Type& before, const Type& after);
 
 // `step` comes with its two layouts, which are those of the roots `before` and `after`.
 Alteration compare_definitions(AlterStep step, const Table& before, const Table& after,
-                               const std::map<Oid, AlteredRelation>& relations, Dialect dialect);
+                               const std::map<Oid, AlteredRelation>& relations, Audience audience);
 
 // Whether rows can be copied from one to the other, column by column.
 bool can_copy(const Layout& from, const Layout& to);

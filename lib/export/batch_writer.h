@@ -33,7 +33,7 @@ class BatchWriter {
   BatchWriter(Folder folder, const FileFormat& format, TableFilter filter, ThreadPool& pool,
               std::size_t memory, std::uint64_t last_number);
 
-  Dialect dialect() const { return format_.dialect; }
+  Audience audience() const { return format_.audience; }
 
   void begin_batch(std::shared_ptr<const ChangeBatch> batch) { batch_ = std::move(batch); }
   void add_row(const std::shared_ptr<const Plan>& plan, std::size_t index) {

@@ -273,7 +273,7 @@ void SchemaTracker::settle(const Pending& pending) {
   tables_.follow_name(root, commit_);
   if (!before) return tables_.set_layout(root.oid, std::move(layout));
   alter(pending, compare_definitions({tables_.destination(root.oid)->layout, std::move(layout)}, *before,
-                                     root, pending.altered, writer_.dialect()));
+                                     root, pending.altered, writer_.audience()));
 }
 
 // Empty if the rows that are exported can be brought up to date.

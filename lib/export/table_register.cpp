@@ -85,7 +85,7 @@ void TableRegister::set_layout(Oid table, Layout layout) {
   const ExportedTable& record = tables_.at(table);
   std::vector<Field> fields = layout.all_fields();
   destinations_[table] = std::make_shared<const Destination>(Destination{
-      table, record.name, record.folder, std::move(layout), std::move(fields), writer_.dialect()});
+      table, record.name, record.folder, std::move(layout), std::move(fields), writer_.audience()});
 }
 
 void TableRegister::set_loaded_at(const Table& root, Lsn lsn) { set_loaded_at(edit(root).oid, lsn); }

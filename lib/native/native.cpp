@@ -63,7 +63,7 @@ std::unique_ptr<ChunkJoiner> join(std::span<const Field> /*fields*/, WriteBytes 
 }  // namespace
 
 const FileFormat& native_format() {
-  static constexpr FileFormat kFormat{"native", ".native.zst", Dialect::kClickHouse, encode, join};
+  static constexpr FileFormat kFormat{"native", ".native.zst", Audience::kClickHouse, encode, join};
   return kFormat;
 }
 

@@ -145,7 +145,7 @@ std::unique_ptr<ChunkJoiner> join(std::span<const Field> fields, WriteBytes writ
 }  // namespace parquet
 
 const FileFormat& parquet_format() {
-  static constexpr FileFormat kFormat{"parquet", ".parquet", Dialect::kParquet, parquet::encode,
+  static constexpr FileFormat kFormat{"parquet", ".parquet", Audience::kParquet, parquet::encode,
                                       parquet::join};
   return kFormat;
 }

@@ -46,13 +46,10 @@ void LargeValues::put_image(LocalFile file, DiskPage page) {
   (lasts() ? *images_[0] : passing_).put(file, page);
 }
 
-void LargeValues::put_copy(LocalFile file, DiskPage page, Shelf shelf) {
-  if (shelf != Shelf::kPassing) {
-    claim(file);
-  } else if (lasts()) {
-    copies_.insert(file);
-  }
+bool LargeValues::put_copy(LocalFile file, DiskPage page, Shelf shelf) {
+  if (shelf != Shelf::kPassing) claim(file);
   store(shelf).put(file, page);
+  return lasts() && passing_.files().contains(file);
 }
 
 // The newest come first, as an id can be used again.
@@ -102,17 +99,15 @@ void LargeValues::forget(ToastKey key) {
 }
 
 void LargeValues::forget(LocalFile file) {
-  copies_.erase(file);
   passing_.forget(file);
   for (const auto& images : images_) images->forget(file);
   if (!may_touch(file)) return;
-  for (const LocalFile copy : copies_) pass_on(file, copy);
   lasting_.forget(file);
   sealed_.forget(file);
 }
 
-// A copy is known by having the same values.
 void LargeValues::pass_on(LocalFile original, LocalFile copy) {
+  if (original == copy || !may_touch(original)) return;
   for (const Shelf shelf : {Shelf::kLasting, Shelf::kSealed}) {
     if (!store(shelf).files().contains(original)) continue;
     std::set<Oid> passed;

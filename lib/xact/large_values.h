@@ -47,9 +47,11 @@ class LargeValues {
   void put_if_absent(LocalFile file, const ToastChunk& chunk, Shelf shelf);
   // A page that was logged for another reason than its content.
   void put_image(LocalFile file, DiskPage page);
-  // A page of a file that is being copied, as by SET TABLESPACE. When the original is dropped, the copy
-  // takes over its lasting values.
-  void put_copy(LocalFile file, DiskPage page, Shelf shelf);
+  // A page of a file that is being copied, as by SET TABLESPACE. Returns whether the copy has values that
+  // wait for `pass_on`.
+  bool put_copy(LocalFile file, DiskPage page, Shelf shelf);
+  // The copy takes over the original's lasting values, as far as it has the same.
+  void pass_on(LocalFile original, LocalFile copy);
 
   // Fills `out` with the whole value, and says where it was.
   std::optional<Shelf> fetch(ToastKey key, std::span<std::uint8_t> out);
@@ -72,14 +74,13 @@ class LargeValues {
  private:
   ToastStore& store(Shelf shelf);
   bool may_touch(LocalFile file) const { return !options_.replaces_files || claimed_.contains(file); }
-  void pass_on(LocalFile original, LocalFile copy);
 
   LastingValues options_;
   std::size_t image_budget_;
   ToastStore passing_, lasting_, sealed_;
   std::array<std::unique_ptr<ToastStore>, 2> images_;  // the newer first
   Lsn older_images_end_;
-  std::set<LocalFile> copies_, claimed_;
+  std::set<LocalFile> claimed_;
 };
 
 }  // namespace walsift

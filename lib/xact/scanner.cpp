@@ -169,6 +169,7 @@ void Scanner::end_transaction(const Record& record, bool committed) {
   handler_.ended(end, record.lsn(), committed);
   const bool foreign = (end.database != Oid{} && end.database != placement_.database) ||
                        (!foreign_xids_.empty() && foreign_xids_.erase(end.xid) != 0);
+  if (!copies_.empty()) pass_on_values(end, record.lsn(), committed);
   if (committed && !foreign) {
     ending_.clear();
     if (ChangeLog* log = open_.find(end.xid)) ending_.push_back(log);
@@ -190,6 +191,20 @@ void Scanner::end_transaction(const Record& record, bool committed) {
   close(end.xid, committed);
   for (const Xid xid : end.subxids) close(xid, committed);
   for (const RelFile file : end.dropped_files) forget_file(file, record.lsn(), /*dropped=*/true);
+}
+
+// The original of a copy is among the files that its transaction drops.
+void Scanner::pass_on_values(const XactEnd& end, Lsn lsn, bool committed) {
+  std::erase_if(copies_, [&](const auto& entry) {
+    const auto& [copy, xid] = entry;
+    if (xid != end.xid && std::find(end.subxids.begin(), end.subxids.end(), xid) == end.subxids.end())
+      return false;
+    for (const RelFile file : end.dropped_files) {
+      if (committed && file.database == placement_.database)
+        options_.toast->pass_on(placement_.local(file, lsn), copy);
+    }
+    return true;
+  });
 }
 
 void Scanner::close(Xid xid, bool committed) {

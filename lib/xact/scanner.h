@@ -111,6 +111,7 @@ class Scanner {
   void store_chunks(const Record& record, const FileState& state, const TupleChange& change);
 
   void end_transaction(const Record& record, bool committed);
+  void pass_on_values(const XactEnd& end, Lsn lsn, bool committed);
   void close(Xid xid, bool committed);
   void forget_file(const RelFile& file, Lsn lsn, bool dropped);
   void abandon_unless(const std::function<bool(Xid, const ChangeLog&)>& survives);
@@ -129,6 +130,7 @@ class Scanner {
   bool has_forgotten_pages_ = false;
   std::deque<Lsn> redo_points_;
   std::optional<Placement::Move> pending_move_;
+  std::map<LocalFile, Xid> copies_;       // of TOAST files, and who is making each
   std::pair<RelFile, Xid> last_created_;  // in this database
   std::unordered_set<Xid> foreign_xids_;  // below the horizon, and seen in another database
 

@@ -113,7 +113,7 @@ void Scanner::store_chunks(const Record& record, const FileState& state, const T
   const bool lasts = state.role == FileRole::kLastingToast && record.lsn() >= options_.lasting_from;
   const Shelf shelf = lasts ? Shelf::kLasting : Shelf::kPassing;
   if (change.kind == Kind::kImage && logs_whole_pages(record)) {
-    options_.toast->put_copy(file, DiskPage(change.after), shelf);
+    if (options_.toast->put_copy(file, DiskPage(change.after), shelf)) copies_[file] = record.xid();
   } else if (change.kind == Kind::kImage) {
     options_.toast->put_image(file, DiskPage(change.after));
   } else if (change.kind == Kind::kInsert) {

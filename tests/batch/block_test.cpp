@@ -70,7 +70,7 @@ TEST(CellWriter, DecimalsOfEveryWidthKeepTheirText) {
     const ColumnType type{.scalar = Scalar::kDecimal, .precision = precision, .scale = scale};
     const std::string datum = parse_numeric(text).value_or("");
     ColumnData data;
-    ASSERT_TRUE(CellWriter(numeric, type, Dialect::kClickHouse)
+    ASSERT_TRUE(CellWriter(numeric, type, Audience::kClickHouse)
                     .append({Value::State::kStored, to_bytes(datum)}, data))
         << text;
     ASSERT_EQ(data.values.size(), type.width());
@@ -82,7 +82,7 @@ TEST(CellWriter, DecimalsOfEveryWidthKeepTheirText) {
 
 TEST(CellWriter, TextThatIsNotUtf8LeavesNoTrace) {
   const Type text{.kind = TypeKind::kText};
-  const CellWriter writer(text, {.scalar = Scalar::kText, .nullable = true}, Dialect::kClickHouse);
+  const CellWriter writer(text, {.scalar = Scalar::kText, .nullable = true}, Audience::kClickHouse);
   ColumnData data;
   writer.append({Value::State::kStored, to_bytes("ż")}, data);
   EXPECT_THROW(writer.append({Value::State::kStored, to_bytes("a\xFF")}, data), UnprintableValue);

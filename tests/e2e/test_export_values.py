@@ -15,6 +15,9 @@ ALTER TABLE other ALTER body SET STORAGE external;
 """
 CHOSEN = "docs (id, shown, body) WHERE (shown)"
 CHOSEN_ROWS = "SELECT id, shown, body FROM docs WHERE shown"
+# With so many rows after it, the position is saved at this very commit.
+MOVE = """ALTER TABLE docs SET TABLESPACE elsewhere;
+    INSERT INTO docs SELECT -generate_series(1, 5000), false; DELETE FROM docs WHERE id < 0"""
 
 
 def add_rows(cluster, first):
@@ -55,7 +58,7 @@ def without_backup(walsift, cluster):
 
 
 @pytest.mark.parametrize(
-    "move", ["VACUUM FULL docs", "ALTER TABLE docs SET TABLESPACE elsewhere", "CHECKPOINT"]
+    "move", ["VACUUM FULL docs", MOVE, "CHECKPOINT"], ids=["rewrite", "tablespace", "none"]
 )
 def test_only_chosen_values_are_stored_and_a_hidden_row_can_still_come_in(docs, walsift, duckdb, move):
     cluster, make = docs
@@ -64,6 +67,8 @@ def test_only_chosen_values_are_stored_and_a_hidden_row_can_still_come_in(docs, 
     export.run()
     cluster.run(move, "VACUUM FULL other", "CREATE TABLE made AS SELECT id, large('other', 1) FROM other")
     add_rows(cluster, 30)
+    cluster.flush()
+    export.run("--interval", "0.001")
     leave_only_new_wal(cluster, export)
     assert stored_words(export.folder) == {"kept 10", "kept 20", "kept 30"}
 
