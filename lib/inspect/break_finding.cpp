@@ -13,15 +13,13 @@ namespace {
 
 constexpr const char* kReplace =
     "Replace the file with a good copy from another archive, or from the pg_wal of a primary or standby. If "
-    "there "
-    "is none, take a new base backup now: no earlier one can be recovered past this point.";
+    "there is none, take a new base backup now: no earlier one can be recovered past this point.";
 constexpr const char* kArchiveFinishedFiles =
     "The file was copied before the server had finished it, or under the wrong name. Replace it with the "
     "finished segment, or else take a new base backup now. Archive only through archive_command.";
 constexpr const char* kSeparateWriters =
     "Two servers archived the same timeline. Stop the wrong one, keep only the other's segments from here "
-    "on, and "
-    "make archive_command refuse to overwrite a file.";
+    "on, and make archive_command refuse to overwrite a file.";
 
 struct FaultText {
   Fault fault;
@@ -131,7 +129,9 @@ Finding describe_break(const Archive& archive, const ArchiveHealth& health, cons
   std::optional<Lsn> lsn = at.error.lsn;
   std::string message = at.error.cause();
   const Lsn first_byte = round_down(at.error.lsn, health.identity.segment_size);
-  if (fault == Fault::kMissingSegment) {
+  if (at.is_misnamed) {
+    message = "the segment is whole, but only in a .partial file, for which no server asks";
+  } else if (fault == Fault::kMissingSegment) {
     message = describe_gap(archive, lineage, first_byte);
   } else if (fault == Fault::kBadCompression || fault == Fault::kUnreadableFile) {
     lsn.reset();
@@ -149,7 +149,8 @@ Finding describe_break(const Archive& archive, const ArchiveHealth& health, cons
           .segment = at.error.segment,
           .lsn = lsn,
           .message = std::move(message),
-          .remedy = text.remedy != nullptr       ? text.remedy
+          .remedy = at.is_misnamed               ? "Take .partial off the file's name."
+                    : text.remedy != nullptr     ? text.remedy
                     : !at.error.remedy().empty() ? at.error.remedy()
                                                  : "Make the file readable, and verify again.",
           .server_log = text.server_log,

@@ -47,6 +47,7 @@ struct WalBreak {
   WalError error;
   Lsn reached;  // how far a recovery gets
   std::optional<Lsn> resumes;
+  bool is_misnamed = false;  // the segment is whole, but only in a .partial file
 };
 
 // One lineage, from where it leaves those that were read before it.

@@ -6,6 +6,7 @@
 #include "rmgr/xact.h"
 #include "rmgr/xlog.h"
 #include "wal/reader.h"
+#include "wal/slice.h"
 
 namespace walsift {
 namespace {
@@ -55,6 +56,7 @@ class BranchScan {
       if (!branch_.flaws.contains(round_down(stretch.begin, segment_size())))
         cache_.keep(archive_, branch_.lineage, stretch);
     }
+    note_misnamed_segments();
     return cached_segments_;
   }
 
@@ -62,6 +64,28 @@ class BranchScan {
   std::uint32_t segment_size() const { return archive_.identity().segment_size; }
   bool has_more_files() const {
     return archive_.next_segment(branch_.lineage, round_down(covered_, segment_size())).has_value();
+  }
+
+  bool is_only_partial(Lsn lsn) const {
+    return std::ranges::all_of(archive_.find_segment(branch_.lineage, lsn).copies, &WalFile::partial);
+  }
+
+  // walsift reads on through a .partial file that happens to be whole, but no server asks for that name.
+  void note_misnamed_segments() {
+    for (const Stretch& stretch : branch_.stretches) {
+      const Lsn first_byte = round_down(stretch.begin, segment_size());
+      if (stretch.end != first_byte + segment_size() || !is_only_partial(first_byte) ||
+          is_only_partial(stretch.end))
+        continue;
+      const auto is_here = [&](const WalBreak& at) {
+        return round_down(at.error.lsn, segment_size()) == first_byte;
+      };
+      if (std::ranges::any_of(branch_.breaks, is_here)) continue;
+      branch_.breaks.insert(
+          std::ranges::find_if(branch_.breaks, [&](const WalBreak& at) { return at.reached > first_byte; }),
+          {LineageView{archive_, branch_.lineage}.missing_segment(first_byte), first_byte, stretch.end,
+           true});
+    }
   }
 
   Lsn next_cut(Lsn lsn) const {

@@ -58,6 +58,25 @@ def test_an_archive_that_can_restore_none_of_its_backups(cluster, verify, tmp_pa
     assert verify(cluster.archive) == [("error", "missing-segment"), unusable, unusable]
 
 
+def test_a_whole_segment_under_a_name_that_no_server_asks_for(cluster, verify, tmp_path):
+    cluster.base_backup()
+    write_some(cluster, segments=2)
+    cluster.flush()
+    files = read_files(cluster.archive)
+    names = [path.name for path in cluster.segments()]
+    start = next(cluster.archive.glob("*.backup")).name[:24]
+    missing = ("error", "missing-segment")
+    for name, findings in {
+        start: [missing, ("warning", "unusable-backup")],
+        names[-2]: [missing],
+        names[-1]: [],
+    }.items():
+        renamed = {f"{own}.partial" if own == name else own: content for own, content in files.items()}
+        archive = write_files(tmp_path / name, renamed)
+        for _ in ("read", "cached"):
+            assert verify(archive, "--cache", tmp_path / "cache") == findings
+
+
 def test_the_age_is_that_of_the_wal_and_not_of_its_files(cluster, verify, walsift, tmp_path):
     cluster.run("CREATE TABLE t ()")
     cluster.flush()
