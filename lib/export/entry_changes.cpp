@@ -4,6 +4,7 @@
 #include <set>
 
 #include "filter/entry_columns.h"
+#include "rows/succession.h"
 
 namespace walsift {
 namespace {
@@ -80,7 +81,26 @@ void respell_all(const Holdings& then, const Holdings& now, BindingsByTable& bin
   for (const auto& [table, binding] : now.tables) bindings[table->oid].push_back(binding);
 }
 
+bool holds_nothing(const std::string& text, const DecodeStart& position, const BindingsByTable& saved) {
+  const TablePattern pattern = parse_table_entry(text).pattern;
+  const auto has_it = [&](const auto& table) {
+    return table.first != kLegacies && std::ranges::count(table.second, text, &Binding::entry) > 0;
+  };
+  return std::ranges::none_of(saved, has_it) && std::ranges::none_of(position.tables, [&](const auto& table) {
+           return pattern.matches(table->schema, table->name);
+         });
+}
+
 }  // namespace
+
+// Should an entry that was given up come back, its words are read anew.
+Bindings saved_legacies(const Manifest& manifest) {
+  Bindings legacies = manifest.bindings.contains(kLegacies) ? manifest.bindings.at(kLegacies) : Bindings{};
+  std::erase_if(legacies, [&](const Binding& each) {
+    return !std::ranges::binary_search(manifest.settings.tables, each.entry);
+  });
+  return legacies;
+}
 
 // What a newer snapshot adds to an entry that the export already has, it must meet in the WAL, with its rows.
 Selection export_selection(const TableFilter& filter, const Manifest& manifest) {
@@ -91,6 +111,7 @@ Selection export_selection(const TableFilter& filter, const Manifest& manifest) 
       if (!known.contains(each.entry)) selection.held[oid].push_back(each);
     }
   }
+  if (selection.held.contains(kLegacies)) selection.held[kLegacies] = saved_legacies(manifest);
   return selection;
 }
 
@@ -112,6 +133,12 @@ Respelling find_respelling(const Manifest& manifest, const std::vector<std::stri
     text = found->text;
     added.erase(found);
   }
+  // No entries at all would mean every table.
+  std::vector<std::string> needed = result.entries;
+  std::erase_if(needed, [&](const std::string& text) {
+    return !std::ranges::binary_search(now, text) && holds_nothing(text, position, manifest.bindings);
+  });
+  if (!needed.empty()) result.entries = std::move(needed);
   std::ranges::sort(result.entries);
   for (auto& [oid, of_table] : bindings) {
     if (!manifest.bindings.contains(oid) || manifest.bindings.at(oid) != of_table)

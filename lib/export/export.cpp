@@ -90,6 +90,7 @@ DecodeSummary run_export(Archive& archive, const ExportOptions& options, ThreadP
   ManifestWriter folder{Folder(options.folder)};
   ExportSink::Context context{archive, options, pool, folder, observer};
   if (!folder.is_new()) {
+    options.filter.keep_dropped_tables(folder.manifest().bindings);
     const Resumption resumption = plan_resumption(archive, context);
     const bool reloads = !resumption.load.empty() || !options.reload.empty();
     if (reloads && !reload_tables(archive, context, resumption)) return {};

@@ -78,7 +78,10 @@ void ExportSink::check_source(const DecodeStart& start) {
 void ExportSink::begin(const DecodeStart& start) {
   context_.observer.begin(without_reloaded(start));
   check_source(start);
-  if (!context_.folder.is_new()) schema_.require_children(start);
+  if (!context_.folder.is_new()) {
+    schema_.require_children(start);
+    schema_.require_published(start);
+  }
   schema_.begin(start, context_.folder.is_new() && context_.options.decode.initial_load);
   unpublished_ = true;
 }

@@ -7,6 +7,7 @@
 #include "base/ascii.h"
 #include "base/shell_word.h"
 #include "base/utf8.h"
+#include "filter/table_entry.h"
 #include "types/quoted_name.h"
 
 namespace walsift {
@@ -58,6 +59,13 @@ std::string free_name(const std::string& wanted, const std::function<bool(const 
 
 std::string entry_word(const Table& table) {
   return shell_word(quoted_name(table.schema) + "." + quoted_name(table.name));
+}
+
+std::string entry_word(const TablePattern& pattern) {
+  const auto part = [](const Wildcard& each) {
+    return each.is_literal() ? quoted_name(each.text()) : each.text();
+  };
+  return shell_word(part(pattern.schema) + "." + part(pattern.name));
 }
 
 bool is_file_name(std::string_view name) {

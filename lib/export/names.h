@@ -9,6 +9,8 @@
 
 namespace walsift {
 
+struct TablePattern;
+
 // What a table's folder and its ClickHouse table are called, if that is not taken.
 std::string wanted_name(std::string_view schema, std::string_view table);
 std::string dropped_name(std::string_view name, Lsn commit);
@@ -18,6 +20,7 @@ std::string free_name(const std::string& wanted, const std::function<bool(const 
 
 // The entry that names just this table, as a word of a command to copy.
 std::string entry_word(const Table& table);
+std::string entry_word(const TablePattern& pattern);
 
 // Whether it names a visible item directly within a folder.
 bool is_file_name(std::string_view name);

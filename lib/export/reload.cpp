@@ -22,6 +22,7 @@ class ReloadSink final : public ExportSink {
     // The backup may lack one of these, as it is still to be made, or was dropped by then.
     for (const auto& table : resumption.arrivals) {
       tables().note_bindings(*table);
+      tables().note_as_string(table->oid, choice().as_string(*table, tables().as_string(table->oid)));
       if (backup_end_ > resumption.arrived_at) tables().set_loaded_at(*table, backup_end_);
     }
   }

@@ -4,8 +4,10 @@
 
 #include <algorithm>
 
+#include "base/human.h"
 #include "export/entry_changes.h"
 #include "export/names.h"
+#include "rows/succession.h"
 
 namespace walsift {
 namespace {
@@ -67,7 +69,7 @@ std::set<Oid> named_in_export(ReloadNames& names, const Manifest& manifest, cons
       tables.insert(oid);
   }
   for (const auto& [oid, bindings] : manifest.bindings) {
-    if (names.has(bindings)) tables.insert(oid);
+    if (oid != kLegacies && names.has(bindings)) tables.insert(oid);
   }
   for (const auto& table : resumption.arrivals) tables.insert(table->oid);
   for (const auto& table : resumption.position.tables) {
@@ -104,6 +106,36 @@ void refuse_lone_partitions(const ReloadScope& scope, const Manifest& manifest) 
   }
 }
 
+// Whoever asks for a reload distrusts the rows that are there, and must not be left with them in silence.
+void refuse_idle_reloads(const ExportSink::Context& context, const DecodeStart& position,
+                         const DecodeStart& backup) {
+  const Manifest& manifest = context.folder.manifest();
+  std::set<TablePattern> entries;
+  for (const auto* const texts : {&manifest.settings.tables, &context.options.filter.entries()}) {
+    for (const std::string& text : *texts) entries.insert(parse_table_entry(text).pattern);
+  }
+  if (manifest.settings.tables.empty()) entries.insert(parse_table_entry("*.*").pattern);
+  for (const std::string& text : context.options.reload) {
+    const ReloadNames name({}, {text});
+    const TablePattern pattern = parse_table_entry(text).pattern;
+    const auto is_selected = [&](const auto& table) { return name.has(*table); };
+    const auto is_exported = [&](const auto& each) {
+      return name.has(each.second.schema, each.second.source_name);
+    };
+    if (entries.contains(pattern) || std::ranges::any_of(manifest.tables, is_exported) ||
+        std::ranges::any_of(position.selected, is_selected) ||
+        std::ranges::any_of(backup.selected, is_selected)) {
+      continue;
+    }
+    std::vector<std::string> names;
+    for (const auto& table : position.selected) names.push_back(table->qualified_name());
+    const std::optional<std::string> nearest = nearest_name(pattern.text(), names);
+    throw UsageError(fmt::format("--reload {} names no table that is exported or selected", text),
+                     nearest ? fmt::format("Did you mean {}?", *nearest)
+                             : "Check its schema and name. A table is added with --table.");
+  }
+}
+
 // Partitions that joined the tables after the backup have come with them.
 bool was_reloaded(const ReloadScope& scope, const std::set<Oid>& named, const Manifest& manifest) {
   return !scope.start.selected.empty() && std::ranges::all_of(scope.start.selected, [&](const auto& table) {
@@ -135,6 +167,7 @@ ReloadScope find_reload_scope(Archive& archive, const ExportSink::Context& conte
     scope.start = find_start(archive, options, context.pool);
   }
 
+  if (resumption.arrivals.empty()) refuse_idle_reloads(context, position, scope.start);
   for (const auto& table : scope.start.tables) {
     if ((is_newer || manifest.tables.contains(table->oid)) &&
         (names.has(*table) || names.has(table->bindings)))

@@ -1,11 +1,13 @@
 #include "export/resumption.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 
 #include "base/ascii.h"
 #include "export/entry_changes.h"
+#include "export/names.h"
 #include "filter/table_entry.h"
 #include "pg/time.h"
 
@@ -85,6 +87,14 @@ std::string table_of_column(const std::string& name) {
   return (table.find('.') == std::string::npos ? "*." : "") + quoted + "\"";
 }
 
+std::string way_to_change(const Texts& removed) {
+  if (removed.empty()) return " To add tables, give --base-backup and --initial-load.";
+  std::set<std::string> words;
+  for (const std::string& text : removed) words.insert(entry_word(parse_table_entry(text).pattern));
+  return fmt::format(" To change or give up tables, give --base-backup and --reload {}.",
+                     fmt::join(words, " --reload "));
+}
+
 }  // namespace
 
 ExportSettings settings_of(const ExportOptions& options) {
@@ -121,7 +131,7 @@ Resumption plan_resumption(Archive& archive, const ExportSink::Context& context)
   const Texts removed = lacking_in(or_every_table(now.tables), or_every_table(then.tables));
   if (options.reload.empty() && (!removed.empty() || (!resumption.load.empty() && !now.initial_load))) {
     refuse(options, option_text("--table", then.tables), option_text("--table", now.tables),
-           " With a base backup, --initial-load adds tables and --reload changes them.");
+           way_to_change(removed));
   }
   Texts columns;
   std::ranges::set_symmetric_difference(then.mapping.as_string, now.mapping.as_string,

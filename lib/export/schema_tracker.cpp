@@ -57,6 +57,23 @@ void SchemaTracker::require_children(const DecodeStart& start) const {
       std::move(lacking));
 }
 
+// A newer snapshot may show a publication to have a schema that the export has not followed.
+void SchemaTracker::require_published(const DecodeStart& start) const {
+  TablesArrive::Tables lacking;
+  for (const TablePointer& table : start.selected) {
+    if (!table->parent && is_exportable(*table) && !tables_.all().contains(table->oid) &&
+        std::ranges::any_of(table->bindings, &Binding::published)) {
+      lacking.push_back(table);
+    }
+  }
+  if (lacking.empty()) return;
+  const TablePointer first = lacking.front();
+  throw TablesArrive({start.start, Error(fmt::format("{} is published, and the export lacks its rows",
+                                                     first->qualified_name()),
+                                         "Run again with --initial-load and a new --base-backup.")},
+                     std::move(lacking));
+}
+
 void SchemaTracker::begin(const DecodeStart& start, bool replace) {
   commit_ = replace ? Lsn{start.start.value - 1} : start.start;
   for (const TablePointer& table : start.tables) {
@@ -174,6 +191,7 @@ void SchemaTracker::take_ddl(const Notice& notice) {
 
 // Only a reload lets go of a table that still exists, and it has no say in that table's bindings.
 void SchemaTracker::note_bindings(const Notice& notice) {
+  if (notice.before) tables_.note_legacies(notice.after ? *notice.after : *notice.before);
   if (!notice.after) return tables_.drop_bindings(notice.before->oid);
   if (!notice.selected_after) return tables_.keep_bindings(notice.after->oid);
   tables_.note_bindings(*notice.after);
@@ -224,7 +242,11 @@ void SchemaTracker::copy_rows(const Notice& notice) {
                                            notice.after->qualified_name(), action_name(notice.action)));
     // It was made after its table's reload began to pass over changes, and left before that backup.
     if (!notice.after->parent && is_covered(*notice.before)) throw TablesArrive(error, {notice.after});
-    throw TransactionError(error);
+    if (notice.selected_before || notice.before->parent) throw TransactionError(error);
+    // It is loaded as a table of its own, whose rows then move like any other's.
+    auto alone = std::make_shared<Table>(*notice.after);
+    alone->parent = nullptr;
+    throw TablesArrive(error, {std::move(alone)});
   }
   if (tables_.addresses_moved(from)) tables_.note_moved_addresses(to);
   writer_.end_file(from);

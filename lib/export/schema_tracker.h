@@ -30,6 +30,8 @@ class SchemaTracker {
 
   // For an export that goes on: throws TablesArrive if it began without the children that entries cover.
   void require_children(const DecodeStart& start) const;
+  // The same for tables that are in a published schema.
+  void require_published(const DecodeStart& start) const;
   // Makes the tables that are missing. With `replace`, as for an initial load, also those that are not.
   void begin(const DecodeStart& start, bool replace);
 

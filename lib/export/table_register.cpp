@@ -1,11 +1,13 @@
 #include "export/table_register.h"
 
+#include "export/entry_changes.h"
 #include "export/names.h"
+#include "rows/succession.h"
 
 namespace walsift {
 
 TableRegister::TableRegister(const Manifest& manifest, BatchWriter& writer)
-    : manifest_(manifest), writer_(writer), tables_(manifest.tables) {
+    : manifest_(manifest), writer_(writer), tables_(manifest.tables), legacies_(saved_legacies(manifest)) {
   for (const auto& [oid, table] : tables_) {
     names_.insert(table.name);
     folders_.insert(table.folder);
@@ -114,7 +116,10 @@ void TableRegister::note_bindings(const Table& table) {
   if (table.is_bound() && !table.root().is_bound()) bindings_[table.root().oid] = table.root().bindings;
 }
 
+void TableRegister::note_legacies(const Table& table) { leave_legacies(table, legacies_); }
+
 std::vector<BoundTable> TableRegister::take_bindings() {
+  bindings_[kLegacies] = legacies_;
   std::vector<BoundTable> changes;
   for (auto& [oid, bindings] : std::exchange(bindings_, {})) {
     const auto saved = manifest_.bindings.find(oid);

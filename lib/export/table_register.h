@@ -43,6 +43,8 @@ class TableRegister {
 
   // Of any table or partition. `keep_bindings` takes back what was noted since the last checkpoint.
   void note_bindings(const Table& table);
+  // Of a table that has changed, or is dropped.
+  void note_legacies(const Table& table);
   void drop_bindings(Oid table) { bindings_[table] = {}; }
   void keep_bindings(Oid table) { bindings_.erase(table); }
   const BindingsByTable& saved_bindings() const { return manifest_.bindings; }
@@ -64,6 +66,7 @@ class TableRegister {
   std::set<Oid> changed_, moved_;
   std::map<Oid, std::vector<Binding::ColumnName>> as_string_;
   BindingsByTable bindings_;  // noted since the last checkpoint
+  Bindings legacies_;
   Lsn latest_load_;
 };
 

@@ -27,9 +27,6 @@ auto find_hold(auto& bindings, const Binding& wanted) {
   return std::ranges::find_if(bindings, [&](const Binding& each) { return is_same_hold(each, wanted); });
 }
 
-// A publication of all tables, or of a schema, leaves out materialized views and unlogged tables.
-bool is_publishable(const Table& table) { return table.kind != 'm' && table.logged; }
-
 }  // namespace
 
 // The table's own name counts most, as a forgotten schema is the usual mistake.
@@ -52,12 +49,14 @@ std::string EntrySelector::Entry::suggestion() const {
 
 EntrySelector::EntrySelector(std::span<const std::string> typed, std::span<const Publication> publications) {
   for (const std::string& text : typed) add(text, false, "--table");
-  for (const Publication& publication : publications) {
-    const std::string origin = fmt::format("--publication {}, table", publication.name);
-    for (const std::string& text : publication.entries)
-      add(text, true, origin).publications.insert(via_root_.size());
-    via_root_.push_back(publication.via_root);
-  }
+  for (const Publication& publication : publications) add(publication);
+}
+
+void EntrySelector::add(const Publication& publication) {
+  const std::string origin = fmt::format("--publication {}, table", publication.name);
+  for (const std::string& text : publication.entries)
+    add(text, true, origin).publications.insert(via_root_.size());
+  via_root_.push_back(publication.via_root);
 }
 
 EntrySelector::Entry& EntrySelector::add(std::string_view text, bool published, std::string_view origin) {
@@ -179,6 +178,17 @@ Bindings EntrySelector::published_bindings(const Table& table) const {
   return bindings;
 }
 
+Bindings EntrySelector::schema_bindings(std::string_view schema) const {
+  Bindings bindings;
+  for (const std::size_t index : patterns_) {
+    const Entry& entry = entries_[index];
+    const Wildcard& wanted = entry.parsed.pattern.schema;
+    if (entry.published && wanted.is_literal() && wanted.matches(schema))
+      bindings.push_back({.entry = entry.text, .published = true});
+  }
+  return bindings;
+}
+
 void EntrySelector::note_seen(const Table& table, const Bindings& bindings) {
   const std::scoped_lock lock(mutex_);
   for (const Binding& each : bindings) entries_[by_text_.at({each.published, each.entry})].matched = true;
@@ -258,8 +268,8 @@ std::vector<std::string> EntrySelector::remarks(const Table& table) const {
   for (const auto& [entry, binding] : deciding) {
     for (const std::string& name : entry->columns) {
       const std::int16_t number = number_of(*binding, name);
-      if (!binding->is_own() || number <= 0 || std::cmp_greater(number, table.slots.size())) continue;
-      if (table.column(number) != nullptr) continue;
+      if (!binding->is_own() || number == Binding::ColumnName::kNotFound) continue;
+      if (std::cmp_greater(number, table.slots.size()) || table.column(number) != nullptr) continue;
       remarks.push_back(fmt::format("{} goes on without the listed column \"{}\", which was dropped",
                                     table.qualified_name(), name));
     }
@@ -268,6 +278,7 @@ std::vector<std::string> EntrySelector::remarks(const Table& table) const {
   for (const Binding& offer : offers(table)) {
     const TableEntry& entry = entry_of(offer).parsed;
     if (!offer.is_own() || entry.pattern.has_wildcard()) continue;
+    if (offer.entry == deciding.front().binding->entry) continue;
     if (find_hold(table.bindings, offer) != table.bindings.end()) continue;
     if (!entry.narrows() && !deciding.front().entry->narrows()) continue;
     remarks.push_back(fmt::format("{} keeps the entry '{}' that selected it; '{}' does not apply to it",

@@ -25,6 +25,8 @@ class EntrySelector final : public Selector {
  public:
   // Throws UsageError.
   EntrySelector(std::span<const std::string> typed, std::span<const Publication> publications);
+  // Only before the first table is bound.
+  void add(const Publication& publication);
 
   Bindings bind(const Table& table, const Bindings& held) override;
   Bindings lend(const Table& partition, const Table& root) const override;
@@ -38,6 +40,8 @@ class EntrySelector final : public Selector {
   std::vector<BoundEntry> deciders(const Table& table) const;
   // Those that publications make by the table's own name.
   Bindings published_bindings(const Table& table) const;
+  // Those that publications of this whole schema make.
+  Bindings schema_bindings(std::string_view schema) const;
   std::optional<std::size_t> literal_count() const;
   // The `--table` entries that have held no table so far.
   std::vector<UnmatchedEntry> unmatched() const;

@@ -47,6 +47,9 @@ Published read_publications(const SourceOptions& source, std::span<const std::st
   for (const auto& [key, relation] : snapshot.catalog.all<ClassRow>()) {
     if (is_user_table(relation)) published.tables.push_back(builder.table(relation.oid)->table);
   }
+  const auto encoding = find_encoding(snapshot.catalog.database.encoding);
+  for (const auto& [key, schema] : snapshot.catalog.all<NamespaceRow>())
+    published.schemas[schema.oid] = to_utf8(*encoding, schema.name);
   return published;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -14,6 +15,7 @@ namespace walsift {
 struct Published {
   std::vector<Publication> publications;
   std::vector<std::shared_ptr<const Table>> tables;  // all of the snapshot, whose names the entries use
+  std::map<Oid, std::string> schemas;                // likewise
 };
 
 // Throws UsageError if the snapshot lacks one of them.

@@ -8,6 +8,7 @@
 #include "filter/entry_columns.h"
 #include "filter/predicate.h"
 #include "filter/published.h"
+#include "rows/succession.h"
 
 namespace walsift {
 namespace {
@@ -40,17 +41,39 @@ TableFilter::TableFilter(std::vector<std::string> entries, const Published& publ
   for (const Publication& publication : published.publications)
     std::ranges::copy(publication.entries, std::back_inserter(state.texts));
   for (const auto& table : published.tables) {
+    state.in_snapshot.insert(table->oid);
     Bindings bindings = state.selector->published_bindings(*table);
     if (!bindings.empty()) state.published[table->oid] = std::move(bindings);
   }
-  state_ = std::make_shared<const State>(std::move(state));
+  for (const auto& [oid, name] : published.schemas) {
+    Bindings bindings = state.selector->schema_bindings(name);
+    if (!bindings.empty()) state.schemas[oid] = std::move(bindings);
+  }
+  state.has_publications = !published.publications.empty();
+  state_ = std::make_shared<State>(std::move(state));
+}
+
+void TableFilter::keep_dropped_tables(const BindingsByTable& saved) const {
+  if (!state_->has_publications) return;
+  std::set<std::string> departed, present(state_->texts.begin(), state_->texts.end());
+  for (const auto& [oid, bindings] : saved) {
+    for (const Binding& each : bindings) {
+      if (oid == kLegacies || !each.published || !each.is_own()) continue;
+      (state_->in_snapshot.contains(oid) ? present : departed).insert(each.entry);
+    }
+  }
+  Publication kept;
+  std::ranges::set_difference(departed, present, std::back_inserter(kept.entries));
+  state_->selector->add(kept);
+  std::ranges::copy(kept.entries, std::back_inserter(state_->texts));
 }
 
 Selection TableFilter::selection() const {
   if (state_->texts.empty()) return {};
   return {.selector = state_->selector,
           .literal_count = state_->selector->literal_count(),
-          .held = state_->published};
+          .held = state_->published,
+          .schemas = state_->schemas};
 }
 
 TablePlan TableFilter::plan(const Table& table) const {

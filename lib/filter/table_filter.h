@@ -34,6 +34,10 @@ class TableFilter {
   // Publications hold the tables that they have in the snapshot, whatever those are called at another time.
   Selection selection() const;
 
+  // A publication no longer lists a table that was dropped, but an export must follow it up to there. This
+  // takes back such entries from those that an earlier run has bound. Call it before `selection`.
+  void keep_dropped_tables(const BindingsByTable& saved) const;
+
   // For a table that the selection has bound. Throws UsageError if a column list or a row filter does not
   // suit it.
   TablePlan plan(const Table& table) const;
@@ -47,9 +51,12 @@ class TableFilter {
     std::vector<std::string> texts;
     std::shared_ptr<EntrySelector> selector;
     BindingsByTable published;
+    std::map<Oid, Bindings> schemas;
+    std::set<Oid> in_snapshot;
+    bool has_publications = false;
   };
 
-  std::shared_ptr<const State> state_;
+  std::shared_ptr<State> state_;
 };
 
 }  // namespace walsift

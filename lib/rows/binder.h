@@ -10,8 +10,8 @@ namespace walsift {
 // Gives each version of a table its bindings, and remembers them for the next version.
 class Binder {
  public:
-  Binder(TableBuilder& builder, Selector* selector, BindingsByTable held)
-      : builder_(builder), selector_(selector), held_(std::move(held)) {}
+  Binder(const Catalog& catalog, TableBuilder& builder, const Selection& selection, BindingsByTable held)
+      : catalog_(catalog), builder_(builder), selection_(selection), held_(std::move(held)) {}
 
   // The builder's table, and its parents, with their bindings. Null if there is no such table.
   std::shared_ptr<const Table> table(Oid oid);
@@ -27,11 +27,15 @@ class Binder {
   };
 
   std::shared_ptr<const Table> bind(const Table& built);
+  Bindings held_or_published(const Table& table) const;
+  void succeed(Table& table, const Bindings& held) const;
+  void bequeath(const Table& table);
   void lend_to_root(Table& partition);
   void hold(Oid table, const Bindings& bindings);
 
+  const Catalog& catalog_;
   TableBuilder& builder_;
-  Selector* selector_;
+  const Selection& selection_;
   BindingsByTable held_, earlier_;
   std::unordered_map<Oid, Version> versions_;
 };

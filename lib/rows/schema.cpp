@@ -27,7 +27,7 @@ Schema::Schema(Catalog& catalog, const Selection& selection, BindingsByTable hel
     : catalog_(catalog),
       selection_(selection),
       builder_(catalog),
-      binder_(builder_, selection.selector.get(), std::move(held)) {
+      binder_(catalog, builder_, selection, std::move(held)) {
   for (const auto& [key, relation] : catalog.all<ClassRow>()) {
     if (is_user_table(relation)) known_[relation.oid] = build(relation.oid);
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -31,6 +32,9 @@ class Selector {
   virtual std::vector<std::string> remarks(const Table& table) const = 0;
 };
 
+// A publication of all tables, or of a schema, leaves out materialized views and unlogged tables.
+inline bool is_publishable(const Table& table) { return table.kind != 'm' && table.logged; }
+
 // Says which tables are wanted.
 struct Selection {
   std::shared_ptr<Selector> selector;  // null selects every user table
@@ -38,6 +42,8 @@ struct Selection {
   std::optional<std::size_t> literal_count;
   // Bindings that were made at another moment, as by an earlier run. Their tables need not exist yet.
   BindingsByTable held;
+  // By the oid of a schema that a publication has: what each table in it gets, whatever the schema is called.
+  std::map<Oid, Bindings> schemas;
   // If set, only the tables that it accepts are wanted.
   std::function<bool(const Table&)> admits;
 

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "rows/succession.h"
+
 namespace walsift {
 
 // A pattern may well sweep up a scratch table. But one that the user named is missed, and so is a partition.
@@ -67,7 +69,7 @@ bool Shortfalls::is_asked_for(const Schema& schema, const ClassRow& relation, st
   if (selector == nullptr) return false;
   return std::ranges::any_of(selector->entries_naming(schema_name, name), [&](const std::string& entry) {
     return std::ranges::none_of(schema.bindings(), [&](const auto& table) {
-      return std::ranges::count(table.second, entry, &Binding::entry) > 0;
+      return table.first != kLegacies && std::ranges::count(table.second, entry, &Binding::entry) > 0;
     });
   });
 }

@@ -113,15 +113,7 @@ def test_clickhouse_parses_the_statements_for_a_cluster(replica, clickhouse):
     assert any(statement.startswith("SYSTEM SYNC REPLICA") for statement in statements)
 
 
-@pytest.mark.parametrize(
-    "change",
-    [
-        "ALTER TABLE t ATTACH PARTITION outside.p FOR VALUES FROM (10) TO (20)",
-        "ALTER TABLE a SET UNLOGGED; INSERT INTO t VALUES (2)",
-    ],
-    ids=["attached", "unlogged"],
-)
-def test_a_table_whose_rows_the_wal_lacks_is_reloaded(walsift, cluster, clickhouse, tmp_path, change):
+def test_a_table_whose_rows_the_wal_lacks_is_reloaded(walsift, cluster, clickhouse, tmp_path):
     cluster.run(
         "CREATE TABLE t (id int PRIMARY KEY) PARTITION BY RANGE (id); CREATE TABLE other (id int)",
         "CREATE TABLE a PARTITION OF t FOR VALUES FROM (0) TO (10); INSERT INTO t VALUES (1)",
@@ -132,10 +124,15 @@ def test_a_table_whose_rows_the_wal_lacks_is_reloaded(walsift, cluster, clickhou
         walsift, cluster, clickhouse, tmp_path, cluster.archive, "--table", "public.*", "--initial-load"
     )
     first = cluster.base_backup()
-    cluster.run("INSERT INTO other VALUES (1)", change, "INSERT INTO other VALUES (2)")
+    cluster.run(
+        "ALTER TABLE t ATTACH PARTITION outside.p FOR VALUES FROM (10) TO (20); INSERT INTO other VALUES (1)",
+        "ALTER TABLE a SET UNLOGGED; INSERT INTO t VALUES (2)",
+        "INSERT INTO other VALUES (2)",
+    )
     cluster.flush()
     assert "--reload public.t" in replica.replay("--base-backup", first, status=1).stderr
     assert clickhouse.query(f"SELECT id FROM {replica.table('other')} FINAL") == [[1]]
+    assert clickhouse.query(f"SELECT id FROM {replica.table('t')} FINAL ORDER BY id") == [[1], [11]]
 
     cluster.run("ALTER TABLE a SET LOGGED")
     second = cluster.base_backup(name="second")
