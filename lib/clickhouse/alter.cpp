@@ -101,6 +101,8 @@ class TableAlterer {
     live.number_columns(step_.before);
     live.owner = wanted.owner;
     Replacement move(context_);
+    // Only the first release counted a rebuild's statements, and its spare had a shorter name.
+    if (context_.begun) move.drop(fmt::format("{}{}", kSparePrefix, raw(context_.entry.oid)));
     wanted.stamp = context_.stamp("Altered by");
     if (live.stamp == context_.stamp("Rebuilt by")) {
       move.drop(move.spare());

@@ -19,7 +19,7 @@ constexpr auto kColumnClauses = std::to_array<std::string_view>(
     {"DEFAULT", "MATERIALIZED", "ALIAS", "EPHEMERAL", "COMMENT", "CODEC", "STATISTICS", "TTL", "SETTINGS"});
 constexpr auto kTableClauses = std::to_array<std::string_view>(
     {"PARTITION BY", "PRIMARY KEY", "ORDER BY", "SAMPLE BY", "TTL", "SETTINGS", "COMMENT"});
-constexpr std::string_view kColumnsLabel = "Columns: ";
+constexpr std::string_view kAwaitsDraft = "Being filled again. ";
 
 // `_rel` keeps a row in one partition from replacing the deletion marker that its key left in another. If it
 // did, dropping the first partition would bring an older row back.
@@ -104,8 +104,14 @@ void read_note(TableDefinition& table) {
     if (!table.owner.empty()) table.stamp = trim(std::string_view(note).substr(table.owner.size()));
     return take_origins_from_places(table);
   }
-  if (const std::size_t begin = table.owner.size() + 1; begin < label)
-    table.stamp = note.substr(begin, label - begin - 1);
+  const std::size_t end = std::min(label, note.find(kAwaitsDraft));
+  table.awaits_draft = end != label;
+  if (const std::size_t begin = table.owner.size() + 1; begin < end)
+    table.stamp = note.substr(begin, end - begin - 1);
+  if (const std::size_t at = table.stamp.find(kHolderLabel); at != std::string::npos) {
+    table.holder = table.stamp.substr(at + kHolderLabel.size());
+    table.holder.erase(std::min(table.holder.find('.'), table.holder.size()));
+  }
   take_origins_from_note(note.substr(label + kColumnsLabel.size()), table);
 }
 
@@ -170,8 +176,8 @@ std::string TableDefinition::note() const {
     if (column.origin == Origin::kSource)
       listed.push_back(fmt::format("{} {}", column.number, sql::name(column.name)));
   }
-  return fmt::format("{} {}{}{}{}", owner, stamp, stamp.empty() ? "" : " ", kColumnsLabel,
-                     sql::list(listed, std::identity()));
+  return fmt::format("{} {}{}{}{}{}", owner, stamp, stamp.empty() ? "" : " ",
+                     awaits_draft ? kAwaitsDraft : "", kColumnsLabel, sql::list(listed, std::identity()));
 }
 
 std::string TableDefinition::column_list() const {

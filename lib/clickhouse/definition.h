@@ -14,6 +14,9 @@ inline constexpr std::string_view kOwnerPrefix = "walsift: ";
 // Or a power cut could take rows that the ledger has already counted.
 inline constexpr std::string_view kDurableSettings = "fsync_after_insert = 1, fsync_part_directory = 1";
 
+// What every stamp has before the export's id, and what follows the stamp of a table that awaits no draft.
+inline constexpr std::string_view kHolderLabel = " of export ", kColumnsLabel = "Columns: ";
+
 // A table in ClickHouse, but for its name and its engine.
 //
 // The comment of `_version` is walsift's note on the table: whose it is, the last thing done to it, and which
@@ -35,12 +38,14 @@ struct TableDefinition {
 
   std::vector<Column> columns;
   std::vector<Element> elements;
-  sql::Clauses clauses;  // ORDER BY, TTL, SETTINGS and so on
-  std::string owner;     // see `owner_comment`; empty if walsift did not make the table
-  std::string stamp;     // a sentence, or nothing
+  sql::Clauses clauses;       // ORDER BY, TTL, SETTINGS and so on
+  std::string owner;          // see `owner_comment`; empty if walsift did not make the table
+  std::string stamp;          // a sentence, or nothing
+  bool awaits_draft = false;  // one was begun to take its place
 
   // Of one that was read from the server.
   std::string checksum;
+  std::string holder;      // the export that wrote the note's stamp, if there is one
   bool has_views = false;  // materialized ones
 
   // What walsift makes where there is no table yet.

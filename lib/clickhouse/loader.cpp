@@ -146,7 +146,7 @@ void Loader::load_listed() {
   }
 }
 
-bool Loader::needs_swap(const Entry& entry) { return completes_draft(entry) && tables_.has_draft(entry.oid); }
+bool Loader::needs_swap(const Entry& entry) { return completes_draft(entry) && context_of(entry).has_draft; }
 
 void Loader::load_batches() {
   const std::span<const Entry> rest = std::span(manifest().entries).subspan(done_.entry - manifest().pruned);
@@ -160,7 +160,9 @@ void Loader::load_batches() {
     swaps = needs_swap(entry);
   }
   const std::span<const Entry> round = rest.first(tables.size());
-  tables_.spare_markers(tables);
+  tables_.prepare_for_rows(tables, manifest().id, [&](std::size_t index, const TableDefinition& table) {
+    context_of(round[index]).check_continues(table);
+  });
   inserter_.insert(round, tables);
   for (const Entry& entry : round) {
     if (swaps && &entry == &round.back()) swap_draft(entry);
@@ -178,8 +180,9 @@ StepContext Loader::context_of(const Entry& entry) {
           .manifest = manifest(),
           .entry = entry,
           .find = [this](const std::string& name) { return tables_.find(name); },
+          .find_by_deed = [this](const std::string& deed) { return tables_.find_by_deed(deed); },
           .warn = warn,
-          .has_draft = may_have_draft && tables_.has_draft(entry.oid),
+          .has_draft = may_have_draft && tables_.has_draft(aside_name(kDraftPrefix, entry)),
           .begun = done_.statement > 0};
 }
 
@@ -192,9 +195,13 @@ void Loader::apply_step(const Entry& step) {
 
 void Loader::run_plan(const Entry& step) try {
   save();
-  StepPlan plan = plan_step(context_of(step));
+  const StepContext context = context_of(step);
+  if (const auto live = tables_.find(context.table())) context.check_continues(*live);
+  StepPlan plan = plan_step(context);
   while (!run_observed(plan.observed)) plan = plan_step(context_of(step));
   if (!plan.counted.empty()) run_counted(plan.counted, step);
+  if (std::holds_alternative<RenameStep>(step.action) || std::holds_alternative<DropStep>(step.action))
+    tables_.forget();
 } catch (Error& error) {
   error.locate(place_of_step(options_.target, step));
   throw;

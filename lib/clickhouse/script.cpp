@@ -76,9 +76,9 @@ std::string load_script(const Target& target, const Folder& folder, const Manife
       script += fmt::format("INSERT INTO {} FROM INFILE {} FORMAT Native;\n", target.table(entry.table),
                             sql::text(std::filesystem::absolute(folder.batch(entry)).string()));
     }
-    const StepPlan plan =
-        plan_step({target, manifest, entry, [](const std::string& /*name*/) { return std::nullopt; },
-                   [&](const std::string& text) { script += attention(text); }});
+    const auto finds_nothing = [](const std::string& /*sought*/) { return std::nullopt; };
+    const StepPlan plan = plan_step({target, manifest, entry, finds_nothing, finds_nothing,
+                                     [&](const std::string& text) { script += attention(text); }});
     for (const Statement& statement : plan.observed) script += statement.sql + ";\n";
     for (const Statement& statement : plan.counted) script += statement.sql + ";\n";
   }

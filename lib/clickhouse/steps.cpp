@@ -23,16 +23,20 @@ class StepTranslator {
 
   // An export of the next range finds the table there, and goes on with it.
   StepPlan operator()(const CreateStep& step) const {
-    const TableDefinition wanted = TableDefinition::plain(step.layout, context_.owner());
+    TableDefinition wanted = TableDefinition::plain(step.layout, context_.owner());
+    wanted.stamp = context_.stamp("Made by");
     const std::optional<TableDefinition> live = context_.find(entry_.table);
     const bool is_ours = live && live->owner == wanted.owner;
     Replacement aside(context_);
     const bool is_aside = context_.table() != entry_.table;
-    if (live && ((is_ours && step.replaces) || is_aside || is_handed_over(context_, *live))) {
-      aside.create(draft_name(entry_.oid), with_additions(wanted, *live, context_.warn));
+    const bool may_inherit = !live || is_heir(context_, *live);
+    if (!may_inherit && ((is_ours && step.replaces) || is_aside || is_handed_over(context_, *live))) {
+      aside.begin_draft(context_, with_additions(wanted, *live, context_.warn), *live);
       return {.observed = aside.take()};
     }
-    if (context_.has_draft) aside.drop(draft_name(entry_.oid));  // an export that was given up left it
+    if (context_.has_draft) aside.drop(context_.draft());  // an export that was given up left it
+    if (may_inherit && plan_heir(context_, wanted, live.has_value(), aside))
+      return {.observed = aside.take()};
     StepPlan plan{.observed = aside.take()};
     if (!is_ours) {
       plan.observed.push_back(table_guard(
@@ -42,7 +46,12 @@ class StepTranslator {
     const std::string definition = target_.definition(entry_.table, wanted);
     plan.counted = {
         {(step.replaces ? "CREATE OR REPLACE TABLE " : "CREATE TABLE IF NOT EXISTS ") + definition}};
-    if (!step.replaces) plan.counted.push_back(has_columns(step.layout));
+    if (step.replaces) return plan;
+    plan.counted.push_back(has_columns(step.layout));
+    if (is_ours) {
+      aside.write_note(entry_.table, wanted);
+      plan.counted.push_back(aside.take().back());
+    }
     return plan;
   }
 
@@ -58,10 +67,9 @@ class StepTranslator {
     if (const auto live = entry_.refill == Refill::kBegins ? context_.find(entry_.table) : std::nullopt) {
       const TableDefinition draft = with_additions(*live, *live, context_.warn);
       Replacement aside(context_);
-      aside.create(draft_name(entry_.oid), draft);
+      aside.begin_draft(context_, draft, *live);
       if (!step.relations.empty())
-        aside.copy(draft_name(entry_.oid), draft, entry_.table, *live,
-                   fmt::format(" WHERE NOT ({})", emptied));
+        aside.copy(context_.draft(), draft, entry_.table, *live, fmt::format(" WHERE NOT ({})", emptied));
       return {.observed = aside.take()};
     }
     if (step.relations.empty())
@@ -95,8 +103,7 @@ class StepTranslator {
   StepPlan rename(const std::string& to) const {
     if (std::optional<std::vector<Statement>> handover = plan_handover(context_, to))
       return {.observed = std::move(*handover)};
-    return {.counted = {{fmt::format("RENAME TABLE IF EXISTS {} TO {}{}", table_, target_.table(to),
-                                     target_.on_cluster())}}};
+    return {.counted = {target_.rename(entry_.table, to)}};
   }
 
   Statement has_columns(const Layout& layout) const {
@@ -132,7 +139,7 @@ bool completes_draft(const Entry& entry) {
 }
 
 std::vector<Statement> plan_swap(const StepContext& context) {
-  const std::string &name = context.entry.table, draft_table = draft_name(context.entry.oid);
+  const std::string &name = context.entry.table, draft_table = context.draft();
   const std::optional<TableDefinition> live = context.find(name), draft = context.find(draft_table);
   if (!draft) return {};
   if (!live) {

@@ -39,28 +39,49 @@ std::optional<TableDefinition> TargetTables::find(const std::string& name) {
   return table;
 }
 
-bool TargetTables::has_draft(Oid table) {
+bool TargetTables::has_draft(const std::string& name) {
   if (!drafts_) {
     std::istringstream names(client_.run(fmt::format(
         "SELECT name FROM system.tables WHERE database = {} AND startsWith(name, {}) FORMAT TabSeparated",
         sql::text(target_.database), sql::text(kDraftPrefix))));
     drafts_.emplace(std::istream_iterator<std::string>(names), std::istream_iterator<std::string>());
   }
-  return drafts_->contains(draft_name(table));
+  return drafts_->contains(name);
 }
 
-void TargetTables::forget() { drafts_.reset(); }
+std::optional<std::string> TargetTables::find_by_deed(const std::string& deed) {
+  if (!moved_) {
+    std::istringstream rows(client_.run(
+        fmt::format("SELECT extract(comment, 'Moved from [0-9a-f]+ by') AS deed, table FROM system.columns "
+                    "WHERE database = {} AND name = '_version' AND deed != '' FORMAT TabSeparated",
+                    sql::text(target_.database))));
+    moved_.emplace();
+    for (std::string found, name; std::getline(rows, found, '\t') && std::getline(rows, name);)
+      (*moved_)[found] = sql::unquoted("'" + name + "'");
+  }
+  const auto found = moved_->find(deed);
+  return found != moved_->end() ? std::optional(found->second) : std::nullopt;
+}
 
-void TargetTables::spare_markers(const std::vector<std::string>& names) {
+void TargetTables::forget() {
+  drafts_.reset();
+  moved_.reset();
+}
+
+void TargetTables::prepare_for_rows(const std::vector<std::string>& names, const std::string& export_id,
+                                    const std::function<void(std::size_t, const TableDefinition&)>& check) {
   std::istringstream rows(client_.run(fmt::format(
       "SELECT indexOf({0}, name) - 1, cityHash64(create_table_query) FROM system.tables WHERE database = {1} "
-      "AND name IN {0} AND multiSearchAny(create_table_query, [' TTL ', ' CHECK ']) FORMAT TabSeparated",
-      sql::texts(names), sql::text(target_.database))));
+      "AND name IN {0} AND (multiSearchAny(create_table_query, [' TTL ', ' CHECK ']) OR "
+      "position(create_table_query, {2}) = 0) FORMAT TabSeparated",
+      sql::texts(names), sql::text(target_.database),
+      sql::text(fmt::format("{}{}. {}", kHolderLabel, export_id, kColumnsLabel)))));
   std::size_t index = 0;
   for (std::string checksum; rows >> index >> checksum && index < names.size();) {
     const std::string& name = names[index];
     const std::optional<TableDefinition> table = checked_[name] != checksum ? find(name) : std::nullopt;
     if (!table) continue;
+    check(index, *table);
     if (const std::string actions = marker_sparing_actions(*table); actions.empty()) {
       checked_[name] = table->checksum;
     } else {

@@ -27,6 +27,10 @@ std::string Target::create_database() const {
   return fmt::format("CREATE DATABASE IF NOT EXISTS {}{}", sql::name(database), on_cluster());
 }
 
+Statement Target::rename(std::string_view from, std::string_view to) const {
+  return {fmt::format("RENAME TABLE IF EXISTS {} TO {}{}", table(from), table(to), on_cluster())};
+}
+
 std::vector<Statement> Target::catch_up(std::string_view name) const {
   if (cluster.empty()) return {};
   return {{.sql = "SYSTEM SYNC REPLICA " + table(name), .changes_something = false}};
@@ -51,7 +55,9 @@ std::string Target::from_columns(std::string_view name) const {
                      sql::text(name));
 }
 
-std::string draft_name(Oid table) { return fmt::format("{}{}", kDraftPrefix, raw(table)); }
+std::string aside_name(std::string_view prefix, const Entry& entry) {
+  return fmt::format("{}{}_{:08x}", prefix, raw(entry.oid), crc32c(to_bytes(entry.table)));
+}
 
 std::string owner_comment(const SourceIdentity& source, Oid table) {
   return fmt::format("{}table {} of database {} in cluster {}.", kOwnerPrefix, raw(table),

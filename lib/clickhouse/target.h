@@ -30,6 +30,7 @@ struct Target {
   std::string on_cluster() const;                  // the clause with a space before it, or nothing
   std::string engine(std::string_view arguments) const;
   std::string create_database() const;
+  Statement rename(std::string_view from, std::string_view to) const;
   // What must run before a table is read, since this replica may be behind.
   std::vector<Statement> catch_up(std::string_view name) const;
   std::string query_id(std::string_view export_id, std::size_t connection) const;
@@ -41,9 +42,10 @@ struct Target {
   std::string from_columns(std::string_view name) const;
 };
 
-// A table is filled again under this prefix and its oid.
-inline constexpr std::string_view kDraftPrefix = "_walsift_refill_";
-std::string draft_name(Oid table);
+// A table is filled again in a draft, and rebuilt within one step in a spare.
+inline constexpr std::string_view kDraftPrefix = "_walsift_refill_", kSparePrefix = "_walsift_rebuild_";
+// It has a checksum of the entry's table name, as several sources may feed one database with the same oids.
+std::string aside_name(std::string_view prefix, const Entry& entry);
 
 // Says which source table a table is made from.
 std::string owner_comment(const SourceIdentity& source, Oid table);

@@ -138,6 +138,32 @@ def test_additions_and_views_stay_with_a_name_that_another_table_takes(new_shop,
     assert 99 in shop.ids("seen")
 
 
+@pytest.mark.parametrize(
+    "transactions",
+    [
+        ["DROP TABLE t", "ALTER TABLE n RENAME TO t"],
+        ["DROP TABLE t", "CREATE TABLE t (LIKE n); INSERT INTO t TABLE n"],
+        ["ALTER TABLE t RENAME TO old", "ALTER TABLE n RENAME TO t", "DROP TABLE old"],
+    ],
+    ids=["renamed", "created", "moved aside"],
+)
+def test_a_later_table_inherits_the_additions_of_its_name_once(new_shop, transactions):
+    shop = new_shop()
+    shop.add(*ADDITIONS)
+    shop.commit("CREATE TABLE n (LIKE t); INSERT INTO n TABLE t", *transactions)
+    shop.export()
+    load_statement_by_statement(shop)
+    assert (shop.lost_additions(), shop.differences()) == ([], [])
+
+    shop.add("REMOVE TTL")
+    shop.commit("ALTER TABLE t RENAME TO a", "CREATE TABLE t (LIKE a)")
+    assert "it gets what was added to a," in shop.replay().stderr
+    assert "toIntervalYear" not in shop.definition() and "ZSTD(7)" in shop.definition()
+    shop.commit("DROP TABLE t", "CREATE TABLE t AS SELECT 1 AS other")
+    assert "it does not get what was added to t__dropped_" in shop.replay().stderr
+    assert shop.differences() == []
+
+
 def test_a_view_waits_for_a_dropped_table_and_a_rename_is_pointed_out(new_shop):
     shop = new_shop()
     shop.add_views()
@@ -182,6 +208,26 @@ def states_between_requests(shop, query, *options):
     return list(dict.fromkeys(states))
 
 
+def load_statement_by_statement(shop, after_request=lambda request: None, after_run=lambda: None):
+    """Each run gets one new statement through and is refused its answer."""
+    done = set()
+
+    def end_after_a_new_one(request):
+        answer = request.forward()
+        if request.sql in done or request.sql.startswith(("SELECT", "EXISTS")):
+            return answer
+        done.add(request.sql)
+        after_request(request)
+        return exception(497)
+
+    with Proxy(shop.clickhouse, end_after_a_new_one) as proxy:
+        shop.url = proxy.url
+        while (outcome := shop.load("--prune", status=None)).status != 0:
+            assert "Made up" in outcome.stderr
+            after_run()
+    shop.url = shop.clickhouse.url
+
+
 def test_readers_see_the_old_rows_or_the_new_ones(new_shop):
     shop = new_shop(
         """CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 1), (2, 2);
@@ -220,31 +266,93 @@ def test_readers_see_the_old_rows_or_the_new_ones(new_shop):
     ids=["refill", "rebuild within", "handover"],
 )
 def test_a_run_may_end_after_any_statement(new_shop, change):
-    """Each run gets one new statement through and is refused its answer. The first also meets a new index."""
+    """The user also adds an index while the rows are on their way."""
     shop = new_shop(TABLE)
     shop.add("MODIFY COLUMN note CODEC(ZSTD(7))")
     shop.add_views()
     shop.commit(change)
     shop.export()
-    done, counts = set(), set()
+    counts = set()
 
-    def end_after_a_new_one(request):
-        answer = request.forward()
-        if request.sql in done or request.sql.startswith(("SELECT", "EXISTS")):
-            return answer
-        done.add(request.sql)
+    def add_index(request):
         if request.is_batch:
             shop.add("ADD INDEX IF NOT EXISTS late n TYPE minmax")
-        return exception(497)
 
-    with Proxy(shop.clickhouse, end_after_a_new_one) as proxy:
-        shop.url = proxy.url
-        while (outcome := shop.load("--prune", status=None)).status != 0:
-            assert "Made up" in outcome.stderr
-            counts.add(tuple(shop.ids("plain")))
+    load_statement_by_statement(shop, add_index, lambda: counts.add(tuple(shop.ids("plain"))))
     assert counts == {(1, 2, 3), (4, 5, 6, 7)}
     assert "ZSTD(7)" in shop.definition() and "INDEX late" in shop.definition()
     assert (shop.differences(), set(shop.ids("seen"))) == ([], {4, 5, 6, 7})
+
+
+@pytest.mark.parametrize(
+    "change", [REFILL, "ALTER TABLE t ALTER price TYPE numeric(14, 2)"], ids=["refill", "rebuild"]
+)
+def test_an_exchange_that_runs_twice_is_noticed(new_shop, change):
+    """A cluster's queue runs both a statement that timed out and its repeat."""
+    shop = new_shop()
+    shop.commit(change, "UPDATE t SET price = 1")
+    repeats = [True]
+
+    def repeat_once(request):
+        if request.sql.startswith("EXCHANGE") and repeats and repeats.pop():
+            request.forward()
+        return request.forward()
+
+    with Proxy(shop.clickhouse, repeat_once) as proxy:
+        shop.url = proxy.url
+        shop.replay()
+    assert (repeats, shop.differences()) == ([], [])
+
+
+def begin_refill(shop):
+    """Stops it before its rows, and returns the name of the table that awaits them."""
+    shop.commit(REFILL)
+    with Proxy(shop.clickhouse, lambda r: exception(497) if r.is_batch else r.forward()) as proxy:
+        shop.url = proxy.url
+        shop.replay("--prune", status=1)
+    shop.url = shop.clickhouse.url
+    [draft] = [name for name in shop.columns() if name.startswith("_walsift_refill_")]
+    return draft
+
+
+def test_a_refill_does_not_go_on_in_the_old_table(new_shop):
+    shop = new_shop()
+    draft = begin_refill(shop)
+    shop.sql(f"RENAME TABLE {draft} TO away")
+    assert f"{draft}, in which it was being filled again, is gone" in shop.replay(status=1).stderr
+    assert shop.ids("t") == [1, 2, 3]
+    shop.sql(f"RENAME TABLE away TO {draft}")
+    shop.replay()
+    assert shop.differences() == []
+
+
+def test_a_refill_is_safe_from_another_source_with_the_same_oids(walsift, new_cluster, clickhouse, tmp_path):
+    shop = Shop(walsift, new_cluster(), clickhouse, tmp_path, TABLE)
+    begin_refill(shop)
+    other = new_cluster()
+    other.run(TABLE, "ALTER TABLE t RENAME TO seen")
+    assert other.run("SELECT 'seen'::regclass::oid") == shop.cluster.run("SELECT 't'::regclass::oid")
+    source = [other.archive, "--base-backup", other.base_backup(), "--initial-load"]
+    Replica(walsift, other, clickhouse, tmp_path / "other", *source, database=shop.database).replay()
+    shop.replay()
+    assert (shop.differences(), shop.ids("seen")) == ([], [1, 2, 3])
+
+
+@pytest.mark.parametrize(
+    "change", ["INSERT INTO t SELECT 8, 8, 8, '', 'sad', now()", "TRUNCATE t"], ids=["rows", "step"]
+)
+def test_an_export_is_refused_once_another_has_taken_its_tables(new_shop, change):
+    shop = new_shop()
+    old = shop.out
+    shop.commit(change)
+    shop.export()
+    shop.commit("TRUNCATE t", "INSERT INTO t SELECT 9, 9, 9, '', 'sad', now()")
+    shop.back_up()
+    shop.out = old.with_name("newer")
+    shop.replay()
+    shop.out = old
+    assert "has taken the table over" in shop.load(status=1).stderr
+    assert shop.differences() == []
 
 
 # Deletion markers
