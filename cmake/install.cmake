@@ -4,7 +4,7 @@ include(GNUInstallDirs)
 install(TARGETS walsift walsift_api)
 install(PROGRAMS tools/walsift-pgbackrest-get TYPE BIN)
 install(DIRECTORY lib/include/walsift TYPE INCLUDE)
-install(FILES README.md OPTIONAL TYPE DOC)
+install(FILES README.md CHANGELOG.md OPTIONAL TYPE DOC)
 install(FILES LICENSE TYPE DOC RENAME copyright)
 install(DIRECTORY docs examples TYPE DOC)
 
