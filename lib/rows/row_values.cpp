@@ -29,6 +29,16 @@ const KnownTable* selected_owner(const Schema& schema, LocalFile toast) {
   return known != nullptr && known->selected ? known : nullptr;
 }
 
+// Those that may have had large values.
+std::vector<std::int16_t> dropped_columns(const Table& table) {
+  std::vector<std::int16_t> attnums;
+  for (std::size_t i = 0; i < table.slots.size(); ++i) {
+    if (table.slots[i].column < 0 && table.slots[i].storage.length == -1)
+      attnums.push_back(static_cast<std::int16_t>(i + 1));
+  }
+  return attnums;
+}
+
 }  // namespace
 
 LocalFile toast_file_of(const Catalog& catalog, Oid table) {
@@ -50,11 +60,12 @@ FileRole RowValues::role(const Schema& schema, LocalFile toast) {
   const KnownTable* const known = choice_ != nullptr ? selected_owner(schema, toast) : nullptr;
   if (known == nullptr) return FileRole::kToast;
   const ValueChoice::TableUse& use = use_of(known->table);
-  const bool has_dropped_values = std::ranges::any_of(known->table->slots, [](const Table::Slot& slot) {
-    return slot.column < 0 && slot.storage.length == -1;
-  });
-  return use.lists_columns || use.filters_rows || has_dropped_values ? FileRole::kToast
-                                                                     : FileRole::kLastingToast;
+  const bool is_whole = !use.lists_columns && !use.filters_rows && dropped_columns(*known->table).empty();
+  return is_whole ? FileRole::kLastingToast : FileRole::kToast;
+}
+
+bool RowValues::may_have_values(const Schema& schema, LocalFile toast) {
+  return role(schema, toast) != FileRole::kLastingToast || store_.has_lasting(toast);
 }
 
 const Column* RowValues::attach(ChangeBatch& batch, const std::shared_ptr<const Table>& table,
@@ -81,7 +92,7 @@ const Column* RowValues::gather(ChangeBatch& batch, const std::shared_ptr<const 
       if (use != nullptr && use->columns[column] == Use::kNone) {
         store_.forget_passing({toast, pointer.value});
       } else if (Held* const held = find(batch, pointer, toast, column, seeks)) {
-        held->stays = stays;
+        (stays ? held->stays : held->is_old) = true;
       } else if (unknown == nullptr) {
         unknown = &table->columns[column];
       }
@@ -120,8 +131,10 @@ void RowValues::shelve(const ChangeBatch& batch, const std::shared_ptr<const Tab
                        .toast_count = static_cast<std::uint32_t>(held_.size())});
   for (const Held& held : held_) {
     const bool is_output = passes && use.columns[held.column] == Use::kOutput;
-    if (held.stays)
-      store_.move({toast, held.id}, held.value, held.shelf, is_output ? Shelf::kLasting : Shelf::kSealed);
+    const Shelf shelf = is_output ? Shelf::kLasting : Shelf::kSealed;
+    if (!held.stays || (held.is_old && held.shelf == shelf)) continue;
+    store_.move({toast, held.id}, held.value, held.shelf, shelf);
+    store_.note_column({toast, held.id}, table->columns[held.column].number, shelf);
   }
 }
 
@@ -133,9 +146,12 @@ void RowValues::take_over(const Schema& schema, Oid table) {
 void RowValues::tidy(const Schema& schema, const std::function<bool(LocalFile)>& is_followed) {
   if (choice_ == nullptr) return;
   std::erase_if(uses_, [&](const auto& entry) { return schema.find(entry.first) == nullptr; });
+  std::map<LocalFile, std::vector<std::int16_t>> to_purge;
   const auto is_unwanted = [&](LocalFile toast) {
     const KnownTable* const known = selected_owner(schema, toast);
     if (known == nullptr) return true;
+    if (const auto dropped = dropped_columns(*known->table); !dropped.empty())
+      to_purge.emplace(toast, dropped);
     const std::vector<Use>& columns = use_of(known->table).columns;
     return std::ranges::none_of(known->table->slots, [&](const Table::Slot& slot) {
       return slot.storage.length == -1 && slot.column >= 0 &&
@@ -144,6 +160,7 @@ void RowValues::tidy(const Schema& schema, const std::function<bool(LocalFile)>&
   };
   store_.forget_files(Shelf::kLasting, is_unwanted);
   store_.forget_files(Shelf::kSealed, is_unwanted);
+  for (const auto& [toast, dropped] : to_purge) store_.forget_columns(toast, dropped);
   store_.forget_files(Shelf::kPassing, [&](LocalFile file) { return !is_followed(file); });
 }
 

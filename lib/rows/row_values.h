@@ -29,6 +29,8 @@ class RowValues {
   LargeValues& store() { return store_; }
   // Of the TOAST file of a table that is followed.
   FileRole role(const Schema& schema, LocalFile toast);
+  // False if all of its values are kept as they come, and there is none.
+  bool may_have_values(const Schema& schema, LocalFile toast);
 
   // Adds the row's values to the batch, and returns a column whose value is unknown, if there is one.
   const Column* attach(ChangeBatch& batch, const std::shared_ptr<const Table>& table, LocalFile toast,
@@ -38,7 +40,7 @@ class RowValues {
   // The table has taken over another's TOAST file, with no row logged.
   void take_over(const Schema& schema, Oid table);
 
-  // Drops the values of tables that are not selected.
+  // Drops the values of tables that are not selected, and of dropped columns.
   void tidy(const Schema& schema, const std::function<bool(LocalFile)>& is_followed);
 
  private:
@@ -47,7 +49,8 @@ class RowValues {
     std::size_t column;
     Bytes value;
     Shelf shelf;
-    bool stays = false;  // the new row points to it
+    bool is_old = false;  // the old row points to it
+    bool stays = false;   // the new row does
   };
 
   const ValueChoice::TableUse& use_of(const std::shared_ptr<const Table>& table);

@@ -182,8 +182,10 @@ bool Sources::import_lasting_toast(const Schema& schema, RowValues& values, Lsn 
 
 void Sources::keep_chosen_values(const Schema& schema, RowValues& values, Lsn lsn) {
   for_each_selected_table(schema, [&](const auto& table, LocalFile file, LocalFile toast) {
-    if (toast == LocalFile{} || values.role(schema, toast) != FileRole::kToast) return;
+    if (toast == LocalFile{} || !values.may_have_values(schema, toast)) return;
     DatabaseState& state = *database(schema.catalog().placement.database).state;
+    // All that such a table would gain is to know its values' columns, which is not worth a replay.
+    if (lsn > state.position() && values.role(schema, toast) == FileRole::kLastingToast) return;
     state.advance(wal_, lsn);
     if (state.made_unlogged(file) != Lsn{}) return;
     state.for_each_row(file, [&](Tid, DiskTuple tuple) {

@@ -35,7 +35,7 @@ class Sources {
                     FullXid horizon = kMaxFullXid);
   // The same for the tables whose values are all kept.
   bool import_lasting_toast(const Schema& schema, RowValues& values, Lsn lsn);
-  // Keeps the values that the rows of the other selected tables have at `lsn`, or else at the backup's end.
+  // Keeps the values that the selected tables' rows have at `lsn`, or else at the backup's end.
   void keep_chosen_values(const Schema& schema, RowValues& values, Lsn lsn);
 
   // Gives an export's saved catalog the format of money, if it lacks and needs one.

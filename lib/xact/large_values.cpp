@@ -1,9 +1,18 @@
 #include "xact/large_values.h"
 
 #include <algorithm>
+#include <vector>
 
 namespace walsift {
 namespace {
+
+// Two chunks that PostgreSQL never writes: after a value's last, its column's number; and as value 0, the
+// number of dropped columns of which the file has no value left.
+constexpr std::uint32_t kColumnChunk = (1U << 24) - 1;
+
+Bytes bytes_of(const std::int16_t& number) {
+  return {reinterpret_cast<const std::uint8_t*>(&number), sizeof number};
+}
 
 std::string path_in(const std::string& folder, const char* name) {
   return folder.empty() ? "" : folder + name;
@@ -81,6 +90,29 @@ void LargeValues::move(ToastKey key, Bytes value, Shelf from, Shelf to) {
     sealed_.put(key, options_.sealer->seal(value).bytes());
   } else {
     store(to).put(key, value);
+  }
+}
+
+void LargeValues::note_column(ToastKey key, std::int16_t attnum, Shelf shelf) {
+  put(key.file, {key.value, kColumnChunk, bytes_of(attnum)}, shelf);
+}
+
+void LargeValues::forget_columns(LocalFile file, std::span<const std::int16_t> attnums) {
+  const auto count = static_cast<std::int16_t>(attnums.size());
+  for (ToastStore* const values : {&lasting_, &sealed_}) {
+    std::array<std::uint8_t, sizeof count> done{};
+    if (!values->files().contains(file) ||
+        (values->fetch({file}, done) && load<std::int16_t>(done.data()) == count))
+      continue;
+    std::vector<Oid> found;
+    values->for_each_chunk(file, [&](const ToastChunk& chunk) {
+      if (chunk.sequence == kColumnChunk && chunk.data.size() == sizeof count &&
+          std::ranges::count(attnums, load<std::int16_t>(chunk.data.data())) != 0) {
+        found.push_back(chunk.value);
+      }
+    });
+    for (const Oid value : found) values->forget({file, value});
+    if (found.empty()) values->put({file}, bytes_of(count));
   }
 }
 

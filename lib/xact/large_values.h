@@ -41,6 +41,7 @@ class LargeValues {
   LargeValues(LastingValues lasting, std::size_t budget);
 
   bool lasts() const { return !options_.folder.empty(); }
+  bool has_lasting(LocalFile file) const { return lasting_.files().contains(file); }
 
   void put(LocalFile file, const ToastChunk& chunk, Shelf shelf);
   // For a chunk from an older source, which must not replace a newer one.
@@ -57,11 +58,13 @@ class LargeValues {
   std::optional<Shelf> fetch(ToastKey key, std::span<std::uint8_t> out);
   // Moves a whole value that was fetched from `from`.
   void move(ToastKey key, Bytes value, Shelf from, Shelf to);
+  void note_column(ToastKey key, std::int16_t attnum, Shelf shelf);
   void keep_all(LocalFile file);
   void claim(LocalFile file);  // as if it had been written to
 
   void forget(ToastKey key);
   void forget(LocalFile file);
+  void forget_columns(LocalFile file, std::span<const std::int16_t> attnums);
   void forget_passing(ToastKey key) { passing_.forget(key); }
   void forget_files(Shelf shelf, const std::function<bool(LocalFile)>& is_unwanted);
   // Lets the images go that were logged before `restart`, some time after it has passed them.

@@ -131,6 +131,19 @@ def test_a_deleted_value_leaves_and_no_page_image_brings_it_back(docs):
         assert stored_words(export.folder) == {f"other {id}" for (id,) in cluster.run("SELECT id FROM other")}
 
 
+@pytest.mark.parametrize("loads", [["--initial-load"], []])
+def test_the_values_of_a_dropped_column_leave(docs, walsift, loads):
+    cluster, make = docs
+    export = make("--table", "docs", source=("--base-backup", make.backup, *loads))
+    export.run()
+    cluster.run("ALTER TABLE docs DROP notes")
+    leave_only_new_wal(cluster, export)
+    assert stored_words(export.folder) == {"kept 10", "hidden 11", "kept 20", "hidden 21"}
+    cluster.run("UPDATE docs SET id = -id")
+    cluster.flush()
+    make("--table", "docs", source=without_backup(walsift, cluster)).run()
+
+
 @pytest.mark.parametrize("newer", [False, True])
 def test_a_reload_replaces_the_values_of_its_table_alone(docs, walsift, duckdb, newer):
     cluster, make = docs
