@@ -180,8 +180,10 @@ void members(Io& io, Position& position) {
   io("restart", position.restart);
   io("timeline", position.timeline);
   io("state", position.state);
-  io.unless_default("witness", position.witness.lsn);
-  io.unless_default("witness_crc", position.witness.crc);
+  io.unless_default("witness", position.witness.last.lsn);
+  io.unless_default("witness_crc", position.witness.last.crc);
+  io.unless_default("later_witness", position.witness.checkpoint.lsn);
+  io.unless_default("later_witness_crc", position.witness.checkpoint.crc);
 }
 
 template <class Io>

@@ -44,10 +44,17 @@ struct SourceIdentity {
   std::string database_name;
 };
 
-// A record of the WAL that led to a position.
+// Records of the WAL that led to a position.
 struct Witness {
-  Lsn lsn;  // 0 for none
-  std::uint32_t crc = 0;
+  struct Mark {
+    Lsn lsn;  // 0 for none
+    std::uint32_t crc = 0;
+
+    bool operator==(const Mark&) const = default;
+  };
+
+  Mark last;        // mostly a commit, which has its time to the microsecond
+  Mark checkpoint;  // stands in for it if it lies before the restart point, and so may be pruned
 
   bool operator==(const Witness&) const = default;
 };

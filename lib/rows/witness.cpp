@@ -5,35 +5,14 @@
 #include "rmgr/xlog.h"
 
 namespace walsift {
+namespace {
 
-void Witnesses::take_checkpoint(const Record& record) {
-  if (record.rmgr() != Rmgr::kXlog || !is_checkpoint(xlog_op(record.info()))) return;
-  if (checkpoints_.empty() || checkpoints_.back().lsn < record.lsn())
-    checkpoints_.push_back({record.lsn(), crc_of(record.raw())});
-}
-
-Witness Witnesses::at(Lsn restart) {
-  while (!checkpoints_.empty() && checkpoints_.front().lsn < restart) checkpoints_.pop_front();
-  if (last_.lsn < restart && !checkpoints_.empty()) last_ = checkpoints_.front();
-  return last_;
-}
-
-void Witnesses::cut_off(Lsn lsn) {
-  std::erase_if(checkpoints_, [lsn](const Witness& checkpoint) { return checkpoint.lsn >= lsn; });
-  if (last_.lsn >= lsn) last_ = {};
-}
-
-void Witnesses::check(Lsn next, Timeline timeline, const WalSource& wal) {
-  const Witness witness = last_;
-  if (witness.lsn == Lsn{} || wal.archive.unbroken_since(wal.lineage, next) > witness.lsn) return;
-  // Past the position, a promotion may have cut it off and abandoned nothing.
-  if (witness.lsn >= next && wal.lineage.timeline_at(witness.lsn) != timeline) return cut_off(next);
-  RecordReader reader(wal.archive,
-                      {.lineage = wal.lineage, .start = witness.lsn, .end = witness.lsn + 1, .memory = 0},
-                      wal.pool);
+void check_mark(const Witness::Mark& mark, const WalSource& wal) {
+  RecordReader reader(
+      wal.archive, {.lineage = wal.lineage, .start = mark.lsn, .end = mark.lsn + 1, .memory = 0}, wal.pool);
   const auto chunk = reader.next();
-  if (chunk && crc_of(chunk->records.front()) == witness.crc) return;
-  const std::string place = place_text(wal.segment_name(witness.lsn), witness.lsn);
+  if (chunk && crc_of(chunk->records.front()) == mark.crc) return;
+  const std::string place = place_text(wal.segment_name(mark.lsn), mark.lsn);
   if (!chunk && reader.end_of_wal()) {
     throw Error(
         place, "the WAL ends before this record, which an earlier run has read",
@@ -45,6 +24,40 @@ void Witnesses::check(Lsn next, Timeline timeline, const WalSource& wal) {
               "earlier state, as from a disk snapshot, and went on in the same timeline",
               "The export has commits that the server has lost. Export into another folder, from a new base "
               "backup.");
+}
+
+}  // namespace
+
+void Witnesses::take_checkpoint(const Record& record) {
+  if (record.rmgr() != Rmgr::kXlog || !is_checkpoint(xlog_op(record.info()))) return;
+  if (checkpoints_.empty() || checkpoints_.back().lsn < record.lsn())
+    checkpoints_.push_back({record.lsn(), crc_of(record.raw())});
+}
+
+const Witness& Witnesses::at(Lsn restart) {
+  while (!checkpoints_.empty() && checkpoints_.front().lsn < restart) checkpoints_.pop_front();
+  if (witness_.last.lsn >= restart) {
+    witness_.checkpoint = {};
+  } else if (!checkpoints_.empty()) {
+    witness_.checkpoint = checkpoints_.front();
+  }
+  return witness_;
+}
+
+void Witnesses::cut_off(Lsn lsn) {
+  std::erase_if(checkpoints_, [lsn](const Witness::Mark& checkpoint) { return checkpoint.lsn >= lsn; });
+  for (Witness::Mark* const mark : {&witness_.last, &witness_.checkpoint}) {
+    if (mark->lsn >= lsn) *mark = {};
+  }
+}
+
+void Witnesses::check(Lsn next, Timeline timeline, const WalSource& wal) {
+  for (const Witness::Mark mark : {witness_.last, witness_.checkpoint}) {
+    if (mark.lsn == Lsn{} || wal.archive.unbroken_since(wal.lineage, next) > mark.lsn) continue;
+    // Past the position, a promotion may have cut it off and abandoned nothing.
+    if (mark.lsn >= next && wal.lineage.timeline_at(mark.lsn) != timeline) return cut_off(mark.lsn);
+    check_mark(mark, wal);
+  }
 }
 
 }  // namespace walsift

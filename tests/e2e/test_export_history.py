@@ -102,6 +102,23 @@ def test_a_server_that_went_back_to_a_disk_snapshot_is_refused_every_time(cluste
     assert export.files() == files
 
 
+def test_it_is_refused_too_when_the_last_commit_has_been_pruned(cluster, make):
+    def work(first, count):
+        insert_one_by_one(cluster, first, count)
+        for number in range(5):
+            cluster.flush()
+            cluster.run(f"SELECT pg_logical_emit_message(false, 'filler', repeat('x', {count + number}0))")
+            cluster.checkpoint()
+        return make("a")
+
+    take_disk_snapshot(cluster)
+    work(0, 20).run()
+    go_back_to_disk_snapshot(cluster)
+    export = work(100, 30)
+    export.prune(cluster)
+    assert "put back to an earlier state" in export.run(status=1).stderr
+
+
 def test_a_follower_notices_that_too(cluster, make):
     take_disk_snapshot(cluster)
     insert_one_by_one(cluster, 0, 20)
