@@ -1,4 +1,4 @@
-"""An export and a replay that an earlier release began go on. testdata/releases/make.py made the samples."""
+"""An export and a replay that an earlier release began go on. testdata/releases/store.py made the samples."""
 
 import json
 import tarfile

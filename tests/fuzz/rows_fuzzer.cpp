@@ -16,13 +16,14 @@ void run(std::uint8_t mode, Bytes input) {
   if ((mode & 0x80) != 0) options.memory = 64 << 10;
   ThreadPool pool(1);
   File out = File::temporary();
+  const ChangeChoice all{TableFilter()};
   if ((mode & 2) != 0) {
-    ScriptSink script({}, {.undo = (mode & 1) != 0});
+    ScriptSink script(all, {.undo = (mode & 1) != 0});
     DecodeSummary summary = decode_changes(archive, options, pool, script);
     script.write(out, summary);
     return;
   }
-  PrintSink sink({.format = static_cast<RowFormat>(mode & 1)}, pool, out);
+  PrintSink sink({.format = static_cast<RowFormat>(mode & 1), .choice = all}, pool, out);
   DecodeSummary summary = decode_changes(archive, options, pool, sink);
   sink.finish(summary);
 }

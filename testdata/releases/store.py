@@ -1,6 +1,6 @@
 """Keeps what a release stored, with later WAL to go on from. Never replace an older sample.
 
-Usage:  WALSIFT_BINARY=RELEASE PYTHONPATH=tests/e2e /usr/bin/python3 testdata/releases/make.py NAME.tar.xz
+Usage:  WALSIFT_BINARY=RELEASE PYTHONPATH=tests/e2e /usr/bin/python3 testdata/releases/store.py NAME.tar.xz
 
     archive/, catalog.json   the WAL of all three parts below, and a snapshot from before them
     parquet/                 an export of LOADED and EXPORTED
@@ -74,7 +74,7 @@ def record(cluster: Cluster, clickhouse: ClickHouse) -> None:
     walsift = Walsift(locations.WALSIFT)
     source = Source(cluster, walsift, TABLES)
     commit(LOADED)
-    for name, options in ("kept", []), ("pruned", ["--prune"]):
+    for name, options in {"kept": [], "pruned": ["--prune"]}.items():
         target = ["--out", cluster.home / name, "--url", clickhouse.url, "--target-database", name]
         walsift("replay", cluster.archive, "--catalog", source.snapshot, *target, *options)
     commit(EXPORTED)
