@@ -21,6 +21,36 @@ bool changes_selection(const TableTransition& transition) {
   return transition.after.selected && !after.parent && transition.before.table->bindings != after.bindings;
 }
 
+// Each step changes one thing, so that a consumer can take them one by one.
+std::vector<Notice> steps_of(const TableTransition& transition) {
+  const std::shared_ptr<const Table>& before = transition.before.table;
+  const std::shared_ptr<const Table>& after = transition.after.table;
+  std::vector<Notice> steps;
+  const auto step = [&](DdlAction action, std::shared_ptr<const Table> result) {
+    steps.push_back({.action = action,
+                     .before = steps.empty() ? before : steps.back().after,
+                     .after = std::move(result)});
+  };
+  if (!before || !after) {
+    step(after ? DdlAction::kCreate : DdlAction::kDrop, after);
+    return steps;
+  }
+  if (before->name != after->name || before->schema != after->schema) {
+    auto renamed = std::make_shared<Table>(*before);
+    renamed->name = after->name;
+    renamed->schema = after->schema;
+    if (parent_of(*before) == parent_of(*after)) renamed->bindings = after->bindings;
+    step(DdlAction::kRename, renamed);
+  }
+  if (!same_shape(*before, *after)) step(DdlAction::kAlter, with_parent(*after, before->parent));
+  if (parent_of(*before) != parent_of(*after)) {
+    if (before->parent) step(DdlAction::kDetach, with_parent(*after, nullptr));
+    if (after->parent) step(DdlAction::kAttach, after);
+  }
+  if (steps.empty() && changes_selection(transition)) step(DdlAction::kAlter, after);
+  return steps;
+}
+
 }  // namespace
 
 Schema::Schema(Catalog& catalog, const Selection& selection, BindingsByTable held)
@@ -116,33 +146,10 @@ void Schema::roll_back() {
   commit();
 }
 
-// Each step changes one thing, so that a consumer can take them one by one.
 std::vector<Notice> describe(const TableTransition& transition) {
   const std::shared_ptr<const Table>& before = transition.before.table;
   const std::shared_ptr<const Table>& after = transition.after.table;
-  std::vector<Notice> steps;
-  const auto step = [&](DdlAction action, std::shared_ptr<const Table> result) {
-    steps.push_back({.action = action,
-                     .before = steps.empty() ? before : steps.back().after,
-                     .after = std::move(result)});
-  };
-  if (!before || !after) {
-    step(after ? DdlAction::kCreate : DdlAction::kDrop, after);
-  } else {
-    if (before->name != after->name || before->schema != after->schema) {
-      auto renamed = std::make_shared<Table>(*before);
-      renamed->name = after->name;
-      renamed->schema = after->schema;
-      if (parent_of(*before) == parent_of(*after)) renamed->bindings = after->bindings;
-      step(DdlAction::kRename, renamed);
-    }
-    if (!same_shape(*before, *after)) step(DdlAction::kAlter, with_parent(*after, before->parent));
-    if (parent_of(*before) != parent_of(*after)) {
-      if (before->parent) step(DdlAction::kDetach, with_parent(*after, nullptr));
-      if (after->parent) step(DdlAction::kAttach, after);
-    }
-    if (steps.empty() && changes_selection(transition)) step(DdlAction::kAlter, after);
-  }
+  std::vector<Notice> steps = steps_of(transition);
   if (steps.empty()) return steps;
   steps.back().after = after;
   // The selection changes with the name or the parent: at the first step or at the last.

@@ -75,7 +75,14 @@ def record(cluster: Cluster, clickhouse: ClickHouse) -> None:
     source = Source(cluster, walsift, TABLES)
     commit(LOADED)
     for name, options in {"kept": [], "pruned": ["--prune"]}.items():
-        target = ["--out", cluster.home / name, "--url", clickhouse.url, "--target-database", name]
+        target: list[object] = [
+            "--out",
+            cluster.home / name,
+            "--url",
+            clickhouse.url,
+            "--target-database",
+            name,
+        ]
         walsift("replay", cluster.archive, "--catalog", source.snapshot, *target, *options)
     commit(EXPORTED)
     for name, file_format in ("kept", "native"), ("pruned", "native"), ("parquet", "parquet"):

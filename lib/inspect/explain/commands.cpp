@@ -74,8 +74,8 @@ Commands advance_read_slot_commands(const std::string& slot, const FoundTransact
 // ONLY spares the table's heirs, and is refused for one with partitions.
 Commands empty_table_commands(const std::string& subscription, const std::string& table) {
   return {"SELECT 'TRUNCATE ' || min(CASE relkind WHEN 'p' THEN '' ELSE 'ONLY ' END || srrelid::regclass)",
-          "  FROM pg_subscription_rel JOIN pg_subscription s ON s.oid = srsubid JOIN pg_class c ON c.oid = "
-          "srrelid",
+          "  FROM pg_subscription_rel JOIN pg_subscription s ON s.oid = srsubid",
+          "    JOIN pg_class c ON c.oid = srrelid",
           fmt::format("  WHERE subname = {} AND relname = {} AND srsubstate IN ('i', 'd')",
                       as_sql_string(subscription), as_sql_string(table)),
           "    AND c.oid NOT IN (SELECT srrelid FROM pg_subscription_rel WHERE srsubid <> s.oid)",
