@@ -74,16 +74,10 @@ def record(cluster: Cluster, clickhouse: ClickHouse) -> None:
     walsift = Walsift(locations.WALSIFT)
     source = Source(cluster, walsift, TABLES)
     commit(LOADED)
-    for name, options in {"kept": [], "pruned": ["--prune"]}.items():
-        target: list[object] = [
-            "--out",
-            cluster.home / name,
-            "--url",
-            clickhouse.url,
-            "--target-database",
-            name,
-        ]
-        walsift("replay", cluster.archive, "--catalog", source.snapshot, *target, *options)
+    for name in "kept", "pruned":
+        target = ["--out", cluster.home / name, "--url", clickhouse.url, "--target-database", name]
+        target += ["--prune"] * (name == "pruned")
+        walsift("replay", cluster.archive, "--catalog", source.snapshot, *target)
     commit(EXPORTED)
     for name, file_format in ("kept", "native"), ("pruned", "native"), ("parquet", "parquet"):
         source.export(cluster.home / name, file_format=file_format).run()
