@@ -257,7 +257,11 @@ Lsn Archive::unbroken_since(const Lineage& lineage, Lsn lsn) const {
   const std::uint32_t size = identity().segment_size;
   Lsn since = round_down(lsn, size);
   while (since.value >= size && previous_segment(lineage, since) == Lsn{since.value - size}) {
-    since.value -= size;
+    // A parent timeline's file stands in for a segment only up to the fork.
+    const Lsn previous{since.value - size};
+    const bool forks = lineage.branch_at(previous) != lineage.branch_at(Lsn{since.value - 1});
+    if (forks && find_segment(lineage, previous).limit < since) break;
+    since = previous;
   }
   return since;
 }

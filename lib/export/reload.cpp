@@ -10,7 +10,9 @@ namespace {
 
 class ReloadSink final : public ExportSink {
  public:
-  explicit ReloadSink(Context& context) : ExportSink(context, settings_of(context.options)) {}
+  explicit ReloadSink(Context& context)
+      : ExportSink(context, settings_of(context.options)),
+        position_(context.folder.manifest().position.next) {}
 
   void set_scope(const ReloadScope& scope, const Resumption& resumption) {
     reloaded_ = scope.tables;
@@ -36,7 +38,7 @@ class ReloadSink final : public ExportSink {
     }
     for (const auto& [oid, table] : tables().all()) {
       if (!tables().is_live(oid) || loaded_.contains(oid) || !reloaded_.contains(oid)) continue;
-      tables().retire(oid, true, start.start);
+      tables().retire(oid, true, std::max(start.start, position_));
       tables().set_loaded_at(oid, start.start);
     }
     schema().begin(start, true);
@@ -59,6 +61,7 @@ class ReloadSink final : public ExportSink {
   }
 
  private:
+  Lsn position_;  // the export's
   std::set<Oid> reloaded_, loaded_;
   Lsn backup_end_;
 };

@@ -95,6 +95,16 @@ void hold_from_position(BindingsByTable& held, const DecodeStart& position, cons
   }
 }
 
+// An older backup still has them, and would make the export drop them once more.
+void leave_out_dropped(std::set<Oid>& tables, const Manifest& manifest, const DecodeStart& position) {
+  std::set<Oid> present;
+  for (const auto& table : position.tables) present.insert(table->oid);
+  std::erase_if(tables, [&](Oid oid) {
+    const auto exported = manifest.tables.find(oid);
+    return exported != manifest.tables.end() && exported->second.name.empty() && !present.contains(oid);
+  });
+}
+
 // Rows are replaced a whole table at a time.
 void refuse_lone_partitions(const ReloadScope& scope, const Manifest& manifest) {
   for (const auto& table : scope.start.selected) {
@@ -138,7 +148,12 @@ void refuse_idle_reloads(const ExportSink::Context& context, const DecodeStart& 
 
 // Partitions that joined the tables after the backup have come with them.
 bool was_reloaded(const ReloadScope& scope, const std::set<Oid>& named, const Manifest& manifest) {
-  return !scope.start.selected.empty() && std::ranges::all_of(scope.start.selected, [&](const auto& table) {
+  if (scope.start.selected.empty()) {  // they were all made after it
+    return !scope.tables.empty() && std::ranges::all_of(scope.tables, [&](Oid oid) {
+      return manifest.tables.contains(oid) && manifest.tables.at(oid).loaded_at == scope.start.start;
+    });
+  }
+  return std::ranges::all_of(scope.start.selected, [&](const auto& table) {
     const auto found = manifest.tables.find(table->root().oid);
     const bool is_live = found != manifest.tables.end() && !found->second.name.empty();
     if (!is_live && !is_within(named, *table)) return true;
@@ -173,6 +188,7 @@ ReloadScope find_reload_scope(Archive& archive, const ExportSink::Context& conte
         (names.has(*table) || names.has(table->bindings)))
       scope.tables.insert(table->oid);
   }
+  if (!is_newer) leave_out_dropped(scope.tables, manifest, position);
   std::set<Oid> named = scope.tables;
   for (const auto& table : position.tables) {
     if (!table->parent || !is_within(scope.tables, *table->parent)) continue;

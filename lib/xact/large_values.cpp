@@ -47,8 +47,9 @@ void LargeValues::put(LocalFile file, const ToastChunk& chunk, Shelf shelf) {
 void LargeValues::put_if_absent(LocalFile file, const ToastChunk& chunk, Shelf shelf) {
   if (shelf != Shelf::kPassing) claim(file);
   const ToastKey key{file, chunk.value};
-  if (!passing_.contains(key, chunk.sequence) && !lasting_.contains(key, chunk.sequence))
-    store(shelf).put(file, chunk);
+  if (passing_.contains(key, chunk.sequence) || (may_touch(file) && lasting_.contains(key, chunk.sequence)))
+    return;
+  store(shelf).put(file, chunk);
 }
 
 void LargeValues::put_image(LocalFile file, DiskPage page) {

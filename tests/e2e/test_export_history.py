@@ -68,6 +68,34 @@ def test_if_that_wal_is_gone_the_added_table_stops_the_run_until_it_is_reloaded(
     export.assert_equals(duckdb, cluster, "a", "b")
 
 
+@pytest.mark.parametrize("entry", ["b", "*"])
+def test_a_reload_from_an_older_backup_leaves_the_dropped_table_of_that_name_alone(
+    cluster, make, duckdb, entry
+):
+    cluster.run("DROP TABLE b", "CREATE TABLE b (id int); INSERT INTO b VALUES (1)")
+    export = make(entry)
+    export.run()
+    for _ in range(2):
+        export.run("--reload", "b")
+    drops = [entry for entry in export.manifest()["entries"] if entry["kind"] == "drop"]
+    assert len(drops) == len({drop["oid"] for drop in drops}) == len({drop["kept_as"] for drop in drops})
+    export.assert_equals(duckdb, cluster, "b")
+
+
+def test_an_old_timelines_file_does_not_pass_for_a_pruned_segment(cluster, walsift):
+    cluster.run(TABLES)
+    cluster.promote()
+    job = cluster.session()
+    job.run("BEGIN; INSERT INTO a VALUES (1)")
+    forked = cluster.flush()
+    backup = cluster.base_backup()
+    job.run("COMMIT")
+    cluster.flush()
+    (cluster.archive / forked).unlink()
+    events = walsift.rows(cluster.archive, "--base-backup", backup, "--initial-load", "--table", "a")
+    assert [event["after"] for event in events] == [{"id": 1}]
+
+
 def take_disk_snapshot(cluster):
     cluster.stop()
     subprocess.run(["cp", "-a", cluster.data, cluster.home / "disk"], check=True)

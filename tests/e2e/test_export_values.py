@@ -162,6 +162,16 @@ def test_a_reload_replaces_the_values_of_its_table_alone(docs, walsift, duckdb, 
     export.assert_equals(duckdb, cluster, "other", docs=CHOSEN_ROWS)
 
 
+def test_a_reload_takes_the_values_that_the_folder_has_from_the_backup_again(docs, duckdb):
+    cluster, make = docs
+    leave_only_new_wal(cluster, make("--table", CHOSEN))
+    newer = cluster.base_backup(name="newer")
+    cluster.flush()
+    export = make("--table", CHOSEN, "--reload", "docs", source=("--base-backup", newer, "--initial-load"))
+    export.run()
+    export.assert_equals(duckdb, cluster, docs=CHOSEN_ROWS)
+
+
 def test_a_table_that_swaps_files_with_a_copy_keeps_its_values(docs, walsift, duckdb):
     cluster, make = docs
     export = make("--table", "other")
