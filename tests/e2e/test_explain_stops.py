@@ -90,6 +90,10 @@ def test_pauses(primary, explain, verdict):
     primary.flush()
     wait_for_log(standby, "recovery has paused")
     assert verdict(standby) == ("recovery-paused", None)
+    lines = standby.log.read_text().splitlines(keepends=True)
+    late = standby.home / "late-receiver.log"
+    late.write_text("".join(sorted(lines, key=lambda line: "started streaming" in line)))
+    assert verdict(standby, log=late) == ("recovery-paused", None)
     standby.restart(recovery_target_name="here")
     wait_for_log(standby, "pg_wal_replay_resume", 2)
     assert verdict(standby) == ("paused-at-target", False)

@@ -263,7 +263,8 @@ def test_adjacent_ranges_give_each_transaction_once_and_whole(story, walsift):
         parts = listed(walsift, *source, "--start", story.start, "--end", cut) + listed(
             walsift, *source, "--start", cut
         )
-        assert parts == whole
+        # Only a range that reaches a table's drop knows that an undo would come too late.
+        assert [each | {"undo": None} for each in parts] == [each | {"undo": None} for each in whole]
 
 
 def test_without_a_catalog_files_stand_for_tables(story, walsift):

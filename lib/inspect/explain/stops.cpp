@@ -74,7 +74,8 @@ void StopTracker::note_stop(const Clue& clue) {
   open_.insert_or_assign(stop.clue.kind, stop);
 }
 
-// A start is no success if streaming from that very place has broken off again and again.
+// A start is no success if streaming from that very place has broken off again and again. Nor does
+// it end a pause, as the receiver is another process than the one that replays.
 void StopTracker::note_streaming(const Clue& clue, const LogEntry& entry) {
   const std::pair start(clue.timeline, clue.lsn.value_or(Lsn{}));
   stream_ = {.process = clue.process,
@@ -82,7 +83,6 @@ void StopTracker::note_streaming(const Clue& clue, const LogEntry& entry) {
              .time = entry.time,
              .flowing = true,
              .breaks = start == stream_.start ? stream_.breaks : 0};
-  forget({Kind::kPaused});
   const auto stop = open_.find(Kind::kCannotStream);
   if (stop != open_.end() && stream_.breaks > 1) {
     stop->second.retried = true;
