@@ -317,15 +317,17 @@ class CopyModel:
         if follower := self.follower:
             self.cluster.flush()
             deadline = time.monotonic() + 120
-            while follower.poll() is None and self.differences() and time.monotonic() < deadline:
+            # One look counts: it may be equal before the follower has begun on a step that changes no row.
+            while follower.poll() is None:
+                if not (differences := self.differences()):
+                    return
+                assert time.monotonic() < deadline, differences
                 time.sleep(0.1)
-            if follower.poll() is not None:
-                self.stop_following()
-        if not self.follower:
-            self.replay()
-        assert self.differences() == []
-        if not self.follower:
-            assert [word for word in stored_words(self.replica.out) if word.startswith("secret")] == []
+            self.stop_following()
+        self.replay()
+        differences = self.differences()
+        assert not differences, differences
+        assert not [word for word in stored_words(self.replica.out) if word.startswith("secret")]
 
     def differences(self):
         expected = {name: (name, self.columns_of(name), "true") for name in [*TABLES, "split"]}
@@ -350,7 +352,8 @@ class CopyModel:
             if side.entry
         ]
         live = {word for (word,) in self.cluster.run(" UNION ".join(queries)) if word}
-        assert stored_words(self.replica.out) == live
+        stored = stored_words(self.replica.out)
+        assert stored == live, (stored, live)
 
 
 def first_segment(backup):
