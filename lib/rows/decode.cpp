@@ -80,7 +80,9 @@ class Run final : ScanHandler, Recovery {
     if (sources_.has_backup())
       defaults.start = load_pending_ ? sources_.backup().end() : sources_.backup().start();
     set_range(resolve_range(options_.range, defaults, options_, wal_, *survey_));
-    const StartPoint start = survey_->before(next_);
+    // An export must see the open transactions now, as it lets the WAL before its restart point go.
+    const FullXid oldest = options_.values ? survey_->oldest_running(next_) : kMaxFullXid;
+    const StartPoint start = survey_->before(next_, oldest);
     if (start.horizon != kMaxFullXid) near_xid_ = start.horizon;
     reach_.emplace(*survey_, start, start.lsn);
     if (load_pending_) {

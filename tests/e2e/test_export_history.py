@@ -52,6 +52,17 @@ def test_an_added_table_gets_a_transaction_that_was_open_and_holds_its_wal(clust
     export.assert_equals(duckdb, cluster, "a", "b")
 
 
+def test_a_first_run_holds_the_wal_of_a_transaction_that_is_older_than_the_backup(cluster, make, duckdb):
+    job = open_a_long_job(cluster)
+    newer = cluster.base_backup(name="newer")
+    export = make("b", backup=newer)
+    export.run()
+    export.prune(cluster)
+    job.run("COMMIT")
+    make("b", backup=newer).run()
+    export.assert_equals(duckdb, cluster, "b")
+
+
 def test_if_that_wal_is_gone_the_added_table_stops_the_run_until_it_is_reloaded(cluster, make, duckdb):
     job = open_a_long_job(cluster)
     export = make("a")
