@@ -21,17 +21,17 @@ if(CCACHE)
   set(CMAKE_CXX_COMPILER_LAUNCHER "${CCACHE}")
 endif()
 
+find_package(CURL REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(OpenSSL REQUIRED)
 find_package(PkgConfig REQUIRED)
 include(cmake/sanitizers.cmake)
-include(cmake/stages.cmake)
+include(cmake/layers.cmake)
 
-# Each stage uses only those before it.
-set(WALSIFT_STAGES base pg archive wal rmgr heap xact types catalog backup rows filter print batch native parquet
-                   export clickhouse dump inspect)
-foreach(stage IN LISTS WALSIFT_STAGES)
-  add_subdirectory(lib/${stage})
+# Each layer uses only those before it.
+foreach(layer IN ITEMS base pg storage wal redo catalog rows sink inspect api)
+  add_subdirectory(lib/${layer})
 endforeach()
-add_subdirectory(lib/api)
 add_subdirectory(tools/walsift)
 include(cmake/install.cmake)
 

@@ -1,13 +1,9 @@
-# libwalsift.a: the public interface, with the stages behind it.
-list(FIND WALSIFT_STAGES filter last)
-math(EXPR count "${last} + 1")
-list(SUBLIST WALSIFT_STAGES 0 ${count} stages)
-
+# libwalsift.a: the public interface, with the layers behind it.
 add_library(walsift_api STATIC walsift.cpp)
-foreach(stage IN LISTS stages)
-  target_sources(walsift_api PRIVATE $<TARGET_OBJECTS:walsift_${stage}>)
+foreach(layer IN ITEMS base pg storage wal redo catalog rows)
+  target_sources(walsift_api PRIVATE $<TARGET_OBJECTS:walsift_${layer}>)
 endforeach()
 set_target_properties(walsift_api PROPERTIES OUTPUT_NAME walsift)
 target_include_directories(walsift_api PUBLIC "${PROJECT_SOURCE_DIR}/lib/include")
-target_link_libraries(walsift_api PRIVATE walsift_filter)
+target_link_libraries(walsift_api PRIVATE walsift_rows)
 walsift_warnings(walsift_api)

@@ -1,10 +1,10 @@
 #include "walsift/walsift.h"
 
-#include "filter/filtered_reader.h"
+#include "pg/record/rmgr_names.h"
 #include "pg/time.h"
-#include "rmgr/names.h"
-#include "rows/source_cluster.h"
-#include "xact/wal_source.h"
+#include "rows/filter/filtered_reader.h"
+#include "rows/source/source_cluster.h"
+#include "wal/wal_source.h"
 
 namespace walsift {
 namespace {

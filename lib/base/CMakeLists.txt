@@ -1,4 +1,4 @@
 find_package(fmt REQUIRED GLOBAL)
 find_package(Threads REQUIRED GLOBAL)
-walsift_stage(base)
+walsift_layer(base)
 target_link_libraries(walsift_base PUBLIC fmt::fmt Threads::Threads)

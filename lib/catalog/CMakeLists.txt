@@ -1,3 +1,2 @@
-find_package(nlohmann_json REQUIRED)
-find_package(PostgreSQL REQUIRED)
-walsift_stage(catalog USES xact types LINKS nlohmann_json::nlohmann_json PostgreSQL::PostgreSQL)
+find_package(PostgreSQL REQUIRED GLOBAL)
+walsift_layer(catalog USES redo LINKS nlohmann_json::nlohmann_json PostgreSQL::PostgreSQL)

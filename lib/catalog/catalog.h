@@ -5,8 +5,8 @@
 #include <tuple>
 #include <unordered_map>
 
-#include "catalog/rows.h"
-#include "types/money.h"
+#include "catalog/system_rows.h"
+#include "pg/types/money.h"
 
 namespace walsift {
 
@@ -35,7 +35,7 @@ class Catalog {
   std::uint64_t system_id = 0;
   int major = 0;
   DatabaseInfo database;
-  Placement placement;
+  DatabaseLocation placement;
   // Files of system catalogs that no pg_class row names: those in the relation map, and all earlier ones,
   // since a transaction may commit after the file that it wrote to was replaced. 0 if it is unknown whose.
   std::map<LocalFile, Oid> system_files;

@@ -1,7 +1,7 @@
 #include "catalog/decode_row.h"
 
 #include "base/cursor.h"
-#include "heap/tuple.h"
+#include "pg/page/tuple.h"
 
 namespace walsift {
 namespace {

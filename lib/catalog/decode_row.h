@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/bytes.h"
-#include "catalog/rows.h"
+#include "catalog/system_rows.h"
 
 namespace walsift {
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "catalog/binding.h"
-#include "types/type.h"
+#include "pg/types/type.h"
 
 namespace walsift {
 

@@ -4,7 +4,7 @@
 #include <unordered_map>
 
 #include "catalog/catalog.h"
-#include "types/type.h"
+#include "pg/types/type.h"
 
 namespace walsift {
 

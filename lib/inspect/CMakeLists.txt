@@ -1,2 +1,1 @@
-find_package(nlohmann_json REQUIRED)
-walsift_stage(inspect USES dump print LINKS nlohmann_json::nlohmann_json)
+walsift_layer(inspect USES text LINKS nlohmann_json::nlohmann_json)

@@ -1,1 +1,2 @@
-walsift_stage(rows USES backup)
+find_library(PG_QUERY_LIBRARY pg_query REQUIRED)
+walsift_layer(rows USES catalog LINKS nlohmann_json::nlohmann_json "${PG_QUERY_LIBRARY}")

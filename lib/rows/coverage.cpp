@@ -4,17 +4,17 @@
 
 namespace walsift {
 
-StartPoint Coverage::resume(const ResumePoint& point, Survey& survey) {
+StartPoint Coverage::resume(const ResumePoint& point, WalIndex& wal_index) {
   // The restart point has room to spare, so the run may do without the oldest of its segments.
-  if (survey.floor(point.next) > point.restart) {
-    const StartPoint origin = survey.origin(point.next);
+  if (wal_index.floor(point.next) > point.restart) {
+    const StartPoint origin = wal_index.origin(point.next);
     *this = {origin.horizon};
     return origin;
   }
   FullXid highest = horizon;
   for (const auto& [table, own] : added) highest = std::max(highest, own);
   if (added.empty() || highest != kMaxFullXid) return {point.restart, highest};
-  return survey.before(point.restart, survey.oldest_running(point.next));
+  return wal_index.before(point.restart, wal_index.oldest_running(point.next));
 }
 
 void Coverage::lower_to(FullXid seen) {

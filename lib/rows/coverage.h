@@ -3,7 +3,7 @@
 #include <map>
 
 #include "rows/decode.h"
-#include "xact/survey.h"
+#include "wal/index/wal_index.h"
 
 namespace walsift {
 
@@ -19,7 +19,7 @@ struct Coverage {
   bool operator==(const Coverage&) const = default;
 
   // Where a run goes on from. For a table that was just added, that is before the open transactions.
-  StartPoint resume(const ResumePoint& point, Survey& survey);
+  StartPoint resume(const ResumePoint& point, WalIndex& wal_index);
   // A scan has followed all tables from a point with this horizon.
   void lower_to(FullXid seen);
 };

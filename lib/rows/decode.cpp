@@ -4,16 +4,16 @@
 
 #include <algorithm>
 
-#include "catalog/catalog_scan.h"
+#include "catalog/history/catalog_scan.h"
 #include "rows/follow.h"
 #include "rows/range.h"
-#include "rows/reach.h"
 #include "rows/resume_state.h"
+#include "rows/scan_window.h"
 #include "rows/settings_watch.h"
-#include "rows/sources.h"
+#include "rows/source/sources.h"
 #include "rows/table_gaps.h"
 #include "rows/transaction_decoder.h"
-#include "rows/value_supply.h"
+#include "rows/values/value_supply.h"
 #include "rows/witness.h"
 
 namespace walsift {
@@ -22,7 +22,7 @@ namespace {
 constexpr std::size_t kMaxWarnings = 20;
 
 // One call of decode_changes.
-class Run final : ScanHandler, Recovery {
+class Run final : ScanHandler, MissingDataHandler {
  public:
   Run(Archive& archive, const DecodeOptions& options, ThreadPool& pool, ChangeSink& sink)
       : archive_(archive),
@@ -30,7 +30,7 @@ class Run final : ScanHandler, Recovery {
         sink_(sink),
         wal_{archive, archive.lineage(options.range.timeline), pool, options.memory / 4 * 3},
         values_(options, wal_.memory / 5, sources_,
-                [this] { return ValueSupply::Place{*decoder_, *survey_, *reach_, next_}; }),
+                [this] { return ValueSupply::Place{*decoder_, *wal_index_, *window_, next_}; }),
         emitter_(options, values_.rows(), *this, sink, summary_) {}
 
   DecodeSummary run() {
@@ -49,10 +49,10 @@ class Run final : ScanHandler, Recovery {
       within_transaction_ = false;
     } catch (const Error&) {
       decoder_->roll_back();
-      if (emitter_.retract() && scanner_) checkpoint();
+      if (emitter_.retract() && scanner_) save();
       throw;
     }
-    checkpoint();
+    save();
     summary_.end = std::max(next_, std::min(end_, scanner_->position()));
     if (!stop_requested()) check_end_reached(scanner_->position(), end_, wal_);
     if (!stop_requested() && end_ == kMaxLsn) check_end_of_wal(landmarks);
@@ -74,17 +74,17 @@ class Run final : ScanHandler, Recovery {
   void prepare() {
     await_since(archive_, wal_, options_);
     near_xid_ = sources_.near_xid();
-    survey_.emplace(wal_, near_xid_);
+    wal_index_.emplace(wal_, near_xid_);
     load_pending_ = options_.initial_load;
     RangeDefaults defaults{.after_gaps = options_.start_after_gaps || load_pending_};
     if (sources_.has_backup())
       defaults.start = load_pending_ ? sources_.backup().end() : sources_.backup().start();
-    set_range(resolve_range(options_.range, defaults, options_, wal_, *survey_));
+    set_range(resolve_range(options_.range, defaults, options_, wal_, *wal_index_));
     // An export must see the open transactions now, as it lets the WAL before its restart point go.
-    const FullXid oldest = options_.values ? survey_->oldest_running(next_) : kMaxFullXid;
-    const StartPoint start = survey_->before(next_, oldest);
+    const FullXid oldest = options_.values ? wal_index_->oldest_running(next_) : kMaxFullXid;
+    const StartPoint start = wal_index_->before(next_, oldest);
     if (start.horizon != kMaxFullXid) near_xid_ = start.horizon;
-    reach_.emplace(*survey_, start, start.lsn);
+    window_.emplace(*wal_index_, start, start.lsn);
     if (load_pending_) {
       summary_.commits_left_out = 0;
       named_at_ = sources_.backup().end();
@@ -101,13 +101,13 @@ class Run final : ScanHandler, Recovery {
     near_xid_ = state.facts.near_xid;
     witnesses_ = Witnesses(point.witness);
     witnesses_.check(point.next, point.timeline, wal_);
-    survey_.emplace(wal_, near_xid_);
+    wal_index_.emplace(wal_, near_xid_);
     CommitRange range = options_.range;
     range.start = named_at_ = point.next;
     range.since.reset();
-    set_range(resolve_range(range, {}, options_, wal_, *survey_));
+    set_range(resolve_range(range, {}, options_, wal_, *wal_index_));
     coverage_ = state.facts.coverage;
-    reach_.emplace(*survey_, coverage_.resume(point, *survey_), state.facts.toast_since);
+    window_.emplace(*wal_index_, coverage_.resume(point, *wal_index_), state.facts.toast_since);
     if (!state.catalog) {
       anchor(state.facts.empty_tables);
       sources_.close();
@@ -172,7 +172,7 @@ class Run final : ScanHandler, Recovery {
         decoder_->roll_back();
       } catch (const TableWasSkipped&) {
         decoder_->roll_back();
-        reach_->include_skipped_table();
+        window_->include_skipped_table();
       } catch (const WalError& error) {
         // Files may have come or gone since they were listed.
         if (options_.follow && std::exchange(failed_at_, error.lsn) != error.lsn && archive_.refresh()) {
@@ -180,7 +180,7 @@ class Run final : ScanHandler, Recovery {
           decoder_->roll_back();
           continue;
         }
-        if (!reach_->avoid(error.lsn, next_)) throw;
+        if (!window_->avoid(error.lsn, next_)) throw;
         summary_.warn("earlier WAL could not be used: " + error.summary());
       }
     }
@@ -189,11 +189,11 @@ class Run final : ScanHandler, Recovery {
   void scan() {
     scanner_.reset();
     scanner_.emplace(wal_, decoder_->catalog().placement,
-                     ScanOptions{.start = {reach_->scan_from(), reach_->rows_from().horizon},
+                     ScanOptions{.start = {window_->scan_from(), window_->rows_from().horizon},
                                  .near_xid = near_xid_,
                                  .toast = &values_.store(),
-                                 .lasting_from = reach_->gathers_toast() ? Lsn{} : next_,
-                                 .keep_pages_until = reach_->keep_pages_until(),
+                                 .lasting_from = window_->gathers_toast() ? Lsn{} : next_,
+                                 .keep_pages_until = window_->keep_pages_until(),
                                  .limits_appends = limits_appends_,
                                  .copied_rows = static_cast<bool>(options_.tracks_addresses),
                                  .polling = options_.follow},
@@ -202,7 +202,7 @@ class Run final : ScanHandler, Recovery {
     settings_.restart();
     database_.emplace(decoder_->catalog(), options_.source.database);
     toast_only_ = true;
-    scanner_->run(reach_->rows_from().lsn);
+    scanner_->run(window_->rows_from().lsn);
     toast_only_ = false;
     scanner_->forget_roles();
     if (load_pending_) load();
@@ -238,7 +238,7 @@ class Run final : ScanHandler, Recovery {
     }
     sources_.close();
     load_pending_ = false;
-    checkpoint();
+    save();
   }
 
   void keep_values() {
@@ -251,8 +251,8 @@ class Run final : ScanHandler, Recovery {
   void wait_for_wal() {
     emitter_.send();
     sink_.idle();
-    shorten_reach();
-    if (emitter_.take_checkpoint_request() || sink_.checkpoint_due()) checkpoint();
+    shorten_window();
+    if (emitter_.take_save_request() || sink_.save_due()) save();
     if (const auto succession = archive_.succession()) throw Error(*succession);
     pause_for_wal(archive_);
     if (!archive_.refresh()) return;
@@ -263,9 +263,9 @@ class Run final : ScanHandler, Recovery {
   }
 
   // A long run must not rewind to where it began: that WAL may have been pruned.
-  void shorten_reach() {
+  void shorten_window() {
     const StartPoint restart = scanner_->restart_point();
-    if (restart.lsn > reach_->rows_from().lsn && restart.lsn <= next_) reach_->advance_to(restart);
+    if (restart.lsn > window_->rows_from().lsn && restart.lsn <= next_) window_->advance_to(restart);
   }
 
   void follow_promotion() {
@@ -279,11 +279,11 @@ class Run final : ScanHandler, Recovery {
           fmt::format("Start anew on it, or stay on the old one with --timeline {}.", wal_.lineage.tip()));
     }
     const StartPoint restart = scanner_->restart_point();
-    if (restart.lsn <= fork) reach_->advance_to(restart);
+    if (restart.lsn <= fork) window_->advance_to(restart);
     if (awaited_until_) awaited_until_->lsn = std::min(awaited_until_->lsn, fork);
     witnesses_.cut_off(fork);
     wal_.lineage = std::move(latest);
-    survey_.emplace(wal_, near_xid_);
+    wal_index_.emplace(wal_, near_xid_);
     throw Rewind{};
   }
 
@@ -308,12 +308,12 @@ class Run final : ScanHandler, Recovery {
     within_transaction_ = false;
     next_ = transaction.lsn + 1;
     witnesses_.take(transaction.raw);
-    if (emitter_.take_checkpoint_request()) checkpoint();
+    if (emitter_.take_save_request()) save();
     if (stop_requested()) scanner_->stop();
   }
 
   void take_partial(CommittedTransaction& transaction) {
-    reach_->for_transaction(transaction.xid);
+    window_->for_transaction(transaction.xid);
     if (transaction.xid < coverage_.horizon) return;
     transaction.partial = false;
     report_unseen_start(transaction, coverage_, decoder_->schema(), emitter_);
@@ -354,40 +354,40 @@ class Run final : ScanHandler, Recovery {
   void lacks_tuple() override {
     if (scanner_->has_left_out_pages()) {
       limits_appends_ = false;
-      shorten_reach();
+      shorten_window();
       throw Rewind{};
     }
-    reach_->for_page(next_, scanner_->has_forgotten_pages());
+    window_->for_page(next_, scanner_->has_forgotten_pages());
   }
 
-  void swapped_toast_file() override { reach_->forget_toast_before(next_); }
+  void swapped_toast_file() override { window_->forget_toast_before(next_); }
 
   // Resuming
 
-  void checkpoint() {
+  void save() {
     if (load_pending_ || values_.awaits_backup_rows()) return;
     emitter_.send();
-    emitter_.take_checkpoint_request();
+    emitter_.take_save_request();
     const StartPoint restart = scanner_->restart_point();
     if (restart.lsn < end_) next_ = std::max(next_, restart.lsn);
     // A table that was loaded from a later backup depends on the WAL up to there.
     next_ = std::max(next_, std::min({emitter_.latest_load(), scanner_->position(), end_}));
-    shorten_reach();
+    shorten_window();
     decoder_->reached(scanner_->position());
     coverage_.lower_to(restart.horizon);
     values_.sync(restart.lsn, scanner_->position(), emitter_.latest_load());
-    sink_.checkpoint({.next = next_,
-                      .restart = restart.lsn,
-                      .timeline = wal_.lineage.timeline_at(Lsn{next_.value - 1}),
-                      .state = resume_state(),
-                      .witness = witnesses_.at(restart.lsn)});
+    sink_.save({.next = next_,
+                .restart = restart.lsn,
+                .timeline = wal_.lineage.timeline_at(Lsn{next_.value - 1}),
+                .state = resume_state(),
+                .witness = witnesses_.at(restart.lsn)});
     values_.release();
   }
 
   std::shared_ptr<const std::string> resume_state() {
     const Catalog& catalog = decoder_->catalog();
     // The epoch needs no more than a rough xid, and the state should seldom change.
-    ResumeFacts facts{coverage_, FullXid{raw(scanner_->near_xid()) >> 28 << 28}, reach_->toast_since(),
+    ResumeFacts facts{coverage_, FullXid{raw(scanner_->near_xid()) >> 28 << 28}, window_->toast_since(),
                       decoder_->empty_tables()};
     const std::uint64_t version =
         decoder_->version() + catalog.placement.moves.size() + catalog.system_files.size();
@@ -409,8 +409,8 @@ class Run final : ScanHandler, Recovery {
   ValueSupply values_;
   Emitter emitter_;
   SettingsWatch settings_{emitter_, summary_};
-  std::optional<Survey> survey_;
-  std::optional<Reach> reach_;
+  std::optional<WalIndex> wal_index_;
+  std::optional<ScanWindow> window_;
   std::optional<TransactionDecoder> decoder_;
   std::optional<Scanner> scanner_;
   std::optional<DatabaseWatch> database_;

@@ -8,10 +8,10 @@
 #include <string>
 #include <vector>
 
-#include "archive/archive.h"
 #include "base/thread_pool.h"
 #include "rows/change.h"
-#include "rows/selection.h"
+#include "rows/tables/selection.h"
+#include "storage/archive/archive.h"
 
 namespace walsift {
 
@@ -120,13 +120,13 @@ class ChangeSink {
   virtual void begin(const DecodeStart& /*start*/) {}
   virtual void consume(std::shared_ptr<const ChangeBatch> batch) = 0;
 
-  // Asked after each batch, and while waiting for WAL. True brings a `checkpoint` when the current
+  // Asked after each batch, and while waiting for WAL. True brings a `save` when the current
   // transaction ends.
-  virtual bool checkpoint_due() { return false; }
+  virtual bool save_due() { return false; }
   // All that was consumed is whole transactions. When this returns it must be durable, as the TOAST store
   // then forgets what only they needed. Also called at the end, and before an Error that splits no
   // transaction.
-  virtual void checkpoint(const ResumePoint& /*point*/) {}
+  virtual void save(const ResumePoint& /*point*/) {}
 
   // With `follow`: all the WAL that there is has been consumed, so nothing should be held back.
   virtual void idle() {}

@@ -30,9 +30,9 @@ constexpr std::size_t kOwnedTablesSearched = 16;
 
 }  // namespace
 
-Emitter::Emitter(const DecodeOptions& options, RowValues& values, Recovery& recovery, ChangeSink& sink,
-                 DecodeSummary& summary)
-    : options_(options), values_(values), recovery_(recovery), sink_(sink), summary_(summary) {
+Emitter::Emitter(const DecodeOptions& options, RowValues& values, MissingDataHandler& missing_data,
+                 ChangeSink& sink, DecodeSummary& summary)
+    : options_(options), values_(values), missing_data_(missing_data), sink_(sink), summary_(summary) {
   for (const auto& [table, lsn] : options.loaded_at) latest_load_ = std::max(latest_load_, lsn);
   start_batch();
 }
@@ -68,7 +68,7 @@ void Emitter::send() {
   start_batch();
   sink_failed_ = true;
   sink_.consume(std::move(full));
-  checkpoint_requested_ = sink_.checkpoint_due();
+  save_requested_ = sink_.save_due();
   sink_failed_ = false;
 }
 
@@ -119,7 +119,7 @@ void Emitter::row(Op op, const std::shared_ptr<const Table>& table, LocalFile to
   if ((commit_.lsn < latest_load_ && is_loaded_past(*table, commit_.lsn)) || passes_over()) return;
   bool has_unknown = pending.lacks_tuple();
   if (has_unknown) [[unlikely]] {
-    recovery_.lacks_tuple();
+    missing_data_.lacks_tuple();
     if (options_.stop_at_unknown) throw_unknown_row(*table, pending.lsn);
   }
   const auto first_toast = static_cast<std::uint32_t>(batch_->toast_values.size());
@@ -150,7 +150,7 @@ void Emitter::moved_row(const std::shared_ptr<const Table>& table, LocalFile toa
 
 void Emitter::swapped_files(const Schema& schema, Oid table) {
   values_.take_over(schema, table);
-  recovery_.swapped_toast_file();
+  missing_data_.swapped_toast_file();
 }
 
 void Emitter::truncate(const std::shared_ptr<const Table>& table, Lsn lsn) {

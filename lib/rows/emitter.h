@@ -3,16 +3,16 @@
 #include <functional>
 #include <mutex>
 
+#include "redo/change_log.h"
 #include "rows/decode.h"
-#include "rows/row_values.h"
-#include "xact/change_log.h"
+#include "rows/values/row_values.h"
 
 namespace walsift {
 
 // Gets a second chance at what the WAL read so far does not show. It may throw to have more of it read.
-class Recovery {
+class MissingDataHandler {
  public:
-  virtual ~Recovery() = default;
+  virtual ~MissingDataHandler() = default;
 
   virtual void lacks_tuple() = 0;
   // A table has got values that were written while it was another's.
@@ -22,7 +22,7 @@ class Recovery {
 // Puts changes into batches, with the TOAST values that they point to, and hands these to the sink.
 class Emitter {
  public:
-  Emitter(const DecodeOptions& options, RowValues& values, Recovery& recovery, ChangeSink& sink,
+  Emitter(const DecodeOptions& options, RowValues& values, MissingDataHandler& missing_data, ChangeSink& sink,
           DecodeSummary& summary);
 
   // A transaction that was begun and not ended may be begun again: as many changes as it had are then passed
@@ -48,8 +48,8 @@ class Emitter {
   Lsn latest_load() const { return latest_load_; }
 
   void send();
-  // Whether the sink asked for a checkpoint since the last call.
-  bool take_checkpoint_request() { return std::exchange(checkpoint_requested_, false); }
+  // Whether the sink asked for a save since the last call.
+  bool take_save_request() { return std::exchange(save_requested_, false); }
 
  private:
   struct Counts {
@@ -67,7 +67,7 @@ class Emitter {
 
   const DecodeOptions& options_;
   RowValues& values_;
-  Recovery& recovery_;
+  MissingDataHandler& missing_data_;
   ChangeSink& sink_;
   DecodeSummary& summary_;
 
@@ -76,7 +76,7 @@ class Emitter {
   const Table* last_owned_ = nullptr;
   std::vector<const Table*> owned_tables_;
   Lsn latest_load_;
-  bool checkpoint_requested_ = false;
+  bool save_requested_ = false;
   bool sink_failed_ = false;
 
   Commit commit_;

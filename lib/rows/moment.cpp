@@ -6,10 +6,10 @@
 #include <chrono>
 #include <thread>
 
+#include "pg/record/xact.h"
+#include "pg/record/xlog.h"
 #include "pg/time.h"
-#include "rmgr/xact.h"
-#include "rmgr/xlog.h"
-#include "rows/snapshot_source.h"
+#include "rows/source/snapshot_source.h"
 
 namespace walsift {
 namespace {
@@ -106,8 +106,8 @@ Lsn vouched_lsn(const MomentSearch& search, std::string_view option, const Sourc
 
 }  // namespace
 
-MomentSearch seek_moment(Timestamp time, const WalSource& wal, Survey& survey) {
-  const std::optional<Lsn> commit = survey.first_commit_since(time);
+MomentSearch seek_moment(Timestamp time, const WalSource& wal, WalIndex& wal_index) {
+  const std::optional<Lsn> commit = wal_index.first_commit_since(time);
   return commit ? MomentSearch{time, *commit, time} : read_last_moment(time, wal);
 }
 
@@ -139,8 +139,8 @@ void await_since(Archive& archive, WalSource& wal, const DecodeOptions& options)
   }
 }
 
-Lsn start_at(Timestamp since, const SourceOptions& source, const WalSource& wal, Survey& survey) {
-  return vouched_lsn(seek_moment(since, wal, survey), "--since", source, wal);
+Lsn start_at(Timestamp since, const SourceOptions& source, const WalSource& wal, WalIndex& wal_index) {
+  return vouched_lsn(seek_moment(since, wal, wal_index), "--since", source, wal);
 }
 
 Lsn end_at(const MomentSearch& until, Lsn end, const SourceOptions& source, const WalSource& wal) {

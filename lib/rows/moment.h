@@ -5,7 +5,7 @@
 // later. Beyond that, commits may be missing.
 
 #include "rows/decode.h"
-#include "xact/survey.h"
+#include "wal/index/wal_index.h"
 
 namespace walsift {
 
@@ -18,7 +18,7 @@ struct MomentSearch {
 };
 
 // Throws a WalError if damage may hide that commit.
-MomentSearch seek_moment(Timestamp time, const WalSource& wal, Survey& survey);
+MomentSearch seek_moment(Timestamp time, const WalSource& wal, WalIndex& wal_index);
 // Goes on through the WAL that has come since.
 void seek_further(MomentSearch& search, const WalSource& wal);
 // Returns once the WAL vouches for `range.since`, or a stop is asked for. It follows promotions.
@@ -26,7 +26,7 @@ void await_since(Archive& archive, WalSource& wal, const DecodeOptions& options)
 
 // The LSNs that --since and --until stand for. These throw if the WAL cannot vouch for the moment, but not
 // for an `until` if it reaches the range's `end` first.
-Lsn start_at(Timestamp since, const SourceOptions& source, const WalSource& wal, Survey& survey);
+Lsn start_at(Timestamp since, const SourceOptions& source, const WalSource& wal, WalIndex& wal_index);
 Lsn end_at(const MomentSearch& until, Lsn end, const SourceOptions& source, const WalSource& wal);
 // Only the checks, for the commands that find the commits as they read and report damage themselves.
 void check_moments(const CommitRange& range, const SourceOptions& source, const WalSource& wal);

@@ -4,17 +4,18 @@
 
 #include <algorithm>
 
+#include "pg/record/xact.h"
 #include "pg/time.h"
-#include "rmgr/xact.h"
 
 namespace walsift {
 namespace {
 
 void take_default_start(ResolvedRange& range, const RangeDefaults& defaults, const WalSource& wal,
-                        Survey& survey) {
+                        WalIndex& wal_index) {
   if (defaults.start) {
     range.start = *defaults.start;
-  } else if (const Lsn begin = wal.archive.begin(wal.lineage); const auto first = survey.first_redo(begin)) {
+  } else if (const Lsn begin = wal.archive.begin(wal.lineage);
+             const auto first = wal_index.first_redo(begin)) {
     range.start = first->point.lsn;
     range.commits_left_out = first->commits_before;
   } else {
@@ -26,15 +27,15 @@ void take_default_start(ResolvedRange& range, const RangeDefaults& defaults, con
                     begin.text()));
   }
   if (defaults.after_gaps)
-    survey.pass_commits_below(survey.origin(range.start).horizon, range.start, range.commits_left_out);
+    wal_index.pass_commits_below(wal_index.origin(range.start).horizon, range.start, range.commits_left_out);
 }
 
 // Damage before that commit is left for the decoder to meet, so that it first gives the rows up to there.
 // If it lies before the start, it hides the very commit, and so the range is empty.
 void take_until(ResolvedRange& range, Timestamp until, const DecodeOptions& options, const WalSource& wal,
-                Survey& survey) {
+                WalIndex& wal_index) {
   try {
-    const MomentSearch search = seek_moment(until, wal, survey);
+    const MomentSearch search = seek_moment(until, wal, wal_index);
     if (options.follow && !search.reached()) {
       range.awaited_until = search;
     } else {
@@ -92,14 +93,15 @@ std::optional<std::string> early_time_warning(const CommitRange& range, const Wa
 }
 
 ResolvedRange resolve_range(const CommitRange& range, const RangeDefaults& defaults,
-                            const DecodeOptions& options, const WalSource& wal, Survey& survey) {
+                            const DecodeOptions& options, const WalSource& wal, WalIndex& wal_index) {
   ResolvedRange result;
   if (range.start) result.start = *range.start;
-  if (range.since) result.start = std::max(result.start, start_at(*range.since, options.source, wal, survey));
-  if (!range.start && !range.since) take_default_start(result, defaults, wal, survey);
+  if (range.since)
+    result.start = std::max(result.start, start_at(*range.since, options.source, wal, wal_index));
+  if (!range.start && !range.since) take_default_start(result, defaults, wal, wal_index);
   check_start(result.start, wal);
   result.end = range.end.value_or(kMaxLsn);
-  if (range.until) take_until(result, *range.until, options, wal, survey);
+  if (range.until) take_until(result, *range.until, options, wal, wal_index);
   return result;
 }
 

@@ -2,7 +2,7 @@
 
 #include "rows/decode.h"
 #include "rows/moment.h"
-#include "xact/survey.h"
+#include "wal/index/wal_index.h"
 
 namespace walsift {
 
@@ -21,7 +21,7 @@ struct RangeDefaults {
 // Turns times and defaults into LSNs, and checks that the archive reaches back to the start and up to
 // the times.
 ResolvedRange resolve_range(const CommitRange& range, const RangeDefaults& defaults,
-                            const DecodeOptions& options, const WalSource& wal, Survey& survey);
+                            const DecodeOptions& options, const WalSource& wal, WalIndex& wal_index);
 
 // Says so if --since or --until lies before the first commit, as the WAL may then lack a part of the range.
 std::optional<std::string> early_time_warning(const CommitRange& range, const WalSource& wal);

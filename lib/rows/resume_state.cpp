@@ -6,7 +6,7 @@
 
 #include "base/ascii.h"
 #include "base/error.h"
-#include "catalog/snapshot.h"
+#include "catalog/source/snapshot.h"
 
 // Lines of numbers, then the catalog as a snapshot, if there is one. Version 1 has only the first line.
 //   walsift-resume VERSION HORIZON NEAR_XID TOAST_SINCE EMPTY_TABLE...

@@ -1,6 +1,6 @@
 #include "rows/settings_watch.h"
 
-#include "rmgr/xlog.h"
+#include "pg/record/xlog.h"
 
 namespace walsift {
 namespace {

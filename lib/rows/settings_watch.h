@@ -1,7 +1,7 @@
 #pragma once
 
+#include "pg/record/record.h"
 #include "rows/emitter.h"
-#include "wal/record.h"
 
 namespace walsift {
 

@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
-#include "catalog/catalog_scan.h"
 #include "catalog/decode_row.h"
+#include "catalog/history/catalog_scan.h"
 #include "rows/transaction_decoder.h"
 
 namespace walsift {

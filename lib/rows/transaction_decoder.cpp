@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <ranges>
 
-#include "catalog/catalog_scan.h"
+#include "catalog/history/catalog_scan.h"
 
 namespace walsift {
 namespace {

@@ -4,11 +4,11 @@
 #include <set>
 #include <unordered_map>
 
-#include "catalog/roll.h"
+#include "catalog/history/roll.h"
+#include "redo/scanner.h"
 #include "rows/emitter.h"
-#include "rows/schema.h"
-#include "rows/shortfalls.h"
-#include "xact/scanner.h"
+#include "rows/tables/schema.h"
+#include "rows/tables/shortfalls.h"
 
 namespace walsift {
 

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "rmgr/xlog.h"
+#include "pg/record/xlog.h"
 
 namespace walsift {
 namespace {

@@ -3,7 +3,7 @@
 #include <deque>
 
 #include "rows/decode.h"
-#include "xact/wal_source.h"
+#include "wal/wal_source.h"
 
 namespace walsift {
 

@@ -1,1 +1,1 @@
-walsift_stage(wal USES archive)
+walsift_layer(wal USES storage)

@@ -6,9 +6,9 @@
 #include <span>
 #include <string>
 
-#include "archive/archive.h"
 #include "base/thread_pool.h"
-#include "wal/record.h"
+#include "pg/record/record.h"
+#include "storage/archive/archive.h"
 
 namespace walsift {
 

@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "archive/archive.h"
 #include "base/buffer.h"
-#include "wal/record.h"
+#include "pg/record/record.h"
+#include "storage/archive/archive.h"
 
 namespace walsift {
 

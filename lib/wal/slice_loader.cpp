@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <memory>
 
-#include "archive/whole_gzip.h"
+#include "storage/io/whole_gzip.h"
 
 namespace walsift {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
-#include "catalog/snapshot.h"
+#include "catalog/source/snapshot.h"
 #include "catalog/table_builder.h"
 
 namespace walsift {

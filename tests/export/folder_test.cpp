@@ -5,9 +5,9 @@
 #include <random>
 
 #include "base/utf8.h"
-#include "export/manifest_reader.h"
-#include "export/manifest_writer.h"
-#include "export/names.h"
+#include "sink/export/manifest_reader.h"
+#include "sink/export/manifest_writer.h"
+#include "sink/export/output_names.h"
 
 namespace walsift {
 namespace {

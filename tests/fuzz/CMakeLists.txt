@@ -2,7 +2,7 @@ add_library(fuzz_support OBJECT support.cpp)
 target_link_libraries(fuzz_support PUBLIC walsift_catalog)
 add_custom_target(fuzzers)
 
-# add_fuzzer(NAME [stage...]) makes NAME_fuzzer.cpp a program, which tools/fuzz runs.
+# add_fuzzer(NAME [layer...]) makes NAME_fuzzer.cpp a program, which tools/fuzz runs.
 function(add_fuzzer name)
   list(TRANSFORM ARGN PREPEND walsift_)
   add_executable(${name}_fuzzer ${name}_fuzzer.cpp)
@@ -12,8 +12,8 @@ function(add_fuzzer name)
 endfunction()
 
 add_fuzzer(values)
-add_fuzzer(entries filter)
-add_fuzzer(records dump)
-add_fuzzer(rows print)
+add_fuzzer(entries rows)
+add_fuzzer(records inspect)
+add_fuzzer(rows text)
 add_fuzzer(pages inspect)
-add_fuzzer(files backup export inspect)
+add_fuzzer(files export inspect)

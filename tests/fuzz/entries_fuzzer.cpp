@@ -1,8 +1,8 @@
 // Table entries: parsed, compiled for a table with a column of each comparable type, and run on some rows.
 
 #include "catalog/table_builder.h"
-#include "filter/predicate.h"
-#include "filter/table_filter.h"
+#include "rows/filter/predicate.h"
+#include "rows/filter/table_filter.h"
 #include "support.h"
 
 namespace walsift::fuzz {

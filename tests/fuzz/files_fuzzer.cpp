@@ -1,11 +1,11 @@
 // The small files: of an archive, of a backup, of a server, and walsift's own.
 
-#include "archive/lineage.h"
-#include "backup/control_file.h"
 #include "base/crc32c.h"
 #include "catalog/table_builder.h"
-#include "export/manifest_json.h"
 #include "inspect/explain/log_digest.h"
+#include "pg/control_file.h"
+#include "sink/export/manifest_json.h"
+#include "storage/archive/lineage.h"
 #include "support.h"
 
 namespace walsift::fuzz {

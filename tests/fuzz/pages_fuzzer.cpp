@@ -1,7 +1,7 @@
 // Segments and the files that hold them, as `verify` and `top` read them.
 
-#include "inspect/diagnosis.h"
-#include "inspect/top.h"
+#include "inspect/report/diagnosis.h"
+#include "inspect/top/top.h"
 #include "support.h"
 
 namespace walsift::fuzz {

@@ -5,9 +5,9 @@
 #include "base/cursor.h"
 #include "base/utf8.h"
 #include "catalog/decode_row.h"
-#include "dump/json_printer.h"
-#include "dump/text_printer.h"
-#include "heap/replay.h"
+#include "inspect/dump/record_json.h"
+#include "inspect/dump/record_text.h"
+#include "redo/pages/heap_replay.h"
 #include "support.h"
 
 namespace walsift::fuzz {
@@ -17,9 +17,9 @@ void describe(const Record& record) {
   static std::map<int, RecordTypes> by_major;
   const RecordTypes& types = by_major.try_emplace(record.major().number, record.major()).first->second;
   Buffer out;
-  TextPrinter(types, record.major(), true, nullptr).print(record, out);
+  RecordTextPrinter(types, record.major(), true, nullptr).print(record, out);
   out.clear();
-  JsonPrinter(types, nullptr).print(record, out);
+  RecordJsonPrinter(types, nullptr).print(record, out);
   require(is_valid_utf8(out.text()), "JSON is UTF-8");
 }
 

@@ -1,7 +1,7 @@
 // All of `rows`: a segment with right checksums, through transactions, TOAST and the catalog, to each format.
 
-#include "print/print_sink.h"
-#include "print/sql_script.h"
+#include "sink/text/print_sink.h"
+#include "sink/text/script/script.h"
 #include "support.h"
 
 namespace walsift::fuzz {

@@ -5,9 +5,9 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "archive/page_header.h"
 #include "base/cursor.h"
 #include "base/file.h"
+#include "pg/record/wal_page_header.h"
 #include "wal/record_scan.h"
 
 namespace walsift::fuzz {

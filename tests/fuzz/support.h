@@ -6,7 +6,7 @@
 
 #include "base/bytes.h"
 #include "base/error.h"
-#include "catalog/snapshot.h"
+#include "catalog/source/snapshot.h"
 
 // tools/fuzz starts each fuzzer in a folder that holds the catalog.json of make_seeds.py.
 namespace walsift::fuzz {

@@ -3,8 +3,8 @@
 #include "base/cursor.h"
 #include "base/utf8.h"
 #include "catalog/table_builder.h"
+#include "pg/types/numeric.h"
 #include "support.h"
-#include "types/numeric.h"
 
 namespace walsift::fuzz {
 namespace {

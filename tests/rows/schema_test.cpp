@@ -1,8 +1,8 @@
-#include "rows/schema.h"
+#include "rows/tables/schema.h"
 
 #include <gmock/gmock.h>
 
-#include "catalog/snapshot.h"
+#include "catalog/source/snapshot.h"
 #include "rows/resume_state.h"
 
 namespace walsift {

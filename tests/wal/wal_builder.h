@@ -5,11 +5,11 @@
 #include <string>
 #include <vector>
 
-#include "archive/names.h"
-#include "archive/page_header.h"
-#include "archive/scratch_folder.h"
 #include "base/crc32c.h"
-#include "wal/record.h"
+#include "pg/record/record.h"
+#include "pg/record/wal_page_header.h"
+#include "storage/archive/file_names.h"
+#include "storage/scratch_folder.h"
 
 namespace walsift {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "archive/archive.h"
 #include "command_line.h"
+#include "storage/archive/archive.h"
 
 namespace walsift {
 

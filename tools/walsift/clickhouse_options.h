@@ -1,7 +1,7 @@
 #pragma once
 
-#include "clickhouse/loader.h"
 #include "command_line.h"
+#include "sink/clickhouse/loader.h"
 
 namespace walsift {
 

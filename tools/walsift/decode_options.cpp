@@ -9,8 +9,8 @@
 #include "base/ascii.h"
 #include "base/human.h"
 #include "base/terminal.h"
-#include "filter/published.h"
 #include "pg/time.h"
+#include "rows/filter/published.h"
 #include "typed_time.h"
 
 namespace walsift {

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "command_line.h"
-#include "filter/table_filter.h"
 #include "rows/decode.h"
+#include "rows/filter/table_filter.h"
 
 namespace walsift {
 

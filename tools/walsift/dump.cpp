@@ -5,12 +5,12 @@
 
 #include "base/terminal.h"
 #include "commands.h"
-#include "dump/dialect.h"
 #include "dump_arguments.h"
+#include "inspect/dump/dialect.h"
 #include "name_options.h"
-#include "rmgr/names.h"
+#include "pg/record/rmgr_names.h"
 #include "rows/moment.h"
-#include "rows/source_cluster.h"
+#include "rows/source/source_cluster.h"
 #include "typed_time.h"
 
 namespace walsift {

@@ -12,7 +12,7 @@
 #include "base/ascii.h"
 #include "base/human.h"
 #include "commands.h"
-#include "rmgr/names.h"
+#include "pg/record/rmgr_names.h"
 #include "typed_time.h"
 #include "usage_mistakes.h"
 

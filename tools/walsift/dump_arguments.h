@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "archive_options.h"
-#include "dump/dump.h"
-#include "dump/locate.h"
+#include "inspect/dump/dump.h"
+#include "inspect/dump/locate.h"
 #include "rows/decode.h"
 
 namespace walsift {

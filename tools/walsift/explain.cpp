@@ -3,8 +3,8 @@
 #include "archive_options.h"
 #include "commands.h"
 #include "decode_options.h"
-#include "inspect/diagnosis.h"
-#include "rows/source_cluster.h"
+#include "inspect/report/diagnosis.h"
+#include "rows/source/source_cluster.h"
 
 namespace walsift {
 namespace {

@@ -6,8 +6,8 @@
 #include <cmath>
 
 #include "base/ascii.h"
-#include "export/manifest_reader.h"
-#include "rows/source_cluster.h"
+#include "rows/source/source_cluster.h"
+#include "sink/export/manifest_reader.h"
 #include "stop_signal.h"
 
 namespace walsift {

@@ -2,7 +2,7 @@
 
 #include "archive_options.h"
 #include "decode_options.h"
-#include "export/export.h"
+#include "sink/export/export.h"
 
 namespace walsift {
 

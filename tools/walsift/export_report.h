@@ -1,8 +1,8 @@
 #pragma once
 
 #include "decode_options.h"
-#include "export/export.h"
 #include "metrics.h"
+#include "sink/export/export.h"
 
 namespace walsift {
 

@@ -1,9 +1,9 @@
 #include <memory>
 
-#include "clickhouse/script.h"
 #include "clickhouse_options.h"
 #include "commands.h"
 #include "load_report.h"
+#include "sink/clickhouse/script.h"
 
 namespace walsift {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "clickhouse/background_loader.h"
 #include "decode_options.h"
+#include "sink/clickhouse/background_loader.h"
 
 namespace walsift {
 

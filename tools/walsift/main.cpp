@@ -5,12 +5,12 @@
 #include <cstdio>
 #include <exception>
 
-#include "archive/names.h"
-#include "archive/patience.h"
 #include "base/error.h"
 #include "base/terminal.h"
 #include "commands.h"
-#include "pg/major.h"
+#include "pg/version/major.h"
+#include "storage/archive/file_names.h"
+#include "storage/io/patience.h"
 
 namespace walsift {
 namespace {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "command_line.h"
-#include "dump/record_range.h"
-#include "dump/relation_names.h"
+#include "inspect/common/record_range.h"
+#include "inspect/common/relation_names.h"
 #include "rows/decode.h"
 
 namespace walsift {

@@ -1,11 +1,11 @@
 #include <memory>
 
-#include "clickhouse/script.h"
 #include "clickhouse_options.h"
 #include "commands.h"
 #include "export_options.h"
 #include "export_report.h"
 #include "load_report.h"
+#include "sink/clickhouse/script.h"
 
 namespace walsift {
 namespace {

@@ -10,10 +10,10 @@
 #include "decode_options.h"
 #include "inspect/txns/script_context.h"
 #include "name_options.h"
-#include "print/print_sink.h"
-#include "print/sql_script.h"
-#include "rows/snapshot_source.h"
-#include "rows/source_cluster.h"
+#include "rows/source/snapshot_source.h"
+#include "rows/source/source_cluster.h"
+#include "sink/text/print_sink.h"
+#include "sink/text/script/script.h"
 #include "stop_signal.h"
 
 namespace walsift {

@@ -1,4 +1,4 @@
-#include "catalog/snapshot.h"
+#include "catalog/source/snapshot.h"
 
 #include <fmt/core.h>
 
@@ -6,13 +6,13 @@
 #include <cstdio>
 
 #include "archive_options.h"
-#include "backup/backup_catalog.h"
 #include "base/file.h"
 #include "base/human.h"
 #include "base/terminal.h"
+#include "catalog/source/backup_catalog.h"
 #include "catalog/table_builder.h"
 #include "commands.h"
-#include "rows/source_cluster.h"
+#include "rows/source/source_cluster.h"
 
 namespace walsift {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "archive_options.h"
 #include "commands.h"
-#include "inspect/diagnosis.h"
+#include "inspect/report/diagnosis.h"
 
 namespace walsift {
 namespace {

@@ -1,4 +1,4 @@
-#include "inspect/top.h"
+#include "inspect/top/top.h"
 
 #include <fmt/core.h>
 
@@ -10,10 +10,10 @@
 #include "base/file.h"
 #include "commands.h"
 #include "decode_options.h"
-#include "inspect/top_print.h"
+#include "inspect/top/top_print.h"
 #include "name_options.h"
 #include "rows/range.h"
-#include "rows/source_cluster.h"
+#include "rows/source/source_cluster.h"
 #include "typed_time.h"
 
 namespace walsift {

@@ -8,7 +8,7 @@
 #include "base/ascii.h"
 #include "base/file.h"
 #include "base/human.h"
-#include "catalog/connection.h"
+#include "catalog/source/connection.h"
 #include "commands.h"
 #include "decode_options.h"
 #include "inspect/txns/listing.h"
@@ -16,7 +16,7 @@
 #include "inspect/txns/transaction_text.h"
 #include "name_options.h"
 #include "rows/range.h"
-#include "rows/source_cluster.h"
+#include "rows/source/source_cluster.h"
 #include "typed_time.h"
 
 namespace walsift {

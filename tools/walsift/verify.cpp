@@ -7,7 +7,7 @@
 #include "base/duration.h"
 #include "commands.h"
 #include "decode_options.h"
-#include "inspect/diagnosis.h"
+#include "inspect/report/diagnosis.h"
 #include "metrics.h"
 
 namespace walsift {

@@ -4,8 +4,8 @@
 #include <string>
 #include <string_view>
 
-#include "archive/names.h"
 #include "inspect/explain/server_log.h"
+#include "storage/archive/file_names.h"
 
 namespace walsift {
 

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "print/sql_quoting.h"
+#include "pg/sql_quoting.h"
 
 namespace walsift {
 namespace {

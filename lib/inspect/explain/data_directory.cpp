@@ -6,10 +6,10 @@
 #include <bit>
 #include <filesystem>
 
-#include "backup/control_file.h"
 #include "base/crc32c.h"
 #include "base/cursor.h"
-#include "rmgr/xlog.h"
+#include "pg/control_file.h"
+#include "pg/record/xlog.h"
 #include "wal/reader.h"
 
 namespace walsift {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "inspect/explain/verdict.h"
-#include "print/print_sink.h"
+#include "sink/text/print_sink.h"
 
 namespace walsift {
 

@@ -5,9 +5,9 @@
 
 #include "base/human.h"
 #include "inspect/explain/commands.h"
+#include "pg/record/standby.h"
+#include "pg/record/xact.h"
 #include "pg/time.h"
-#include "rmgr/standby.h"
-#include "rmgr/xact.h"
 #include "wal/reader.h"
 
 namespace walsift {

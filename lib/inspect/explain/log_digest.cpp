@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "archive/page_header.h"
+#include "pg/record/wal_page_header.h"
 
 namespace walsift {
 namespace {

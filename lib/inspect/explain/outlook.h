@@ -1,6 +1,6 @@
 #pragma once
 
-#include "inspect/findings.h"
+#include "inspect/verify/findings.h"
 
 namespace walsift {
 

@@ -4,7 +4,7 @@
 
 #include "inspect/explain/outlook.h"
 #include "inspect/explain/verdict.h"
-#include "rmgr/xlog.h"
+#include "pg/record/xlog.h"
 #include "wal/reader.h"
 
 namespace walsift {

@@ -8,11 +8,11 @@
 #include <utility>
 #include <vector>
 
-#include "archive/input.h"
 #include "base/ascii.h"
 #include "base/error.h"
 #include "base/utf8.h"
 #include "inspect/explain/log_wrappers.h"
+#include "storage/io/input.h"
 
 namespace walsift {
 namespace {

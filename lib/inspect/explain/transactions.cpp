@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "base/ascii.h"
+#include "pg/record/xact.h"
 #include "pg/time.h"
-#include "rmgr/xact.h"
 #include "rows/row_reader.h"
 #include "wal/reader.h"
 

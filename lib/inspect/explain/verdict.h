@@ -2,7 +2,7 @@
 
 #include "inspect/explain/data_directory.h"
 #include "inspect/explain/log_digest.h"
-#include "inspect/findings.h"
+#include "inspect/verify/findings.h"
 #include "rows/decode.h"
 
 namespace walsift {

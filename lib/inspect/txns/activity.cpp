@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <iterator>
 
-#include "rmgr/database.h"
-#include "rmgr/heap.h"
-#include "rmgr/storage.h"
+#include "pg/record/database.h"
+#include "pg/record/heap.h"
+#include "pg/record/storage.h"
 
 namespace walsift {
 namespace {

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "inspect/txns/tracker.h"
-#include "rmgr/standby.h"
+#include "pg/record/standby.h"
 #include "rows/moment.h"
 
 namespace walsift {
@@ -43,7 +43,7 @@ void TransactionListing::find_range(const SourceOptions& source) {
   const CommitRange& range = options_.range;
   const Lsn begin = wal_.archive.begin(wal_.lineage);
   const Lsn end = wal_.archive.end(wal_.lineage);
-  Survey survey(wal_, FullXid{});
+  WalIndex survey(wal_, FullXid{});
   start_ = std::clamp(range.start.value_or(begin), begin, end);
   end_ = range.end.value_or(kMaxLsn);
   if (range.since) start_ = std::max(start_, start_at(*range.since, source, wal_, survey));

@@ -6,8 +6,8 @@
 
 #include "base/ascii.h"
 #include "base/file.h"
-#include "print/sql_script.h"
-#include "rows/snapshot_source.h"
+#include "rows/source/snapshot_source.h"
+#include "sink/text/script/script.h"
 
 namespace walsift {
 namespace {
@@ -41,7 +41,7 @@ class RehearsingSink final : public ChangeSink {
     }
   }
 
-  void checkpoint(const ResumePoint& point) override {
+  void save(const ResumePoint& point) override {
     end_transaction();
     done_ = point.next;
   }

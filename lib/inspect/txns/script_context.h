@@ -1,7 +1,7 @@
 #pragma once
 
-#include "print/sql_script.h"
-#include "xact/wal_source.h"
+#include "sink/text/script/script.h"
+#include "wal/wal_source.h"
 
 namespace walsift {
 

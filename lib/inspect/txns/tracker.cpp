@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "rmgr/heap.h"
-#include "rmgr/standby.h"
-#include "rmgr/xlog.h"
+#include "pg/record/heap.h"
+#include "pg/record/standby.h"
+#include "pg/record/xlog.h"
 
 namespace walsift {
 

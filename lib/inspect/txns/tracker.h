@@ -6,9 +6,9 @@
 #include <unordered_set>
 
 #include "inspect/txns/activity.h"
+#include "pg/record/xact.h"
 #include "pg/time.h"
-#include "rmgr/xact.h"
-#include "xact/survey.h"
+#include "wal/index/wal_index.h"
 
 namespace walsift {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "dump/relation_names.h"
+#include "inspect/common/relation_names.h"
 
 namespace walsift {
 

@@ -1,6 +1,6 @@
 #include "inspect/txns/transaction_json.h"
 
-#include "dump/json_printer.h"
+#include "inspect/common/fields_json.h"
 #include "pg/time.h"
 
 namespace walsift {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "dump/fields.h"
+#include "inspect/common/fields.h"
 #include "inspect/txns/advice.h"
 
 namespace walsift {

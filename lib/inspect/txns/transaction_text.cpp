@@ -7,8 +7,8 @@
 #include <ranges>
 
 #include "base/human.h"
+#include "pg/sql_quoting.h"
 #include "pg/time.h"
-#include "print/sql_quoting.h"
 
 namespace walsift {
 namespace {

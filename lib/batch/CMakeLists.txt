@@ -1,1 +1,0 @@
-walsift_stage(batch USES filter LINKS PkgConfig::ZSTD)

@@ -1,2 +1,0 @@
-find_package(CURL REQUIRED)
-walsift_stage(clickhouse USES export LINKS CURL::libcurl)

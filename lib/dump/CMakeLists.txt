@@ -1,1 +1,0 @@
-walsift_stage(dump USES rmgr catalog filter)

@@ -1,1 +1,0 @@
-walsift_stage(heap USES rmgr)

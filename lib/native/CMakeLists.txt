@@ -1,1 +1,0 @@
-walsift_stage(native USES batch)

@@ -1,0 +1,82 @@
+#pragma once
+
+#include "base/bytes.h"
+#include "pg/page/varlena.h"
+
+namespace walsift {
+
+// How a column's values lie in a tuple: attlen (-1 for a varlena, -2 for a C string) and attalign in bytes.
+struct Storage {
+  std::int16_t length = 0;
+  std::uint8_t alignment = 1;
+
+  bool operator==(const Storage&) const = default;
+};
+
+// A heap tuple (HeapTupleHeaderData) from its byte 18 on, which is the part that WAL logs:
+//   0           2          4      5                     hoff - 18
+//   | infomask2 | infomask | hoff | null bitmap, padding | values
+class Tuple {
+ public:
+  static constexpr std::size_t kUnloggedPrefix = 18;  // xmin, xmax, command id, ctid
+  static constexpr std::size_t kHeaderSize = 5;
+
+  explicit Tuple(Bytes bytes) : bytes_(bytes) {
+    if (bytes.size() < kHeaderSize || values_offset() > bytes.size() ||
+        values_offset() < kHeaderSize + (has_nulls() ? (column_count() + 7) / 8 : 0)) [[unlikely]] {
+      throw_malformed();
+    }
+  }
+
+  std::size_t column_count() const { return load<std::uint16_t>(bytes_.data()) & 0x07FFU; }
+  bool has_nulls() const { return (bytes_[2] & 0x01) != 0; }
+  bool has_toast_pointers() const { return (bytes_[2] & 0x04) != 0; }
+  bool is_null(std::size_t column) const {
+    return has_nulls() && (bytes_[kHeaderSize + column / 8] >> (column % 8) & 1) == 0;
+  }
+  Bytes header() const { return bytes_.first(values_offset()); }
+  Bytes values() const { return bytes_.subspan(values_offset()); }
+
+ private:
+  std::size_t values_offset() const { return bytes_[4] - kUnloggedPrefix; }
+  [[noreturn]] static void throw_malformed();
+
+  Bytes bytes_;
+};
+
+// Steps through the non-null values of a tuple or an array. `values` must start at an aligned offset.
+class ValueWalker {
+ public:
+  explicit ValueWalker(Bytes values) : values_(values) {}
+
+  // A varlena comes with its header, a C string without its terminator.
+  Bytes next(Storage storage) {
+    const bool is_fixed = storage.length > 0;
+    // Padding is zero, so any other byte starts a varlena with a 1-byte header, which is not aligned.
+    if (storage.length != -1 || offset_ >= values_.size() || values_[offset_] == 0) {
+      offset_ = align_up(offset_, storage.alignment);
+    }
+    const std::size_t least = is_fixed ? static_cast<std::size_t>(storage.length) : 1;
+    if (offset_ + least > values_.size()) [[unlikely]] {
+      throw_bad_varlena(least, offset_ < values_.size() ? values_.size() - offset_ : 0);
+    }
+    const Bytes rest(values_.data() + offset_, values_.size() - offset_);
+    if (is_fixed) {
+      offset_ += least;
+      return {rest.data(), least};
+    }
+    const Bytes value = storage.length == -1 ? first_varlena(rest) : first_c_string(rest);
+    offset_ += value.size() + (storage.length == -1 ? 0 : 1);
+    return value;
+  }
+
+  bool at_end() const { return offset_ == values_.size(); }
+
+ private:
+  static Bytes first_c_string(Bytes bytes);
+
+  Bytes values_;
+  std::size_t offset_ = 0;
+};
+
+}  // namespace walsift

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstdint>
+
+#include "pg/version/major.h"
+
+namespace walsift {
+
+// What differs between majors in the records that this stage parses.
+struct RecordLayout {
+  int major;
+  std::uint8_t dropped_stat_size;  // 0 where transactions log no dropped statistics
+  bool checkpoint_has_wal_level;   // the end-of-recovery record has it then, too
+  bool inplace_has_invalidations;
+  bool database_drop_has_list;
+  bool database_has_wal_log;  // which also moves the op code of a drop
+};
+
+const RecordLayout& record_layout(const Major& major);
+
+}  // namespace walsift

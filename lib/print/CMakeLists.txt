@@ -1,1 +1,0 @@
-walsift_stage(print USES filter)

@@ -1,0 +1,106 @@
+#include "redo/backup/base_backup.h"
+
+#include <fmt/core.h>
+
+namespace walsift {
+
+BaseBackup::BaseBackup(const std::string& path, const Archive* archive, ThreadPool& pool, std::size_t memory)
+    : files_(path),
+      major_(files_.parse("PG_VERSION", parse_version_file)),
+      control_(files_.parse(
+          "global/pg_control",
+          [this](const std::string& content) { return parse_control_file(to_bytes(content), major_); })),
+      memory_(memory),
+      checkpoint_(control_.checkpoint) {
+  if (control_.block_size != kBlockSize || control_.blocks_per_file == 0) {
+    throw Error(fmt::format("the backup \"{}\" has pages of {} bytes, and walsift reads only {}",
+                            files_.path(), control_.block_size, kBlockSize));
+  }
+  if (archive != nullptr) check_cluster(*archive);
+  read_bounds();
+  if (start_ == end_ || (archive != nullptr && find_end_in(*archive, pool))) return;
+  std::string shortfall = shortfall_;
+  try {
+    own_archive_ = std::make_unique<Archive>(ArchiveOptions{.paths = {files_.wal_path()}});
+    check_cluster(*own_archive_);
+    if (find_end_in(*own_archive_, pool)) return;
+    if (shortfall.empty()) shortfall = shortfall_;
+  } catch (const Error& error) {
+    if (shortfall.empty()) shortfall = error.summary();
+  }
+  throw Error(fmt::format("the backup \"{}\" is consistent only with the WAL from {} to its end, but {}",
+                          files_.path(), start_.text(), shortfall),
+              "Name an archive that has the segments which were written while the backup ran.");
+}
+
+void BaseBackup::check_cluster(const Archive& archive) const {
+  const ClusterIdentity& cluster = archive.identity();
+  if (cluster.system_id == control_.system_id && cluster.major == &major_) return;
+  throw Error(
+      fmt::format("\"{}\"", files_.path()),
+      fmt::format(
+          "it is of another cluster (system identifier {}, PostgreSQL {}) than the WAL ({}, PostgreSQL {})",
+          control_.system_id, major_.number, cluster.system_id, cluster.major->number),
+      "Use a backup of the server that wrote this WAL.");
+}
+
+// The end of a primary's backup stays unknown here: only the WAL has it.
+void BaseBackup::read_bounds() {
+  bool is_standby = control_.state == ControlFile::State::kShutDownInRecovery;
+  start_ = end_ = control_.checkpoint.redo;
+  timeline_ = control_.checkpoint.timeline;
+  if (files_.find("backup_label")) {
+    const BackupLabel label = files_.parse("backup_label", parse_backup_label);
+    if (label.incremental) {
+      throw Error(fmt::format("the backup \"{}\" is incremental", files_.path()),
+                  "Combine it with those before it, by pg_combinebackup.");
+    }
+    start_ = label.start;
+    end_ = kMaxLsn;
+    timeline_ = label.timeline;
+    is_standby = label.from_standby;
+  } else if (!is_standby && control_.state != ControlFile::State::kShutDown) {
+    throw Error(fmt::format("\"{}\" has no backup_label, and its server is running or did not stop cleanly",
+                            files_.path()),
+                "Use a backup from pg_basebackup, or stop the server first. `walsift snapshot --dsn` reads a "
+                "running one.");
+  }
+  if (is_standby) {
+    end_ = std::max(control_.min_recovery_point, control_.checkpoint_location + 1);
+    timeline_ = std::max(timeline_, control_.min_recovery_timeline);
+  }
+}
+
+bool BaseBackup::find_end_in(const Archive& archive, ThreadPool& pool) {
+  const bool has_history = archive.history(timeline_).has_value();
+  wal_.emplace(
+      WalSource{archive, has_history ? archive.lineage(timeline_) : Lineage::only(timeline_), pool, memory_});
+  bool has_checkpoint = false;
+  Lsn reached = start_;
+  try {
+    RecordReader reader(archive, wal_->read_options(start_, end_, {Rmgr::kXlog}), pool);
+    Record record;
+    const auto visit = [&](const Record& next) {
+      const XlogOp op = xlog_op(next.info());
+      if (is_checkpoint(op) && parse_checkpoint(next).redo == start_) {
+        checkpoint_ = parse_checkpoint(next);
+        has_checkpoint = true;
+      }
+      if (end_ != kMaxLsn || op != XlogOp::kBackupEnd || parse_backup_end(next) != start_) return true;
+      reached = end_ = next.raw().end(control_.segment_size);
+      return false;
+    };
+    while (const auto chunk = reader.next()) {
+      if (!wal_->visit_chunk(*chunk, record, visit)) break;
+    }
+    reached = std::max(reached, reader.position());
+  } catch (const WalError& error) {
+    shortfall_ = error.summary();
+    return false;
+  }
+  shortfall_ =
+      fmt::format("the WAL ends at {}, in or before segment {}", reached.text(), wal_->segment_name(reached));
+  return has_checkpoint && reached >= end_;
+}
+
+}  // namespace walsift

@@ -1,0 +1,49 @@
+#pragma once
+
+#include "pg/control_file.h"
+#include "storage/backup/backup_files.h"
+#include "wal/wal_source.h"
+
+namespace walsift {
+
+// A base backup or a cleanly stopped data directory, with the WAL that makes its files consistent. It is only
+// read.
+class BaseBackup {
+ public:
+  // The WAL comes from `archive` if that has it, else from the backup itself. `archive` may be null.
+  BaseBackup(const std::string& path, const Archive* archive, ThreadPool& pool, std::size_t memory);
+
+  const BackupFiles& files() const { return files_; }
+  const ControlFile& control() const { return control_; }
+  const Major& major() const { return major_; }
+  std::size_t memory() const { return memory_; }
+
+  // The files reflect all WAL before `start` and none from `end` on.
+  Lsn start() const { return start_; }
+  Lsn end() const { return end_; }
+  Timeline timeline() const { return timeline_; }  // of the last byte before `end`
+  // The checkpoint that it starts from.
+  const Checkpoint& checkpoint() const { return checkpoint_; }
+  // Null if `start` is `end`.
+  const WalSource* wal() const { return wal_ ? &*wal_ : nullptr; }
+
+  bool lies_on(const Lineage& lineage) const { return lineage.timeline_at(Lsn{end_.value - 1}) == timeline_; }
+
+ private:
+  void read_bounds();
+  void check_cluster(const Archive& archive) const;
+  bool find_end_in(const Archive& archive, ThreadPool& pool);
+
+  BackupFiles files_;
+  const Major& major_;
+  ControlFile control_;
+  std::size_t memory_;
+  Lsn start_, end_;
+  Timeline timeline_ = 0;
+  Checkpoint checkpoint_;
+  std::unique_ptr<Archive> own_archive_;
+  std::optional<WalSource> wal_;
+  std::string shortfall_;  // why the WAL that was tried did not do
+};
+
+}  // namespace walsift

@@ -1,0 +1,137 @@
+#include "redo/backup/visibility.h"
+
+#include <fmt/core.h>
+
+#include "pg/record/multixact.h"
+#include "pg/record/xact.h"
+
+namespace walsift {
+namespace {
+
+// Each of these folders holds one array, cut into files of 32 pages.
+constexpr const char* kStatusFolder = "pg_xact";               // 2 bits for each xid
+constexpr const char* kOffsetFolder = "pg_multixact/offsets";  // the index of each multixact's first member
+constexpr const char* kMemberFolder = "pg_multixact/members";  // groups of | 4 status bytes | 4 xids |
+constexpr std::uint32_t kPagesPerSegment = 32;
+constexpr std::uint32_t kXidsPerPage = kBlockSize * 4;
+constexpr std::uint32_t kOffsetsPerPage = kBlockSize / 4;
+constexpr std::size_t kGroupSize = 20;
+constexpr std::uint32_t kMembersPerPage = kBlockSize / kGroupSize * 4;
+
+constexpr std::uint32_t kFirstNormalXid = 3;  // 1 and 2 stand for "always committed"
+constexpr std::size_t kMaxSegmentsKept = 128;
+constexpr std::uint32_t kMaxMembers = 1 << 20;
+
+}  // namespace
+
+void Visibility::take(const Record& record) {
+  if (record.rmgr() == Rmgr::kTransaction && is_commit(xact_op(record.info()))) {
+    const XactEnd commit = parse_xact_end(record);
+    const auto note = [this](Xid xid) {
+      logged_commits_[raw(xid) / kXidsPerBitmap].set(raw(xid) % kXidsPerBitmap);
+    };
+    last_xid_ = {};
+    note(commit.xid);
+    for (const Xid xid : commit.subxids) note(xid);
+  } else if (record.rmgr() == Rmgr::kMultiXact && multixact_op(record.info()) == MultiXactOp::kCreateId) {
+    const MultiXactCreate create = parse_multixact_create(record);
+    MultiXact multixact{create.offset};
+    for (const MultiXactMember member : create.members) {
+      if (member.updates()) multixact.updater = member.xid;
+    }
+    // Tuples ask only for those with an updater; the others serve to tell where a stored one's members end.
+    if (multixact.updater != Xid{} || !precedes(Xid{backup_.checkpoint().next_multi}, Xid{create.id})) {
+      logged_multixacts_[create.id] = multixact;
+    }
+  }
+}
+
+bool Visibility::is_alive(DiskTuple tuple) {
+  const bool hinted = (tuple.infomask() & DiskTuple::kXminCommitted) != 0;
+  if (!hinted && (tuple.hinted_aborted() || !committed(tuple.xmin()))) return false;
+  return !is_deleted(tuple);
+}
+
+bool Visibility::is_deleted(DiskTuple tuple) {
+  return tuple.has_deleter() && (tuple.hinted_deleted() || committed(deleter_of(tuple)));
+}
+
+bool Visibility::was_dead_at_start(DiskTuple tuple) {
+  if (tuple.hinted_aborted() || tuple.xmin() == Xid{}) return true;
+  const Xid oldest_running = backup_.checkpoint().oldest_active_xid;
+  const bool had_ended = oldest_running != Xid{} && precedes(tuple.xmin(), oldest_running);
+  if (had_ended && (tuple.infomask() & DiskTuple::kXminCommitted) == 0 && !committed(tuple.xmin()))
+    return true;
+  if (!tuple.has_deleter()) return false;
+  const Xid deleter = deleter_of(tuple);
+  return !committed_in_wal(deleter) && (tuple.hinted_deleted() || committed(deleter));
+}
+
+bool Visibility::committed_in_wal(Xid xid) const {
+  const auto bitmap = logged_commits_.find(raw(xid) / kXidsPerBitmap);
+  return bitmap != logged_commits_.end() && bitmap->second[raw(xid) % kXidsPerBitmap];
+}
+
+bool Visibility::committed(Xid xid) {
+  if (raw(xid) < kFirstNormalXid) return xid != Xid{};
+  if (xid == last_xid_) return last_committed_;
+  bool result = committed_in_wal(xid);
+  if (!result && precedes(xid, narrow(backup_.checkpoint().next_xid))) {
+    const std::uint32_t index = raw(xid) % kXidsPerPage;
+    result = (stored_page(kStatusFolder, raw(xid) / kXidsPerPage)[index / 4] >> (index % 4 * 2) & 3) == 1;
+  }
+  last_xid_ = xid;
+  last_committed_ = result;
+  return result;
+}
+
+Xid Visibility::deleter_of(DiskTuple tuple) {
+  if ((tuple.infomask() & DiskTuple::kXmaxIsMulti) == 0) return tuple.xmax();
+  const auto logged = logged_multixacts_.find(raw(tuple.xmax()));
+  return logged != logged_multixacts_.end() ? logged->second.updater : stored_updater(raw(tuple.xmax()));
+}
+
+Xid Visibility::stored_updater(std::uint32_t multixact) {
+  const std::uint32_t first = first_member(multixact);
+  const std::uint32_t end = first_member(multixact == UINT32_MAX ? 1 : multixact + 1);
+  if (end - first == 0 || end - first > kMaxMembers) {
+    throw Error(fmt::format("the backup \"{}\" does not tell the members of multixact {}",
+                            backup_.files().path(), multixact),
+                "Use another backup.");
+  }
+  for (std::uint32_t index = first; index != end; ++index) {
+    const std::uint8_t* const group =
+        stored_page(kMemberFolder, index / kMembersPerPage) + index % kMembersPerPage / 4 * kGroupSize;
+    const MultiXactMember member{load<Xid>(group + 4 + std::size_t{index} % 4 * 4),
+                                 MultiXactStatus{group[index % 4]}};
+    if (member.xid != Xid{} && member.updates()) return member.xid;
+  }
+  return {};
+}
+
+std::uint32_t Visibility::first_member(std::uint32_t multixact) {
+  if (const auto logged = logged_multixacts_.find(multixact); logged != logged_multixacts_.end())
+    return logged->second.first_member;
+  if (multixact == std::max(backup_.checkpoint().next_multi, 1U))
+    return backup_.checkpoint().next_multi_offset;
+  return load<std::uint32_t>(stored_page(kOffsetFolder, multixact / kOffsetsPerPage) +
+                             std::size_t{multixact} % kOffsetsPerPage * 4);
+}
+
+const std::uint8_t* Visibility::stored_page(const char* folder, std::uint32_t page) {
+  const std::pair key(folder, page / kPagesPerSegment);
+  const auto name = [&key] { return fmt::format("{}/{:04X}", key.first, key.second); };
+  auto segment = segments_.find(key);
+  if (segment == segments_.end()) {
+    if (segments_.size() >= kMaxSegmentsKept) segments_.clear();
+    segment = segments_.emplace(key, backup_.files().read(name())).first;
+  }
+  const std::size_t offset = page % kPagesPerSegment * kBlockSize;
+  if (offset + kBlockSize > segment->second.size()) {
+    throw Error(fmt::format("{} of the backup \"{}\" is cut off", name(), backup_.files().path()),
+                "Use a sound copy of the backup.");
+  }
+  return to_bytes(segment->second).subspan(offset).data();
+}
+
+}  // namespace walsift

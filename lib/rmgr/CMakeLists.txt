@@ -1,1 +1,0 @@
-walsift_stage(rmgr USES wal)

@@ -1,0 +1,71 @@
+#include "rows/filter/table_entry.h"
+
+#include <fmt/core.h>
+
+#include "base/ascii.h"
+#include "rows/filter/clauses.h"
+
+namespace walsift {
+namespace {
+
+constexpr const char* kForm =
+    "Write SCHEMA.TABLE [(COLUMN, ...)] [WHERE (CONDITION)], with one --table for each table.";
+
+// As in SQL, a name is folded to lower case unless it is in double quotes, where "" is one quote.
+Wildcard take_name(std::string_view& text) {
+  Wildcard name;
+  bool quoted = false;
+  for (; !text.empty(); text.remove_prefix(1)) {
+    const char c = text.front();
+    if (quoted && (c != '"' || text.starts_with("\"\""))) {
+      name.add_literal(c);
+      if (c == '"') text.remove_prefix(1);
+    } else if (c == '"') {
+      quoted = !quoted;
+    } else if (is_space(c) || c == '.' || c == '(' || c == ',') {
+      break;
+    } else if (c == '*') {
+      name.add_any_text();
+    } else if (c == '?') {
+      name.add_any_character();
+    } else {
+      name.add_literal(to_lower(c));
+    }
+  }
+  if (quoted) throw UsageError("a double quote is not closed", kForm);
+  if (name.empty()) throw UsageError("a name is missing", kForm);
+  return name;
+}
+
+TablePattern take_pattern(std::string_view& text) {
+  std::string_view default_schema = "public";
+  TablePattern pattern{.schema = take_name(default_schema), .name = take_name(text)};
+  if (consume(text, ".")) pattern.schema = std::exchange(pattern.name, take_name(text));
+  return pattern;
+}
+
+TableEntry parse_entry(std::string_view text) {
+  if (!is_valid_utf8(text)) throw UsageError("it is not UTF-8");
+  const bool only = text.size() > 4 && to_lower(text.substr(0, 4)) == "only" && is_space(text[4]);
+  if (only) text = trim(text.substr(4));
+  TableEntry entry{.pattern = take_pattern(text), .only = only};
+  text = trim(text);
+  if (text.starts_with(',')) throw UsageError("it lists several tables", kForm);
+  if (text.starts_with('.')) throw UsageError("a name has more than two parts", kForm);
+  if (!text.empty()) parse_clauses(text, entry);
+  return entry;
+}
+
+}  // namespace
+
+TableEntry parse_table_entry(std::string_view text, std::string_view origin) {
+  try {
+    return parse_entry(trim(text));
+  } catch (UsageError& error) {
+    constexpr std::size_t kShown = 200;
+    error.locate(fmt::format("{} '{}{}'", origin, text.substr(0, kShown), text.size() > kShown ? "..." : ""));
+    throw;
+  }
+}
+
+}  // namespace walsift

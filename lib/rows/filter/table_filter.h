@@ -1,0 +1,62 @@
+#pragma once
+
+#include <memory>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "rows/decode.h"
+#include "rows/filter/entry_selector.h"
+
+namespace walsift {
+
+class Predicate;
+struct Published;
+
+// What the entries ask of one version of a table.
+struct TablePlan {
+  std::vector<std::size_t> columns;         // ascending indexes into the table's columns
+  std::shared_ptr<const Predicate> filter;  // null for all rows
+  std::set<std::string> filtering_entries;  // those that it was made from
+  bool lists_columns = false;               // so one that is added stays out
+};
+
+// The tables, columns and rows that `--table` entries and publications choose. Copies share their state, and
+// threads may share a copy.
+class TableFilter {
+ public:
+  // No entries choose every user table. Throws UsageError.
+  explicit TableFilter(std::vector<std::string> entries = {});
+  TableFilter(std::vector<std::string> entries, const Published& published);
+
+  // The publications' too.
+  const std::vector<std::string>& entries() const { return state_->texts; }
+  // Publications hold the tables that they have in the snapshot, whatever those are called at another time.
+  Selection selection() const;
+
+  // A publication no longer lists a table that was dropped, but an export must follow it up to there. This
+  // takes back such entries from those that an earlier run has bound. Call it before `selection`.
+  void keep_dropped_tables(const BindingsByTable& saved) const;
+
+  // For a table that the selection has bound. Throws UsageError if a column list or a row filter does not
+  // suit it.
+  TablePlan plan(const Table& table) const;
+
+  // The `--table` entries that the selection has matched with no table so far.
+  std::vector<UnmatchedEntry> unmatched() const { return state_->selector->unmatched(); }
+  bool matches_nothing() const { return state_->selector->matches_nothing(); }
+
+ private:
+  struct State {
+    std::vector<std::string> texts;
+    std::shared_ptr<EntrySelector> selector;
+    BindingsByTable published;
+    std::map<Oid, Bindings> schemas;
+    std::set<Oid> in_snapshot;
+    bool has_publications = false;
+  };
+
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace walsift

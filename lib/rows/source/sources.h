@@ -1,0 +1,61 @@
+#pragma once
+
+#include "catalog/history/roll.h"
+#include "catalog/source/backup_catalog.h"
+#include "rows/emitter.h"
+#include "rows/source/landmark.h"
+#include "rows/tables/schema.h"
+#include "wal/index/wal_index.h"
+
+namespace walsift {
+
+// What a run takes from the snapshot and the base backup. Each is read only once it is needed.
+class Sources {
+ public:
+  Sources(const SourceOptions& options, const WalSource& wal) : options_(options), wal_(wal) {}
+
+  bool has_backup() const { return !options_.backup_path.empty(); }
+  const BaseBackup& backup();
+  // Gives the epoch of xids; 0 if the source does not tell.
+  FullXid near_xid();
+  // How far the server got. A run that does not need its sources takes what is still there and cheap to read.
+  Landmarks landmarks(bool needs_sources);
+
+  // The catalog that reflects just the commits before `lsn`: the snapshot's, unless only the backup's is
+  // exact.
+  RolledCatalog catalog_at(Lsn lsn);
+  // The same from the backup, whose rows then stand as of `lsn` too.
+  RolledCatalog prepare_load(Lsn lsn);
+  // Gives those rows of the selected tables, as one transaction.
+  void load(const Schema& schema, Emitter& emitter);
+
+  // Stores the values that a TOAST file had at the backup's start, for a run that stands at `lsn`, but not
+  // those written from `horizon` on. False if this was done before.
+  bool import_toast(const Schema& schema, LocalFile file, RowValues& values, Lsn lsn,
+                    FullXid horizon = kMaxFullXid);
+  // The same for the tables whose values are all kept.
+  bool import_lasting_toast(const Schema& schema, RowValues& values, Lsn lsn);
+  // Keeps the values that the selected tables' rows have at `lsn`, or else at the backup's end.
+  void keep_chosen_values(const Schema& schema, RowValues& values, Lsn lsn);
+
+  // Gives an export's saved catalog the format of money, if it lacks and needs one.
+  void settle_saved_money(Catalog& catalog, DecodeSummary& summary);
+
+  // Frees the memory that the sources hold.
+  void close();
+
+ private:
+  const Snapshot& snapshot();
+  RolledCatalog roll_best_catalog(Lsn lsn);
+  void settle_money(Catalog& catalog);
+  BackupDatabase& database(Oid oid = {});
+
+  const SourceOptions& options_;
+  const WalSource& wal_;
+  std::optional<Snapshot> snapshot_;
+  std::optional<BaseBackup> backup_;
+  BackupDatabase database_;
+  std::set<std::pair<LocalFile, bool>> imported_;  // with whether a horizon left values out
+};
+
+}  // namespace walsift

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "catalog/table_builder.h"
+#include "rows/tables/selection.h"
+
+namespace walsift {
+
+// Gives each version of a table its bindings, and remembers them for the next version.
+class Binder {
+ public:
+  Binder(const Catalog& catalog, TableBuilder& builder, const Selection& selection, BindingsByTable held)
+      : catalog_(catalog), builder_(builder), selection_(selection), held_(std::move(held)) {}
+
+  // The builder's table, and its parents, with their bindings. Null if there is no such table.
+  std::shared_ptr<const Table> table(Oid oid);
+  const BindingsByTable& held() const { return held_; }
+
+  void commit() { earlier_.clear(); }
+  // Takes back what was bound since the last commit, and returns the tables that this concerns.
+  std::vector<Oid> roll_back();
+
+ private:
+  struct Version {
+    std::shared_ptr<const Table> built, bound;
+  };
+
+  std::shared_ptr<const Table> bind(const Table& built);
+  Bindings held_or_published(const Table& table) const;
+  void succeed(Table& table, const Bindings& held) const;
+  void bequeath(const Table& table);
+  void lend_to_root(Table& partition);
+  void hold(Oid table, const Bindings& bindings);
+
+  const Catalog& catalog_;
+  TableBuilder& builder_;
+  const Selection& selection_;
+  BindingsByTable held_, earlier_;
+  std::unordered_map<Oid, Version> versions_;
+};
+
+}  // namespace walsift

@@ -1,0 +1,167 @@
+#include "rows/values/row_values.h"
+
+#include <algorithm>
+
+#include "pg/page/varlena.h"
+
+namespace walsift {
+namespace {
+
+using Use = ValueChoice::Use;
+
+// Calls `visit` with each pointer and its slot.
+void for_each_toast_pointer(const Table& table, Bytes tuple, auto&& visit) {
+  if (tuple.empty() || !Tuple(tuple).has_toast_pointers()) return;
+  const Tuple row(tuple);
+  ValueWalker walker(row.values());
+  for (std::size_t i = 0; i < std::min(row.column_count(), table.slots.size()); ++i) {
+    if (row.is_null(i)) continue;
+    const Table::Slot& slot = table.slots[i];
+    const Bytes datum = walker.next(slot.storage);
+    if (slot.storage.length == -1 && is_toast_pointer(datum)) visit(parse_toast_pointer(datum), slot);
+  }
+}
+
+const KnownTable* selected_owner(const Schema& schema, LocalFile toast) {
+  const ClassRow* const relation = schema.catalog().relation_in(toast);
+  const KnownTable* const known =
+      relation != nullptr ? schema.find(schema.catalog().table_of(relation->oid)) : nullptr;
+  return known != nullptr && known->selected ? known : nullptr;
+}
+
+// Those that may have had large values.
+std::vector<std::int16_t> dropped_columns(const Table& table) {
+  std::vector<std::int16_t> attnums;
+  for (std::size_t i = 0; i < table.slots.size(); ++i) {
+    if (table.slots[i].column < 0 && table.slots[i].storage.length == -1)
+      attnums.push_back(static_cast<std::int16_t>(i + 1));
+  }
+  return attnums;
+}
+
+}  // namespace
+
+LocalFile toast_file_of(const Catalog& catalog, Oid table) {
+  const auto* const relation = catalog.find<ClassRow>(table);
+  const auto* const toast = relation != nullptr ? catalog.find<ClassRow>(relation->toast) : nullptr;
+  return toast != nullptr ? toast->file() : LocalFile{};
+}
+
+const ValueChoice::TableUse& RowValues::use_of(const std::shared_ptr<const Table>& table) {
+  auto& [version, use] = uses_[table->oid];
+  if (version != table) {
+    use = choice_->use_of(*table);
+    version = table;
+  }
+  return use;
+}
+
+FileRole RowValues::role(const Schema& schema, LocalFile toast) {
+  const KnownTable* const known = choice_ != nullptr ? selected_owner(schema, toast) : nullptr;
+  if (known == nullptr) return FileRole::kToast;
+  const ValueChoice::TableUse& use = use_of(known->table);
+  const bool is_whole = !use.lists_columns && !use.filters_rows && dropped_columns(*known->table).empty();
+  return is_whole ? FileRole::kLastingToast : FileRole::kToast;
+}
+
+bool RowValues::may_have_values(const Schema& schema, LocalFile toast) {
+  return role(schema, toast) != FileRole::kLastingToast || store_.has_lasting(toast);
+}
+
+const Column* RowValues::attach(ChangeBatch& batch, const std::shared_ptr<const Table>& table,
+                                LocalFile toast, const Row& row) {
+  return gather(batch, table, toast, row, /*seeks=*/true);
+}
+
+bool RowValues::keep(const std::shared_ptr<const Table>& table, LocalFile toast, Bytes tuple) {
+  if (choice_ == nullptr || !Tuple(tuple).has_toast_pointers()) return true;
+  spare_batch_.toast_values.clear();
+  spare_batch_.bytes.clear();
+  return gather(spare_batch_, table, toast, {.after = tuple}, /*seeks=*/false) == nullptr;
+}
+
+const Column* RowValues::gather(ChangeBatch& batch, const std::shared_ptr<const Table>& table,
+                                LocalFile toast, const Row& row, bool seeks) {
+  const Column* unknown = nullptr;
+  const ValueChoice::TableUse* const use = choice_ != nullptr ? &use_of(table) : nullptr;
+  held_.clear();
+  const auto take = [&](Bytes tuple, bool stays) {
+    for_each_toast_pointer(*table, tuple, [&](const ToastPointer& pointer, const Table::Slot& slot) {
+      if (slot.column < 0) return;
+      const auto column = static_cast<std::size_t>(slot.column);
+      if (use != nullptr && use->columns[column] == Use::kNone) {
+        store_.forget_passing({toast, pointer.value});
+      } else if (Held* const held = find(batch, pointer, toast, column, seeks)) {
+        (stays ? held->stays : held->is_old) = true;
+      } else if (unknown == nullptr) {
+        unknown = &table->columns[column];
+      }
+    });
+  };
+  take(row.before, false);
+  take(row.after, true);
+  if (use != nullptr && std::ranges::any_of(held_, &Held::stays)) shelve(batch, table, toast, row);
+  return unknown;
+}
+
+RowValues::Held* RowValues::find(ChangeBatch& batch, const ToastPointer& pointer, LocalFile toast,
+                                 std::size_t column, bool seeks) {
+  if (const auto same = std::ranges::find(held_, pointer.value, &Held::id); same != held_.end())
+    return &*same;
+  const std::span value(batch.bytes.allocate(pointer.stored_size), pointer.stored_size);
+  std::optional<Shelf> shelf;
+  while (!(shelf = store_.fetch({toast, pointer.value}, value))) {
+    if (!seeks || !seek_(toast)) return nullptr;
+  }
+  batch.toast_values.push_back({pointer.toast_relation, pointer.value, value});
+  return &held_.emplace_back(Held{pointer.value, column, value, *shelf});
+}
+
+void RowValues::shelve(const ChangeBatch& batch, const std::shared_ptr<const Table>& table, LocalFile toast,
+                       const Row& row) {
+  const ValueChoice::TableUse& use = use_of(table);
+  const bool passes =
+      !use.filters_rows ||
+      choice_->passes(batch,
+                      {.op = Op::kInsert,
+                       .lsn = row.lsn,
+                       .table = table.get(),
+                       .after = row.after,
+                       .first_toast = static_cast<std::uint32_t>(batch.toast_values.size() - held_.size()),
+                       .toast_count = static_cast<std::uint32_t>(held_.size())});
+  for (const Held& held : held_) {
+    const bool is_output = passes && use.columns[held.column] == Use::kOutput;
+    const Shelf shelf = is_output ? Shelf::kLasting : Shelf::kSealed;
+    if (!held.stays || (held.is_old && held.shelf == shelf)) continue;
+    store_.move({toast, held.id}, held.value, held.shelf, shelf);
+    store_.note_column({toast, held.id}, table->columns[held.column].number, shelf);
+  }
+}
+
+void RowValues::take_over(const Schema& schema, Oid table) {
+  const LocalFile toast = toast_file_of(schema.catalog(), table);
+  if (role(schema, toast) == FileRole::kLastingToast) store_.keep_all(toast);
+}
+
+void RowValues::tidy(const Schema& schema, const std::function<bool(LocalFile)>& is_followed) {
+  if (choice_ == nullptr) return;
+  std::erase_if(uses_, [&](const auto& entry) { return schema.find(entry.first) == nullptr; });
+  std::map<LocalFile, std::vector<std::int16_t>> to_purge;
+  const auto is_unwanted = [&](LocalFile toast) {
+    const KnownTable* const known = selected_owner(schema, toast);
+    if (known == nullptr) return true;
+    if (const auto dropped = dropped_columns(*known->table); !dropped.empty())
+      to_purge.emplace(toast, dropped);
+    const std::vector<Use>& columns = use_of(known->table).columns;
+    return std::ranges::none_of(known->table->slots, [&](const Table::Slot& slot) {
+      return slot.storage.length == -1 && slot.column >= 0 &&
+             columns[static_cast<std::size_t>(slot.column)] != Use::kNone;
+    });
+  };
+  store_.forget_files(Shelf::kLasting, is_unwanted);
+  store_.forget_files(Shelf::kSealed, is_unwanted);
+  for (const auto& [toast, dropped] : to_purge) store_.forget_columns(toast, dropped);
+  store_.forget_files(Shelf::kPassing, [&](LocalFile file) { return !is_followed(file); });
+}
+
+}  // namespace walsift

@@ -1,0 +1,3 @@
+foreach(sink IN ITEMS text columnar export clickhouse)
+  add_subdirectory(${sink})
+endforeach()

@@ -1,0 +1,1 @@
+walsift_layer(clickhouse USES export LINKS CURL::libcurl)

@@ -1,0 +1,108 @@
+#include "sink/clickhouse/background_loader.h"
+
+#include <utility>
+
+namespace walsift {
+namespace {
+
+// How long the ledger, and so the pruning, may wait for more to come.
+constexpr auto kIdleInterval = std::chrono::seconds(2);
+
+}  // namespace
+
+BackgroundLoader::BackgroundLoader(LoadOptions options)
+    : loader_(with_callbacks(std::move(options))), thread_([this] { run(); }) {}
+
+BackgroundLoader::~BackgroundLoader() {
+  abandoned_ = true;
+  end(false);
+  thread_.join();
+}
+
+LoadOptions BackgroundLoader::with_callbacks(LoadOptions options) {
+  options.connection.stop = [this, stop = options.connection.stop] { return abandoned_ || (stop && stop()); };
+  options.connection.on_retry = [this](const Error& error) {
+    const std::lock_guard lock(mutex_);
+    ++status_.retries;
+    status_.trouble = error.cause();
+    if (!patient_) abandoned_ = true;
+  };
+  options.on_progress = [this](const LoadStatus& status) {
+    const std::lock_guard lock(mutex_);
+    if (status.waiting <= status_.load.waiting) status_.trouble.clear();
+    status_.load = status;
+  };
+  options.on_warning = [this](const std::string& text) {
+    const std::lock_guard lock(mutex_);
+    warnings_.push_back(text);
+  };
+  return options;
+}
+
+void BackgroundLoader::run() {
+  std::exception_ptr error;
+  bool stopped = false;
+  try {
+    loader_.prepare();
+    load_until_the_end();
+  } catch (const Stopped&) {
+    stopped = true;
+  } catch (const std::exception&) {
+    error = std::current_exception();
+  }
+  const std::lock_guard lock(mutex_);
+  error_ = error;
+  status_.stopped = stopped;
+  ended_ = true;
+  changed_.notify_all();
+}
+
+void BackgroundLoader::load_until_the_end() {
+  const auto is_needed = [this] { return woken_ || ending_; };
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, is_needed);
+  for (bool last = !woken_; !last;) {
+    woken_ = false;
+    last = ending_;
+    lock.unlock();
+    const bool had_news = loader_.load(last);
+    lock.lock();
+    if (had_news) changed_.wait_for(lock, loader_.pause(), [this] { return ending_; });
+    changed_.wait_for(lock, kIdleInterval, is_needed);
+  }
+}
+
+void BackgroundLoader::wake() {
+  const std::lock_guard lock(mutex_);
+  woken_ = true;
+  changed_.notify_all();
+}
+
+void BackgroundLoader::end(bool patient) {
+  const std::lock_guard lock(mutex_);
+  ending_ = true;
+  patient_ = patient;
+  changed_.notify_all();
+}
+
+bool BackgroundLoader::wait(std::chrono::milliseconds at_most) {
+  std::unique_lock lock(mutex_);
+  return changed_.wait_for(lock, at_most, [this] { return ended_; });
+}
+
+void BackgroundLoader::check() const {
+  const std::lock_guard lock(mutex_);
+  if (error_) std::rethrow_exception(error_);
+}
+
+std::vector<std::string> BackgroundLoader::take_warnings() {
+  const std::lock_guard lock(mutex_);
+  return std::exchange(warnings_, {});
+}
+
+BackgroundLoader::Status BackgroundLoader::status() const {
+  const std::lock_guard lock(mutex_);
+  return status_;
+}
+
+}  // namespace walsift

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <mutex>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "sink/clickhouse/loader.h"
+
+namespace walsift {
+
+// A Loader on a thread of its own, so that an export never waits for ClickHouse.
+class BackgroundLoader {
+ public:
+  struct Status {
+    LoadStatus load;
+    std::uint64_t retries = 0;
+    bool stopped = false;  // before it was done
+    std::string trouble;   // the cause of the last retry, if no progress has been made since
+  };
+
+  // Connects before it returns. It sets the callbacks in `options`, but for `connection.stop`.
+  explicit BackgroundLoader(LoadOptions options);
+  ~BackgroundLoader();
+
+  // The manifest may list more.
+  void wake();
+  // Loads what is listed, and ends. If not `patient`, it also ends at the first sign of trouble.
+  void end(bool patient);
+  // True once it has ended, whether well or not.
+  bool wait(std::chrono::milliseconds at_most);
+
+  // Throws what has stopped the loading, if anything has.
+  void check() const;
+  Status status() const;
+  std::vector<std::string> take_warnings();
+
+ private:
+  LoadOptions with_callbacks(LoadOptions options);
+  void run();
+  void load_until_the_end();
+
+  mutable std::mutex mutex_;
+  std::condition_variable changed_;
+  bool woken_ = false, ending_ = false, patient_ = true, ended_ = false;
+  std::atomic<bool> abandoned_ = false;
+  Status status_;
+  std::vector<std::string> warnings_;
+  std::exception_ptr error_;
+
+  Loader loader_;
+  std::thread thread_;
+};
+
+}  // namespace walsift

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <deque>
+#include <span>
+
+#include "sink/clickhouse/client.h"
+#include "sink/clickhouse/target.h"
+#include "sink/export/folder.h"
+
+namespace walsift {
+
+// Sends batches over a few connections at once. Small batches of one table share a request, and so a part.
+class Inserter {
+ public:
+  Inserter(const ConnectionOptions& connection, const Target& target, const Folder& folder);
+
+  // Returns once nothing that an earlier run began for this export is still running.
+  void take_over(const std::string& export_id);
+  // `batches` have no step between them, so their order does not matter. `tables` names where each goes.
+  void insert(std::span<const Entry> batches, std::span<const std::string> tables);
+
+ private:
+  struct Request {
+    std::string table;
+    std::vector<const Entry*> batches;
+    std::uint64_t rows = 0, bytes = 0;
+  };
+
+  static std::vector<Request> group(std::span<const Entry> batches, std::span<const std::string> tables);
+  void send(Client& client, const Request& request) const;
+  void read_batch(const Entry& entry, std::span<std::uint8_t> into) const;
+
+  const Target& target_;
+  const Folder& folder_;
+  std::deque<Client> clients_;
+};
+
+}  // namespace walsift

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "sink/clickhouse/client.h"
+#include "sink/clickhouse/target.h"
+
+namespace walsift {
+
+// How much of an export a database has. It may have more, but only work that can be done again.
+struct Bookmark {
+  // As `statement`: the next entry is done, but its table's draft is yet to take the table's place.
+  static constexpr std::uint32_t kSwapping = 0xFFFF;
+
+  std::uint64_t entry = 0;             // this one and all before it are done
+  std::uint32_t statement = 0;         // so many statements of the next one are done too
+  std::uint32_t fingerprint = 0;       // of those statements; in a row with no chain, else of `entry`
+  std::optional<std::uint32_t> chain;  // the manifest's, at `reached()`
+  Lsn lsn;                             // of `entry`, for people
+
+  bool operator==(const Bookmark&) const = default;
+  // The last entry that is done or begun.
+  std::uint64_t reached() const { return entry + (statement > 0 ? 1 : 0); }
+};
+
+// The table `_walsift_ledger`, with a row for each export that was loaded into its database.
+class Ledger {
+ public:
+  Ledger(Client& client, const Target& target) : client_(client), target_(target) {}
+
+  // Makes the database and the table, if they are missing.
+  void prepare();
+  Bookmark read(const std::string& export_id);
+
+  // These throw ServerChanged unless the ledger is as it was last read or written.
+  void confirm();
+  void write(const Bookmark& bookmark);
+
+ private:
+  std::string has_changed(const Bookmark& also_allowed) const;
+  void run_guarded(const std::string& statement);
+
+  Client& client_;
+  const Target& target_;
+  std::string export_id_, table_uuid_;
+  Bookmark last_;
+};
+
+}  // namespace walsift

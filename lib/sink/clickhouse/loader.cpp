@@ -1,0 +1,314 @@
+#include "sink/clickhouse/loader.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/crc32c.h"
+#include "sink/clickhouse/sql.h"
+
+namespace walsift {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto kSaveInterval = 2s;
+// A round is what a crash can make us send again.
+constexpr std::uint64_t kRoundBytes = 512 << 20;
+constexpr std::size_t kRoundBatches = 10'000;
+
+// What a ledger without a chain says of its last entry.
+std::uint32_t fingerprint(const Entry& entry) {
+  const BatchFile* const file = entry.batch();
+  return crc32c(
+      to_bytes(fmt::format("{} {} {}", entry.lsn.value, raw(entry.oid), file != nullptr ? file->crc32c : 0)));
+}
+
+std::uint32_t fingerprint(std::span<const Statement> statements) {
+  std::uint32_t crc = 0;
+  for (const Statement& statement : statements) crc = extend_crc32c(crc, to_bytes(statement.sql));
+  return crc;
+}
+
+std::string place_of_step(const Target& target, const Entry& step) {
+  return fmt::format("{} at {}", target.table(step.table), step.lsn.text());
+}
+
+}  // namespace
+
+Loader::Loader(LoadOptions options)
+    : options_(std::move(options)),
+      folder_(options_.folder),
+      client_(options_.connection),
+      inserter_(options_.connection, options_.target, folder_) {
+  client_.connect();
+}
+
+void Loader::prepare() { ledger_.prepare(); }
+
+void Loader::open() {
+  reader_.emplace(folder_);
+  check_loadable(manifest());
+  lock_ = Folder::lock(folder_.path());
+  if (!lock_) {
+    throw Error(fmt::format("another walsift is loading \"{}\"", folder_.path()), "Wait until it has ended.");
+  }
+}
+
+void Loader::read_ledger() {
+  const Bookmark expected = saved_;
+  client_.take_over(options_.target.query_id(manifest().id, 0));
+  inserter_.take_over(manifest().id);
+  ledger_.prepare();
+  tables_.forget();
+  done_ = saved_ = ledger_.read(manifest().id);
+  reader_->refresh();
+  check_bookmark();
+  if (done_.entry < expected.entry && options_.on_warning) {
+    options_.on_warning(fmt::format("ClickHouse has gone back from {} to {}; what it lacks is sent again",
+                                    expected.lsn.text(), done_.lsn.text()));
+  }
+  if (done_.reached() > 0) done_.chain = manifest().chain(done_.reached());
+  read_at_ = Clock::now();
+  counted_ = done_.entry;
+  status_.waiting = status_.waiting_bytes = 0;
+  status_.lsn = done_.lsn;
+  prune();
+}
+
+void Loader::check_bookmark() {
+  const std::string database = sql::name(options_.target.database);
+  if (done_.entry < std::max(manifest().pruned, folder_.pruned())) {
+    throw Error(
+        fmt::format("{} lacks batches that --prune has deleted from \"{}\"", database, folder_.path()),
+        "Check --url and --target-database. If ClickHouse came back from an older copy, begin a new export "
+        "with "
+        "--initial-load and another --out: it replaces the tables' rows.");
+  }
+  const auto has_other_history = [&] {
+    if (done_.chain) return *done_.chain != manifest().chain(done_.reached());
+    return done_.statement == 0 && done_.entry > manifest().pruned &&
+           fingerprint(manifest().entry(done_.entry)) != done_.fingerprint;
+  };
+  if (done_.reached() > manifest().last_number() || has_other_history()) {
+    throw Error(
+        fmt::format("{} was loaded from a later copy of \"{}\", up to {}", database, folder_.path(),
+                    done_.lsn.text()),
+        "Use that copy, load into another --target-database, or begin a new export with --initial-load.");
+  }
+}
+
+bool Loader::load(bool last) {
+  if (!reader_) open();
+  for (;;) {
+    try {
+      if (read_at_) {
+        ledger_.confirm();
+      } else {
+        read_ledger();
+      }
+      reader_->refresh();
+      const bool has_news = done_.entry < manifest().last_number();
+      load_listed();
+      if (done_ != saved_ && Clock::now() >= next_save_) {
+        save();
+        watch_parts();
+      }
+      if (last) save();
+      return has_news;
+    } catch (const ServerChanged&) {
+      read_at_.reset();
+    }
+  }
+}
+
+void Loader::load_listed() {
+  if (status_.waiting == 0) status_.waiting_since = Clock::now();
+  for (; counted_ < manifest().last_number(); ++counted_) {
+    const BatchFile* const file = manifest().entry(counted_ + 1).batch();
+    ++status_.waiting;
+    status_.waiting_bytes += file != nullptr ? file->bytes : 0;
+  }
+  report();
+  while (done_.entry < manifest().last_number()) {
+    // An idle session would end, and look like a new server.
+    if (read_at_ < Clock::now() - Client::kSessionLife / 2) {
+      save();
+      throw ServerChanged();
+    }
+    const Entry& next = manifest().entry(done_.entry + 1);
+    if (next.batch() != nullptr && done_.statement == 0) {
+      load_batches();
+    } else {
+      apply_step(next);
+    }
+    report();
+  }
+}
+
+bool Loader::needs_swap(const Entry& entry) { return completes_draft(entry) && context_of(entry).has_draft; }
+
+void Loader::load_batches() {
+  const std::span<const Entry> rest = std::span(manifest().entries).subspan(done_.entry - manifest().pruned);
+  std::vector<std::string> tables;
+  std::uint64_t bytes = 0;
+  bool swaps = false;
+  for (const Entry& entry : rest.first(std::min(rest.size(), kRoundBatches))) {
+    if (entry.batch() == nullptr || bytes >= kRoundBytes || swaps) break;
+    bytes += entry.batch()->bytes;
+    tables.push_back(context_of(entry).table());
+    swaps = needs_swap(entry);
+  }
+  const std::span<const Entry> round = rest.first(tables.size());
+  tables_.prepare_for_rows(tables, manifest().id, [&](std::size_t index, const TableDefinition& table) {
+    context_of(round[index]).check_continues(table);
+  });
+  inserter_.insert(round, tables);
+  for (const Entry& entry : round) {
+    if (swaps && &entry == &round.back()) swap_draft(entry);
+    advance_to(entry);
+  }
+  if (swaps || round.size() < rest.size()) save();
+}
+
+StepContext Loader::context_of(const Entry& entry) {
+  const auto warn = [this, &entry](const std::string& text) {
+    if (options_.on_warning) options_.on_warning(options_.target.table(entry.table) + ": " + text);
+  };
+  const bool may_have_draft = entry.refill != Refill::kNone || completes_draft(entry);
+  return {.target = options_.target,
+          .manifest = manifest(),
+          .entry = entry,
+          .find = [this](const std::string& name) { return tables_.find(name); },
+          .find_by_deed = [this](const std::string& deed) { return tables_.find_by_deed(deed); },
+          .warn = warn,
+          .has_draft = may_have_draft && tables_.has_draft(aside_name(kDraftPrefix, entry)),
+          .begun = done_.statement > 0};
+}
+
+void Loader::apply_step(const Entry& step) {
+  if (done_.statement != Bookmark::kSwapping) run_plan(step);
+  if (needs_swap(step)) swap_draft(step);
+  advance_to(step);
+  save();
+}
+
+void Loader::run_plan(const Entry& step) try {
+  save();
+  const StepContext context = context_of(step);
+  if (const auto live = tables_.find(context.table())) context.check_continues(*live);
+  StepPlan plan = plan_step(context);
+  while (!run_observed(plan.observed)) plan = plan_step(context_of(step));
+  if (!plan.counted.empty()) run_counted(plan.counted, step);
+  if (std::holds_alternative<RenameStep>(step.action) || std::holds_alternative<DropStep>(step.action))
+    tables_.forget();
+} catch (Error& error) {
+  error.locate(place_of_step(options_.target, step));
+  throw;
+}
+
+// From here on, nothing may be sent to the draft again: its name may stand for the old table.
+void Loader::swap_draft(const Entry& entry) try {
+  done_.statement = Bookmark::kSwapping;
+  done_.fingerprint = 0;
+  done_.chain = entry.chain;
+  save();
+  for (bool done = false; !done;) done = run_observed(plan_swap(context_of(entry)));
+} catch (Error& error) {
+  error.locate(place_of_step(options_.target, entry));
+  throw;
+}
+
+// False if they must be planned anew.
+bool Loader::run_observed(std::span<const Statement> statements) {
+  if (std::ranges::any_of(statements, &Statement::changes_something)) tables_.forget();
+  return std::ranges::all_of(statements, [this](const Statement& statement) { return execute(statement); });
+}
+
+void Loader::run_counted(std::span<const Statement> statements, const Entry& step) {
+  if (done_.statement > statements.size() ||
+      (done_.statement > 0 && fingerprint(statements.first(done_.statement)) != done_.fingerprint)) {
+    throw Error("a change to it was left half done by a run with other statements",
+                "Finish it with the walsift and the --cluster that began it.");
+  }
+  for (std::uint32_t i = done_.statement; i < statements.size(); ++i) {
+    if (statements[i].changes_something) save();
+    execute(statements[i]);
+    if (!statements[i].changes_something) continue;
+    done_.statement = i + 1;
+    done_.fingerprint = fingerprint(statements.first(i + 1));
+    done_.chain = step.chain;
+  }
+}
+
+bool Loader::execute(const Statement& statement) {
+  try {
+    if (statement.changes_something) {
+      client_.change(statement.sql, statement.unless);
+    } else {
+      client_.run(statement.sql);
+    }
+    return true;
+  } catch (const ClickHouseError& error) {
+    if (statement.problem.empty()) throw;
+    if (statement.changes_something && !error.transient())
+      throw Error(statement.problem + ": " + error.cause(), statement.remedy);
+    if (error.code() != ClickHouseError::kThrown) throw;
+    if (statement.remedy.empty()) return false;
+    throw Error(statement.problem, statement.remedy);
+  }
+}
+
+void Loader::advance_to(const Entry& entry) {
+  done_ = {.entry = entry.number, .chain = entry.chain, .lsn = entry.lsn};
+  --status_.waiting;
+  status_.lsn = std::max(status_.lsn, entry.lsn);
+  if (const BatchFile* const file = entry.batch()) {
+    ++status_.batches;
+    status_.rows += file->rows;
+    status_.bytes += file->bytes;
+    status_.waiting_bytes -= file->bytes;
+  } else {
+    ++status_.steps;
+  }
+}
+
+void Loader::report() {
+  if (options_.on_progress) options_.on_progress(status_);
+}
+
+void Loader::save() {
+  if (done_ == saved_) return;
+  ledger_.write(done_);
+  saved_ = done_;
+  next_save_ = Clock::now() + kSaveInterval;
+  prune();
+}
+
+// The files go first, as the export's writer forgets the names of what is marked as pruned.
+void Loader::prune() {
+  if (!options_.prune) return;
+  bool any = false;
+  for (pruned_ = std::max(pruned_, manifest().pruned); pruned_ < saved_.entry; ++pruned_) {
+    const Entry& entry = manifest().entry(pruned_ + 1);
+    if (entry.batch() == nullptr) continue;
+    remove_file(folder_.batch(entry));
+    any = true;
+  }
+  if (any) folder_.set_pruned(pruned_);
+}
+
+// Each insert makes a part. Waiting makes them fewer and larger, long before the server would refuse any.
+void Loader::watch_parts() {
+  constexpr std::int64_t kHealthyParts = 50;
+  constexpr auto kPausePerPart = 20ms, kLongestPause = 5000ms;
+  const std::string parts =
+      client_.run(fmt::format("SELECT ifNull(max(active_parts), 0) FROM system.tables WHERE database = {} "
+                              "AND startsWith(comment, {}) "
+                              "FORMAT TabSeparated",
+                              sql::text(options_.target.database), sql::text(kOwnerPrefix)));
+  const std::int64_t excess = std::strtoll(parts.c_str(), nullptr, 10) - kHealthyParts;
+  pause_ = std::clamp<std::chrono::milliseconds>(excess * kPausePerPart, 0ms, kLongestPause);
+}
+
+}  // namespace walsift

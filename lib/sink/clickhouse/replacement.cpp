@@ -1,0 +1,112 @@
+#include "sink/clickhouse/replacement.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "sink/clickhouse/sql.h"
+
+namespace walsift {
+
+std::string StepContext::stamp(std::string_view deed, std::uint64_t number) const {
+  return fmt::format("{} entry {}{}{}.", deed, number, kHolderLabel, manifest.id);
+}
+
+void StepContext::check_continues(const TableDefinition& live) const {
+  if (entry.follows_refill() && !has_draft && live.awaits_draft) {
+    throw Error(target.table(entry.table),
+                fmt::format("{}, in which it was being filled again, is gone", draft()),
+                "Bring that table back and run again, or begin a new export with --initial-load.");
+  }
+  if (live.holder.empty() || live.holder == manifest.id || std::holds_alternative<CreateStep>(entry.action))
+    return;
+  throw Error(target.table(entry.table),
+              fmt::format("another export, with the id {}, has taken the table over", live.holder),
+              "Go on with that export's folder, load this one into another --target-database, or begin a new "
+              "export with --initial-load.");
+}
+
+Replacement::Replacement(const StepContext& context)
+    : target_(context.target), spare_(aside_name(kSparePrefix, context.entry)) {}
+
+void Replacement::create(const std::string& name, const TableDefinition& defined) {
+  Statement statement{"CREATE OR REPLACE TABLE " + target_.definition(name, defined)};
+  if (has_additions(defined)) {
+    statement.problem = "the table cannot be made anew with all that was added to it in ClickHouse";
+    statement.remedy = "Change or remove there what does not suit the source's new columns, and run again.";
+  }
+  add(std::move(statement));
+}
+
+void Replacement::copy(const std::string& to, const std::vector<std::string>& columns,
+                       const std::string& from, const std::vector<std::string>& values,
+                       std::string_view rest) {
+  for (Statement& statement : target_.catch_up(from)) add(std::move(statement));
+  add({fmt::format("INSERT INTO {} ({}) SETTINGS insert_allow_materialized_columns = 1\nSELECT {}\nFROM {}{}",
+                   target_.table(to), sql::list(columns, sql::name), sql::list(values, std::identity()),
+                   target_.table(from), rest)});
+}
+
+// With `final = 1` in the account's profile, the markers would stay behind.
+void Replacement::copy(const std::string& to, const TableDefinition& defined, const std::string& from,
+                       const TableDefinition& source, std::string_view rest) {
+  const std::vector<std::string> stored = stored_additions(defined);
+  std::vector<std::string> columns, values;
+  for (const TableDefinition::Column& column : defined.columns) {
+    if (column.name == "_version" || source.find(column.name) == nullptr) continue;
+    if (column.origin == TableDefinition::Origin::kUser && std::ranges::count(stored, column.name) == 0)
+      continue;
+    columns.push_back(column.name);
+    values.push_back(sql::name(column.name));
+  }
+  copy(to, columns, from, values, fmt::format("{} SETTINGS final = 0", rest));
+}
+
+void Replacement::write_note(const std::string& name, const TableDefinition& defined) {
+  add({fmt::format("ALTER TABLE {}{} COMMENT COLUMN _version {}", target_.table(name), target_.on_cluster(),
+                   sql::text(defined.note()))});
+}
+
+void Replacement::begin_draft(const StepContext& context, TableDefinition draft, TableDefinition live) {
+  draft.stamp = context.stamp("Begun by");
+  create(context.draft(), draft);
+  if (live.holder.empty()) live.stamp.clear();  // the first release's does not say who holds the table
+  live.awaits_draft = true;
+  write_note(context.entry.table, live);
+}
+
+void Replacement::require_unchanged(const std::string& name, const TableDefinition& read) {
+  if (read.checksum.empty()) return;
+  add(guard(fmt::format("toString(cityHash64(create_table_query)) != {}", sql::text(read.checksum)),
+            target_.from_tables(name), "the table was altered meanwhile", ""));
+}
+
+// A cluster queues statements, so one that timed out and was sent again may run twice. The queue keeps its
+// order, so after one more statement the name tells whether the tables were exchanged back.
+void Replacement::exchange(const std::string& aside, const std::string& name,
+                           const TableDefinition& defined) {
+  const auto await_replicas = [this](const std::string& table) {
+    if (target_.cluster.empty()) return;
+    add({.sql = fmt::format("SYSTEM SYNC REPLICA{} {}", target_.on_cluster(), target_.table(table)),
+         .changes_something = false});
+  };
+  await_replicas(aside);  // or their readers would see it half full
+  add({fmt::format("EXCHANGE TABLES {} AND {}{}", target_.table(aside), target_.table(name),
+                   target_.on_cluster()),
+       fmt::format("SELECT count(){} AND comment = {} FORMAT TabSeparated", target_.from_columns(name),
+                   sql::text(defined.note()))});
+  await_replicas(name);
+  add(guard(fmt::format("countIf(comment = {}) = 0", sql::text(defined.note())), target_.from_columns(name),
+            "the tables were exchanged twice", ""));
+}
+
+void Replacement::feed_views(const std::string& name, const TableDefinition& live, Lsn since) {
+  if (live.has_views) copy(name, live, name, live, fmt::format(" WHERE _lsn >= {}", since.value));
+}
+
+void Replacement::drop(const std::string& name) {
+  add({fmt::format("DROP TABLE IF EXISTS {}{}", target_.table(name), target_.on_cluster())});
+}
+
+}  // namespace walsift

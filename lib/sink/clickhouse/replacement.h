@@ -1,0 +1,72 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "sink/clickhouse/additions.h"
+#include "sink/clickhouse/target.h"
+
+namespace walsift {
+
+// An entry, and ClickHouse as it is when the entry's turn comes.
+struct StepContext {
+  const Target& target;
+  const Manifest& manifest;
+  const Entry& entry;
+  std::function<std::optional<TableDefinition>(const std::string& name)> find;
+  std::function<std::optional<std::string>(const std::string& deed)> find_by_deed;  // a name, by its stamp
+  Warn warn;
+  bool has_draft = false;  // the entry's table is being filled aside
+  bool begun = false;      // the ledger has counted some of the entry's statements
+
+  // The table that the entry acts on.
+  std::string table() const { return entry.follows_refill() && has_draft ? draft() : entry.table; }
+  std::string draft() const { return aside_name(kDraftPrefix, entry); }
+  std::string owner() const { return owner_comment(manifest.source, entry.oid); }
+  std::string stamp(std::string_view deed) const { return stamp(deed, entry.number); }
+  std::string stamp(std::string_view deed, std::uint64_t number) const;
+
+  // Throws if the entry's table, which is `live`, lacks what the entries before this one have done.
+  void check_continues(const TableDefinition& live) const;
+};
+
+// Writes the statements that put a new table in an old one's place. The new one has a stamp, so the table's
+// name tells whether the move was made, and until then all can be begun again.
+class Replacement {
+ public:
+  explicit Replacement(const StepContext& context);
+
+  // A table to build in, for the time of one step.
+  const std::string& spare() const { return spare_; }
+
+  void add(Statement statement) { statements_.push_back(std::move(statement)); }
+  void create(const std::string& name, const TableDefinition& defined);
+  // `values` are expressions for `columns`. `rest` follows FROM and the table.
+  void copy(const std::string& to, const std::vector<std::string>& columns, const std::string& from,
+            const std::vector<std::string>& values, std::string_view rest);
+  // All versions of the rows, in the columns that both tables store.
+  void copy(const std::string& to, const TableDefinition& defined, const std::string& from,
+            const TableDefinition& source, std::string_view rest = {});
+  void write_note(const std::string& name, const TableDefinition& defined);
+  // Makes the draft, and notes that on the `live` table.
+  void begin_draft(const StepContext& context, TableDefinition draft, TableDefinition live);
+  // The step is planned anew if the table is no longer as it was read.
+  void require_unchanged(const std::string& name, const TableDefinition& read);
+  // Materialized views stay with the names.
+  void exchange(const std::string& aside, const std::string& name, const TableDefinition& defined);
+  // Inserts the rows from `since` on once more, if materialized views have missed them. Doubles collapse.
+  void feed_views(const std::string& name, const TableDefinition& live, Lsn since);
+  void drop(const std::string& name);
+
+  std::vector<Statement> take() { return std::exchange(statements_, {}); }
+
+ private:
+  const Target& target_;
+  std::string spare_;
+  std::vector<Statement> statements_;
+};
+
+}  // namespace walsift

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <vector>
+
+#include "sink/clickhouse/replacement.h"
+
+namespace walsift {
+
+// The statements of one entry.
+struct StepPlan {
+  // These come first. They follow from what ClickHouse holds, so after a crash they are planned anew.
+  std::vector<Statement> observed;
+  // These follow from the entry alone, and the ledger counts them.
+  std::vector<Statement> counted;
+};
+
+// Nothing for a batch.
+StepPlan plan_step(const StepContext& context);
+
+// Whether the table's draft, if it has one, is whole after this entry.
+bool completes_draft(const Entry& entry);
+// Puts the draft in the table's place. They are `observed` statements.
+std::vector<Statement> plan_swap(const StepContext& context);
+
+}  // namespace walsift

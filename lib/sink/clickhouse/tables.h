@@ -1,0 +1,41 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "sink/clickhouse/client.h"
+#include "sink/clickhouse/target.h"
+
+namespace walsift {
+
+// Asks ClickHouse what the target database holds.
+class TargetTables {
+ public:
+  TargetTables(Client& client, const Target& target) : client_(client), target_(target) {}
+
+  std::optional<TableDefinition> find(const std::string& name);
+
+  // The answers hold until `forget`.
+  bool has_draft(const std::string& name);
+  std::optional<std::string> find_by_deed(const std::string& deed);
+  void forget();
+
+  // Mends the TTLs of these tables that could delete a marker, and the constraints that could refuse one.
+  // Call it before rows are sent, as the user may add them at any time. First, `check` gets each table whose
+  // note does not simply name this export, with the first place that it has in `names`.
+  void prepare_for_rows(const std::vector<std::string>& names, const std::string& export_id,
+                        const std::function<void(std::size_t, const TableDefinition&)>& check);
+
+ private:
+  Client& client_;
+  const Target& target_;
+  std::optional<std::set<std::string>> drafts_;
+  std::optional<std::map<std::string, std::string>> moved_;  // names, by the deeds in their stamps
+  std::map<std::string, std::string> checked_;  // the checksum with which each table needed no mending
+};
+
+}  // namespace walsift

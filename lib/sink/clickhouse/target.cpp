@@ -1,0 +1,74 @@
+#include "sink/clickhouse/target.h"
+
+#include <fmt/core.h>
+
+#include "base/crc32c.h"
+#include "base/error.h"
+#include "sink/clickhouse/sql.h"
+
+namespace walsift {
+
+Statement guard(std::string_view condition, std::string_view rest, std::string problem, std::string remedy) {
+  return {.sql = fmt::format("SELECT throwIf({}, {}){} FORMAT Null", condition, sql::text(problem), rest),
+          .changes_something = false,
+          .problem = std::move(problem),
+          .remedy = std::move(remedy)};
+}
+
+std::string Target::table(std::string_view name) const { return sql::name(database) + "." + sql::name(name); }
+
+std::string Target::on_cluster() const { return cluster.empty() ? "" : " ON CLUSTER " + sql::name(cluster); }
+
+std::string Target::engine(std::string_view arguments) const {
+  return fmt::format("ENGINE = {}ReplacingMergeTree({})", cluster.empty() ? "" : "Replicated", arguments);
+}
+
+std::string Target::create_database() const {
+  return fmt::format("CREATE DATABASE IF NOT EXISTS {}{}", sql::name(database), on_cluster());
+}
+
+Statement Target::rename(std::string_view from, std::string_view to) const {
+  return {fmt::format("RENAME TABLE IF EXISTS {} TO {}{}", table(from), table(to), on_cluster())};
+}
+
+std::vector<Statement> Target::catch_up(std::string_view name) const {
+  if (cluster.empty()) return {};
+  return {{.sql = "SYSTEM SYNC REPLICA " + table(name), .changes_something = false}};
+}
+
+std::string Target::query_id(std::string_view export_id, std::size_t connection) const {
+  return fmt::format("walsift-{}-{:08x}-{}", export_id, crc32c(to_bytes(database)), connection);
+}
+
+std::string Target::definition(std::string_view name, const TableDefinition& defined) const {
+  return fmt::format("{}{} {} {}{}", table(name), on_cluster(), defined.column_list(),
+                     engine("_version, _is_deleted"), defined.clause_list());
+}
+
+std::string Target::from_tables(std::string_view name) const {
+  return fmt::format(" FROM system.tables WHERE database = {} AND name = {}", sql::text(database),
+                     sql::text(name));
+}
+
+std::string Target::from_columns(std::string_view name) const {
+  return fmt::format(" FROM system.columns WHERE database = {} AND table = {}", sql::text(database),
+                     sql::text(name));
+}
+
+std::string aside_name(std::string_view prefix, const Entry& entry) {
+  return fmt::format("{}{}_{:08x}", prefix, raw(entry.oid), crc32c(to_bytes(entry.table)));
+}
+
+std::string owner_comment(const SourceIdentity& source, Oid table) {
+  return fmt::format("{}table {} of database {} in cluster {}.", kOwnerPrefix, raw(table),
+                     raw(source.database), source.system_id);
+}
+
+void check_loadable(const Manifest& manifest) {
+  if (manifest.settings.format == "native") return;
+  throw UsageError(
+      fmt::format("the export has {} files, and only native ones can be loaded", manifest.settings.format),
+      "Export into another folder with --format native, or use `walsift replay`.");
+}
+
+}  // namespace walsift

@@ -1,0 +1,281 @@
+#include "sink/columnar/converter.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <unordered_map>
+
+#include "pg/time.h"
+#include "rows/filter/filtered_reader.h"
+
+namespace walsift {
+namespace {
+
+bool is_initial_load(const Change& change) { return change.commit.xid == Xid{}; }
+
+// Since 1970. A forged time may wrap around.
+std::int64_t commit_time(const Change& change) {
+  if (is_initial_load(change)) return 0;
+  return static_cast<std::int64_t>(static_cast<std::uint64_t>(change.commit.time) + kUnixMicrosAtEpoch);
+}
+
+std::string place_of(const Change& change) {
+  return fmt::format("{} at {}", change.table->qualified_name(),
+                     is_initial_load(change) ? "the base backup" : change.lsn.text());
+}
+
+// A length and a name: those of the ops that rows have are all of six letters.
+using OpCell = std::array<char, 7>;
+
+auto op_cells() {
+  std::array<OpCell, static_cast<std::size_t>(Op::kReload) + 1> cells{};
+  for (const Op op : {Op::kInsert, Op::kUpdate, Op::kDelete, Op::kReload}) {
+    auto& cell = cells[static_cast<std::size_t>(op)];
+    cell[0] = static_cast<char>(op_name(op).copy(&cell[1], cell.size() - 1));
+  }
+  return cells;
+}
+
+// Fills the block of one destination.
+class BlockBuilder {
+ public:
+  BlockBuilder(std::shared_ptr<const Destination> destination, std::size_t expected_rows)
+      : layout_(&destination->layout), blanks_markers_(destination->audience == Audience::kClickHouse) {
+    result_.block.columns.resize(destination->fields.size());
+    result_.inexact.resize(layout_->columns.size());
+    for (std::size_t i = 0; i < layout_->columns.size(); ++i) {
+      reserve(destination->fields[i].type, expected_rows, result_.block.columns[i]);
+    }
+    meta_ = &result_.block.columns[layout_->columns.size()];
+    result_.destination = std::move(destination);
+    rows_.reserve(expected_rows);
+    meta(Meta::kExact).ends.prepare(expected_rows * sizeof(std::uint64_t));
+  }
+
+  void add(const Plan& plan, const Change& change, const FilteredRow& row) {
+    if (rows_.empty()) result_.first_commit = change.commit.lsn;
+    result_.last_commit = change.commit.lsn;
+    const std::uint64_t seq = row_sequence(change);
+    if (row.op == Op::kDelete) return add_row(plan, change, row.before, Op::kDelete, seq);
+    if (row.op == Op::kUpdate && leaves_old_identity(plan, change, row)) {
+      add_row(plan, change, row.before, Op::kDelete, seq - 1);
+    }
+    add_row(plan, change, row.after, row.op, seq);
+  }
+
+  ConvertedRows take() {
+    add_meta_columns();
+    result_.block.rows = rows_.size();
+    return std::move(result_);
+  }
+
+ private:
+  struct Row {
+    const Change* change;
+    std::uint64_t seq;
+    Op op;
+  };
+
+  static void reserve(const ColumnType& type, std::size_t rows, ColumnData& data) {
+    constexpr std::size_t kShortString = 16;
+    if (type.shape != Shape::kSingle) {
+      data.ends.prepare(rows * sizeof(std::uint64_t));
+      return;
+    }
+    if (type.nullable) data.nulls.prepare(rows);
+    data.values.prepare(rows * (type.width() != 0 ? type.width() : kShortString) + 32);
+  }
+
+  ColumnData& meta(Meta column) { return meta_[static_cast<std::size_t>(column)]; }
+
+  // An old key that is not known counts as changed, so that writing its tombstone reports it.
+  bool leaves_old_identity(const Plan& plan, const Change& change, const FilteredRow& row) const {
+    if (layout_->key.empty()) return change.old_tid != change.new_tid;
+    return std::ranges::any_of(layout_->key, [&](std::size_t index) {
+      const Value& before = row.before[plan.sources[index].column];
+      const Value& after = row.after[plan.sources[index].column];
+      return before.state != after.state || as_text(before.bytes) != as_text(after.bytes);
+    });
+  }
+
+  void add_row(const Plan& plan, const Change& change, std::span<const Value> image, Op op,
+               std::uint64_t seq) {
+    ColumnData* const columns = result_.block.columns.data();
+    const std::span sources(plan.sources);
+    const bool is_marker = blanks_markers_ && op == Op::kDelete;
+    for (std::size_t i = 0; i < sources.size(); ++i) {
+      if (is_marker && !sources[i].is_key) {
+        sources[i].writer.append_blank(commit_time(change), columns[i]);
+        continue;
+      }
+      const Value& value = image[sources[i].column];
+      if (value.state == Value::State::kUnknown) [[unlikely]] {
+        add_unknown(plan, change, i, nullptr);
+        continue;
+      }
+      try {
+        if (!sources[i].writer.append(value, columns[i])) add_exact(plan, change, i, value, is_marker);
+      } catch (const UnprintableValue& error) {
+        add_unknown(plan, change, i, &error);
+      }
+    }
+    meta(Meta::kExact).end_row();
+    if (layout_->marks_unknown) meta(Meta::kUnknown).end_row();
+    rows_.emplace_back(&change, seq, op);
+  }
+
+  // A function that stores a column's next cell, with room made for all rows.
+  template <class Cell>
+  auto cells_of(Meta column) {
+    return [to = meta(column).values.extend(sizeof(Cell) * rows_.size())](const Cell& cell) mutable {
+      std::memcpy(std::exchange(to, to + sizeof(Cell)), &cell, sizeof(Cell));
+    };
+  }
+
+  void add_meta_columns() {
+    static const auto kOpCells = op_cells();
+    auto lsn = cells_of<Lsn>(Meta::kLsn);
+    auto seq = cells_of<std::uint64_t>(Meta::kSeq);
+    auto xid = cells_of<Xid>(Meta::kXid);
+    auto time = cells_of<std::int64_t>(Meta::kCommitTime);
+    auto op = cells_of<OpCell>(Meta::kOp);
+    auto is_deleted = cells_of<bool>(Meta::kIsDeleted);
+    auto rel = cells_of<Oid>(Meta::kRel);
+    auto tid = cells_of<std::uint64_t>(Meta::kTid);
+    for (const Row& row : rows_) {
+      const Change& change = *row.change;
+      lsn(change.commit.lsn);
+      seq(row.seq);
+      xid(change.commit.xid);
+      time(commit_time(change));
+      op(kOpCells[static_cast<std::size_t>(row.op)]);
+      is_deleted(row.op == Op::kDelete);
+      rel(change.table->oid);
+      tid((row.op == Op::kDelete ? change.old_tid : change.new_tid).packed());
+    }
+  }
+
+  [[gnu::cold]] void add_exact(const Plan& plan, const Change& change, std::size_t index, const Value& value,
+                               bool is_marker) {
+    const Field& field = layout_->columns[index];
+    Buffer text;
+    plan.sources[index].writer.append_exact_text(value, text);
+    if (plan.sources[index].is_key && !plan.sources[index].writer.stays_distinct(value)) {
+      const std::string column =
+          plan.table->root().qualified_name() + "." + plan.table->columns[plan.sources[index].column].name;
+      throw Error(
+          place_of(change),
+          fmt::format("the key column {} cannot hold {}, and a stand-in could merge rows", field.name,
+                      text.text().substr(0, 100)),
+          fmt::format(
+              "Export with --as-string {}. If the folder holds rows already, use a new one or add --reload.",
+              column));
+    }
+    if (is_marker) return;
+    ColumnData& exact = meta(Meta::kExact);
+    append_string(exact.keys, field.name);
+    append_string(exact.values, text.text());
+    ++exact.elements;
+    ++result_.inexact[index];
+  }
+
+  [[gnu::cold]] void add_unknown(const Plan& plan, const Change& change, std::size_t index,
+                                 const Error* unprintable) {
+    const Field& field = layout_->columns[index];
+    const bool is_key = layout_->is_key(field);
+    if (is_key || !layout_->marks_unknown) {
+      const std::string reason =
+          unprintable != nullptr ? unprintable->cause() : "it was written before the available WAL";
+      const std::string remedy =
+          unprintable != nullptr ? unprintable->remedy() : "Add --base-backup or earlier segments.";
+      throw TransactionError(
+          change.commit.lsn,
+          Error(place_of(change), fmt::format("the value of {} is unknown: {}", field.name, reason),
+                is_key ? remedy
+                       : remedy + " With --on-unknown=mark, the export names it in _unknown and goes on."));
+    }
+    plan.sources[index].writer.append_filler(result_.block.columns[index]);
+    append_string(meta(Meta::kUnknown).values, field.name);
+    ++meta(Meta::kUnknown).elements;
+    ++result_.unknown;
+  }
+
+  const Layout* layout_;
+  bool blanks_markers_;
+  ConvertedRows result_;
+  ColumnData* meta_;
+  std::vector<Row> rows_;
+};
+
+}  // namespace
+
+std::uint64_t row_sequence(const Change& change) {
+  if (is_initial_load(change)) return change.new_tid.packed();
+  constexpr std::uint64_t kOrigin = std::uint64_t{1} << 46;
+  return ((kOrigin - (change.commit.lsn - change.lsn)) << 16) + 2 * std::uint64_t{change.index} + 1;
+}
+
+std::size_t source_column(const Table& table, const Field& field) {
+  const Table& root = table.root();
+  const auto in_root = std::ranges::find(root.columns, field.number, &Column::number);
+  const auto found = in_root == root.columns.end()
+                         ? table.columns.end()
+                         : std::ranges::find(table.columns, in_root->name, &Column::name);
+  if (found == table.columns.end()) {
+    throw Error(fmt::format("{} lacks the column {} of {}", table.qualified_name(), field.name,
+                            root.qualified_name()));
+  }
+  return static_cast<std::size_t>(found - table.columns.begin());
+}
+
+Plan::Plan(std::shared_ptr<const Table> source, std::shared_ptr<const Destination> to)
+    : table(std::move(source)), destination(std::move(to)) {
+  for (const Field& field : destination->layout.columns) {
+    const std::size_t column = source_column(*table, field);
+    sources.push_back({column, CellWriter(*table->columns[column].type, field.type, destination->audience),
+                       destination->layout.is_key(field)});
+  }
+}
+
+Converter::Converter(TableFilter filter) : filter_(std::move(filter)) {}
+Converter::~Converter() = default;
+
+std::unique_ptr<FilteredReader> Converter::borrow_reader() {
+  const std::lock_guard lock(mutex_);
+  if (idle_readers_.empty()) return std::make_unique<FilteredReader>(filter_);
+  std::unique_ptr<FilteredReader> reader = std::move(idle_readers_.back());
+  idle_readers_.pop_back();
+  return reader;
+}
+
+std::vector<ConvertedRows> Converter::convert(const ChangeBatch& batch, const std::vector<Run>& runs) {
+  struct Share {
+    std::size_t rows = 0;
+    std::optional<BlockBuilder> builder;
+  };
+  std::unordered_map<const Destination*, Share> shares;
+  for (const Run& run : runs) shares[run.plan->destination.get()].rows += run.end - run.begin;
+
+  std::unique_ptr<FilteredReader> reader = borrow_reader();
+  for (const Run& run : runs) {
+    Share& share = shares[run.plan->destination.get()];
+    if (!share.builder) share.builder.emplace(run.plan->destination, share.rows);
+    for (const Change& change : std::span(batch.changes).subspan(run.begin, run.end - run.begin)) {
+      try {
+        if (const FilteredRow* row = reader->read(batch, change)) share.builder->add(*run.plan, change, *row);
+      } catch (Error& error) {
+        error.locate(place_of(change));
+        throw;
+      }
+    }
+  }
+  std::vector<ConvertedRows> results;
+  results.reserve(shares.size());
+  for (auto& [destination, share] : shares) results.push_back(share.builder->take());
+  const std::lock_guard lock(mutex_);
+  idle_readers_.push_back(std::move(reader));
+  return results;
+}
+
+}  // namespace walsift

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "rows/filter/table_filter.h"
+#include "sink/columnar/cell_writer.h"
+
+namespace walsift {
+
+class FilteredReader;
+
+// Something in one transaction cannot be exported. All before it can.
+class TransactionError : public Error {
+ public:
+  TransactionError(Lsn commit, Error error) : Error(std::move(error)), commit_(commit) {}
+  Lsn commit() const { return commit_; }
+
+ private:
+  Lsn commit_;
+};
+
+// One version of an exported table.
+struct Destination {
+  Oid oid{};
+  std::string name, folder;
+  Layout layout;
+  std::vector<Field> fields;  // all of them
+  Audience audience{};
+};
+
+// How the rows of one version of a table or partition reach their destination.
+struct Plan {
+  struct Source {
+    std::size_t column;  // of `table`
+    CellWriter writer;
+    bool is_key;
+  };
+
+  // `to` was made from the root of `source`.
+  Plan(std::shared_ptr<const Table> source, std::shared_ptr<const Destination> to);
+
+  std::shared_ptr<const Table> table;
+  std::shared_ptr<const Destination> destination;
+  std::vector<Source> sources;  // for each column of the layout
+};
+
+// Adjacent row changes of a batch that share a plan.
+struct Run {
+  std::shared_ptr<const Plan> plan;
+  std::size_t begin, end;
+};
+
+struct ConvertedRows {
+  std::shared_ptr<const Destination> destination;
+  Block block;
+  Lsn first_commit, last_commit;
+  std::vector<std::uint64_t> inexact;  // for each column, how many values went to `_exact`
+  std::uint64_t unknown = 0;           // values
+};
+
+// Turns row changes into blocks. Threads may share one.
+class Converter {
+ public:
+  explicit Converter(TableFilter filter);
+  ~Converter();
+
+  // One result for each destination.
+  std::vector<ConvertedRows> convert(const ChangeBatch& batch, const std::vector<Run>& runs);
+
+ private:
+  std::unique_ptr<FilteredReader> borrow_reader();
+
+  const TableFilter filter_;
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<FilteredReader>> idle_readers_;
+};
+
+// The column of `table` that feeds a field of its root's layout; they are matched by name. Throws if none
+// does.
+std::size_t source_column(const Table& table, const Field& field);
+
+// The `_seq` of a change's row. Its tombstone has one less. It is below 2^63, as some readers of Parquet
+// know only signed numbers.
+std::uint64_t row_sequence(const Change& change);
+
+}  // namespace walsift

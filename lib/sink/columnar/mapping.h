@@ -1,0 +1,22 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "catalog/table.h"
+#include "sink/columnar/layout.h"
+
+namespace walsift {
+
+struct MappingOptions {
+  std::vector<std::string> as_string;  // "TABLE.COLUMN" or "SCHEMA.TABLE.COLUMN"
+  bool mark_unknown = false;
+};
+
+bool names_column(std::string_view as_string, const Table& root, const Column& column);
+
+// The layout of a table that is no partition. `columns` are the indexes of the ones to export.
+Layout map_table(const Table& root, std::span<const std::size_t> columns, const MappingOptions& options);
+
+}  // namespace walsift

@@ -1,0 +1,76 @@
+#include "sink/columnar/native.h"
+
+#include <fmt/core.h>
+
+namespace walsift {
+namespace {
+
+std::string scalar_type(const ColumnType& type) {
+  switch (type.scalar) {
+    case Scalar::kBool: return "Bool";
+    case Scalar::kInt16: return "Int16";
+    case Scalar::kInt32: return "Int32";
+    case Scalar::kInt64: return "Int64";
+    case Scalar::kUInt32: return "UInt32";
+    case Scalar::kUInt64: return "UInt64";
+    case Scalar::kFloat32: return "Float32";
+    case Scalar::kFloat64: return "Float64";
+    case Scalar::kDecimal: return fmt::format("Decimal({}, {})", type.precision, type.scale);
+    case Scalar::kDate: return "Date32";
+    case Scalar::kTimestamp:
+    case Scalar::kTimestampTz: return "DateTime64(6, 'UTC')";
+    case Scalar::kUuid: return "UUID";
+    case Scalar::kText:
+    case Scalar::kBinary: break;
+  }
+  return "String";
+}
+
+Chunk encode(std::span<const Field> fields, const Block& block) {
+  thread_local Buffer plain;
+  plain.clear();
+  append_varint(plain, fields.size());
+  append_varint(plain, block.rows);
+  for (std::size_t i = 0; i < fields.size(); ++i) {
+    append_string(plain, fields[i].name);
+    append_string(plain, clickhouse_type(fields[i].type));
+    const ColumnData& data = block.columns[i];
+    for (const Buffer* stream : {&data.ends, &data.keys, &data.nulls, &data.values}) {
+      plain.append(stream->bytes());
+    }
+  }
+  Chunk chunk{.rows = block.rows};
+  chunk.bytes.append(compress(plain.bytes()));
+  return chunk;
+}
+
+class Concatenation final : public ChunkJoiner {
+ public:
+  explicit Concatenation(WriteBytes write) : write_(std::move(write)) {}
+
+  void add_group(std::span<const Chunk> chunks) override {
+    for (const Chunk& chunk : chunks) write_(chunk.bytes.bytes());
+  }
+
+ private:
+  WriteBytes write_;
+};
+
+std::unique_ptr<ChunkJoiner> join(std::span<const Field> /*fields*/, WriteBytes write) {
+  return std::make_unique<Concatenation>(std::move(write));
+}
+
+}  // namespace
+
+const FileFormat& native_format() {
+  static constexpr FileFormat kFormat{"native", ".native.zst", Audience::kClickHouse, encode, join};
+  return kFormat;
+}
+
+std::string clickhouse_type(const ColumnType& type) {
+  std::string value = type.nullable ? "Nullable(" + scalar_type(type) + ")" : scalar_type(type);
+  if (type.shape == Shape::kSingle) return value;
+  return (type.shape == Shape::kArray ? "Array(" : "Map(String, ") + value + ")";
+}
+
+}  // namespace walsift

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+
+#include "sink/columnar/file_format.h"
+
+namespace walsift {
+
+// ClickHouse's Native format, revision 0. A file is zstd frames that hold one block each:
+//   column count, row count, then for each column: name, type, and the streams of its ColumnData
+// Counts are LEB128, and names have a length before them.
+const FileFormat& native_format();
+
+// "Nullable(Decimal(12, 2))"
+std::string clickhouse_type(const ColumnType& type);
+
+}  // namespace walsift

@@ -1,0 +1,233 @@
+#include "sink/export/batch_writer.h"
+
+#include <algorithm>
+
+#include "sink/export/output_names.h"
+#include "sink/export/refills.h"
+
+namespace walsift {
+namespace {
+
+constexpr std::size_t kMinBlockSize = 256 << 10;  // smaller ones compress badly
+// Readers work on row groups in parallel, and skip them by their bounds.
+constexpr std::size_t kGroupRows = 120'000, kGroupSize = 8 << 20;
+constexpr std::size_t kMaxFileSize = 64 << 20;
+constexpr std::size_t kMaxFileRows = 1'000'000;  // what ClickHouse makes one part of
+constexpr std::size_t kMaxOpenDrafts = 128;
+// They mostly wait for the disk, which serves several syncs at the cost of one.
+constexpr unsigned kFileThreads = 5;
+
+}  // namespace
+
+void ExportCounts::add(const ExportCounts& other) {
+  rows += other.rows;
+  files += other.files;
+  bytes += other.bytes;
+  steps += other.steps;
+  unknown += other.unknown;
+  for (const auto& [column, count] : other.inexact) inexact[column] += count;
+}
+
+BatchWriter::BatchWriter(Folder folder, const FileFormat& format, TableFilter filter, ThreadPool& pool,
+                         std::size_t memory, std::uint64_t last_number)
+    : folder_(std::move(folder)),
+      format_(format),
+      memory_(memory),
+      last_number_(last_number),
+      converter_(std::move(filter)),
+      file_threads_(kFileThreads),
+      conversions_(pool),
+      encodings_(pool),
+      writes_(file_threads_, 64) {}
+
+void BatchWriter::submit_runs() {
+  if (runs_.empty()) return;
+  conversions_.submit(
+      [this, batch = batch_, runs = std::exchange(runs_, {})] { return convert(*batch, runs); });
+}
+
+std::vector<BatchWriter::Converted> BatchWriter::convert(const ChangeBatch& batch,
+                                                         const std::vector<Run>& runs) {
+  std::vector<Converted> results;
+  for (ConvertedRows& rows : converter_.convert(batch, runs)) {
+    Chunk chunk;
+    if (rows.block.size() >= kMinBlockSize)
+      chunk = format_.encode(rows.destination->fields, std::exchange(rows.block, {}));
+    results.push_back({std::move(rows), std::move(chunk)});
+  }
+  return results;
+}
+
+void BatchWriter::end_batch() {
+  submit_runs();
+  batch_.reset();
+  while (conversions_.full() || conversions_.ready()) {
+    for (Converted& rows : conversions_.take()) gather(std::move(rows));
+  }
+  while (encodings_.ready()) gather(encodings_.take());
+  while (writes_.ready()) gather(writes_.take());
+}
+
+void BatchWriter::count(const ConvertedRows& rows) {
+  staged_.counts.unknown += rows.unknown;
+  for (std::size_t i = 0; i < rows.inexact.size(); ++i) {
+    if (rows.inexact[i] == 0) continue;
+    staged_.counts.inexact[rows.destination->name + "." + rows.destination->fields[i].name] +=
+        rows.inexact[i];
+  }
+}
+
+void BatchWriter::gather(Converted converted) {
+  ConvertedRows& rows = converted.rows;
+  if (rows.block.rows + converted.chunk.rows == 0) return;
+  count(rows);
+  OpenFile& file = open_[rows.destination->oid];
+  if (!file.destination) file.first_commit = rows.first_commit;
+  file.destination = rows.destination;
+  if (converted.chunk.rows > 0) {
+    if (file.group.tail.rows > 0) encode_tail(file);
+    // It keeps its place behind the blocks that are still being encoded.
+    Encoded encoded{rows.destination->oid, rows.last_commit, std::move(converted.chunk)};
+    if (encodings_.empty()) {
+      gather(std::move(encoded));
+    } else {
+      encodings_.submit([done = std::make_shared<Encoded>(std::move(encoded))] { return std::move(*done); });
+    }
+  } else {
+    open_memory_ -= file.group.tail.memory();
+    file.group.tail.append(std::move(rows.block));
+    file.tail_commit = rows.last_commit;
+    open_memory_ += file.group.tail.memory();
+    if (file.group.tail.size() >= kMinBlockSize) encode_tail(file);
+  }
+  while (encodings_.full()) gather(encodings_.take());
+  if (open_memory_ > memory_ / 2) free_memory();
+}
+
+void BatchWriter::encode_tail(OpenFile& file) {
+  open_memory_ -= file.group.tail.memory();
+  encodings_.submit([this, to = file.destination, commit = file.tail_commit,
+                     block = std::make_shared<Block>(std::exchange(file.group.tail, {}))] {
+    return Encoded{to->oid, commit, format_.encode(to->fields, *block)};
+  });
+}
+
+void BatchWriter::gather(Encoded encoded) {
+  OpenFile& file = open_.at(encoded.table);
+  ChunkGroup& group = file.group;
+  open_memory_ += encoded.chunk.memory();
+  group.chunk_memory += encoded.chunk.memory();
+  group.chunk_rows += encoded.chunk.rows;
+  group.chunks.push_back(std::move(encoded.chunk));
+  file.chunk_commit = encoded.last_commit;
+  if (group.chunk_memory < std::min(kGroupSize, memory_ / 8) && group.chunk_rows < kGroupRows) return;
+
+  // The tail stays, as blocks that are still being encoded come before it.
+  Block tail = std::exchange(group.tail, {});
+  const bool has_room = file.drafted_rows + 2 * group.chunk_rows <= kMaxFileRows &&
+                        file.drafted_size + 2 * group.chunk_memory <= std::min(kMaxFileSize, memory_ / 2);
+  if (has_room && (file.draft || open_drafts_ < kMaxOpenDrafts)) {
+    write_group(file);
+  } else {
+    finish_file(std::exchange(file, {.destination = file.destination, .tail_commit = file.tail_commit}));
+  }
+  file.group.tail = std::move(tail);
+}
+
+void BatchWriter::gather(Written written) {
+  writing_memory_ -= written.memory;
+  if (!written.entry) return;
+  ++staged_.counts.files;
+  staged_.counts.rows += written.file.rows;
+  staged_.counts.bytes += written.file.bytes;
+  Entry& entry = staged_.entries[*written.entry];
+  written.file.name = batch_file_name(entry.number, format_.extension);
+  entry.action = std::move(written.file);
+}
+
+// Waits until one more write fits the budget, and returns the memory that it takes.
+std::size_t BatchWriter::add_to_draft(OpenFile& file) {
+  const std::size_t memory = file.group.memory();
+  while (writes_.full() || (!writes_.empty() && writing_memory_ + memory > memory_ / 3))
+    gather(writes_.take());
+  open_memory_ -= memory;
+  writing_memory_ += memory;
+  if (!file.draft) {
+    file.draft = std::make_shared<DraftFile>(folder_.draft(++drafts_), format_, file.destination);
+    ++open_drafts_;
+  }
+  file.drafted_rows += file.group.chunk_rows;
+  file.drafted_size += file.group.chunk_memory;
+  file.draft->add(std::exchange(file.group, {}));
+  return memory;
+}
+
+void BatchWriter::write_group(OpenFile& file) {
+  const std::size_t memory = add_to_draft(file);
+  writes_.submit([memory, draft = file.draft] {
+    draft->write();
+    return Written{memory};
+  });
+}
+
+void BatchWriter::finish_file(OpenFile file) {
+  if (!file.draft && file.group.chunks.empty() && file.group.tail.rows == 0) return;
+  const Lsn last_commit = file.group.tail.rows > 0 ? file.tail_commit : file.chunk_commit;
+  const std::size_t memory = add_to_draft(file);
+  --open_drafts_;
+  const Destination& to = *file.destination;
+  first_commits_.push_back(file.first_commit);
+  staged_.entries.push_back({++last_number_, last_commit, to.oid, to.name, to.folder});
+  writes_.submit([memory, entry = staged_.entries.size() - 1, path = folder_.staged(last_number_),
+                  draft = file.draft] { return Written{memory, entry, draft->finish(path)}; });
+}
+
+void BatchWriter::finish_conversions() {
+  submit_runs();
+  while (!conversions_.empty()) {
+    for (Converted& rows : conversions_.take()) gather(std::move(rows));
+  }
+}
+
+void BatchWriter::finish_encodings() {
+  while (!encodings_.empty()) gather(encodings_.take());
+}
+
+// Ends the largest files first, and enough of them that this is rare.
+void BatchWriter::free_memory() {
+  finish_encodings();
+  std::vector<std::pair<std::size_t, Oid>> sizes;
+  sizes.reserve(open_.size());
+  for (const auto& [table, file] : open_) sizes.emplace_back(file.group.memory(), table);
+  std::ranges::sort(sizes, std::greater{});
+  for (const auto& [size, table] : sizes) {
+    if (open_memory_ <= memory_ / 3) return;
+    finish_file(std::move(open_.extract(table).mapped()));
+  }
+}
+
+void BatchWriter::end_file(Oid table) {
+  finish_conversions();
+  if (!open_.contains(table)) return;
+  finish_encodings();
+  finish_file(std::move(open_.extract(table).mapped()));
+}
+
+void BatchWriter::add_step(Entry step) {
+  end_file(step.oid);
+  step.number = ++last_number_;
+  staged_.entries.push_back(std::move(step));
+  ++staged_.counts.steps;
+}
+
+BatchWriter::Staged BatchWriter::flush() {
+  finish_conversions();
+  finish_encodings();
+  for (auto& [table, file] : open_) finish_file(std::move(file));
+  open_.clear();
+  while (!writes_.empty()) gather(writes_.take());
+  mark_refills(staged_.entries, std::exchange(first_commits_, {}));
+  return std::exchange(staged_, {});
+}
+
+}  // namespace walsift

@@ -1,0 +1,138 @@
+#include "sink/export/export.h"
+
+#include <fmt/core.h>
+
+#include <set>
+
+#include "sink/export/manifest_reader.h"
+#include "sink/export/reload.h"
+
+namespace walsift {
+namespace {
+
+DecodeSummary export_changes(Archive& archive, ExportSink::Context& context, std::optional<Lsn> stop_before) {
+  ManifestWriter& folder = context.folder;
+  std::optional<ExportSettings> settings;
+  if (folder.is_new() ||
+      folder.manifest().settings.mapping.mark_unknown != context.options.mapping.mark_unknown) {
+    settings = settings_of(context.options);
+  }
+  ExportSink sink(context, std::move(settings));
+  DecodeOptions options = sink.decode_options();
+  options.resume = folder.resume_point();
+  options.initial_load &= folder.is_new();
+  if (stop_before) {
+    options.range.end = stop_before;
+    options.range.until.reset();
+    options.follow = false;
+  }
+  DecodeSummary summary = decode_changes(archive, options, context.pool, sink);
+  for (const std::string& name : sink.choice().unused_as_string()) {
+    summary.warn("--as-string " + name + " names no exported column");
+  }
+  return summary;
+}
+
+// A transaction is found wanting only when part of it is in files already. Decoding once more, up to it,
+// publishes all that came before.
+DecodeSummary export_whole_transactions(Archive& archive, ExportSink::Context& context,
+                                        std::optional<Lsn> stop_before = {}) {
+  try {
+    return export_changes(archive, context, stop_before);
+  } catch (const TransactionError& error) {
+    context.folder.tidy();
+    const bool is_news = error.commit() > context.folder.manifest().position.next;
+    if (is_news && error.commit() != stop_before) export_whole_transactions(archive, context, error.commit());
+    throw;
+  }
+}
+
+// The backup may be too old for the WAL that is left, in which case the user must hear of a new one.
+bool load_arrivals(Archive& archive, ExportSink::Context& context, const TablesArrive& arrival) {
+  try {
+    return reload_tables(archive, context,
+                         {.settings_change = true,
+                          .arrivals = arrival.tables(),
+                          .arrived_at = arrival.commit(),
+                          .position = find_position(archive, context)});
+  } catch (const Error& error) {
+    context.folder.tidy();
+    throw Error(
+        arrival.place(),
+        fmt::format("{}; the base backup could not supply them: {}", arrival.cause(), error.summary()),
+        arrival.remedy());
+  }
+}
+
+// A table that comes into the selection gets an initial load, as one does that is added.
+DecodeSummary export_with_arrivals(Archive& archive, ExportSink::Context& context) {
+  std::set<std::pair<Lsn, Oid>> loaded;
+  while (true) {
+    try {
+      return export_whole_transactions(archive, context);
+    } catch (const TablesArrive& arrival) {
+      const bool is_news = loaded.emplace(arrival.commit(), arrival.tables().front()->oid).second;
+      const bool may_load = context.options.decode.initial_load || !context.options.reload.empty();
+      if (!is_news || !may_load || context.folder.is_new()) throw;
+      if (!load_arrivals(archive, context, arrival)) return {};
+    }
+  }
+}
+
+}  // namespace
+
+DecodeSummary run_export(Archive& archive, const ExportOptions& options, ThreadPool& pool,
+                         ExportObserver& observer) {
+  if ((options.decode.initial_load || !options.reload.empty()) && options.decode.source.backup_path.empty()) {
+    throw UsageError("--initial-load and --reload take their rows from a base backup",
+                     "Add --base-backup PATH.");
+  }
+  ManifestWriter folder{Folder(options.folder)};
+  ExportSink::Context context{archive, options, pool, folder, observer};
+  if (!folder.is_new()) {
+    options.filter.keep_dropped_tables(folder.manifest().bindings);
+    const Resumption resumption = plan_resumption(archive, context);
+    const bool reloads = !resumption.load.empty() || !options.reload.empty();
+    if (reloads && !reload_tables(archive, context, resumption)) return {};
+  }
+  DecodeSummary summary = export_with_arrivals(archive, context);
+  folder.tidy();
+  // Any that mattered has stopped the run, or is in the counts.
+  summary.gaps = summary.rows_with_unknowns = 0;
+  // SET LOGGED brings all of a table's rows.
+  std::erase_if(summary.unshown, [](const auto& table) { return !table.second; });
+  return summary;
+}
+
+std::optional<Lsn> restart_of_export(const std::string& folder) {
+  if (!path_exists(Folder(folder).manifest())) return std::nullopt;
+  return ManifestReader(Folder(folder)).manifest().position.restart;
+}
+
+std::optional<std::uint64_t> cluster_of_export(const std::string& folder) {
+  if (!path_exists(Folder(folder).manifest())) return std::nullopt;
+  return ManifestReader(Folder(folder)).manifest().source.system_id;
+}
+
+DecodeStart find_start(Archive& archive, DecodeOptions options, ThreadPool& pool) {
+  struct Found : std::exception {};
+  struct Probe final : ChangeSink {
+    void begin(const DecodeStart& given) override {
+      start = given;
+      throw Found();
+    }
+    void consume(std::shared_ptr<const ChangeBatch> /*batch*/) override {}
+
+    DecodeStart start;
+  } probe;
+  options.follow = false;
+  options.values.reset();
+  try {
+    decode_changes(archive, options, pool, probe);
+  } catch (const Found&) {
+    return std::move(probe.start);
+  }
+  return {};
+}
+
+}  // namespace walsift

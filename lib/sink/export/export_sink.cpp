@@ -1,0 +1,173 @@
+#include "sink/export/export_sink.h"
+
+#include <fmt/core.h>
+
+#include "pg/time.h"
+#include "sink/columnar/native.h"
+#include "sink/columnar/parquet/parquet.h"
+#include "sink/export/entry_changes.h"
+
+namespace walsift {
+namespace {
+
+using namespace std::chrono_literals;
+
+double seconds_since(Timestamp time) {
+  const std::chrono::duration<double> now = std::chrono::system_clock::now().time_since_epoch();
+  return std::max(0.0, now.count() - (static_cast<double>(time) + kUnixMicrosAtEpoch) / kMicrosPerSecond);
+}
+
+// A definition that the options do not suit is refused when its turn comes, unless a reload has covered it.
+bool is_keyless(const TableChoice& choice, const Table& root) {
+  try {
+    return choice.layout(root).key.empty();
+  } catch (const UsageError&) {
+    return false;
+  }
+}
+
+}  // namespace
+
+ExportSink::ExportSink(Context& context, std::optional<ExportSettings> settings)
+    : context_(context),
+      settings_(std::move(settings)),
+      choice_(context.options.filter, context.options.mapping),
+      values_(std::make_shared<ChosenValues>(context.options.filter, context.folder.manifest().id)),
+      writer_(context.folder.folder(),
+              context.options.format == "parquet" ? parquet_format() : native_format(),
+              context.options.filter, context.pool, context.options.decode.memory / 4,
+              context.folder.manifest().last_number()),
+      tables_(context.folder.manifest(), writer_),
+      schema_(tables_, writer_, choice_) {}
+
+DecodeOptions ExportSink::decode_options() {
+  DecodeOptions options = context_.options.decode;
+  options.selection = export_selection(context_.options.filter, context_.folder.manifest());
+  options.start_after_gaps = true;
+  options.values = {context_.folder.folder().internal(), values_, context_.folder.manifest().position.next};
+  for (const auto& [oid, table] : tables_.all()) {
+    if (tables_.is_live(oid) && table.loaded_at != Lsn{}) options.loaded_at[oid] = table.loaded_at;
+  }
+  options.tracks_addresses = [this](const Table& table) { return is_keyless(choice_, table.root()); };
+  return options;
+}
+
+// The options need not suit a definition that a reload has left behind.
+DecodeStart ExportSink::without_reloaded(DecodeStart start) const {
+  std::erase_if(start.selected,
+                [&](const auto& table) { return tables_.is_loaded_past(table->root().oid, start.start); });
+  return start;
+}
+
+void ExportSink::check_source(const DecodeStart& start) {
+  const Manifest& manifest = context_.folder.manifest();
+  if (context_.folder.is_new()) context_.folder.set_source(start.identity);
+  if (start.identity.database != manifest.source.database) {
+    throw Error(fmt::format("\"{}\" holds an export of the database \"{}\", not of \"{}\"",
+                            context_.folder.folder().path(), manifest.source.database_name,
+                            start.identity.database_name),
+                "Give --out another folder.");
+  }
+  choice_.check(without_reloaded(start), context_.folder.is_new());
+  if (!settings_ || manifest.settings.mapping.mark_unknown == settings_->mapping.mark_unknown) return;
+  for (const auto& [oid, table] : manifest.tables) {
+    if (tables_.is_live(oid)) tables_.add_step(oid, MarkStep{}, manifest.position.next);
+  }
+}
+
+void ExportSink::begin(const DecodeStart& start) {
+  context_.observer.begin(without_reloaded(start));
+  check_source(start);
+  if (!context_.folder.is_new()) {
+    schema_.require_children(start);
+    schema_.require_published(start);
+  }
+  schema_.begin(start, context_.folder.is_new() && context_.options.decode.initial_load);
+  unpublished_ = true;
+}
+
+void ExportSink::consume(std::shared_ptr<const ChangeBatch> batch) {
+  writer_.begin_batch(batch);
+  const Change* last_row = nullptr;
+  for (std::size_t i = 0; i < batch->changes.size(); ++i) {
+    const Change& change = batch->changes[i];
+    schema_.reach(change);
+    if (change.has_after() || change.has_before()) [[likely]] {
+      if (const auto& plan = schema_.plan(*batch, change)) writer_.add_row(plan, i);
+      last_row = &change;
+    } else {
+      if (last_row != nullptr) schema_.note_row(*std::exchange(last_row, nullptr));
+      schema_.take_notice(*batch, change);
+    }
+  }
+  if (last_row != nullptr) schema_.note_row(*last_row);
+  writer_.end_batch();
+  if (!batch->changes.empty()) last_commit_ = batch->changes.back().commit.time;
+  unpublished_ = true;
+  idle_ = false;
+}
+
+// With no rows to publish, a checkpoint only lets old WAL go. With a backlog, larger files are worth a wait.
+bool ExportSink::save_due() {
+  std::chrono::duration<double> interval = context_.options.interval;
+  if (context_.options.decode.follow && !idle_) interval = std::max<decltype(interval)>(interval, 2s);
+  if (!unpublished_) interval = std::max<decltype(interval)>(interval, 5s);
+  const Clock::time_point now = Clock::now();
+  return now - last_checkpoint_ >= interval && now >= rested_;
+}
+
+void ExportSink::idle() {
+  idle_ = true;
+  progress(context_.status.end, context_.status.end);
+}
+
+void ExportSink::progress(Lsn read, Lsn end) {
+  ExportStatus& status = context_.status;
+  status.read = read;
+  status.end = end;
+  status.lag = unpublished_ && last_commit_ != 0 ? seconds_since(last_commit_) : 0;
+  context_.observer.progress(status);
+}
+
+// A checkpoint that failed has taken its rows with it, so no later one may move the position past them.
+void ExportSink::publish(const ResumePoint* point) {
+  if (failure_) std::rethrow_exception(failure_);
+  try {
+    write_checkpoint(point);
+  } catch (...) {
+    failure_ = std::current_exception();
+    throw;
+  }
+}
+
+void ExportSink::write_checkpoint(const ResumePoint* point) {
+  last_checkpoint_ = Clock::now();
+  // The first checkpoint fixes the options, which a mistyped --table must not do.
+  if (context_.folder.is_new() && context_.options.filter.matches_nothing()) return;
+  schema_.end_transaction();
+  BatchWriter::Staged staged = writer_.flush();
+  context_.folder.commit({.settings = std::exchange(settings_, std::nullopt),
+                          .tables = tables_.take_changes(),
+                          .bindings = tables_.take_bindings(),
+                          .entries = std::move(staged.entries)},
+                         point);
+  unpublished_ = false;
+  if (const auto& warn = context_.options.decode.warn; warn && !values_->key_failure().empty()) {
+    warn(
+        "large values of rows that a filter hides are kept only until this run ends, as their key cannot be "
+        "saved: " +
+        values_->key_failure());
+  }
+  // However slow the disk and however many the tables, at least half of the time is left for decoding.
+  rested_ = Clock::now() + (Clock::now() - last_checkpoint_);
+
+  ExportStatus& status = context_.status;
+  status.counts.add(staged.counts);
+  status.position = context_.folder.manifest().position;
+  status.last_commit = last_commit_;
+  const Lineage lineage = context_.archive.lineage(context_.options.decode.range.timeline);
+  status.oldest_segment = context_.archive.segment_name(lineage, status.position.restart);
+  context_.observer.checkpoint(status);
+}
+
+}  // namespace walsift

@@ -1,0 +1,64 @@
+#pragma once
+
+#include "sink/export/chosen_values.h"
+#include "sink/export/export.h"
+#include "sink/export/manifest_writer.h"
+#include "sink/export/schema_tracker.h"
+
+namespace walsift {
+
+// Takes the changes of one `decode_changes` into an export. What it has not published when it ends is lost.
+class ExportSink : public ChangeSink {
+ public:
+  struct Context {
+    const Archive& archive;
+    const ExportOptions& options;
+    ThreadPool& pool;
+    ManifestWriter& folder;
+    ExportObserver& observer;
+    ExportStatus status;
+  };
+
+  // `settings` are published with the first checkpoint.
+  ExportSink(Context& context, std::optional<ExportSettings> settings);
+
+  // Adds what an export needs of the decoder.
+  DecodeOptions decode_options();
+
+  const TableChoice& choice() const { return choice_; }
+
+  void begin(const DecodeStart& start) override;
+  void consume(std::shared_ptr<const ChangeBatch> batch) override;
+  bool save_due() override;
+  void save(const ResumePoint& point) override { publish(&point); }
+  void idle() override;
+  void progress(Lsn read, Lsn end) override;
+
+ protected:
+  void check_source(const DecodeStart& start);
+  void publish(const ResumePoint* point);
+
+  TableRegister& tables() { return tables_; }
+  SchemaTracker& schema() { return schema_; }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  DecodeStart without_reloaded(DecodeStart start) const;
+  void write_checkpoint(const ResumePoint* point);
+
+  Context& context_;
+  std::optional<ExportSettings> settings_;
+  TableChoice choice_;
+  std::shared_ptr<ChosenValues> values_;
+  BatchWriter writer_;
+  TableRegister tables_;
+  SchemaTracker schema_;
+
+  std::exception_ptr failure_;
+  Timestamp last_commit_ = 0;
+  bool unpublished_ = false, idle_ = false;
+  Clock::time_point last_checkpoint_ = Clock::now(), rested_ = last_checkpoint_;
+};
+
+}  // namespace walsift

@@ -1,0 +1,69 @@
+#include "sink/export/folder.h"
+
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+#include <vector>
+
+#include "base/error.h"
+
+namespace walsift {
+
+Folder::Folder(std::string path) : path_(std::move(path)) {
+  while (path_.size() > 1 && path_.ends_with('/')) path_.pop_back();
+}
+
+void Folder::publish(std::span<const Entry> batches) const {
+  std::vector<const Entry*> waiting;
+  bool has_new_folders = false;
+  for (const Entry& entry : batches) {
+    if (!path_exists(staged(entry.number))) continue;
+    waiting.push_back(&entry);
+    const std::string parent = path_ + "/" + entry.folder;
+    if (path_exists(parent)) continue;
+    make_folder(parent);
+    has_new_folders = true;
+  }
+  if (has_new_folders) File::open(path_).sync();
+  for (const Entry* entry : waiting) {
+    if (std::rename(staged(entry->number).c_str(), batch(*entry).c_str()) != 0 && errno != ENOENT)
+      throw_system_error("publish", batch(*entry));
+  }
+}
+
+std::uint64_t Folder::pruned() const {
+  return path_exists(internal("pruned")) ? std::strtoull(read_file(internal("pruned")).c_str(), nullptr, 10)
+                                         : 0;
+}
+
+void Folder::set_pruned(std::uint64_t number) const {
+  make_folder(internal());
+  replace_file(internal("pruned"), to_bytes(std::to_string(number) + "\n"));
+}
+
+std::optional<File> Folder::lock(const std::string& path) {
+  File file = File::open(path);
+  if (::flock(file.descriptor(), LOCK_EX | LOCK_NB) == 0) return file;
+  if (errno != EWOULDBLOCK) throw_system_error("lock", path);
+  return std::nullopt;
+}
+
+bool path_exists(const std::string& path) {
+  if (::access(path.c_str(), F_OK) == 0) return true;
+  if (errno != ENOENT) throw_system_error("examine", path);
+  return false;
+}
+
+void make_folder(const std::string& path) {
+  if (::mkdir(path.c_str(), 0700) != 0 && errno != EEXIST) throw_system_error("create the folder", path);
+}
+
+void remove_file(const std::string& path) {
+  if (::unlink(path.c_str()) != 0 && errno != ENOENT) throw_system_error("remove", path);
+}
+
+}  // namespace walsift

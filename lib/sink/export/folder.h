@@ -1,0 +1,52 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+
+#include "base/file.h"
+#include "sink/export/entry.h"
+
+namespace walsift {
+
+// The paths of an export, and what its writer and its readers both do with them.
+//   manifest.json         the state at some checkpoint
+//   manifest.journal      the checkpoints since, one to a line
+//   TABLE/N.EXTENSION     batches
+//   .walsift/staging/N    batches that no checkpoint lists yet, or that one has only just listed
+//                         (draft-N while they still grow)
+//   .walsift/state-N      the decoder's state at checkpoint N
+//   .walsift/pruned       the entry up to which batches may have been deleted
+class Folder {
+ public:
+  explicit Folder(std::string path);
+
+  const std::string& path() const { return path_; }
+  std::string manifest() const { return path_ + "/manifest.json"; }
+  std::string journal() const { return path_ + "/manifest.journal"; }
+  std::string internal(std::string_view name = {}) const { return path_ + "/.walsift/" + std::string(name); }
+  std::string staging() const { return internal("staging"); }
+  std::string staged(std::uint64_t number) const { return staging() + "/" + std::to_string(number); }
+  std::string draft(std::uint64_t count) const { return staging() + "/draft-" + std::to_string(count); }
+  std::string batch(const Entry& entry) const {
+    return path_ + "/" + entry.folder + "/" + entry.batch()->name;
+  }
+
+  // Moves listed batches to their places, unless someone else has.
+  void publish(std::span<const Entry> batches) const;
+
+  std::uint64_t pruned() const;
+  void set_pruned(std::uint64_t number) const;
+
+  // Held until the file is closed or the process ends. Nothing if another process holds it.
+  static std::optional<File> lock(const std::string& path);
+
+ private:
+  std::string path_;
+};
+
+bool path_exists(const std::string& path);
+void make_folder(const std::string& path);  // private to the user; it may exist
+void remove_file(const std::string& path);  // it may be gone
+
+}  // namespace walsift

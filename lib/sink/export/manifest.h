@@ -1,0 +1,90 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "rows/decode.h"
+#include "sink/columnar/mapping.h"
+#include "sink/export/entry.h"
+
+namespace walsift {
+
+// The choices that shape an export's content.
+struct ExportSettings {
+  std::string format;
+  std::vector<std::string> tables;  // table entries as they were given; none for every table
+  MappingOptions mapping;
+  bool initial_load = false;
+  std::optional<Lsn> start;
+  std::optional<Timestamp> since;
+};
+
+// A table that the export has or had.
+struct ExportedTable {
+  Oid oid{};
+  std::string schema, source_name;
+  std::string folder;
+  std::string name;                            // empty once it has left the export
+  Lsn loaded_at;                               // its initial load covers all commits before this
+  bool addresses_moved = false;                // the `_tid` of its exported rows is out of date
+  std::vector<Binding::ColumnName> as_string;  // the columns that --as-string options stand for
+};
+
+// The entries that follow a table or partition. None once they have let go of it.
+struct BoundTable {
+  Oid oid{};
+  Bindings bindings;
+
+  bool operator==(const BoundTable&) const = default;
+};
+
+// A ResumePoint, with its state in a file of its own.
+struct Position {
+  Lsn next, restart;
+  Timeline timeline = 0;
+  std::uint64_t state = 0;  // the checkpoint that wrote the file; 0 for none
+  Witness witness;
+
+  bool operator==(const Position&) const = default;
+};
+
+// What one checkpoint adds: a line of the journal.
+struct ManifestUpdate {
+  std::uint64_t checkpoint = 0;
+  Position position;
+  std::optional<ExportSettings> settings;
+  std::vector<ExportedTable> tables;
+  std::vector<BoundTable> bindings;
+  std::vector<Entry> entries;
+};
+
+// See docs/formats.md for the format.
+struct Manifest {
+  static constexpr int kVersion = 1;
+
+  std::string id;  // random: it tells exports apart in ClickHouse
+  SourceIdentity source;
+  ExportSettings settings;
+  std::uint64_t checkpoint = 0;  // how many there were
+  Position position;
+  std::map<Oid, ExportedTable> tables;
+  BindingsByTable bindings;
+  std::uint64_t pruned = 0;  // entries up to this number are no longer listed
+  std::uint32_t pruned_chain = 0;
+  std::vector<Entry> entries;
+
+  std::uint64_t last_number() const { return pruned + entries.size(); }
+  const Entry& entry(std::uint64_t number) const { return entries[number - pruned - 1]; }
+  // At an entry from `pruned` on. Two copies of an export that agree in it have the same history up to there.
+  std::uint32_t chain(std::uint64_t number) const;
+  // Gives entries that are to follow the last one their `chain`, unless they have it.
+  void link(std::vector<Entry>& added) const;
+
+  // Ignores an update that it already has, and throws if one in between is missing.
+  void apply(ManifestUpdate update);
+  void forget_up_to(std::uint64_t number);
+};
+
+}  // namespace walsift

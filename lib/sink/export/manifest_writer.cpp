@@ -1,0 +1,153 @@
+#include "sink/export/manifest_writer.h"
+
+#include <fmt/core.h>
+#include <sys/random.h>
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+
+#include "base/error.h"
+#include "sink/export/manifest_json.h"
+#include "sink/export/manifest_reader.h"
+#include "storage/archive/file_names.h"
+
+namespace walsift {
+namespace {
+
+namespace fs = std::filesystem;
+
+// The journal may grow to this or to the manifest's size, so that rewriting costs a constant per entry.
+constexpr std::size_t kJournalAllowance = 1 << 20;
+
+std::string random_id() {
+  std::array<std::uint64_t, 2> words{};
+  if (::getrandom(words.data(), sizeof(words), 0) < 0) throw_system_error("read", "getrandom");
+  return fmt::format("{:016x}{:016x}", words[0], words[1]);
+}
+
+// Folders could pass for tables, and an archive is only ever read.
+void refuse_foreign_content(const Folder& folder) {
+  for (const fs::directory_entry& item : fs::directory_iterator(folder.path())) {
+    const std::string name = item.path().filename();
+    if (name.starts_with('.') || name == "lost+found") continue;
+    if (!item.is_directory() && !parse_wal_file_name(name)) continue;
+    throw Error(fmt::format("\"{}\" has no manifest.json, but holds \"{}\"", folder.path(), name),
+                "Give --out a new or empty folder.");
+  }
+}
+
+}  // namespace
+
+ManifestWriter::ManifestWriter(Folder folder) : folder_(std::move(folder)) {
+  const fs::path parent = fs::absolute(folder_.path()).parent_path();
+  std::error_code ignored;  // `make_folder` reports it
+  fs::create_directories(parent, ignored);
+  make_folder(folder_.path());
+  if (!path_exists(folder_.manifest())) refuse_foreign_content(folder_);
+  make_folder(folder_.internal());
+  lock_ = Folder::lock(folder_.internal());
+  if (!lock_) {
+    throw Error(fmt::format("another walsift is writing to \"{}\"", folder_.path()),
+                "Wait until it has ended, or give --out another folder.");
+  }
+  if (path_exists(folder_.manifest())) {
+    manifest_ = std::move(ManifestReader(folder_).manifest());
+    manifest_size_ = File::open(folder_.manifest()).size();
+  } else {
+    begin_new_export();
+    File::open(parent).sync();
+  }
+  make_folder(folder_.staging());
+  lock_->sync();
+  tidy();
+}
+
+void ManifestWriter::begin_new_export() {
+  for (const fs::directory_entry& item : fs::directory_iterator(folder_.internal())) fs::remove_all(item);
+  remove_file(folder_.journal());
+  manifest_.id = random_id();
+}
+
+std::string ManifestWriter::state_path(std::uint64_t checkpoint) const {
+  return folder_.internal(fmt::format("state-{}", checkpoint));
+}
+
+std::optional<ResumePoint> ManifestWriter::resume_point() {
+  if (is_new()) return std::nullopt;
+  const Position& position = manifest_.position;
+  if (!state_ && position.state != 0) {
+    state_ = std::make_shared<const std::string>(read_file(state_path(position.state)));
+  }
+  return ResumePoint{position.next, position.restart, position.timeline, state_, position.witness};
+}
+
+Position ManifestWriter::store_position(const ResumePoint& point) {
+  Position position{point.next, point.restart, point.timeline, point.state ? manifest_.position.state : 0,
+                    point.witness};
+  if (point.state && point.state != state_ && (!state_ || *point.state != *state_)) {
+    position.state = manifest_.checkpoint + 1;
+    replace_file(state_path(position.state), to_bytes(*point.state));
+  }
+  return position;
+}
+
+void ManifestWriter::commit(ManifestUpdate update, const ResumePoint* point) {
+  const Position earlier = manifest_.position;
+  update.checkpoint = manifest_.checkpoint + 1;
+  update.position = point != nullptr ? store_position(*point) : earlier;
+  if (update.position == earlier && update.entries.empty() && update.tables.empty() &&
+      update.bindings.empty() && !update.settings)
+    return;
+
+  std::vector<Entry> batches;
+  std::ranges::copy_if(update.entries, std::back_inserter(batches), &Entry::batch);
+  if (!batches.empty()) File::open(folder_.staging()).sync();
+  manifest_.link(update.entries);
+  const bool first = is_new();
+  if (!first) append_to_journal(update_json(update));
+  manifest_.apply(std::move(update));
+  if (point != nullptr) state_ = point->state;
+  if (first || journal_size_ > std::max(kJournalAllowance, manifest_size_)) write_manifest();
+
+  folder_.publish(batches);
+  if (earlier.state != manifest_.position.state) remove_file(state_path(earlier.state));
+}
+
+void ManifestWriter::append_to_journal(const std::string& line) {
+  if (!journal_) {
+    journal_ = File::create(folder_.journal());
+    File::open(folder_.path()).sync();
+  }
+  journal_->write(to_bytes(line));
+  journal_->sync();
+  journal_size_ += line.size();
+}
+
+void ManifestWriter::write_manifest() {
+  manifest_.forget_up_to(folder_.pruned());
+  const std::string json = manifest_json(manifest_);
+  replace_file(folder_.manifest(), to_bytes(json));
+  manifest_size_ = json.size();
+  journal_.reset();
+  journal_size_ = 0;
+  remove_file(folder_.journal());
+}
+
+void ManifestWriter::tidy() {
+  for (const fs::directory_entry& item : fs::directory_iterator(folder_.staging())) {
+    const std::uint64_t number = std::strtoull(item.path().filename().c_str(), nullptr, 10);
+    const bool listed = number > manifest_.pruned && number <= manifest_.last_number();
+    if (listed && manifest_.entry(number).batch() != nullptr) folder_.publish({&manifest_.entry(number), 1});
+    remove_file(item.path());
+  }
+  for (const fs::directory_entry& item : fs::directory_iterator(folder_.internal())) {
+    const std::string name = item.path().filename();
+    if (name.starts_with("state-") && folder_.internal(name) != state_path(manifest_.position.state)) {
+      remove_file(item.path());
+    }
+  }
+  if (path_exists(folder_.journal())) write_manifest();
+}
+
+}  // namespace walsift

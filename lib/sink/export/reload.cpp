@@ -1,0 +1,92 @@
+#include "sink/export/reload.h"
+
+#include <algorithm>
+
+#include "rows/resume_state.h"
+#include "sink/export/reload_scope.h"
+
+namespace walsift {
+namespace {
+
+class ReloadSink final : public ExportSink {
+ public:
+  explicit ReloadSink(Context& context)
+      : ExportSink(context, settings_of(context.options)),
+        position_(context.folder.manifest().position.next) {}
+
+  void set_scope(const ReloadScope& scope, const Resumption& resumption) {
+    reloaded_ = scope.tables;
+    backup_end_ = scope.start.start;
+    for (const auto& table : scope.later_tables) {
+      if (reloaded_.contains(table->oid))
+        tables().note_as_string(table->oid, choice().as_string(*table, tables().as_string(table->oid)));
+    }
+    // The backup may lack one of these, as it is still to be made, or was dropped by then.
+    for (const auto& table : resumption.arrivals) {
+      tables().note_bindings(*table);
+      tables().note_as_string(table->oid, choice().as_string(*table, tables().as_string(table->oid)));
+      if (backup_end_ > resumption.arrived_at) tables().set_loaded_at(*table, backup_end_);
+    }
+  }
+
+  // A table that the backup has, but the options no longer cover, leaves the export. So does one that it
+  // lacks.
+  void begin(const DecodeStart& start) override {
+    check_source(start);
+    for (const auto& table : start.selected) {
+      if (table->root().logged || table->root().kind == 'p') loaded_.insert(table->root().oid);
+    }
+    for (const auto& [oid, table] : tables().all()) {
+      if (!tables().is_live(oid) || loaded_.contains(oid) || !reloaded_.contains(oid)) continue;
+      tables().retire(oid, true, std::max(start.start, position_));
+      tables().set_loaded_at(oid, start.start);
+    }
+    schema().begin(start, true);
+    for (const auto& table : start.selected) tables().set_loaded_at(table->root(), start.start);
+  }
+
+  bool save_due() override { return false; }
+  void save(const ResumePoint& /*point*/) override {}
+
+  void finish(const ResumePoint& position, const std::map<Oid, Lsn>& loaded_at) {
+    for (const Oid oid : reloaded_) {
+      if (!tables().is_live(oid) || !loaded_.insert(oid).second) continue;
+      // It was made after the backup, and is as new to the export as the others.
+      const bool moved = tables().addresses_moved(oid);
+      tables().set_loaded_at(oid, backup_end_);
+      tables().note_moved_addresses(oid, moved);
+    }
+    const ResumePoint widened = with_added_tables(position, loaded_at, loaded_);
+    publish(&widened);
+  }
+
+ private:
+  Lsn position_;  // the export's
+  std::set<Oid> reloaded_, loaded_;
+  Lsn backup_end_;
+};
+
+}  // namespace
+
+bool reload_tables(Archive& archive, ExportSink::Context& context, const Resumption& resumption) {
+  const Manifest& manifest = context.folder.manifest();
+  ReloadSink sink(context);
+  DecodeOptions options = sink.decode_options();
+  options.initial_load = true;
+  options.follow = false;
+  const std::map<Oid, Lsn> loaded_at = std::exchange(options.loaded_at, {});
+  options.range = {.timeline = options.range.timeline};
+  const ReloadScope scope = find_reload_scope(archive, context, resumption, options);
+  if (!resumption.settings_change && scope.is_done) return true;
+  const DecodeStart& start = scope.start;
+  sink.set_scope(scope, resumption);
+  options.selection = scope.selection;
+  options.range.end = std::max(start.start, manifest.position.next);
+  options.values.value().of_reload = true;
+  decode_changes(archive, options, context.pool, sink);
+  if (options.stop != nullptr && *options.stop) return false;
+  sink.finish(context.folder.resume_point().value(), loaded_at);
+  return true;
+}
+
+}  // namespace walsift

@@ -1,0 +1,155 @@
+#include "sink/export/resumption.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "base/ascii.h"
+#include "pg/time.h"
+#include "rows/filter/table_entry.h"
+#include "sink/export/entry_changes.h"
+#include "sink/export/output_names.h"
+
+namespace walsift {
+namespace {
+
+using Texts = std::vector<std::string>;
+
+Texts sorted(Texts texts) {
+  for (std::string& text : texts) text = std::string(trim(text));
+  std::ranges::sort(texts);
+  texts.erase(std::ranges::unique(texts).begin(), texts.end());
+  return texts;
+}
+
+Texts lacking_in(const Texts& others, const Texts& texts) {
+  Texts rest;
+  std::ranges::set_difference(texts, others, std::back_inserter(rest));
+  return rest;
+}
+
+Texts or_every_table(const Texts& entries) { return entries.empty() ? Texts{"*.*"} : entries; }
+
+std::string option_text(std::string_view name, const Texts& values) {
+  std::string text;
+  for (const std::string& value : values) text += fmt::format(" {} '{}'", name, value);
+  return text.empty() ? fmt::format("no {}", name) : text.substr(1);
+}
+
+[[noreturn]] void refuse(const ExportOptions& options, std::string_view then, std::string_view now,
+                         std::string_view other_way = {}) {
+  throw Error(
+      fmt::format("the options have changed: the export in \"{}\" was made with {}, and this run has {}",
+                  options.folder, then, now),
+      fmt::format("Use the same options, or give --out another folder.{}", other_way));
+}
+
+void check_fixed_settings(const ExportSettings& then, const ExportSettings& now,
+                          const ExportOptions& options) {
+  const auto compare = [&](const auto& describe) {
+    if (describe(then) != describe(now)) refuse(options, describe(then), describe(now));
+  };
+  compare([](const ExportSettings& s) { return "--format " + s.format; });
+  compare([](const ExportSettings& s) { return s.start ? "--start " + s.start->text() : "no --start"; });
+  compare(
+      [](const ExportSettings& s) { return s.since ? "--since " + iso_timestamp(*s.since) : "no --since"; });
+  if (now.initial_load && !then.initial_load && options.reload.empty() && then.tables == now.tables) {
+    refuse(options, "no --initial-load", "it", " --reload loads tables from a base backup.");
+  }
+  if (then.mapping.mark_unknown && !now.mapping.mark_unknown) {
+    refuse(options, "--on-unknown=mark", "--on-unknown=stop");
+  }
+}
+
+void check_history(const Manifest& manifest, const ExportOptions& options, const Archive& archive) {
+  if (archive.identity().system_id != manifest.source.system_id) {
+    throw Error(
+        fmt::format("the export in \"{}\" is of the cluster {}, and this WAL is of another cluster, {}",
+                    options.folder, manifest.source.system_id, archive.identity().system_id),
+        "Give that cluster's archive, or give --out another folder.");
+  }
+  const Position& position = manifest.position;
+  const Lineage lineage = archive.lineage(options.decode.range.timeline);
+  if (lineage.timeline_at(Lsn{position.next.value - 1}) == position.timeline) return;
+  throw Error(
+      fmt::format("timeline {} abandons what was exported from timeline {}, up to {}", lineage.tip(),
+                  position.timeline, position.next.text()),
+      fmt::format("Export the new history into another folder, or stay on the old one with --timeline {}.",
+                  position.timeline));
+}
+
+// The entry for the table that an --as-string is about, in any schema that it may mean.
+std::string table_of_column(const std::string& name) {
+  const std::string table = name.substr(0, name.rfind('.'));
+  std::string quoted = "\"";
+  for (const char c : table) quoted += c == '"' ? "\"\"" : c == '.' ? "\".\"" : std::string(1, c);
+  return (table.find('.') == std::string::npos ? "*." : "") + quoted + "\"";
+}
+
+std::string way_to_change(const Texts& removed) {
+  if (removed.empty()) return " To add tables, give --base-backup and --initial-load.";
+  std::set<std::string> words;
+  for (const std::string& text : removed) words.insert(entry_word(parse_table_entry(text).pattern));
+  return fmt::format(" To change or give up tables, give --base-backup and --reload {}.",
+                     fmt::join(words, " --reload "));
+}
+
+}  // namespace
+
+ExportSettings settings_of(const ExportOptions& options) {
+  return {.format = options.format,
+          .tables = sorted(options.filter.entries()),
+          .mapping = {sorted(options.mapping.as_string), options.mapping.mark_unknown},
+          .initial_load = options.decode.initial_load,
+          .start = options.decode.range.start,
+          .since = options.decode.range.since};
+}
+
+DecodeStart find_position(Archive& archive, const ExportSink::Context& context) {
+  DecodeOptions options = context.options.decode;
+  options.selection = export_selection(context.options.filter, context.folder.manifest());
+  options.resume = context.folder.resume_point();
+  options.warn = nullptr;
+  return find_start(archive, options, context.pool);
+}
+
+Resumption plan_resumption(Archive& archive, const ExportSink::Context& context) {
+  const Manifest& manifest = context.folder.manifest();
+  const ExportOptions& options = context.options;
+  ExportSettings then = manifest.settings;
+  const ExportSettings now = settings_of(options);
+  check_history(manifest, options, archive);
+  check_fixed_settings(then, now, options);
+
+  Resumption resumption;
+  if (then.tables != now.tables || !options.reload.empty())
+    resumption.position = find_position(archive, context);
+  Respelling respelling = find_respelling(manifest, now.tables, resumption.position);
+  then.tables = std::move(respelling.entries);
+  resumption.load = lacking_in(or_every_table(then.tables), or_every_table(now.tables));
+  const Texts removed = lacking_in(or_every_table(now.tables), or_every_table(then.tables));
+  if (options.reload.empty() && (!removed.empty() || (!resumption.load.empty() && !now.initial_load))) {
+    refuse(options, option_text("--table", then.tables), option_text("--table", now.tables),
+           way_to_change(removed));
+  }
+  Texts columns;
+  std::ranges::set_symmetric_difference(then.mapping.as_string, now.mapping.as_string,
+                                        std::back_inserter(columns));
+  if (options.reload.empty() && !columns.empty()) {
+    refuse(options, option_text("--as-string", then.mapping.as_string),
+           option_text("--as-string", now.mapping.as_string),
+           " With a base backup, --reload changes a table.");
+  }
+  std::ranges::copy(removed, std::back_inserter(resumption.load));
+  std::ranges::transform(columns, std::back_inserter(resumption.load), table_of_column);
+  resumption.settings_change =
+      !resumption.load.empty() || then.mapping.mark_unknown != now.mapping.mark_unknown;
+  if (then.tables != manifest.settings.tables) {
+    context.folder.commit({.settings = std::move(then), .bindings = std::move(respelling.bindings)}, nullptr);
+    resumption.position = find_position(archive, context);
+  }
+  return resumption;
+}
+
+}  // namespace walsift

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "sink/export/export_sink.h"
+
+namespace walsift {
+
+ExportSettings settings_of(const ExportOptions& options);
+
+// What a run must do before it can go on with an export.
+struct Resumption {
+  bool settings_change = false;
+  std::vector<std::string> load;  // table entries whose tables need an initial load
+  TablesArrive::Tables arrivals;  // and tables that do, as they came into the selection
+  Lsn arrived_at;
+  DecodeStart position;  // the tables where the export stands, if any are to be loaded
+};
+
+// Throws if the options, the cluster or the timeline do not continue what the manifest lists. Saves the
+// entries that have only been spelt anew.
+Resumption plan_resumption(Archive& archive, const ExportSink::Context& context);
+
+// The tables at the export's position, as the options bind them.
+DecodeStart find_position(Archive& archive, const ExportSink::Context& context);
+
+}  // namespace walsift

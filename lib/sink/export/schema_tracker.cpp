@@ -1,0 +1,371 @@
+#include "sink/export/schema_tracker.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "sink/export/output_names.h"
+
+namespace walsift {
+namespace {
+
+using TablePointer = std::shared_ptr<const Table>;
+
+const TablePointer& root_of(const TablePointer& table) {
+  return table->parent ? root_of(table->parent) : table;
+}
+
+TablePointer share(const ChangeBatch& batch, const Table& table) {
+  const auto owner = std::ranges::find(batch.owned, &table, &std::shared_ptr<const void>::get);
+  return owner != batch.owned.end() ? TablePointer(*owner, &table) : std::make_shared<const Table>(table);
+}
+
+// Partitions are logged or not one by one.
+bool is_exportable(const Table& root) { return root.logged || root.kind == 'p'; }
+
+// A partitioned table has no rows of its own, whatever its partitions have.
+bool is_empty(const Notice& notice) { return notice.known_empty && notice.after->kind != 'p'; }
+
+bool is_inherited(const Binding& binding) { return binding.generation > 0; }
+
+}  // namespace
+
+void SchemaTracker::require_children(const DecodeStart& start) const {
+  TablesArrive::Tables lacking;
+  for (const TablePointer& table : start.selected) {
+    const auto saved = tables_.saved_bindings().find(table->oid);
+    if (table->parent || !table->logged || std::ranges::none_of(table->bindings, is_inherited) ||
+        tables_.is_loaded_past(table->oid, start.start) ||
+        (saved != tables_.saved_bindings().end() && std::ranges::any_of(saved->second, is_inherited))) {
+      continue;
+    }
+    Table alone = *table;
+    std::erase_if(alone.bindings, is_inherited);
+    if (tables_.is_live(table->oid) && choice_.same_rows(alone, *table) &&
+        choice_.same_columns(alone, *table))
+      continue;
+    lacking.push_back(table);
+  }
+  if (lacking.empty()) return;
+  const TablePointer first = lacking.front();
+  const std::string& entry = std::ranges::find_if(first->bindings, is_inherited)->entry;
+  throw TablesArrive(
+      {start.start,
+       Error(fmt::format("the entry '{}' covers inheritance children, and the export lacks the rows of {}",
+                         entry, first->qualified_name()),
+             "Run again with --initial-load and a new --base-backup, or begin the entry with ONLY.")},
+      std::move(lacking));
+}
+
+// A newer snapshot may show a publication to have a schema that the export has not followed.
+void SchemaTracker::require_published(const DecodeStart& start) const {
+  TablesArrive::Tables lacking;
+  for (const TablePointer& table : start.selected) {
+    if (!table->parent && is_exportable(*table) && !tables_.all().contains(table->oid) &&
+        std::ranges::any_of(table->bindings, &Binding::published)) {
+      lacking.push_back(table);
+    }
+  }
+  if (lacking.empty()) return;
+  const TablePointer first = lacking.front();
+  throw TablesArrive({start.start, Error(fmt::format("{} is published, and the export lacks its rows",
+                                                     first->qualified_name()),
+                                         "Run again with --initial-load and a new --base-backup.")},
+                     std::move(lacking));
+}
+
+void SchemaTracker::begin(const DecodeStart& start, bool replace) {
+  commit_ = replace ? Lsn{start.start.value - 1} : start.start;
+  for (const TablePointer& table : start.tables) {
+    if (!replace && table->bindings.empty()) tables_.drop_bindings(table->oid);
+  }
+  for (const TablePointer& table : start.selected) {
+    tables_.note_bindings(*table);
+    if (table->parent) parents_[table->oid] = table->parent->oid;
+    const TablePointer& root = root_of(table);
+    if (definitions_.contains(root->oid) || !is_exportable(*root) || (!replace && is_covered(*root)))
+      continue;
+    if (replace || !tables_.is_live(root->oid)) tables_.create(*root, {layout_of(*root), replace}, commit_);
+    adopt(root);
+  }
+  if (!replace) return;
+  // A table may have wanted a name that another one gave up after it.
+  for (const TablePointer& table : start.selected) {
+    if (!table->parent && tables_.is_live(table->oid)) tables_.claim_name(*table, commit_);
+  }
+}
+
+Layout SchemaTracker::layout_of(const Table& root) {
+  tables_.note_as_string(root.oid, choice_.as_string(root, tables_.as_string(root.oid)));
+  return choice_.layout(root, tables_.as_string(root.oid));
+}
+
+// For a live table whose definition this run has not seen yet.
+void SchemaTracker::adopt(const TablePointer& root) {
+  if (!tables_.is_live(root->oid) || !definitions_.emplace(root->oid, root).second) return;
+  if (!tables_.destination(root->oid)) tables_.set_layout(root->oid, layout_of(*root));
+}
+
+const std::shared_ptr<const Plan>& SchemaTracker::find_plan(const ChangeBatch& batch, const Change& change) {
+  static const std::shared_ptr<const Plan> kNone;
+  settle();
+  if (change.commit.xid != Xid{} && is_covered(*change.table)) return kNone;
+  const Oid root_oid = change.table->root().oid;
+  std::shared_ptr<const Plan>& plan = plans_[change.table->oid];
+  if (!plan || plan->table.get() != change.table || plan->destination != tables_.destination(root_oid)) {
+    TablePointer table = share(batch, *change.table);
+    check_partition(*table);
+    adopt(root_of(table));
+    if (!tables_.is_live(root_oid) || definitions_.at(root_oid) != root_of(table)) settle({root_of(table)});
+    plan = std::make_shared<const Plan>(std::move(table), tables_.destination(root_oid));
+  }
+  last_plan_ = &plan;
+  return plan;
+}
+
+// Taking notices
+
+// A partition's notice may show its root as it was, so the root's own notices count if there are any.
+SchemaTracker::Pending& SchemaTracker::pending(const TablePointer& table) {
+  const TablePointer& root = root_of(table);
+  Pending& found = pending_[root->oid];
+  if (root == table || !choice_.covers(*root)) found.root = root;
+  if (!found.root) found.root = definitions_.contains(root->oid) ? definitions_.at(root->oid) : root;
+  return found;
+}
+
+void SchemaTracker::take_notice(const ChangeBatch& batch, const Change& change) {
+  last_plan_ = nullptr;
+  if (change.op == Op::kGap) return take_gap(change);
+  if (change.op == Op::kDdl) return take_ddl(*change.notice);
+  if (is_covered(*change.table)) return;
+  const TablePointer table = share(batch, *change.table);
+  adopt(root_of(table));
+  pending(table).emptied.insert(table->oid);
+}
+
+void SchemaTracker::take_gap(const Change& change) const {
+  if (change.table != nullptr) {
+    if (!is_covered(*change.table)) stop(*change.table, change.notice->reason);
+    return;
+  }
+  const auto is_past = [this](const auto& entry) {
+    return entry.second.name.empty() || tables_.is_loaded_past(entry.first, commit_);
+  };
+  if (!tables_.all().empty() && std::ranges::all_of(tables_.all(), is_past)) return;
+  throw TransactionError(commit_,
+                         Error("at " + commit_.text(), change.notice->reason, change.notice->remedy));
+}
+
+void SchemaTracker::take_ddl(const Notice& notice) {
+  const TablePointer& table = notice.after ? notice.after : notice.before;
+  note_bindings(notice);
+  parents_.erase(table->oid);
+  if (notice.after && table->parent) parents_[table->oid] = table->parent->oid;
+  if (notice.before && notice.selected_before && !is_covered(*notice.before)) adopt(root_of(notice.before));
+  if (notice.action == DdlAction::kAttach || notice.action == DdlAction::kDetach) return take_move(notice);
+  if (is_covered(*table)) return;
+
+  if (notice.action == DdlAction::kDrop) {
+    plans_.erase(table->oid);
+    return remove_rows(table, true);
+  }
+  if (notice.action == DdlAction::kMove) {
+    settle();
+    return tables_.note_moved_addresses(table->root().oid);
+  }
+  if (!notice.selected_after) return;
+  if (notice.action == DdlAction::kRename || notice.action == DdlAction::kAlter) require_rows(notice);
+  // A name is given up at once, since the next notice may take it.
+  if (notice.action == DdlAction::kRename && !table->parent && tables_.is_live(table->oid))
+    tables_.follow_name(*table, commit_);
+  Pending& changes = pending(table);
+  if (notice.action == DdlAction::kAlter && table->kind != 'p') {
+    changes.altered.try_emplace(table->oid, AlteredRelation{notice.before}).first->second.after = table;
+  }
+  if (notice.action == DdlAction::kRewrite) {
+    changes.emptied.insert(table->oid);
+    changes.rewritten = true;
+  }
+}
+
+// Only a reload lets go of a table that still exists, and it has no say in that table's bindings.
+void SchemaTracker::note_bindings(const Notice& notice) {
+  if (notice.before) tables_.note_legacies(notice.after ? *notice.after : *notice.before);
+  if (!notice.after) return tables_.drop_bindings(notice.before->oid);
+  if (!notice.selected_after) return tables_.keep_bindings(notice.after->oid);
+  tables_.note_bindings(*notice.after);
+}
+
+// A new name or parent may bring a table into the selection, or under another row filter. The rows of one
+// that was unlogged follow in the WAL.
+void SchemaTracker::require_rows(const Notice& notice) const {
+  const Table& before = *notice.before;
+  const Table& table = *notice.after;
+  if (is_empty(notice) || !before.logged || !table.logged) return;
+  if (notice.selected_before && (before.bindings == table.bindings || choice_.same_rows(before, table)))
+    return;
+  const std::string cause =
+      notice.action == DdlAction::kRename
+          ? fmt::format("{} was renamed to {}", before.qualified_name(), table.qualified_name())
+          : fmt::format("{} came under the entry '{}'", table.qualified_name(), table.bindings.back().entry);
+  const TransactionError error =
+      refusal(table, cause + ", and the WAL does not hold the rows that it brings along");
+  if (table.parent) throw TransactionError(error);
+  throw TablesArrive(error, {notice.after});
+}
+
+void SchemaTracker::take_move(const Notice& notice) {
+  const bool arrives =
+      notice.selected_after && !is_covered(*notice.after) && is_exportable(notice.after->root());
+  if (arrives) {
+    check_partition(*notice.after);
+    if (notice.after->parent) adopt(root_of(notice.after));
+    pending(root_of(notice.after));
+    settle();
+    if (!is_empty(notice)) copy_rows(notice);
+  }
+  if (notice.selected_before && !is_covered(*notice.before))
+    remove_rows(notice.before, !notice.selected_after);
+  settle();
+}
+
+void SchemaTracker::copy_rows(const Notice& notice) {
+  const Oid from = notice.before->root().oid, to = notice.after->root().oid;
+  const bool is_exported = notice.selected_before && !is_covered(*notice.before) && tables_.destination(from);
+  const Layout& layout = tables_.destination(to)->layout;
+  if (!is_exported || !choice_.same_rows(*notice.before, *notice.after) ||
+      !can_copy(tables_.destination(from)->layout, layout) ||
+      (layout.key.empty() && tables_.addresses_moved(from))) {
+    const TransactionError error =
+        refusal(*notice.after, fmt::format("{} was {}ed with rows that neither the WAL nor this export holds",
+                                           notice.after->qualified_name(), action_name(notice.action)));
+    // It was made after its table's reload began to pass over changes, and left before that backup.
+    if (!notice.after->parent && is_covered(*notice.before)) throw TablesArrive(error, {notice.after});
+    if (notice.selected_before || notice.before->parent) throw TransactionError(error);
+    // It is loaded as a table of its own, whose rows then move like any other's.
+    auto alone = std::make_shared<Table>(*notice.after);
+    alone->parent = nullptr;
+    throw TablesArrive(error, {std::move(alone)});
+  }
+  if (tables_.addresses_moved(from)) tables_.note_moved_addresses(to);
+  writer_.end_file(from);
+  const std::uint64_t seq = last_row_.first == commit_ ? ++last_row_.second : 0;
+  tables_.add_step(to,
+                   CopyStep{tables_.destination(from)->name, with_partitions(notice.after->oid), layout, seq},
+                   commit_);
+}
+
+void SchemaTracker::remove_rows(const TablePointer& table, bool keep) {
+  const Oid root = table->root().oid;
+  if (!table->parent) pending_.erase(root);
+  if (!tables_.is_live(root)) return;
+  if (table->parent) {
+    for (const Oid relation : with_partitions(table->oid)) pending(table).emptied.insert(relation);
+    return;
+  }
+  tables_.retire(root, keep, commit_);
+  definitions_.erase(root);
+  awaited_.erase(root);
+}
+
+std::vector<Oid> SchemaTracker::with_partitions(Oid table) const {
+  std::vector<Oid> family = {table};
+  for (std::size_t i = 0; i < family.size(); ++i) {
+    for (const auto& [partition, parent] : parents_) {
+      if (parent == family[i]) family.push_back(partition);
+    }
+  }
+  return family;
+}
+
+// Making steps
+
+void SchemaTracker::settle() {
+  if (pending_.empty()) return;
+  for (const auto& [oid, changes] : std::exchange(pending_, {})) settle(changes);
+}
+
+void SchemaTracker::settle(const Pending& pending) {
+  const Table& root = *pending.root;
+  if (!is_exportable(root)) return;
+  const TablePointer before = std::exchange(definitions_[root.oid], pending.root);
+  Layout layout = layout_of(root);
+  if (!tables_.is_live(root.oid)) return tables_.create(root, {std::move(layout)}, commit_);
+  tables_.follow_name(root, commit_);
+  if (!before) return tables_.set_layout(root.oid, std::move(layout));
+  alter(pending, compare_definitions({tables_.destination(root.oid)->layout, std::move(layout)}, *before,
+                                     root, pending.altered, writer_.audience()));
+}
+
+// Empty if the rows that are exported can be brought up to date.
+std::string SchemaTracker::why_outdated(const Pending& pending, const Alteration& alteration) const {
+  const std::string name = pending.root->qualified_name();
+  if (!alteration.outdated_column.empty()) {
+    return fmt::format("the values of {}.{} changed without a rewrite, so the WAL does not hold them", name,
+                       alteration.outdated_column);
+  }
+  for (const auto& [oid, relation] : pending.altered) {
+    if (const std::optional<std::string> column = choice_.rebound_column(relation)) {
+      return fmt::format("{}.{} was replaced or relabelled, so the row filter may now choose other rows",
+                         name, *column);
+    }
+  }
+  return {};
+}
+
+void SchemaTracker::alter(const Pending& pending, Alteration alteration) {
+  const Table& root = *pending.root;
+  const Layout after = alteration.step.after;
+  const std::string cause = why_outdated(pending, alteration);
+  const bool outdated = !cause.empty();
+  const bool wholly_emptied = pending.emptied.contains(root.oid);
+  if (outdated && (root.kind != 'p' || with_partitions(root.oid).size() > 1)) {
+    awaited_[root.oid] = {pending.root, cause};
+  }
+  if (pending.rewritten || wholly_emptied) awaited_.erase(root.oid);
+  if (wholly_emptied) tables_.note_moved_addresses(root.oid, false);
+
+  // Partitions are rewritten one by one, but none of the old rows fits such a definition.
+  if (outdated || (pending.rewritten && alteration.keys_by_new_column()) ||
+      (wholly_emptied && alteration.step.before != after)) {
+    return tables_.create(root, {after, true}, commit_);
+  }
+  if (wholly_emptied) return tables_.add_step(root.oid, TruncateStep{}, commit_);
+  if (!pending.emptied.empty()) {
+    tables_.add_step(root.oid, TruncateStep{{pending.emptied.begin(), pending.emptied.end()}}, commit_);
+  }
+  if (!alteration.changes_anything()) return;
+  if (after.key.empty() && !alteration.step.before.key.empty() && tables_.addresses_moved(root.oid)) {
+    stop(root, fmt::format(
+                   "{} lost its key, and VACUUM FULL or CLUSTER has moved its rows since they were exported",
+                   root.qualified_name()));
+  }
+  tables_.add_step(root.oid, std::move(alteration.step), commit_);
+  tables_.set_layout(root.oid, after);
+}
+
+void SchemaTracker::end_transaction() {
+  settle();
+  if (awaited_.empty()) return;
+  const AwaitedRewrite& awaited = awaited_.begin()->second;
+  stop(*awaited.root, awaited.cause);
+}
+
+TransactionError SchemaTracker::refusal(const Table& table, const std::string& cause) const {
+  return {commit_,
+          Error("at " + commit_.text(), cause,
+                fmt::format(
+                    "Take a new base backup, and run again with it as --base-backup and with --reload {}.",
+                    entry_word(table.root())))};
+}
+
+void SchemaTracker::check_partition(const Table& table) const {
+  try {
+    choice_.check_partition(table);
+  } catch (const UsageError& error) {
+    stop(table, error.summary() + ", whose entry needs the same list");
+  }
+}
+
+}  // namespace walsift

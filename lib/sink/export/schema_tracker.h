@@ -1,0 +1,109 @@
+#pragma once
+
+#include "sink/export/alteration.h"
+#include "sink/export/table_choice.h"
+#include "sink/export/table_register.h"
+
+namespace walsift {
+
+// Tables have come into the selection with rows that the export lacks. A backup may supply them.
+class TablesArrive : public TransactionError {
+ public:
+  using Tables = std::vector<std::shared_ptr<const Table>>;
+
+  TablesArrive(TransactionError error, Tables tables)
+      : TransactionError(std::move(error)), tables_(std::move(tables)) {}
+  const Tables& tables() const { return tables_; }
+
+ private:
+  Tables tables_;
+};
+
+// Turns DDL into steps, and finds the plan for each row.
+//
+// Changes to a table are collected until a row or the commit comes, and then make one step. So replacing a
+// key is one copy, and the rows of a table that is about to be rewritten or dropped are not touched first.
+class SchemaTracker {
+ public:
+  SchemaTracker(TableRegister& tables, BatchWriter& writer, const TableChoice& choice)
+      : tables_(tables), writer_(writer), choice_(choice) {}
+
+  // For an export that goes on: throws TablesArrive if it began without the children that entries cover.
+  void require_children(const DecodeStart& start) const;
+  // The same for tables that are in a published schema.
+  void require_published(const DecodeStart& start) const;
+  // Makes the tables that are missing. With `replace`, as for an initial load, also those that are not.
+  void begin(const DecodeStart& start, bool replace);
+
+  // Call it for every change, before the two below.
+  void reach(const Change& change) {
+    if (change.commit.lsn != commit_) [[unlikely]] {
+      end_transaction();
+      commit_ = change.commit.lsn;
+    }
+  }
+  void take_notice(const ChangeBatch& batch, const Change& change);
+  // Null for a row that a later initial load has already covered.
+  const std::shared_ptr<const Plan>& plan(const ChangeBatch& batch, const Change& change) {
+    if (last_plan_ == nullptr || (*last_plan_)->table.get() != change.table) [[unlikely]] {
+      return find_plan(batch, change);
+    }
+    return *last_plan_;
+  }
+  // The last row before a notice, which rows that are copied must sort after.
+  void note_row(const Change& row) { last_row_ = {row.commit.lsn, row_sequence(row)}; }
+
+  void end_transaction();
+
+ private:
+  struct Pending {
+    std::shared_ptr<const Table> root;
+    std::map<Oid, AlteredRelation> altered;
+    std::set<Oid> emptied;  // the table, or some of its partitions
+    bool rewritten = false;
+  };
+  struct AwaitedRewrite {
+    std::shared_ptr<const Table> root;
+    std::string cause;  // to stop with, if none comes
+  };
+
+  const std::shared_ptr<const Plan>& find_plan(const ChangeBatch& batch, const Change& change);
+  bool is_covered(const Table& table) const { return tables_.is_loaded_past(table.root().oid, commit_); }
+  Layout layout_of(const Table& root);
+  void adopt(const std::shared_ptr<const Table>& root);
+  Pending& pending(const std::shared_ptr<const Table>& table);
+
+  void take_gap(const Change& change) const;
+  void take_ddl(const Notice& notice);
+  void note_bindings(const Notice& notice);
+  void require_rows(const Notice& notice) const;
+  void take_move(const Notice& notice);
+  void copy_rows(const Notice& notice);
+  void remove_rows(const std::shared_ptr<const Table>& table, bool keep);
+  std::vector<Oid> with_partitions(Oid table) const;
+
+  void settle();
+  void settle(const Pending& pending);
+  std::string why_outdated(const Pending& pending, const Alteration& alteration) const;
+  void alter(const Pending& pending, Alteration alteration);
+
+  TransactionError refusal(const Table& table, const std::string& cause) const;
+  [[noreturn]] void stop(const Table& table, const std::string& cause) const { throw refusal(table, cause); }
+  void check_partition(const Table& table) const;
+
+  TableRegister& tables_;
+  BatchWriter& writer_;
+  const TableChoice& choice_;
+
+  std::unordered_map<Oid, std::shared_ptr<const Table>> definitions_;  // of roots, as their layouts have them
+  std::map<Oid, Oid> parents_;
+  std::unordered_map<Oid, std::shared_ptr<const Plan>> plans_;  // by relation
+  const std::shared_ptr<const Plan>* last_plan_ = nullptr;
+
+  Lsn commit_;
+  std::pair<Lsn, std::uint64_t> last_row_;
+  std::map<Oid, Pending> pending_;
+  std::map<Oid, AwaitedRewrite> awaited_;
+};
+
+}  // namespace walsift

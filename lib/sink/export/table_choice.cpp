@@ -1,0 +1,114 @@
+#include "sink/export/table_choice.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "base/human.h"
+#include "rows/filter/predicate.h"
+
+namespace walsift {
+namespace {
+
+std::set<std::string> planned_columns(const TableFilter& filter, const Table& table) {
+  std::set<std::string> names;
+  for (const std::size_t index : filter.plan(table).columns) names.insert(table.columns[index].name);
+  return names;
+}
+
+// Whether it took the place of a column that was dropped.
+bool is_newly_tied(const AlteredRelation& relation, std::int16_t number) {
+  return std::ranges::any_of(relation.after->bindings, [&](const Binding& now) {
+    const auto then = std::ranges::find(relation.before->bindings, now.entry, &Binding::entry);
+    const auto tied = std::ranges::find(now.columns, number, &Binding::ColumnName::number);
+    return then != relation.before->bindings.end() && tied != now.columns.end() &&
+           number_of(*then, tied->name) != number;
+  });
+}
+
+// Only a likely slip is refused, as the table or the column may be made later.
+void check_as_string(const std::string& name, const DecodeStart& start) {
+  const std::size_t dot = name.rfind('.');
+  const std::string cause = fmt::format("--as-string {} names no column", name);
+  if (dot == std::string::npos) throw UsageError(cause, "Write TABLE.COLUMN.");
+  const std::string table_name = name.substr(0, dot);
+  std::vector<std::string> columns;
+  for (const auto& table : start.tables) {
+    for (const Column& column : table->root().columns) {
+      if (names_column(name, table->root(), column)) return;
+      if (names_column(table_name + "." + column.name, table->root(), column)) columns.push_back(column.name);
+    }
+  }
+  if (const std::optional<std::string> nearest = nearest_name(name.substr(dot + 1), columns)) {
+    throw UsageError(cause, fmt::format("Did you mean {}.{}?", table_name, *nearest));
+  }
+}
+
+}  // namespace
+
+TableChoice::TableChoice(TableFilter filter, MappingOptions mapping)
+    : filter_(std::move(filter)), mapping_(std::move(mapping)), unused_as_string_(mapping_.as_string) {}
+
+TableChoice::ColumnNames TableChoice::as_string(const Table& root, const ColumnNames& held) const {
+  ColumnNames columns;
+  for (const std::string& name : mapping_.as_string) {
+    const auto kept = std::ranges::find(held, name, &Binding::ColumnName::name);
+    const auto named = std::ranges::find_if(
+        root.columns, [&](const Column& each) { return names_column(name, root, each); });
+    if (kept != held.end() &&
+        (root.column(kept->number) != nullptr || std::cmp_greater(kept->number, root.slots.size()))) {
+      columns.push_back(*kept);
+    } else if (named != root.columns.end()) {
+      columns.push_back({name, named->number});
+    }
+  }
+  return columns;
+}
+
+Layout TableChoice::layout(const Table& root, const ColumnNames& as_string) const {
+  MappingOptions mapping = mapping_;
+  mapping.as_string.clear();
+  for (const auto& [option, number] : as_string) {
+    std::erase(unused_as_string_, option);
+    if (const Column* const column = root.column(number))
+      mapping.as_string.push_back(root.qualified_name() + "." + column->name);
+  }
+  return map_table(root, filter_.plan(root).columns, mapping);
+}
+
+bool TableChoice::same_rows(const Table& a, const Table& b) const {
+  return filter_.plan(a).filtering_entries == filter_.plan(b).filtering_entries;
+}
+
+bool TableChoice::same_columns(const Table& a, const Table& b) const {
+  return planned_columns(filter_, a) == planned_columns(filter_, b);
+}
+
+std::optional<std::string> TableChoice::rebound_column(const AlteredRelation& relation) const {
+  const auto filter = filter_.plan(*relation.after).filter;
+  if (!filter) return std::nullopt;
+  for (const std::string& name : filter->columns()) {
+    const Column& now = relation.after->columns[find_column(*relation.after, name)];
+    const Column* const then = relation.before->column(now.number);
+    if (then == nullptr || !prints_alike(*then->type, *now.type) || is_newly_tied(relation, now.number))
+      return name;
+  }
+  return std::nullopt;
+}
+
+void TableChoice::check_partition(const Table& table) const {
+  if (!table.parent || same_columns(table, table.root())) return;
+  throw UsageError(fmt::format("{} has a column list of its own, but is exported as a part of {}",
+                               table.qualified_name(), table.root().qualified_name()),
+                   "Give the list for the partitioned table.");
+}
+
+void TableChoice::check(const DecodeStart& start, bool is_new_export) const {
+  for (const auto& table : start.selected) check_partition(*table);
+  if (!is_new_export) return;
+  for (const std::string& name : mapping_.as_string) check_as_string(name, start);
+}
+
+}  // namespace walsift

@@ -1,0 +1,143 @@
+#include "sink/export/table_register.h"
+
+#include "rows/tables/succession.h"
+#include "sink/export/entry_changes.h"
+#include "sink/export/output_names.h"
+
+namespace walsift {
+
+TableRegister::TableRegister(const Manifest& manifest, BatchWriter& writer)
+    : manifest_(manifest), writer_(writer), tables_(manifest.tables), legacies_(saved_legacies(manifest)) {
+  for (const auto& [oid, table] : tables_) {
+    names_.insert(table.name);
+    folders_.insert(table.folder);
+    if (table.addresses_moved) moved_.insert(oid);
+    as_string_[oid] = table.as_string;
+    latest_load_ = std::max(latest_load_, table.loaded_at);
+  }
+}
+
+bool TableRegister::is_live(Oid table) const {
+  const auto found = tables_.find(table);
+  return found != tables_.end() && !found->second.name.empty();
+}
+
+ExportedTable& TableRegister::edit(const Table& root) {
+  ExportedTable& table = tables_[root.oid];
+  table.oid = root.oid;
+  table.schema = root.schema;
+  table.source_name = root.name;
+  if (table.folder.empty()) {
+    table.folder = free_name(wanted_name(root.schema, root.name),
+                             [this](const std::string& name) { return folders_.contains(name); });
+    folders_.insert(table.folder);
+  }
+  changed_.insert(root.oid);
+  return table;
+}
+
+std::string TableRegister::take_name(const std::string& wanted) {
+  return *names_.insert(free_name(wanted, [this](const std::string& name) { return names_.contains(name); }))
+              .first;
+}
+
+void TableRegister::set_name(ExportedTable& table, const std::string& wanted) {
+  names_.erase(table.name);
+  table.name = take_name(wanted);
+}
+
+void TableRegister::create(const Table& root, CreateStep step, Lsn lsn) {
+  if (is_live(root.oid)) {
+    follow_name(root, lsn);
+  } else {
+    set_name(edit(root), wanted_name(root.schema, root.name));
+  }
+  set_layout(root.oid, step.layout);
+  add_step(root.oid, std::move(step), lsn);
+}
+
+void TableRegister::follow_name(const Table& root, Lsn lsn) {
+  const ExportedTable& table = tables_.at(root.oid);
+  if (table.schema != root.schema || table.source_name != root.name) claim_name(root, lsn);
+}
+
+void TableRegister::claim_name(const Table& root, Lsn lsn) {
+  const ExportedTable before = tables_.at(root.oid);
+  ExportedTable& table = edit(root);
+  set_name(table, wanted_name(root.schema, root.name));
+  if (table.name == before.name) return;
+  writer_.add_step({0, lsn, root.oid, before.name, table.folder, RenameStep{table.name}});
+  if (destination(root.oid)) set_layout(root.oid, destination(root.oid)->layout);
+}
+
+void TableRegister::retire(Oid table, bool keep_rows, Lsn lsn) {
+  std::string& name = tables_.at(table).name;
+  add_step(table, DropStep{keep_rows ? take_name(dropped_name(name, lsn)) : ""}, lsn);
+  names_.erase(std::exchange(name, {}));
+  destinations_[table] = nullptr;
+  changed_.insert(table);
+}
+
+void TableRegister::add_step(Oid table, Entry::Action action, Lsn lsn) {
+  const ExportedTable& record = tables_.at(table);
+  writer_.add_step({0, lsn, table, record.name, record.folder, std::move(action)});
+}
+
+void TableRegister::set_layout(Oid table, Layout layout) {
+  const ExportedTable& record = tables_.at(table);
+  std::vector<Field> fields = layout.all_fields();
+  destinations_[table] = std::make_shared<const Destination>(Destination{
+      table, record.name, record.folder, std::move(layout), std::move(fields), writer_.audience()});
+}
+
+void TableRegister::set_loaded_at(const Table& root, Lsn lsn) { set_loaded_at(edit(root).oid, lsn); }
+
+void TableRegister::set_loaded_at(Oid table, Lsn lsn) {
+  tables_.at(table).loaded_at = lsn;
+  moved_.erase(table);
+  changed_.insert(table);
+}
+
+void TableRegister::note_moved_addresses(Oid table, bool moved) {
+  if (moved ? moved_.insert(table).second : moved_.erase(table) != 0) changed_.insert(table);
+}
+
+void TableRegister::note_as_string(Oid table, std::vector<Binding::ColumnName> columns) {
+  if (as_string_[table] == columns) return;
+  as_string_[table] = std::move(columns);
+  changed_.insert(table);
+}
+
+// What a partition has from its table, the next run finds there again.
+void TableRegister::note_bindings(const Table& table) {
+  Bindings& noted = bindings_[table.oid] = table.bindings;
+  if (table.parent && table.parent->is_bound())
+    std::erase_if(noted, [](const Binding& each) { return each.level > 0; });
+  if (table.is_bound() && !table.root().is_bound()) bindings_[table.root().oid] = table.root().bindings;
+}
+
+void TableRegister::note_legacies(const Table& table) { leave_legacies(table, legacies_); }
+
+std::vector<BoundTable> TableRegister::take_bindings() {
+  bindings_[kLegacies] = legacies_;
+  std::vector<BoundTable> changes;
+  for (auto& [oid, bindings] : std::exchange(bindings_, {})) {
+    const auto saved = manifest_.bindings.find(oid);
+    if (saved == manifest_.bindings.end() ? !bindings.empty() : saved->second != bindings)
+      changes.push_back({oid, std::move(bindings)});
+  }
+  return changes;
+}
+
+std::vector<ExportedTable> TableRegister::take_changes() {
+  std::vector<ExportedTable> changes;
+  for (const Oid oid : std::exchange(changed_, {})) {
+    if (!tables_.contains(oid)) continue;
+    changes.push_back(tables_.at(oid));
+    changes.back().addresses_moved = moved_.contains(oid);
+    changes.back().as_string = as_string_[oid];
+  }
+  return changes;
+}
+
+}  // namespace walsift

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <set>
+#include <unordered_map>
+
+#include "sink/export/batch_writer.h"
+#include "sink/export/manifest.h"
+
+namespace walsift {
+
+// An export's tables by the oid of their root, with their names and folders. It writes the steps that change
+// those.
+class TableRegister {
+ public:
+  TableRegister(const Manifest& manifest, BatchWriter& writer);
+
+  const std::map<Oid, ExportedTable>& all() const { return tables_; }
+  bool is_live(Oid table) const;
+  // Null for a table that is not live, or that has not been given its layout in this run.
+  const std::shared_ptr<const Destination>& destination(Oid table) { return destinations_[table]; }
+
+  // Each takes the LSN of the commit. `create` also serves to replace a live table.
+  void create(const Table& root, CreateStep step, Lsn lsn);
+  void follow_name(const Table& root, Lsn lsn);
+  // Gives it its own name, if that was taken and is free now.
+  void claim_name(const Table& root, Lsn lsn);
+  void retire(Oid table, bool keep_rows, Lsn lsn);
+  void add_step(Oid table, Entry::Action action, Lsn lsn);
+  void set_layout(Oid table, Layout layout);
+
+  void set_loaded_at(const Table& root, Lsn lsn);
+  void set_loaded_at(Oid table, Lsn lsn);
+  bool is_loaded_past(Oid table, Lsn commit) const {
+    return commit < latest_load_ && tables_.contains(table) && commit < tables_.at(table).loaded_at;
+  }
+
+  // The table need not be known yet.
+  void note_moved_addresses(Oid table, bool moved = true);
+  bool addresses_moved(Oid table) const { return moved_.contains(table); }
+
+  const std::vector<Binding::ColumnName>& as_string(Oid table) { return as_string_[table]; }
+  void note_as_string(Oid table, std::vector<Binding::ColumnName> columns);
+
+  // Of any table or partition. `keep_bindings` takes back what was noted since the last checkpoint.
+  void note_bindings(const Table& table);
+  // Of a table that has changed, or is dropped.
+  void note_legacies(const Table& table);
+  void drop_bindings(Oid table) { bindings_[table] = {}; }
+  void keep_bindings(Oid table) { bindings_.erase(table); }
+  const BindingsByTable& saved_bindings() const { return manifest_.bindings; }
+
+  // The records that changed since the last call.
+  std::vector<ExportedTable> take_changes();
+  std::vector<BoundTable> take_bindings();
+
+ private:
+  ExportedTable& edit(const Table& root);
+  std::string take_name(const std::string& wanted);
+  void set_name(ExportedTable& table, const std::string& wanted);
+
+  const Manifest& manifest_;
+  BatchWriter& writer_;
+  std::map<Oid, ExportedTable> tables_;
+  std::unordered_map<Oid, std::shared_ptr<const Destination>> destinations_;
+  std::set<std::string> names_, folders_;
+  std::set<Oid> changed_, moved_;
+  std::map<Oid, std::vector<Binding::ColumnName>> as_string_;
+  BindingsByTable bindings_;  // noted since the last checkpoint
+  Bindings legacies_;
+  Lsn latest_load_;
+};
+
+}  // namespace walsift

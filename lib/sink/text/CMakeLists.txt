@@ -1,0 +1,1 @@
+walsift_layer(text USES rows)

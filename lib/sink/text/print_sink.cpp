@@ -1,0 +1,114 @@
+#include "sink/text/print_sink.h"
+
+namespace walsift {
+namespace {
+
+constexpr std::size_t kLargestKeptText = 8 << 20;
+
+std::unique_ptr<ChangePrinter> make_printer(const PrintOptions& options) {
+  return options.format == RowFormat::kText ? make_text_printer(options.palette) : make_json_printer();
+}
+
+}  // namespace
+
+PrintSink::PrintSink(PrintOptions options, ThreadPool& pool, File& out)
+    : options_(std::move(options)), out_(out), jobs_(pool) {}
+
+void PrintSink::consume(std::shared_ptr<const ChangeBatch> batch) {
+  while (jobs_.full() || jobs_.ready()) deliver(jobs_.take());
+  jobs_.submit([this, batch = std::move(batch)] { return print(*batch); });
+}
+
+void PrintSink::flush() {
+  while (!jobs_.empty()) deliver(jobs_.take());
+}
+
+std::unique_ptr<PrintSink::Worker> PrintSink::take_worker(Buffer& text) {
+  const std::lock_guard lock(spare_mutex_);
+  if (!spare_texts_.empty()) {
+    text = std::move(spare_texts_.back());
+    spare_texts_.pop_back();
+  }
+  const Crossings crossings =
+      options_.format == RowFormat::kText ? Crossings::kAsUpdates : Crossings::kForACopy;
+  if (spare_workers_.empty())
+    return std::make_unique<Worker>(
+        Worker{FilteredReader(options_.choice.filter, crossings), make_printer(options_)});
+  std::unique_ptr<Worker> worker = std::move(spare_workers_.back());
+  spare_workers_.pop_back();
+  return worker;
+}
+
+PrintSink::Printed PrintSink::print(const ChangeBatch& batch) {
+  Printed printed;
+  std::unique_ptr<Worker> worker = take_worker(printed.out.text);
+  for (const Change& change : batch.changes) {
+    const std::size_t size = printed.out.text.size();
+    try {
+      print(*worker, batch, change, printed);
+    } catch (Error& error) {
+      error.locate("at " + change.lsn.text());
+      printed.out.text.truncate(size);
+      printed.error = std::current_exception();
+      break;
+    }
+  }
+  const std::lock_guard lock(spare_mutex_);
+  spare_workers_.push_back(std::move(worker));
+  return printed;
+}
+
+void PrintSink::print(Worker& worker, const ChangeBatch& batch, const Change& change,
+                      Printed& printed) const {
+  const Commit& commit = change.commit;
+  if (!options_.choice.has_transaction(change)) return;
+  const FilteredRow* const row = worker.reader.read(batch, change);
+  if (row == nullptr || !options_.choice.has_op(row->op)) return;
+
+  if (commit.lsn != printed.seam.last_commit) {
+    worker.printer->heading(commit, printed.out.text);
+    if (!printed.seam.first_commit) printed.seam = {commit.lsn, {}, printed.out.text.size()};
+    printed.seam.last_commit = commit.lsn;
+    printed.transactions += commit.xid != Xid{} ? 1 : 0;
+    if (!options_.choice.xids.empty()) printed.xids.insert(commit.xid);
+  }
+  worker.printer->print(batch, change, *row, printed.out);
+  printed.rows += row->has_before() || row->has_after() ? 1 : 0;
+  printed.rows_with_unknowns += std::exchange(printed.out.lacks_value, false) ? 1 : 0;
+  printed.gaps += row->op == Op::kGap ? 1 : 0;
+}
+
+void PrintSink::deliver(Printed printed) {
+  const Seam& seam = printed.seam;
+  const bool continues = seam.first_commit && seam.first_commit == last_delivered_;
+  if (seam.first_commit) last_delivered_ = seam.last_commit;
+  printed_.transactions += printed.transactions - (continues && printed.transactions > 0 ? 1 : 0);
+  printed_.rows += printed.rows;
+  printed_.rows_with_unknowns += printed.rows_with_unknowns;
+  printed_.gaps += printed.gaps;
+  for (const std::string& warning : printed.out.warnings) printed_.warn(warning);
+  printed_xids_.merge(printed.xids);
+
+  Buffer& text = printed.out.text;
+  if (!text.empty()) out_.write(text.bytes().subspan(continues ? seam.heading_size : 0));
+  if (printed.error) {
+    jobs_.cancel();
+    std::rethrow_exception(printed.error);
+  }
+  if (text.capacity() > kLargestKeptText) return;
+  text.clear();
+  const std::lock_guard lock(spare_mutex_);
+  spare_texts_.push_back(std::move(text));
+}
+
+void PrintSink::finish(DecodeSummary& summary) {
+  flush();
+  options_.choice.require_xids(printed_xids_);
+  summary.transactions = printed_.transactions;
+  summary.rows = printed_.rows;
+  summary.rows_with_unknowns = printed_.rows_with_unknowns;
+  summary.gaps = printed_.gaps;
+  for (std::string& warning : printed_.warnings) summary.warn(std::move(warning));
+}
+
+}  // namespace walsift

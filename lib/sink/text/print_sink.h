@@ -1,0 +1,73 @@
+#pragma once
+
+#include <mutex>
+#include <set>
+
+#include "base/file.h"
+#include "sink/text/change_choice.h"
+#include "sink/text/printer.h"
+
+namespace walsift {
+
+enum class RowFormat : std::uint8_t { kText, kJson };
+
+struct PrintOptions {
+  RowFormat format = RowFormat::kText;
+  ChangeChoice choice;
+  Palette palette;
+};
+
+// Prints batches in parallel, and writes them in order.
+class PrintSink : public ChangeSink {
+ public:
+  PrintSink(PrintOptions options, ThreadPool& pool, File& out);
+
+  void consume(std::shared_ptr<const ChangeBatch> batch) override;
+  void save(const ResumePoint& /*point*/) override { flush(); }
+  void idle() override { flush(); }
+
+  // Writes what has been consumed.
+  void flush();
+  // Completes the output, and makes `summary` count what was printed. Throws if an xid had no change.
+  void finish(DecodeSummary& summary);
+
+ protected:
+  // The counts and warnings of what has been written so far.
+  const DecodeSummary& printed() const { return printed_; }
+
+ private:
+  struct Worker {
+    FilteredReader reader;
+    std::unique_ptr<ChangePrinter> printer;
+  };
+  // A transaction that spans batches has a heading in each, of which the first written is kept.
+  struct Seam {
+    std::optional<Lsn> first_commit, last_commit;
+    std::size_t heading_size = 0;
+  };
+  struct Printed {
+    Printout out;
+    Seam seam;
+    std::set<Xid> xids;  // of the choice
+    std::uint64_t transactions = 0, rows = 0, rows_with_unknowns = 0, gaps = 0;
+    std::exception_ptr error;  // met after what `out` holds
+  };
+
+  std::unique_ptr<Worker> take_worker(Buffer& text);
+  Printed print(const ChangeBatch& batch);
+  void print(Worker& worker, const ChangeBatch& batch, const Change& change, Printed& printed) const;
+  void deliver(Printed printed);
+
+  PrintOptions options_;
+  File& out_;
+  DecodeSummary printed_;
+  std::set<Xid> printed_xids_;
+  std::optional<Lsn> last_delivered_;
+
+  std::mutex spare_mutex_;
+  std::vector<std::unique_ptr<Worker>> spare_workers_;
+  std::vector<Buffer> spare_texts_;
+  OrderedJobs<Printed> jobs_;  // last, as its jobs use the rest
+};
+
+}  // namespace walsift

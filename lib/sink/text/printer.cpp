@@ -1,0 +1,18 @@
+#include "sink/text/printer.h"
+
+#include <fmt/core.h>
+
+namespace walsift {
+
+bool is_unchanged(const Value& before, const Value& after) {
+  if (before.state != after.state) return false;
+  if (before.state == Value::State::kUnknown && before.bytes.empty()) return false;
+  return as_text(before.bytes) == as_text(after.bytes);
+}
+
+std::string unprintable_warning(const Table& table, const Column& column, const UnprintableValue& error) {
+  return fmt::format("a value of {}.{} is declared unknown: {}", table.qualified_name(), column.name,
+                     error.cause());
+}
+
+}  // namespace walsift

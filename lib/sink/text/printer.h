@@ -1,0 +1,38 @@
+#pragma once
+
+#include <set>
+#include <string>
+
+#include "base/terminal.h"
+#include "rows/filter/filtered_reader.h"
+
+namespace walsift {
+
+// The text of one batch of changes.
+struct Printout {
+  Buffer text;
+  bool lacks_value = false;  // the printer sets it when it has declared a value of the last change unknown
+  std::set<std::string> warnings;
+};
+
+// Prints changes in one format. Use one per thread.
+class ChangePrinter {
+ public:
+  virtual ~ChangePrinter() = default;
+
+  // What stands before a transaction's first printed change.
+  virtual void heading(const Commit& /*commit*/, Buffer& /*out*/) {}
+  virtual void print(const ChangeBatch& batch, const Change& change, const FilteredRow& row,
+                     Printout& out) = 0;
+};
+
+std::unique_ptr<ChangePrinter> make_json_printer();
+std::unique_ptr<ChangePrinter> make_text_printer(Palette palette);
+
+// Whether an update is known to have left a value as it was. Equal TOAST pointers prove it without the value.
+bool is_unchanged(const Value& before, const Value& after);
+
+// Says why a value has to be declared unknown although its bytes are there.
+std::string unprintable_warning(const Table& table, const Column& column, const UnprintableValue& error);
+
+}  // namespace walsift

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "storage/archive/awaited.h"
+#include "storage/archive/clusters.h"
+#include "storage/archive/fault.h"
+#include "storage/archive/lineage.h"
+#include "storage/archive/listing.h"
+
+namespace walsift {
+
+struct ArchiveOptions {
+  std::vector<std::string> paths;
+  std::string restore_command;
+  // Chooses among several clusters in one repository.
+  std::optional<std::uint64_t> system_id;
+  // A restore command cannot list its files. With no path at all, the search for them starts here.
+  std::optional<Lsn> near;
+  ClusterHints hints;
+  Patience patience;
+};
+
+// The files that hold one segment of a lineage.
+struct SegmentFiles {
+  std::vector<WalFile> copies;  // the best first; none if the segment is missing
+  Lsn limit = kMaxLsn;          // where a parent timeline's file that stands in leaves the lineage
+};
+
+// The WAL files of one cluster, however they are laid out. Files are only read, and can be read again.
+// Const members may be called from any thread.
+class Archive {
+ public:
+  explicit Archive(const ArchiveOptions& options);
+  ~Archive();
+
+  const ClusterIdentity& identity() const;
+  // All that have WAL here, this one included, oldest first.
+  std::vector<ArchivedCluster> clusters() const;
+  // The history files of other clusters that share a folder with this one.
+  std::set<Timeline> foreign_histories() const;
+  // Why it is no use to wait for more WAL, if another cluster has taken this one's place.
+  std::optional<Error> succession() const;
+
+  // The path to `timeline`, or to the latest one.
+  Lineage lineage(std::optional<Timeline> timeline) const;
+  // Those that have a segment or a history file, in rising order.
+  std::vector<Timeline> timelines() const;
+  // Nothing if there is no such file; an Error if it is unusable.
+  std::optional<History> history(Timeline timeline) const;
+
+  // The first byte of the lineage's first segment, and the byte after its last one. Files that a server
+  // keeps for future use do not count.
+  Lsn begin(const Lineage& lineage) const;
+  Lsn end(const Lineage& lineage) const;
+  // The first byte of the unbroken run of segments that leads up to `lsn`.
+  Lsn unbroken_since(const Lineage& lineage, Lsn lsn) const;
+  // The first byte of the first segment that begins at or after `lsn` and has a file.
+  std::optional<Lsn> next_segment(const Lineage& lineage, Lsn lsn) const;
+  // The same for the last segment that begins before `lsn`.
+  std::optional<Lsn> previous_segment(const Lineage& lineage, Lsn lsn) const;
+
+  // The 24-digit name of the segment that holds `lsn`, whether or not it is here.
+  std::string segment_name(const Lineage& lineage, Lsn lsn) const;
+  SegmentFiles find_segment(const Lineage& lineage, Lsn lsn) const;
+  // Whether the segment at `lsn` has only files that are blank or recycled, as a server prepares them.
+  bool is_unwritten(const Lineage& lineage, Lsn lsn) const;
+  std::vector<WalFile> backup_history_files() const;
+
+  // Looks for files that have appeared since; cheap enough to poll. True if any came or went. A follower is
+  // told of a failure, and a later call tries again.
+  bool refresh();
+  const Patience& patience() const;
+  AwaitedSegment& awaited() const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace walsift

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "storage/archive/listing.h"
+
+namespace walsift {
+
+// Finds the WAL files under some paths, and notices when they change.
+class FolderTree {
+ public:
+  explicit FolderTree(const std::vector<std::string>& paths);
+
+  // Costs one stat for each folder that has not changed. True if any has.
+  bool refresh();
+  Listings listings() const;
+  bool has_segments() const;
+
+ private:
+  struct Folder {
+    std::int64_t modified = 0;
+    bool settled = false;  // a further change would give another time
+    std::shared_ptr<const Listing> listing;
+    std::vector<std::string> children, tars;
+  };
+  using Visited = std::set<std::pair<std::uint64_t, std::uint64_t>>;
+
+  void add_tar(const std::string& path);
+  void add_tars_in_folders();
+  bool visit(const std::string& path, std::map<std::string, Folder>& before, Visited& visited);
+  static Folder scan(const std::string& path);
+
+  std::vector<std::string> roots_;
+  std::map<std::string, Folder> folders_;
+  Listings fixed_;
+};
+
+}  // namespace walsift

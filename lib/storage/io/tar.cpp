@@ -1,0 +1,158 @@
+#include "storage/io/tar.h"
+
+#include <archive.h>
+#include <archive_entry.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <exception>
+
+#include "base/ascii.h"
+#include "base/on_demand.h"
+
+namespace walsift {
+namespace {
+
+constexpr const char* kLibarchive = "libarchive.so.13";
+WALSIFT_ON_DEMAND(kLibarchive, archive_entry_filetype);
+WALSIFT_ON_DEMAND(kLibarchive, archive_entry_hardlink);
+WALSIFT_ON_DEMAND(kLibarchive, archive_entry_pathname);
+WALSIFT_ON_DEMAND(kLibarchive, archive_entry_size);
+WALSIFT_ON_DEMAND(kLibarchive, archive_entry_sparse_count);
+WALSIFT_ON_DEMAND(kLibarchive, archive_error_string);
+WALSIFT_ON_DEMAND(kLibarchive, archive_filter_bytes);
+WALSIFT_ON_DEMAND(kLibarchive, archive_read_data);
+WALSIFT_ON_DEMAND(kLibarchive, archive_read_free);
+WALSIFT_ON_DEMAND(kLibarchive, archive_read_new);
+WALSIFT_ON_DEMAND(kLibarchive, archive_read_next_header);
+WALSIFT_ON_DEMAND(kLibarchive, archive_read_open2);
+WALSIFT_ON_DEMAND(kLibarchive, archive_read_support_format_tar);
+
+constexpr std::size_t kReadSize = std::size_t{64} << 10;
+
+}  // namespace
+
+struct TarReader::State {
+  explicit State(const std::string& path) : input(FileExtent{.path = path}) {}
+
+  // Exceptions must not cross libarchive's frames.
+  template <class Call>
+  std::int64_t guard(Call call) {
+    try {
+      return static_cast<std::int64_t>(call());
+    } catch (...) {
+      failure = std::current_exception();
+      return ARCHIVE_FATAL;
+    }
+  }
+
+  static la_ssize_t on_read(archive* /*tar*/, void* self, const void** data) {
+    auto& state = *static_cast<State*>(self);
+    *data = state.block.data();
+    return state.guard([&] { return state.input.read({state.block.data(), kReadSize}); });
+  }
+
+  // Leaves the last block to be read, so that a file that is cut off is noticed.
+  static la_int64_t on_skip(archive* /*tar*/, void* self, la_int64_t wanted) {
+    auto& state = *static_cast<State*>(self);
+    if (state.input.compressed() || wanted <= 512) return 0;
+    state.input.skip(static_cast<std::uint64_t>(wanted - 512));
+    return wanted - 512;
+  }
+
+  void check(std::int64_t status) const {
+    if (failure) std::rethrow_exception(failure);
+    if (status >= ARCHIVE_OK) return;
+    const char* const cause = archive_error_string(tar.get());
+    throw Error(fmt::format("\"{}\" is not a whole tar file: {}", input.extent().path,
+                            cause != nullptr ? trim(cause) : "it is cut off"),
+                "Put a good copy of the file in its place.");
+  }
+
+  Input input;
+  Buffer block;
+  std::exception_ptr failure;
+  std::unique_ptr<archive, int (*)(archive*)> tar{archive_read_new(), archive_read_free};
+  TarMember member;
+  bool member_is_sparse = false;
+  std::shared_ptr<File> copies;
+  std::uint64_t copied = 0;
+};
+
+TarReader::TarReader(const std::string& path) : state_(std::make_unique<State>(path)) {
+  archive* const tar = state_->tar.get();
+  if (tar == nullptr) throw std::bad_alloc();
+  state_->block.prepare(kReadSize);
+  state_->check(archive_read_support_format_tar(tar));
+  state_->check(archive_read_open2(tar, state_.get(), nullptr, State::on_read, State::on_skip, nullptr));
+}
+
+TarReader::~TarReader() = default;
+
+std::optional<TarMember> TarReader::next() {
+  while (true) {
+    archive_entry* entry = nullptr;
+    const int status = archive_read_next_header(state_->tar.get(), &entry);
+    if (status != ARCHIVE_WARN) state_->check(status);  // it warns of names that are foreign to the locale
+    if (status == ARCHIVE_EOF) {
+      state_->input.skip(UINT64_MAX);  // on to the codec's checksum
+      return std::nullopt;
+    }
+    const char* const path = archive_entry_pathname(entry);
+    if (path == nullptr || archive_entry_filetype(entry) != AE_IFREG) continue;
+    if (archive_entry_hardlink(entry) != nullptr) continue;
+    std::string_view name = path;
+    consume(name, "./");
+    state_->member = {std::string(name), static_cast<std::uint64_t>(archive_entry_size(entry))};
+    state_->member_is_sparse = archive_entry_sparse_count(entry) > 0;
+    return state_->member;
+  }
+}
+
+std::size_t TarReader::read(std::span<std::uint8_t> into) {
+  std::size_t done = 0;
+  while (done < into.size()) {
+    const la_ssize_t count = archive_read_data(state_->tar.get(), into.data() + done, into.size() - done);
+    state_->check(count);
+    if (count == 0) break;
+    done += static_cast<std::size_t>(count);
+  }
+  return done;
+}
+
+FileExtent TarReader::extent() {
+  State& state = *state_;
+  FileExtent extent{state.input.extent().path + '/' + state.member.name, state.input.extent().file, 0,
+                    state.member.size};
+  if (!state.input.compressed() && !state.member_is_sparse) {
+    extent.offset = static_cast<std::uint64_t>(archive_filter_bytes(state.tar.get(), 0));
+    return extent;
+  }
+  if (!state.copies) state.copies = std::make_shared<File>(File::temporary());
+  extent.file = state.copies;
+  extent.offset = state.copied;
+  Buffer piece;
+  while (const std::size_t count = read({piece.prepare(kReadSize), kReadSize})) {
+    state.copies->write({piece.data(), count});
+    state.copied += count;
+  }
+  extent.size = state.copied - extent.offset;
+  return extent;
+}
+
+bool has_tar_name(std::string_view name) {
+  constexpr std::array<std::string_view, 12> kSuffixes = {".tar",    ".tar.gz",   ".tar.zst", ".tar.lz4",
+                                                          ".tar.xz", ".tar.lzma", ".tar.bz2", ".tar.zstd",
+                                                          ".tgz",    ".tzst",     ".txz",     ".tbz2"};
+  return std::ranges::any_of(kSuffixes, [&](std::string_view suffix) { return name.ends_with(suffix); });
+}
+
+bool is_tar_file(const std::string& path) {
+  constexpr std::size_t kMagicOffset = 257;
+  std::array<std::uint8_t, 512> header{};
+  Input(FileExtent{.path = path}).read(header);
+  return as_text(header).substr(kMagicOffset).starts_with("ustar");
+}
+
+}  // namespace walsift

@@ -1,1 +1,0 @@
-walsift_stage(types USES heap)

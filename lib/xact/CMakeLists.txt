@@ -1,2 +1,0 @@
-find_package(SQLite3 REQUIRED)
-walsift_stage(xact USES heap LINKS SQLite::SQLite3)
