@@ -1,5 +1,7 @@
 #pragma once
 
+// The one way to the records of an archive: checked, and in order.
+
 #include <bitset>
 #include <functional>
 #include <memory>
@@ -16,6 +18,12 @@ namespace walsift {
 struct RecordChunk {
   std::span<const RawRecord> records;
   std::string file;  // where they start, for messages
+};
+
+// A file that the first block of some records lies in.
+struct TouchedFile {
+  RelFile file;
+  Xid oldest_writer{};  // 0 if none of those records has an xid
 };
 
 struct ReadOptions {
@@ -38,6 +46,12 @@ struct ReadOptions {
   // Told, perhaps more than once, of what is wrong with a file but costs no record: it is too long, or it is
   // the worse of two copies.
   std::function<void(const WalError&)> observe_flaw;
+  // Adds what is read to the archive's index.
+  bool indexes = false;
+  // With `indexes`, the records of files for which this says false may be left out, and unread if the index
+  // knows them. All records without a block still come. Only `next` asks, about the records that follow those
+  // it has handed out, and it asks again after each record that can give a file another owner.
+  std::function<bool(const TouchedFile&, Lsn)> follows;
 };
 
 // Reads, inflates, frames and checks segments in parallel, and hands their records out in order.

@@ -1,5 +1,7 @@
 #pragma once
 
+// What a pass over the WAL starts from. Every pass that is made through it feeds the index.
+
 #include <initializer_list>
 #include <utility>
 
@@ -23,6 +25,7 @@ struct WalSource {
 
   ReadOptions read_options(Lsn start, Lsn end, std::initializer_list<Rmgr> rmgrs) const {
     ReadOptions options{.lineage = lineage, .start = start, .end = end, .rmgrs = {}, .memory = memory / 6};
+    options.indexes = true;
     for (const Rmgr rmgr : rmgrs) options.rmgrs.set(static_cast<std::size_t>(rmgr));
     return options;
   }
@@ -47,8 +50,24 @@ struct WalSource {
     return true;
   }
 
+  // For a pass that needs no record with a block. The index has the others, so little or nothing is read.
+  ReadOptions control_options(Lsn start, Lsn end, std::initializer_list<Rmgr> rmgrs) const {
+    ReadOptions options = read_options(start, end, rmgrs);
+    options.follows = [](const TouchedFile&, Lsn) { return false; };
+    return options;
+  }
+
   void for_each_record(Lsn start, Lsn end, std::initializer_list<Rmgr> rmgrs, auto&& visit) const {
-    RecordReader reader(archive, read_options(start, end, rmgrs), pool);
+    for_each_record(read_options(start, end, rmgrs), visit);
+  }
+
+  // `visit` may still get some records with blocks.
+  void for_each_control_record(Lsn start, Lsn end, std::initializer_list<Rmgr> rmgrs, auto&& visit) const {
+    for_each_record(control_options(start, end, rmgrs), visit);
+  }
+
+  void for_each_record(ReadOptions options, auto&& visit) const {
+    RecordReader reader(archive, std::move(options), pool);
     Record record;
     while (const auto chunk = reader.next()) {
       if (!visit_chunk(*chunk, record, visit)) return;

@@ -10,6 +10,7 @@
 #include "storage/archive/file_index.h"
 #include "storage/archive/folder_tree.h"
 #include "storage/archive/remote_archive.h"
+#include "storage/cache/segment_cache.h"
 
 namespace walsift {
 namespace {
@@ -37,7 +38,8 @@ std::vector<SegmentName> remote_names(const ArchiveOptions& options) {
 
 struct Archive::State {
   explicit State(const ArchiveOptions& options)
-      : patience(options.patience),
+      : cache(options.cache_folder),
+        patience(options.patience),
         tree(local_paths(options)),
         remote(options.restore_command.empty()
                    ? nullptr
@@ -107,6 +109,7 @@ struct Archive::State {
     }
   }
 
+  SegmentCache cache;
   Patience patience;
   AwaitedSegment awaited{patience};
   Alarm unlistable{patience};
@@ -301,5 +304,7 @@ bool Archive::refresh() {
 const Patience& Archive::patience() const { return state_->patience; }
 
 AwaitedSegment& Archive::awaited() const { return state_->awaited; }
+
+SegmentCache& Archive::cache() const { return state_->cache; }
 
 }  // namespace walsift

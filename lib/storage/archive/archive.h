@@ -14,6 +14,8 @@
 
 namespace walsift {
 
+class SegmentCache;
+
 struct ArchiveOptions {
   std::vector<std::string> paths;
   std::string restore_command;
@@ -23,6 +25,7 @@ struct ArchiveOptions {
   std::optional<Lsn> near;
   ClusterHints hints;
   Patience patience;
+  std::string cache_folder;  // where the index is kept between runs; empty to keep it in memory only
 };
 
 // The files that hold one segment of a lineage.
@@ -76,6 +79,7 @@ class Archive {
   bool refresh();
   const Patience& patience() const;
   AwaitedSegment& awaited() const;
+  SegmentCache& cache() const;
 
  private:
   struct State;
