@@ -172,7 +172,8 @@ WalError RecordReader::State::with_zeros_told_apart(const WalError& error) {
 // The WAL ends where nothing sound follows.
 bool RecordReader::State::is_end_of_wal(const WalError& error) {
   const Lsn from = resume_search_start(error);
-  const bool being_copied = options.polling && error.fault == Fault::kBadCompression;
+  const bool being_copied =
+      options.polling && (error.fault == Fault::kBadCompression || error.fault == Fault::kBadFileChecksum);
   if (!being_copied && !may_be_end(error.fault, options.polling || slices.at(error.lsn)->file.may_grow()) &&
       !is_past_promotion(error)) {
     return false;
@@ -199,6 +200,7 @@ bool RecordReader::State::may_yet_arrive(const WalError& error) {
     case Fault::kMissingSegment:
       return source.archive.previous_segment(source.lineage, error.lsn).has_value();
     case Fault::kUnreadableFile:
+    case Fault::kBadFileChecksum:
     case Fault::kBadCompression: return true;
     case Fault::kBadRecordHeader:
     case Fault::kBadChecksum: return !framer.find_sound_record(from, segment_end, at.previous);

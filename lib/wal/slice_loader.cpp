@@ -4,9 +4,10 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <array>
 #include <memory>
 
-#include "storage/io/whole_gzip.h"
+#include "storage/io/digest_check.h"
 
 namespace walsift {
 namespace {
@@ -50,26 +51,35 @@ std::size_t read_pages(const FileExtent& extent, std::uint64_t offset, Slice& sl
   return extent.file->read_at(extent.offset + offset, room_of(slice).first(size));
 }
 
-void check_length(const LineageView& source, const FileExtent& extent, Slice& slice) {
-  const std::uint64_t size = std::min(extent.size, extent.file->size());
+void check_length(const LineageView& source, const std::string& path, std::uint64_t size, Slice& slice) {
   if (size <= source.segment_size()) return;
   slice.flaw =
-      source.error(Fault::kOversizedSegment, extent.path, slice.begin,
+      source.error(Fault::kOversizedSegment, path, slice.begin,
                    fmt::format("the file has {} bytes, but a segment has {}", size, source.segment_size()));
+}
+
+std::uint64_t length_of_rest(Input& input) {
+  std::array<std::uint8_t, kWalPageSize> page{};
+  std::uint64_t length = 0;
+  while (const std::size_t count = input.read(page)) length += count;
+  return length;
 }
 
 std::size_t inflate(const LineageView& source, const WalFile& file, Slice& slice) {
   const std::size_t size = slice.end - slice.begin;
+  file.prefetch();  // One request then brings all of it.
   Input input = file.open();
-  if (inflate_whole_gzip(input.extent(), room_of(slice))) return size;
   const std::size_t done = input.read(room_of(slice));
-  if (!input.compressed()) check_length(source, input.extent(), slice);
+  if (done == size && !input.compressed())
+    check_length(source, input.path(), size + length_of_rest(input), slice);
   std::uint8_t excess = 0;
   if (done == size && input.compressed() && input.read({&excess, 1}) > 0) {
     throw CompressionError(
         fmt::format("\"{}\" inflates to more than the segment size of {} bytes", file.extent.path, size),
         "Put this cluster's own copy of the segment in its place.");
   }
+  if (!file.sha1().empty())
+    check_digest(room_of(slice).first(done), input.path(), "SHA1", std::string(file.sha1()));
   return done;
 }
 
@@ -106,6 +116,8 @@ void catch_failure(const LineageView& source, Slice& slice, Load load) {
     throw;
   } catch (CompressionError& error) {
     fail(Fault::kBadCompression, error);
+  } catch (ChecksumError& error) {
+    fail(Fault::kBadFileChecksum, error);
   } catch (Error& error) {
     fail(Fault::kUnreadableFile, error);
   }
@@ -148,8 +160,9 @@ void load_pages(const LineageView& source, const WalFile& open_file, Lsn limit, 
   slice.limit = limit;
   catch_failure(source, slice, [&] {
     const std::uint64_t offset = slice.begin.value % source.segment_size();
-    if (offset == 0) check_length(source, open_file.extent, slice);
-    take_pages(source, read_pages(open_file.extent, offset, slice), slice);
+    const FileExtent& extent = open_file.extent;
+    if (offset == 0) check_length(source, extent.path, std::min(extent.size, extent.file->size()), slice);
+    take_pages(source, read_pages(extent, offset, slice), slice);
   });
 }
 

@@ -108,7 +108,7 @@ void SliceQueue::open_segment() {
   try {
     SegmentFiles files = source_.archive.find_segment(source_.lineage, planned_);
     missing_ = files.copies.empty();
-    if (files.copies.size() != 1 || files.copies.front().restore_command) return;
+    if (files.copies.size() != 1 || files.copies.front().must_be_read_whole()) return;
     WalFile& file = files.copies.front();
     const Input input = file.open();
     if (input.compressed()) return;

@@ -128,7 +128,7 @@ def test_a_file_that_inflates_without_end_is_refused(plain, dump, tmp_path):
 
 @pytest.mark.parametrize(
     ("suffix", "head"),
-    [(".gz", b"Salted__"), (".br", b""), (".snappy", b"\xff\x06\0\0sNaPpY"), (".gpg", b""), (".lz4", b"")],
+    [(".gz", b"Salted__"), (".lzo", b"\x89LZO"), (".gpg", b""), (".lz4", b"")],
 )
 def test_a_file_that_needs_its_own_tool_points_to_the_option(plain, dump, tmp_path, suffix, head):
     noise = head + random.Random(1).randbytes(5000)

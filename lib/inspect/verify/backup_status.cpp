@@ -21,7 +21,9 @@ std::optional<Lsn> lsn_field(std::string_view text, std::string_view name) {
 std::optional<BackupStatus> read_backup_file(const WalFile& file) {
   std::string text;
   try {
-    text = without_byte_order_mark(read_content(file.fetch(), kMaxBackupFileSize));
+    text = without_byte_order_mark(file.read_small(kMaxBackupFileSize));
+  } catch (const Interruption&) {
+    throw;
   } catch (const Error&) {
     return std::nullopt;
   }

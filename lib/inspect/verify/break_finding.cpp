@@ -39,6 +39,8 @@ constexpr std::array kFaultTexts = {
     FaultText{Fault::kBadCompression, "bad-compression",
               "only what the decompressor prints; recovery takes it for the end of the archive, and opens",
               kReplace},
+    FaultText{Fault::kBadFileChecksum, "bad-file-checksum",
+              "nothing of the checksum: it replays the file as far as its records are sound", kReplace},
     FaultText{
         Fault::kForeignSystem, "foreign-system",
         "\"WAL file is from different database system\"; recovery then opens for writes",
@@ -133,7 +135,8 @@ Finding describe_break(const Archive& archive, const ArchiveHealth& health, cons
     message = "the segment is whole, but only in a .partial file, for which no server asks";
   } else if (fault == Fault::kMissingSegment) {
     message = describe_gap(archive, lineage, first_byte);
-  } else if (fault == Fault::kBadCompression || fault == Fault::kUnreadableFile) {
+  } else if (fault == Fault::kBadCompression || fault == Fault::kBadFileChecksum ||
+             fault == Fault::kUnreadableFile) {
     lsn.reset();
   } else if (fault == Fault::kBadLink) {
     lsn = first_byte;

@@ -73,7 +73,8 @@ std::optional<std::uint64_t> HealthCache::key(const Archive& archive, const Line
                                   archive.segment_name(lineage, begin));
   for (const WalFile& file : files.copies) {
     state += base_name(file.extent.path);
-    if (file.restore_command) continue;
+    state += file.version;
+    if (file.is_remote()) continue;
     struct stat status{};
     const int failed = file.extent.file ? ::fstat(file.extent.file->descriptor(), &status)
                                         : ::stat(file.extent.path.c_str(), &status);

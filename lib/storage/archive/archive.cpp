@@ -44,8 +44,9 @@ struct Archive::State {
         remote(options.restore_command.empty()
                    ? nullptr
                    : std::make_unique<RemoteArchive>(options.restore_command, patience)),
-        first_found(remote && !tree.has_segments() ? remote->find_anchor(remote_names(options), options.near)
-                                                   : tree.listings()),
+        first_found(remote && !has_segments(tree.listings())
+                        ? remote->find_anchor(remote_names(options), options.near)
+                        : tree.listings()),
         cluster(first_found),
         cluster_was_named(options.system_id.has_value()) {
     if (cluster.identity().major == nullptr) {
@@ -54,7 +55,7 @@ struct Archive::State {
                   "Name a WAL archive, a data directory, a tar file, or files named like "
                   "000000010000000000000001.");
     }
-    const bool has_local = tree.has_segments();
+    const bool has_local = has_segments(tree.listings());
     if (has_local) cluster.choose(first_found, options.system_id, options.hints, options.near);
     if (remote) remote->discover(cluster.select(first_found), segment_size(), options.near);
     if (!has_local) {
@@ -113,6 +114,7 @@ struct Archive::State {
   Patience patience;
   AwaitedSegment awaited{patience};
   Alarm unlistable{patience};
+  std::vector<std::shared_ptr<Repository>> repositories;
   FolderTree tree;
   std::unique_ptr<RemoteArchive> remote;
   Listings first_found;
@@ -152,6 +154,8 @@ std::optional<Error> Archive::succession() const {
   return std::nullopt;
 }
 
+const std::vector<std::shared_ptr<Repository>>& Archive::repositories() const { return state_->repositories; }
+
 std::vector<Timeline> Archive::timelines() const { return state_->index()->timelines(); }
 
 std::optional<History> Archive::history(Timeline timeline) const {
@@ -160,9 +164,10 @@ std::optional<History> Archive::history(Timeline timeline) const {
   const std::vector<WalFile> files = state_->index()->history_files(timeline);
   for (const WalFile& file : files) {
     std::optional<History> copy;
-    FileExtent extent = file.fetch();
     try {
-      copy = parse_history(timeline, read_content(std::move(extent), kMaxHistorySize));
+      copy = parse_history(timeline, file.read_small(kMaxHistorySize));
+    } catch (const Interruption&) {
+      throw;
     } catch (Error& error) {
       error.locate(fmt::format("\"{}\"", file.extent.path));
       failure = error;

@@ -14,11 +14,15 @@
 
 namespace walsift {
 
+class Repository;
+
 class SegmentCache;
 
 struct ArchiveOptions {
-  std::vector<std::string> paths;
+  std::vector<std::string> paths;  // or URLs of S3
   std::string restore_command;
+  // Holds the key of an encrypted repository, in place of its tool's own variable.
+  std::string key_file;
   // Chooses among several clusters in one repository.
   std::optional<std::uint64_t> system_id;
   // A restore command cannot list its files. With no path at all, the search for them starts here.
@@ -48,6 +52,9 @@ class Archive {
   std::set<Timeline> foreign_histories() const;
   // Why it is no use to wait for more WAL, if another cluster has taken this one's place.
   std::optional<Error> succession() const;
+
+  // Those of the paths that a backup tool keeps.
+  const std::vector<std::shared_ptr<Repository>>& repositories() const;
 
   // The path to `timeline`, or to the latest one.
   Lineage lineage(std::optional<Timeline> timeline) const;

@@ -10,7 +10,7 @@ namespace walsift {
 namespace {
 
 std::optional<std::string> home_of(const Listing& listing) {
-  return listing.restore_command ? std::nullopt : std::optional<std::string>(listing.home());
+  return listing.is_inferred ? std::nullopt : std::optional<std::string>(listing.home());
 }
 
 // pgBackRest gives each cluster of a stanza a folder of its own, as in archive/main/17-2/.
@@ -164,7 +164,7 @@ Listings ClusterChoice::select(const Listings& listings) {
         std::ranges::find(tenants, identity_, &FolderSurvey::Tenant::identity) != tenants.end();
     if (is_tenant && tenants.size() > 1) {
       own.push_back(own_part(*listing, folder));
-    } else if (is_tenant || tenants.empty() || listing->restore_command) {
+    } else if (is_tenant || tenants.empty() || listing->is_inferred) {
       own.push_back(listing);
     }
   }

@@ -12,6 +12,7 @@ enum class Fault : std::uint8_t {
   kMissingSegment,     // the segment's first byte
   kUnreadableFile,     // the same; the system refused, or the file is encrypted
   kBadCompression,     // the same
+  kBadFileChecksum,    // the same; the content is not what the repository stored
   kForeignSystem,      // the same
   kConflictingCopies,  // the same; two files of one name hold different WAL
   kOversizedSegment,   // the same; a server refuses the file, though its WAL can be read

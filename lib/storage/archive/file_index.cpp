@@ -24,9 +24,8 @@ FileIndex::FileIndex(Listings listings, std::uint32_t segment_size) : listings_(
   const auto comes_first = [](const Item& a, const Item& b) {
     if (a.name() != b.name()) return a.name() < b.name();
     const auto rank = [](const Item& item) {
-      return std::tuple(item.entry->name.kind, item.listing->is_pg_wal,
-                        item.listing->restore_command != nullptr, std::string_view(item.listing->folder),
-                        std::string_view(&item.listing->texts[item.entry->text_offset]));
+      return std::tuple(item.entry->name.kind, item.listing->is_pg_wal, item.listing->store != nullptr,
+                        std::string_view(item.listing->folder), item.listing->name_of(*item.entry));
     };
     return rank(a) < rank(b);
   };
@@ -38,7 +37,7 @@ std::vector<WalFile> FileIndex::files(std::span<const Item> items) {
   std::vector<WalFile> found;
   for (const Item& item : items) {
     // Nothing is fetched that is here already.
-    if (item.listing->restore_command && !found.empty()) continue;
+    if (item.listing->is_inferred && !found.empty()) continue;
     found.push_back(item.listing->file(*item.entry));
   }
   return found;

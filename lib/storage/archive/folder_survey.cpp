@@ -217,7 +217,7 @@ void FolderSurvey::update(const Listings& listings, std::optional<std::uint64_t>
   tenants_.clear();
 
   const std::optional<ClusterIdentity> common = is_pg_wal ? std::nullopt : common_to_the_ends(files);
-  if (common && (preferred.contains(common->system_id) || listings.front()->restore_command))
+  if (common && (preferred.contains(common->system_id) || listings.front()->is_inferred))
     return settle(common, files);
   std::ranges::sort(files, {}, &Candidate::name);
   if (common || is_pg_wal) return settle(poll(files, preferred), files);
@@ -239,7 +239,7 @@ bool FolderSurvey::owns_history(const ClusterIdentity& tenant, const WalFile& fi
   }
   if (owners.size() != 1) {
     try {
-      const History history = parse_history(timeline, read_content(file.fetch(), kMaxHistorySize));
+      const History history = parse_history(timeline, file.read_small(kMaxHistorySize));
       const Lsn fork = history.lineage.branches.back().begin;
       const auto later = std::ranges::upper_bound(tenants_, fork, {}, &Tenant::begin);
       return (later == tenants_.begin() ? later : std::prev(later))->identity == tenant;
@@ -260,7 +260,7 @@ bool FolderSurvey::belongs_to(const ClusterIdentity& tenant, const Listing& list
     if (run.first <= name && name <= run.last) return tenants_[run.tenant].identity == tenant;
   }
   // A restore command's list goes on through the hole between two clusters.
-  return !listing.restore_command && tenants_[tenant_at(name.begin(tenant.segment_size))].identity == tenant;
+  return !listing.is_inferred && tenants_[tenant_at(name.begin(tenant.segment_size))].identity == tenant;
 }
 
 }  // namespace walsift

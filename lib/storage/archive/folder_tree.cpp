@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
 #include <ctime>
 #include <filesystem>
@@ -30,8 +29,6 @@ bool is_settled(std::int64_t modified) {
 
 bool exists(const std::string& path) { return ::access(path.c_str(), F_OK) == 0; }
 
-bool has_pg_wal_name(std::string_view folder) { return folder == "pg_wal/" || folder.ends_with("/pg_wal/"); }
-
 bool is_pg_wal(const std::string& folder) {
   return has_pg_wal_name(folder) || exists(folder + "archive_status");
 }
@@ -42,16 +39,9 @@ std::string folder_of(std::string_view path) {
 
 bool is_wal_tar(std::string_view path) { return base_name(path).starts_with("pg_wal."); }
 
-// These hold files with the names of segments that are unchecked, rejected, or not WAL at all.
-bool is_skipped(std::string_view folder) {
-  constexpr std::array<std::string_view, 5> kSkipped = {"archive_status", "summaries", "incoming", "errors",
-                                                        "lost+found"};
-  return folder.starts_with('.') || std::ranges::find(kSkipped, folder) != kSkipped.end();
-}
-
 bool lies_in_skipped(const std::filesystem::path& folder) {
-  return std::ranges::any_of(folder,
-                             [](const auto& part) { return part != ".." && is_skipped(part.native()); });
+  return std::ranges::any_of(
+      folder, [](const auto& part) { return part != ".." && is_skipped_folder(part.native()); });
 }
 
 bool is_folder(DIR* parent, const dirent& entry) {
@@ -109,7 +99,7 @@ void FolderTree::add_tar(const std::string& path) {
 // Most tar files in a repository are backups of great size, so they are opened only for want of other WAL.
 void FolderTree::add_tars_in_folders() {
   for (const bool wal_tars : {true, false}) {
-    const bool needed = !has_segments();
+    const bool needed = !has_segments(listings());
     for (const auto& [path, folder] : folders_) {
       const bool named = wal_tars && std::ranges::find(roots_, path) != roots_.end();
       for (const std::string& tar : folder.tars) {
@@ -117,12 +107,6 @@ void FolderTree::add_tars_in_folders() {
       }
     }
   }
-}
-
-bool FolderTree::has_segments() const {
-  return std::ranges::any_of(listings(), [](const auto& listing) {
-    return std::ranges::any_of(listing->entries, [](const auto& entry) { return entry.name.is_segment(); });
-  });
 }
 
 bool FolderTree::refresh() {
@@ -176,7 +160,7 @@ FolderTree::Folder FolderTree::scan(const std::string& path) {
     if (entry == nullptr && errno != 0) throw_system_error("list", path);
     if (entry == nullptr) break;
     if (entry->d_type != DT_DIR && listing->add(entry->d_name)) continue;
-    if (is_folder(stream.get(), *entry) && !is_skipped(entry->d_name)) {
+    if (is_folder(stream.get(), *entry) && !is_skipped_folder(entry->d_name)) {
       folder.children.push_back(path + entry->d_name + '/');
     } else if (has_tar_name(entry->d_name)) {
       folder.tars.push_back(path + entry->d_name);

@@ -17,7 +17,6 @@ class FolderTree {
   // Costs one stat for each folder that has not changed. True if any has.
   bool refresh();
   Listings listings() const;
-  bool has_segments() const;
 
  private:
   struct Folder {

@@ -7,6 +7,8 @@
 #include <ranges>
 #include <utility>
 
+#include "storage/archive/restore_store.h"
+
 namespace walsift {
 namespace {
 
@@ -92,6 +94,10 @@ void RemoteArchive::take_history(Timeline timeline) {
   latest_ = std::max(latest_, timeline);
 }
 
+std::shared_ptr<Listing> RemoteArchive::empty_listing() const {
+  return std::make_shared<Listing>(Listing{.store = open_restore_store(command_), .is_inferred = true});
+}
+
 // The first segment
 
 std::vector<SegmentName> RemoteArchive::guess_anchors(std::optional<Lsn> near) {
@@ -118,8 +124,7 @@ Listings RemoteArchive::find_anchor(const std::vector<SegmentName>& named, std::
     const std::vector<SegmentName> guesses = named.empty() ? guess_anchors(near) : named;
     for (const SegmentName& name : guesses) {
       if (!command_->ask(name.text())) continue;
-      auto listing = std::make_shared<Listing>();
-      listing->restore_command = command_;
+      const auto listing = empty_listing();
       listing->add(name.text());
       return {listing};
     }
@@ -275,8 +280,7 @@ void RemoteArchive::discover(const Listings& known, std::uint32_t segment_size, 
 }
 
 void RemoteArchive::publish() {
-  auto listing = std::make_shared<Listing>();
-  listing->restore_command = command_;
+  auto listing = empty_listing();
   for (const auto& [timeline, lineage] : histories_) listing->add(history_file_name(timeline));
   for (const auto& [timeline, segments] : segments_) {
     for (const auto& [first, last] : segments.runs()) {

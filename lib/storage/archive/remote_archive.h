@@ -6,6 +6,7 @@
 
 #include "storage/archive/lineage.h"
 #include "storage/archive/listing.h"
+#include "storage/archive/restore_command.h"
 #include "storage/archive/segment_runs.h"
 
 namespace walsift {
@@ -51,6 +52,7 @@ class RemoteArchive {
   std::optional<std::string> find_more();
   void note_growth(std::uint64_t oddities_before);
   std::optional<SegmentName> after_tip() const;
+  std::shared_ptr<Listing> empty_listing() const;
   void publish();
 
   void poll(SegmentName awaited);

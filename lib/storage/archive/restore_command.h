@@ -11,11 +11,6 @@
 
 namespace walsift {
 
-class MissingFileError : public Error {
- public:
-  using Error::Error;
-};
-
 // The restore command did not work.
 class FetchError : public Interruption {
  public:

@@ -106,7 +106,7 @@ bool opens_history(const WalFile& file) {
 }
 
 bool is_unwritten_file(const WalFile& file, Lsn begin) {
-  if (file.restore_command) return false;
+  if (file.is_remote() && file.version.empty()) return false;  // It may not even exist.
   try {
     const auto start = read_segment_start(file);
     if (!start) return file.may_grow();
@@ -117,6 +117,8 @@ bool is_unwritten_file(const WalFile& file, Lsn begin) {
       return page.blank();
     });
     return unwritten;
+  } catch (const Interruption&) {
+    throw;
   } catch (const Error&) {
     return false;  // Reading it will say what is wrong.
   }

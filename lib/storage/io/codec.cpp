@@ -1,7 +1,9 @@
 #include "storage/io/codec.h"
 
 #define ZLIB_CONST
+#include <brotli/decode.h>
 #include <bzlib.h>
+#include <fmt/core.h>
 #include <lz4frame.h>
 #include <lzma.h>
 #include <zlib.h>
@@ -13,6 +15,7 @@
 #include <new>
 
 #include "base/error.h"
+#include "storage/io/snappy_frames.h"
 
 namespace walsift {
 namespace {
@@ -27,12 +30,13 @@ void advance_to(Span& span, const void* next) {
   span = span.subspan(static_cast<std::size_t>(static_cast<const std::uint8_t*>(next) - span.data()));
 }
 
-class GzipDecoder final : public Decoder {
+template <int kWindowBits>
+class DeflateDecoder final : public Decoder {
  public:
-  GzipDecoder() {
-    if (inflateInit2(&stream_, 16 + MAX_WBITS) != Z_OK) throw std::bad_alloc();
+  DeflateDecoder() {
+    if (inflateInit2(&stream_, kWindowBits) != Z_OK) throw std::bad_alloc();
   }
-  ~GzipDecoder() override { inflateEnd(&stream_); }
+  ~DeflateDecoder() override { inflateEnd(&stream_); }
 
   bool step(Bytes& in, std::span<std::uint8_t>& out) override {
     stream_.next_in = in.data();
@@ -51,6 +55,9 @@ class GzipDecoder final : public Decoder {
  private:
   z_stream stream_{};
 };
+
+using GzipDecoder = DeflateDecoder<16 + MAX_WBITS>;
+using ZlibDecoder = DeflateDecoder<MAX_WBITS>;
 
 class ZstdDecoder final : public Decoder {
  public:
@@ -146,6 +153,29 @@ class LzmaDecoder final : public Decoder {
   lzma_stream stream_{};
 };
 
+class BrotliDecoder final : public Decoder {
+ public:
+  BrotliDecoder() : state_(BrotliDecoderCreateInstance(nullptr, nullptr, nullptr)) {
+    if (state_ == nullptr) throw std::bad_alloc();
+  }
+  ~BrotliDecoder() override { BrotliDecoderDestroyInstance(state_); }
+
+  bool step(Bytes& in, std::span<std::uint8_t>& out) override {
+    std::size_t unread = in.size(), room = out.size();
+    const std::uint8_t* from = in.data();
+    std::uint8_t* to = out.data();
+    const BrotliDecoderResult status =
+        BrotliDecoderDecompressStream(state_, &unread, &from, &room, &to, nullptr);
+    if (status == BROTLI_DECODER_RESULT_ERROR) throw Error("it is damaged or encrypted");
+    in = in.last(unread);
+    out = out.last(room);
+    return status == BROTLI_DECODER_RESULT_SUCCESS;
+  }
+
+ private:
+  BrotliDecoderState* state_;
+};
+
 template <class Kind>
 std::unique_ptr<Decoder> make() {
   return std::make_unique<Kind>();
@@ -159,24 +189,34 @@ constexpr std::array kCodecs = {
     Codec{"bzip2", "BZh", make<Bzip2Decoder>},
     Codec{"xz", "\xFD\x37zXZ\0"sv, make<LzmaDecoder>},
     Codec{"lzma", "\x5D\0\0"sv, make<LzmaDecoder>},
+    Codec{"snappy", "\xFF\x06\0\0sNaPpY"sv, make_snappy_decoder},
     Codec{"encrypted", "Salted__", nullptr},
     Codec{"encrypted", "age-encryption", nullptr},
     Codec{"encrypted", "-----BEGIN ", nullptr},
-    Codec{"compressed with snappy", "\xFF\x06\0\0sNaPpY"sv, nullptr},
     Codec{"compressed with lzop", "\x89LZO", nullptr},
     Codec{"a zip file", "PK\x03\x04", nullptr},
 };
 
 // Here `magic` is the end of the name.
 constexpr std::array kCodecsByName = {
-    Codec{"compressed with brotli", ".br", nullptr},
-    Codec{"encrypted", ".gpg", nullptr},
-    Codec{"encrypted", ".pgp", nullptr},
-    Codec{"encrypted", ".enc", nullptr},
+    Codec{"brotli", ".br", make<BrotliDecoder>}, Codec{"encrypted", ".gpg", nullptr},
+    Codec{"encrypted", ".pgp", nullptr},         Codec{"encrypted", ".enc", nullptr},
     Codec{"encrypted", ".aes", nullptr},
 };
 
+// Its header is too short to tell it by.
+constexpr Codec kZlib{"zlib", "", make<ZlibDecoder>};
+
 }  // namespace
+
+const Codec& codec_named(std::string_view name) {
+  if (name == kZlib.name) return kZlib;
+  for (const auto codecs : {std::span<const Codec>(kCodecs), std::span<const Codec>(kCodecsByName)}) {
+    const auto found = std::ranges::find(codecs, name, &Codec::name);
+    if (found != codecs.end() && found->make_decoder != nullptr) return *found;
+  }
+  throw Error(fmt::format("there is no codec named \"{}\"", name));
+}
 
 const Codec* detect_codec(Bytes head, std::string_view path) {
   for (const Codec& codec : kCodecs) {

@@ -1,5 +1,7 @@
 #pragma once
 
+// The formats of compression, each behind one interface.
+
 #include <memory>
 #include <span>
 #include <string_view>
@@ -18,6 +20,8 @@ class Decoder {
 
   // Moves both spans past what it used. True at the end of the stream. Damage throws an Error.
   virtual bool step(Bytes& in, std::span<std::uint8_t>& out) = 0;
+  // For a format that does not mark its end: whether this is a place for it.
+  virtual bool may_end() const { return false; }
 };
 
 // A way to pack a file.
@@ -31,5 +35,7 @@ inline constexpr std::size_t kCodecMagicSize = 16;
 
 // Goes by the file's first bytes, and by its name only for formats that have no magic. Null if it is plain.
 const Codec* detect_codec(Bytes head, std::string_view path);
+// Throws for a name that no codec has.
+const Codec& codec_named(std::string_view name);
 
 }  // namespace walsift

@@ -20,8 +20,9 @@ class Interruption : public Error {
 // The user asked for the end while the archive kept the run waiting.
 class WaitStopped : public Interruption {
  public:
-  explicit WaitStopped(bool following)
-      : Interruption("stopped while waiting for the archive"), following_(following) {}
+  explicit WaitStopped(bool following, std::string cause = "stopped while waiting for the archive",
+                       std::string remedy = {})
+      : Interruption(std::move(cause), std::move(remedy)), following_(following) {}
 
   // Such a run has no other end, so it has not failed.
   bool following() const { return following_; }

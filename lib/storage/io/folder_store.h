@@ -1,0 +1,18 @@
+#pragma once
+
+// A folder of this machine as an object store.
+
+#include <string>
+
+#include "storage/io/object_store.h"
+
+struct stat;
+
+namespace walsift {
+
+Store open_folder_store(const std::string& path);
+
+// An ObjectInfo's version for a local file.
+std::string file_version(const struct stat& status);
+
+}  // namespace walsift
