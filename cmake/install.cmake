@@ -41,5 +41,5 @@ set(CPACK_STRIP_FILES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION database)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "libarchive13, libcurl4 (>= 7.84), libpq5, tzdata")  # loaded on demand
+set(CPACK_DEBIAN_PACKAGE_DEPENDS tzdata)
 include(CPack)

@@ -153,9 +153,3 @@ def test_zsh_completes_commands_options_and_values(prefix, require, tmp_path):
         "dump --stats=record",
         "dump --save-fullpage=x",
     ]
-
-
-def test_the_heavy_libraries_are_not_loaded_at_the_start(walsift):
-    linked = run("ldd", walsift.path).stdout
-    assert "libzstd" in linked
-    assert not re.findall("libcurl|libpq|libarchive", linked)

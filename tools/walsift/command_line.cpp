@@ -11,16 +11,40 @@
 #include "usage_mistakes.h"
 
 namespace walsift {
+namespace {
+
+// A time or a DSN that lacks its quotes goes on in the operands after it, so the order counts.
+void check_in_order(const CLI::App& parsed, const CommandSpec& command) {
+  std::map<const CLI::Option*, std::size_t> taken;
+  std::vector<std::pair<const CLI::Option*, std::string>> given;
+  for (const CLI::Option* option : parsed.parse_order())
+    given.emplace_back(option, option->results().at(taken[option]++));
+  for (auto each = given.begin(); each != given.end(); ++each) {
+    const auto spec = std::ranges::find(command.options, each->first->get_name(), &OptionSpec::name);
+    if (each->first->get_positional()) check_is_path(command.operands, each->second);
+    if (spec == command.options.end()) continue;
+    check_values(command, *spec, each->first->results());
+    std::vector<std::string> rest;
+    for (auto next = each + 1; next != given.end() && next->first->get_positional(); ++next)
+      rest.push_back(next->second);
+    if (command.operands.empty()) rest = parsed.remaining();
+    check_option_value(*spec, each->second, rest);
+  }
+}
+
+}  // namespace
 
 // `names` is "--name" or "-n,--name".
-OptionSpec& Command::note(const std::string& names, const std::string& value_name, const std::string& help) {
+OptionSpec& Command::note(const std::string& names, const std::string& value_name, Take take,
+                          const std::string& help) {
   const char letter = names.starts_with("--") ? '\0' : names.at(1);
+  actions_->takes.push_back(std::move(take));
   return spec_->options.emplace_back(OptionSpec{names.substr(names.find("--")), letter, value_name, help});
 }
 
 void Command::flag(const std::string& names, bool& target, const std::string& help) {
-  note(names, "", help);
-  app_->add_flag_callback(names, [&target] { target = true; }, help);
+  note(names, "", [&target](const std::string&) { target = true; }, help);
+  app_->add_flag(names, help);
 }
 
 void Command::option(const std::string& names, const std::string& value_name, std::string& target,
@@ -30,14 +54,14 @@ void Command::option(const std::string& names, const std::string& value_name, st
 
 void Command::option(const std::string& names, const std::string& value_name, Take take,
                      const std::string& help) {
-  note(names, value_name, help);
-  app_->add_option(names, help)->type_name(value_name)->each(std::move(take));
+  note(names, value_name, std::move(take), help);
+  app_->add_option(names, help)->type_name(value_name)->take_all();
 }
 
 void Command::repeated_option(const std::string& names, const std::string& value_name, Take take,
                               const std::string& help) {
-  note(names, value_name, help).repeats = true;
-  app_->add_option(names, help)->type_name(value_name)->take_all()->each(std::move(take));
+  option(names, value_name, std::move(take), help);
+  spec_->options.back().repeats = true;
 }
 
 void Command::list_option(const std::string& names, const std::string& value_name, Take take,
@@ -87,9 +111,7 @@ void Command::footer(const std::string& text) {
   app_->footer(text);
 }
 
-void Command::on_run(std::function<ExitStatus()> run) {
-  app_->callback([status = status_, run = std::move(run)] { *status = run(); });
-}
+void Command::on_run(std::function<ExitStatus()> run) { actions_->run = std::move(run); }
 
 CommandLine::CommandLine(const std::string& description, const std::string& version)
     : app_(std::make_unique<CLI::App>(description, "walsift")), spec_{description, version} {
@@ -97,14 +119,14 @@ CommandLine::CommandLine(const std::string& description, const std::string& vers
   app_->add_option("--write-manuals", manuals_folder_,
                    "Write man pages and shell completion into this folder")
       ->type_name("DIR");
-  app_->require_subcommand(0, 1);
+  app_->require_subcommand(0, 1)->allow_extras();
 }
 
 CommandLine::~CommandLine() = default;
 
 Command CommandLine::add(const std::string& name, const std::string& description) {
   CommandSpec& spec = spec_.commands.emplace_back(CommandSpec{name, description});
-  return {*app_->add_subcommand(name, description), spec, status_};
+  return {*app_->add_subcommand(name, description), spec, actions_[name]};
 }
 
 void CommandLine::describe(CommandSpec spec) {
@@ -113,24 +135,51 @@ void CommandLine::describe(CommandSpec spec) {
 }
 
 ExitStatus CommandLine::run(int argc, char** argv) {
-  const std::vector<std::string> words(argv + std::min(argc, 1), argv + argc);
-  const auto asks_for_help = [](const std::string& word) { return word == "-h" || word == "--help"; };
-  const bool is_own =
-      !words.empty() && app_->get_option_no_throw(words[0].substr(0, words[0].find('='))) != nullptr;
-  if (!is_own && std::ranges::none_of(words, asks_for_help)) check_usage(spec_, words);
+  if (argc < 2) throw UsageError("no command was given", "See `walsift --help`.");
+  std::string failure;
   try {
     app_->parse(argc, argv);
   } catch (const CLI::Success& request) {
     app_->exit(request);
     return ExitStatus::kComplete;
   } catch (const CLI::ParseError& error) {
-    const auto chosen = app_->get_subcommands();
-    const std::string command = chosen.empty() ? "" : chosen.front()->get_name() + " ";
-    throw UsageError(error.what(), "See `walsift " + command + "--help`.");
+    failure = error.what();
   }
+  const std::vector<CLI::App*> chosen = app_->get_subcommands();
+  for (const std::string& word : app_->remaining()) {
+    if (word != "--" || chosen.empty()) reject_command(spec_, word);
+  }
+  if (!chosen.empty()) return run(*chosen.front(), argv[argc - 1], failure);
+  if (!failure.empty()) throw UsageError(failure, "See `walsift --help`.");
   check_is_path("--write-manuals", manuals_folder_);
-  if (!manuals_folder_.empty()) write_manuals(spec_, manuals_folder_);
-  return status_;
+  write_manuals(spec_, manuals_folder_);
+  return ExitStatus::kComplete;
+}
+
+// What was parsed mostly shows the cause of a failure better than the parser's message does.
+ExitStatus CommandLine::run(const CLI::App& parsed, const std::string& last_word,
+                            const std::string& failure) {
+  const CommandSpec& command = *std::ranges::find(spec_.commands, parsed.get_name(), &CommandSpec::name);
+  std::vector<std::string> unknown = parsed.remaining();
+  std::erase(unknown, "--");
+  if (!unknown.empty() && unknown.front().starts_with('-')) reject_word(spec_, command, unknown.front());
+  check_in_order(parsed, command);
+  if (!unknown.empty()) reject_word(spec_, command, unknown.front());
+  if (!failure.empty()) {
+    for (const OptionSpec& option : command.options) {
+      if (option.needs_value() && parsed.get_option(option.name)->check_name(last_word) &&
+          last_word.starts_with('-'))
+        reject_missing_value(option);
+    }
+    for (const OptionSpec& option : command.options) {
+      if (option.required && parsed.count(option.name) == 0) reject_missing_option(command, option);
+    }
+    throw UsageError(failure, "See `walsift " + command.name + " --help`.");
+  }
+  const Command::Actions& actions = actions_.at(command.name);
+  for (std::size_t i = 0; i < command.options.size(); ++i)
+    std::ranges::for_each(parsed.get_option(command.options[i].name)->results(), actions.takes[i]);
+  return actions.run();
 }
 
 }  // namespace walsift

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -21,8 +22,13 @@ class Command {
  public:
   using Take = std::function<void(const std::string&)>;
 
-  Command(CLI::App& app, CommandSpec& spec, ExitStatus& status)
-      : app_(&app), spec_(&spec), status_(&status) {}
+  struct Actions {
+    std::vector<Take> takes;  // one for each of the spec's options
+    std::function<ExitStatus()> run;
+  };
+
+  Command(CLI::App& app, CommandSpec& spec, Actions& actions)
+      : app_(&app), spec_(&spec), actions_(&actions) {}
 
   void flag(const std::string& names, bool& target, const std::string& help);
   void option(const std::string& names, const std::string& value_name, std::string& target,
@@ -44,11 +50,12 @@ class Command {
   void on_run(std::function<ExitStatus()> run);
 
  private:
-  OptionSpec& note(const std::string& names, const std::string& value_name, const std::string& help);
+  OptionSpec& note(const std::string& names, const std::string& value_name, Take take,
+                   const std::string& help);
 
   CLI::App* app_;
   CommandSpec* spec_;
-  ExitStatus* status_;
+  Actions* actions_;
 };
 
 class CommandLine {
@@ -63,10 +70,12 @@ class CommandLine {
   ExitStatus run(int argc, char** argv);
 
  private:
+  ExitStatus run(const CLI::App& parsed, const std::string& last_word, const std::string& failure);
+
   std::unique_ptr<CLI::App> app_;
   ProgramSpec spec_;
   std::string manuals_folder_;
-  ExitStatus status_ = ExitStatus::kComplete;
+  std::map<std::string, Command::Actions> actions_;
 };
 
 }  // namespace walsift

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <deque>
 #include <string>
 #include <vector>
@@ -27,6 +28,10 @@ struct CommandSpec {
   std::string operands, operands_help;
   std::vector<OptionSpec> options;
   std::string footer;
+
+  bool has_option(const std::string& long_name) const {
+    return std::ranges::find(options, long_name, &OptionSpec::name) != options.end();
+  }
 };
 
 struct ProgramSpec {

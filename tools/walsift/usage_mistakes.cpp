@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <set>
 
 #include "base/ascii.h"
 #include "base/error.h"
@@ -40,54 +39,6 @@ std::string see_help(const CommandSpec& command) {
   return fmt::format("See `walsift {} --help`.", command.name);
 }
 
-const OptionSpec* find_option(const CommandSpec& command, std::string_view typed) {
-  const auto found = std::ranges::find_if(command.options, [&](const OptionSpec& option) {
-    return option.name == typed || (typed.size() == 2 && option.letter == typed[1]);
-  });
-  return found != command.options.end() ? &*found : nullptr;
-}
-
-bool names_option(const CommandSpec& command, const std::string& word) {
-  return word.starts_with("--") && find_option(command, word) != nullptr;
-}
-
-[[noreturn]] void reject_command(const ProgramSpec& program, const std::string& typed) {
-  std::vector<std::string> names;
-  for (const CommandSpec& command : program.commands) names.push_back(command.name);
-  const std::string all = fmt::format("The commands are {}. See `walsift --help`.", list_text(names, "and"));
-  if (typed.starts_with('-')) throw UsageError(fmt::format("a command must come before {}", typed), all);
-  const std::optional<std::string> meant = meant_by(typed, names);
-  throw UsageError(fmt::format("there is no command \"{}\"", typed),
-                   meant ? fmt::format("Did you mean `walsift {}`?", *meant) : all);
-}
-
-[[noreturn]] void reject_option(const ProgramSpec& program, const CommandSpec& command,
-                                const std::string& typed) {
-  std::vector<std::string> names, owners;
-  for (const OptionSpec& option : command.options) names.push_back(option.name);
-  for (const CommandSpec& other : program.commands) {
-    if (names_option(other, typed)) owners.push_back(other.name);
-  }
-  std::string remedy;
-  if (const auto meant = option_meant_by(typed, names)) remedy = fmt::format("Did you mean {}? ", *meant);
-  if (!owners.empty()) remedy += fmt::format("{} belongs to {}. ", typed, list_text(owners, "and"));
-  throw UsageError(fmt::format("{} has no option {}", command.name, typed), remedy + see_help(command));
-}
-
-// "--name" of "--name=value", and "-o" of "-ofile". A long name that lacks a dash stays whole.
-std::string name_in(const std::string& word, const CommandSpec& command) {
-  const std::string name = word.substr(0, word.find('='));
-  return word[1] == '-' || find_option(command, "-" + name) != nullptr ? name : name.substr(0, 2);
-}
-
-void check_required(const CommandSpec& command, const std::set<const OptionSpec*>& given) {
-  for (const OptionSpec& option : command.options) {
-    if (!option.required || given.contains(&option)) continue;
-    throw UsageError(fmt::format("{} needs {} {}", command.name, option.name, option.value),
-                     fmt::format("{}: {}.", option.name, option.help));
-  }
-}
-
 bool is_operand_or_option(const std::string& word) {
   std::error_code unreadable;
   return word.empty() || word.starts_with("--") || std::filesystem::exists(word, unreadable);
@@ -115,52 +66,55 @@ void check_dsn_is_whole(std::span<const std::string> rest) {
   throw UsageError("the DSN after --dsn has a space in it", "Quote it: --dsn 'host=db dbname=shop'.");
 }
 
-// `words` begins with the option. Returns how many further words its value takes.
-std::size_t check_value(const CommandSpec& command, const OptionSpec& option, const std::string& name,
-                        std::span<const std::string> words) {
-  if (name != words[0]) {
-    if (option.value.empty())
-      throw UsageError(fmt::format("{} takes no value", option.name), see_help(command));
-    check_option_value(option, words[0].substr(name.size() + 1), words.subspan(1));
-    return 0;
-  }
-  if (!option.needs_value()) return 0;
-  if (words.size() == 1 || names_option(command, words[1])) {
-    throw UsageError(fmt::format("{} needs a value", option.name),
-                     fmt::format("{} {}: {}.", option.name, option.value, option.help));
-  }
-  check_option_value(option, words[1], words.subspan(2));
-  return 1;
-}
-
-void check_options(const ProgramSpec& program, const CommandSpec& command,
-                   std::span<const std::string> words) {
-  std::set<const OptionSpec*> given;
-  for (std::size_t i = 0; i < words.size() && words[i] != "--"; ++i) {
-    const std::string& word = words[i];
-    if (word.size() < 2 || word[0] != '-') {
-      check_is_path(command.operands.empty() ? command.name : command.operands, word);
-      if (!command.operands.empty()) continue;
-      throw UsageError(fmt::format("{} takes only options, not \"{}\"", command.name, word),
-                       see_help(command));
-    }
-    const std::string name = name_in(word, command);
-    const OptionSpec* const option = find_option(command, name);
-    if (option == nullptr) reject_option(program, command, name);
-    if (!given.insert(option).second && option->needs_value() && !option->repeats)
-      throw UsageError(fmt::format("{} was given twice", option->name), "It takes one value.");
-    i += check_value(command, *option, name, words.subspan(i));
-  }
-  check_required(command, given);
-}
-
 }  // namespace
 
-void check_usage(const ProgramSpec& program, std::span<const std::string> words) {
-  if (words.empty()) throw UsageError("no command was given", "See `walsift --help`.");
-  const auto command = std::ranges::find(program.commands, words.front(), &CommandSpec::name);
-  if (command == program.commands.end()) reject_command(program, words.front());
-  check_options(program, *command, words.subspan(1));
+void reject_command(const ProgramSpec& program, const std::string& typed) {
+  std::vector<std::string> names;
+  for (const CommandSpec& command : program.commands) names.push_back(command.name);
+  const std::string all = fmt::format("The commands are {}. See `walsift --help`.", list_text(names, "and"));
+  if (typed.starts_with('-')) throw UsageError(fmt::format("a command must come before {}", typed), all);
+  const std::optional<std::string> meant = meant_by(typed, names);
+  throw UsageError(fmt::format("there is no command \"{}\"", typed),
+                   meant ? fmt::format("Did you mean `walsift {}`?", *meant) : all);
+}
+
+void reject_word(const ProgramSpec& program, const CommandSpec& command, const std::string& word) {
+  if (word.size() < 2 || word[0] != '-') {
+    check_is_path(command.name, word);
+    throw UsageError(fmt::format("{} takes only options, not \"{}\"", command.name, word), see_help(command));
+  }
+  // What follows the name may be a secret. A long name that lacks a dash stays whole.
+  std::string typed = word.substr(0, word.find('='));
+  if (word[1] != '-' && !command.has_option("-" + typed)) typed.resize(2);
+  std::vector<std::string> names, owners;
+  for (const OptionSpec& option : command.options) names.push_back(option.name);
+  for (const CommandSpec& other : program.commands) {
+    if (other.has_option(typed)) owners.push_back(other.name);
+  }
+  std::string remedy;
+  if (const auto meant = option_meant_by(typed, names)) remedy = fmt::format("Did you mean {}? ", *meant);
+  if (!owners.empty()) remedy += fmt::format("{} belongs to {}. ", typed, list_text(owners, "and"));
+  throw UsageError(fmt::format("{} has no option {}", command.name, typed), remedy + see_help(command));
+}
+
+void reject_missing_value(const OptionSpec& option) {
+  throw UsageError(fmt::format("{} needs a value", option.name),
+                   fmt::format("{} {}: {}.", option.name, option.value, option.help));
+}
+
+void check_values(const CommandSpec& command, const OptionSpec& option, std::span<const std::string> values) {
+  for (const std::string& value : values) {
+    if (option.needs_value() && command.has_option(value)) reject_missing_value(option);
+    if (!option.needs_value() && value != "true")
+      throw UsageError(fmt::format("{} takes no value", option.name), see_help(command));
+  }
+  if (values.size() > 1 && option.needs_value() && !option.repeats)
+    throw UsageError(fmt::format("{} was given twice", option.name), "It takes one value.");
+}
+
+void reject_missing_option(const CommandSpec& command, const OptionSpec& option) {
+  throw UsageError(fmt::format("{} needs {} {}", command.name, option.name, option.value),
+                   fmt::format("{}: {}.", option.name, option.help));
 }
 
 // A URL may hold a password, so only its scheme is shown.

@@ -1,3 +1,4 @@
+// Messages for mistakes on the command line.
 #pragma once
 
 #include <span>
@@ -6,9 +7,15 @@
 
 namespace walsift {
 
-// Throws a UsageError for the first word that is no command or option, and for an option that lacks its
-// value, has one too many, or is missing or repeated.
-void check_usage(const ProgramSpec& program, std::span<const std::string> words);
+// Each throws a UsageError that says what was probably meant.
+[[noreturn]] void reject_command(const ProgramSpec& program, const std::string& typed);
+[[noreturn]] void reject_word(const ProgramSpec& program, const CommandSpec& command,
+                              const std::string& word);
+[[noreturn]] void reject_missing_value(const OptionSpec& option);
+[[noreturn]] void reject_missing_option(const CommandSpec& command, const OptionSpec& option);
+
+// Throws a UsageError if the option is repeated, if a flag has a value, or if a value is the next option.
+void check_values(const CommandSpec& command, const OptionSpec& option, std::span<const std::string> values);
 
 // Throws a UsageError for a URL, which would be taken for a local folder such as "s3:".
 void check_is_path(const std::string& name, const std::string& value);

@@ -8,25 +8,9 @@
 
 #include "base/ascii.h"
 #include "base/error.h"
-#include "base/on_demand.h"
 
 namespace walsift {
 namespace {
-
-constexpr const char* kLibpq = "libpq.so.5";
-WALSIFT_ON_DEMAND(kLibpq, PQclear);
-WALSIFT_ON_DEMAND(kLibpq, PQconnectdbParams);
-WALSIFT_ON_DEMAND(kLibpq, PQconninfoFree);
-WALSIFT_ON_DEMAND(kLibpq, PQconninfoParse);
-WALSIFT_ON_DEMAND(kLibpq, PQerrorMessage);
-WALSIFT_ON_DEMAND(kLibpq, PQexec);
-WALSIFT_ON_DEMAND(kLibpq, PQfinish);
-WALSIFT_ON_DEMAND(kLibpq, PQgetisnull);
-WALSIFT_ON_DEMAND(kLibpq, PQgetvalue);
-WALSIFT_ON_DEMAND(kLibpq, PQntuples);
-WALSIFT_ON_DEMAND(kLibpq, PQresultStatus);
-WALSIFT_ON_DEMAND(kLibpq, PQserverVersion);
-WALSIFT_ON_DEMAND(kLibpq, PQstatus);
 
 std::string last_error(const PGconn* connection) {
   std::string message(trim(PQerrorMessage(connection)));

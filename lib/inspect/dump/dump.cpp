@@ -5,6 +5,7 @@
 #include <chrono>
 #include <thread>
 
+#include "base/object_pool.h"
 #include "inspect/dump/image_folder.h"
 #include "inspect/dump/record_json.h"
 #include "inspect/dump/record_text.h"
@@ -91,8 +92,7 @@ class Dumper {
 
   Statistics statistics_;
   Lsn end_;
-  mutable std::mutex spare_mutex_;
-  mutable std::vector<std::unique_ptr<Printers>> spare_printers_;
+  ObjectPool<Printers> spare_printers_;
   OrderedJobs<Batch> jobs_;  // last, because its jobs use the rest
 };
 
@@ -165,15 +165,9 @@ void Dumper::submit(RecordSpan span) {
 }
 
 std::unique_ptr<Printers> Dumper::spare_printers() const {
-  const std::lock_guard lock(spare_mutex_);
-  if (spare_printers_.empty()) {
-    return std::make_unique<Printers>(
-        RecordTextPrinter(types_, major_, options_.block_details, options_.names),
-        RecordJsonPrinter(types_, options_.names));
-  }
-  std::unique_ptr<Printers> printers = std::move(spare_printers_.back());
-  spare_printers_.pop_back();
-  return printers;
+  if (auto spare = spare_printers_.take()) return spare;
+  return std::make_unique<Printers>(RecordTextPrinter(types_, major_, options_.block_details, options_.names),
+                                    RecordJsonPrinter(types_, options_.names));
 }
 
 Batch Dumper::process(const RecordSpan& span) const {
@@ -230,8 +224,7 @@ void Dumper::take_batch() {
     options_.on_damage(error);
   }
   batch.printers->out.clear();
-  const std::lock_guard lock(spare_mutex_);
-  spare_printers_.push_back(std::move(batch.printers));
+  spare_printers_.give(std::move(batch.printers));
 }
 
 void Dumper::drain() {

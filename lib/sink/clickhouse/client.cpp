@@ -11,27 +11,9 @@
 #include <utility>
 
 #include "base/ascii.h"
-#include "base/on_demand.h"
 
 namespace walsift {
 namespace {
-
-constexpr const char* kLibcurl = "libcurl.so.4";
-WALSIFT_ON_DEMAND(kLibcurl, curl_easy_cleanup);
-WALSIFT_ON_DEMAND(kLibcurl, curl_easy_getinfo);
-WALSIFT_ON_DEMAND(kLibcurl, curl_easy_header);
-WALSIFT_ON_DEMAND(kLibcurl, curl_easy_init);
-WALSIFT_ON_DEMAND(kLibcurl, curl_easy_perform);
-WALSIFT_ON_DEMAND(kLibcurl, curl_easy_setopt);
-WALSIFT_ON_DEMAND(kLibcurl, curl_easy_strerror);
-WALSIFT_ON_DEMAND(kLibcurl, curl_free);
-WALSIFT_ON_DEMAND(kLibcurl, curl_slist_append);
-WALSIFT_ON_DEMAND(kLibcurl, curl_slist_free_all);
-WALSIFT_ON_DEMAND(kLibcurl, curl_url);
-WALSIFT_ON_DEMAND(kLibcurl, curl_url_cleanup);
-WALSIFT_ON_DEMAND(kLibcurl, curl_url_dup);
-WALSIFT_ON_DEMAND(kLibcurl, curl_url_get);
-WALSIFT_ON_DEMAND(kLibcurl, curl_url_set);
 
 using namespace std::chrono_literals;
 

@@ -9,25 +9,9 @@
 #include <exception>
 
 #include "base/ascii.h"
-#include "base/on_demand.h"
 
 namespace walsift {
 namespace {
-
-constexpr const char* kLibarchive = "libarchive.so.13";
-WALSIFT_ON_DEMAND(kLibarchive, archive_entry_filetype);
-WALSIFT_ON_DEMAND(kLibarchive, archive_entry_hardlink);
-WALSIFT_ON_DEMAND(kLibarchive, archive_entry_pathname);
-WALSIFT_ON_DEMAND(kLibarchive, archive_entry_size);
-WALSIFT_ON_DEMAND(kLibarchive, archive_entry_sparse_count);
-WALSIFT_ON_DEMAND(kLibarchive, archive_error_string);
-WALSIFT_ON_DEMAND(kLibarchive, archive_filter_bytes);
-WALSIFT_ON_DEMAND(kLibarchive, archive_read_data);
-WALSIFT_ON_DEMAND(kLibarchive, archive_read_free);
-WALSIFT_ON_DEMAND(kLibarchive, archive_read_new);
-WALSIFT_ON_DEMAND(kLibarchive, archive_read_next_header);
-WALSIFT_ON_DEMAND(kLibarchive, archive_read_open2);
-WALSIFT_ON_DEMAND(kLibarchive, archive_read_support_format_tar);
 
 constexpr std::size_t kReadSize = std::size_t{64} << 10;
 
