@@ -4,6 +4,7 @@ import re
 import shutil
 import subprocess
 from functools import partial
+from pathlib import Path
 
 import pytest
 
@@ -246,22 +247,34 @@ def test_why_a_slot_holds_much_wal(new_cluster, explain):
 def test_a_standby_that_receives_but_does_not_replay(new_cluster, explain):
     primary = new_cluster()
     primary.run("CREATE TABLE orders (id int)")
-    with primary.standby(max_standby_streaming_delay=-1) as standby:
+    with primary.standby(max_standby_streaming_delay=-1, log_checkpoints="on") as standby:
         standby.catch_up(primary)
+        wait_for_log(standby, "started streaming")
 
-        def ask():
+        def ask(*options):
             standby.run("CHECKPOINT")
-            return explain(primary.archive, "--log", standby.log, "--data-dir", standby.data)
+            return judged(explain(primary.archive, "--log", standby.log, *options))
 
         with standby.session() as reader:
             reader.run("BEGIN", "SELECT FROM orders")
-            primary.run("TRUNCATE orders", *["CHECKPOINT"] * 5)
+            primary.run("TRUNCATE orders")
+            primary.flush()
+            startup = standby.value("SELECT pid FROM pg_stat_activity WHERE backend_type = 'startup'")
+            wait_until(lambda: "waiting" in Path(f"/proc/{startup}/cmdline").read_text(), "replay to wait")
+            assert ask("--data-dir", standby.data) == ("replay-blocked", False)
+
+            primary.run(*["CHECKPOINT"] * 5)
             received = f"SELECT 1 WHERE pg_last_wal_receive_lsn() >= '{primary.lsn()}'"
             primary.flush()
             wait_until(lambda: standby.run(received), "the WAL to arrive")
-            assert judged(ask()) == ("replay-behind", None)
+            copy = standby.home / "copy"
+            shutil.copytree(
+                standby.data, copy, ignore=shutil.ignore_patterns("base", "pg_stat_tmp", "*.stat", "*.tmp")
+            )
+            assert ask() == ask("--data-dir", copy) == ("replay-behind", None)
         standby.catch_up(primary)
-        assert ask()["harmless"]
+        assert ask()[1]
+        assert ask("--data-dir", standby.data)[1]
 
 
 @pytest.mark.majors(12, 18)

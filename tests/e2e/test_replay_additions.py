@@ -1,5 +1,7 @@
 """What the user adds to a table in ClickHouse lasts, and readers never see a table half full."""
 
+import re
+
 import pytest
 
 from clickhouse_proxy import Proxy, exception
@@ -399,4 +401,31 @@ def test_a_ttl_does_not_bring_a_deleted_row_back(new_shop, ttl, comes_first):
     shop.commit("DELETE FROM t WHERE id = 1")
     shop.replay()
     shop.add(("MATERIALIZE TTL" if comes_first else f"MODIFY TTL {ttl}") + " SETTINGS mutations_sync = 2")
+    shop.replay()
     assert shop.ids("t FINAL") == [2]
+
+
+@pytest.mark.parametrize(
+    "ttl, later",
+    [
+        ("toDateTime(due)", "SELECT"),
+        ("toDateTime(epoch) + INTERVAL 1 DAY", "INSERT INTO t VALUES (3, '2090-1-1', 4e9)"),
+        ("toDateTime(due) WHERE id > 0", "ALTER TABLE t RENAME due TO until"),
+    ],
+)
+def test_a_ttl_that_has_brought_a_deleted_row_back_stops_the_run(new_shop, ttl, later):
+    shop = new_shop(
+        """CREATE TABLE t (id int PRIMARY KEY, due timestamptz NOT NULL, epoch bigint NOT NULL);
+        INSERT INTO t VALUES (1, '2090-1-1', 4e9), (2, '2090-1-1', 4e9)"""
+    )
+    shop.add("MODIFY SETTING max_bytes_to_merge_at_max_space_in_pool = 1")
+    shop.commit("DELETE FROM t WHERE id = 1")
+    shop.replay()
+    shop.add(f"MODIFY TTL {ttl} SETTINGS mutations_sync = 2")
+    assert shop.ids("t FINAL") == [1, 2]
+    shop.commit(later)
+    stderr = shop.replay(status=1).stderr
+    shop.sql(re.search("Run `(.*)`. Then", stderr)[1])
+    shop.back_up()
+    shop.replay("--reload", "t")
+    assert shop.differences() == []

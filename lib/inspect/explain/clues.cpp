@@ -32,6 +32,7 @@ constexpr auto kPatterns = std::to_array<Pattern>({
     {Kind::kStreaming, "restarted WAL streaming at {lsn} on timeline {timeline}"},
     {Kind::kRedoStart, "starting backup recovery with redo LSN {lsn}, {} on timeline ID {timeline}"},
     {Kind::kRedoStart, "redo starts at {lsn}"},
+    {Kind::kRestartPoint, "recovery restart point at {lsn}"},
     {Kind::kRedoDone, "redo done at {lsn}"},
     {Kind::kTargetReached, "recovery stopping "},
     {Kind::kPromoted, "received promote request"},

@@ -13,6 +13,7 @@ namespace walsift {
 struct Clue {
   // Among the stops and among the troubles, a later kind tells more than an earlier one.
   enum class Kind : std::uint8_t {
+    kRestartPoint,
     kRestarted,
     kShutDown,
     kPostmasterStarted,

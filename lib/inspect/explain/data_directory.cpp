@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <bit>
 #include <filesystem>
+#include <fstream>
 
+#include "base/ascii.h"
 #include "base/crc32c.h"
 #include "base/cursor.h"
 #include "pg/control_file.h"
@@ -96,6 +98,19 @@ void read_own_wal(DataDirectory& server, ThreadPool& pool) {
   server.wal_end = reader->position();
 }
 
+// The title is "postgres: startup recovering SEGMENT waiting". A process is this server's if it works in
+// this folder, which holds for one in a container too.
+bool startup_process_waits(const fs::path& root) {
+  std::error_code unreadable;
+  for (const fs::directory_entry& process : fs::directory_iterator("/proc", unreadable)) {
+    if (!fs::equivalent(process.path() / "cwd", root, unreadable)) continue;
+    std::string title;
+    std::getline(std::ifstream(process.path() / "cmdline"), title, '\0');
+    if (title.find(" startup ") != std::string::npos && trim(title).ends_with(" waiting")) return true;
+  }
+  return false;
+}
+
 DataDirectory read_position(const fs::path& root, const Major& major, ThreadPool& pool) {
   using State = ControlFile::State;
   const ControlFile control = parse_control_file(to_bytes(read_file(root / "global/pg_control")), major);
@@ -135,6 +150,7 @@ DataDirectory read_data_directory(const std::string& path, ThreadPool& pool) {
     DataDirectory server = read_position(root, major, pool);
     server.slots = read_slots(root / "pg_replslot", major);
     server.unarchived = read_unarchived(root / "pg_wal/archive_status");
+    server.replay_waits = server.recovers && startup_process_waits(root);
     return server;
   } catch (Error& error) {
     error.locate(fmt::format("\"{}\"", path));

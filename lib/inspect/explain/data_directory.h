@@ -38,6 +38,7 @@ struct DataDirectory {
   Lsn applied;                        // its data may hold any change before this
   Lsn wal_end;                        // of what it has in pg_wal
   std::size_t checkpoints_ahead = 0;  // that a server in recovery has in pg_wal, after `applied`
+  bool replay_waits = false;          // for a query, by the title of its startup process
   std::vector<ReplicationSlot> slots;
   std::set<std::string> unarchived;  // the files that wait for its archiver
 };

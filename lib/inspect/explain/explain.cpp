@@ -7,6 +7,8 @@
 
 #include "base/ascii.h"
 #include "base/human.h"
+#include "pg/record/xlog.h"
+#include "wal/reader.h"
 
 namespace walsift {
 namespace {
@@ -102,8 +104,43 @@ std::vector<std::string> split_into_lines(const std::vector<std::string>& messag
   return lines;
 }
 
-// That nothing was found is no evidence by itself.
-std::optional<Verdict> doubt(const Case& known, const LogDigest& digest, const Verdict& verdict) {
+// A standby that replays follows each checkpoint with a restartpoint, which lags by two or three.
+constexpr std::size_t kUnfollowedCheckpoints = 4;
+
+// Damage is no concern here: it has a verdict of its own.
+bool archive_is_far_ahead(const Case& known, Lsn replayed) try {
+  ReadOptions options{.lineage = known.archive.lineage(known.intended()), .start = replayed, .rmgrs = {}};
+  options.rmgrs.set(static_cast<std::size_t>(Rmgr::kXlog));
+  options.start = std::max(replayed, known.archive.begin(options.lineage));
+  RecordReader reader(known.archive, std::move(options), known.pool);
+  std::size_t checkpoints = 0;
+  while (const auto chunk = reader.next()) {
+    for (const RawRecord& record : chunk->records)
+      checkpoints += is_checkpoint(xlog_op(record.info())) ? 1U : 0U;
+    if (checkpoints > kUnfollowedCheckpoints) return true;
+  }
+  return false;
+} catch (const WalError&) {
+  return false;
+}
+
+Verdict replay_behind(std::string message, Lsn replayed) {
+  return {
+      .outcome = Verdict::Outcome::kUndecided,
+      .code = "replay-behind",
+      .message = std::move(message),
+      .remedy =
+          "That is harmless if `SELECT pg_last_wal_replay_lsn()` moves on, or recovery_min_apply_delay "
+          "is meant. If not, replay is paused or waits for a query, and this shows which.",
+      .commands = {"SELECT pg_is_wal_replay_paused(), pid, backend_type, wait_event, xact_start, query",
+                   "  FROM pg_stat_activity WHERE backend_type = 'startup' OR xact_start IS NOT NULL ORDER "
+                   "BY xact_start;"},
+      .lsn = replayed};
+}
+
+// That nothing was found is no evidence by itself, and nor is it that a standby receives WAL.
+std::optional<Verdict> doubt(const Case& known, const LogDigest& digest, const Verdict& verdict,
+                             bool has_log) {
   constexpr std::size_t kLongQueue = 16;
   if (verdict.outcome != Verdict::Outcome::kHarmless) return std::nullopt;
   if (known.server && known.server->unarchived.size() >= kLongQueue) {
@@ -115,24 +152,19 @@ std::optional<Verdict> doubt(const Case& known, const LogDigest& digest, const V
             "Give the server's log with --log, or look at pg_stat_archiver. pg_wal grows until they "
             "are archived; remove nothing from it."};
   }
-  // A standby that replays follows each checkpoint with a restartpoint, which lags by two or three.
-  constexpr std::size_t kUnfollowedCheckpoints = 4;
   if (known.server && !known.server->is_backup && known.server->checkpoints_ahead >= kUnfollowedCheckpoints) {
-    return Verdict{
-        .outcome = Verdict::Outcome::kUndecided,
-        .code = "replay-behind",
-        .message = fmt::format(
-            "the server has received WAL up to {}, but its files show no replay past {}, {} earlier",
-            known.server->wal_end.text(), known.server->applied.text(),
-            count_text(known.server->checkpoints_ahead, "checkpoint")),
-        .remedy =
-            "That is harmless if `SELECT pg_last_wal_replay_lsn()` moves on, or recovery_min_apply_delay is "
-            "meant. "
-            "If not, replay is paused or waits for a query, and this shows which.",
-        .commands = {"SELECT pg_is_wal_replay_paused(), pid, backend_type, wait_event, xact_start, query",
-                     "  FROM pg_stat_activity WHERE backend_type = 'startup' OR xact_start IS NOT NULL ORDER "
-                     "BY xact_start;"},
-        .lsn = known.server->applied};
+    return replay_behind(
+        fmt::format("the server has received WAL up to {}, but its files show no replay past {}, {} earlier",
+                    known.server->wal_end.text(), known.server->applied.text(),
+                    count_text(known.server->checkpoints_ahead, "checkpoint")),
+        known.server->applied);
+  }
+  if (has_log && !known.server && known.streams && archive_is_far_ahead(known, digest.replayed())) {
+    return replay_behind(
+        fmt::format("the server streams, but its log shows no replay past {}, and the archive "
+                    "has more than {} checkpoints since",
+                    digest.replayed().text(), kUnfollowedCheckpoints),
+        digest.replayed());
   }
   if (known.server || digest.shows_state()) return std::nullopt;
   return Verdict{
@@ -207,6 +239,8 @@ Explanation explain(Archive& archive, const ExplainOptions& options, ThreadPool&
              digest.failures(), digest.is_streaming(), std::nullopt,
              options.timeline,  options.source,        pool};
   if (!options.data_directory.empty()) known.server = read_data_directory(options.data_directory, pool);
+  if (known.server && known.server->replay_waits)
+    known.stops.try_emplace(Clue::Kind::kBlocked, Stop{.clue = {.kind = Clue::Kind::kBlocked}});
   if (is_mended_slot(known)) {
     digest.forget_lost_slot();
     known.trouble = digest.trouble();
@@ -224,14 +258,16 @@ Explanation explain(Archive& archive, const ExplainOptions& options, ThreadPool&
   Verdict verdict = weigh_failures(known, judge_stops(known, by_wal));
   verdict.messages = split_into_lines(verdict.messages);
   verdict.also = split_into_lines(verdict.also);
-  Explanation explanation{.verdict = doubt(known, digest, verdict).value_or(verdict), .server = known.server};
+  Explanation explanation{
+      .verdict = doubt(known, digest, verdict, !options.log_paths.empty()).value_or(verdict),
+      .server = known.server};
   // A log shows what a standby receives, but not what it replays.
-  if (known.streams && explanation.verdict.outcome == Verdict::Outcome::kHarmless &&
+  if (known.streams && !known.server && explanation.verdict.outcome == Verdict::Outcome::kHarmless &&
       explanation.verdict.remedy.empty()) {
     explanation.verdict.remedy =
         "It receives WAL. If `SELECT pg_last_wal_replay_lsn()` stands still all the same, a query holds "
         "replay up, "
-        "which only log_recovery_conflict_waits puts in the log.";
+        "which --data-dir shows while the server runs.";
   }
   if (known.server) explanation.slots = judge_slots(known, *known.server);
   if (explanation.verdict.has_rows) add_rows(archive, options, pool, explanation);

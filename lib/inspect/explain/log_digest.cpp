@@ -1,5 +1,6 @@
 #include "inspect/explain/log_digest.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "pg/record/wal_page_header.h"
@@ -15,7 +16,11 @@ bool is_about_recovery(Kind kind) { return kind < Kind::kSlotLost; }
 }  // namespace
 
 void LogDigest::add(const LogEntry& entry) {
-  const auto clue = find_clue(entry);
+  auto clue = find_clue(entry);
+  if (clue && clue->kind == Kind::kRestartPoint) {
+    replayed_ = std::max(replayed_, clue->lsn.value_or(Lsn{}));
+    clue.reset();
+  }
   if (failures_.add(entry, clue)) return;
   stops_.add(entry, clue);
   // Every log has a start, so that alone does not show it to be the right one.
@@ -101,6 +106,7 @@ void LogDigest::note_progress(const Clue& clue, Lsn position) {
     return;
   redo_done_ = clue.kind == Kind::kRedoDone;
   position_ = position;
+  replayed_ = position;
   if (clue.timeline != 0) timeline_ = clue.timeline;
   if (clue.kind == Kind::kRedoStart) told_to_end_ = false;
   if (clue.kind != Kind::kRestored && clue.kind != Kind::kStreaming) return;

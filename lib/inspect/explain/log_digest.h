@@ -32,6 +32,8 @@ class LogDigest {
   // Whether the server's last run has opened, fetched WAL, replicated, or said where it stands.
   bool shows_state() const { return shows_state_; }
   bool is_streaming() const { return streaming_; }
+  // A server asks for WAL, and makes a restartpoint, only where it has replayed to.
+  Lsn replayed() const { return replayed_; }
   // For a recovery that has none and does not stream: how far it has come, with a clue that is no trouble.
   std::optional<Trouble> trouble() const;
   std::vector<Failure> failures() const { return failures_.open(); }
@@ -53,6 +55,7 @@ class LogDigest {
   std::optional<Clue> last_fetch_;  // or the start of redo
   std::size_t run_ = 0;
   std::optional<Lsn> position_;
+  Lsn replayed_;
   bool redo_done_ = false;
   Timeline timeline_ = 0;
   std::pair<Timeline, Lsn> furthest_fetch_;

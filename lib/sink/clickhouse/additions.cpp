@@ -7,6 +7,7 @@
 #include <map>
 
 #include "base/error.h"
+#include "sink/clickhouse/markers.h"
 #include "sink/clickhouse/sql.h"
 
 namespace walsift {
@@ -54,15 +55,6 @@ bool any_reads(const sql::Clauses& clauses, std::span<const std::string_view> ke
     const auto found = clauses.find(keyword);
     return found != clauses.end() && first_read(found->second, columns) != nullptr;
   });
-}
-
-std::set<std::string> blanked_columns(const TableDefinition& table) {
-  const std::set<std::string> key = sql::names_in(table.clause("ORDER BY"));
-  std::set<std::string> blanked;
-  for (const DefinedColumn& column : table.columns) {
-    if (column.origin != Origin::kWalsift && !key.contains(column.name)) blanked.insert(column.name);
-  }
-  return blanked;
 }
 
 class AdditionMover {
@@ -223,27 +215,6 @@ bool additions_read(const TableDefinition& table, const std::set<std::string>& c
 bool is_same_table(TableDefinition a, TableDefinition b) {
   a.stamp = b.stamp;
   return plain_words(a.column_list() + a.clause_list()) == plain_words(b.column_list() + b.clause_list());
-}
-
-std::string ttl_sparing_markers(const TableDefinition& table) {
-  constexpr auto kParts = std::to_array<std::string_view>({"WHERE", "TO", "RECOMPRESS", "GROUP BY"});
-  const std::set<std::string> blanked = blanked_columns(table);
-  bool groups = false;  // after GROUP BY, a comma need not begin a rule
-  return sql::list(sql::split_list(table.clause("TTL")), [&](const std::string& rule) {
-    sql::Clauses parts = sql::split_clauses(rule, kParts);
-    groups |= parts.contains("GROUP BY");
-    if (groups || parts.contains("TO") || parts.contains("RECOMPRESS")) return rule;
-    if (first_read(rule, blanked) == nullptr || sql::names_in(rule).contains("_is_deleted")) return rule;
-    if (!parts.contains("WHERE")) return rule + " WHERE NOT _is_deleted";
-    return fmt::format("{} WHERE ({}) AND (NOT _is_deleted)", parts[""], parts["WHERE"]);
-  });
-}
-
-std::string check_sparing_markers(const TableDefinition::Element& element, const TableDefinition& table) {
-  const bool may_refuse = element.body.starts_with(" CHECK ") &&
-                          first_read(element.body, blanked_columns(table)) != nullptr &&
-                          !sql::names_in(element.body).contains("_is_deleted");
-  return may_refuse ? element.body + " OR _is_deleted" : element.body;
 }
 
 std::vector<std::string> stored_additions(const TableDefinition& table) {

@@ -27,13 +27,6 @@ bool has_additions(const TableDefinition::Column& column);
 // Whether the two would make the same table, but for their stamps.
 bool is_same_table(TableDefinition a, TableDefinition b);
 
-// The table's TTL, such that it deletes no marker by a value that markers lack. Were a marker to go before
-// the row that it hides, that row would come back.
-std::string ttl_sparing_markers(const TableDefinition& table);
-
-// A constraint's body, such that it lets markers in. Any other element's is as it was.
-std::string check_sparing_markers(const TableDefinition::Element& element, const TableDefinition& table);
-
 // The user's columns whose values a copy of the table must take along, as they cannot be computed again.
 std::vector<std::string> stored_additions(const TableDefinition& table);
 

@@ -19,8 +19,13 @@ using namespace std::chrono_literals;
 
 constexpr auto kShortestPause = 10ms;
 
+template <auto Free>
+struct FreeWith {
+  void operator()(auto* object) const { Free(object); }
+};
+
 template <class T, auto Free>
-using Owned = std::unique_ptr<T, std::remove_const_t<decltype(Free)>>;
+using Owned = std::unique_ptr<T, FreeWith<Free>>;
 using Url = Owned<CURLU, curl_url_cleanup>;
 
 // An answer means that the work is done, and a file that does not match its table is an error.

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/crc32c.h"
+#include "sink/clickhouse/markers.h"
 #include "sink/clickhouse/sql.h"
 
 namespace walsift {
@@ -76,6 +77,44 @@ void Loader::read_ledger() {
   prune();
 }
 
+// The others are checked before their next entry, under the name that they have then.
+void Loader::check_idle_tables() {
+  next_idle_check_ = Clock::now() + std::chrono::seconds(30);
+  std::set<Oid> busy;
+  for (std::uint64_t number = done_.entry + 1; number <= manifest().last_number(); ++number)
+    busy.insert(manifest().entry(number).oid);
+  std::vector<std::string> names;
+  std::vector<Oid> oids;
+  for (const auto& [oid, table] : manifest().tables) {
+    if (table.name.empty() || !table.first_marker || busy.contains(oid)) continue;
+    names.push_back(table.name);
+    oids.push_back(oid);
+  }
+  tables_.check_own(names, manifest().id, [&](std::size_t index, const TableDefinition& table) {
+    check_markers(oids[index], names[index], table);
+  });
+}
+
+// MODIFY TTL acts on the markers that are there before it can be mended.
+void Loader::check_markers(Oid oid, const std::string& name, const TableDefinition& table) {
+  const auto known = manifest().tables.find(oid);
+  if (known == manifest().tables.end()) return;
+  const std::optional<FirstMarker>& first = known->second.first_marker;
+  if (!first || first->entry > done_.entry) return;
+  const std::string quoted = options_.target.table(name);
+  const auto query = query_for_exposed_rows(table, quoted, first->time);
+  if (!query || client_.run(*query).empty()) return;
+  throw Error(
+      fmt::format(
+          "the TTL of {} deletes deletion markers before the rows that they hide, so deleted rows may "
+          "have come back",
+          quoted),
+      fmt::format(
+          "Run `ALTER TABLE {} MODIFY TTL {}`. Then take a new base backup, and run again with it and "
+          "with --reload for that table.",
+          quoted, ttl_sparing_markers(table)));
+}
+
 void Loader::check_bookmark() {
   const std::string database = sql::name(options_.target.database);
   if (done_.entry < std::max(manifest().pruned, folder_.pruned())) {
@@ -108,6 +147,7 @@ bool Loader::load(bool last) {
         read_ledger();
       }
       reader_->refresh();
+      if (Clock::now() >= next_idle_check_) check_idle_tables();
       const bool has_news = done_.entry < manifest().last_number();
       load_listed();
       if (done_ != saved_ && Clock::now() >= next_save_) {
@@ -162,6 +202,7 @@ void Loader::load_batches() {
   const std::span<const Entry> round = rest.first(tables.size());
   tables_.prepare_for_rows(tables, manifest().id, [&](std::size_t index, const TableDefinition& table) {
     context_of(round[index]).check_continues(table);
+    check_markers(round[index].oid, tables[index], table);
   });
   inserter_.insert(round, tables);
   for (const Entry& entry : round) {
@@ -196,7 +237,10 @@ void Loader::apply_step(const Entry& step) {
 void Loader::run_plan(const Entry& step) try {
   save();
   const StepContext context = context_of(step);
-  if (const auto live = tables_.find(context.table())) context.check_continues(*live);
+  if (const auto live = tables_.find(context.table())) {
+    context.check_continues(*live);
+    check_markers(step.oid, context.table(), *live);
+  }
   StepPlan plan = plan_step(context);
   while (!run_observed(plan.observed)) plan = plan_step(context_of(step));
   if (!plan.counted.empty()) run_counted(plan.counted, step);

@@ -53,6 +53,8 @@ class Loader {
   void open();
   void read_ledger();
   void check_bookmark();
+  void check_idle_tables();
+  void check_markers(Oid oid, const std::string& name, const TableDefinition& table);
   void save();
   bool needs_swap(const Entry& entry);
   StepContext context_of(const Entry& entry);
@@ -81,7 +83,7 @@ class Loader {
   Bookmark done_, saved_;
   std::uint64_t pruned_ = 0, counted_ = 0;    // the last entry that is deleted, and that `status_` knows
   std::optional<Clock::time_point> read_at_;  // when the ledger was read, unless it must be read again
-  Clock::time_point next_save_;
+  Clock::time_point next_save_, next_idle_check_;
   std::chrono::milliseconds pause_{0};
   LoadStatus status_;
 };

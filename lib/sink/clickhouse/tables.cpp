@@ -2,11 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <functional>
 #include <iterator>
 #include <sstream>
 
-#include "sink/clickhouse/additions.h"
+#include "sink/clickhouse/markers.h"
 #include "sink/clickhouse/sql.h"
 
 namespace walsift {
@@ -69,7 +70,7 @@ void TargetTables::forget() {
 }
 
 void TargetTables::prepare_for_rows(const std::vector<std::string>& names, const std::string& export_id,
-                                    const std::function<void(std::size_t, const TableDefinition&)>& check) {
+                                    const Check& check) {
   std::istringstream rows(client_.run(fmt::format(
       "SELECT indexOf({0}, name) - 1, cityHash64(create_table_query) FROM system.tables WHERE database = {1} "
       "AND name IN {0} AND (multiSearchAny(create_table_query, [' TTL ', ' CHECK ']) OR "
@@ -88,6 +89,23 @@ void TargetTables::prepare_for_rows(const std::vector<std::string>& names, const
       client_.change(fmt::format("ALTER TABLE {} {} SETTINGS materialize_ttl_after_modify = 0",
                                  target_.table(name), actions));
     }
+  }
+}
+
+void TargetTables::check_own(const std::vector<std::string>& names, const std::string& export_id,
+                             const Check& check) {
+  if (names.empty()) return;
+  std::istringstream rows(client_.run(fmt::format(
+      "SELECT name FROM system.tables WHERE database = {} AND position(create_table_query, ' TTL ') > 0 AND "
+      "position(create_table_query, {}) > 0 FORMAT TabSeparated",
+      sql::text(target_.database),
+      sql::text(fmt::format("{}{}. {}", kHolderLabel, export_id, kColumnsLabel)))));
+  for (std::string line; std::getline(rows, line);) {
+    const auto name = std::ranges::find(names, sql::unquoted("'" + line + "'"));
+    if (name == names.end()) continue;
+    prepare_for_rows({*name}, export_id, [&](std::size_t, const TableDefinition& table) {
+      check(static_cast<std::size_t>(name - names.begin()), table);
+    });
   }
 }
 

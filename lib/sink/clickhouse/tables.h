@@ -27,8 +27,11 @@ class TargetTables {
   // Mends the TTLs of these tables that could delete a marker, and the constraints that could refuse one.
   // Call it before rows are sent, as the user may add them at any time. First, `check` gets each table whose
   // note does not simply name this export, with the first place that it has in `names`.
+  using Check = std::function<void(std::size_t, const TableDefinition&)>;
   void prepare_for_rows(const std::vector<std::string>& names, const std::string& export_id,
-                        const std::function<void(std::size_t, const TableDefinition&)>& check);
+                        const Check& check);
+  // The same for those of the tables that have a TTL and that this export feeds.
+  void check_own(const std::vector<std::string>& names, const std::string& export_id, const Check& check);
 
  private:
   Client& client_;

@@ -104,6 +104,7 @@ class BlockBuilder {
     ColumnData* const columns = result_.block.columns.data();
     const std::span sources(plan.sources);
     const bool is_marker = blanks_markers_ && op == Op::kDelete;
+    if (is_marker && !result_.first_marker) result_.first_marker = change.commit.time;
     for (std::size_t i = 0; i < sources.size(); ++i) {
       if (is_marker && !sources[i].is_key) {
         sources[i].writer.append_blank(commit_time(change), columns[i]);

@@ -58,8 +58,9 @@ struct ConvertedRows {
   std::shared_ptr<const Destination> destination;
   Block block;
   Lsn first_commit, last_commit;
-  std::vector<std::uint64_t> inexact;  // for each column, how many values went to `_exact`
-  std::uint64_t unknown = 0;           // values
+  std::vector<std::uint64_t> inexact;     // for each column, how many values went to `_exact`
+  std::uint64_t unknown = 0;              // values
+  std::optional<Timestamp> first_marker;  // the commit time of the first row that is a blank marker
 };
 
 // Turns row changes into blocks. Threads may share one.

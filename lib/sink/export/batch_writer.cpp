@@ -69,6 +69,9 @@ void BatchWriter::end_batch() {
 }
 
 void BatchWriter::count(const ConvertedRows& rows) {
+  if (rows.first_marker)
+    staged_.first_markers.try_emplace(rows.destination->oid,
+                                      FirstMarker{last_number_ + 1, *rows.first_marker});
   staged_.counts.unknown += rows.unknown;
   for (std::size_t i = 0; i < rows.inexact.size(); ++i) {
     if (rows.inexact[i] == 0) continue;

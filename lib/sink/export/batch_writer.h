@@ -28,6 +28,7 @@ class BatchWriter {
   struct Staged {
     std::vector<Entry> entries;
     ExportCounts counts;
+    std::map<Oid, FirstMarker> first_markers;
   };
 
   BatchWriter(Folder folder, const FileFormat& format, TableFilter filter, ThreadPool& pool,

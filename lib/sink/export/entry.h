@@ -71,6 +71,14 @@ struct MarkStep {};
 // full.
 enum class Refill : std::uint8_t { kNone, kBegins, kContinues, kEnds };
 
+// Neither an earlier entry nor an earlier commit has a blank deletion marker of the table.
+struct FirstMarker {
+  std::uint64_t entry = 0;
+  Timestamp time = 0;
+
+  bool operator==(const FirstMarker&) const = default;
+};
+
 // One item of an export's history. Applied in order of `number`, entries give the tables.
 struct Entry {
   using Action =

@@ -146,6 +146,7 @@ void ExportSink::write_checkpoint(const ResumePoint* point) {
   if (context_.folder.is_new() && context_.options.filter.matches_nothing()) return;
   schema_.end_transaction();
   BatchWriter::Staged staged = writer_.flush();
+  for (const auto& [table, marker] : staged.first_markers) tables_.note_marker(table, marker);
   context_.folder.commit({.settings = std::exchange(settings_, std::nullopt),
                           .tables = tables_.take_changes(),
                           .bindings = tables_.take_bindings(),

@@ -30,6 +30,7 @@ struct ExportedTable {
   Lsn loaded_at;                               // its initial load covers all commits before this
   bool addresses_moved = false;                // the `_tid` of its exported rows is out of date
   std::vector<Binding::ColumnName> as_string;  // the columns that --as-string options stand for
+  std::optional<FirstMarker> first_marker;     // since it was loaded
 };
 
 // The entries that follow a table or partition. None once they have let go of it.

@@ -163,6 +163,12 @@ void members(Io& io, BoundTable& table) {
 }
 
 template <class Io>
+void members(Io& io, FirstMarker& marker) {
+  io("entry", marker.entry);
+  io("time", marker.time);
+}
+
+template <class Io>
 void members(Io& io, ExportedTable& table) {
   io("oid", table.oid);
   io("source_schema", table.schema);
@@ -172,6 +178,7 @@ void members(Io& io, ExportedTable& table) {
   io.unless_default("loaded_at", table.loaded_at);
   io.unless_default("addresses_moved", table.addresses_moved);
   io.unless_default("as_string", table.as_string);
+  io.unless_default("first_marker", table.first_marker);
 }
 
 template <class Io>

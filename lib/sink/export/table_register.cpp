@@ -94,7 +94,14 @@ void TableRegister::set_loaded_at(const Table& root, Lsn lsn) { set_loaded_at(ed
 
 void TableRegister::set_loaded_at(Oid table, Lsn lsn) {
   tables_.at(table).loaded_at = lsn;
+  tables_.at(table).first_marker.reset();
   moved_.erase(table);
+  changed_.insert(table);
+}
+
+void TableRegister::note_marker(Oid table, FirstMarker marker) {
+  if (tables_.at(table).first_marker) return;
+  tables_.at(table).first_marker = marker;
   changed_.insert(table);
 }
 

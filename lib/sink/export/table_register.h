@@ -34,6 +34,8 @@ class TableRegister {
     return commit < latest_load_ && tables_.contains(table) && commit < tables_.at(table).loaded_at;
   }
 
+  void note_marker(Oid table, FirstMarker marker);
+
   // The table need not be known yet.
   void note_moved_addresses(Oid table, bool moved = true);
   bool addresses_moved(Oid table) const { return moved_.contains(table); }

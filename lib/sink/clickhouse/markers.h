@@ -1,0 +1,24 @@
+// Keeps the user's TTLs and constraints from deleting or refusing deletion markers, whose values are blank.
+// Were a marker to go before the row that it hides, that row would come back.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "pg/ids.h"
+#include "sink/clickhouse/definition.h"
+
+namespace walsift {
+
+// The table's TTL, such that it deletes no marker by a value that markers lack.
+std::string ttl_sparing_markers(const TableDefinition& table);
+
+// A constraint's body, such that it lets markers in. Any other element's is as it was.
+std::string check_sparing_markers(const TableDefinition::Element& element, const TableDefinition& table);
+
+// A query that gives a row if the TTL, as it is, keeps a row of the table and would have deleted its marker.
+// No marker is older than `first_marker`. Nothing if the TTL spares markers.
+std::optional<std::string> query_for_exposed_rows(const TableDefinition& table,
+                                                  const std::string& quoted_name, Timestamp first_marker);
+
+}  // namespace walsift
