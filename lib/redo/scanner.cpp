@@ -60,6 +60,7 @@ void Scanner::run(Lsn end) {
       position_ = raw_record.lsn;
       if (is_surely_skipped(raw_record)) continue;
       wal_.visit_record(*chunk, raw_record, record, [this](const Record& next) { take(next); });
+      if (halted_) return;
       if (stopped_) break;
     }
     position_ = position_ + 1;
@@ -188,6 +189,7 @@ void Scanner::end_transaction(const Record& record, bool committed) {
         .lacks_catalog_tuple = std::ranges::any_of(ending_, &ChangeLog::lacks_catalog_tuple),
         .changes = {open_, ending_}};
     handler_.commit(transaction);
+    if (halted_) return;
   }
   close(end.xid, committed);
   for (const Xid xid : end.subxids) close(xid, committed);

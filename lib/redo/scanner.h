@@ -77,6 +77,8 @@ class Scanner {
   void run(Lsn end);
   // Makes `run` return after the current record, for good.
   void stop() { stopped_ = true; }
+  // The same at once. A commit that is being handled stays open, so its large values stay in the store.
+  void halt() { stopped_ = halted_ = true; }
   void forget_roles();
 
   Lsn position() const { return position_; }
@@ -126,7 +128,7 @@ class Scanner {
   Lsn reader_end_;
   Lsn position_;
   FullXid near_xid_;
-  bool stopped_ = false;
+  bool stopped_ = false, halted_ = false;
   bool full_page_writes_ = true;
   bool has_forgotten_pages_ = false;
   std::deque<Lsn> redo_points_;

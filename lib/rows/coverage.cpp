@@ -4,22 +4,32 @@
 
 namespace walsift {
 
-StartPoint Coverage::resume(const ResumePoint& point, WalIndex& wal_index) {
-  // The restart point has room to spare, so the run may do without the oldest of its segments.
-  if (wal_index.floor(point.next) > point.restart) {
-    const StartPoint origin = wal_index.origin(point.next);
-    *this = {origin.horizon};
-    return origin;
-  }
-  FullXid highest = horizon;
-  for (const auto& [table, own] : added) highest = std::max(highest, own);
-  if (added.empty() || highest != kMaxFullXid) return {point.restart, highest};
-  return wal_index.before(point.restart, wal_index.oldest_running(point.next));
+Lsn Coverage::values_since_of(Oid table, bool lasts) const {
+  const Lsn since = lasts ? values_since : std::max(values_since, passing_values_since);
+  const auto own = late.find(table);
+  return own == late.end() ? since : std::max(since, own->second.values_since);
 }
 
 void Coverage::lower_to(FullXid seen) {
   horizon = std::min(horizon, seen);
   for (auto& [table, own] : added) own = std::min(own, seen);
+  for (auto& [table, own] : late) own.horizon = std::min(own.horizon, seen);
+}
+
+bool Coverage::extend_values_to(Lsn lsn) {
+  bool grows = lsn < values_since;
+  values_since = std::min(values_since, lsn);
+  passing_values_since = std::min(passing_values_since, lsn);
+  for (auto& [table, own] : late) {
+    grows = grows || lsn < own.values_since;
+    own.values_since = std::min(own.values_since, lsn);
+  }
+  return grows;
+}
+
+void Coverage::forget_values_before(Oid table, Lsn lsn) {
+  Lsn& since = late[table].values_since;
+  since = std::max(since, lsn);
 }
 
 }  // namespace walsift

@@ -1,5 +1,7 @@
 #pragma once
 
+// The stream of one database's committed changes: what a caller asks for, and what its sink is given.
+
 #include <atomic>
 #include <functional>
 #include <map>
@@ -68,6 +70,7 @@ struct ResumePoint {
   Witness witness;
 };
 
+class LoadKeeper;
 class ValueChoice;
 
 struct DecodeOptions {
@@ -78,8 +81,6 @@ struct DecodeOptions {
 
   bool initial_load = false;      // begin with the base backup's rows, as kReload
   bool start_after_gaps = false;  // move the default start past transactions that began before the WAL
-  bool stop_at_gap = false;       // an Error instead of a kGap change
-  bool stop_at_unknown = false;   // an Error instead of an unknown value
   // VACUUM FULL and CLUSTER move rows. If this is set, they are reported: as rewrites for the tables that it
   // accepts, else as DdlAction::kMove. It runs ahead of the sink, so it must depend on the table alone.
   std::function<bool(const Table&)> tracks_addresses;
@@ -96,6 +97,8 @@ struct DecodeOptions {
     bool of_reload = false;  // the selected tables' values replace their earlier ones, when the run succeeds
   };
   std::optional<Values> values;
+  LoadKeeper* load_keeper =
+      nullptr;  // saves an initial load as it goes, so that a later run can go on with it
   std::optional<ResumePoint> resume;
   // The tables that were loaded after the first run, by their root's oid. Commits before the LSN give none of
   // their rows.
@@ -133,6 +136,8 @@ class ChangeSink {
 
   // Called about once a segment.
   virtual void progress(Lsn /*read*/, Lsn /*end*/) {}
+  // During an initial load, in bytes of the tables.
+  virtual void load_progress(std::uint64_t /*done*/, std::uint64_t /*total*/) {}
 };
 
 struct DecodeSummary {
@@ -160,5 +165,8 @@ struct DecodeSummary {
 // Rebuilds the committed changes of one database and gives them to `sink`, each exactly once.
 DecodeSummary decode_changes(Archive& archive, const DecodeOptions& options, ThreadPool& pool,
                              ChangeSink& sink);
+
+// What `decode_changes` would begin with. It decodes no change.
+DecodeStart find_start(Archive& archive, DecodeOptions options, ThreadPool& pool);
 
 }  // namespace walsift

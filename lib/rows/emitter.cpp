@@ -13,26 +13,24 @@ constexpr std::size_t kBatchBytes = 1 << 20;
 constexpr std::size_t kBatchChanges = 4096;
 constexpr std::size_t kOwnedTablesSearched = 16;
 
-[[noreturn]] void throw_unknown_row(const Table& table, Lsn lsn) {
-  throw Error(fmt::format("the WAL does not show the row of {} that was changed at {}",
-                          table.qualified_name(), lsn.text()),
-              "Its page was logged before the available WAL, or while full_page_writes was off. Add earlier "
-              "segments, "
-              "or pass --on-unknown=mark.");
+std::uint64_t digest_with(std::uint64_t digest, Op op, const Table* table, Lsn lsn, std::uint16_t index) {
+  const std::uint64_t oid = table != nullptr ? raw(table->oid) : 0;
+  const std::uint64_t what = oid << 32 | std::uint64_t{index} << 8 | static_cast<std::uint8_t>(op);
+  return ((digest ^ lsn.value) * 0x9E3779B97F4A7C15 ^ what) * 0xC2B2AE3D27D4EB4F;
 }
 
-[[noreturn]] void throw_unknown_value(const Table& table, const Column& column, Lsn lsn) {
+[[noreturn]] void throw_other_changes(const Commit& commit) {
   throw Error(
-      fmt::format("the large value in {}.{} of the row changed at {} was written before the available WAL",
-                  table.qualified_name(), column.name, lsn.text()),
-      "Pass --base-backup or add earlier segments, or pass --on-unknown=mark.");
+      fmt::format("at {}", commit.lsn.text()),
+      "this transaction was read a second time, and no longer has the changes that were given out",
+      "Run `walsift verify` on the archive, and see that its files do not change while they are read.");
 }
 
 }  // namespace
 
-Emitter::Emitter(const DecodeOptions& options, RowValues& values, MissingDataHandler& missing_data,
+Emitter::Emitter(const DecodeOptions& options, RowValues& values, NeedSlot& needs, Coverage& coverage,
                  ChangeSink& sink, DecodeSummary& summary)
-    : options_(options), values_(values), missing_data_(missing_data), sink_(sink), summary_(summary) {
+    : options_(options), values_(values), needs_(needs), coverage_(coverage), sink_(sink), summary_(summary) {
   for (const auto& [table, lsn] : options.loaded_at) latest_load_ = std::max(latest_load_, lsn);
   start_batch();
 }
@@ -74,14 +72,17 @@ void Emitter::send() {
 
 void Emitter::begin(const Commit& commit) {
   if (!std::exchange(open_, true)) {
-    added_ = 0;
+    added_ = added_digest_ = 0;
     counts_ = {};
   }
   to_pass_ = added_;
+  passed_digest_ = 0;
   commit_ = commit;
 }
 
 void Emitter::end() {
+  if (halted()) return;
+  if (to_pass_ != 0) throw_other_changes(commit_);
   open_ = false;
   summary_.transactions += added_ != 0 && commit_.xid != Xid{} ? 1 : 0;
   summary_.rows += counts_.rows;
@@ -95,9 +96,11 @@ bool Emitter::retract() {
   return true;
 }
 
-bool Emitter::passes_over() {
+bool Emitter::passes_over(Op op, const Table* table, Lsn lsn, std::uint16_t index) {
+  if (halted()) return true;
   if (to_pass_ == 0) return false;
-  --to_pass_;
+  passed_digest_ = digest_with(passed_digest_, op, table, lsn, index);
+  if (--to_pass_ == 0 && passed_digest_ != added_digest_) throw_other_changes(commit_);
   return true;
 }
 
@@ -110,25 +113,26 @@ void Emitter::finish_change(const std::shared_ptr<const Table>& table) {
       batch_->owned.push_back(table);
     }
   }
+  const Change& change = batch_->changes.back();
+  added_digest_ = digest_with(added_digest_, change.op, change.table, change.lsn, change.index);
   ++added_;
   if (batch_->bytes.size() >= kBatchBytes || batch_->changes.size() >= kBatchChanges) send();
 }
 
 void Emitter::row(Op op, const std::shared_ptr<const Table>& table, LocalFile toast_file,
                   const PendingChange& pending) {
-  if ((commit_.lsn < latest_load_ && is_loaded_past(*table, commit_.lsn)) || passes_over()) return;
+  if (commit_.lsn < latest_load_ && is_loaded_past(*table, commit_.lsn)) return;
+  if (passes_over(op, table.get(), pending.lsn, pending.index)) return;
   bool has_unknown = pending.lacks_tuple();
-  if (has_unknown) [[unlikely]] {
-    missing_data_.lacks_tuple();
-    if (options_.stop_at_unknown) throw_unknown_row(*table, pending.lsn);
+  if (has_unknown && needs_.raise(need::RowPage{})) [[unlikely]] {
+    return;
   }
   const auto first_toast = static_cast<std::uint32_t>(batch_->toast_values.size());
   const Bytes before = batch_->bytes.copy(pending.before), after = batch_->bytes.copy(pending.after);
   const auto points_out = [](Bytes tuple) { return !tuple.empty() && Tuple(tuple).has_toast_pointers(); };
   if (points_out(before) || points_out(after)) {
-    const Column* const unknown = values_.attach(*batch_, table, toast_file, {pending.lsn, before, after});
-    if (unknown != nullptr && options_.stop_at_unknown) throw_unknown_value(*table, *unknown, pending.lsn);
-    has_unknown |= unknown != nullptr;
+    has_unknown |= values_.attach(*batch_, table, toast_file, {pending.lsn, before, after}) != nullptr;
+    if (halted()) return;
   }
   const auto toast_count = static_cast<std::uint32_t>(batch_->toast_values.size()) - first_toast;
   batch_->changes.emplace_back(op, has_unknown, pending.index, commit_, pending.lsn, table.get(),
@@ -145,16 +149,17 @@ bool Emitter::is_loaded_past(const Table& table, Lsn commit) const {
 }
 
 void Emitter::moved_row(const std::shared_ptr<const Table>& table, LocalFile toast_file, Bytes tuple) {
-  if (!is_loaded_past(*table, commit_.lsn)) values_.keep(table, toast_file, tuple);
+  if (!halted() && !is_loaded_past(*table, commit_.lsn)) values_.keep(table, toast_file, tuple);
 }
 
+// The table has got values that were written while they were another's.
 void Emitter::swapped_files(const Schema& schema, Oid table) {
   values_.take_over(schema, table);
-  missing_data_.swapped_toast_file();
+  coverage_.forget_values_before(table, commit_.lsn);
 }
 
 void Emitter::truncate(const std::shared_ptr<const Table>& table, Lsn lsn) {
-  if (passes_over()) return;
+  if (passes_over(Op::kTruncate, table.get(), lsn)) return;
   batch_->changes.push_back({.op = Op::kTruncate, .commit = commit_, .lsn = lsn, .table = table.get()});
   finish_change(table);
 }
@@ -168,15 +173,14 @@ void Emitter::add_notice(Op op, Notice notice, const std::shared_ptr<const Table
 }
 
 void Emitter::ddl(Notice notice, Lsn lsn) {
-  if (passes_over()) return;
   const std::shared_ptr<const Table> table = notice.after ? notice.after : notice.before;
+  if (passes_over(Op::kDdl, table.get(), lsn)) return;
   add_notice(Op::kDdl, std::move(notice), table, lsn);
 }
 
 void Emitter::gap(const std::shared_ptr<const Table>& table, Lsn lsn, const std::string& reason,
                   const std::string& remedy) {
-  if (passes_over()) return;
-  if (options_.stop_at_gap) throw Error(reason, remedy);
+  if (passes_over(Op::kGap, table.get(), lsn)) return;
   ++counts_.gaps;
   add_notice(Op::kGap, {.reason = reason, .remedy = remedy}, table, lsn);
 }

@@ -1,32 +1,28 @@
 #pragma once
 
+// Puts changes into batches, with the TOAST values that they point to, and hands these to the sink.
+
 #include <functional>
 #include <mutex>
 
 #include "redo/change_log.h"
+#include "rows/coverage.h"
 #include "rows/decode.h"
+#include "rows/need.h"
 #include "rows/values/row_values.h"
 
 namespace walsift {
 
-// Gets a second chance at what the WAL read so far does not show. It may throw to have more of it read.
-class MissingDataHandler {
- public:
-  virtual ~MissingDataHandler() = default;
-
-  virtual void lacks_tuple() = 0;
-  // A table has got values that were written while it was another's.
-  virtual void swapped_toast_file() = 0;
-};
-
-// Puts changes into batches, with the TOAST values that they point to, and hands these to the sink.
 class Emitter {
  public:
-  Emitter(const DecodeOptions& options, RowValues& values, MissingDataHandler& missing_data, ChangeSink& sink,
-          DecodeSummary& summary);
+  Emitter(const DecodeOptions& options, RowValues& values, NeedSlot& needs, Coverage& coverage,
+          ChangeSink& sink, DecodeSummary& summary);
 
-  // A transaction that was begun and not ended may be begun again: as many changes as it had are then passed
-  // over.
+  // Once a need is raised, no change is taken, and `end` leaves the transaction open.
+  bool halted() const { return needs_.is_raised(); }
+
+  // A transaction that is open, as `retract` could not take it back, may be begun again. The changes that it
+  // had are then passed over, and must be the same ones.
   void begin(const Commit& commit);
   void end();
   // Takes back the changes of the transaction that was begun, if none has left yet. Returns whether the sink
@@ -60,14 +56,15 @@ class Emitter {
     std::vector<std::unique_ptr<ChangeBatch>> batches;
   };
 
-  bool passes_over();
+  bool passes_over(Op op, const Table* table, Lsn lsn, std::uint16_t index = 0);
   void finish_change(const std::shared_ptr<const Table>& table);
   void add_notice(Op op, Notice notice, const std::shared_ptr<const Table>& table, Lsn lsn);
   void start_batch();
 
   const DecodeOptions& options_;
   RowValues& values_;
-  MissingDataHandler& missing_data_;
+  NeedSlot& needs_;
+  Coverage& coverage_;
   ChangeSink& sink_;
   DecodeSummary& summary_;
 
@@ -83,6 +80,7 @@ class Emitter {
   bool open_ = false;
   std::uint64_t added_ = 0;    // of this transaction, in any attempt
   std::uint64_t to_pass_ = 0;  // in this attempt
+  std::uint64_t added_digest_ = 0, passed_digest_ = 0;
   Counts counts_;
 };
 

@@ -9,7 +9,7 @@
 #include "catalog/source/snapshot.h"
 
 // Lines of numbers, then the catalog as a snapshot, if there is one. Version 1 has only the first line.
-//   walsift-resume VERSION HORIZON NEAR_XID TOAST_SINCE EMPTY_TABLE...
+//   walsift-resume VERSION HORIZON NEAR_XID VALUES_SINCE EMPTY_TABLE...
 //   added TABLE HORIZON TABLE HORIZON...
 
 namespace walsift {
@@ -38,7 +38,7 @@ std::uint64_t read_number(std::string_view& text) {
 
 std::string encode_resume_state(const ResumeFacts& facts, const Catalog* catalog) {
   std::string text = fmt::format("{} {} {} {} {}", kMagic, kVersion, raw(facts.coverage.horizon),
-                                 raw(facts.near_xid), facts.toast_since.value);
+                                 raw(facts.near_xid), facts.coverage.values_since.value);
   for (const Oid table : facts.empty_tables) text += fmt::format(" {}", raw(table));
   text += kAdded;
   for (const auto& [table, horizon] : facts.coverage.added)
@@ -53,7 +53,7 @@ ResumeState decode_resume_state(std::string_view text, const std::map<Oid, Lsn>&
   ResumeState state;
   state.facts.coverage.horizon = FullXid{read_number(text)};
   state.facts.near_xid = FullXid{read_number(text)};
-  state.facts.toast_since = Lsn{read_number(text)};
+  state.facts.coverage.values_since = Lsn{read_number(text)};
   while (text.starts_with(' ')) state.facts.empty_tables.insert(static_cast<Oid>(read_number(text)));
   std::map<Oid, FullXid>& added = state.facts.coverage.added;
   if (version == 1) {

@@ -1,11 +1,14 @@
 #pragma once
 
+// What a run saves for the next one, and its stored form.
+
 #include <optional>
 #include <set>
 #include <string>
 
 #include "catalog/catalog.h"
 #include "rows/coverage.h"
+#include "rows/decode.h"
 
 namespace walsift {
 
@@ -13,7 +16,6 @@ namespace walsift {
 struct ResumeFacts {
   Coverage coverage;
   FullXid near_xid{};  // gives the epoch
-  Lsn toast_since;     // the TOAST store has the values written from here on
   std::set<Oid> empty_tables;
 
   bool operator==(const ResumeFacts&) const = default;
@@ -21,8 +23,8 @@ struct ResumeFacts {
 
 struct ResumeState {
   ResumeFacts facts;
-  std::optional<Catalog>
-      catalog;  // left out while it is in doubt, so that the next run starts from the source
+  // Left out while it is in doubt, so that the next run starts from the source.
+  std::optional<Catalog> catalog;
 };
 
 std::string encode_resume_state(const ResumeFacts& facts, const Catalog* catalog);

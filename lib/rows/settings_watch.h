@@ -1,11 +1,12 @@
 #pragma once
 
+// Reports the server settings under which WAL leaves things out.
+
 #include "pg/record/record.h"
 #include "rows/emitter.h"
 
 namespace walsift {
 
-// Reports the server settings under which WAL leaves things out.
 class SettingsWatch {
  public:
   SettingsWatch(Emitter& emitter, DecodeSummary& summary) : emitter_(emitter), summary_(summary) {}

@@ -2,6 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <map>
+
 namespace walsift {
 namespace {
 
@@ -17,7 +20,12 @@ void report_gap(const std::shared_ptr<const Table>& table, Lsn lsn, const std::s
 
 void report_unseen_start(const CommittedTransaction& transaction, const Coverage& coverage,
                          const Schema& schema, Emitter& emitter) {
-  for (const auto& [table, horizon] : coverage.added) {
+  std::map<Oid, FullXid> horizons = coverage.added;
+  for (const auto& [table, own] : coverage.late) {
+    const KnownTable* const known = schema.find(table);
+    if (known != nullptr && known->selected) horizons[table] = std::max(horizons[table], own.horizon);
+  }
+  for (const auto& [table, horizon] : horizons) {
     const KnownTable* const known = schema.find(table);
     if (known == nullptr || transaction.xid >= horizon) continue;
     report_gap(known->table, transaction.lsn,

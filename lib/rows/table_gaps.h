@@ -1,9 +1,9 @@
 #pragma once
 
+// Changes to one table that no transaction in the WAL shows.
+
 #include "rows/coverage.h"
 #include "rows/emitter.h"
-
-// Changes to one table that no transaction in the WAL shows.
 
 namespace walsift {
 

@@ -4,6 +4,7 @@
 
 #include "catalog/decode_row.h"
 #include "catalog/history/catalog_scan.h"
+#include "rows/temporary_rows.h"
 #include "rows/transaction_decoder.h"
 
 namespace walsift {
@@ -116,6 +117,7 @@ void TransactionDecoder::take_hidden_changes(const CommittedTransaction& transac
     emitter_.gap(nullptr, transaction.lsn, doubt.cause, doubt.remedy);
   }
   scope_.emplace().catalog_lsn = transaction.lsn;
+  ++lasting_version_;
   const bool was_seen = rolled_.kept_commits.contains(transaction.lsn);
   if (!was_seen) {
     rolled_.doubt = hidden_change_doubt(transaction.record.xid, transaction.lsn, transaction.partial);
@@ -129,6 +131,7 @@ void TransactionDecoder::take_hidden_changes(const CommittedTransaction& transac
 }
 
 void TransactionDecoder::apply(CatalogChange change) {
+  if (!is_temporary_row(change.row(), catalog())) ++lasting_version_;
   schema_->apply(std::move(change));
   forget_targets();
 }
@@ -142,10 +145,11 @@ void TransactionDecoder::settle() {
 void TransactionDecoder::announce(const TableTransition& transition) {
   const auto& [before, after] = transition;
   const Oid oid = (after.table ? after.table : before.table)->oid;
-  if (after.table && is_wanted(after) && skipped_.erase(oid) != 0) {
+  if (after.table && is_wanted(after) && skipped_.contains(oid)) {
     followed_.insert(oid);
-    throw TableWasSkipped{};
+    needs_.raise(need::SkippedTables{skipped_});
   }
+  if (needs_.is_raised()) return;
   shortfalls_.check(transition);
   names_changed_ |= before.table && !before.table->parent && before.selected != after.selected &&
                     options_.selection.selector;

@@ -17,11 +17,13 @@ using Kind = PendingChange::Kind;
 }  // namespace
 
 TransactionDecoder::TransactionDecoder(RolledCatalog rolled, std::set<Oid> empty_tables,
-                                       const DecodeOptions& options, Emitter& emitter, DecodeSummary& summary)
+                                       const DecodeOptions& options, Emitter& emitter, NeedSlot& needs,
+                                       DecodeSummary& summary)
     : rolled_(std::move(rolled)),
       empty_tables_(std::move(empty_tables)),
       options_(options),
       emitter_(emitter),
+      needs_(needs),
       summary_(summary),
       followed_(empty_tables_) {
   schema_.emplace(rolled_.catalog, options.selection);
@@ -38,10 +40,16 @@ FileRole TransactionDecoder::role(LocalFile file) {
   return is_toast ? FileRole::kToast : FileRole::kRows;
 }
 
+void TransactionDecoder::follow_all(bool follows) {
+  follows_all_ = follows;
+  if (follows) skipped_.clear();
+  forget_targets();
+}
+
 bool TransactionDecoder::is_followed(Oid table) {
   const KnownTable* const known = schema_->find(table);
   if (known == nullptr) return false;
-  if (followed_.contains(table) || is_wanted(*known)) return true;
+  if (follows_all_ || followed_.contains(table) || is_wanted(*known)) return true;
   skipped_.insert(table);
   return false;
 }
@@ -62,6 +70,7 @@ bool TransactionDecoder::doubts_a_wanted_table() {
 void TransactionDecoder::reached(Lsn lsn) {
   if (exact() || lsn < rolled_.doubt_ends) return;
   rolled_.doubt.reset();
+  ++lasting_version_;
   catalog().for_each_origin([](RowOrigin& row) { row.unproven = false; });
   schema_.emplace(rolled_.catalog, options_.selection, BindingsByTable(schema_->bindings()));
   forget_targets();
@@ -79,9 +88,10 @@ bool TransactionDecoder::decode(CommittedTransaction& transaction) {
   }
   applies_catalog_ = !has_hidden_catalog_changes(transaction);
   if (!applies_catalog_) take_hidden_changes(transaction);
-  while (const PendingChange* change = transaction.changes.next()) take(*change);
-  if (scope_) [[unlikely]] {
-    settle();
+  while (const PendingChange* change = needs_.is_raised() ? nullptr : transaction.changes.next())
+    take(*change);
+  if (scope_ && !needs_.is_raised()) settle();
+  if (scope_ && !needs_.is_raised()) [[unlikely]] {
     for (const Oid table : scope_->swapped) emitter_.swapped_files(*schema_, table);
     schema_->commit();
     if (std::exchange(names_changed_, false)) shortfalls_.check_others(*schema_);

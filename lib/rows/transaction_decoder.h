@@ -12,19 +12,19 @@
 
 namespace walsift {
 
-// Thrown when a table whose records were skipped turns out to be wanted.
-struct TableWasSkipped {};
-
 // Gives the changes of committed transactions their meaning: it applies those of the catalog, interleaved
 // with the others, and tells inserts from rewrites by whose the file was at that moment.
 class TransactionDecoder {
  public:
   // `empty_tables` are as in Notice::known_empty.
   TransactionDecoder(RolledCatalog rolled, std::set<Oid> empty_tables, const DecodeOptions& options,
-                     Emitter& emitter, DecodeSummary& summary);
+                     Emitter& emitter, NeedSlot& needs, DecodeSummary& summary);
 
   FileRole role(LocalFile file);
-  // Returns whether the catalog changed. After an exception, call `roll_back`.
+  // While this is on, no table is skipped. The scan that it is turned on for must be a new one.
+  void follow_all(bool follows);
+  bool follows_all() const { return follows_all_; }
+  // Returns whether the catalog changed. After a need or an exception, call `roll_back`.
   bool decode(CommittedTransaction& transaction);
   void roll_back();
 
@@ -39,6 +39,8 @@ class TransactionDecoder {
   const std::set<Oid>& empty_tables() const { return empty_tables_; }
   // Rises whenever the catalog, `exact` or `empty_tables` change.
   std::uint64_t version() const { return version_; }
+  // Rises whenever the catalog or `exact` change, but not for temporary tables.
+  std::uint64_t lasting_version() const { return lasting_version_; }
 
  private:
   // What a file's changes are, until the catalog changes.
@@ -95,12 +97,14 @@ class TransactionDecoder {
   std::set<Oid> empty_tables_;
   const DecodeOptions& options_;
   Emitter& emitter_;
+  NeedSlot& needs_;
   DecodeSummary& summary_;
   Shortfalls shortfalls_{options_.selection, summary_};
 
   std::optional<Schema> schema_;
   std::optional<bool> selection_is_certain_;
-  std::uint64_t version_ = 0;
+  std::uint64_t version_ = 0, lasting_version_ = 0;
+  bool follows_all_ = false;
   std::set<Oid> skipped_;   // tables whose records the scanner was told to skip
   std::set<Oid> followed_;  // tables whose records are kept even while they are not selected
   std::unordered_map<LocalFile, Target> targets_;

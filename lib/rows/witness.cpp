@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include "pg/record/xlog.h"
-
 namespace walsift {
 namespace {
 
@@ -28,10 +26,9 @@ void check_mark(const Witness::Mark& mark, const WalSource& wal) {
 
 }  // namespace
 
-void Witnesses::take_checkpoint(const Record& record) {
-  if (record.rmgr() != Rmgr::kXlog || !is_checkpoint(xlog_op(record.info()))) return;
-  if (checkpoints_.empty() || checkpoints_.back().lsn < record.lsn())
-    checkpoints_.push_back({record.lsn(), crc_of(record.raw())});
+void Witnesses::take_checkpoint(RawRecord record) {
+  if (checkpoints_.empty() || checkpoints_.back().lsn < record.lsn)
+    checkpoints_.push_back({record.lsn, crc_of(record)});
 }
 
 const Witness& Witnesses::at(Lsn restart) {

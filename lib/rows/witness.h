@@ -1,5 +1,7 @@
 #pragma once
 
+// Shows that the WAL is still the one that led to a position.
+
 #include <deque>
 
 #include "rows/decode.h"
@@ -19,7 +21,7 @@ class Witnesses {
   void take(RawRecord record) {
     if (record.lsn > witness_.last.lsn) witness_.last = {record.lsn, crc_of(record)};
   }
-  void take_checkpoint(const Record& record);
+  void take_checkpoint(RawRecord record);
   const Witness& at(Lsn restart);
   // Forgets the records from `lsn` on, as a promotion has cut them off.
   void cut_off(Lsn lsn);

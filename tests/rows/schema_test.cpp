@@ -103,7 +103,7 @@ TEST_F(ShopSchema, ASelectionIsCertainOnlyWhileItsTablesAreProven) {
 
 TEST_F(ShopSchema, TheStateForResumingIsReadAsItWasWritten) {
   const ResumeFacts facts{
-      {FullXid{(1ULL << 33) + 5}, {{orders, FullXid{7}}}}, FullXid{1ULL << 33}, Lsn{0x1'00000028}, {orders}};
+      {FullXid{(1ULL << 33) + 5}, {{orders, FullXid{7}}}, Lsn{0x1'00000028}}, FullXid{1ULL << 33}, {orders}};
   const std::string text = encode_resume_state(facts, &catalog);
   const ResumeState state = decode_resume_state(text, {{orders, Lsn{1}}});
   EXPECT_EQ(state.facts, facts);
@@ -114,7 +114,7 @@ TEST_F(ShopSchema, TheStateForResumingIsReadAsItWasWritten) {
 TEST_F(ShopSchema, AStateOfVersion1DoesNotVouchForTheTablesThatWereAdded) {
   const Coverage coverage =
       decode_resume_state("walsift-resume 1 700 0 16777216\n", {{orders, Lsn{1}}}).facts.coverage;
-  EXPECT_EQ(coverage, (Coverage{FullXid{700}, {{orders, kMaxFullXid}}}));
+  EXPECT_EQ(coverage, (Coverage{FullXid{700}, {{orders, kMaxFullXid}}, Lsn{16777216}}));
 }
 
 }  // namespace

@@ -21,15 +21,15 @@ ValueSupply::ValueSupply(const DecodeOptions& options, std::size_t memory, Sourc
             [this](LocalFile file) { return seek(file); }) {}
 
 bool ValueSupply::wal_reaches_back_to_backup(const Place& at) {
-  return sources_.has_backup() && at.wal_index.floor(at.next) <= sources_.backup().start() &&
+  return sources_.has_backup() && at.map.floor(at.next) <= sources_.backup().start() &&
          sources_.backup().start() <= at.next;
 }
 
 void ValueSupply::take_from_backup(bool loads_rows) {
   const Place at = place_();
-  at.reach.set_gathers_toast(!loads_rows);
+  if (!loads_rows) at.planner.gather_values();
   if ((!loads_rows && !store_.lasts()) || !wal_reaches_back_to_backup(at)) return;
-  at.reach.include_toast_since(sources_.backup().start());
+  at.planner.include_values_since(sources_.backup().start());
   sources_.import_lasting_toast(at.decoder.schema(), rows_, at.next);
   awaits_backup_rows_ = !loads_rows;
 }
@@ -44,20 +44,22 @@ void ValueSupply::keep_for_backup_rows() {
 // one. In a later backup, the value's age does.
 bool ValueSupply::seek(LocalFile file) {
   const Place at = place_();
+  if (at.needs.is_raised()) return false;
   const Schema& schema = at.decoder.schema();
+  const ClassRow* const relation = schema.catalog().relation_in(file);
+  const Oid table = relation != nullptr ? schema.catalog().table_of(relation->oid) : Oid{};
   const bool lasts = rows_.role(schema, file) == FileRole::kLastingToast;
-  // Of the other tables, earlier runs kept only the values whose rows they saw.
-  if (options_.resume && !lasts && !std::exchange(doubted_store_, true))
-    at.reach.forget_toast_before(at.next);
   if (wal_reaches_back_to_backup(at)) {
-    // The WAL since the backup then takes out the values that have been deleted.
-    if (lasts && sources_.import_lasting_toast(schema, rows_, at.next)) at.reach.forget_toast_before(at.next);
-    at.reach.for_toast_since(sources_.backup().start());
+    // All the WAL since the backup then takes out the values that have been deleted.
+    if (lasts && sources_.import_lasting_toast(schema, rows_, at.next))
+      at.planner.coverage().values_since = at.next;
+    if (at.needs.raise(need::OlderValues{table, lasts, sources_.backup().start(), /*at_once=*/lasts}))
+      return false;
     if (sources_.import_toast(schema, file, rows_, at.next)) return true;
   }
-  at.reach.for_toast_since(at.wal_index.floor(at.next));
+  if (at.needs.raise(need::OlderValues{table, lasts, at.map.floor(at.next)})) return false;
   if (!sources_.has_backup() || sources_.backup().start() <= at.next) return false;
-  const FullXid horizon = at.wal_index.origin(at.next).horizon;
+  const FullXid horizon = at.map.origin(at.next).horizon;
   return horizon != kMaxFullXid && sources_.import_toast(schema, file, rows_, at.next, horizon);
 }
 
@@ -71,7 +73,6 @@ void ValueSupply::sync(Lsn restart, Lsn scanned, Lsn latest_load) {
   }
   store_.age_images(restart, scanned);
   store_.sync(at.next);
-  if (scanned >= at.next) at.reach.set_gathers_toast(false);
 }
 
 void ValueSupply::release() {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "rows/scan_window.h"
+#include "rows/planner.h"
 #include "rows/source/sources.h"
 #include "rows/transaction_decoder.h"
 #include "rows/values/row_values.h"
@@ -13,8 +13,9 @@ class ValueSupply {
   // Where the run stands.
   struct Place {
     TransactionDecoder& decoder;
-    WalIndex& wal_index;
-    ScanWindow& reach;
+    WalMap& map;
+    Planner& planner;
+    NeedSlot& needs;
     Lsn next;  // every commit before this is done
   };
 
@@ -47,7 +48,6 @@ class ValueSupply {
   LargeValues store_;
   RowValues rows_;
   bool awaits_backup_rows_ = false;
-  bool doubted_store_ = false;
   std::optional<std::uint64_t> tidied_version_;  // the decoder's
 };
 

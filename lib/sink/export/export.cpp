@@ -114,25 +114,4 @@ std::optional<std::uint64_t> cluster_of_export(const std::string& folder) {
   return ManifestReader(Folder(folder)).manifest().source.system_id;
 }
 
-DecodeStart find_start(Archive& archive, DecodeOptions options, ThreadPool& pool) {
-  struct Found : std::exception {};
-  struct Probe final : ChangeSink {
-    void begin(const DecodeStart& given) override {
-      start = given;
-      throw Found();
-    }
-    void consume(std::shared_ptr<const ChangeBatch> /*batch*/) override {}
-
-    DecodeStart start;
-  } probe;
-  options.follow = false;
-  options.values.reset();
-  try {
-    decode_changes(archive, options, pool, probe);
-  } catch (const Found&) {
-    return std::move(probe.start);
-  }
-  return {};
-}
-
 }  // namespace walsift

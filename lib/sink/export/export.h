@@ -45,7 +45,4 @@ std::optional<Lsn> restart_of_export(const std::string& folder);
 // The system identifier of its source.
 std::optional<std::uint64_t> cluster_of_export(const std::string& folder);
 
-// The tables that decoding would begin with. It decodes no change.
-DecodeStart find_start(Archive& archive, DecodeOptions options, ThreadPool& pool);
-
 }  // namespace walsift

@@ -1,0 +1,254 @@
+#include "rows/pipeline.h"
+
+#include <algorithm>
+
+#include "catalog/history/catalog_scan.h"
+#include "pg/record/xlog.h"
+#include "rows/table_gaps.h"
+
+namespace walsift {
+
+Pipeline::Pipeline(const PipelineContext& context, PipelineStart start)
+    : context_(context),
+      options_(context.options),
+      planner_(std::move(start.planner)),
+      progress_(std::move(start.progress)),
+      end_(start.end),
+      near_xid_(start.near_xid),
+      watches_database_(start.watches_database),
+      load_pending_(start.loads_rows),
+      needs_([this](const Need& need) { return planner_.can_meet(need, scan_state()); }),
+      values_(options_, context.wal.memory / 5, context.sources,
+              [this] { return ValueSupply::Place{decoder(), context_.map, planner_, needs_, next()}; }),
+      emitter_(options_, values_.rows(), needs_, planner_.coverage(), context.sink, context.summary),
+      settings_(emitter_, context.summary) {}
+
+void Pipeline::set_catalog(RolledCatalog rolled, std::set<Oid> empty_tables) {
+  named_at_ = std::max(named_at_, rolled.named_at);
+  decoder_.emplace(std::move(rolled), std::move(empty_tables), options_, emitter_, needs_, context_.summary);
+}
+
+void Pipeline::take_from_backup() {
+  values_.take_from_backup(load_pending_);
+  if (!load_pending_ && !values_.awaits_backup_rows()) context_.sources.close();
+}
+
+DecodeStart Pipeline::describe_start() {
+  const Catalog& catalog = decoder().catalog();
+  DecodeStart start{.identity = {catalog.system_id, catalog.major, catalog.placement.database,
+                                 to_utf8(*find_encoding(catalog.database.encoding), catalog.database.name)},
+                    .start = next(),
+                    .commits_left_out = context_.summary.commits_left_out};
+  for (const KnownTable& known : decoder().schema().all()) {
+    start.tables.push_back(known.table);
+    if (known.selected && (known.proven || options_.source.trust_catalog))
+      start.selected.push_back(known.table);
+  }
+  return start;
+}
+
+// Steps
+
+std::optional<Need> Pipeline::start_scan() {
+  if (phase_ != Phase::kAbandoned) return std::nullopt;
+  open_scanner();
+  phase_ = Phase::kValues;
+  scanner().run(planner_.plan().rows_from.lsn);
+  phase_ = Phase::kRows;
+  scanner().forget_roles();
+  if (load_pending_ || values_.awaits_backup_rows()) load();
+  return needs_.take();
+}
+
+void Pipeline::open_scanner() {
+  const ScanPlan& plan = planner_.plan();
+  Catalog& catalog = decoder().catalog();
+  scanner_.reset();
+  scanner_.emplace(context_.wal, catalog.placement,
+                   ScanOptions{.start = {plan.values_from, plan.rows_from.horizon},
+                               .near_xid = near_xid_,
+                               .toast = &values_.store(),
+                               .lasting_from = plan.gathers_values ? Lsn{} : next(),
+                               .keep_pages_until = plan.keep_pages_until,
+                               .limits_appends = plan.limits_appends,
+                               .copied_rows = static_cast<bool>(options_.tracks_addresses),
+                               .polling = options_.follow},
+                   static_cast<ScanHandler&>(*this));
+  moves_known_ = catalog.placement.moves.size();
+  settings_.restart();
+  if (watches_database_) database_.emplace(catalog, options_.source.database);
+}
+
+// The scan up to the start brings the TOAST store to the moment of the backup's rows.
+void Pipeline::load() {
+  scanner().run(next());
+  if (needs_.is_raised()) return;
+  if (stop_requested()) return scanner().stop();
+  if (!load_pending_) {
+    values_.keep_for_backup_rows();
+    return context_.sources.close();
+  }
+  context_.sources.load(decoder().schema(), emitter_);
+  if (needs_.is_raised()) return;
+  for (const KnownTable& known : decoder().schema().all()) {
+    if (known.selected) decoder().warn_if_opaque(*known.table);
+  }
+  context_.sources.close();
+  load_pending_ = false;
+  save();
+}
+
+std::optional<Need> Pipeline::advance(Lsn end) {
+  if (std::optional<Need> need = start_scan()) return need;
+  scanner().run(end);
+  return needs_.take();
+}
+
+bool Pipeline::abandon_scan() {
+  phase_ = Phase::kAbandoned;
+  needs_.take();
+  decoder().roll_back();
+  return emitter_.retract();
+}
+
+bool Pipeline::meet(const Need& need) {
+  abandon_scan();
+  if (!planner_.can_meet(need, scan_state())) {
+    // The search for an earlier start may have met damage since, and then the next scan does without.
+    return !std::holds_alternative<need::SoundWal>(need);
+  }
+  planner_.meet(need, scan_state(), scanner().restart_point());
+  if (std::holds_alternative<need::SkippedTables>(need)) decoder().follow_all(true);
+  if (const auto* const timeline = std::get_if<need::NewTimeline>(&need)) witnesses().cut_off(timeline->fork);
+  return true;
+}
+
+ScanState Pipeline::scan_state() const {
+  return {next(), scanner_.value().has_left_out_pages(), scanner_.value().has_forgotten_pages()};
+}
+
+bool Pipeline::stop_requested() const {
+  return options_.stop != nullptr && *options_.stop && interrupted_ == Lsn{};
+}
+
+// What the scanner reports
+
+FileRole Pipeline::role(LocalFile file) {
+  const FileRole role = decoder().role(file);
+  if (role == FileRole::kToast) return values_.rows().role(decoder().schema(), file);
+  return phase_ == Phase::kValues && role == FileRole::kRows ? FileRole::kSkip : role;
+}
+
+void Pipeline::commit(CommittedTransaction& transaction) {
+  if (transaction.lsn < next()) return witnesses().take(transaction.raw);
+  progress_.advance_to(transaction.lsn);
+  planner_.caught_up();
+  if (!decode(transaction)) return scanner().halt();
+  progress_.advance_to(transaction.lsn + 1);
+  witnesses().take(transaction.raw);
+  if (decoder().follows_all() && transaction.lsn >= planner_.plan().follows_all_until) {
+    decoder().follow_all(false);
+    scanner().forget_roles();
+  }
+  if (emitter_.take_save_request()) save();
+  if (stop_requested()) scanner().stop();
+}
+
+// Returns false for a need. Those that show beforehand are raised before any change is made.
+bool Pipeline::decode(CommittedTransaction& transaction) {
+  settings_.check(transaction.lsn);
+  if (transaction.partial && needs_.raise(need::TransactionStart{transaction.xid})) return false;
+  if (transaction.lacks_catalog_tuple && needs_.raise(need::RowPage{})) return false;
+  if (transaction.partial && transaction.xid >= planner_.coverage().horizon) {
+    transaction.partial = false;
+    if (interrupted_ != transaction.lsn)
+      report_unseen_start(transaction, planner_.coverage(), decoder().schema(), emitter_);
+  }
+  decoder().reached(transaction.lsn);
+  interrupted_ = transaction.lsn;
+  const bool changes_roles = decoder().decode(transaction);
+  if (needs_.is_raised()) return false;
+  interrupted_ = {};
+  if (changes_roles) scanner().forget_roles();
+  return true;
+}
+
+void Pipeline::overwrite(const Record& record, LocalFile file) {
+  if (record.lsn() < next()) return;
+  progress_.advance_to(record.lsn());
+  report_replaced_page(record.lsn(), file, decoder().schema(), emitter_);
+  progress_.advance_to(record.lsn() + 1);
+}
+
+void Pipeline::observe(const Record& record) {
+  if (record.lsn() < std::max(next(), emitter_.latest_load())) witnesses().take(record.raw());
+  if (record.rmgr() == Rmgr::kXlog && is_checkpoint(xlog_op(record.info()))) {
+    const Checkpoint checkpoint = parse_checkpoint(record);
+    planner_.saw_checkpoint(checkpoint.redo, checkpoint.next_xid);
+    if (options_.values) witnesses().take_checkpoint(record.raw());
+  }
+  if (note_relation_map(decoder().catalog(), record)) scanner().forget_roles();
+  const bool has_moved = decoder().catalog().placement.moves.size() != moves_known_;
+  if (has_moved && record.lsn() < next() && needs_.raise(need::MovedFiles{})) return scanner().halt();
+  settings_.observe(record, record.lsn() >= next());
+  if (!database_) return;
+  if (const auto drop = database_->observe(record)) throw drop->error();
+}
+
+void Pipeline::observe_shared(const Record& record) {
+  if (database_) database_->observe_shared(record);
+}
+
+// Until the moment of its source, the database may not have had its name.
+void Pipeline::ended(const XactEnd& end, Lsn lsn, bool committed) {
+  if (!database_) return;
+  for (const DatabaseWatch::Event& event : database_->ended(end, lsn, committed)) {
+    if (!event.is_final() && lsn >= next()) context_.summary.warn(event.text);
+    if (event.is_final() && lsn >= named_at_) throw event.error();
+  }
+}
+
+void Pipeline::pause() {
+  context_.sink.progress(position(), std::min(end_, context_.wal.archive.end(context_.wal.lineage)));
+  if (stop_requested()) scanner().stop();
+}
+
+// Saving
+
+void Pipeline::flush() { emitter_.send(); }
+
+void Pipeline::rest() {
+  planner_.advance_to(scanner().restart_point(), next());
+  if (emitter_.take_save_request() || context_.sink.save_due()) save();
+}
+
+void Pipeline::save() {
+  if (!scanner_ || load_pending_ || values_.awaits_backup_rows()) return;
+  emitter_.send();
+  emitter_.take_save_request();
+  const StartPoint restart = scanner().restart_point();
+  if (restart.lsn < end_) progress_.advance_to(restart.lsn);
+  // A table that was loaded from a later backup depends on the WAL up to there.
+  progress_.advance_to(std::min({emitter_.latest_load(), position(), end_}));
+  planner_.advance_to(restart, next());
+  planner_.coverage().lower_to(restart.horizon);
+  if (position() >= next()) {
+    planner_.caught_up();
+    planner_.saved_values();
+  }
+  decoder().reached(position());
+  const Catalog& catalog = decoder().catalog();
+  const auto is_selected = [this](Oid table) {
+    const KnownTable* const known = decoder().schema().find(table);
+    return known != nullptr && known->selected;
+  };
+  values_.sync(restart.lsn, position(), emitter_.latest_load());
+  context_.sink.save(progress_.point(
+      restart.lsn, context_.wal.lineage,
+      {planner_.coverage_to_save(is_selected), scanner().near_xid(), decoder().empty_tables()},
+      decoder().exact() ? &catalog : nullptr,
+      decoder().lasting_version() + catalog.placement.moves.size() + catalog.system_files.size()));
+  values_.release();
+}
+
+}  // namespace walsift
