@@ -1,96 +1,117 @@
+// What open transactions have done so far, within a memory budget.
+//
+// A young transaction borrows its changes from the blocks that redo put them in. One that would keep too many
+// blocks alive gets copies instead, and copies go to disk when they outgrow the budget.
+//
+// A record does not say whose subtransaction wrote it, so each subtransaction starts a log of its own. After
+// every 64 of them PostgreSQL logs whose they are. Their parent's log then adopts their changes, each marked
+// with its xid, and the commit record tells which of those count.
 #pragma once
 
+#include <list>
 #include <unordered_map>
 #include <vector>
 
 #include "base/spill_file.h"
-#include "redo/database_location.h"
+#include "pg/record/packed.h"
+#include "redo/pending_change.h"
 #include "redo/values/toast_store.h"
 
 namespace walsift {
 
-// A change as it waits for its transaction's end. Whose file it is gets decided only then.
-struct PendingChange {
-  enum class Kind : std::uint8_t {
-    kInsert,
-    kUpdate,
-    kDelete,
-    kEmptyFile,   // the file was cut to no blocks
-    kCopiedPage,  // a whole page was written into a new file
-    kCopiedRow,   // a live tuple of that page
-  };
-
-  Lsn lsn;
-  LocalFile file;
-  Tid old_tid, new_tid;
-  Kind kind{};
-  std::uint16_t index = 0;
-  Bytes before, after;  // as in TupleChange
-
-  bool lacks_tuple() const {
-    return (before.empty() && (kind == Kind::kUpdate || kind == Kind::kDelete)) ||
-           (after.empty() && (kind == Kind::kUpdate || kind == Kind::kInsert));
-  }
-};
-
-// What one transaction or subtransaction has done so far.
-struct ChangeLog {
+// Changes in WAL order: first the copies, then the borrowed ones.
+struct ChangeList {
   struct Block {
     Lsn first;
     Buffer bytes;  // empty while it is spilled
     SpillFile::Extent spilled;
   };
+  // Neighbours in one ChangeBlock.
+  struct Loan {
+    const PendingChange *begin, *end;
+  };
+
+  std::vector<Block> blocks;
+  std::vector<Loan> loans;
+  std::size_t size = 0;  // in bytes
+
+  bool empty() const { return size == 0; }
+};
+
+// Of one transaction or subtransaction.
+struct ChangeLog {
   // Consecutive value ids.
   struct ToastRun {
     ToastKey first;
     std::uint32_t count = 0;
+    Xid subxid{};  // if it was adopted
   };
 
+  Xid xid{};
   Lsn first = kMaxLsn;
-  std::vector<Block> blocks;
+  ChangeList own, adopted;
+  std::vector<Xid> last_assigned;  // the subtransactions that may have gone on since their adoption
   std::vector<ToastRun> toast_added, toast_removed;
-  Lsn speculation;  // of the insert that awaits its confirmation
+  Lsn speculation;      // of the insert that awaits its confirmation
+  bool copies = false;  // rather than borrows
   bool prepared = false;
   bool changes_catalog = false;
   bool lacks_catalog_tuple = false;
 };
 
 void add_to_runs(std::vector<ChangeLog::ToastRun>& runs, ToastKey key);
+// `subxids` are in the order of their making, as in a commit record.
+bool has_subxid(Packed<Xid> subxids, Xid xid);
 
-// The logs of all open transactions, within a memory budget. Subtransactions have logs of their own, since
-// WAL tells whose they are only at the end.
 class OpenTransactions {
  public:
+  // `budget` is for the copies. The blocks that are borrowed from take up to half as much again.
   explicit OpenTransactions(std::size_t budget) : budget_(budget) {}
+  OpenTransactions(const OpenTransactions&) = delete;
+  OpenTransactions& operator=(const OpenTransactions&) = delete;
 
+  // `lsn` never goes back.
   ChangeLog& open(Xid xid, Lsn lsn) {
-    if (last_ == nullptr || xid != last_xid_) [[unlikely]] {
+    if (last_ == nullptr || xid != last_->xid) [[unlikely]] {
       switch_to(xid, lsn);
     }
     return *last_;
   }
   ChangeLog* find(Xid xid);
+  // A change that names its block must lie in it.
   void append(ChangeLog& log, const PendingChange& change);
+  void adopt(Xid top, Packed<Xid> subxids, Lsn lsn);
   void close(Xid xid);
+  // Lets go of the blocks that no log needs, and of those that the oldest need if there are too many.
+  void return_blocks();
 
   std::vector<Xid> xids() const;
-  Lsn oldest() const;  // kMaxLsn if none is open
+  // kMaxLsn if none is open.
+  Lsn oldest() const { return logs_.empty() ? kMaxLsn : logs_.front().first; }
 
  private:
   friend class ChangeCursor;
-  using Logs = std::unordered_map<Xid, ChangeLog>;
+  using Logs = std::list<ChangeLog>;
+  using Index = std::unordered_map<Xid, Logs::iterator>;
 
   void switch_to(Xid xid, Lsn lsn);
-  void start_block(ChangeLog& log, Lsn first);
+  void copy(ChangeList& list, const PendingChange& change, Xid xid);
+  void copy_loans(ChangeLog& log);
+  void end_loans(ChangeList& list);
+  void start_block(ChangeList& list, Lsn first);
   void release(Buffer& bytes);
-  void spill();
+  void clear(ChangeList& list);
+  void spill_if_full();
 
   std::size_t budget_;
-  std::size_t memory_ = 0;  // of the blocks
-  Logs logs_;
-  Xid last_xid_{};
+  std::size_t memory_ = 0;  // of the copies
+  Logs logs_;               // by their `first`
+  Index index_;
   ChangeLog* last_ = nullptr;
-  std::vector<Logs::node_type> spare_logs_;
+  std::vector<std::shared_ptr<const ChangeBlock>> held_;
+  std::size_t needed_blocks_ = 0;  // of those, the ones with a loan
+  Logs spare_logs_;
+  std::vector<Index::node_type> spare_entries_;
   std::vector<Buffer> spare_blocks_;
   SpillFile spill_file_;
 };
@@ -98,24 +119,34 @@ class OpenTransactions {
 // Merges logs into WAL order. They must not change meanwhile.
 class ChangeCursor {
  public:
-  ChangeCursor(const OpenTransactions& owner, std::span<ChangeLog* const> logs);
+  // Of adopted changes it gives those of `subxids`.
+  ChangeCursor(const OpenTransactions& owner, std::span<ChangeLog* const> logs, Packed<Xid> subxids = {});
 
   // Null at the end. The change lives until the next call.
-  const PendingChange* next();
+  const PendingChange* next() {
+    return current_.loan.begin != current_.loan.end && waiting_.empty() ? current_.loan.begin++ : find_next();
+  }
+  // Whose log the last change was in.
+  Xid xid() const { return current_.xid; }
 
  private:
   struct Stream {
-    const ChangeLog* log = nullptr;
-    std::size_t next_block = 0;
-    Bytes rest;  // of the current block
+    const ChangeList* list = nullptr;
+    Xid xid{};
+    bool is_adopted = false;
+    std::size_t next_block = 0, next_loan = 0;
+    Bytes rest;               // of the current block
+    ChangeList::Loan loan{};  // the rest of the current one
     Buffer loaded;
 
     Lsn lsn() const;  // of its next change; kMaxLsn if there is none
   };
 
+  const PendingChange* find_next();
   bool switch_stream();
 
   const SpillFile& spill_file_;
+  Packed<Xid> subxids_;
   Stream current_;
   std::vector<Stream> waiting_;  // a heap, the earliest first
   PendingChange change_;

@@ -1,4 +1,4 @@
-// The scanner's loop, and what it does with the records that end transactions and checkpoint intervals.
+// What the scanner does with the records that end transactions and checkpoint intervals.
 
 #include "redo/scanner.h"
 
@@ -15,16 +15,15 @@ namespace {
 // After a promotion, pages may have been logged last before the latest redo point.
 constexpr std::size_t kSpareRedoPoints = 2;
 constexpr std::size_t kMemoryPerAppend = 4096;  // about 100,000 inserts with the default budget
+// More chunks than redo runs ahead, so a new TOAST file is known as such before it would lose pages.
+constexpr std::size_t kMinAppendLimit = 1024;
 
-// The file of block 0, if that has no image:  | record header | id 0 | flags | data length : 2 | file
-std::optional<RelFile> peek_first_file(RawRecord record) {
-  constexpr std::uint8_t kImageOrSameFile = 0x90;
-  const std::uint8_t* const block = record.data + RawRecord::kHeaderSize;
-  if (record.size() < RawRecord::kHeaderSize + 4 + sizeof(RelFile) || block[0] != 0 ||
-      (block[1] & kImageOrSameFile) != 0) {
-    return std::nullopt;
-  }
-  return load<RelFile>(block + 4);
+RedoOptions redo_options(const WalSource& wal, Oid database, const ScanOptions& options) {
+  return {.sizes = options.sizes.value_or(RedoSizes::fitting(wal.pool.threads(), wal.memory)),
+          .start = options.start.lsn,
+          .database = database,
+          .append_limit =
+              options.limits_appends ? std::max(wal.memory / kMemoryPerAppend, kMinAppendLimit) : SIZE_MAX};
 }
 
 }  // namespace
@@ -35,53 +34,47 @@ Scanner::Scanner(const WalSource& wal, DatabaseLocation& placement, const ScanOp
       placement_(placement),
       options_(options),
       handler_(handler),
-      position_(options.start.lsn),
       near_xid_(options.near_xid),
       redo_points_{options.start.lsn},
-      pages_(wal.memory / 3),
-      open_(wal.memory / 6) {
-  if (options.limits_appends) replay_.limit_appends(wal.memory / kMemoryPerAppend);
-}
+      open_(wal.memory / 12),
+      redo_(wal.major(), wal.pool, redo_options(wal, placement.database, options), *this) {}
 
 void Scanner::run(Lsn end) {
-  if (stopped_ || end <= position_) return;
+  redo_.drain();
+  if (redo_.is_stopped() || end <= position()) return;
   if (!reader_ || end != reader_end_) {
     ReadOptions read =
-        wal_.read_options(position_, end,
+        wal_.read_options(position(), end,
                           {Rmgr::kXlog, Rmgr::kTransaction, Rmgr::kStorage, Rmgr::kDatabase, Rmgr::kMultiXact,
                            Rmgr::kRelMap, Rmgr::kStandby, Rmgr::kHeap2, Rmgr::kHeap});
     read.polling = options_.polling;
+    read.follows = [this](const TouchedFile& file, Lsn lsn) { return redo_.follows(file, lsn); };
     reader_.emplace(wal_.archive, std::move(read), wal_.pool);
     reader_end_ = end;
   }
-  Record record;
-  while (const auto chunk = reader_->next()) {
-    for (const RawRecord raw_record : chunk->records) {
-      position_ = raw_record.lsn;
-      if (is_surely_skipped(raw_record)) continue;
-      wal_.visit_record(*chunk, raw_record, record, [this](const Record& next) { take(next); });
-      if (halted_) return;
-      if (stopped_) break;
-    }
-    position_ = position_ + 1;
-    handler_.pause();
-    if (stopped_) return;
-  }
-  position_ = std::max(position_, reader_->position());
+  redo_.read(*reader_);
 }
 
-// Saves decoding most records of a pass that follows few files.
-bool Scanner::is_surely_skipped(RawRecord record) {
-  if (record.rmgr() != Rmgr::kHeap && record.rmgr() != Rmgr::kHeap2) return false;
-  const std::optional<RelFile> file = peek_first_file(record);
-  return file && file->database == placement_.database &&
-         file_state(*file, record.lsn).role == FileRole::kSkip;
+void Scanner::feed(const std::shared_ptr<const RecordChunk>& chunk) {
+  reader_.reset();
+  redo_.feed(chunk);
 }
 
-void Scanner::take(const Record& record) {
+void Scanner::halt() {
+  halted_ = true;
+  redo_.halt();
+}
+
+void Scanner::pause() {
+  open_.return_blocks();
+  handler_.pause();
+}
+
+void Scanner::take_record(const Record& record) {
+  if (!record.blocks().empty()) take_unfollowed(record);
   switch (record.rmgr()) {
     case Rmgr::kHeap:
-    case Rmgr::kHeap2: take_blocks(record); return;
+    case Rmgr::kHeap2: return;
     case Rmgr::kTransaction: take_xact(record); return;
     case Rmgr::kStorage: take_storage(record); break;
     case Rmgr::kXlog: take_xlog(record); break;
@@ -89,7 +82,7 @@ void Scanner::take(const Record& record) {
     case Rmgr::kStandby:
       if (standby_op(record.info()) == StandbyOp::kRunningXacts) {
         const Xid oldest = parse_running_xacts(record).oldest_running_xid;
-        abandon_unless([&](Xid xid, const ChangeLog&) { return !precedes(xid, oldest); });
+        abandon_unless([&](const ChangeLog& log) { return !precedes(log.xid, oldest); });
       }
       break;
     default: break;
@@ -99,12 +92,11 @@ void Scanner::take(const Record& record) {
 
 void Scanner::take_xlog(const Record& record) {
   const XlogOp op = xlog_op(record.info());
-  take_blocks(record);
   if (is_checkpoint(op)) take_checkpoint(record);
   if (op == XlogOp::kFpwChange) full_page_writes_ = parse_fpw_change(record);
   // A crash writes no abort records, and only prepared transactions outlive it.
   if (op == XlogOp::kCheckpointShutdown || op == XlogOp::kEndOfRecovery) {
-    abandon_unless([](Xid, const ChangeLog& log) { return log.prepared; });
+    abandon_unless([](const ChangeLog& log) { return log.prepared; });
   }
 }
 
@@ -115,13 +107,17 @@ void Scanner::take_checkpoint(const Record& record) {
   if (checkpoint.redo <= redo_points_.back()) return;
   redo_points_.push_back(checkpoint.redo);
   if (full_page_writes_ && checkpoint.redo > options_.keep_pages_until) {
-    has_forgotten_pages_ |= pages_.forget_unchanged_since(checkpoint.redo);
+    has_forgotten_pages_ |= redo_.forget_unchanged_since(checkpoint.redo);
   }
 }
 
 void Scanner::take_xact(const Record& record) {
   const XactOp op = xact_op(record.info());
   if (is_commit(op) || is_abort(op)) end_transaction(record, is_commit(op));
+  if (op == XactOp::kAssignment) {
+    const XactAssignment assignment = parse_xact_assignment(record);
+    open_.adopt(assignment.top, assignment.subxids, record.lsn());
+  }
   if (op == XactOp::kPrepare) {
     const XactPrepare prepare = parse_xact_prepare(record);
     const auto mark = [&](Xid xid) {
@@ -142,10 +138,11 @@ void Scanner::take_storage(const Record& record) {
     const StorageTruncate truncate = parse_storage_truncate(record);
     if (truncate.blocks != 0 || record.xid() == Xid{} || (truncate.flags & StorageTruncate::kMainFork) == 0)
       return;
-    const FileState& state = file_state(truncate.file, record.lsn());
-    if (state.role != FileRole::kUnknown) return;
+    if (truncate.file.database != placement_.database) return;
+    const FileUse& use = own_file(truncate.file, record.lsn());
+    if (FileRole{use.tag} != FileRole::kUnknown) return;
     open_.append(open_.open(record.xid(), record.lsn()),
-                 {.lsn = record.lsn(), .file = state.file, .kind = PendingChange::Kind::kEmptyFile});
+                 {.lsn = record.lsn(), .file = use.file, .kind = PendingChange::Kind::kEmptyFile});
   }
 }
 
@@ -172,12 +169,12 @@ void Scanner::end_transaction(const Record& record, bool committed) {
   const bool foreign = (end.database != Oid{} && end.database != placement_.database) ||
                        (!foreign_xids_.empty() && foreign_xids_.erase(end.xid) != 0);
   if (!copies_.empty()) pass_on_values(end, record.lsn(), committed);
+  ending_.clear();
+  if (ChangeLog* log = open_.find(end.xid)) ending_.push_back(log);
+  for (const Xid xid : end.subxids) {
+    if (ChangeLog* log = open_.find(xid)) ending_.push_back(log);
+  }
   if (committed && !foreign) {
-    ending_.clear();
-    if (ChangeLog* log = open_.find(end.xid)) ending_.push_back(log);
-    for (const Xid xid : end.subxids) {
-      if (ChangeLog* log = open_.find(xid)) ending_.push_back(log);
-    }
     const FullXid xid = widen(end.xid, near_xid_);
     CommittedTransaction transaction{
         .xid = xid,
@@ -187,12 +184,14 @@ void Scanner::end_transaction(const Record& record, bool committed) {
         .partial = xid < options_.start.horizon,
         .changes_catalog = std::ranges::any_of(ending_, &ChangeLog::changes_catalog),
         .lacks_catalog_tuple = std::ranges::any_of(ending_, &ChangeLog::lacks_catalog_tuple),
-        .changes = {open_, ending_}};
+        .changes = {open_, ending_, end.subxids}};
     handler_.commit(transaction);
     if (halted_) return;
   }
-  close(end.xid, committed);
-  for (const Xid xid : end.subxids) close(xid, committed);
+  if (!ending_.empty() && ending_.front()->xid == end.xid) close(*ending_.front(), committed, end.subxids);
+  for (std::size_t i = 0; i < end.subxids.size() && !ending_.empty(); ++i) {
+    if (const ChangeLog* log = open_.find(end.subxids[i])) close(*log, committed);
+  }
   for (const RelFile file : end.dropped_files) forget_file(file, record.lsn(), /*dropped=*/true);
 }
 
@@ -210,33 +209,35 @@ void Scanner::pass_on_values(const XactEnd& end, Lsn lsn, bool committed) {
   });
 }
 
-void Scanner::close(Xid xid, bool committed) {
-  const ChangeLog* const log = open_.find(xid);
-  if (log == nullptr) return;
-  for (const ChangeLog::ToastRun& run : committed ? log->toast_removed : log->toast_added) {
-    for (std::uint32_t i = 0; i < run.count; ++i)
-      options_.toast->forget({run.first.file, Oid{raw(run.first.value) + i}});
-  }
-  open_.close(xid);
+// Of the subtransactions that the log has adopted, only `subxids` can have committed.
+void Scanner::close(const ChangeLog& log, bool committed, Packed<Xid> subxids) {
+  const auto forget_values = [&](const std::vector<ChangeLog::ToastRun>& runs, bool if_committed) {
+    for (const ChangeLog::ToastRun& run : runs) {
+      if ((committed && (run.subxid == Xid{} || has_subxid(subxids, run.subxid))) != if_committed) continue;
+      for (std::uint32_t i = 0; i < run.count; ++i)
+        options_.toast->forget({run.first.file, Oid{raw(run.first.value) + i}});
+    }
+  };
+  forget_values(log.toast_removed, true);
+  forget_values(log.toast_added, false);
+  open_.close(log.xid);
 }
 
-void Scanner::abandon_unless(const std::function<bool(Xid, const ChangeLog&)>& survives) {
+void Scanner::abandon_unless(const std::function<bool(const ChangeLog&)>& survives) {
   for (const Xid xid : open_.xids()) {
-    if (!survives(xid, *open_.find(xid))) close(xid, /*committed=*/false);
+    if (const ChangeLog& log = *open_.find(xid); !survives(log)) close(log, /*committed=*/false);
   }
 }
 
 void Scanner::forget_file(const RelFile& file, Lsn lsn, bool dropped) {
   if (file.database != placement_.database) return;
   files_.erase(file);
-  last_state_ = nullptr;
-  pages_.forget(placement_.local(file, lsn));
+  redo_.forget(placement_.local(file, lsn));
   if (dropped && options_.toast != nullptr) options_.toast->forget(placement_.local(file, lsn));
 }
 
 void Scanner::forget_roles() {
   if (!files_.empty()) files_ = {};
-  last_state_ = nullptr;
 }
 
 StartPoint Scanner::restart_point() {

@@ -1,3 +1,5 @@
+// Turns one database's records into committed transactions. It knows no catalog; the handler says which files
+// matter, so that every pass over the WAL is a run of this class.
 #pragma once
 
 #include <deque>
@@ -5,7 +7,7 @@
 
 #include "pg/record/xact.h"
 #include "redo/change_log.h"
-#include "redo/pages/heap_replay.h"
+#include "redo/pages/heap_redo.h"
 #include "redo/values/large_values.h"
 #include "wal/index/wal_index.h"
 
@@ -36,7 +38,8 @@ class ScanHandler {
  public:
   virtual ~ScanHandler() = default;
 
-  // The answer is remembered until Scanner::forget_roles.
+  // The answer is remembered until Scanner::forget_roles. It is asked up to a few megabytes early, but never
+  // before an earlier record that can change it: see the barriers of HeapRedo.
   virtual FileRole role(LocalFile file) = 0;
   // Not called for a transaction that is known to be another database's.
   virtual void commit(CommittedTransaction& transaction) = 0;
@@ -60,14 +63,14 @@ struct ScanOptions {
   // Pages unchanged since a redo point are forgotten, as their next change logs them again. That can fail
   // after a promotion and when full_page_writes goes off. So none are, at redo points up to this LSN.
   Lsn keep_pages_until;
-  bool limits_appends = false;  // see HeapReplay::limit_appends
-  bool copied_rows = false;     // whether transactions get PendingChange::Kind::kCopiedRow
-  bool polling = false;         // see ReadOptions
+  bool limits_appends = false;     // see RedoOptions::append_limit
+  bool copied_rows = false;        // whether transactions get PendingChange::Kind::kCopiedRow
+  bool polling = false;            // see ReadOptions
+  std::optional<RedoSizes> sizes;  // by default, what suits the threads and the memory
 };
 
-// The ordered stage: it turns one database's records into committed transactions. It knows no catalog; the
-// handler says which files matter, so that every pass over the WAL is a run of this class.
-class Scanner {
+// The handler is called on the calling thread, in WAL order.
+class Scanner : RedoListener {
  public:
   // It adds the moves that it meets to `placement`.
   Scanner(const WalSource& wal, DatabaseLocation& placement, const ScanOptions& options,
@@ -75,49 +78,50 @@ class Scanner {
 
   // Goes on up to `end`, or to the end of the WAL.
   void run(Lsn end);
+  // For a caller with a reader of its own. The records lie at or after `position`, and the handler may hear
+  // of them only in a later call, at the latest in `drain`.
+  void feed(const std::shared_ptr<const RecordChunk>& chunk);
+  void drain() { redo_.drain(); }
   // Makes `run` return after the current record, for good.
-  void stop() { stopped_ = true; }
+  void stop() { redo_.stop(); }
   // The same at once. A commit that is being handled stays open, so its large values stay in the store.
-  void halt() { stopped_ = halted_ = true; }
+  void halt();
   void forget_roles();
 
-  Lsn position() const { return position_; }
+  Lsn position() const { return redo_.position(); }
   // From where another run would see all the changes of the transactions that are open, and the pages they
   // need.
   StartPoint restart_point();
   FullXid near_xid() const { return near_xid_; }
   bool has_forgotten_pages() const { return has_forgotten_pages_; }
-  bool has_left_out_pages() const { return replay_.has_left_out_pages(); }
+  bool has_left_out_pages() const { return redo_.has_left_out_pages(); }
 
  private:
-  struct FileState {
-    LocalFile file;
-    FileRole role = FileRole::kSkip;
-    PageStore::FilePages* pages = nullptr;
-  };
+  FileUse use_of(const TouchedFile& file, Lsn lsn) override;
+  void take_record(const Record& record) override;
+  void take_change(const FileUse& use, TupleChange::Kind kind, Xid xid, PendingChange& change) override;
+  void take_image(const FileUse& use, const Record& record, const PendingChange& image) override;
+  void pause() override;
 
-  bool is_surely_skipped(RawRecord record);
-  void take(const Record& record);
-  void take_blocks(const Record& record);
   void take_xlog(const Record& record);
   void take_xact(const Record& record);
   void take_storage(const Record& record);
   void take_database(const Record& record);
   void take_checkpoint(const Record& record);
 
-  const FileState& file_state(const RelFile& file, Lsn lsn) {
-    return last_state_ != nullptr && file == last_file_ ? *last_state_ : find_file_state(file, lsn);
-  }
-  const FileState& find_file_state(const RelFile& file, Lsn lsn);
-  void log_rows(const Record& record, const FileState& state, const TupleChange& change);
-  void log_copied_page(const Record& record, LocalFile file, const TupleChange& change);
-  void store_chunks(const Record& record, const FileState& state, const TupleChange& change);
+  const FileUse& own_file(const RelFile& file, Lsn lsn);
+  void take_unfollowed(const Record& record);
+  bool is_below_horizon(Xid xid) const;
+  void log_row(FileRole role, TupleChange::Kind kind, Xid xid, PendingChange& change);
+  void log_copied_page(const Record& record, const PendingChange& image);
+  void store_chunk(FileRole role, TupleChange::Kind kind, Xid xid, const PendingChange& change);
+  Shelf shelf_for(FileRole role, Lsn lsn) const;
 
   void end_transaction(const Record& record, bool committed);
   void pass_on_values(const XactEnd& end, Lsn lsn, bool committed);
-  void close(Xid xid, bool committed);
+  void close(const ChangeLog& log, bool committed, Packed<Xid> subxids = {});
   void forget_file(const RelFile& file, Lsn lsn, bool dropped);
-  void abandon_unless(const std::function<bool(Xid, const ChangeLog&)>& survives);
+  void abandon_unless(const std::function<bool(const ChangeLog&)>& survives);
 
   const WalSource& wal_;
   DatabaseLocation& placement_;
@@ -126,9 +130,8 @@ class Scanner {
 
   std::optional<RecordReader> reader_;
   Lsn reader_end_;
-  Lsn position_;
   FullXid near_xid_;
-  bool stopped_ = false, halted_ = false;
+  bool halted_ = false;
   bool full_page_writes_ = true;
   bool has_forgotten_pages_ = false;
   std::deque<Lsn> redo_points_;
@@ -137,14 +140,11 @@ class Scanner {
   std::pair<RelFile, Xid> last_created_;  // in this database
   std::unordered_set<Xid> foreign_xids_;  // below the horizon, and seen in another database
 
-  std::unordered_map<RelFile, FileState> files_;
-  RelFile last_file_;
-  const FileState* last_state_ = nullptr;
+  std::unordered_map<RelFile, FileUse> files_;  // of this database, with their roles as tags
 
-  PageStore pages_;
-  HeapReplay replay_{pages_};
   OpenTransactions open_;
   std::vector<ChangeLog*> ending_;
+  HeapRedo redo_;
 };
 
 }  // namespace walsift

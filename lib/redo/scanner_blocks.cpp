@@ -1,6 +1,5 @@
 // What the scanner does with the records that change pages.
 
-#include "pg/record/xlog.h"
 #include "redo/scanner.h"
 
 namespace walsift {
@@ -11,122 +10,118 @@ using Kind = TupleChange::Kind;
 // Of a chunk, a later delete needs only the header, the value id and the sequence number.
 constexpr std::size_t kChunkPrefix = 32;
 
-// An image that is logged for its own sake, not for a change or a hint.
-bool logs_whole_pages(const Record& record) {
-  return record.rmgr() == Rmgr::kXlog && xlog_op(record.info()) == XlogOp::kFpi;
-}
+bool holds_only_chunks(FileRole role) { return role == FileRole::kToast || role == FileRole::kLastingToast; }
+
+bool may_hold_chunks(FileRole role) { return holds_only_chunks(role) || role == FileRole::kUnknown; }
 
 }  // namespace
 
-const Scanner::FileState& Scanner::find_file_state(const RelFile& file, Lsn lsn) {
-  const auto [found, is_new] = files_.try_emplace(file);
-  FileState& state = found->second;
-  if (is_new && file.database == placement_.database) {
-    state.file = placement_.local(file, lsn);
-    state.role = handler_.role(state.file);
-    if (state.role == FileRole::kSkip) {
-      pages_.forget(state.file);  // they would be stale if it is ever followed again
-    } else {
-      state.pages = &pages_.file(state.file);
-    }
+const FileUse& Scanner::own_file(const RelFile& file, Lsn lsn) {
+  if (const auto found = files_.find(file); found != files_.end()) return found->second;
+  FileUse use{.file = placement_.local(file, lsn)};
+  const FileRole role = handler_.role(use.file);
+  use.tag = static_cast<std::uint8_t>(role);
+  if (role == FileRole::kSkip) {
+    redo_.forget(use.file);  // its pages would be stale if it is ever followed again
+  } else {
+    use.redo = may_hold_chunks(role) ? FileUse::Redo::kImages : FileUse::Redo::kTuples;
+    use.lends = !holds_only_chunks(role);
+    use.tuple_limit = holds_only_chunks(role) ? kChunkPrefix : HeapPage::kWholeTuples;
   }
-  last_file_ = file;
-  last_state_ = &state;
-  return state;
+  return files_[file] = use;
 }
 
-void Scanner::take_blocks(const Record& record) {
-  if (record.blocks().empty()) return;
-  const RelFile& file = record.blocks().front().file;
-  const FileState& state = file_state(file, record.lsn());
-  if (state.role == FileRole::kSkip) {
-    if (file.database == Oid{}) handler_.observe_shared(record);
-    if (file.database != placement_.database && file.database != Oid{} && record.xid() != Xid{} &&
-        widen(record.xid(), near_xid_) < options_.start.horizon) {
-      foreign_xids_.insert(record.xid());
-    }
-    return;
-  }
-  const bool holds_rows = state.role != FileRole::kToast && state.role != FileRole::kLastingToast;
-  const bool holds_chunks = options_.toast != nullptr && (!holds_rows || state.role == FileRole::kUnknown);
-  for (const TupleChange& change :
-       replay_.apply(record, *state.pages, holds_rows ? HeapPage::kWholeTuples : kChunkPrefix)) {
-    if (holds_rows) log_rows(record, state, change);
-    if (holds_chunks) store_chunks(record, state, change);
-  }
-  pages_.trim();
+FileUse Scanner::use_of(const TouchedFile& file, Lsn lsn) {
+  if (file.file.database == placement_.database) return own_file(file.file, lsn);
+  return {.shows_records = file.file.database == Oid{} || is_below_horizon(file.oldest_writer)};
 }
 
-void Scanner::log_rows(const Record& record, const FileState& state, const TupleChange& change) {
-  if (change.kind == Kind::kImage) {
-    if (state.role == FileRole::kUnknown) log_copied_page(record, state.file, change);
-    // CREATE DATABASE copies the files that a later catalog knows, one after the other.
-    const bool is_copy = last_created_ == std::pair(record.blocks().front().file, record.xid());
-    if (state.role == FileRole::kRows && logs_whole_pages(record) && !is_copy &&
-        DiskPage(change.after).last_offset() != 0)
-      handler_.overwrite(record, state.file);
+bool Scanner::is_below_horizon(Xid xid) const {
+  return xid != Xid{} && widen(xid, near_xid_) < options_.start.horizon;
+}
+
+void Scanner::take_unfollowed(const Record& record) {
+  const Oid database = record.blocks().front().file.database;
+  if (database == Oid{}) {
+    handler_.observe_shared(record);
+  } else if (database != placement_.database && is_below_horizon(record.xid())) {
+    foreign_xids_.insert(record.xid());
+  }
+}
+
+void Scanner::take_change(const FileUse& use, Kind kind, Xid xid, PendingChange& change) {
+  const FileRole role{use.tag};
+  if (!holds_only_chunks(role)) log_row(role, kind, xid, change);
+  if (may_hold_chunks(role) && options_.toast != nullptr) store_chunk(role, kind, xid, change);
+}
+
+void Scanner::take_image(const FileUse& use, const Record& record, const PendingChange& image) {
+  const FileRole role{use.tag};
+  const DiskPage page(image.after);
+  if (role == FileRole::kUnknown) log_copied_page(record, image);
+  // CREATE DATABASE copies the files that a later catalog knows, one after the other.
+  const bool is_copy = last_created_ == std::pair(record.blocks().front().file, record.xid());
+  if (role == FileRole::kRows && logs_whole_pages(record) && !is_copy && page.last_offset() != 0)
+    handler_.overwrite(record, use.file);
+  if (!may_hold_chunks(role) || options_.toast == nullptr) return;
+  if (!logs_whole_pages(record)) {
+    options_.toast->put_image(use.file, page);
+  } else if (options_.toast->put_copy(use.file, page, shelf_for(role, record.lsn()))) {
+    copies_[use.file] = record.xid();
+  }
+}
+
+inline void Scanner::log_row(FileRole role, Kind kind, Xid xid, PendingChange& change) {
+  ChangeLog& log = open_.open(xid, change.lsn);
+  if (kind == Kind::kSpeculate || kind == Kind::kRetract) {
+    log.speculation = kind == Kind::kSpeculate ? change.lsn : Lsn{};
     return;
   }
-  ChangeLog& log = open_.open(record.xid(), record.lsn());
-  PendingChange pending{record.lsn(), state.file,   change.old_tid, change.new_tid,
-                        {},           change.index, change.before,  change.after};
-  switch (change.kind) {
-    case Kind::kInsert: pending.kind = PendingChange::Kind::kInsert; break;
-    case Kind::kUpdate: pending.kind = PendingChange::Kind::kUpdate; break;
-    case Kind::kDelete: pending.kind = PendingChange::Kind::kDelete; break;
-    case Kind::kSpeculate: log.speculation = record.lsn(); return;
-    case Kind::kConfirm:
-      pending.kind = PendingChange::Kind::kInsert;
-      if (log.speculation != Lsn{}) pending.lsn = log.speculation;
-      break;
-    default: return;
-  }
-  if (state.role == FileRole::kCatalog) {
+  if (kind == Kind::kConfirm && log.speculation != Lsn{}) change.lsn = std::exchange(log.speculation, {});
+  if (role == FileRole::kCatalog) {
     log.changes_catalog = true;
-    log.lacks_catalog_tuple |= pending.lacks_tuple();
+    log.lacks_catalog_tuple |= change.lacks_tuple();
   }
-  open_.append(log, pending);
+  open_.append(log, change);
 }
 
 // VACUUM FULL and CLUSTER also copy dead tuples that someone may still see. They hold the table exclusively
 // and have judged every tuple, so a deleter that is not marked as aborted has committed, or is they.
-void Scanner::log_copied_page(const Record& record, LocalFile file, const TupleChange& change) {
+void Scanner::log_copied_page(const Record& record, const PendingChange& image) {
   if (!logs_whole_pages(record) || record.xid() == Xid{}) return;
   ChangeLog& log = open_.open(record.xid(), record.lsn());
-  open_.append(log, {.lsn = record.lsn(), .file = file, .kind = PendingChange::Kind::kCopiedPage});
+  open_.append(log, {.lsn = record.lsn(), .file = image.file, .kind = PendingChange::Kind::kCopiedPage});
   if (!options_.copied_rows) return;
-  DiskPage(change.after).for_each_tuple([&](std::uint16_t offset, DiskTuple tuple) {
+  DiskPage(image.after).for_each_tuple([&](std::uint16_t offset, DiskTuple tuple) {
     if (tuple.has_deleter()) return;
     // 32 pages of at most 291 tuples fit the index.
-    const auto index = static_cast<std::uint16_t>(change.index * 512 + offset);
+    const auto index = static_cast<std::uint16_t>(image.index * 512 + offset);
     open_.append(log, {.lsn = record.lsn(),
-                       .file = file,
-                       .new_tid = {change.new_tid.block, offset},
+                       .file = image.file,
+                       .new_tid = {image.new_tid.block, offset},
                        .kind = PendingChange::Kind::kCopiedRow,
                        .index = index,
                        .after = tuple.logged()});
   });
 }
 
-void Scanner::store_chunks(const Record& record, const FileState& state, const TupleChange& change) {
-  const LocalFile file = state.file;
-  const bool lasts = state.role == FileRole::kLastingToast && record.lsn() >= options_.lasting_from;
-  const Shelf shelf = lasts ? Shelf::kLasting : Shelf::kPassing;
-  if (change.kind == Kind::kImage && logs_whole_pages(record)) {
-    if (options_.toast->put_copy(file, DiskPage(change.after), shelf)) copies_[file] = record.xid();
-  } else if (change.kind == Kind::kImage) {
-    options_.toast->put_image(file, DiskPage(change.after));
-  } else if (change.kind == Kind::kInsert) {
+Shelf Scanner::shelf_for(FileRole role, Lsn lsn) const {
+  return role == FileRole::kLastingToast && lsn >= options_.lasting_from ? Shelf::kLasting : Shelf::kPassing;
+}
+
+void Scanner::store_chunk(FileRole role, Kind kind, Xid xid, const PendingChange& change) {
+  if (kind == Kind::kInsert) {
     const auto chunk = parse_toast_chunk(change.after);
     if (!chunk) return;
-    state.pages->edited = true;  // only its page tells which value a later delete ends
-    options_.toast->put(file, *chunk, shelf);
+    // Only its page tells which value a later delete ends.
+    if (role == FileRole::kUnknown) redo_.keep_pages(change.file);
+    options_.toast->put(change.file, *chunk, shelf_for(role, change.lsn));
     if (chunk->sequence == 0)
-      add_to_runs(open_.open(record.xid(), record.lsn()).toast_added, {file, chunk->value});
-  } else if ((change.kind == Kind::kDelete || change.kind == Kind::kRetract) && !change.before.empty()) {
+      add_to_runs(open_.open(xid, change.lsn).toast_added, {change.file, chunk->value});
+  } else if ((kind == Kind::kDelete || kind == Kind::kRetract) && !change.before.empty()) {
     const Bytes values = Tuple(change.before).values();
     if (values.size() < 8 || load<std::uint32_t>(values.data() + 4) != 0) return;
-    add_to_runs(open_.open(record.xid(), record.lsn()).toast_removed, {file, load<Oid>(values.data())});
+    add_to_runs(open_.open(xid, change.lsn).toast_removed, {change.file, load<Oid>(values.data())});
   }
 }
 

@@ -56,6 +56,8 @@ void Emitter::start_batch() {
               const std::lock_guard lock(spare->mutex);
               spare->batches.push_back(std::move(owner));
             }};
+  ++batch_number_;
+  borrowed_bytes_ = 0;
   last_owned_ = nullptr;
   owned_tables_.clear();
 }
@@ -116,7 +118,8 @@ void Emitter::finish_change(const std::shared_ptr<const Table>& table) {
   const Change& change = batch_->changes.back();
   added_digest_ = digest_with(added_digest_, change.op, change.table, change.lsn, change.index);
   ++added_;
-  if (batch_->bytes.size() >= kBatchBytes || batch_->changes.size() >= kBatchChanges) send();
+  if (borrowed_bytes_ + batch_->bytes.size() >= kBatchBytes || batch_->changes.size() >= kBatchChanges)
+    send();
 }
 
 void Emitter::row(Op op, const std::shared_ptr<const Table>& table, LocalFile toast_file,
@@ -128,9 +131,15 @@ void Emitter::row(Op op, const std::shared_ptr<const Table>& table, LocalFile to
     return;
   }
   const auto first_toast = static_cast<std::uint32_t>(batch_->toast_values.size());
-  const Bytes before = batch_->bytes.copy(pending.before), after = batch_->bytes.copy(pending.after);
+  Bytes before = pending.before, after = pending.after;
+  if (pending.block != nullptr && pending.block->lend(batch_number_, batch_->owned)) {
+    borrowed_bytes_ += before.size() + after.size();
+  } else {
+    before = batch_->bytes.copy(before);
+    after = batch_->bytes.copy(after);
+  }
   const auto points_out = [](Bytes tuple) { return !tuple.empty() && Tuple(tuple).has_toast_pointers(); };
-  if (points_out(before) || points_out(after)) {
+  if (!pending.is_plain && (points_out(before) || points_out(after))) {
     has_unknown |= values_.attach(*batch_, table, toast_file, {pending.lsn, before, after}) != nullptr;
     if (halted()) return;
   }

@@ -72,6 +72,8 @@ class Emitter {
   std::shared_ptr<ChangeBatch> batch_;
   const Table* last_owned_ = nullptr;
   std::vector<const Table*> owned_tables_;
+  std::uint64_t batch_number_ = 0;
+  std::size_t borrowed_bytes_ = 0;  // of the batch's tuples that lie outside it
   Lsn latest_load_;
   bool save_requested_ = false;
   bool sink_failed_ = false;

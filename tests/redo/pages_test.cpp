@@ -24,7 +24,8 @@ Tuples tuples_in(const HeapPage& page) {
 }
 
 TEST(HeapPage, AnUpdateInPlaceKeepsTheHeaderAndTheSize) {
-  HeapPage page;
+  PageFrames frames(0);
+  HeapPage page(frames);
   page.put(3, Xid{7}, to_bytes(tuple_of("abcd")));
   page.overwrite_values(3, to_bytes("wxyz"));
   EXPECT_EQ(tuples_in(page), (Tuples{{3, tuple_of("wxyz")}}));
@@ -35,7 +36,8 @@ TEST(HeapPage, AnUpdateInPlaceKeepsTheHeaderAndTheSize) {
 TEST(HeapPage, ADeleterReplacesALocker) {
   std::string locked = tuple_of("a");
   locked[2] = static_cast<char>(DiskTuple::kXmaxLockOnly | DiskTuple::kXmaxExclusiveLock);
-  HeapPage page;
+  PageFrames frames(0);
+  HeapPage page(frames);
   page.put(1, Xid{7}, to_bytes(locked));
   EXPECT_FALSE(page.tuple(1).has_deleter());
   page.set_deleter(1, Xid{9});
@@ -44,7 +46,8 @@ TEST(HeapPage, ADeleterReplacesALocker) {
 }
 
 TEST(HeapPage, RefusesWhatNoPageCanHold) {
-  HeapPage page;
+  PageFrames frames(0);
+  HeapPage page(frames);
   EXPECT_THROW(page.put(0, Xid{7}, to_bytes(tuple_of("a"))), Error);
   EXPECT_THROW(page.put(3000, Xid{7}, to_bytes(tuple_of("a"))), Error);
   EXPECT_THROW(page.put(1, Xid{7}, to_bytes(tuple_of(std::string(kBlockSize, 'a')))), Error);
@@ -85,6 +88,30 @@ TEST(PageStore, HoldsWhatAMapWouldWhateverItsBudget) {
         ASSERT_EQ(store.forget_unchanged_since(redo), stale != 0);
       }
     }
+  }
+}
+
+TEST(PageStore, KeepsItsIndexWithinTheBudgetToo) {
+  constexpr std::size_t kBudget = 256 << 10;
+  constexpr std::uint32_t kPages = 20'011;
+  const LocalFile kept{.number = Oid{1}}, dropped{.number = Oid{2}};
+  PageStore store(kBudget);
+  for (std::uint32_t i = 0; i < kPages; ++i) {
+    const std::uint32_t block = i < kPages / 2 ? i : kPages / 2 + i * 7919 % (kPages - kPages / 2);
+    HeapPage& page = store.change(store.file(block % 5 == 0 ? dropped : kept), block, Lsn{block});
+    page.put(1, Xid{7}, to_bytes(tuple_of(std::to_string(block))));
+    store.trim();
+    ASSERT_LE(store.memory(), kBudget);
+  }
+  store.forget(dropped);
+  EXPECT_TRUE(store.forget_unchanged_since(Lsn{3000}));
+  for (std::uint32_t block = 0; block < kPages; ++block) {
+    const HeapPage* const page = store.find(block % 5 == 0 ? dropped : kept, block);
+    ASSERT_EQ(page != nullptr, block % 5 != 0 && block >= 3000) << block;
+    if (page != nullptr) {
+      ASSERT_EQ(tuples_in(*page), (Tuples{{1, tuple_of(std::to_string(block))}}));
+    }
+    store.trim();
   }
 }
 

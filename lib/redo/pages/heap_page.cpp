@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "base/cursor.h"
 #include "base/error.h"
@@ -21,29 +22,42 @@ constexpr std::size_t kRoomForUpdates = 512;
 }  // namespace
 
 void HeapPage::clear() {
-  slots_.clear();
-  tuples_.clear();
+  last_offset_ = 0;
+  tuples_start_ = bytes_.size();
+}
+
+void HeapPage::start_anew(std::size_t size) {
+  if (size > bytes_.size() || 2 * size < bytes_.size())
+    frames_.release(std::exchange(bytes_, frames_.allocate(size)));
+  clear();
+}
+
+void HeapPage::set_slot(std::uint16_t offset, std::size_t position, std::size_t size) {
+  store(bytes_.data() + (offset - std::size_t{1}) * sizeof(Slot),
+        Slot{static_cast<std::uint32_t>(position), static_cast<std::uint32_t>(size)});
 }
 
 void HeapPage::load(DiskPage page, std::size_t limit) {
-  clear();
-  slots_.reserve(page.last_offset() + kRoomForUpdates / 128);
-  slots_.resize(page.last_offset());
-  if (limit == kWholeTuples) {  // one copy of the page serves all its tuples
-    const Bytes used = page.tuple_space();
-    tuples_.prepare(used.size() + kRoomForUpdates);
-    tuples_.append(used);
+  const std::size_t slots_size = page.last_offset() * sizeof(Slot);
+  if (limit != kWholeTuples) {
+    start_anew(slots_size + std::min(kBlockSize, limit * page.last_offset()));
     page.for_each_tuple([&](std::uint16_t offset, DiskTuple found) {
-      if (found.bytes().data() < used.data()) DiskPage::throw_bad_pointer(offset);
-      slots_[offset - 1] = {static_cast<std::uint32_t>(found.bytes().data() - used.data()),
-                            static_cast<std::uint32_t>(found.bytes().size())};
+      append(offset, found.bytes().first(std::min(found.bytes().size(), limit)));
     });
     return;
   }
-  tuples_.prepare(std::min(kBlockSize, limit * page.last_offset()));
-  page.for_each_tuple([&](std::uint16_t offset, DiskTuple found) {
-    append(offset, found.bytes().first(std::min(found.bytes().size(), limit)));
-  });
+  // One copy of the page serves all its tuples.
+  const Bytes used = page.tuple_space();
+  start_anew(slots_size + used.size() + kRoomForUpdates);
+  tuples_start_ -= used.size();
+  std::copy_n(used.data(), used.size(), bytes_.data() + tuples_start_);
+  for (std::uint16_t offset = 1; offset <= page.last_offset(); ++offset) {
+    const Bytes found = page.tuple(offset).bytes();
+    if (!found.empty() && found.data() < used.data()) DiskPage::throw_bad_pointer(offset);
+    const std::size_t within = found.empty() ? 0 : static_cast<std::size_t>(found.data() - used.data());
+    set_slot(offset, tuples_start_ + within, found.size());
+  }
+  last_offset_ = page.last_offset();
 }
 
 void HeapPage::append(std::uint16_t offset, Bytes tuple) {
@@ -54,18 +68,21 @@ std::uint8_t* HeapPage::place(std::uint16_t offset, std::size_t size) {
   if (offset == 0 || offset > kMaxOffset || size < DiskTuple::kMinSize || size > kBlockSize) [[unlikely]] {
     throw_misplaced(offset, size);
   }
-  const Slot slot{static_cast<std::uint32_t>(tuples_.size()), static_cast<std::uint32_t>(size)};
-  if (offset == slots_.size() + 1) {
-    slots_.push_back(slot);
-  } else {
-    if (offset > slots_.size()) slots_.resize(offset);
-    slots_[offset - 1] = slot;
+  if (offset <= last_offset_ && size <= slot(offset).size) {
+    set_slot(offset, slot(offset).position, size);
+    return bytes_.data() + slot(offset).position;
   }
-  return tuples_.extend(size);
+  const std::size_t slots_size = std::max(offset, last_offset_) * sizeof(Slot);
+  if (slots_size + size > tuples_start_) [[unlikely]] {
+    make_room(slots_size + size);
+  }
+  while (last_offset_ < offset) set_slot(++last_offset_, 0, 0);
+  tuples_start_ -= size;
+  set_slot(offset, tuples_start_, size);
+  return bytes_.data() + tuples_start_;
 }
 
 [[gnu::flatten]] void HeapPage::put(std::uint16_t offset, Xid xmin, Bytes logged) {
-  reserve(logged.size());
   std::uint8_t* const to = place(offset, Tuple::kUnloggedPrefix + logged.size());
   std::memset(to, 0, Tuple::kUnloggedPrefix);
   store(to, xmin);
@@ -73,7 +90,7 @@ std::uint8_t* HeapPage::place(std::uint16_t offset, std::size_t size) {
 }
 
 void HeapPage::erase(std::uint16_t offset) {
-  if (tuple(offset)) slots_[offset - 1] = {};
+  if (tuple(offset)) set_slot(offset, 0, 0);
 }
 
 void HeapPage::set_deleter(std::uint16_t offset, Xid xmax) {
@@ -82,7 +99,7 @@ void HeapPage::set_deleter(std::uint16_t offset, Xid xmax) {
                                        DiskTuple::kXmaxInvalid | DiskTuple::kXmaxIsMulti;
   const DiskTuple found = tuple(offset);
   if (!found) return;
-  std::uint8_t* const at = tuples_.data() + slots_[offset - 1].position;
+  std::uint8_t* const at = bytes_.data() + slot(offset).position;
   store(at + 4, xmax);
   store(at + DiskTuple::kInfomaskOffset, static_cast<std::uint16_t>(found.infomask() & ~kAboutXmax));
 }
@@ -92,36 +109,40 @@ void HeapPage::overwrite_values(std::uint16_t offset, Bytes values) {
   if (!found) return;
   const Bytes old_values = Tuple(found.logged()).values();
   if (old_values.size() != values.size()) throw Error("an update in place changes the size of its tuple");
-  std::memcpy(tuples_.data() + (old_values.data() - tuples_.data()), values.data(), values.size());
+  std::memcpy(bytes_.data() + (old_values.data() - bytes_.data()), values.data(), values.size());
 }
 
-// Leaves out the tuples whose line pointers have been used again.
+// Makes `size` bytes of room before the tuples, and leaves out those whose line pointers have been used
+// again.
 [[gnu::noinline]] void HeapPage::make_room(std::size_t size) {
   std::size_t needed = size;
-  for (const Slot slot : slots_) needed += slot.size;
-  Buffer compact;
+  for (std::uint16_t offset = 1; offset <= last_offset_; ++offset) needed += slot(offset).size;
   // A new page will most likely be filled; the room beyond that makes compaction rare.
-  compact.prepare(tuples_.empty() ? std::min(needed * 16, std::max(needed, kBlockSize))
-                                  : std::max(needed + needed / 2, std::min(needed * 16, kBlockSize)));
-  for (Slot& slot : slots_) {
-    const Bytes bytes(tuples_.data() + slot.position, slot.size);
-    slot.position = static_cast<std::uint32_t>(compact.size());
-    compact.append(bytes);
+  const bool fits_frame = needed + kRoomForUpdates / 2 <= PageFrames::kFrameSize;
+  const std::span<std::uint8_t> compact =
+      frames_.allocate(fits_frame ? std::min(needed * 16, PageFrames::kFrameSize) : needed + needed / 2);
+  const std::span<std::uint8_t> old = std::exchange(bytes_, compact);
+  std::copy_n(old.data(), last_offset_ * sizeof(Slot), bytes_.data());
+  tuples_start_ = bytes_.size();
+  for (std::uint16_t offset = 1; offset <= last_offset_; ++offset) {
+    const Slot moved = slot(offset);
+    tuples_start_ -= moved.size;
+    std::memcpy(bytes_.data() + tuples_start_, old.data() + moved.position, moved.size);
+    set_slot(offset, tuples_start_, moved.size);
   }
-  tuples_ = std::move(compact);
+  frames_.release(old);
 }
 
 // For each line pointer:  | size, 2 bytes | tuple
 void HeapPage::save(Buffer& out) const {
   for (std::uint16_t offset = 1; offset <= last_offset(); ++offset) {
-    out.append_raw(static_cast<std::uint16_t>(slots_[offset - 1].size));
+    out.append_raw(static_cast<std::uint16_t>(slot(offset).size));
     out.append(tuple(offset).bytes());
   }
 }
 
 void HeapPage::restore(Bytes saved) {
-  clear();
-  tuples_.prepare(saved.size());
+  start_anew(saved.size() + kRoomForUpdates);
   ByteCursor in(saved);
   for (std::uint16_t offset = 1; !in.empty(); ++offset) {
     const Bytes bytes = in.take(in.read<std::uint16_t>("spilled tuple size"), "spilled tuple");

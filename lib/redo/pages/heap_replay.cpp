@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "pg/record/heap.h"
+#include "pg/record/xlog.h"
 
 namespace walsift {
 namespace {
@@ -34,15 +35,20 @@ Bytes rebuild(const UpdatedTuple& updated, Bytes old_tuple, Buffer& out) {
 
 }  // namespace
 
+bool logs_whole_pages(const Record& record) {
+  return record.rmgr() == Rmgr::kXlog && xlog_op(record.info()) == XlogOp::kFpi;
+}
+
 std::span<const TupleChange> HeapReplay::apply(const Record& record, PageStore::FilePages& file,
-                                               std::size_t limit) {
+                                               std::size_t limit, bool only_grows) {
   record_ = &record;
   file_ = &file;
   limit_ = limit;
+  only_grows_ = only_grows;
   changes_.clear();
   // Any record can carry a page's one image, which shows the page after the change.
   for (const BlockRef& ref : record.blocks()) {
-    if (ref.has_image() && ref.fork == Fork::kMain) take_image(ref);
+    if (ref.has_image() && ref.fork == Fork::kMain && share_.has(ref)) take_image(ref);
   }
   if (record.rmgr() == Rmgr::kHeap) {
     apply_heap();
@@ -53,7 +59,9 @@ std::span<const TupleChange> HeapReplay::apply(const Record& record, PageStore::
 }
 
 void HeapReplay::take_image(const BlockRef& block) {
-  const std::span<std::uint8_t, kBlockSize> bytes(&images_.at(block.id * kBlockSize), kBlockSize);
+  // Room for all of the record's images at once, so that none moves.
+  std::uint8_t* const images = images_.prepare((record_->blocks().back().id + std::size_t{1}) * kBlockSize);
+  const std::span<std::uint8_t, kBlockSize> bytes(images + block.id * kBlockSize, kBlockSize);
   restore_page(block.image, bytes);
   const DiskPage image(bytes);
   if (!image.is_heap()) return;
@@ -85,11 +93,7 @@ const BlockRef& HeapReplay::block(std::uint8_t id) const {
 // A page that is kept must get every insert, or a line pointer that is used again would show its earlier
 // tuple.
 bool HeapReplay::leaves_out(const BlockRef& block) {
-  if (file_->edited || limit_ != HeapPage::kWholeTuples || ++file_->appends <= append_limit_ ||
-      file_->has(block.number)) {
-    return false;
-  }
-  return has_left_out_pages_ = true;
+  return only_grows_ && !file_->edited && !pages_.has(*file_, block.number);
 }
 
 HeapPage& HeapReplay::target_page(const BlockRef& block) {
@@ -99,7 +103,7 @@ HeapPage& HeapReplay::target_page(const BlockRef& block) {
 }
 
 Bytes HeapReplay::imaged_tuple(const BlockRef& block, std::uint16_t offset) const {
-  const DiskPage image(Bytes(images_).subspan(block.id * kBlockSize, kBlockSize));
+  const DiskPage image(Bytes(images_.data() + block.id * kBlockSize, kBlockSize));
   const DiskTuple tuple = image.is_heap() ? image.tuple(offset) : DiskTuple();
   if (!tuple) throw Error(fmt::format("the page image lacks the tuple at line pointer {}", offset));
   return tuple.logged();
@@ -112,6 +116,7 @@ void HeapReplay::keep(HeapPage& page, std::uint16_t offset, Bytes tuple) const {
 void HeapReplay::insert() {
   const HeapInsert header = parse_heap_insert(*record_);
   const BlockRef& ref = block(0);
+  if (!share_.has(ref)) return;
   const bool speculates = (header.flags & HeapInsert::kSpeculative) != 0;
   file_->edited |= speculates;
   if (!ref.has_image() && !leaves_out(ref)) keep(target_page(ref), header.offset, ref.data);
@@ -125,6 +130,7 @@ void HeapReplay::insert() {
 void HeapReplay::multi_insert() {
   const HeapMultiInsert header = parse_heap_multi_insert(*record_);
   const BlockRef& ref = block(0);
+  if (!share_.has(ref)) return;
   HeapPage* const target = ref.has_image() || leaves_out(ref) ? nullptr : &target_page(ref);
   ByteCursor data(ref.data);
   for (std::uint16_t index = 0; index < header.count; ++index) {
@@ -140,7 +146,7 @@ void HeapReplay::multi_insert() {
 void HeapReplay::remove() {
   const HeapDelete header = parse_heap_delete(*record_);
   const BlockRef& ref = block(0);
-  file_->edited = true;
+  if (!share_.has(ref)) return;
   HeapPage& source = page(ref);
   source.set_deleter(header.offset, record_->xid());
   changes_.push_back({.kind = (header.flags & HeapDelete::kSuper) != 0 ? Kind::kRetract : Kind::kDelete,
@@ -150,40 +156,50 @@ void HeapReplay::remove() {
 
 void HeapReplay::update() {
   const HeapUpdate header = parse_heap_update(*record_);
-  file_->edited = true;
   const BlockRef& new_ref = block(0);
   const BlockRef& old_ref = record_->block(1) != nullptr ? block(1) : new_ref;
-  HeapPage& target = target_page(new_ref);
-  HeapPage& source = &old_ref == &new_ref ? target : page(old_ref);
-  source.set_deleter(header.old_offset, record_->xid());
+  HeapPage* const target = share_.has(new_ref) ? &target_page(new_ref) : nullptr;
+  HeapPage* source = target;
+  if (&old_ref != &new_ref) source = share_.has(old_ref) ? &page(old_ref) : nullptr;
+  if (target == nullptr && source == nullptr) return;
   TupleChange& change = changes_.emplace_back();
-  change.kind = Kind::kUpdate;
+  change.kind = target != nullptr ? Kind::kUpdate : Kind::kDeparture;
   change.old_tid = {old_ref.number, header.old_offset};
   change.new_tid = {new_ref.number, header.new_offset};
+  if (source != nullptr) source->set_deleter(header.old_offset, record_->xid());
+  if (target != nullptr) arrive(header, new_ref, *target, change);
+  // The new tuple may have moved the old one.
+  if (source != nullptr) change.before = source->tuple(header.old_offset).logged();
+}
+
+// The half of an update that concerns the new tuple.
+void HeapReplay::arrive(const HeapUpdate& header, const BlockRef& ref, HeapPage& target,
+                        TupleChange& change) {
   // The flags for a prefix and a suffix may be set even though an image stands in for the data.
-  if (new_ref.has_image()) {
-    change.before = source.tuple(header.old_offset).logged();
-    change.after = imaged_tuple(new_ref, header.new_offset);
+  if (ref.has_image()) {
+    change.after = imaged_tuple(ref, header.new_offset);
+    return;
+  }
+  const UpdatedTuple updated = parse_updated_tuple(header, ref.data);
+  if (updated.prefix == 0 && updated.suffix == 0) {
+    change.after = with_header(updated.tuple);
+  } else if (change.old_tid.block != change.new_tid.block) {
+    throw Error("an update copies bytes from another page, which PostgreSQL never does",
+                "Check that a standard build of PostgreSQL wrote this WAL.");
+  } else if (const DiskTuple old_tuple = target.tuple(header.old_offset)) {
+    change.after = rebuild(updated, old_tuple.logged(), rebuilt_);
+  }
+  if (change.after.empty()) {
+    target.erase(header.new_offset);  // or an earlier tuple would pass for this one
   } else {
-    const UpdatedTuple updated = parse_updated_tuple(header, new_ref.data);
-    target.reserve(new_ref.data.size() + updated.prefix + updated.suffix);
-    change.before = source.tuple(header.old_offset).logged();
-    if (updated.prefix == 0 && updated.suffix == 0) {
-      change.after = with_header(updated.tuple);
-    } else if (!change.before.empty()) {
-      change.after = rebuild(updated, change.before, rebuilt_);
-    }
-    if (change.after.empty()) {
-      target.erase(header.new_offset);  // or an earlier tuple would pass for this one
-    } else {
-      keep(target, header.new_offset, change.after);
-    }
+    keep(target, header.new_offset, change.after);
   }
 }
 
 void HeapReplay::confirm() {
   const std::uint16_t offset = parse_heap_confirm(*record_);
   const BlockRef& ref = block(0);
+  if (!share_.has(ref)) return;
   changes_.push_back(
       {.kind = Kind::kConfirm, .new_tid = {ref.number, offset}, .after = page(ref).tuple(offset).logged()});
 }
@@ -191,6 +207,7 @@ void HeapReplay::confirm() {
 // Nothing here reads these columns, but a later update may copy them as its prefix or suffix.
 void HeapReplay::overwrite() {
   const BlockRef& ref = block(0);
+  if (!share_.has(ref)) return;
   if (!ref.has_image()) page(ref).overwrite_values(parse_heap_inplace(*record_), ref.data);
 }
 

@@ -1,3 +1,4 @@
+// Applies records to heap pages, which yields the tuples that they do not log.
 #pragma once
 
 #include <span>
@@ -7,6 +8,8 @@
 #include "redo/pages/page_store.h"
 
 namespace walsift {
+
+struct HeapUpdate;
 
 // What a record did to one tuple, or a page that it shows. Tuples are in the form that Tuple reads, and empty
 // where the WAL so far cannot tell them.
@@ -18,6 +21,7 @@ struct TupleChange {
     kSpeculate,  // an insert that is no row yet
     kConfirm,    // now it is one
     kRetract,    // it never will be
+    kDeparture,  // the `before` of an update whose new tuple is on a page of another share
     kImage,      // `after` is the whole page; comes before the other changes of its record
   };
 
@@ -27,19 +31,36 @@ struct TupleChange {
   Bytes before, after;
 };
 
-// Applies the records of one database to its pages, which yields the tuples that they do not log.
+// An image that is logged for its own sake, not for a change or a hint.
+bool logs_whole_pages(const Record& record);
+
+// One of `count` parts into which all pages fall; `count` is a power of two. Redo is local to a page, so the
+// shares need nothing of each other.
+struct PageShare {
+  // Neighbours stay together, so that a load fills one page after the other on the same core.
+  static constexpr std::uint32_t kStripe = 8;
+
+  std::uint32_t index = 0;
+  std::uint32_t count = 1;
+
+  static std::uint32_t of(Oid file_number, std::uint32_t block, std::uint32_t count) {
+    return ((raw(file_number) * 0x9E3779B1U >> 16) + block / kStripe) & (count - 1);
+  }
+  bool has(const BlockRef& block) const { return of(block.file.number, block.number, count) == index; }
+};
+
 class HeapReplay {
  public:
-  explicit HeapReplay(PageStore& pages) : pages_(pages), images_(Record::kMaxBlocks * kBlockSize) {}
+  // It leaves the pages of other shares alone.
+  explicit HeapReplay(PageStore& pages, PageShare share = {}) : pages_(pages), share_(share) {}
 
   // Takes a Heap, Heap2 or XLOG record that has blocks in `file`. Of each tuple, `limit` bytes are kept for
   // later records. The result lives until the next call, and until the store is trimmed.
-  std::span<const TupleChange> apply(const Record& record, PageStore::FilePages& file, std::size_t limit);
-
-  // Keeping inserted rows is wasted on a table that only grows. So once a file has had this many inserts and
-  // no other change, its new pages are left out, and an update that comes after all finds its row unknown.
-  void limit_appends(std::size_t count) { append_limit_ = count; }
-  bool has_left_out_pages() const { return has_left_out_pages_; }
+  //
+  // Keeping inserted rows is wasted on a table that only grows. With `only_grows` its new pages are left out,
+  // and an update that comes after all finds its row unknown.
+  std::span<const TupleChange> apply(const Record& record, PageStore::FilePages& file, std::size_t limit,
+                                     bool only_grows = false);
 
  private:
   void take_image(const BlockRef& block);
@@ -48,6 +69,7 @@ class HeapReplay {
   void multi_insert();
   void remove();
   void update();
+  void arrive(const HeapUpdate& header, const BlockRef& ref, HeapPage& target, TupleChange& change);
   void confirm();
   void overwrite();
 
@@ -59,13 +81,13 @@ class HeapReplay {
   void keep(HeapPage& page, std::uint16_t offset, Bytes tuple) const;
 
   PageStore& pages_;
+  PageShare share_;
   const Record* record_ = nullptr;
   PageStore::FilePages* file_ = nullptr;
   std::size_t limit_ = 0;
-  std::size_t append_limit_ = SIZE_MAX;
-  bool has_left_out_pages_ = false;
+  bool only_grows_ = false;
   std::vector<TupleChange> changes_;
-  std::vector<std::uint8_t> images_;  // by block id
+  Buffer images_;  // by block id
   Buffer rebuilt_;
 };
 

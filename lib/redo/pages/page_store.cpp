@@ -1,75 +1,62 @@
 #include "redo/pages/page_store.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace walsift {
 namespace {
 
-constexpr std::size_t kEntryMemory = 72;  // with its share of the hash table
-constexpr std::size_t kMaxSpare = 64;
 constexpr std::size_t kMinResidents = 4;
 
 }  // namespace
 
+bool PageStore::has(const FilePages& file, std::uint32_t block) {
+  return (file.last != nullptr && file.last->block == block) || file.residents.contains(block) ||
+         (block < file.spilled_end && spilled_.contains({file.key, block}));
+}
+
 HeapPage& PageStore::change(FilePages& file, std::uint32_t block, Lsn lsn) {
-  bool is_new = false;
-  if (file.last_entry == nullptr || file.last_block != block) {
-    const auto [found, inserted] = file.blocks.try_emplace(block);
-    is_new = inserted;
-    file.highest_block = std::max(file.highest_block, block);
-    file.last_block = block;
-    file.last_entry = &found->second;
-  }
-  file.last_entry->changed = lsn;
-  return load(*file.last_entry, is_new).page;
+  Resident& resident = load(file, block);
+  resident.changed = lsn;
+  return resident.page;
 }
 
 const HeapPage* PageStore::find(LocalFile file, std::uint32_t block) {
   const auto pages = files_.find(file);
-  if (pages == files_.end()) return nullptr;
-  const auto found = pages->second.blocks.find(block);
-  return found == pages->second.blocks.end() ? nullptr : &load(found->second, false).page;
+  return pages != files_.end() && has(pages->second, block) ? &load(pages->second, block).page : nullptr;
 }
 
-PageStore::Resident& PageStore::load(Entry& entry, bool is_new) {
-  if (is_new || entry.spilled.size != 0) {
-    if (is_new) memory_ += kEntryMemory;
-    if (spare_.empty()) spare_.emplace_back();
-    entry.resident = spare_.begin();
-    residents_.splice(residents_.end(), spare_, entry.resident);
-    entry.resident->entry = &entry;
-    entry.resident->page.clear();
-    if (!is_new) {
-      spill_file_.read(entry.spilled, scratch_);
-      spill_file_.release(std::exchange(entry.spilled, {}));
-      entry.resident->page.restore(scratch_.bytes());
-    }
+PageStore::Resident& PageStore::load(FilePages& file, std::uint32_t block) {
+  if (file.last == nullptr || file.last->block != block) {
+    const auto found = file.residents.find(block);
+    file.last = found != file.residents.end() ? &*found->second : &admit(file, block);
   }
-  entry.resident->used = true;
-  changed_.push_back(&*entry.resident);
-  return *entry.resident;
+  file.last->used = true;
+  changed_.push_back(file.last);
+  return *file.last;
 }
 
-void PageStore::unload(Entry& entry) {
-  memory_ -= std::exchange(entry.resident->counted, 0);
-  if (spare_.size() < kMaxSpare) {
-    spare_.splice(spare_.begin(), residents_, entry.resident);
-  } else {
-    residents_.erase(entry.resident);
+PageStore::Resident& PageStore::admit(FilePages& file, std::uint32_t block) {
+  const auto resident = residents_.emplace(residents_.end(), frames_, file, block);
+  file.residents.emplace(block, resident);
+  if (block >= file.spilled_end) return *resident;
+  if (const std::optional<Lsn> changed = spilled_.take({file.key, block}, scratch_)) {
+    resident->changed = *changed;
+    resident->page.restore(scratch_.bytes());
   }
+  return *resident;
 }
 
-void PageStore::discard(Entry& entry) {
-  memory_ -= kEntryMemory;
-  if (entry.spilled.size != 0) {
-    spill_file_.release(entry.spilled);
-  } else {
-    unload(entry);
-  }
+// Returns the next one.
+PageStore::Residents::iterator PageStore::unload(Residents::iterator resident) {
+  memory_ -= resident->counted;
+  resident->file.last = nullptr;
+  resident->file.residents.erase(resident->block);
+  return residents_.erase(resident);
 }
 
 void PageStore::spill() {
-  while (memory_ > budget_ && residents_.size() > kMinResidents) {
+  while (memory() > budget_ && residents_.size() > kMinResidents) {
     Resident& oldest = residents_.front();
     if (std::exchange(oldest.used, false)) {
       residents_.splice(residents_.end(), residents_, residents_.begin());
@@ -78,8 +65,10 @@ void PageStore::spill() {
     scratch_.clear();
     oldest.page.save(scratch_);
     if (scratch_.empty()) scratch_.append_raw(std::uint16_t{0});  // an extent cannot be empty
-    oldest.entry->spilled = spill_file_.write(scratch_.bytes());
-    unload(*oldest.entry);
+    spilled_.put({oldest.file.key, oldest.block}, oldest.changed, scratch_.bytes());
+    spilled_memory_ = spilled_.memory();
+    oldest.file.spilled_end = std::max(oldest.file.spilled_end, std::uint64_t{oldest.block} + 1);
+    unload(residents_.begin());
   }
 }
 
@@ -87,26 +76,23 @@ void PageStore::forget(LocalFile file) {
   const auto found = files_.find(file);
   if (found == files_.end()) return;
   trim();
-  for (auto& [block, entry] : found->second.blocks) discard(entry);
+  FilePages& pages = found->second;
+  while (!pages.residents.empty()) unload(pages.residents.begin()->second);
+  if (pages.spilled_end != 0) {
+    spilled_.forget(file);
+    spilled_memory_ = spilled_.memory();
+  }
   files_.erase(found);
 }
 
 bool PageStore::forget_unchanged_since(Lsn lsn) {
   trim();
-  std::size_t forgotten = 0;
-  for (auto& [file, pages] : files_) {
-    pages.last_entry = nullptr;
-    for (auto block = pages.blocks.begin(); block != pages.blocks.end();) {
-      if (block->second.changed >= lsn) {
-        ++block;
-        continue;
-      }
-      discard(block->second);
-      block = pages.blocks.erase(block);
-      ++forgotten;
-    }
-  }
-  return forgotten != 0;
+  const std::size_t count = residents_.size();
+  for (auto resident = residents_.begin(); resident != residents_.end();)
+    resident = resident->changed < lsn ? unload(resident) : std::next(resident);
+  const bool had_spilled = spilled_.forget_unchanged_since(lsn);
+  if (had_spilled) spilled_memory_ = spilled_.memory();
+  return had_spilled || residents_.size() != count;
 }
 
 }  // namespace walsift

@@ -1,50 +1,44 @@
+// The heap pages that WAL has shown, within a memory budget: the ones least recently used go to disk.
 #pragma once
 
 #include <list>
 #include <memory_resource>
 #include <unordered_map>
 
-#include "base/spill_file.h"
-#include "redo/database_location.h"
 #include "redo/pages/heap_page.h"
+#include "redo/pages/spilled_pages.h"
 
 namespace walsift {
 
-// The heap pages that WAL has shown, within a memory budget: the ones least recently used go to disk.
 class PageStore {
  public:
-  struct Entry;
+  struct FilePages;
   struct Resident {
+    Resident(PageFrames& frames, FilePages& owner, std::uint32_t number)
+        : page(frames), file(owner), block(number) {}
+
     HeapPage page;
-    Entry* entry = nullptr;
-    std::size_t counted = 0;  // its part of `memory_`
-    bool used = false;        // since `trim` last passed it
-  };
-  struct Entry {
+    FilePages& file;
+    std::uint32_t block;
+    bool used = false;  // since `trim` last passed it
     Lsn changed;
-    std::pmr::list<Resident>::iterator resident;  // unless it is spilled
-    SpillFile::Extent spilled;
+    std::size_t counted = 0;  // its part of `memory_`
   };
   // One file's pages. It stays in place until the file is forgotten.
   struct FilePages {
-    explicit FilePages(std::pmr::memory_resource* nodes) : blocks(nodes) {}
+    FilePages(LocalFile file, std::pmr::memory_resource* nodes) : key(file), residents(nodes) {}
 
-    bool has(std::uint32_t block) const {
-      return (last_entry != nullptr && block == last_block) ||
-             (block <= highest_block && blocks.contains(block));
-    }
-
-    std::pmr::unordered_map<std::uint32_t, Entry> blocks;
-    std::uint32_t highest_block = 0;
-    std::uint32_t last_block = 0;
-    Entry* last_entry = nullptr;
-    std::size_t appends = 0;  // records that inserted rows
-    bool edited = false;      // whether its earlier rows have been needed, or will be
+    LocalFile key;
+    std::pmr::unordered_map<std::uint32_t, std::pmr::list<Resident>::iterator> residents;
+    Resident* last = nullptr;       // the one that was asked for last
+    std::uint64_t spilled_end = 0;  // no block from here on is on disk
+    bool edited = false;            // whether its earlier rows have been needed, or will be
   };
 
-  explicit PageStore(std::size_t budget) : budget_(budget) {}
+  explicit PageStore(std::size_t budget) : budget_(budget), frames_(budget), spilled_(budget / 8) {}
 
-  FilePages& file(LocalFile file) { return files_.try_emplace(file, &nodes_).first->second; }
+  FilePages& file(LocalFile file) { return files_.try_emplace(file, file, &nodes_).first->second; }
+  bool has(const FilePages& file, std::uint32_t block);
   // The page, empty if it is new, for a change at `lsn`. It lives until the next `trim` or `forget`.
   HeapPage& change(FilePages& file, std::uint32_t block, Lsn lsn);
   // Null if WAL has shown nothing of it.
@@ -54,7 +48,7 @@ class PageStore {
   void trim() {
     for (Resident* resident : changed_) count(*resident);
     changed_.clear();
-    if (memory_ > budget_) [[unlikely]] {
+    if (memory_ + spilled_memory_ > budget_) [[unlikely]] {
       spill();
     }
   }
@@ -63,24 +57,32 @@ class PageStore {
   // Returns whether there were any.
   bool forget_unchanged_since(Lsn lsn);
 
+  std::size_t memory() const { return memory_ + spilled_memory_; }
+
  private:
+  using Residents = std::pmr::list<Resident>;
+
+  static constexpr std::size_t kResidentOverhead = 160;  // with its share of the hash table
+
   void count(Resident& resident) {
-    memory_ += resident.page.memory() - resident.counted;
-    resident.counted = resident.page.memory();
+    const std::size_t memory = kResidentOverhead + resident.page.memory();
+    memory_ += memory - resident.counted;
+    resident.counted = memory;
   }
-  Resident& load(Entry& entry, bool is_new);
-  void unload(Entry& entry);
-  void discard(Entry& entry);
+  Resident& load(FilePages& file, std::uint32_t block);
+  Resident& admit(FilePages& file, std::uint32_t block);
+  Residents::iterator unload(Residents::iterator resident);
   void spill();
 
   std::size_t budget_;
-  std::size_t memory_ = 0;
+  std::size_t memory_ = 0;          // of the residents
+  std::size_t spilled_memory_ = 0;  // of the index of the others
+  PageFrames frames_;
   std::pmr::unsynchronized_pool_resource nodes_;  // among the pages, each would cost a TLB miss
   std::unordered_map<LocalFile, FilePages> files_;
-  std::pmr::list<Resident> residents_{&nodes_};  // the next to be spilled comes first
-  std::pmr::list<Resident> spare_{&nodes_};
+  Residents residents_{&nodes_};  // the next to be spilled comes first
   std::vector<Resident*> changed_;
-  SpillFile spill_file_;
+  SpilledPages spilled_;
   Buffer scratch_;
 };
 

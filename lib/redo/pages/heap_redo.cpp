@@ -1,0 +1,315 @@
+#include "redo/pages/heap_redo.h"
+
+#include <algorithm>
+#include <deque>
+#include <unordered_map>
+#include <utility>
+#include <variant>
+
+#include "redo/pages/redo_window.h"
+
+namespace walsift {
+namespace {
+
+constexpr std::size_t kMaxShares = 8 * sizeof(ShareMask);
+constexpr std::size_t kMinShareMemory = 1 << 20;
+constexpr std::size_t kWindowPerThread = 1 << 20;
+constexpr std::size_t kFewRecords = 16;
+
+}  // namespace
+
+RedoSizes RedoSizes::fitting(unsigned threads, std::size_t memory) {
+  RedoSizes sizes{.page_memory = memory / 5 * 2, .change_memory = memory / 6};
+  const std::size_t most = std::clamp<std::size_t>(sizes.page_memory / kMinShareMemory, 1, kMaxShares);
+  sizes.shares =
+      static_cast<std::uint32_t>(std::min<std::size_t>(std::bit_ceil(threads), std::bit_floor(most)));
+  // One thread does best with what fits its core's own cache.
+  sizes.window =
+      threads == 1 ? sizes.part : std::max(sizes.part, std::min(threads * kWindowPerThread, memory / 48));
+  return sizes;
+}
+
+class HeapRedo::Driver {
+ public:
+  Driver(const Major& major, ThreadPool& pool, const RedoOptions& options, RedoListener& listener)
+      : options_(options),
+        rules_{major, options.sizes.shares, options.database},
+        context_{major, listener, ChangeBlocks(options.sizes.change_memory),
+                 std::max<std::size_t>(
+                     options.sizes.change_memory / 4 / ChangeBlock::kMemory / rules_.share_count, 1)},
+        window_size_(options.sizes.window),
+        place_{options.start},
+        routing_(pool),
+        redoing_(pool) {}
+
+  void feed(const std::shared_ptr<const RecordChunk>& chunk) {
+    for (std::span<const RawRecord> rest = chunk->records; !rest.empty() && !place_.stopped;) {
+      const auto candidates = rest.first(std::min(rest.size(), RoutedRecords::kMaxRecords));
+      // A chunk that is a little larger than a part stays whole.
+      const bool is_small = candidates.back().lsn - rest.front().lsn < options_.sizes.part * 3 / 2;
+      const auto end = is_small ? candidates.end()
+                                : std::ranges::upper_bound(candidates, rest.front().lsn + options_.sizes.part,
+                                                           {}, &RawRecord::lsn);
+      const std::span<const RawRecord> part(candidates.begin(), end);
+      rest = rest.subspan(part.size());
+      submit(chunk, part);
+      // A chunk keeps all its WAL in memory, and not only the records that it has.
+      while (!is_drained() && part.back().lsn - oldest_untold() > window_size_ * 5 / 2) step();
+    }
+  }
+
+  void drain() {
+    while (!is_drained()) step();
+  }
+
+  void read(RecordReader& reader) {
+    while (!place_.stopped) {
+      std::shared_ptr<const RecordChunk> chunk;
+      try {
+        chunk = reader.next();
+      } catch (...) {
+        drain();
+        if (!place_.stopped) throw;
+      }
+      if (!chunk) break;
+      feed(chunk);
+    }
+    if (deferred_) std::rethrow_exception(std::exchange(deferred_, nullptr));
+    drain();
+    if (!place_.stopped) place_.position = std::max(place_.position, reader.position());
+  }
+
+  bool follows(const TouchedFile& file, Lsn lsn) {
+    try {
+      while (!routing_.empty()) take_routed(routing_.take());
+      while (barriers_ != 0 && !place_.stopped) step();
+      if (place_.stopped) return true;
+      const FileUse use = context_.listener.use_of(file, lsn);
+      return use.redo != FileUse::Redo::kNone || use.shows_records;
+    } catch (...) {
+      // The reader would take the listener's errors for its own.
+      deferred_ = std::current_exception();
+      place_.stopped = true;
+      return true;
+    }
+  }
+
+  RedoPlace& place() { return place_; }
+
+  // The shares may be at work, so the pages go before the next window.
+  void forget(LocalFile file) {
+    if (growth_.erase(file) != 0) forgotten_.push_back(file);
+  }
+
+  void keep_pages(LocalFile file) {
+    if (const auto found = growth_.find(file); found != growth_.end()) found->second.edited = true;
+  }
+
+  bool has_left_out_pages() const { return has_left_out_pages_; }
+
+  bool forget_unchanged_since(Lsn lsn) {
+    drop_forgotten();
+    bool had_any = false;
+    for (const auto& share : shares_) had_any |= share && share->pages().forget_unchanged_since(lsn);
+    return had_any;
+  }
+
+  std::uint32_t block_count(LocalFile file) const {
+    const auto found = growth_.find(file);
+    return found == growth_.end() ? 0 : found->second.blocks;
+  }
+
+  const HeapPage* find(LocalFile file, Oid number, std::uint32_t block) {
+    drop_forgotten();
+    const std::unique_ptr<RedoShare>& share = shares_.at(PageShare::of(number, block, rules_.share_count));
+    if (!share) return nullptr;
+    share->pages().trim();
+    return share->pages().find(file, block);
+  }
+
+ private:
+  // Of a file that has pages.
+  struct Growth {
+    std::uint32_t blocks = 0;
+    std::size_t inserts = 0;
+    bool edited = false;
+  };
+
+  bool is_drained() const {
+    return place_.stopped || (ahead_->empty() && routed_.empty() && routing_.empty());
+  }
+
+  Lsn oldest_untold() const {
+    if (!ahead_->empty()) return ahead_->first();
+    return routed_.empty() ? routing_starts_.front() : first_of(routed_.front());
+  }
+
+  static Lsn first_of(const WindowPiece& piece) { return piece.routed->records[piece.stretch.begin].lsn; }
+
+  void submit(const std::shared_ptr<const RecordChunk>& chunk, std::span<const RawRecord> records) {
+    auto job = [this, routed = std::make_shared<RoutedRecords>(RoutedRecords{chunk, records})] {
+      route(*routed, rules_);
+      return routed;
+    };
+    routing_starts_.push_back(records.front().lsn);
+    if (routing_.empty() && (records.size() <= kFewRecords || options_.sizes.window <= options_.sizes.part)) {
+      take_routed(job());
+    } else {
+      routing_.submit(std::move(job));
+    }
+  }
+
+  void take_routed(const std::shared_ptr<RoutedRecords>& routed) {
+    routing_starts_.pop_front();
+    for (const RoutedRecords::Stretch& stretch : routed->stretches) {
+      routed_.push_back({routed, stretch});
+      barriers_ += stretch.ends_with_barrier ? 1 : 0;
+    }
+  }
+
+  // Tells the listener of one window.
+  void step() {
+    try {
+      if (ahead_->empty()) start_window();
+      await_shares();
+      RedoWindow& window = *ahead_;
+      std::swap(ahead_, behind_);
+      const bool is_whole = window.unfinished() == 0;
+      if (is_whole && !window.ends_with_barrier() && !is_drained()) start_window();
+      while (!window.tell()) {
+        submit_shares(window);
+        await_shares();
+      }
+      barriers_ -= window.ends_with_barrier() ? 1 : 0;
+      window.clear();
+      // A window whose changes do not fit their memory is redone and told in turns, which is slower.
+      window_size_ = is_whole
+                         ? std::min(window_size_ + window_size_ / 16 + 1, options_.sizes.window)
+                         : std::max(window_size_ / 2, std::min(options_.sizes.part, options_.sizes.window));
+    } catch (...) {
+      place_.stopped = true;
+      redoing_.cancel();
+      throw;
+    }
+    if (place_.stopped) redoing_.cancel();
+  }
+
+  // No share is at work.
+  void start_window() {
+    RedoWindow& window = *ahead_;
+    ShareMask shares = 0;
+    std::size_t bytes = 0;
+    while (!window.ends_with_barrier() && (!routed_.empty() || !routing_.empty())) {
+      const Lsn next = routed_.empty() ? routing_starts_.front() : first_of(routed_.front());
+      if (!window.empty() && next - window.first() + options_.sizes.part / 2 > window_size_) break;
+      if (routed_.empty()) take_routed(routing_.take());
+      const auto& [routed, stretch] = routed_.front();
+      for (std::size_t index = stretch.files_begin; index < stretch.files_end; ++index) {
+        RoutedRecords::File& file = routed->files[index];
+        if (!choose_use(file)) continue;
+        shares |= file.shares;
+        bytes += file.bytes;
+      }
+      window.add(std::move(routed_.front()));
+      routed_.pop_front();
+    }
+    drop_forgotten();
+    for_each_share(shares, [&](std::uint32_t index) {
+      if (shares_.at(index)) return;
+      shares_.at(index) = std::make_unique<RedoShare>(context_, PageShare{index, rules_.share_count},
+                                                      options_.sizes.page_memory / rules_.share_count);
+    });
+    // A few changes are not lent, as they would keep a whole block alive.
+    const bool is_large = bytes >= options_.sizes.small;
+    window.seal(shares, /*lends=*/is_large);
+    if (is_large) {
+      submit_shares(window);
+    } else {
+      for_each_share(shares, [&](std::uint32_t index) { window.redo(*shares_.at(index), index); });
+    }
+  }
+
+  // Returns whether the file's records are to be redone.
+  bool choose_use(RoutedRecords::File& file) {
+    file.use = context_.listener.use_of(file.touched, file.first);
+    if (file.use.redo == FileUse::Redo::kNone) return false;
+    Growth& growth = growth_[file.use.file];
+    if (file.shares != 0) growth.blocks = std::max(growth.blocks, file.last_block + 1);
+    growth.edited |= file.edited;
+    file.only_grows = !growth.edited && growth.inserts > options_.append_limit &&
+                      file.use.tuple_limit == HeapPage::kWholeTuples;
+    growth.inserts += file.inserts;
+    has_left_out_pages_ |= file.only_grows && file.inserts != 0;
+    return true;
+  }
+
+  void submit_shares(RedoWindow& window) {
+    for_each_share(window.unfinished(), [&](std::uint32_t index) {
+      redoing_.submit([&window, &share = *shares_.at(index), index] {
+        window.redo(share, index);
+        return std::monostate();
+      });
+    });
+  }
+
+  void await_shares() {
+    while (!redoing_.empty()) redoing_.take();
+  }
+
+  void drop_forgotten() {
+    for (const LocalFile file : std::exchange(forgotten_, {})) {
+      for (const auto& share : shares_) {
+        if (share) share->pages().forget(file);
+      }
+    }
+  }
+
+  const RedoOptions options_;
+  const RoutingRules rules_;
+  const RedoShare::Context context_;
+  std::size_t window_size_;
+  RedoPlace place_;
+  std::exception_ptr deferred_;
+
+  std::unordered_map<LocalFile, Growth> growth_;
+  std::vector<LocalFile> forgotten_;
+  bool has_left_out_pages_ = false;
+  std::vector<std::unique_ptr<RedoShare>> shares_{
+      rules_.share_count};  // each is made when it is first needed
+
+  // Records pass through these in this order.
+  std::deque<Lsn> routing_starts_;  // of the parts in `routing_`
+  std::deque<WindowPiece> routed_;
+  std::unique_ptr<RedoWindow> ahead_ = std::make_unique<RedoWindow>(context_, rules_.share_count, place_);
+  std::unique_ptr<RedoWindow> behind_ = std::make_unique<RedoWindow>(context_, rules_.share_count, place_);
+  std::size_t barriers_ = 0;  // among those that are routed
+
+  // Last, as their jobs use the rest.
+  OrderedJobs<std::shared_ptr<RoutedRecords>> routing_;
+  OrderedJobs<std::monostate> redoing_;
+};
+
+HeapRedo::HeapRedo(const Major& major, ThreadPool& pool, const RedoOptions& options, RedoListener& listener)
+    : driver_(std::make_unique<Driver>(major, pool, options, listener)) {}
+
+HeapRedo::~HeapRedo() = default;
+
+void HeapRedo::feed(const std::shared_ptr<const RecordChunk>& chunk) { driver_->feed(chunk); }
+void HeapRedo::drain() { driver_->drain(); }
+void HeapRedo::read(RecordReader& reader) { driver_->read(reader); }
+bool HeapRedo::follows(const TouchedFile& file, Lsn lsn) { return driver_->follows(file, lsn); }
+void HeapRedo::stop() { driver_->place().stopped = true; }
+void HeapRedo::halt() { driver_->place().stopped = driver_->place().halted = true; }
+bool HeapRedo::is_stopped() const { return driver_->place().stopped; }
+Lsn HeapRedo::position() const { return driver_->place().position; }
+void HeapRedo::forget(LocalFile file) { driver_->forget(file); }
+void HeapRedo::keep_pages(LocalFile file) { driver_->keep_pages(file); }
+bool HeapRedo::has_left_out_pages() const { return driver_->has_left_out_pages(); }
+bool HeapRedo::forget_unchanged_since(Lsn lsn) { return driver_->forget_unchanged_since(lsn); }
+std::uint32_t HeapRedo::block_count(LocalFile file) const { return driver_->block_count(file); }
+
+const HeapPage* HeapRedo::find(LocalFile file, Oid number, std::uint32_t block) {
+  return driver_->find(file, number, block);
+}
+
+}  // namespace walsift

@@ -1,0 +1,123 @@
+#include "redo/pages/redo_share.h"
+
+#include <array>
+
+#include "base/error.h"
+
+namespace walsift {
+namespace {
+
+bool is_plain(Bytes tuple) {
+  try {
+    return tuple.empty() || !Tuple(tuple).has_toast_pointers();
+  } catch (const Error&) {
+    return false;  // It is refused later, if its transaction commits.
+  }
+}
+
+bool lies_in(Bytes bytes, RawRecord record) {
+  return std::less_equal()(record.data, bytes.data()) &&
+         std::less()(bytes.data(), record.data + record.size());
+}
+
+PendingChange::Kind pending_kind(TupleChange::Kind kind) {
+  if (kind == TupleChange::Kind::kUpdate) return PendingChange::Kind::kUpdate;
+  return kind == TupleChange::Kind::kDelete ? PendingChange::Kind::kDelete : PendingChange::Kind::kInsert;
+}
+
+}  // namespace
+
+ChangeBlocks::ChangeBlocks(std::size_t budget)
+    : allowance_(std::make_shared<ChangeBlock::Allowance>(budget / ChangeBlock::kMemory)),
+      spares_(budget / ChangeBlock::kMemory + 1) {}
+
+std::shared_ptr<ChangeBlock> ChangeBlocks::take() const {
+  std::unique_ptr<ChangeBlock> block = spares_.take();
+  if (!block) block = std::make_unique<ChangeBlock>(allowance_);
+  block->clear();
+  allowance_->fetch_sub(1, std::memory_order_relaxed);
+  return spares_.lend(std::move(block), [allowance = allowance_](ChangeBlock&) {
+    allowance->fetch_add(1, std::memory_order_relaxed);
+    return true;
+  });
+}
+
+void RedoShare::redo(std::span<const WindowPiece> pieces, bool lends, ShareProgress& progress) {
+  if (progress.failure) return;
+  try {
+    for (; progress.piece < pieces.size(); ++progress.piece, progress.record = 0) {
+      if (!redo(pieces[progress.piece], lends, progress)) return;
+    }
+    progress.stopped_at = kMaxLsn;
+  } catch (...) {
+    progress.failure = std::current_exception();
+  }
+}
+
+// Returns whether it got to the end.
+bool RedoShare::redo(const WindowPiece& piece, bool lends, ShareProgress& progress) {
+  const RoutedRecords& routed = *piece.routed;
+  const RoutedRecords::Stretch& stretch = piece.stretch;
+  const std::size_t begin = std::max(progress.record, stretch.begin);
+  const ShareMask mine = ShareMask{1} << share_.index;
+  progress.stopped_at = routed.records[begin].lsn;
+  files_.assign(stretch.files_end - stretch.files_begin, nullptr);
+  for (std::size_t index = begin; index < stretch.end; ++index) {
+    if ((routed.shares[index] & mine) == 0) continue;
+    const RoutedRecords::File& file = routed.files[routed.steps[index].file];
+    if (file.use.redo == FileUse::Redo::kNone) continue;
+    progress.record = index;
+    progress.stopped_at = routed.records[index].lsn;
+    if (progress.blocks.size() > context_.max_blocks) return false;
+
+    PageStore::FilePages*& pages = files_[routed.steps[index].file - stretch.files_begin];
+    if (pages == nullptr) pages = &pages_.file(file.use.file);
+    record_.decode(routed.records[index], context_.major);
+    if (file.use.has_base) load_base_pages(*pages);
+    for (const TupleChange& change : replay_.apply(record_, *pages, file.use.tuple_limit, file.only_grows))
+      report(file.use, lends && file.use.lends, change, progress);
+    pages_.trim();
+  }
+  return true;
+}
+
+void RedoShare::load_base_pages(PageStore::FilePages& pages) {
+  if (!changes_tuples(record_.raw())) return;
+  for (const BlockRef& block : record_.blocks()) {
+    if (block.fork != Fork::kMain || block.has_image() || block.will_init || !share_.has(block) ||
+        pages_.has(pages, block.number)) {
+      continue;
+    }
+    std::array<std::uint8_t, kBlockSize> page{};
+    if (context_.listener.base_page(pages.key, block, record_.lsn(), page))
+      pages_.change(pages, block.number, record_.lsn()).load(DiskPage(page), HeapPage::kWholeTuples);
+  }
+}
+
+void RedoShare::report(const FileUse& use, bool lends, const TupleChange& change,
+                       ShareProgress& progress) const {
+  const bool is_image = change.kind == TupleChange::Kind::kImage;
+  if (use.redo == FileUse::Redo::kPages) return;
+  if (is_image && use.redo == FileUse::Redo::kTuples && !logs_whole_pages(record_)) return;
+
+  // The record itself lasts until the listener has heard of it.
+  const bool copies_after = lends || !lies_in(change.after, record_.raw());
+  const std::size_t size = change.before.size() + (copies_after ? change.after.size() : 0);
+  if (progress.blocks.empty() || !progress.blocks.back()->has_room(size))
+    progress.blocks.push_back(context_.blocks.take());
+  ChangeBlock& block = *progress.blocks.back();
+  progress.kinds.push_back(change.kind);
+  PendingChange& pending = block.add();
+  pending.lsn = record_.lsn();
+  pending.file = use.file;
+  pending.old_tid = change.old_tid;
+  pending.new_tid = change.new_tid;
+  pending.kind = pending_kind(change.kind);
+  pending.index = change.index;
+  pending.is_plain = !is_image && is_plain(change.before) && is_plain(change.after);
+  pending.before = block.copy(change.before);
+  pending.after = copies_after ? block.copy(change.after) : change.after;
+  pending.block = lends ? &block : nullptr;
+}
+
+}  // namespace walsift

@@ -1,0 +1,94 @@
+// A change between its redo and its transaction's end, and the memory that it lies in. Redo copies a tuple
+// once, into a block. The transaction's log and then the sink's batch borrow it from there.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <vector>
+
+#include "base/buffer.h"
+#include "redo/database_location.h"
+
+namespace walsift {
+
+class ChangeBlock;
+
+// Whose file it is gets decided only at the transaction's end.
+struct PendingChange {
+  enum class Kind : std::uint8_t {
+    kInsert,
+    kUpdate,
+    kDelete,
+    kEmptyFile,   // the file was cut to no blocks
+    kCopiedPage,  // a whole page was written into a new file
+    kCopiedRow,   // a live tuple of that page
+  };
+
+  Lsn lsn;
+  LocalFile file;
+  Tid old_tid, new_tid;
+  Kind kind{};
+  std::uint16_t index = 0;
+  bool is_plain = false;               // its tuples are known to be well formed, with no TOAST pointer
+  Bytes before, after;                 // as in TupleChange
+  const ChangeBlock* block = nullptr;  // if set, it holds the tuples and may lend them
+
+  bool lacks_tuple() const {
+    return (before.empty() && (kind == Kind::kUpdate || kind == Kind::kDelete)) ||
+           (after.empty() && (kind == Kind::kUpdate || kind == Kind::kInsert));
+  }
+};
+
+// Changes and their tuples, which never move. One thread fills it; after that only the ordered one calls it.
+class ChangeBlock : public std::enable_shared_from_this<ChangeBlock> {
+ public:
+  static constexpr std::size_t kMaxChanges = 512;
+  static constexpr std::size_t kTupleBytes = 84 << 10;  // more than any one change has
+  static constexpr std::size_t kMemory = kMaxChanges * sizeof(PendingChange) + kTupleBytes;
+
+  // How many more blocks fit the budget.
+  using Allowance = std::atomic<std::ptrdiff_t>;
+
+  explicit ChangeBlock(std::shared_ptr<Allowance> allowance) : allowance_(std::move(allowance)) {
+    changes_.reserve(kMaxChanges);
+    tuples_.prepare(kTupleBytes);
+  }
+
+  bool has_room(std::size_t tuple_bytes) const {
+    return changes_.size() < kMaxChanges && tuples_.size() + tuple_bytes <= kTupleBytes;
+  }
+  PendingChange& add() { return changes_.emplace_back(); }
+  Bytes copy(Bytes tuple) {
+    tuples_.append(tuple);
+    return tuples_.bytes().last(tuple.size());
+  }
+  std::span<PendingChange> changes() { return changes_; }
+  void clear() {
+    changes_.clear();
+    tuples_.clear();
+    last_borrower_ = 0;
+  }
+
+  // Makes `owners` keep the tuples alive, unless blocks are scarce; then the caller must copy them.
+  // `borrower` is a number above 0 that stands for `owners`.
+  bool lend(std::uint64_t borrower, std::vector<std::shared_ptr<const void>>& owners) const {
+    if (borrower == last_borrower_) return true;
+    if (allowance_->load(std::memory_order_relaxed) <= 0) return false;
+    owners.push_back(shared_from_this());
+    last_borrower_ = borrower;
+    return true;
+  }
+
+ private:
+  friend class OpenTransactions;
+
+  std::shared_ptr<Allowance> allowance_;
+  std::vector<PendingChange> changes_;
+  Buffer tuples_;
+  mutable std::uint64_t last_borrower_ = 0;
+  // The logs of open transactions count their loans here, as a shared pointer for each would cost too much.
+  mutable std::size_t loans_ = 0;
+  mutable bool is_held_ = false;
+};
+
+}  // namespace walsift
