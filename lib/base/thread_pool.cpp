@@ -20,6 +20,7 @@ struct ThreadPool::Job {
 
   std::function<void()> work;
   State state = State::kQueued;
+  bool is_awaited = false;
   std::exception_ptr failure;
 };
 
@@ -31,7 +32,9 @@ ThreadPool::ThreadPool(unsigned threads) {
       while (true) {
         work_added_.wait(lock, [this] { return stopping_ || !queue_.empty(); });
         if (stopping_) return;
+        ++busy_workers_;
         run_oldest(lock);
+        --busy_workers_;
       }
     });
   }
@@ -65,15 +68,17 @@ bool ThreadPool::finished(const Job& job) {
 void ThreadPool::wait(Job& job) {
   std::unique_lock lock(mutex_);
   while (job.state != Job::State::kEnded) {
-    if (job.state == Job::State::kQueued) {
+    // The waiting thread is mostly the ordered one, and should not be in a long job when its own ends.
+    if (queue_.size() <= workers_.size() - busy_workers_) {
+      job.is_awaited = true;
+      job_ended_.wait(lock);
+    } else if (job.state == Job::State::kQueued) {
       const auto place = std::ranges::find(queue_, &job, &std::shared_ptr<Job>::get);
       const std::shared_ptr<Job> own = *place;
       queue_.erase(place);
       run(lock, own);
-    } else if (!queue_.empty()) {
-      run_oldest(lock);
     } else {
-      job_ended_.wait(lock);
+      run_oldest(lock);
     }
   }
   if (job.failure) std::rethrow_exception(job.failure);
@@ -85,6 +90,7 @@ void ThreadPool::cancel(Job& job) {
     std::erase_if(queue_, [&](const auto& queued) { return queued.get() == &job; });
     job.state = Job::State::kEnded;
   }
+  job.is_awaited = true;
   job_ended_.wait(lock, [&] { return job.state == Job::State::kEnded; });
 }
 
@@ -105,7 +111,7 @@ void ThreadPool::run(std::unique_lock<std::mutex>& lock, const std::shared_ptr<J
   job->work = nullptr;
   lock.lock();
   job->state = Job::State::kEnded;
-  job_ended_.notify_all();
+  if (job->is_awaited) job_ended_.notify_all();
 }
 
 }  // namespace walsift

@@ -12,8 +12,9 @@
 
 namespace walsift {
 
-// The threads that all stages share. The thread that waits for a job counts as one of them: it runs queued
-// jobs meanwhile, so a pool of one starts no thread at all. Jobs must not wait for other jobs.
+// The threads that all stages share. The thread that waits for a job counts as one of them: it runs the
+// queued jobs for which no other is free, so a pool of one starts no thread at all. Jobs must not wait for
+// other jobs.
 class ThreadPool {
  public:
   struct Job;
@@ -35,6 +36,7 @@ class ThreadPool {
   std::mutex mutex_;
   std::condition_variable work_added_, job_ended_;
   std::deque<std::shared_ptr<Job>> queue_;
+  std::size_t busy_workers_ = 0;
   bool stopping_ = false;
   std::vector<std::thread> workers_;
 };

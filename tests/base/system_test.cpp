@@ -119,6 +119,15 @@ TEST_P(Pool, NoJobRunsAfterItIsCancelled) {
   EXPECT_FALSE(ran_late);
 }
 
+TEST(ThreadPool, LeavesAJobToAFreeWorker) {
+  ThreadPool pool(2);
+  for (int i = 0; i < 100; ++i) {
+    std::thread::id runner;
+    pool.wait(*pool.submit([&] { runner = std::this_thread::get_id(); }));
+    ASSERT_NE(runner, std::this_thread::get_id());
+  }
+}
+
 TEST(ThreadPool, OfOneThreadRunsJobsOnTheCaller) {
   ThreadPool pool(1);
   std::thread::id runner;
