@@ -12,7 +12,7 @@ namespace walsift {
 
 bool is_store_url(std::string_view location);
 
-// A folder, or s3://BUCKET/PREFIX. It is cheap: all stores of a process share connections and one cache.
+// A folder, or s3://BUCKET/PREFIX. It makes no request yet. All stores of a process share one cache.
 Store open_store(const std::string& location, const Patience& patience);
 
 }  // namespace walsift

@@ -10,6 +10,7 @@ from harness.cluster import Cluster
 from harness.duckdb import DuckDB
 from harness.program import Walsift
 from harness.recording import Recording
+from harness.s3 import S3Server
 
 FEW_MAJORS = (12, 15, 18)
 
@@ -130,3 +131,11 @@ def clickhouse(clickhouse_library, tmp_path_factory):
 def duckdb():
     require(locations.DUCKDB.exists(), "DuckDB")
     return DuckDB(locations.DUCKDB)
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    """Shared by all tests: each uses a prefix of its own, and gives walsift `env=s3.variables`."""
+    require(locations.SEAWEEDFS.exists(), "SeaweedFS")
+    with S3Server(locations.SEAWEEDFS, tmp_path_factory.mktemp("s3")) as server:
+        yield server

@@ -80,7 +80,7 @@ def test_layout(plain, dump, tmp_path, layout):
 @pytest.mark.parametrize("codec", CODECS)
 def test_codec_with_and_without_its_suffix(plain, dump, tmp_path, codec):
     files = {
-        name + f".{codec}" * (index % 2): pack(codec, plain.files[name])
+        name + f".{codec}" * (index % 2 or codec == "br"): pack(codec, plain.files[name])
         for index, name in enumerate(plain.names)
     }
     assert dump(write_files(tmp_path, files)).stdout == plain.text
@@ -100,8 +100,8 @@ def test_a_damaged_stream_is_named_and_is_never_the_end(plain, dump, tmp_path, c
     name = plain.names[index]
     good = pack(codec, plain.files[name])
     damaged = [good[: len(good) // 2], good[:-1], good[:7], b"", pack(codec, plain.files[name] + b"x")]
-    if codec != "lzma":  # which has no checksum
-        at = len(good) - {"gz": 6, "bz2": 3, "xz": 26}.get(codec, 2)
+    if codec not in ("lzma", "br"):  # which have no checksum
+        at = 14 if codec == "snappy" else len(good) - {"gz": 6, "bz2": 3, "xz": 26}.get(codec, 2)
         damaged.append(good[:at] + bytes([good[at] ^ 1]) + good[at + 1 :])
     write_files(tmp_path, plain.without(name))
     for data in damaged:
@@ -117,6 +117,17 @@ def test_a_corrupt_partial_file_is_not_the_end(plain, dump, tmp_path):
     data[-6] ^= 1
     write_files(tmp_path, plain.without(name) | {f"{name}.gz.partial": data})
     assert f"{name}.gz.partial" in dump(tmp_path, status=1).stderr
+
+
+@pytest.mark.parametrize("codec", [None, "gz"])
+def test_a_segment_must_have_the_sha1_in_its_name(plain, dump, walsift, tmp_path, codec):
+    files = {f"{name}-{sha1(data)}": pack(codec, data) for name, data in plain.files.items()}
+    assert dump(write_files(tmp_path, files)).stdout == plain.text
+    # No record's checksum covers the unused end of a segment.
+    name, data = plain.names[-1], plain.files[plain.names[-1]]
+    write_files(tmp_path, {f"{name}-{sha1(data)}": pack(codec, data[:-1] + b"x")})
+    assert f"was stored with {sha1(data)}" in dump(tmp_path, status=1).stderr
+    assert "bad-file-checksum" in walsift("verify", tmp_path, "--format=json", status=1).stdout
 
 
 def test_a_file_that_inflates_without_end_is_refused(plain, dump, tmp_path):

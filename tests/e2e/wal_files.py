@@ -8,9 +8,16 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
+import brotli
+import crc32c
+import snappy
+
 from harness.cluster import lsn_value
 
 PAGE, MEGABYTE = 8192, 1 << 20
+
+# The checksum of Debian 12's python-snappy does not run under its Python.
+snappy.snappy._crc32c = crc32c.crc32c
 
 
 def _through(*command):
@@ -24,6 +31,8 @@ CODECS = {
     "bz2": lambda data: bz2.compress(data, 1),
     "xz": lambda data: lzma.compress(data, preset=0),
     "lzma": lambda data: lzma.compress(data, lzma.FORMAT_ALONE, preset=0),
+    "br": lambda data: brotli.compress(data, quality=1),
+    "snappy": lambda data: snappy.StreamCompressor().add_chunk(data),
 }
 
 

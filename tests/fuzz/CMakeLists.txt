@@ -12,6 +12,7 @@ function(add_fuzzer name)
 endfunction()
 
 add_fuzzer(values)
+add_fuzzer(stores)
 add_fuzzer(entries rows)
 add_fuzzer(records inspect)
 add_fuzzer(rows text)

@@ -7,6 +7,7 @@ import json
 import struct
 import sys
 import tarfile
+import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,8 +19,10 @@ from filter_cases import COLUMNS, CONDITIONS
 from harness import locations
 from harness.cluster import Cluster
 from harness.program import Walsift
+from harness.s3 import S3Server
 from harness.session import literal
 from type_values import DEFINITIONS, TYPES, VECTOR_TYPES, random_array
+from wal_files import pack
 
 FOLDER = Path(sys.argv[1]).absolute()
 WALSIFT = Walsift(locations.WALSIFT)
@@ -144,7 +147,7 @@ def seed_rows(cluster: Cluster) -> None:
     )
     whole = WALSIFT.snapshot(cluster)
     small = reduced(json.loads(whole.read_text()), {"plain", "large", "altered", "emptied"})
-    for fuzzer in ("pages", "records", "rows", "values", "files", "entries"):
+    for fuzzer in ("pages", "records", "rows", "values", "files", "entries", "stores"):
         (FOLDER / fuzzer).mkdir(exist_ok=True)
         (FOLDER / fuzzer / "catalog.json").write_bytes(small if fuzzer == "rows" else whole.read_bytes())
     seed("files", 4, small)
@@ -187,11 +190,26 @@ def seed_rows(cluster: Cluster) -> None:
     seed("files", 3, (cluster.data / "PG_VERSION").read_bytes())
 
 
+def seed_stores() -> None:
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        S3Server(locations.SEAWEEDFS, Path(scratch)) as s3,
+    ):
+        s3.put(f"s3://{s3.BUCKET}", {"a&b": b"1", "c/d": b"2"})
+        listing = s3.get(f"/{s3.BUCKET}?list-type=2&delimiter=/&max-keys=2", "").body
+        seed("stores", 1, s3.get(f"/{s3.BUCKET}/missing", "").body)
+    seed("stores", 0, listing)
+    seed("stores", 2, b'[profile "a"]\nregion = r\ns3 =\n  addressing_style = path\n')
+    seed("stores", 3, pack("snappy", listing))
+    seed("stores", 4, pack("br", listing))
+
+
 if __name__ == "__main__":
     with Cluster.create(locations.MAJORS[-1], wal_recycle="off") as server:
         server.run(DEFINITIONS, "CREATE EXTENSION pageinspect; CREATE EXTENSION vector")
         seed_values(server)
         seed_entries(server)
         seed_rows(server)
+    seed_stores()
     for version in (12, 15, 18):
         seed_records(version)

@@ -56,7 +56,32 @@ install_pgvector() {
     micromamba install --quiet --yes --freeze-installed --prefix "$prefix" --override-channels -c conda-forge pgvector)
 }
 
-install_programs() { install_from_conda programs ruff duckdb-cli=1.5.1 ruff=0.16.9; }
+install_programs() { install_from_conda programs weed duckdb-cli=1.5.1 ruff=0.16.9 seaweedfs=4.18; }
+
+# Debian 12's is older than block-incremental backups. Debian 13's is unpacked into the cache with its own libc,
+# from the mirror that this machine uses, and nothing is installed.
+install_recent_pgbackrest() (
+  local folder=$cache/pgbackrest keyring=/usr/share/keyrings/debian-archive-keyring.gpg mirror package loader
+  if [[ -x $folder/pgbackrest || ! -f $keyring ]] || ! have apt-get; then return; fi
+  say "Unpacking Debian 13's pgBackRest into $folder"
+  umask 022
+  mkdir -p "$folder"/apt/{lists,archives}/partial
+  touch "$folder/apt/status"
+  # shellcheck disable=SC2016 # apt fills it in
+  mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' 'Release: bookworm' | sed -n 1p)
+  echo "deb [signed-by=$keyring] $mirror trixie main" >"$folder/apt/sources.list"
+  local apt=(apt-get -qq -o "Dir::Etc::SourceList=$folder/apt/sources.list" -o Dir::Etc::SourceParts=-
+    -o "Dir::State::Lists=$folder/apt/lists" -o "Dir::State::Status=$folder/apt/status" -o "Dir::Cache=$folder/apt"
+    -o Debug::NoLocking=true)
+  "${apt[@]}" update
+  "${apt[@]}" install --download-only --no-install-recommends pgbackrest
+  for package in "$folder"/apt/archives/*.deb; do dpkg --extract "$package" "$folder/root"; done
+  rm -r "$folder/apt"
+  loader=$(find "$folder/root/usr/lib" -mindepth 2 -name 'ld-linux-*' -print -quit)
+  printf '#!/bin/sh\nexec "%s" --library-path "%s" "%s" "$@"\n' "$loader" "${loader%/*}" \
+    "$folder/root/usr/bin/pgbackrest" >"$folder/pgbackrest"
+  chmod +x "$folder/pgbackrest"
+)
 
 install_clickhouse() {
   local folder=${CHDB_DIR:-$cache/chdb}

@@ -67,6 +67,7 @@ Advice::Source source_words(const TxnsArguments& arguments) {
     if (!value.empty()) words.insert(words.end(), {option, value});
   };
   add("--restore-command", archive.restore_command);
+  add("--key-file", archive.key_file);
   add("--system-id", archive.system_id ? std::to_string(*archive.system_id) : "");
   add("--timeline", timeline ? std::to_string(*timeline) : "");
   add("--catalog", arguments.source.snapshot_path);

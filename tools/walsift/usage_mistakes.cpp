@@ -8,6 +8,7 @@
 #include "base/ascii.h"
 #include "base/error.h"
 #include "base/human.h"
+#include "storage/location.h"
 #include "typed_time.h"
 
 namespace walsift {
@@ -119,12 +120,15 @@ void reject_missing_option(const CommandSpec& command, const OptionSpec& option)
 
 // A URL may hold a password, so only its scheme is shown.
 void check_is_path(const std::string& name, const std::string& value) {
+  const bool is_archive = name == "ARCHIVE" || name == "--path";
+  if (is_archive && is_store_url(value)) return;
   const std::string text = to_lower(trim(value));
   const std::size_t end = text.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789+-.:");
   if (end == std::string::npos || end < 2 || text.substr(end - 1, 3) != "://") return;
   const std::string scheme = text.substr(0, end - 1);
   std::string remedy = "Mount it, or copy the files with your storage's own tool.";
-  if (name == "ARCHIVE") remedy = "--restore-command fetches WAL from elsewhere.";
+  if (is_archive)
+    remedy = "Write a bucket as s3://BUCKET/PREFIX; --restore-command fetches WAL from elsewhere.";
   if (scheme == "file") remedy = "Leave out file://.";
   if (scheme.find("postgres") != std::string::npos) remedy = "A server is named with --dsn.";
   throw UsageError(

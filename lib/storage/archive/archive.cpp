@@ -8,8 +8,8 @@
 
 #include "base/human.h"
 #include "storage/archive/file_index.h"
-#include "storage/archive/folder_tree.h"
 #include "storage/archive/remote_archive.h"
+#include "storage/archive/wal_places.h"
 #include "storage/cache/segment_cache.h"
 
 namespace walsift {
@@ -20,7 +20,7 @@ bool is_remote_name(const ArchiveOptions& options, const std::string& path) {
   return !options.restore_command.empty() && SegmentName::parse(path) && ::access(path.c_str(), F_OK) != 0;
 }
 
-std::vector<std::string> local_paths(const ArchiveOptions& options) {
+std::vector<std::string> listable_paths(const ArchiveOptions& options) {
   std::vector<std::string> paths = options.paths;
   std::erase_if(paths, [&](const std::string& path) { return is_remote_name(options, path); });
   return paths;
@@ -40,13 +40,13 @@ struct Archive::State {
   explicit State(const ArchiveOptions& options)
       : cache(options.cache_folder),
         patience(options.patience),
-        tree(local_paths(options)),
+        places(listable_paths(options), options.key_file, patience),
         remote(options.restore_command.empty()
                    ? nullptr
                    : std::make_unique<RemoteArchive>(options.restore_command, patience)),
-        first_found(remote && !has_segments(tree.listings())
+        first_found(remote && !has_segments(places.listings())
                         ? remote->find_anchor(remote_names(options), options.near)
-                        : tree.listings()),
+                        : places.listings()),
         cluster(first_found),
         cluster_was_named(options.system_id.has_value()) {
     if (cluster.identity().major == nullptr) {
@@ -55,10 +55,10 @@ struct Archive::State {
                   "Name a WAL archive, a data directory, a tar file, or files named like "
                   "000000010000000000000001.");
     }
-    const bool has_local = has_segments(tree.listings());
-    if (has_local) cluster.choose(first_found, options.system_id, options.hints, options.near);
+    const bool has_listed = has_segments(places.listings());
+    if (has_listed) cluster.choose(first_found, options.system_id, options.hints, options.near);
     if (remote) remote->discover(cluster.select(first_found), segment_size(), options.near);
-    if (!has_local) {
+    if (!has_listed) {
       cluster.survey(all_listings());
       cluster.choose(all_listings(), options.system_id, options.hints, options.near);
     }
@@ -74,7 +74,7 @@ struct Archive::State {
   }
 
   Listings all_listings() const {
-    Listings listings = tree.listings();
+    Listings listings = places.listings();
     if (remote) listings.push_back(remote->listing());
     return listings;
   }
@@ -97,25 +97,16 @@ struct Archive::State {
     return SegmentName::holding(timeline, lsn, segment_size());
   }
 
-  bool refresh_folders() {
-    try {
-      const bool changed = tree.refresh() || unlistable.is_raised();
-      unlistable.clear("the archive's folders can be listed again");
-      return changed;
-    } catch (const Error& error) {
-      if (!patience.follow) throw;
-      unlistable.raise(error.summary() + "; trying again");
-      patience.pause(std::chrono::seconds(1));
-      return false;
-    }
+  std::set<std::string> own_homes() const {
+    const std::lock_guard lock(mutex);
+    const auto own = std::ranges::find(clusters, cluster.identity(), &ArchivedCluster::identity);
+    return own == clusters.end() ? std::set<std::string>() : own->folders;
   }
 
   SegmentCache cache;
   Patience patience;
   AwaitedSegment awaited{patience};
-  Alarm unlistable{patience};
-  std::vector<std::shared_ptr<Repository>> repositories;
-  FolderTree tree;
+  WalPlaces places;
   std::unique_ptr<RemoteArchive> remote;
   Listings first_found;
   ClusterChoice cluster;
@@ -154,7 +145,9 @@ std::optional<Error> Archive::succession() const {
   return std::nullopt;
 }
 
-const std::vector<std::shared_ptr<Repository>>& Archive::repositories() const { return state_->repositories; }
+const std::vector<std::shared_ptr<Repository>>& Archive::repositories() const {
+  return state_->places.repositories();
+}
 
 std::vector<Timeline> Archive::timelines() const { return state_->index()->timelines(); }
 
@@ -301,7 +294,7 @@ std::vector<WalFile> Archive::backup_history_files() const { return state_->inde
 bool Archive::refresh() {
   state_->awaited.tell();
   const bool fetched = state_->remote && state_->remote->refresh(state_->awaited.name());
-  if (!state_->refresh_folders() && !fetched) return false;
+  if (!state_->places.refresh(state_->own_homes(), state_->awaited.name()) && !fetched) return false;
   state_->rebuild();
   return true;
 }

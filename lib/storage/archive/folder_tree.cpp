@@ -52,13 +52,14 @@ bool is_folder(DIR* parent, const dirent& entry) {
 
 }  // namespace
 
-FolderTree::FolderTree(const std::vector<std::string>& paths) {
+FolderTree::FolderTree(const std::vector<std::string>& paths, std::vector<Root> roots)
+    : roots_(std::move(roots)) {
   std::map<std::string, Listing> named;
   for (const std::string& path : paths) {
     struct stat status{};
     if (::stat(path.c_str(), &status) != 0) throw_system_error("open", path);
     if (S_ISDIR(status.st_mode)) {
-      roots_.push_back(path.substr(0, path.find_last_not_of('/') + 1) + '/');
+      roots_.push_back({path.substr(0, path.find_last_not_of('/') + 1) + '/'});
     } else if (!named[folder_of(path)].add(base_name(path)) && S_ISREG(status.st_mode) &&
                (has_tar_name(path) || (paths.size() == 1 && is_tar_file(path)))) {
       add_tar(path);
@@ -101,7 +102,7 @@ void FolderTree::add_tars_in_folders() {
   for (const bool wal_tars : {true, false}) {
     const bool needed = !has_segments(listings());
     for (const auto& [path, folder] : folders_) {
-      const bool named = wal_tars && std::ranges::find(roots_, path) != roots_.end();
+      const bool named = wal_tars && std::ranges::find(roots_, path, &Root::path) != roots_.end();
       for (const std::string& tar : folder.tars) {
         if (is_wal_tar(tar) == wal_tars && (needed || named)) add_tar(tar);
       }
@@ -113,11 +114,12 @@ bool FolderTree::refresh() {
   std::map<std::string, Folder> before = std::exchange(folders_, {});
   Visited visited;
   bool changed = false;
-  for (const std::string& root : roots_) changed |= visit(root, before, visited);
+  for (const Root& root : roots_) changed |= visit(root.path, root, before, visited);
   return changed || !before.empty();
 }
 
-bool FolderTree::visit(const std::string& path, std::map<std::string, Folder>& before, Visited& visited) {
+bool FolderTree::visit(const std::string& path, const Root& root, std::map<std::string, Folder>& before,
+                       Visited& visited) {
   struct stat status{};
   if (::stat(path.c_str(), &status) != 0) {
     if (errno == ENOENT) return false;
@@ -131,20 +133,21 @@ bool FolderTree::visit(const std::string& path, std::map<std::string, Folder>& b
   Folder& folder = folders_[path];
   if (changed) {
     const bool settled = is_settled(modified);
-    folder = scan(path);
+    folder = scan(path, root);
     folder.modified = modified;
     folder.settled = settled;
     changed = !known || known.mapped().listing->texts != folder.listing->texts;
   } else {
     folder = std::move(known.mapped());
   }
-  for (const std::string& child : folder.children) changed |= visit(child, before, visited);
+  for (const std::string& child : folder.children) changed |= visit(child, root, before, visited);
   return changed;
 }
 
-FolderTree::Folder FolderTree::scan(const std::string& path) {
+FolderTree::Folder FolderTree::scan(const std::string& path, const Root& root) {
   auto listing = std::make_shared<Listing>();
   listing->folder = path;
+  listing->decrypt = root.decrypt;
   Folder folder{.listing = listing};
   if (exists(path + "PG_VERSION") && exists(path + "pg_wal")) {
     folder.children.push_back(path + "pg_wal/");

@@ -1,5 +1,7 @@
 #pragma once
 
+// Finds the WAL files under some local paths, and notices when they change.
+
 #include <map>
 #include <set>
 #include <string>
@@ -9,10 +11,15 @@
 
 namespace walsift {
 
-// Finds the WAL files under some paths, and notices when they change.
 class FolderTree {
  public:
-  explicit FolderTree(const std::vector<std::string>& paths);
+  struct Root {
+    std::string path;  // ends in a slash
+    StreamFilter decrypt;
+  };
+
+  // Each of the paths must exist. The roots are folders that may come later.
+  FolderTree(const std::vector<std::string>& paths, std::vector<Root> roots);
 
   // Costs one stat for each folder that has not changed. True if any has.
   bool refresh();
@@ -29,10 +36,11 @@ class FolderTree {
 
   void add_tar(const std::string& path);
   void add_tars_in_folders();
-  bool visit(const std::string& path, std::map<std::string, Folder>& before, Visited& visited);
-  static Folder scan(const std::string& path);
+  bool visit(const std::string& path, const Root& root, std::map<std::string, Folder>& before,
+             Visited& visited);
+  static Folder scan(const std::string& path, const Root& root);
 
-  std::vector<std::string> roots_;
+  std::vector<Root> roots_;
   std::map<std::string, Folder> folders_;
   Listings fixed_;
 };

@@ -19,6 +19,8 @@ CACHE = _place(
 )
 WALSIFT = _place("WALSIFT_BINARY", REPOSITORY / "build/bin/walsift")
 DUCKDB = _place("WALSIFT_DUCKDB", CACHE / "programs/bin/duckdb")
+SEAWEEDFS = _place("WALSIFT_SEAWEEDFS", CACHE / "programs/bin/weed")
+RECENT_PGBACKREST = _place("WALSIFT_PGBACKREST", CACHE / "pgbackrest/pgbackrest")
 CHDB = _place("CHDB_DIR", CACHE / "chdb")
 
 
