@@ -37,7 +37,11 @@ class Arena {
   void start_block(std::size_t size) {
     full_size_ += current_.size();
     if (!current_.empty()) full_.push_back(std::move(current_));
+    // An empty Buffer aligns its room, and glibc cannot give a freed block to the next aligned request of its
+    // size: a block for each row would pile up.
+    current_.extend(1);
     current_.prepare(size > block_size_ ? size : block_size_);
+    current_.clear();
   }
 
   std::size_t block_size_;

@@ -40,6 +40,10 @@ File File::create(const std::string& path) {
   return {::open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600), path, "create"};
 }
 
+File File::edit(const std::string& path) {
+  return {::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600), path, "open"};
+}
+
 File File::temporary() {
   const char* const folder = std::getenv("TMPDIR");  // NOLINT(concurrency-mt-unsafe): nothing sets variables
   std::string path =

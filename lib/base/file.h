@@ -13,6 +13,8 @@ class File {
  public:
   static File open(const std::string& path);
   static File create(const std::string& path);
+  // For reading and writing. It is made if it is missing.
+  static File edit(const std::string& path);
   // In $TMPDIR and without a name, so that it vanishes however the process ends.
   static File temporary();
   static File standard_output();

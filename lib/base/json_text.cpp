@@ -2,6 +2,10 @@
 
 #include <algorithm>
 
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
 #include "base/digits.h"
 #include "base/utf8.h"
 
@@ -17,13 +21,17 @@ bool needs_backslash(char c) { return c == '"' || c == '\\'; }
 // A bit for each byte of a block that cannot simply be copied.
 [[gnu::always_inline]] inline std::uint32_t special_bytes(const char* text) {
   const auto block = load<Block>(reinterpret_cast<const std::uint8_t*>(text));
-  const auto halves =
-      std::bit_cast<std::array<std::uint64_t, 2>>((block < ' ') | (block == '"') | (block == '\\'));
+  const Block special = (block < ' ') | (block == '"') | (block == '\\');
+#ifdef __SSE2__
+  return static_cast<std::uint32_t>(_mm_movemask_epi8(std::bit_cast<__m128i>(special)));
+#else
+  const auto halves = std::bit_cast<std::array<std::uint64_t, 2> >(special);
   if ((halves[0] | halves[1]) == 0) return 0;
   const auto gather = [](std::uint64_t half) {
     return (half & 0x8040201008040201) * 0x0101010101010101 >> 56;
   };
   return static_cast<std::uint32_t>(gather(halves[0]) | gather(halves[1]) << 8);
+#endif
 }
 
 // Copies text, and escapes quotes and backslashes, up to the first byte that needs more care. `to` has room
@@ -89,6 +97,16 @@ std::size_t append_special(Buffer& out, std::string_view text) {
 }
 
 }  // namespace
+
+bool copy_plain_json(std::string_view text, char* to) {
+  static_assert(sizeof(Block) <= kPlainJsonSlack);
+  for (std::size_t at = 0; at < text.size(); at += sizeof(Block)) {
+    std::memcpy(to + at, text.data() + at, sizeof(Block));
+    if (const std::uint32_t special = special_bytes(text.data() + at))
+      return at + static_cast<std::size_t>(std::countr_zero(special)) >= text.size();
+  }
+  return true;
+}
 
 void append_json_string(Buffer& out, std::string_view text) {
   const auto prepare = [&] { return out.prepare_text(2 * text.size() + sizeof(Block) + 2); };

@@ -115,7 +115,7 @@ void Scanner::store_chunk(FileRole role, Kind kind, Xid xid, const PendingChange
     if (!chunk) return;
     // Only its page tells which value a later delete ends.
     if (role == FileRole::kUnknown) redo_.keep_pages(change.file);
-    options_.toast->put(change.file, *chunk, shelf_for(role, change.lsn));
+    options_.toast->put(change.file, *chunk, shelf_for(role, change.lsn), change.lsn);
     if (chunk->sequence == 0)
       add_to_runs(open_.open(xid, change.lsn).toast_added, {change.file, chunk->value});
   } else if ((kind == Kind::kDelete || kind == Kind::kRetract) && !change.before.empty()) {

@@ -36,11 +36,15 @@ struct Notice {
   std::string reason, remedy;  // of a gap
 };
 
-// An out-of-line value of a change, as its TOAST chunks hold it.
+class LoggedValue;
+
+// An out-of-line value of a change, as its TOAST chunks hold it. Most are left in the log until they are
+// read.
 struct ToastValue {
   Oid relation{};
   Oid id{};
-  Bytes stored;
+  Bytes stored;  // unless it is logged
+  std::shared_ptr<const LoggedValue> logged;
 };
 
 // One committed change. Its pointers live as long as its batch.
@@ -65,6 +69,7 @@ struct ChangeBatch {
   std::vector<Change> changes;
   std::vector<ToastValue> toast_values;
   Arena bytes;
+  std::size_t large_bytes = 0;  // what `toast_values` come to once they are read and inflated
   std::vector<std::shared_ptr<const void>> owned;  // the tables and notices that `changes` point to
 };
 

@@ -52,6 +52,7 @@ void Emitter::start_batch() {
               used->changes.clear();
               used->toast_values.clear();
               used->bytes.clear();
+              used->large_bytes = 0;
               used->owned.clear();
               const std::lock_guard lock(spare->mutex);
               spare->batches.push_back(std::move(owner));
@@ -118,7 +119,8 @@ void Emitter::finish_change(const std::shared_ptr<const Table>& table) {
   const Change& change = batch_->changes.back();
   added_digest_ = digest_with(added_digest_, change.op, change.table, change.lsn, change.index);
   ++added_;
-  if (borrowed_bytes_ + batch_->bytes.size() >= kBatchBytes || batch_->changes.size() >= kBatchChanges)
+  if (borrowed_bytes_ + batch_->bytes.size() + batch_->large_bytes >= kBatchBytes ||
+      batch_->changes.size() >= kBatchChanges)
     send();
 }
 

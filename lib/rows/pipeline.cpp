@@ -119,7 +119,10 @@ bool Pipeline::meet(const Need& need) {
   }
   planner_.meet(need, scan_state(), scanner().restart_point());
   if (std::holds_alternative<need::SkippedTables>(need)) decoder().follow_all(true);
-  if (const auto* const timeline = std::get_if<need::NewTimeline>(&need)) witnesses().cut_off(timeline->fork);
+  if (const auto* const timeline = std::get_if<need::NewTimeline>(&need)) {
+    witnesses().cut_off(timeline->fork);
+    values_.store().forget_logged_since(timeline->fork);
+  }
   return true;
 }
 

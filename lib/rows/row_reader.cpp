@@ -3,19 +3,21 @@
 #include <fmt/core.h>
 
 #include "base/error.h"
+#include "redo/values/log_segment.h"
 
 namespace walsift {
 namespace {
+
+constexpr std::size_t kLargestKeptScratch = 2 << 20;
 
 [[gnu::noinline]] Value toasted_value(const ChangeBatch& batch, const Change& change, Bytes datum,
                                       Arena& scratch) {
   const ToastPointer pointer = parse_toast_pointer(datum);
   for (const ToastValue& value :
        std::span(batch.toast_values).subspan(change.first_toast, change.toast_count)) {
-    if (value.id == pointer.value && value.relation == pointer.toast_relation) {
-      return {Value::State::kStored,
-              pointer.compressed() ? inflate_value(value.stored, scratch) : value.stored};
-    }
+    if (value.id != pointer.value || value.relation != pointer.toast_relation) continue;
+    const Bytes stored = value.logged ? value.logged->read(scratch) : value.stored;
+    return {Value::State::kStored, pointer.compressed() ? inflate_value(stored, scratch) : stored};
   }
   return {Value::State::kUnknown, datum};
 }
@@ -41,6 +43,9 @@ Value absent_value(const Column& column, bool is_in_tuple) {
     return image.values;
   }
   image.values.resize(table.columns.size());
+  if (image.scratch.size() > kLargestKeptScratch) [[unlikely]] {
+    image.scratch = Arena();
+  }
   image.scratch.clear();
   const Tuple tuple(bytes);
   const std::size_t stored = tuple.column_count();

@@ -145,7 +145,7 @@ def test_failed_writes_lose_and_double_nothing(cluster, walsift, duckdb, tmp_pat
 
 
 def test_a_disk_that_fills_while_large_values_are_stored_loses_none(cluster, walsift, duckdb, tmp_path):
-    """SQLite then takes back all that was not committed, which frees enough room for a checkpoint."""
+    """The rest of a checkpoint would still fit."""
     source = Source(cluster, walsift, TABLES)
     ends = []
     for number in range(30):
@@ -159,7 +159,7 @@ def test_a_disk_that_fills_while_large_values_are_stored_loses_none(cluster, wal
     command = walsift.command(*export.arguments)
     limit = ["env", "--ignore-signal=XFSZ", "prlimit", "--fsize=12000000"]
     done = subprocess.run([*limit, *command], capture_output=True, text=True)
-    assert done.returncode == 1 and "the TOAST store failed" in done.stderr, done.stderr
+    assert done.returncode == 1 and f"{tmp_path}/.walsift/toast" in done.stderr, done.stderr
     assert export.files() == published
     export.run()
     assert export.changes(duckdb, "accounts", "id, length(notes)") == [(n, 1000000) for n in [*range(30), 1]]

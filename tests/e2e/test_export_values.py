@@ -188,3 +188,38 @@ def test_a_table_that_swaps_files_with_a_copy_keeps_its_values(docs, walsift, du
     export = make("--table", "other", source=without_backup(walsift, cluster))
     export.run()
     export.assert_equals(duckdb, cluster, "other")
+
+
+def test_the_values_of_a_transaction_that_a_promotion_cut_off_leave(docs):
+    cluster, make = docs
+    standby = cluster.standby(streaming=False)
+    standby.catch_up(cluster)
+    standby.stop()
+    with cluster.session() as doomed:
+        doomed.run("BEGIN", "INSERT INTO other VALUES (1, large('cut', 1))")
+        cluster.flush()
+        export = make("--table", "other")
+        export.run()
+    assert stored_words(export.folder) == {"other 10", "other 20", "cut 1"}
+    standby.configure(restore_command="false")
+    standby.start()
+    standby.promote()
+    standby.flush()
+    export.run()
+    assert stored_words(export.folder) == {"other 10", "other 20"}
+
+
+def test_a_damaged_value_is_refused_and_comes_from_the_backup_once_the_store_is_gone(docs, duckdb):
+    cluster, make = docs
+    export = make("--table", "other")
+    export.run()
+    [log] = export.folder.glob(".walsift/toast.*")
+    log.write_bytes(log.read_bytes().replace(b"<other 10>", b"<other 99>", 1))
+    cluster.run("UPDATE other SET id = -id")
+    cluster.flush()
+    message = export.run(status=1).stderr
+    assert str(log) in message and "wrong checksum" in message
+    for path in export.folder.glob(".walsift/toast*"):
+        path.unlink()
+    export.run()
+    export.assert_equals(duckdb, cluster, "other")

@@ -86,7 +86,8 @@ Op parse_op(std::string_view text) {
 DecodeSummary print_rows(const RowsArguments& arguments, Archive& archive, ThreadPool& pool,
                          DecodeReport& report) {
   const PrintOptions options{arguments.format == "json" ? RowFormat::kJson : RowFormat::kText,
-                             arguments.choice, Palette(Stream::kOutput)};
+                             arguments.choice, Palette(Stream::kOutput),
+                             arguments.decoding.decode.memory / 4};
   File out = File::standard_output();
   ReportingSink<PrintSink> sink(report, !is_terminal(Stream::kOutput), options, pool, out);
   DecodeSummary summary = decode_changes(archive, arguments.decoding.decode, pool, sink);

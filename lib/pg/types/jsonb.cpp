@@ -67,11 +67,23 @@ struct Container {
 };
 
 // Keeps the open containers on the heap, as jsonb can be nested deeper than a thread's stack allows.
+// With `InString`, the text is escaped for a place within a JSON string.
+template <bool InString>
 class JsonbPrinter {
  public:
   JsonbPrinter(const Type& type, Buffer& out) : type_(type), out_(out) {}
 
-  void print(Container current) {
+  void print(const Jsonb& value) {
+    end_ = value.bytes.data() + value.bytes.size();
+    if (value.kind == Kind::kContainer) {
+      print_container(Container(value.bytes));
+    } else {
+      print_scalar(value);
+    }
+  }
+
+ private:
+  [[gnu::flatten]] void print_container(Container current) {
     out_.append(current.is_object ? '{' : '[');
     bool first = true;
     while (true) {
@@ -97,7 +109,7 @@ class JsonbPrinter {
 
   void print_scalar(const Jsonb& value) {
     switch (value.kind) {
-      case Kind::kString: append_json_string(out_, as_utf8(type_, as_text(value.bytes), scratch_)); break;
+      case Kind::kString: print_string(value.bytes); break;
       case Kind::kNumber: Numeric(value.bytes).append_text(out_); break;
       case Kind::kFalse: out_.append("false"); break;
       case Kind::kTrue: out_.append("true"); break;
@@ -105,15 +117,36 @@ class JsonbPrinter {
     }
   }
 
- private:
+  void print_string(Bytes stored) {
+    constexpr std::string_view kQuote = InString ? R"(\")" : R"(")";
+    char* const start = out_.prepare_text(stored.size() + 2 * kQuote.size() + kPlainJsonSlack);
+    const bool has_slack = static_cast<std::size_t>(end_ - stored.data()) >= stored.size() + kPlainJsonSlack;
+    if (!has_slack || !copy_plain_json(as_text(stored), start + kQuote.size()))
+      return print_any_string(stored);
+    kQuote.copy(start, kQuote.size());
+    kQuote.copy(start + kQuote.size() + stored.size(), kQuote.size());
+    out_.advance(stored.size() + 2 * kQuote.size());
+  }
+
+  [[gnu::noinline]] void print_any_string(Bytes stored) {
+    const std::size_t start = out_.size();
+    append_json_string(out_, as_utf8(type_, as_text(stored), scratch_));
+    if (!InString) return;
+    scratch_.clear();
+    append_json_string(scratch_, out_.text().substr(start));
+    out_.truncate(start);
+    out_.append(scratch_.bytes().subspan(1, scratch_.size() - 2));
+  }
+
   void print_key(const Jsonb& key) {
     if (key.kind != Kind::kString) throw_malformed("jsonb");
-    print_scalar(key);
+    print_string(key.bytes);
     out_.append(": ");
   }
 
   const Type& type_;
   Buffer& out_;
+  const std::uint8_t* end_ = nullptr;  // of the whole value
   Buffer scratch_;
   std::vector<Container> outer_;
 };
@@ -187,12 +220,13 @@ bool jsonb_equal(const Jsonb& a, const Jsonb& b) {
 }
 
 void append_jsonb_text(const Type& type, const Jsonb& value, Buffer& out) {
-  JsonbPrinter printer(type, out);
-  if (value.kind == Kind::kContainer) {
-    printer.print(Container(value.bytes));
-  } else {
-    printer.print_scalar(value);
-  }
+  JsonbPrinter<false>(type, out).print(value);
+}
+
+void append_quoted_jsonb_text(const Type& type, const Jsonb& value, Buffer& out) {
+  out.append('"');
+  JsonbPrinter<true>(type, out).print(value);
+  out.append('"');
 }
 
 }  // namespace walsift

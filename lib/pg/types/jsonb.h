@@ -30,6 +30,8 @@ std::optional<Jsonb> jsonb_element(const Jsonb& value, std::int64_t index);
 bool jsonb_equal(const Jsonb& a, const Jsonb& b);
 
 void append_jsonb_text(const Type& type, const Jsonb& value, Buffer& out);
+// The same text as a JSON string, in one pass.
+void append_quoted_jsonb_text(const Type& type, const Jsonb& value, Buffer& out);
 
 // The stored form of JSON text.
 std::optional<std::string> parse_jsonb(const Type& type, std::string_view text);

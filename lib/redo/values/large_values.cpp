@@ -1,14 +1,11 @@
 #include "redo/values/large_values.h"
 
 #include <algorithm>
+#include <utility>
 #include <vector>
 
 namespace walsift {
 namespace {
-
-// Two chunks that PostgreSQL never writes: after a value's last, its column's number; and as value 0, the
-// number of dropped columns of which the file has no value left.
-constexpr std::uint32_t kColumnChunk = (1U << 24) - 1;
 
 Bytes bytes_of(const std::int16_t& number) {
   return {reinterpret_cast<const std::uint8_t*>(&number), sizeof number};
@@ -27,6 +24,7 @@ LargeValues::LargeValues(LastingValues lasting, std::size_t budget)
       lasting_(path_in(options_.folder, "toast"), budget / 8, options_.position),
       sealed_(path_in(options_.folder, "toast-sealed"), budget / 8, options_.position) {
   for (auto& images : images_) images = std::make_unique<ToastStore>("", image_budget_);
+  forget_logged_since(options_.position);
 }
 
 ToastStore& LargeValues::store(Shelf shelf) {
@@ -35,13 +33,14 @@ ToastStore& LargeValues::store(Shelf shelf) {
 
 void LargeValues::claim(LocalFile file) {
   if (!options_.replaces_files || !claimed_.insert(file).second) return;
-  lasting_.erase(file);
-  sealed_.erase(file);
+  lasting_.forget(file);
+  sealed_.forget(file);
 }
 
-void LargeValues::put(LocalFile file, const ToastChunk& chunk, Shelf shelf) {
+// A reload scans beyond the export's position, where the export's own scan may not know its files.
+void LargeValues::put(LocalFile file, const ToastChunk& chunk, Shelf shelf, Lsn logged) {
   if (shelf != Shelf::kPassing) claim(file);
-  store(shelf).put(file, chunk);
+  store(shelf).put(file, chunk, options_.replaces_files ? Lsn{} : logged);
 }
 
 void LargeValues::put_if_absent(LocalFile file, const ToastChunk& chunk, Shelf shelf) {
@@ -60,6 +59,14 @@ bool LargeValues::put_copy(LocalFile file, DiskPage page, Shelf shelf) {
   if (shelf != Shelf::kPassing) claim(file);
   store(shelf).put(file, page);
   return lasts() && passing_.files().contains(file);
+}
+
+std::optional<LargeValues::Located> LargeValues::locate(ToastKey key, std::size_t size) {
+  const Shelf shelf = passing_.contains_part(key, size) ? Shelf::kPassing : Shelf::kLasting;
+  if (shelf == Shelf::kLasting && !may_touch(key.file)) return std::nullopt;
+  std::shared_ptr<const LoggedValue> value = store(shelf).locate(key, size);
+  if (!value) return std::nullopt;
+  return Located{shelf, std::move(value)};
 }
 
 // The newest come first, as an id can be used again.
@@ -81,11 +88,10 @@ std::optional<Shelf> LargeValues::fetch(ToastKey key, std::span<std::uint8_t> ou
   return std::nullopt;
 }
 
-void LargeValues::move(ToastKey key, Bytes value, Shelf from, Shelf to) {
-  if (from == to) return;
+void LargeValues::move(ToastKey key, Bytes value, Shelf to) {
   claim(key.file);
   for (const Shelf other : {Shelf::kPassing, Shelf::kLasting, Shelf::kSealed}) {
-    if (other != to) store(other).forget(key);
+    if (other != to || to == Shelf::kSealed) store(other).forget(key);
   }
   if (to == Shelf::kSealed) {
     sealed_.put(key, options_.sealer->seal(value).bytes());
@@ -95,9 +101,10 @@ void LargeValues::move(ToastKey key, Bytes value, Shelf from, Shelf to) {
 }
 
 void LargeValues::note_column(ToastKey key, std::int16_t attnum, Shelf shelf) {
-  put(key.file, {key.value, kColumnChunk, bytes_of(attnum)}, shelf);
+  store(shelf).set_column(key, attnum);
 }
 
+// PostgreSQL has no value 0. Here it is the number of dropped columns of which the file has no value left.
 void LargeValues::forget_columns(LocalFile file, std::span<const std::int16_t> attnums) {
   const auto count = static_cast<std::int16_t>(attnums.size());
   for (ToastStore* const values : {&lasting_, &sealed_}) {
@@ -105,15 +112,10 @@ void LargeValues::forget_columns(LocalFile file, std::span<const std::int16_t> a
     if (!values->files().contains(file) ||
         (values->fetch({file}, done) && load<std::int16_t>(done.data()) == count))
       continue;
-    std::vector<Oid> found;
-    values->for_each_chunk(file, [&](const ToastChunk& chunk) {
-      if (chunk.sequence == kColumnChunk && chunk.data.size() == sizeof count &&
-          std::ranges::count(attnums, load<std::int16_t>(chunk.data.data())) != 0) {
-        found.push_back(chunk.value);
-      }
+    values->for_each_value(file, [&](Oid value, std::int16_t attnum) {
+      if (std::ranges::count(attnums, attnum) != 0) values->forget({file, value});
     });
-    for (const Oid value : found) values->forget({file, value});
-    if (found.empty()) values->put({file}, bytes_of(count));
+    values->put({file}, bytes_of(count));
   }
 }
 
@@ -139,17 +141,22 @@ void LargeValues::forget(LocalFile file) {
   sealed_.forget(file);
 }
 
+void LargeValues::forget_logged_since(Lsn lsn) {
+  if (lsn != Lsn{} && !options_.replaces_files) lasting_.forget_logged_since(lsn);
+}
+
 void LargeValues::pass_on(LocalFile original, LocalFile copy) {
   if (original == copy || !may_touch(original)) return;
   for (const Shelf shelf : {Shelf::kLasting, Shelf::kSealed}) {
     if (!store(shelf).files().contains(original)) continue;
-    std::set<Oid> passed;
     store(shelf).for_each_chunk(original, [&](const ToastChunk& chunk) {
-      if (!passing_.contains({copy, chunk.value}, 0)) return;
-      put(copy, chunk, shelf);
-      passed.insert(chunk.value);
+      if (passing_.contains({copy, chunk.value}, 0)) put(copy, chunk, shelf);
     });
-    for (const Oid value : passed) passing_.forget({copy, value});
+    store(shelf).for_each_value(original, [&](Oid value, std::int16_t attnum) {
+      if (!passing_.contains({copy, value}, 0)) return;
+      store(shelf).set_column({copy, value}, attnum);
+      passing_.forget({copy, value});
+    });
   }
 }
 

@@ -1,3 +1,4 @@
+// A run's large values, on the shelves that say how long each is kept.
 #pragma once
 
 #include <array>
@@ -43,7 +44,8 @@ class LargeValues {
   bool lasts() const { return !options_.folder.empty(); }
   bool has_lasting(LocalFile file) const { return lasting_.files().contains(file); }
 
-  void put(LocalFile file, const ToastChunk& chunk, Shelf shelf);
+  // `logged` is the LSN of the chunk's record.
+  void put(LocalFile file, const ToastChunk& chunk, Shelf shelf, Lsn logged = {});
   // For a chunk from an older source, which must not replace a newer one.
   void put_if_absent(LocalFile file, const ToastChunk& chunk, Shelf shelf);
   // A page that was logged for another reason than its content.
@@ -54,10 +56,17 @@ class LargeValues {
   // The copy takes over the original's lasting values, as far as it has the same.
   void pass_on(LocalFile original, LocalFile copy);
 
+  struct Located {
+    Shelf shelf;
+    std::shared_ptr<const LoggedValue> value;
+  };
+  // Reads no bytes. It finds a value that lies whole and plain on one shelf, and `fetch` finds all others
+  // too.
+  std::optional<Located> locate(ToastKey key, std::size_t size);
   // Fills `out` with the whole value, and says where it was.
   std::optional<Shelf> fetch(ToastKey key, std::span<std::uint8_t> out);
-  // Moves a whole value that was fetched from `from`.
-  void move(ToastKey key, Bytes value, Shelf from, Shelf to);
+  // Takes a whole value off the other shelves.
+  void move(ToastKey key, Bytes value, Shelf to);
   void note_column(ToastKey key, std::int16_t attnum, Shelf shelf);
   void keep_all(LocalFile file);
   void claim(LocalFile file);  // as if it had been written to
@@ -65,6 +74,8 @@ class LargeValues {
   void forget(ToastKey key);
   void forget(LocalFile file);
   void forget_columns(LocalFile file, std::span<const std::int16_t> attnums);
+  // For a scan that will read all WAL from `lsn` on again: a promotion may have cut off what was there.
+  void forget_logged_since(Lsn lsn);
   void forget_passing(ToastKey key) { passing_.forget(key); }
   void forget_files(Shelf shelf, const std::function<bool(LocalFile)>& is_unwanted);
   // Lets the images go that were logged before `restart`, some time after it has passed them.

@@ -1,19 +1,55 @@
 #include "redo/values/toast_store.h"
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <vector>
+#include <cerrno>
+#include <cstdio>
+#include <filesystem>
+#include <utility>
 
-#include "redo/values/toast_database.h"
+#include "base/crc32c.h"
+#include "base/error.h"
+#include "redo/values/value_index.h"
 
 namespace walsift {
 namespace {
 
-constexpr std::size_t kChunkOverhead = 112;
-constexpr std::size_t kMaxForgotten = 1 << 14;
-// What must go to disk anyway goes in small steps, while other threads have work.
-constexpr std::size_t kLastingBudget = 8 << 20;
+// What must go to disk anyway passes through few blocks, which stay in the processor's cache.
+constexpr std::size_t kLastingLogBudget = 4 << 20;
+constexpr std::size_t kMaxFreedRanges = 4096;
+constexpr std::uint32_t kMaxFreedRangeSize = 1U << 30;
+constexpr std::uint64_t kFreedBetweenTidyings = 1 << 20;
+
+// The first extent that begins after this chunk.
+auto extent_after(auto& bucket, Oid value, std::uint32_t sequence) {
+  const auto start_of = [](const ChunkExtent& extent) { return std::pair(extent.value, extent.first); };
+  if (bucket.empty() || start_of(bucket.back()) <= std::pair(value, sequence)) return bucket.end();
+  return std::ranges::upper_bound(bucket, std::pair(value, sequence), {}, start_of);
+}
+
+const ChunkExtent* extent_with(const ValueIndex::Bucket& bucket, Oid value, std::uint32_t sequence) {
+  const auto next = extent_after(bucket, value, sequence);
+  if (next == bucket.begin()) return nullptr;
+  const ChunkExtent& extent = *std::prev(next);
+  return extent.value == value && sequence < extent.end() ? &extent : nullptr;
+}
+
+auto extents_of(auto& bucket, Oid value) {
+  return std::ranges::equal_range(bucket, value, {}, &ChunkExtent::value);
+}
+
+ToastChunk chunk_in(const ChunkExtent& extent, Bytes bytes, std::uint32_t sequence) {
+  const Bytes rest = bytes.subspan((sequence - extent.first) * ToastChunk::kFullSize);
+  return {extent.value, sequence, rest.first(std::min(rest.size(), ToastChunk::kFullSize))};
+}
+
+// Calls `visit` with the extents in the buckets that a value of this size would use, until it returns false.
+void for_each_extent(ValueIndex& index, ToastKey key, std::size_t size, auto&& visit) {
+  for (std::uint32_t first = 0; first * ToastChunk::kFullSize < size; first += ValueIndex::kChunksPerBucket) {
+    for (const ChunkExtent& extent : extents_of(index.find(ValueIndex::bucket_of(key, first)), key.value)) {
+      if (!visit(extent)) return;
+    }
+  }
+}
 
 }  // namespace
 
@@ -48,33 +84,83 @@ void ToastAssembly::add(std::uint32_t sequence, Bytes data) {
 }
 
 ToastStore::ToastStore(std::string path, std::size_t budget, Lsn position)
-    : path_(std::move(path)), budget_(path_.empty() ? budget : std::min(budget, kLastingBudget)) {
-  if (path_.empty() || ::access(path_.c_str(), F_OK) != 0) return;
-  disk_ = std::make_unique<ToastDatabase>(path_);
-  for (const ToastKey key : disk_->doomed_by(position)) {
-    if (key.value == Oid{}) {
-      forgotten_files_.insert(key.file);
-    } else {
-      forgotten_.insert(key);
-    }
-  }
-  has_doomed_ = true;
-  release();
-  files_ = disk_->files();
+    : path_(std::move(path)), budget_(budget) {
+  if (ToastDatabase(path_).is_version_1()) migrate();
+  open(path_, position);
 }
 
 ToastStore::~ToastStore() = default;
 
-void ToastStore::put(LocalFile file, const ToastChunk& chunk) {
-  const ToastKey key{file, chunk.value};
-  if (!forgotten_.empty()) forgotten_.erase(key);
-  if (!forgotten_files_.empty()) forgotten_files_.erase(file);
+void ToastStore::open(const std::string& index_path, Lsn position) {
+  database_ = std::make_unique<ToastDatabase>(index_path);
+  if (database_->position() > position) {
+    database_->undo();
+    database_->commit();
+  }
+  const std::size_t log_budget = budget_ / 4 * 3;
+  log_ = std::make_unique<ValueLog>(
+      path_, path_.empty() ? log_budget : std::min(log_budget, kLastingLogBudget), database_->segments());
+  index_ = std::make_unique<ValueIndex>(*database_, budget_ / 4);
+  files_ = database_->files();
+  position_ = position;
+  release();
+}
+
+// The new index takes the old store's place in one step, and the deleted values in its free pages go with it.
+void ToastStore::migrate() {
+  const std::string draft = path_ + "-new";
+  const auto remove = [](const std::string& path) {
+    if (std::remove(path.c_str()) != 0 && errno != ENOENT) throw_system_error("remove", path);
+  };
+  remove(draft + "-journal");
+  remove(draft);
+  open(draft, {});
+  ToastDatabase(path_).read_version_1([this](LocalFile file, const ToastChunk& chunk) { put(file, chunk); });
+  write_out();
+  database_->commit();
+  index_.reset();
+  database_.reset();
+  remove(draft + "-journal");
+  if (std::rename(draft.c_str(), path_.c_str()) != 0) throw_system_error("replace", path_);
+  File::open(std::filesystem::absolute(path_).parent_path()).sync();
+}
+
+// A chunk mostly comes again because the WAL is read again, or its page is logged whole.
+void ToastStore::put(LocalFile file, const ToastChunk& chunk, Lsn logged) {
+  if (chunk.data.empty() || chunk.data.size() > ToastChunk::kFullSize ||
+      chunk.sequence >= ValueIndex::kMaxChunks)
+    return;
+  const BucketKey key = ValueIndex::bucket_of({file, chunk.value}, chunk.sequence);
+  if (const ChunkExtent* const found = extent_with(index_->find(key), chunk.value, chunk.sequence)) {
+    const ChunkExtent old = *found;
+    const Bytes bytes = read(old);
+    if (as_text(chunk_in(old, bytes, chunk.sequence).data) == as_text(chunk.data)) return;
+    forget_if(key, [&](const ChunkExtent& extent) {
+      return extent.value == old.value && extent.first == old.first;
+    });
+    for (std::uint32_t sequence = old.first; sequence < old.end(); ++sequence) {
+      if (sequence != chunk.sequence) insert(file, chunk_in(old, bytes, sequence), old.logged, old.column);
+    }
+  }
+  insert(file, chunk, logged, 0);
+}
+
+void ToastStore::insert(LocalFile file, const ToastChunk& chunk, Lsn logged, std::int32_t column) {
   files_.insert(file);
-  const std::size_t count = chunks_.size();
-  std::string& data = chunks_.try_emplace(chunks_.end(), ChunkKey{key, chunk.sequence})->second;
-  memory_ += (chunks_.size() - count) * kChunkOverhead + chunk.data.size() - data.size();
-  data = as_text(chunk.data);
-  if (memory_ > budget_) flush();
+  is_changed_ = true;
+  ValueIndex::Bucket& bucket = index_->edit(ValueIndex::bucket_of({file, chunk.value}, chunk.sequence));
+  const LogRange range = log_->append(chunk.data);
+  auto at = extent_after(bucket, chunk.value, chunk.sequence);
+  const auto goes_on = [&](const ChunkExtent& last) {
+    return last.value == chunk.value && last.range.ends_at(range) &&
+           last.range.size == (chunk.sequence - last.first) * ToastChunk::kFullSize;
+  };
+  if (at != bucket.begin() && goes_on(*std::prev(at))) {
+    (--at)->range.size += range.size;
+  } else {
+    at = bucket.insert(at, {chunk.value, chunk.sequence, range, logged, 0, column});
+  }
+  if (!path_.empty()) at->crc = extend_crc32c(at->crc, chunk.data);
 }
 
 void ToastStore::put(LocalFile file, DiskPage page) {
@@ -92,52 +178,119 @@ void ToastStore::put(ToastKey key, Bytes value) {
   }
 }
 
-void ToastStore::erase(Chunks::iterator first, Chunks::iterator last) {
-  for (auto chunk = first; chunk != last; ++chunk) memory_ -= kChunkOverhead + chunk->second.size();
-  chunks_.erase(first, last);
+void ToastStore::set_column(ToastKey key, std::int16_t attnum) {
+  is_changed_ = true;
+  for (ChunkExtent& extent : extents_of(index_->edit(ValueIndex::bucket_of(key, 0)), key.value))
+    extent.column = attnum;
+}
+
+// The result lives until the next call. A place in the log is never used twice, so it tells what it holds.
+Bytes ToastStore::read(const ChunkExtent& extent) {
+  const LogRange& range = extent.range;
+  if (last_read_at_ != std::pair(range.segment, range.offset) || last_read_.size() != range.size) {
+    last_read_at_ = {};
+    last_read_.resize(range.size);
+    log_->segment(range.segment)->read(range.offset, extent.crc, last_read_);
+    last_read_at_ = {range.segment, range.offset};
+  }
+  return last_read_;
+}
+
+void ToastStore::forget_if(BucketKey key, const ExtentTest& is_dead) {
+  if (std::ranges::none_of(index_->find(key), is_dead)) return;
+  is_changed_ = true;
+  std::erase_if(index_->edit(key), [&](const ChunkExtent& extent) {
+    if (!is_dead(extent)) return false;
+    free(extent.range);
+    return true;
+  });
+  if (freed_.size() >= kMaxFreedRanges) database_->add_freed(std::exchange(freed_, {}));
+}
+
+void ToastStore::free(const LogRange& range) {
+  log_->free(range);
+  freed_size_ += range.size;
+  if (path_.empty()) return;
+  if (!freed_.empty() && freed_.back().ends_at(range) && freed_.back().size < kMaxFreedRangeSize) {
+    freed_.back().size += range.size;
+  } else {
+    freed_.push_back(range);
+  }
 }
 
 void ToastStore::forget(ToastKey key) {
   if (!files_.contains(key.file)) return;
-  erase(chunks_.lower_bound({key, 0}), chunks_.upper_bound({key, UINT32_MAX}));
-  if (disk_) forgotten_.insert(key);
-  if (path_.empty() && forgotten_.size() > kMaxForgotten) release();
+  index_->for_each_bucket(key, [&](BucketKey bucket) {
+    forget_if(bucket, [&](const ChunkExtent& extent) { return extent.value == key.value; });
+  });
+  tidy_if_due();
 }
 
 void ToastStore::forget(LocalFile file) {
   if (files_.erase(file) == 0) return;
-  erase(chunks_.lower_bound({{file}, 0}), chunks_.upper_bound({{file, Oid{UINT32_MAX}}, UINT32_MAX}));
-  if (disk_) forgotten_files_.insert(file);
-  if (path_.empty()) release();
+  index_->for_each_bucket(
+      file, [&](BucketKey bucket) { forget_if(bucket, [](const ChunkExtent&) { return true; }); });
+  tidy_if_due();
 }
 
-void ToastStore::erase(LocalFile file) {
-  forget(file);
-  if (forgotten_files_.erase(file) != 0) disk_->erase(file);
+void ToastStore::forget_logged_since(Lsn lsn) {
+  index_->flush();
+  for (const BucketKey bucket : database_->logged_since(lsn))
+    forget_if(bucket, [&](const ChunkExtent& extent) { return extent.logged >= lsn; });
 }
 
 bool ToastStore::contains(ToastKey key, std::uint32_t sequence) {
-  return files_.contains(key.file) &&
-         (chunks_.contains({key, sequence}) || (may_be_on_disk(key) && disk_->contains(key, sequence)));
+  return files_.contains(key.file) && sequence < ValueIndex::kMaxChunks &&
+         extent_with(index_->find(ValueIndex::bucket_of(key, sequence)), key.value, sequence) != nullptr;
+}
+
+bool ToastStore::contains_part(ToastKey key, std::size_t size) {
+  if (!files_.contains(key.file)) return false;
+  bool found = false;
+  for_each_extent(*index_, key, size, [&](const ChunkExtent&) { return !(found = true); });
+  return found;
 }
 
 void ToastStore::for_each_chunk(LocalFile file, const std::function<void(const ToastChunk&)>& visit) {
-  if (!files_.contains(file)) return;
-  flush();
-  if (!disk_) return;
-  disk_->read({file}, Oid{UINT32_MAX}, [&](const ToastChunk& chunk) {
-    if (may_be_on_disk({file, chunk.value})) visit(chunk);
+  index_->for_each_bucket(file, [&](BucketKey key) {
+    for (const ChunkExtent& extent : ValueIndex::Bucket(index_->find(key))) {
+      read(extent);
+      const std::vector<std::uint8_t> bytes = std::exchange(last_read_, {});
+      for (std::uint32_t sequence = extent.first; sequence < extent.end(); ++sequence)
+        visit(chunk_in(extent, bytes, sequence));
+    }
   });
+}
+
+void ToastStore::for_each_value(LocalFile file, const std::function<void(Oid, std::int16_t)>& visit) {
+  index_->for_each_bucket(file, [&](BucketKey key) {
+    for (const ChunkExtent& extent : ValueIndex::Bucket(index_->find(key))) {
+      if (extent.first == 0) visit(extent.value, static_cast<std::int16_t>(extent.column));
+    }
+  });
+}
+
+std::shared_ptr<const LoggedValue> ToastStore::locate(ToastKey key, std::size_t size) {
+  if (!files_.contains(key.file)) return nullptr;
+  auto value = std::make_shared<LoggedValue>();
+  std::size_t found = 0;
+  for_each_extent(*index_, key, size, [&](const ChunkExtent& extent) {
+    if (extent.first * ToastChunk::kFullSize != found) return false;
+    value->add(log_->segment(extent.range.segment), extent.range.offset, extent.range.size, extent.crc);
+    found += extent.range.size;
+    return found < size;
+  });
+  return found == size ? value : nullptr;
 }
 
 bool ToastStore::fill(ToastKey key, ToastAssembly& value) {
   if (!files_.contains(key.file)) return value.is_whole();
-  for (auto chunk = chunks_.lower_bound({key, 0}); chunk != chunks_.end() && chunk->first.first == key;
-       ++chunk) {
-    value.add(chunk->first.second, to_bytes(chunk->second));
-  }
-  if (!value.is_whole() && may_be_on_disk(key))
-    disk_->read(key, key.value, [&](const ToastChunk& chunk) { value.add(chunk.sequence, chunk.data); });
+  for_each_extent(*index_, key, value.size(), [&](const ChunkExtent& extent) {
+    const Bytes bytes = read(extent);
+    for (std::uint32_t sequence = extent.first; sequence < extent.end(); ++sequence)
+      value.add(sequence, chunk_in(extent, bytes, sequence).data);
+    return !value.is_whole();
+  });
   return value.is_whole();
 }
 
@@ -146,29 +299,55 @@ bool ToastStore::fetch(ToastKey key, std::span<std::uint8_t> out) {
   return fill(key, value);
 }
 
-void ToastStore::flush() {
-  if (chunks_.empty()) return;
-  if (!disk_) disk_ = std::make_unique<ToastDatabase>(path_);
-  for (const auto& [key, data] : chunks_) disk_->write(key.first, key.second, to_bytes(data));
-  erase(chunks_.begin(), chunks_.end());
-  disk_->start_sync();
+// A store that lasts must wait for its `release`, as the forgotten values may have to come back.
+void ToastStore::tidy_if_due() {
+  if (path_.empty() && freed_size_ >= kFreedBetweenTidyings) compact();
+}
+
+void ToastStore::compact() {
+  freed_size_ = 0;
+  const std::set<std::uint32_t> sparse = log_->close_sparse_segments();
+  const auto must_move = [&](const ChunkExtent& extent) { return sparse.contains(extent.range.segment); };
+  const auto move_extents = [&](BucketKey key) {
+    if (std::ranges::none_of(index_->find(key), must_move)) return;
+    is_changed_ = true;
+    for (ChunkExtent& extent : index_->edit(key)) {
+      if (must_move(extent)) log_->free(std::exchange(extent.range, log_->append(read(extent))));
+    }
+  };
+  if (!sparse.empty()) {
+    for (const LocalFile file : files_) index_->for_each_bucket(file, move_extents);
+  }
+  log_->drop_empty_segments();
+}
+
+// The index must never point to bytes that a crash could take.
+void ToastStore::write_out() {
+  log_->sync();
+  index_->flush();
+  database_->add_freed(std::exchange(freed_, {}));
+  database_->set_state(position_, log_->segments());
 }
 
 void ToastStore::sync(Lsn position) {
-  if (path_.empty()) return;
-  flush();
-  if (!disk_) return;
-  std::vector<ToastKey> doomed(forgotten_.begin(), forgotten_.end());
-  for (const LocalFile file : forgotten_files_) doomed.push_back({file});
-  if (std::exchange(has_doomed_, !doomed.empty()) || has_doomed_) disk_->set_doomed(position, doomed);
-  disk_->commit();
+  position_ = position;
+  if (path_.empty() || !is_changed_) return;
+  write_out();
+  database_->commit();
+  is_changed_ = false;
 }
 
+// With nothing to wipe, the settling can wait for the next commit, as the next opening would do it again.
 void ToastStore::release() {
-  for (const ToastKey key : std::exchange(forgotten_, {})) disk_->erase(key);
-  for (const LocalFile file : std::exchange(forgotten_files_, {})) disk_->erase(file);
-  if (std::exchange(has_doomed_, false)) disk_->set_doomed({}, {});
-  if (disk_) disk_->commit();
+  if (path_.empty()) return;
+  if (!database_->has_freed()) return database_->settle();
+  compact();
+  database_->for_each_freed([this](LogRange range) { log_->wipe(range); });
+  write_out();
+  database_->settle();
+  database_->commit();
+  is_changed_ = false;
+  log_->remove_dropped_files();
 }
 
 }  // namespace walsift

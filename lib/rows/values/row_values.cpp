@@ -2,25 +2,12 @@
 
 #include <algorithm>
 
-#include "pg/page/varlena.h"
+#include "redo/values/log_segment.h"
 
 namespace walsift {
 namespace {
 
 using Use = ValueChoice::Use;
-
-// Calls `visit` with each pointer and its slot.
-void for_each_toast_pointer(const Table& table, Bytes tuple, auto&& visit) {
-  if (tuple.empty() || !Tuple(tuple).has_toast_pointers()) return;
-  const Tuple row(tuple);
-  ValueWalker walker(row.values());
-  for (std::size_t i = 0; i < std::min(row.column_count(), table.slots.size()); ++i) {
-    if (row.is_null(i)) continue;
-    const Table::Slot& slot = table.slots[i];
-    const Bytes datum = walker.next(slot.storage);
-    if (slot.storage.length == -1 && is_toast_pointer(datum)) visit(parse_toast_pointer(datum), slot);
-  }
-}
 
 const KnownTable* selected_owner(const Schema& schema, LocalFile toast) {
   const ClassRow* const relation = schema.catalog().relation_in(toast);
@@ -100,7 +87,15 @@ const Column* RowValues::gather(ChangeBatch& batch, const std::shared_ptr<const 
   };
   take(row.before, false);
   take(row.after, true);
-  if (use != nullptr && std::ranges::any_of(held_, &Held::stays)) shelve(batch, table, toast, row);
+  if (use == nullptr || std::ranges::none_of(held_, &Held::stays)) return unknown;
+  shelve(batch,
+         {.op = Op::kInsert,
+          .lsn = row.lsn,
+          .table = table.get(),
+          .after = row.after,
+          .first_toast = static_cast<std::uint32_t>(batch.toast_values.size() - held_.size()),
+          .toast_count = static_cast<std::uint32_t>(held_.size())},
+         table, toast);
   return unknown;
 }
 
@@ -108,32 +103,61 @@ RowValues::Held* RowValues::find(ChangeBatch& batch, const ToastPointer& pointer
                                  std::size_t column, bool seeks) {
   if (const auto same = std::ranges::find(held_, pointer.value, &Held::id); same != held_.end())
     return &*same;
-  const std::span value(batch.bytes.allocate(pointer.stored_size), pointer.stored_size);
+  const ToastKey key{toast, pointer.value};
+  ToastValue value{pointer.toast_relation, pointer.value};
   std::optional<Shelf> shelf;
-  while (!(shelf = store_.fetch({toast, pointer.value}, value))) {
-    if (!seeks || !seek_(toast)) return nullptr;
+  if (auto located = store_.locate(key, pointer.stored_size)) {
+    shelf = located->shelf;
+    value.logged = std::move(located->value);
+  } else {
+    const std::span stored(batch.bytes.allocate(pointer.stored_size), pointer.stored_size);
+    while (!(shelf = store_.fetch(key, stored))) {
+      if (!seeks || !seek_(toast)) return nullptr;
+    }
+    value.stored = stored;
   }
-  batch.toast_values.push_back({pointer.toast_relation, pointer.value, value});
-  return &held_.emplace_back(Held{pointer.value, column, value, *shelf});
+  batch.toast_values.push_back(std::move(value));
+  batch.large_bytes += pointer.raw_size;
+  return &held_.emplace_back(Held{pointer.value, column, batch.toast_values.size() - 1, *shelf});
 }
 
-void RowValues::shelve(const ChangeBatch& batch, const std::shared_ptr<const Table>& table, LocalFile toast,
-                       const Row& row) {
+void RowValues::keep_loaded(const ChangeBatch& batch, const Change& change,
+                            const std::shared_ptr<const Table>& table, LocalFile toast) {
+  if (choice_ == nullptr || change.toast_count == 0) return;
+  const auto values = std::span(batch.toast_values).subspan(change.first_toast, change.toast_count);
+  const std::vector<Use>& uses = use_of(table).columns;
+  held_.clear();
+  for_each_toast_pointer(*table, change.after, [&](const ToastPointer& pointer, const Table::Slot& slot) {
+    const auto column = static_cast<std::size_t>(slot.column);
+    const auto value = std::ranges::find(values, pointer.value, &ToastValue::id);
+    if (slot.column < 0 || uses[column] == Use::kNone || value == values.end()) return;
+    const std::size_t index = change.first_toast + static_cast<std::size_t>(value - values.begin());
+    held_.push_back(
+        {.id = pointer.value, .column = column, .index = index, .shelf = Shelf::kPassing, .stays = true});
+  });
+  shelve(batch, change, table, toast);
+}
+
+std::vector<bool> RowValues::wanted_columns(const std::shared_ptr<const Table>& table) {
+  std::vector<bool> wanted(table->columns.size(), true);
+  for (std::size_t i = 0; choice_ != nullptr && i < wanted.size(); ++i)
+    wanted[i] = use_of(table).columns[i] != Use::kNone;
+  return wanted;
+}
+
+void RowValues::shelve(const ChangeBatch& batch, const Change& row, const std::shared_ptr<const Table>& table,
+                       LocalFile toast) {
   const ValueChoice::TableUse& use = use_of(table);
-  const bool passes =
-      !use.filters_rows ||
-      choice_->passes(batch,
-                      {.op = Op::kInsert,
-                       .lsn = row.lsn,
-                       .table = table.get(),
-                       .after = row.after,
-                       .first_toast = static_cast<std::uint32_t>(batch.toast_values.size() - held_.size()),
-                       .toast_count = static_cast<std::uint32_t>(held_.size())});
+  const bool passes = !use.filters_rows || choice_->passes(batch, row);
   for (const Held& held : held_) {
     const bool is_output = passes && use.columns[held.column] == Use::kOutput;
     const Shelf shelf = is_output ? Shelf::kLasting : Shelf::kSealed;
     if (!held.stays || (held.is_old && held.shelf == shelf)) continue;
-    store_.move({toast, held.id}, held.value, held.shelf, shelf);
+    if (held.shelf != shelf) {
+      const ToastValue& value = batch.toast_values[held.index];
+      scratch_.clear();
+      store_.move({toast, held.id}, value.logged ? value.logged->read(scratch_) : value.stored, shelf);
+    }
     store_.note_column({toast, held.id}, table->columns[held.column].number, shelf);
   }
 }

@@ -1,7 +1,10 @@
+// The large values of rows: finding them for a batch, and choosing those that an export keeps.
 #pragma once
 
+#include <algorithm>
 #include <unordered_map>
 
+#include "pg/page/varlena.h"
 #include "redo/scanner.h"
 #include "rows/tables/schema.h"
 #include "rows/values/value_choice.h"
@@ -37,6 +40,11 @@ class RowValues {
                        const Row& row);
   // For a live row that is no change. False if the store lacks one of its values.
   bool keep(const std::shared_ptr<const Table>& table, LocalFile toast, Bytes tuple);
+  // For a new row whose values are in the batch already.
+  void keep_loaded(const ChangeBatch& batch, const Change& change, const std::shared_ptr<const Table>& table,
+                   LocalFile toast);
+  // For each column, whether its values are needed.
+  std::vector<bool> wanted_columns(const std::shared_ptr<const Table>& table);
   // The table has taken over another's TOAST file, with no row logged.
   void take_over(const Schema& schema, Oid table);
 
@@ -47,7 +55,7 @@ class RowValues {
   struct Held {
     Oid id;
     std::size_t column;
-    Bytes value;
+    std::size_t index;  // in the batch's `toast_values`
     Shelf shelf;
     bool is_old = false;  // the old row points to it
     bool stays = false;   // the new row does
@@ -58,8 +66,8 @@ class RowValues {
                        const Row& row, bool seeks);
   Held* find(ChangeBatch& batch, const ToastPointer& pointer, LocalFile toast, std::size_t column,
              bool seeks);
-  void shelve(const ChangeBatch& batch, const std::shared_ptr<const Table>& table, LocalFile toast,
-              const Row& row);
+  void shelve(const ChangeBatch& batch, const Change& row, const std::shared_ptr<const Table>& table,
+              LocalFile toast);
 
   LargeValues& store_;
   ValueChoice* choice_;
@@ -67,7 +75,21 @@ class RowValues {
   std::unordered_map<Oid, std::pair<std::shared_ptr<const Table>, ValueChoice::TableUse>> uses_;
   std::vector<Held> held_;  // of the row at hand
   ChangeBatch spare_batch_;
+  Arena scratch_;
 };
+
+// Calls `visit` with each pointer and its slot.
+void for_each_toast_pointer(const Table& table, Bytes tuple, auto&& visit) {
+  if (tuple.empty() || !Tuple(tuple).has_toast_pointers()) return;
+  const Tuple row(tuple);
+  ValueWalker walker(row.values());
+  for (std::size_t i = 0; i < std::min(row.column_count(), table.slots.size()); ++i) {
+    if (row.is_null(i)) continue;
+    const Table::Slot& slot = table.slots[i];
+    const Bytes datum = walker.next(slot.storage);
+    if (slot.storage.length == -1 && is_toast_pointer(datum)) visit(parse_toast_pointer(datum), slot);
+  }
+}
 
 // The TOAST file of a table; none if it has none.
 LocalFile toast_file_of(const Catalog& catalog, Oid table);

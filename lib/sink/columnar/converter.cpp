@@ -8,6 +8,7 @@
 
 #include "pg/time.h"
 #include "rows/filter/filtered_reader.h"
+#include "rows/slice_jobs.h"
 
 namespace walsift {
 namespace {
@@ -63,6 +64,9 @@ class BlockBuilder {
     }
     add_row(plan, change, row.after, row.op, seq);
   }
+
+  // Of the streams that can be large.
+  std::size_t size() const { return size_; }
 
   ConvertedRows take() {
     add_meta_columns();
@@ -124,6 +128,10 @@ class BlockBuilder {
     meta(Meta::kExact).end_row();
     if (layout_->marks_unknown) meta(Meta::kUnknown).end_row();
     rows_.emplace_back(&change, seq, op);
+    std::size_t size = meta(Meta::kExact).values.size() + meta(Meta::kExact).keys.size();
+    for (const ColumnData& data : std::span(columns, sources.size()))
+      size += data.values.size() + data.ends.size();
+    size_ = size;
   }
 
   // A function that stores a column's next cell, with room made for all rows.
@@ -207,7 +215,35 @@ class BlockBuilder {
   ConvertedRows result_;
   ColumnData* meta_;
   std::vector<Row> rows_;
+  std::size_t size_ = 0;
 };
+
+// One destination's part of a slice.
+struct Share {
+  std::size_t rows = 0;
+  std::optional<BlockBuilder> builder;
+
+  BlockBuilder& start(const Plan& plan, std::size_t max_size) {
+    if (builder) return *builder;
+    std::size_t row_size = 0;
+    for (const Field& field : plan.destination->fields)
+      row_size += std::max<std::size_t>(field.type.width(), 1);
+    return builder.emplace(plan.destination, std::min(rows, max_size / row_size + 1));
+  }
+};
+
+// Returns by how much the block has grown.
+std::size_t add_change(FilteredReader& reader, const ChangeBatch& batch, const Change& change,
+                       const Plan& plan, BlockBuilder& builder) {
+  const std::size_t before = builder.size();
+  try {
+    if (const FilteredRow* row = reader.read(batch, change)) builder.add(plan, change, *row);
+  } catch (Error& error) {
+    error.locate(place_of(change));
+    throw;
+  }
+  return builder.size() - before;
+}
 
 }  // namespace
 
@@ -239,43 +275,53 @@ Plan::Plan(std::shared_ptr<const Table> source, std::shared_ptr<const Destinatio
   }
 }
 
+// Few tables take turns in most batches, and copying a plan's pointer for each turn is slow between threads.
+void PlannedRows::start_run(const std::shared_ptr<const Plan>& plan, std::size_t index) {
+  constexpr std::size_t kPlansSearched = 16;
+  const auto recent = plans.end() - static_cast<std::ptrdiff_t>(std::min(plans.size(), kPlansSearched));
+  const auto number = static_cast<std::uint32_t>(std::find(recent, plans.end(), plan) - plans.begin());
+  if (number == plans.size()) plans.push_back(plan);
+  runs.push_back({number, static_cast<std::uint32_t>(index), static_cast<std::uint32_t>(index)});
+}
+
 Converter::Converter(TableFilter filter) : filter_(std::move(filter)) {}
 Converter::~Converter() = default;
 
-std::unique_ptr<FilteredReader> Converter::borrow_reader() {
-  const std::lock_guard lock(mutex_);
-  if (idle_readers_.empty()) return std::make_unique<FilteredReader>(filter_);
-  std::unique_ptr<FilteredReader> reader = std::move(idle_readers_.back());
-  idle_readers_.pop_back();
-  return reader;
-}
-
-std::vector<ConvertedRows> Converter::convert(const ChangeBatch& batch, const std::vector<Run>& runs) {
-  struct Share {
-    std::size_t rows = 0;
-    std::optional<BlockBuilder> builder;
+std::vector<ConvertedRows> Converter::convert(const ChangeBatch& batch, const PlannedRows& rows,
+                                              ChangeSlice& slice) {
+  using Run = PlannedRows::Run;
+  const std::span runs(std::ranges::upper_bound(rows.runs, slice.begin, {}, &Run::end),
+                       std::ranges::lower_bound(rows.runs, slice.end, {}, &Run::begin));
+  const auto changes_of = [&](const Run& run) {
+    return std::pair(std::max<std::size_t>(run.begin, slice.begin),
+                     std::min<std::size_t>(run.end, slice.end));
   };
   std::unordered_map<const Destination*, Share> shares;
-  for (const Run& run : runs) shares[run.plan->destination.get()].rows += run.end - run.begin;
-
-  std::unique_ptr<FilteredReader> reader = borrow_reader();
+  std::vector<Share*> share_of(rows.plans.size());
   for (const Run& run : runs) {
-    Share& share = shares[run.plan->destination.get()];
-    if (!share.builder) share.builder.emplace(run.plan->destination, share.rows);
-    for (const Change& change : std::span(batch.changes).subspan(run.begin, run.end - run.begin)) {
-      try {
-        if (const FilteredRow* row = reader->read(batch, change)) share.builder->add(*run.plan, change, *row);
-      } catch (Error& error) {
-        error.locate(place_of(change));
-        throw;
-      }
+    if (share_of[run.plan] == nullptr) share_of[run.plan] = &shares[rows.plans[run.plan]->destination.get()];
+    share_of[run.plan]->rows += changes_of(run).second - changes_of(run).first;
+  }
+
+  std::unique_ptr<FilteredReader> reader = readers_.take();
+  if (!reader) reader = std::make_unique<FilteredReader>(filter_);
+  std::size_t size = 0;
+  for (const Run& run : runs) {
+    const auto [begin, end] = changes_of(run);
+    if (begin >= end) break;
+    const Plan& plan = *rows.plans[run.plan];
+    BlockBuilder& builder = share_of[run.plan]->start(plan, slice.max_size);
+    for (std::size_t i = begin; i < end; ++i) {
+      size += add_change(*reader, batch, batch.changes[i], plan, builder);
+      if (slice.ends_at(i, size)) break;
     }
   }
   std::vector<ConvertedRows> results;
   results.reserve(shares.size());
-  for (auto& [destination, share] : shares) results.push_back(share.builder->take());
-  const std::lock_guard lock(mutex_);
-  idle_readers_.push_back(std::move(reader));
+  for (auto& [destination, share] : shares) {
+    if (share.builder) results.push_back(share.builder->take());
+  }
+  readers_.give(std::move(reader));
   return results;
 }
 

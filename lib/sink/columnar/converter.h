@@ -1,17 +1,19 @@
+// Row changes as blocks of typed columns.
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 
 #include "base/error.h"
+#include "base/object_pool.h"
 #include "rows/filter/table_filter.h"
 #include "sink/columnar/cell_writer.h"
 
 namespace walsift {
 
 class FilteredReader;
+struct ChangeSlice;
 
 // Something in one transaction cannot be exported. All before it can.
 class TransactionError : public Error {
@@ -48,10 +50,23 @@ struct Plan {
   std::vector<Source> sources;  // for each column of the layout
 };
 
-// Adjacent row changes of a batch that share a plan.
-struct Run {
-  std::shared_ptr<const Plan> plan;
-  std::size_t begin, end;
+// The row changes of a batch that are to be converted, each with its plan.
+struct PlannedRows {
+  // Adjacent changes that share a plan.
+  struct Run {
+    std::uint32_t plan, begin, end;
+  };
+
+  std::vector<std::shared_ptr<const Plan>> plans;  // one may be listed twice
+  std::vector<Run> runs;
+
+  void add(const std::shared_ptr<const Plan>& plan, std::size_t index) {
+    if (runs.empty() || runs.back().end != index || plans[runs.back().plan] != plan) start_run(plan, index);
+    ++runs.back().end;
+  }
+
+ private:
+  void start_run(const std::shared_ptr<const Plan>& plan, std::size_t index);
 };
 
 struct ConvertedRows {
@@ -69,15 +84,12 @@ class Converter {
   explicit Converter(TableFilter filter);
   ~Converter();
 
-  // One result for each destination.
-  std::vector<ConvertedRows> convert(const ChangeBatch& batch, const std::vector<Run>& runs);
+  // Those of `rows` that lie in the slice. One result for each destination.
+  std::vector<ConvertedRows> convert(const ChangeBatch& batch, const PlannedRows& rows, ChangeSlice& slice);
 
  private:
-  std::unique_ptr<FilteredReader> borrow_reader();
-
   const TableFilter filter_;
-  std::mutex mutex_;
-  std::vector<std::unique_ptr<FilteredReader>> idle_readers_;
+  ObjectPool<FilteredReader> readers_;
 };
 
 // The column of `table` that feeds a field of its root's layout; they are matched by name. Throws if none

@@ -1,3 +1,4 @@
+// What the kinds of batch file have in common.
 #pragma once
 
 #include <functional>
@@ -47,8 +48,5 @@ struct FileFormat {
   Chunk (*encode)(std::span<const Field> fields, const Block& block);
   std::unique_ptr<ChunkJoiner> (*join)(std::span<const Field> fields, WriteBytes write);
 };
-
-// One zstd frame with a checksum. It lives until this thread's next call.
-Bytes compress(Bytes bytes);
 
 }  // namespace walsift

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "sink/columnar/compressor.h"
+
 namespace walsift {
 namespace {
 
@@ -27,8 +29,8 @@ std::string scalar_type(const ColumnType& type) {
 }
 
 Chunk encode(std::span<const Field> fields, const Block& block) {
-  thread_local Buffer plain;
-  plain.clear();
+  const auto compressor = Compressor::borrow();
+  Buffer& plain = compressor->input();
   append_varint(plain, fields.size());
   append_varint(plain, block.rows);
   for (std::size_t i = 0; i < fields.size(); ++i) {
@@ -40,7 +42,7 @@ Chunk encode(std::span<const Field> fields, const Block& block) {
     }
   }
   Chunk chunk{.rows = block.rows};
-  chunk.bytes.append(compress(plain.bytes()));
+  chunk.bytes.append(compressor->compress());
   return chunk;
 }
 

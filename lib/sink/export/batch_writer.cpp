@@ -9,6 +9,7 @@ namespace walsift {
 namespace {
 
 constexpr std::size_t kMinBlockSize = 256 << 10;  // smaller ones compress badly
+constexpr std::size_t kMinKeptBlockSize = 32 << 10;
 // Readers work on row groups in parallel, and skip them by their bounds.
 constexpr std::size_t kGroupRows = 120'000, kGroupSize = 8 << 20;
 constexpr std::size_t kMaxFileSize = 64 << 20;
@@ -28,6 +29,20 @@ void ExportCounts::add(const ExportCounts& other) {
   for (const auto& [column, count] : other.inexact) inexact[column] += count;
 }
 
+void BatchWriter::Tail::add(Block block) {
+  size += block.size();
+  if (blocks.empty() || block.size() >= kMinKeptBlockSize) blocks.emplace_back();
+  memory -= blocks.back().memory();
+  blocks.back().append(std::move(block));
+  memory += blocks.back().memory();
+}
+
+Block BatchWriter::Tail::join() {
+  Block joined;
+  for (Block& block : blocks) joined.append(std::move(block));
+  return joined;
+}
+
 BatchWriter::BatchWriter(Folder folder, const FileFormat& format, TableFilter filter, ThreadPool& pool,
                          std::size_t memory, std::uint64_t last_number)
     : folder_(std::move(folder)),
@@ -36,20 +51,24 @@ BatchWriter::BatchWriter(Folder folder, const FileFormat& format, TableFilter fi
       last_number_(last_number),
       converter_(std::move(filter)),
       file_threads_(kFileThreads),
-      conversions_(pool),
-      encodings_(pool),
+      conversions_(pool, memory),
+      encodings_(pool,
+                 std::clamp<std::size_t>(memory / (16 * kMinBlockSize), 2, 2 * std::size_t{pool.threads()})),
       writes_(file_threads_, 64) {}
 
-void BatchWriter::submit_runs() {
-  if (runs_.empty()) return;
-  conversions_.submit(
-      [this, batch = batch_, runs = std::exchange(runs_, {})] { return convert(*batch, runs); });
+void BatchWriter::submit_rows() {
+  if (rows_.runs.empty()) return;
+  const std::size_t begin = rows_.runs.front().begin, end = rows_.runs.back().end;
+  conversions_.submit(*batch_, begin, end,
+                      [this, batch = batch_, rows = std::exchange(rows_, {})](ChangeSlice& slice) {
+                        return convert(*batch, rows, slice);
+                      });
 }
 
-std::vector<BatchWriter::Converted> BatchWriter::convert(const ChangeBatch& batch,
-                                                         const std::vector<Run>& runs) {
+std::vector<BatchWriter::Converted> BatchWriter::convert(const ChangeBatch& batch, const PlannedRows& planned,
+                                                         ChangeSlice& slice) {
   std::vector<Converted> results;
-  for (ConvertedRows& rows : converter_.convert(batch, runs)) {
+  for (ConvertedRows& rows : converter_.convert(batch, planned, slice)) {
     Chunk chunk;
     if (rows.block.size() >= kMinBlockSize)
       chunk = format_.encode(rows.destination->fields, std::exchange(rows.block, {}));
@@ -59,7 +78,7 @@ std::vector<BatchWriter::Converted> BatchWriter::convert(const ChangeBatch& batc
 }
 
 void BatchWriter::end_batch() {
-  submit_runs();
+  submit_rows();
   batch_.reset();
   while (conversions_.full() || conversions_.ready()) {
     for (Converted& rows : conversions_.take()) gather(std::move(rows));
@@ -88,7 +107,7 @@ void BatchWriter::gather(Converted converted) {
   if (!file.destination) file.first_commit = rows.first_commit;
   file.destination = rows.destination;
   if (converted.chunk.rows > 0) {
-    if (file.group.tail.rows > 0) encode_tail(file);
+    if (!file.tail.blocks.empty()) encode_tail(file);
     // It keeps its place behind the blocks that are still being encoded.
     Encoded encoded{rows.destination->oid, rows.last_commit, std::move(converted.chunk)};
     if (encodings_.empty()) {
@@ -97,21 +116,21 @@ void BatchWriter::gather(Converted converted) {
       encodings_.submit([done = std::make_shared<Encoded>(std::move(encoded))] { return std::move(*done); });
     }
   } else {
-    open_memory_ -= file.group.tail.memory();
-    file.group.tail.append(std::move(rows.block));
+    open_memory_ -= file.tail.memory;
+    file.tail.add(std::move(rows.block));
     file.tail_commit = rows.last_commit;
-    open_memory_ += file.group.tail.memory();
-    if (file.group.tail.size() >= kMinBlockSize) encode_tail(file);
+    open_memory_ += file.tail.memory;
+    if (file.tail.size >= kMinBlockSize) encode_tail(file);
   }
   while (encodings_.full()) gather(encodings_.take());
   if (open_memory_ > memory_ / 2) free_memory();
 }
 
 void BatchWriter::encode_tail(OpenFile& file) {
-  open_memory_ -= file.group.tail.memory();
+  open_memory_ -= file.tail.memory;
   encodings_.submit([this, to = file.destination, commit = file.tail_commit,
-                     block = std::make_shared<Block>(std::exchange(file.group.tail, {}))] {
-    return Encoded{to->oid, commit, format_.encode(to->fields, *block)};
+                     tail = std::make_shared<Tail>(std::exchange(file.tail, {}))] {
+    return Encoded{to->oid, commit, format_.encode(to->fields, tail->join())};
   });
 }
 
@@ -125,16 +144,17 @@ void BatchWriter::gather(Encoded encoded) {
   file.chunk_commit = encoded.last_commit;
   if (group.chunk_memory < std::min(kGroupSize, memory_ / 8) && group.chunk_rows < kGroupRows) return;
 
-  // The tail stays, as blocks that are still being encoded come before it.
-  Block tail = std::exchange(group.tail, {});
   const bool has_room = file.drafted_rows + 2 * group.chunk_rows <= kMaxFileRows &&
                         file.drafted_size + 2 * group.chunk_memory <= std::min(kMaxFileSize, memory_ / 2);
   if (has_room && (file.draft || open_drafts_ < kMaxOpenDrafts)) {
     write_group(file);
   } else {
-    finish_file(std::exchange(file, {.destination = file.destination, .tail_commit = file.tail_commit}));
+    // The tail stays, as blocks that are still being encoded come before it.
+    OpenFile next{.destination = file.destination,
+                  .tail = std::exchange(file.tail, {}),
+                  .tail_commit = file.tail_commit};
+    finish_file(std::exchange(file, std::move(next)));
   }
-  file.group.tail = std::move(tail);
 }
 
 void BatchWriter::gather(Written written) {
@@ -174,6 +194,9 @@ void BatchWriter::write_group(OpenFile& file) {
 }
 
 void BatchWriter::finish_file(OpenFile file) {
+  open_memory_ -= file.tail.memory;
+  file.group.tail = file.tail.join();
+  open_memory_ += file.group.tail.memory();
   if (!file.draft && file.group.chunks.empty() && file.group.tail.rows == 0) return;
   const Lsn last_commit = file.group.tail.rows > 0 ? file.tail_commit : file.chunk_commit;
   const std::size_t memory = add_to_draft(file);
@@ -186,7 +209,7 @@ void BatchWriter::finish_file(OpenFile file) {
 }
 
 void BatchWriter::finish_conversions() {
-  submit_runs();
+  submit_rows();
   while (!conversions_.empty()) {
     for (Converted& rows : conversions_.take()) gather(std::move(rows));
   }
@@ -201,7 +224,7 @@ void BatchWriter::free_memory() {
   finish_encodings();
   std::vector<std::pair<std::size_t, Oid>> sizes;
   sizes.reserve(open_.size());
-  for (const auto& [table, file] : open_) sizes.emplace_back(file.group.memory(), table);
+  for (const auto& [table, file] : open_) sizes.emplace_back(file.group.memory() + file.tail.memory, table);
   std::ranges::sort(sizes, std::greater{});
   for (const auto& [size, table] : sizes) {
     if (open_memory_ <= memory_ / 3) return;

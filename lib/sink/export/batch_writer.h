@@ -1,9 +1,11 @@
+// The way from row changes to the files of an export.
 #pragma once
 
 #include <map>
 #include <unordered_map>
 
 #include "base/thread_pool.h"
+#include "rows/slice_jobs.h"
 #include "sink/export/draft_file.h"
 #include "sink/export/folder.h"
 
@@ -37,11 +39,7 @@ class BatchWriter {
   Audience audience() const { return format_.audience; }
 
   void begin_batch(std::shared_ptr<const ChangeBatch> batch) { batch_ = std::move(batch); }
-  void add_row(const std::shared_ptr<const Plan>& plan, std::size_t index) {
-    if (runs_.empty() || runs_.back().plan != plan || runs_.back().end != index)
-      runs_.push_back({plan, index, index});
-    ++runs_.back().end;
-  }
+  void add_row(const std::shared_ptr<const Plan>& plan, std::size_t index) { rows_.add(plan, index); }
   void end_batch();
 
   // The step comes after all rows so far of its table.
@@ -49,15 +47,26 @@ class BatchWriter {
   // Ends the table's open file, so that the next entry comes after its rows.
   void end_file(Oid table);
 
+  // Returns once no batch is read any more.
+  void finish_conversions();
   // All that was added since the last call, written and synced.
   Staged flush();
 
  private:
+  // Rows that are too few to be encoded yet. Only the smallest blocks are joined at once.
+  struct Tail {
+    std::vector<Block> blocks;
+    std::size_t size = 0, memory = 0;
+
+    void add(Block block);
+    Block join();
+  };
   struct OpenFile {
     std::shared_ptr<const Destination> destination;
     ChunkGroup group;
+    Tail tail;
     Lsn first_commit;
-    Lsn chunk_commit, tail_commit;     // the last one in its chunks, and in the group's tail
+    Lsn chunk_commit, tail_commit;     // the last one in its chunks, and in the tail
     std::shared_ptr<DraftFile> draft;  // has the groups before
     std::size_t drafted_rows = 0, drafted_size = 0;
   };
@@ -76,14 +85,13 @@ class BatchWriter {
     BatchFile file;
   };
 
-  std::vector<Converted> convert(const ChangeBatch& batch, const std::vector<Run>& runs);
+  std::vector<Converted> convert(const ChangeBatch& batch, const PlannedRows& rows, ChangeSlice& slice);
   void gather(Converted converted);
   void gather(Encoded encoded);
   void gather(Written written);
   void count(const ConvertedRows& rows);
-  void submit_runs();
+  void submit_rows();
   void encode_tail(OpenFile& file);
-  void finish_conversions();
   void finish_encodings();
   void free_memory();
   std::size_t add_to_draft(OpenFile& file);
@@ -98,13 +106,13 @@ class BatchWriter {
   std::vector<Lsn> first_commits_;  // of the batches in `staged_`
   Converter converter_;
   std::shared_ptr<const ChangeBatch> batch_;
-  std::vector<Run> runs_;
+  PlannedRows rows_;
   std::unordered_map<Oid, OpenFile> open_;
   std::size_t open_memory_ = 0, writing_memory_ = 0;
   std::size_t open_drafts_ = 0, drafts_ = 0;
 
   ThreadPool file_threads_;
-  OrderedJobs<std::vector<Converted>> conversions_;
+  SliceJobs<std::vector<Converted>> conversions_;
   OrderedJobs<Encoded> encodings_;
   OrderedJobs<Written> writes_;
 };

@@ -40,6 +40,7 @@ class ExportSink : public ChangeSink {
 
   TableRegister& tables() { return tables_; }
   SchemaTracker& schema() { return schema_; }
+  BatchWriter& writer() { return writer_; }
 
  private:
   using Clock = std::chrono::steady_clock;

@@ -46,7 +46,8 @@ class ReloadSink final : public ExportSink {
   }
 
   bool save_due() override { return false; }
-  void save(const ResumePoint& /*point*/) override {}
+  // The large values that the rows point to may be wiped after this.
+  void save(const ResumePoint& /*point*/) override { writer().finish_conversions(); }
 
   void finish(const ResumePoint& position, const std::map<Oid, Lsn>& loaded_at) {
     for (const Oid oid : reloaded_) {

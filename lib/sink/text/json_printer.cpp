@@ -7,6 +7,7 @@
 #include "base/json_text.h"
 #include "pg/time.h"
 #include "pg/types/encoding.h"
+#include "pg/types/jsonb.h"
 #include "sink/text/printer.h"
 
 namespace walsift {
@@ -14,7 +15,17 @@ namespace {
 
 using namespace std::string_view_literals;
 
-enum class Shape : std::uint8_t { kBool, kInt4, kInt8, kNumber, kFloat, kPlainString, kStoredText, kString };
+enum class Shape : std::uint8_t {
+  kBool,
+  kInt4,
+  kInt8,
+  kNumber,
+  kFloat,
+  kPlainString,
+  kStoredText,
+  kJsonb,
+  kString
+};
 
 Shape shape_of(const Type& type) {
   using enum TypeKind;
@@ -33,6 +44,7 @@ Shape shape_of(const Type& type) {
     case kTimestampTz: return Shape::kPlainString;
     case kText:
     case kJson: return Shape::kStoredText;
+    case kJsonb: return Shape::kJsonb;
     default: return Shape::kString;
   }
 }
@@ -256,6 +268,7 @@ class JsonPrinter final : public ChangePrinter {
         scratch_.clear();
         append_json_string(out, as_utf8(type, as_text(datum), scratch_));
         break;
+      case Shape::kJsonb: append_quoted_jsonb_text(type, jsonb_root(datum), out); break;
       case Shape::kString:
         scratch_.clear();
         append_datum_text(type, datum, scratch_);

@@ -3,8 +3,6 @@
 namespace walsift {
 namespace {
 
-constexpr std::size_t kLargestKeptText = 8 << 20;
-
 std::unique_ptr<ChangePrinter> make_printer(const PrintOptions& options) {
   return options.format == RowFormat::kText ? make_text_printer(options.palette) : make_json_printer();
 }
@@ -12,11 +10,12 @@ std::unique_ptr<ChangePrinter> make_printer(const PrintOptions& options) {
 }  // namespace
 
 PrintSink::PrintSink(PrintOptions options, ThreadPool& pool, File& out)
-    : options_(std::move(options)), out_(out), jobs_(pool) {}
+    : options_(std::move(options)), out_(out), jobs_(pool, options_.memory) {}
 
 void PrintSink::consume(std::shared_ptr<const ChangeBatch> batch) {
   while (jobs_.full() || jobs_.ready()) deliver(jobs_.take());
-  jobs_.submit([this, batch = std::move(batch)] { return print(*batch); });
+  jobs_.submit(*batch, 0, batch->changes.size(),
+               [this, batch](ChangeSlice& slice) { return print(*batch, slice); });
 }
 
 void PrintSink::flush() {
@@ -39,10 +38,11 @@ std::unique_ptr<PrintSink::Worker> PrintSink::take_worker(Buffer& text) {
   return worker;
 }
 
-PrintSink::Printed PrintSink::print(const ChangeBatch& batch) {
+PrintSink::Printed PrintSink::print(const ChangeBatch& batch, ChangeSlice& slice) {
   Printed printed;
   std::unique_ptr<Worker> worker = take_worker(printed.out.text);
-  for (const Change& change : batch.changes) {
+  for (std::size_t i = slice.begin; i < slice.end; ++i) {
+    const Change& change = batch.changes[i];
     const std::size_t size = printed.out.text.size();
     try {
       print(*worker, batch, change, printed);
@@ -52,6 +52,7 @@ PrintSink::Printed PrintSink::print(const ChangeBatch& batch) {
       printed.error = std::current_exception();
       break;
     }
+    if (slice.ends_at(i, printed.out.text.size())) break;
   }
   const std::lock_guard lock(spare_mutex_);
   spare_workers_.push_back(std::move(worker));
@@ -95,7 +96,7 @@ void PrintSink::deliver(Printed printed) {
     jobs_.cancel();
     std::rethrow_exception(printed.error);
   }
-  if (text.capacity() > kLargestKeptText) return;
+  if (text.capacity() > std::max<std::size_t>(options_.memory / 16, 2 << 20)) return;
   text.clear();
   const std::lock_guard lock(spare_mutex_);
   spare_texts_.push_back(std::move(text));

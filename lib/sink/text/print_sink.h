@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/file.h"
+#include "rows/slice_jobs.h"
 #include "sink/text/change_choice.h"
 #include "sink/text/printer.h"
 
@@ -15,6 +16,7 @@ struct PrintOptions {
   RowFormat format = RowFormat::kText;
   ChangeChoice choice;
   Palette palette;
+  std::size_t memory = DecodeOptions().memory / 4;
 };
 
 // Prints batches in parallel, and writes them in order.
@@ -54,7 +56,7 @@ class PrintSink : public ChangeSink {
   };
 
   std::unique_ptr<Worker> take_worker(Buffer& text);
-  Printed print(const ChangeBatch& batch);
+  Printed print(const ChangeBatch& batch, ChangeSlice& slice);
   void print(Worker& worker, const ChangeBatch& batch, const Change& change, Printed& printed) const;
   void deliver(Printed printed);
 
@@ -67,7 +69,7 @@ class PrintSink : public ChangeSink {
   std::mutex spare_mutex_;
   std::vector<std::unique_ptr<Worker>> spare_workers_;
   std::vector<Buffer> spare_texts_;
-  OrderedJobs<Printed> jobs_;  // last, as its jobs use the rest
+  SliceJobs<Printed> jobs_;  // last, as its jobs use the rest
 };
 
 }  // namespace walsift

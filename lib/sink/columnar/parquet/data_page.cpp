@@ -254,11 +254,11 @@ class PageBody {
 
 }  // namespace
 
-Chunk::Page append_page(Buffer& out, const Leaf& leaf, const ColumnData& data, std::size_t rows) {
-  thread_local Buffer body;
-  body.clear();
+Chunk::Page append_page(Buffer& out, Compressor& compressor, const Leaf& leaf, const ColumnData& data,
+                        std::size_t rows) {
+  Buffer& body = compressor.input();
   Chunk::Page page = PageBody(leaf, data, body).write(rows);
-  const Bytes compressed = compress(body.bytes());
+  const Bytes compressed = compressor.compress();
   if (std::max(body.size(), compressed.size()) > INT32_MAX) {
     throw Error("some values exceed the 2 GB that a Parquet page can hold", "Use --format native.");
   }

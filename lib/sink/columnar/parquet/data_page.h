@@ -1,5 +1,6 @@
 #pragma once
 
+#include "sink/columnar/compressor.h"
 #include "sink/columnar/file_format.h"
 #include "sink/columnar/parquet/file_schema.h"
 
@@ -8,7 +9,8 @@ namespace walsift::parquet {
 // Appends a version 1 data page to `out`:
 //   PageHeader | zstd( repetition levels | definition levels | the values that are not NULL )
 // Its bounds are in PLAIN encoding, strings without a length.
-Chunk::Page append_page(Buffer& out, const Leaf& leaf, const ColumnData& data, std::size_t rows);
+Chunk::Page append_page(Buffer& out, Compressor& compressor, const Leaf& leaf, const ColumnData& data,
+                        std::size_t rows);
 
 // The order of two bounds.
 bool sorts_before(const ColumnType& type, std::string_view a, std::string_view b);

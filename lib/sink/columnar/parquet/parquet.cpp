@@ -14,11 +14,11 @@ struct RowGroup {
 };
 
 Chunk encode(std::span<const Field> fields, const Block& block) {
-  thread_local Buffer pages;
-  pages.clear();
+  const auto compressor = Compressor::borrow();
+  Buffer& pages = compressor->collected();
   Chunk chunk{.rows = block.rows};
   for (const Leaf& leaf : leaves_of(fields)) {
-    chunk.pages.push_back(append_page(pages, leaf, block.columns[leaf.field], block.rows));
+    chunk.pages.push_back(append_page(pages, *compressor, leaf, block.columns[leaf.field], block.rows));
   }
   chunk.bytes.append(pages.bytes());
   return chunk;
