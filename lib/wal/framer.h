@@ -1,19 +1,14 @@
 #pragma once
 
+// The careful path: it joins one record at a time from its pages, and says exactly what is wrong with it by
+// throwing a WalError.
+
 #include <optional>
 
 #include "wal/slice_queue.h"
 
 namespace walsift {
 
-// A place between records.
-struct RecordBoundary {
-  Lsn next;      // where a record is due; may be the start of a page
-  Lsn previous;  // the record before it, or 0/0 if that is unknown
-};
-
-// The careful path: it joins one record at a time from its pages, and says exactly what is wrong with it by
-// throwing a WalError.
 class Framer {
  public:
   Framer(const LineageView& source, SliceQueue& slices) : source_(source), slices_(slices) {}

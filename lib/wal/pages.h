@@ -1,5 +1,7 @@
 #pragma once
 
+// The pages of the WAL, whatever they hold.
+
 #include <functional>
 #include <optional>
 #include <string>

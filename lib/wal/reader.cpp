@@ -3,8 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "wal/framer.h"
+#include "wal/index/index_cursor.h"
+#include "wal/index/replay.h"
 #include "wal/record_scan.h"
 
 namespace walsift {
@@ -37,12 +40,18 @@ struct RecordReader::State {
   State(const Archive& archive, ReadOptions read_options, ThreadPool& pool)
       : options(std::move(read_options)),
         source{archive, options.lineage},
-        slices(source, options, pool),
+        index(source, options),
+        slices(source, options, pool, options.indexes ? &index : nullptr),
         framer(source, slices) {}
 
   void find_start();
   bool is_rest_of_switch(Lsn boundary);
+  std::shared_ptr<const RecordChunk> advance();
+  const RunSummary* known_run();
+  std::shared_ptr<const RecordChunk> take_ready_run();
   std::shared_ptr<const RecordChunk> read_chunk();
+  bool summarise(RecordBoundary due, RawRecord first, RecordRun& run);
+  void read_anew();
   RecordRun& run_after(Slice& slice);
   bool is_end_of_wal(const WalError& error);
   bool is_being_copied(const WalError& error);
@@ -56,12 +65,16 @@ struct RecordReader::State {
 
   ReadOptions options;
   LineageView source;
+  IndexCursor index;
   SliceQueue slices;
   Framer framer;
 
   bool started = false, finished = false;
   bool switched = false;  // the last record was a SWITCH
   RecordBoundary at;
+  bool is_placed = true;     // `at` comes from the files as they are now
+  bool passed_over = false;  // and from the index
+  std::optional<ControlReplay> replay;
   Buffer joined;
   std::optional<WalError> damage, end_of_wal;
 };
@@ -104,11 +117,90 @@ RecordRun& RecordReader::State::run_after(Slice& slice) {
   RecordRun* run = &slice.runs.front();
   if (run->begin != at.next) {
     run = &slice.runs.emplace_back();
-    scan_records(slice, options, at.next, *run);
+    scan_records(source, slice, options, at.next, *run);
   }
-  if (run->last.value != 0 && run->first_link != at.previous) scan_records(slice, options, kMaxLsn, *run);
+  if (run->last.value != 0 && run->first_link != at.previous)
+    scan_records(source, slice, options, kMaxLsn, *run);
   run->begin = kMaxLsn;  // used up
   return *run;
+}
+
+const RunSummary* RecordReader::State::known_run() {
+  if (!options.follows || !is_placed) return nullptr;
+  if (!started) return index.run_from(options.start);
+  return at.previous.value == 0 ? nullptr : index.run_after(at.previous, at.next);
+}
+
+// Gives the next records from the index if it can, and else from the files. Null if none of them is wanted.
+std::shared_ptr<const RecordChunk> RecordReader::State::advance() {
+  if (!options.indexes) return read_chunk();
+  if (started) index.leave(at.next);
+  if (!replay) {
+    const RunSummary* const run = known_run();
+    if (run != nullptr && index.may_pass_over(*run, position()))
+      replay.emplace(*run, options, position(), index.path_at(run->begin));
+  } else if (!index.may_pass_over(replay->run(), position())) {
+    replay.reset();
+  }
+  if (!replay) {
+    auto chunk = std::exchange(passed_over, false) ? take_ready_run() : nullptr;
+    return chunk ? chunk : read_chunk();
+  }
+  auto chunk = replay->next(source.segment_size(), at);
+  started = passed_over = true;
+  if (replay->is_done()) replay.reset();
+  return chunk;
+}
+
+// A slice's job expects the reader to have read the record that reaches into it. If the index gave that one,
+// this saves scanning the slice again.
+std::shared_ptr<const RecordChunk> RecordReader::State::take_ready_run() {
+  if (source.record_start(at.next) >= options.end) return nullptr;
+  auto chunk = std::make_shared<OwningChunk>();
+  chunk->slice = slices.at(at.next);
+  RecordRun& run = chunk->slice->runs.front();
+  if (run.begin != at.next || run.records.size() == 1 || run.first_link != at.previous) return nullptr;
+  run.begin = kMaxLsn;  // used up
+  at = {run.end, run.last};
+  if (run.summary) index.add(std::move(*run.summary));
+  chunk->records = std::span(run.records).subspan(1);
+  chunk->file = chunk->slice->file.extent.path;
+  return chunk;
+}
+
+// Gives the index what was just read. If the pass wants only the run's control records, they come from its
+// summary too, which spares the reader's thread all the others. Returns whether they do.
+bool RecordReader::State::summarise(RecordBoundary due, RawRecord first, RecordRun& run) {
+  // With nothing known before it, this may be what an older segment left in a recycled file.
+  if (due.previous.value == 0 && first.lsn - first.previous() >= source.segment_size() &&
+      first.lsn != source.record_start(round_down(first.lsn, kWalPageSize)))
+    return false;
+  const Lsn end = first.end(source.segment_size());
+  RunSummariser summariser(*source.archive.identity().major, 0);
+  summariser.add(first);
+  RunSummary head =
+      summariser.finish({.previous = first.previous(), .last = first.lsn, .begin = due.next, .end = end});
+  if (!run.summary) {
+    index.add(std::move(head));
+    return false;
+  }
+  if (options.follows && index.may_pass_over(*run.summary, first.lsn)) {
+    replay.emplace(*run.summary, options, std::max(options.start, end), index.path_at(end));
+    at = {end, first.lsn};
+  }
+  if (round_down(due.next, source.segment_size()) == round_down(end, source.segment_size())) {
+    run.summary->prepend(head);
+  } else {
+    index.add(std::move(head));
+  }
+  index.add(std::move(*run.summary));
+  return replay.has_value();
+}
+
+void RecordReader::State::read_anew() {
+  slices.forget();
+  index.leave_all();
+  is_placed = !started;
 }
 
 // One record by the careful path, and all that follow it by the fast one. Null if none of them is wanted.
@@ -123,7 +215,8 @@ std::shared_ptr<const RecordChunk> RecordReader::State::read_chunk() {
   const RawRecord first = framer.read(at, joined);
   finished = first.lsn >= options.end;
   if (finished) return nullptr;
-  at = {first.end(source.segment_size()), first.lsn};
+  const RecordBoundary due = std::exchange(at, {first.end(source.segment_size()), first.lsn});
+  is_placed = true;
 
   auto chunk = std::make_shared<OwningChunk>();
   chunk->slice = slices.at(first.is_switch() ? first.lsn : Lsn{at.next.value - 1});
@@ -135,7 +228,8 @@ std::shared_ptr<const RecordChunk> RecordReader::State::read_chunk() {
   run.records.front() = first;
 
   const bool wanted = first.lsn >= options.start && options.rmgrs[static_cast<std::size_t>(first.rmgr())];
-  chunk->records = std::span(run.records).subspan(wanted ? 0 : 1);
+  const bool replays = options.indexes && summarise(due, first, run);
+  chunk->records = std::span(run.records).first(replays ? 1 : run.records.size()).subspan(wanted ? 0 : 1);
   chunk->file = chunk->slice->file.extent.path;
   return chunk->records.empty() ? nullptr : chunk;
 }
@@ -224,13 +318,13 @@ RecordReader::~RecordReader() = default;
 std::shared_ptr<const RecordChunk> RecordReader::next() {
   State& state = *state_;
   if (state.damage) throw WalError(*state.damage);
-  if (state.end_of_wal) state.slices.forget();
+  if (state.end_of_wal) state.read_anew();
   state.end_of_wal.reset();
 
   std::optional<Lsn> suspect;
   while (!state.finished && state.position() < state.options.end) {
     try {
-      if (auto chunk = state.read_chunk()) return chunk;
+      if (auto chunk = state.advance()) return chunk;
     } catch (const WalError& error) {
       if (state.is_end_of_wal(error)) {
         state.end_of_wal = state.options.whole_files ? state.with_zeros_told_apart(error) : error;
@@ -249,9 +343,10 @@ std::shared_ptr<const RecordChunk> RecordReader::next() {
         throw WalError(*state.damage);
       }
       suspect = error.lsn;
-      state.slices.forget();
+      state.read_anew();
     }
   }
+  state.index.leave_all();
   return nullptr;
 }
 

@@ -23,7 +23,7 @@ struct RecordChunk {
 // A file that the first block of some records lies in.
 struct TouchedFile {
   RelFile file;
-  Xid oldest_writer{};  // 0 if none of those records has an xid
+  Xid oldest_writer{}, newest_writer{};  // 0 if none of those records has an xid
 };
 
 struct ReadOptions {
@@ -33,8 +33,8 @@ struct ReadOptions {
   Lsn end = kMaxLsn;
   // Records of other resource managers are checked all the same, but not handed out.
   std::bitset<256> rmgrs = std::bitset<256>().set();
-  // Bounds the segments that are read ahead; at least one always is.
-  std::size_t memory = std::size_t{128} << 20;
+  // Bounds what is read ahead, which is about a segment for each thread if they are compressed.
+  std::size_t memory = std::size_t{512} << 20;
   // For reading the end of the WAL again and again: looks only a little way past it for signs of damage, and
   // allows that the newest file is still being copied. See also AwaitedSegment::wait_from.
   bool polling = false;

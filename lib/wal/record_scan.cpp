@@ -17,15 +17,7 @@ bool page_continues(const Slice& slice, std::size_t page, std::size_t remaining)
          header.remaining == remaining;
 }
 
-}  // namespace
-
-void scan_records(const Slice& slice, const ReadOptions& options, Lsn from, RecordRun& run) {
-  run.records.resize(1);
-  run.begin = run.end = from;
-  run.last = {};
-  run.count = 0;
-  if (from >= slice.sound) return;
-
+void sweep(const Slice& slice, const ReadOptions& options, Lsn from, RecordRun& run, auto&& note) {
   const std::uint8_t* const content = slice.content.data();
   const std::size_t size = slice.offset_of(slice.sound);
   const Lsn start = options.start, end = options.end;
@@ -52,6 +44,7 @@ void scan_records(const Slice& slice, const ReadOptions& options, Lsn from, Reco
     if (options.rmgrs[static_cast<std::size_t>(record.rmgr())] && record.lsn >= start) {
       run.records.push_back(record);
     }
+    note(record);
     last = record.lsn;
     ++count;
     offset = align_up(record_end, 8);
@@ -59,6 +52,25 @@ void scan_records(const Slice& slice, const ReadOptions& options, Lsn from, Reco
   run.last = last;
   run.count = count;
   run.end = last.value == 0 ? from : lsn_after(slice, offset);
+}
+
+}  // namespace
+
+void scan_records(const LineageView& source, const Slice& slice, const ReadOptions& options, Lsn from,
+                  RecordRun& run) {
+  run.records.resize(1);
+  run.begin = run.end = from;
+  run.last = {};
+  run.count = 0;
+  run.summary.reset();
+  if (from >= slice.sound) return;
+  if (!slice.summarised) return sweep(slice, options, from, run, [](RawRecord) {});
+
+  RunSummariser summariser(*source.archive.identity().major, slice.end - slice.begin);
+  sweep(slice, options, from, run, [&](RawRecord record) { summariser.add(record); });
+  if (run.count > 0)
+    run.summary =
+        summariser.finish({.previous = run.first_link, .last = run.last, .begin = from, .end = run.end});
 }
 
 std::optional<Lsn> predict_run(const LineageView& source, const Slice& slice) {

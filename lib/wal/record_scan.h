@@ -1,5 +1,7 @@
 #pragma once
 
+// Frames and checks the records of a slice in one sweep, on any thread.
+
 #include "base/crc32c.h"
 #include "wal/reader.h"
 #include "wal/slice.h"
@@ -21,7 +23,8 @@ constexpr bool is_known(Rmgr rmgr) { return rmgr <= Rmgr::kLogicalMessage || rmg
 
 // The fast path. It takes the records from `from` on for as long as all is in order, and says nothing about
 // why it stopped: the end of the slice, a SWITCH and every kind of damage are the Framer's business.
-void scan_records(const Slice& slice, const ReadOptions& options, Lsn from, RecordRun& run);
+void scan_records(const LineageView& source, const Slice& slice, const ReadOptions& options, Lsn from,
+                  RecordRun& run);
 
 // Where the Framer will probably be once it has read the first record that touches the slice.
 std::optional<Lsn> predict_run(const LineageView& source, const Slice& slice);

@@ -1,5 +1,7 @@
 #pragma once
 
+// The unit of parallel reading, and the checks that need only a page's header.
+
 #include <deque>
 #include <optional>
 #include <string>
@@ -8,8 +10,15 @@
 #include "base/buffer.h"
 #include "pg/record/record.h"
 #include "storage/archive/archive.h"
+#include "wal/index/run_summary.h"
 
 namespace walsift {
+
+// A place between records.
+struct RecordBoundary {
+  Lsn next;      // where a record is due; may be the start of a page
+  Lsn previous;  // the record before it, or 0/0 if that is unknown
+};
 
 // Sound records that follow one another within a slice.
 struct RecordRun {
@@ -17,9 +26,10 @@ struct RecordRun {
   std::vector<RawRecord> records;
   Buffer joined;  // that record's bytes
   Lsn begin, end;
-  std::size_t count = 0;  // wanted or not
-  Lsn first_link;         // the record before the run, as the run's first record says
-  Lsn last;               // 0/0 if the run is empty
+  std::size_t count = 0;              // wanted or not
+  Lsn first_link;                     // the record before the run, as the run's first record says
+  Lsn last;                           // 0/0 if the run is empty
+  std::optional<RunSummary> summary;  // if the slice asks for one
 };
 
 // Some pages of one segment. Their headers are kept apart, so that a record's bytes are contiguous however
@@ -34,6 +44,7 @@ struct Slice {
   WalFile file;  // has no path if the segment is missing
   std::optional<WalError> failure;  // why the segment gave no bytes at all
   std::optional<WalError> flaw;     // see ReadOptions::observe_flaw
+  bool summarised = false;          // whether its runs get summaries
   Buffer headers, content;
   std::deque<RecordRun> runs;  // the first is made ahead of time
 

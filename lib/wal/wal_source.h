@@ -24,7 +24,8 @@ struct WalSource {
   std::string segment_name(Lsn lsn) const { return archive.segment_name(lineage, lsn); }
 
   ReadOptions read_options(Lsn start, Lsn end, std::initializer_list<Rmgr> rmgrs) const {
-    ReadOptions options{.lineage = lineage, .start = start, .end = end, .rmgrs = {}, .memory = memory / 6};
+    ReadOptions options{
+        .lineage = lineage, .start = start, .end = end, .rmgrs = {}, .memory = memory / 10 * 3};
     options.indexes = true;
     for (const Rmgr rmgr : rmgrs) options.rmgrs.set(static_cast<std::size_t>(rmgr));
     return options;

@@ -1,6 +1,8 @@
 """Fixtures for the real programs, and the choice of PostgreSQL majors. See docs/testing.md."""
 
 import os
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -68,6 +70,20 @@ def walsift(tmp_path_factory):
     os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
     assert locations.WALSIFT.exists(), f"{locations.WALSIFT} is not built"
     return Walsift(locations.WALSIFT)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_cache_home(tmp_path_factory):
+    """For the runs that wider fixtures make."""
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def cache_home(monkeypatch):
+    """Each test starts with no WAL index."""
+    with tempfile.TemporaryDirectory(prefix="walsift-cache-", ignore_cleanup_errors=True) as folder:
+        monkeypatch.setenv("XDG_CACHE_HOME", folder)
+        yield Path(folder)
 
 
 @pytest.fixture(scope="module")

@@ -36,7 +36,18 @@ class WalBuilder {
   std::size_t below(std::size_t bound) { return random_() % bound; }
 
   std::uint64_t add(std::size_t size, Rmgr rmgr = Rmgr::kHeap, std::uint8_t info = 0) {
-    std::string bytes(size, static_cast<char>(1 + below(255)));
+    return seal(std::string(size, static_cast<char>(1 + below(255))), rmgr, info);
+  }
+
+  std::uint64_t add(Xid xid, Rmgr rmgr, std::uint8_t info, const std::string& body) {
+    std::string header(RawRecord::kHeaderSize, '\0');
+    store(reinterpret_cast<std::uint8_t*>(header.data()) + 4, xid);
+    return seal(header + body, rmgr, info);
+  }
+
+  // Fills in the header, and lays the record out.
+  std::uint64_t seal(std::string bytes, Rmgr rmgr, std::uint8_t info) {
+    const std::size_t size = bytes.size();
     auto* const data = reinterpret_cast<std::uint8_t*>(bytes.data());
     store(data, static_cast<std::uint32_t>(size));
     store(data + 8, records_.empty() ? begin_ - 64 : records_.back().lsn);
@@ -67,7 +78,7 @@ class WalBuilder {
     records_.pop_back();
     data_.resize(align_up(lsn + 1 - begin_, kWalPageSize));
     open_page(0, WalPageHeader::kOverwritesRecord);
-    add(42, Rmgr::kXlog, 0xD0);
+    add(Xid{}, Rmgr::kXlog, 0xD0, "\xFF\x10" + std::string(16, '\1'));
   }
 
   // Small records, until `room` bytes are left before the next multiple of `unit`.

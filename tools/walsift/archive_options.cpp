@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <charconv>
+#include <cstdlib>
 
 #include "decode_options.h"
 
@@ -10,6 +11,16 @@ namespace walsift {
 namespace {
 
 constexpr std::uint64_t kMaxThreads = 1024;
+
+// Empty if the user has no such folder.
+std::string index_folder() {
+  // NOLINTBEGIN(concurrency-mt-unsafe): nothing sets variables
+  const char* const cache = std::getenv("XDG_CACHE_HOME");
+  const char* const home = std::getenv("HOME");
+  // NOLINTEND(concurrency-mt-unsafe)
+  if (cache != nullptr && *cache == '/') return fmt::format("{}/walsift/index", cache);
+  return home != nullptr && *home == '/' ? fmt::format("{}/.cache/walsift/index", home) : "";
+}
 
 }  // namespace
 
@@ -25,17 +36,20 @@ std::uint64_t parse_count(std::string_view option, std::string_view text, std::u
   return value;
 }
 
-const ArchiveOptions& ArchiveArguments::required() const {
+ArchiveOptions ArchiveArguments::required() const {
   if (!given()) {
     throw UsageError("no ARCHIVE was given",
                      "Name a WAL archive's folder, a data directory, a tar file or segment files.");
   }
-  return archive;
+  ArchiveOptions options = archive;
+  if (!no_cache) options.cache_folder = index_folder();
+  return options;
 }
 
 void add_archive_arguments(Command& command, ArchiveArguments& arguments) {
-  command.operands("ARCHIVE", arguments.archive.paths,
-                   "Folders of WAL, data directories, tar files or segment files");
+  command.operands(
+      "ARCHIVE", arguments.archive.paths,
+      "Folders of WAL, backup repositories, s3:// URLs, data directories, tar files or segment files");
   add_archive_options(command, arguments);
 }
 
@@ -44,12 +58,15 @@ void add_archive_options(Command& command, ArchiveArguments& arguments) {
   arguments.archive.patience.warn = print_warning;
   command.option("--restore-command", "COMMAND", arguments.archive.restore_command,
                  "Fetch file %f to path %p with this shell command, as a server would");
+  command.option("--key-file", "FILE", arguments.archive.key_file,
+                 "Holds the passphrase or key of an encrypted repository");
   command.option(
       "--system-id", "ID",
       [&arguments](const std::string& text) {
         arguments.archive.system_id = parse_count("--system-id", text, UINT64_MAX);
       },
       "The cluster to read, if the archive holds several");
+  command.flag("--no-cache", arguments.no_cache, "Neither use nor keep the WAL index in ~/.cache/walsift");
   command.option(
       "--threads", "N",
       [&arguments](const std::string& text) {

@@ -1,5 +1,7 @@
 #pragma once
 
+// The options that say where the WAL is and how to read it.
+
 #include "command_line.h"
 #include "storage/archive/archive.h"
 
@@ -9,9 +11,10 @@ namespace walsift {
 struct ArchiveArguments {
   ArchiveOptions archive;
   unsigned threads = 0;  // for ThreadPool
+  bool no_cache = false;
 
   // Throws a UsageError if neither an ARCHIVE nor a restore command was given.
-  const ArchiveOptions& required() const;
+  ArchiveOptions required() const;
   bool given() const { return !archive.paths.empty() || !archive.restore_command.empty(); }
 };
 
@@ -20,7 +23,7 @@ std::uint64_t parse_count(std::string_view option, std::string_view text, std::u
 
 // The ARCHIVE operands, and the options below.
 void add_archive_arguments(Command& command, ArchiveArguments& arguments);
-// --restore-command, --system-id and --threads.
+// --restore-command, --key-file, --system-id, --no-cache and --threads.
 void add_archive_options(Command& command, ArchiveArguments& arguments);
 // --timeline N, in decimal or as 0x and hexadecimal digits, or `latest`.
 void add_timeline_option(Command& command, std::optional<Timeline>& timeline);

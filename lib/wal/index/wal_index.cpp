@@ -26,7 +26,7 @@ bool is_running_xacts(const Record& record) {
 bool opens_with_commit_before(Timestamp time, Lsn start, Lsn end, const WalSource& wal) {
   std::optional<Timestamp> first;
   try {
-    wal.for_each_record(start, end, {Rmgr::kTransaction}, [&](const Record& record) {
+    wal.for_each_control_record(start, end, {Rmgr::kTransaction}, [&](const Record& record) {
       if (is_commit(record)) first = parse_xact_time(record);
       return !first;
     });
@@ -63,7 +63,7 @@ const WalIndex::Opening& WalIndex::opening(Lsn floor) {
   std::optional<Xid> next_xid;
   std::vector<Lsn> commits;
   try {
-    wal_.for_each_record(
+    wal_.for_each_control_record(
         floor, kMaxLsn, {Rmgr::kXlog, Rmgr::kTransaction, Rmgr::kStandby}, [&](const Record& record) {
           if (is_commit(record)) commits.push_back(record.lsn());
           if (is_running_xacts(record) && !next_xid) next_xid = parse_running_xacts(record).next_xid;
@@ -107,7 +107,7 @@ void WalIndex::avoid(Lsn damage) {
 StartPoint WalIndex::origin(Lsn lsn) { return {floor(lsn), opening(floor(lsn)).horizon}; }
 
 void WalIndex::scan_checkpoints(Lsn start, Lsn end) {
-  wal_.for_each_record(start, end, {Rmgr::kXlog}, [&](const Record& record) {
+  wal_.for_each_control_record(start, end, {Rmgr::kXlog}, [&](const Record& record) {
     if (is_checkpoint(record)) {
       const Checkpoint checkpoint = parse_checkpoint(record);
       redo_points_[checkpoint.redo] = checkpoint.next_xid;
@@ -126,7 +126,7 @@ std::optional<StartPoint> WalIndex::latest_known(Lsn start, Lsn lsn, FullXid xid
   return std::nullopt;
 }
 
-// WAL has no index, so this reads backwards in stretches of doubling length.
+// WAL can only be read forwards, so this goes back in stretches of doubling length.
 StartPoint WalIndex::before(Lsn lsn, FullXid xid) {
   if (lsn < scanned_start_ || lsn > scanned_end_) scanned_start_ = scanned_end_ = lsn;
   const std::uint32_t size = wal_.archive.identity().segment_size;
@@ -165,7 +165,7 @@ std::optional<Lsn> WalIndex::first_commit_since(Timestamp time) {
   std::optional<WalError> damage;
   for (std::optional<Lsn> from = segment_well_before(time, wal_); from;) {
     try {
-      wal_.for_each_record(*from, kMaxLsn, {Rmgr::kTransaction}, [&](const Record& record) {
+      wal_.for_each_control_record(*from, kMaxLsn, {Rmgr::kTransaction}, [&](const Record& record) {
         if (!is_commit(record)) return true;
         if (parse_xact_time(record) >= time) found = record.lsn();
         if (!found) damage.reset();
@@ -184,17 +184,18 @@ std::optional<Lsn> WalIndex::first_commit_since(Timestamp time) {
 void WalIndex::pass_commits_below(FullXid horizon, Lsn& start, std::uint64_t& commits) {
   std::uint64_t seen = commits;
   try {
-    wal_.for_each_record(start, kMaxLsn, {Rmgr::kTransaction, Rmgr::kStandby}, [&](const Record& record) {
-      if (is_running_xacts(record))
-        return precedes(parse_running_xacts(record).oldest_running_xid, narrow(horizon));
-      if (!is_commit(record)) return true;
-      ++seen;
-      if (precedes(parse_xact_end(record).xid, narrow(horizon))) {
-        start = record.lsn() + 1;
-        commits = seen;
-      }
-      return true;
-    });
+    wal_.for_each_control_record(
+        start, kMaxLsn, {Rmgr::kTransaction, Rmgr::kStandby}, [&](const Record& record) {
+          if (is_running_xacts(record))
+            return precedes(parse_running_xacts(record).oldest_running_xid, narrow(horizon));
+          if (!is_commit(record)) return true;
+          ++seen;
+          if (precedes(parse_xact_end(record).xid, narrow(horizon))) {
+            start = record.lsn() + 1;
+            commits = seen;
+          }
+          return true;
+        });
   } catch (const WalError&) {  // NOLINT(bugprone-empty-catch): decoding reports it when it gets there
   }
 }

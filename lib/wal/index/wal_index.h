@@ -1,5 +1,8 @@
 #pragma once
 
+// Finds places in the WAL by its checkpoints and commits. These come out of the summaries, so only what no
+// pass has seen yet is read, and that once.
+
 #include <map>
 #include <optional>
 
@@ -16,7 +19,6 @@ struct StartPoint {
   FullXid horizon = kMaxFullXid;
 };
 
-// Finds places in the WAL by short passes over checkpoints and commits.
 class WalIndex {
  public:
   struct FirstRedo {

@@ -1,0 +1,191 @@
+// Most control records are commits that differ from the one before only in their places, xid and time. Such
+// a one is packed as those differences, in about seven bytes. All numbers but the LSN are varints:
+//   whole:         | 0 | LSN : 8 | the record |
+//   like the last: | distance from it | distance from its own predecessor | xid's rise | time's rise |
+
+#include "wal/index/run_summary.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/cursor.h"
+#include "base/error.h"
+#include "wal/record_scan.h"
+
+namespace walsift {
+namespace {
+
+constexpr RmgrMask kControlRmgrs =
+    mask_of(Rmgr::kXlog) | mask_of(Rmgr::kTransaction) | mask_of(Rmgr::kStorage) | mask_of(Rmgr::kDatabase) |
+    mask_of(Rmgr::kTablespace) | mask_of(Rmgr::kMultiXact) | mask_of(Rmgr::kRelMap) | mask_of(Rmgr::kStandby);
+
+constexpr std::size_t kXidOffset = 4, kPreviousOffset = 8, kInfoOffset = 16;
+constexpr std::size_t kTimeOffset = RawRecord::kHeaderSize + 2, kAfterTime = kTimeOffset + sizeof(Timestamp);
+// With flags and a database. A dropped file or an invalidation would not fit.
+constexpr std::size_t kMaxPlainEnd = kAfterTime + 12;
+
+bool is_plain_end(RawRecord record) {
+  return record.rmgr() == Rmgr::kTransaction && record.size() >= kAfterTime && record.size() <= kMaxPlainEnd;
+}
+
+bool is_like(RawRecord record, RawRecord model) {
+  return model.data != nullptr && record.size() == model.size() &&
+         load<std::uint32_t>(record.data + kInfoOffset) == load<std::uint32_t>(model.data + kInfoOffset) &&
+         load<std::uint16_t>(record.data + RawRecord::kHeaderSize) ==
+             load<std::uint16_t>(model.data + RawRecord::kHeaderSize) &&
+         std::equal(record.data + kAfterTime, record.data + record.size(), model.data + kAfterTime);
+}
+
+std::uint8_t* put_varint(std::uint8_t* out, std::uint64_t value) {
+  for (; value >= 0x80; value >>= 7) *out++ = static_cast<std::uint8_t>(value | 0x80);
+  *out++ = static_cast<std::uint8_t>(value);
+  return out;
+}
+
+std::uint64_t take_varint(ByteCursor& in) {
+  std::uint64_t value = 0;
+  for (unsigned shift = 0;; shift += 7) {
+    const auto byte = in.read<std::uint8_t>("number");
+    value |= (std::uint64_t{byte} & 0x7F) << shift % 64;
+    if (byte < 0x80) return value;
+  }
+}
+
+// A difference that has wrapped around is small too.
+std::uint64_t zigzag(std::uint64_t rise) { return rise << 1 ^ (0 - (rise >> 63)); }
+std::uint64_t unzigzag(std::uint64_t packed) { return packed >> 1 ^ (0 - (packed & 1)); }
+
+void pack_differences(RawRecord record, RawRecord model, Buffer& packed) {
+  constexpr std::size_t kLongestVarint = 10;
+  std::uint8_t* const start = packed.prepare(4 * kLongestVarint);
+  std::uint8_t* out = put_varint(start, record.lsn - model.lsn);
+  out = put_varint(out, record.lsn - record.previous());
+  out = put_varint(out, zigzag(std::uint64_t{raw(record.xid())} - raw(model.xid())));
+  out = put_varint(out, zigzag(load<std::uint64_t>(record.data + kTimeOffset) -
+                               load<std::uint64_t>(model.data + kTimeOffset)));
+  packed.advance(static_cast<std::size_t>(out - start));
+}
+
+// The last plain commit or abort, while unpacking. Its checksum is made only when it is wanted.
+struct PlainEnd {
+  void take_differences(std::uint64_t distance, ByteCursor& in) {
+    lsn = lsn + distance;
+    store(&bytes[kPreviousOffset], lsn.value - take_varint(in));
+    store(&bytes[kXidOffset], static_cast<std::uint32_t>(raw(record().xid()) + unzigzag(take_varint(in))));
+    store(&bytes[kTimeOffset], load<std::uint64_t>(&bytes[kTimeOffset]) + unzigzag(take_varint(in)));
+    if (!is_plain_end(record())) throw Error("the WAL index has a commit that follows no other");
+  }
+  RawRecord record() const { return {bytes.data(), lsn}; }
+
+  std::array<std::uint8_t, kMaxPlainEnd> bytes{};
+  Lsn lsn;
+};
+
+RawRecord take_whole(ByteCursor& in) {
+  const auto lsn = in.read<Lsn>("LSN");
+  const std::size_t size = read_at<std::uint32_t>(in.rest(), 0, "record length");
+  return {in.take(std::max(size, RawRecord::kHeaderSize), "record").data(), lsn};
+}
+
+void join_uses(std::vector<FileActivity>& files) {
+  std::ranges::sort(files, {}, [](const FileActivity& use) { return use.touched.file; });
+  std::size_t kept = 0;
+  for (const FileActivity& use : files) {
+    if (kept > 0 && files[kept - 1].touched.file == use.touched.file) {
+      files[kept - 1].absorb(use);
+    } else {
+      files[kept++] = use;
+    }
+  }
+  files.resize(kept);
+}
+
+}  // namespace
+
+RmgrMask mask_of(const std::bitset<256>& rmgrs) {
+  RmgrMask mask = 0;
+  for (std::size_t rmgr = 0; rmgr < rmgrs.size(); ++rmgr) {
+    if (rmgrs[rmgr]) mask |= mask_of(static_cast<Rmgr>(rmgr));
+  }
+  return mask;
+}
+
+// The first commit of a run is packed whole, so the two can simply be joined.
+void RunSummary::prepend(const RunSummary& earlier) {
+  previous = earlier.previous;
+  begin = earlier.begin;
+  for (const FileActivity& use : earlier.files) {
+    auto place = std::ranges::lower_bound(files, use.touched.file, {},
+                                          [](const FileActivity& each) { return each.touched.file; });
+    if (place == files.end() || place->touched.file != use.touched.file) place = files.insert(place, use);
+    place->absorb(use);
+  }
+  control.insert(0, earlier.control);
+  unkept |= earlier.unkept;
+}
+
+RunSummariser::RunSummariser(const Major& major, std::size_t span)
+    : compressed_(major.image_flags.pglz | major.image_flags.lz4 | major.image_flags.zstd),
+      budget_(std::max(span / 8, std::size_t{32} << 10)) {}
+
+void RunSummariser::add_blockless(RawRecord record) {
+  const RmgrMask rmgr = mask_of(record.rmgr());
+  if ((rmgr & kControlRmgrs & ~summary_.unkept) == 0 || control_.size() + record.size() > budget_) {
+    summary_.unkept |= rmgr;
+    return;
+  }
+  if (is_like(record, model_)) {
+    pack_differences(record, model_, control_);
+  } else {
+    control_.append('\0');
+    control_.append_raw(record.lsn);
+    control_.append({record.data, record.size()});
+  }
+  if (is_plain_end(record)) model_ = record;
+}
+
+RunSummary RunSummariser::finish(const RunPlaces& places) {
+  static_cast<RunPlaces&>(summary_) = places;
+  join_uses(summary_.files);
+  summary_.files.shrink_to_fit();
+  summary_.control = control_.text();
+  return std::move(summary_);
+}
+
+ControlRecords unpack_control_records(const RunSummary& run, const std::bitset<256>& rmgrs, Lsn start) {
+  ControlRecords unpacked;
+  PlainEnd plain;
+  for (ByteCursor in(to_bytes(run.control)); !in.empty();) {
+    const std::uint64_t distance = take_varint(in);
+    if (distance != 0) plain.take_differences(distance, in);
+    const RawRecord record = distance != 0 ? plain.record() : take_whole(in);
+    if (distance == 0 && is_plain_end(record)) {
+      std::memcpy(plain.bytes.data(), record.data, record.size());
+      plain.lsn = record.lsn;
+    }
+    if (record.lsn < start || !rmgrs[static_cast<std::size_t>(record.rmgr())]) continue;
+    std::uint8_t* const copy = unpacked.bytes.extend(align_up(record.size(), 8));
+    std::memcpy(copy, record.data, record.size());
+    unpacked.records.push_back({nullptr, record.lsn});
+    if (distance != 0) store(copy + kRecordChecksumOffset, record_checksum({copy, record.lsn}));
+  }
+  // The bytes have moved as they grew.
+  const std::uint8_t* data = unpacked.bytes.data();
+  for (RawRecord& record : unpacked.records) {
+    record.data = data;
+    data += align_up(record.size(), 8);
+  }
+  return unpacked;
+}
+
+bool may_reassign_files(RawRecord record) {
+  switch (record.rmgr()) {
+    case Rmgr::kTransaction: return record.size() > kMaxPlainEnd;
+    case Rmgr::kStorage:
+    case Rmgr::kDatabase:
+    case Rmgr::kRelMap: return true;
+    default: return false;
+  }
+}
+
+}  // namespace walsift

@@ -1,0 +1,122 @@
+#pragma once
+
+// What the index knows of some consecutive records: enough to give a pass all that it wants of them without
+// reading them, unless it follows one of their files. A summary holds no page and no row.
+
+#include <algorithm>
+#include <array>
+#include <bitset>
+#include <string>
+#include <vector>
+
+#include "base/buffer.h"
+#include "wal/reader.h"
+
+namespace walsift {
+
+// A bit for each built-in resource manager, and one for all the custom ones.
+using RmgrMask = std::uint32_t;
+
+constexpr RmgrMask mask_of(Rmgr rmgr) { return RmgrMask{1} << std::min(static_cast<unsigned>(rmgr), 31U); }
+RmgrMask mask_of(const std::bitset<256>& rmgrs);
+
+struct FileActivity {
+  TouchedFile touched;
+  RmgrMask rmgrs = 0;
+
+  void note(RmgrMask more, Xid writer) {
+    rmgrs |= more;
+    if (writer == Xid{}) return;
+    Xid &oldest = touched.oldest_writer, &newest = touched.newest_writer;
+    if (oldest == Xid{}) oldest = newest = writer;
+    oldest = precedes(writer, oldest) ? writer : oldest;
+    newest = precedes(writer, newest) ? newest : writer;
+  }
+  void absorb(const FileActivity& other) {
+    note(other.rmgrs, other.touched.oldest_writer);
+    note(other.rmgrs, other.touched.newest_writer);
+  }
+};
+
+struct RunPlaces {
+  Lsn previous, last;  // the record before the run, and its own last one
+  Lsn begin, end;      // where its first record is due, and the one after its last
+};
+
+struct RunSummary : RunPlaces {
+  std::vector<FileActivity> files;
+  // The control records: those without a block that tell of transactions, checkpoints, settings and files.
+  std::string control;
+  RmgrMask unkept = 0;  // these have records without a block that `control` lacks
+  // If the run reaches beyond the segment in which it begins: the keys of those further segments.
+  std::string further_keys;
+
+  // Takes in the run that ends where this one begins.
+  void prepend(const RunSummary& earlier);
+};
+
+// Its `add` runs for every record of a pass, in the parallel stage.
+class RunSummariser {
+ public:
+  // `span` is about how many bytes of WAL the run covers, and bounds what is kept of it.
+  RunSummariser(const Major& major, std::size_t span);
+
+  // The record's bytes must last until `finish`.
+  void add(RawRecord record) {
+    const std::uint8_t* const file = first_file(record);
+    if (file == nullptr) return add_blockless(record);
+    use_of(load<RelFile>(file)).note(mask_of(record.rmgr()), record.xid());
+  }
+
+  RunSummary finish(const RunPlaces& places);
+
+ private:
+  //   | record header | block id | flags | data length : 2 | image header : 0, 5 or 7 | file
+  const std::uint8_t* first_file(RawRecord record) const {
+    constexpr std::uint8_t kHasImage = 0x10, kSameFile = 0x80, kHasHole = 0x01;
+    constexpr std::size_t kBlockHeader = 4, kImageHeader = 5;
+    const std::uint8_t* const block = record.data + RawRecord::kHeaderSize;
+    const std::size_t size = record.size() - RawRecord::kHeaderSize;
+    if (size < kBlockHeader + sizeof(RelFile) || block[0] >= Record::kMaxBlocks ||
+        (block[1] & kSameFile) != 0)
+      return nullptr;
+    if ((block[1] & kHasImage) == 0) return block + kBlockHeader;
+    const std::uint8_t image = block[kBlockHeader + kImageHeader - 1];
+    const bool has_hole_length = (image & kHasHole) != 0 && (image & compressed_) != 0;
+    const std::size_t offset = kBlockHeader + kImageHeader + (has_hole_length ? 2 : 0);
+    return offset + sizeof(RelFile) <= size ? block + offset : nullptr;
+  }
+
+  // Files that share a slot get several entries, which `finish` joins.
+  FileActivity& use_of(const RelFile& file) {
+    std::uint32_t& slot = slots_[(raw(file.number) + raw(file.database) * 37) % slots_.size()];
+    if (slot >= summary_.files.size() || summary_.files[slot].touched.file != file) [[unlikely]] {
+      slot = static_cast<std::uint32_t>(summary_.files.size());
+      summary_.files.push_back({{file}});
+    }
+    return summary_.files[slot];
+  }
+
+  void add_blockless(RawRecord record);
+
+  std::uint8_t compressed_;  // the flags of a compressed image
+  std::size_t budget_;
+  RunSummary summary_;
+  Buffer control_;
+  RawRecord model_{};  // the last plain commit or abort
+  std::array<std::uint32_t, 256> slots_{};
+};
+
+// A run's control records as they stand in the WAL, and the memory that they lie in.
+struct ControlRecords {
+  Buffer bytes;
+  std::vector<RawRecord> records;
+};
+
+// Those of `rmgrs` that start at or after `start`.
+ControlRecords unpack_control_records(const RunSummary& run, const std::bitset<256>& rmgrs, Lsn start);
+
+// Whether files may belong to other relations after this control record, or relations have other names.
+bool may_reassign_files(RawRecord record);
+
+}  // namespace walsift
