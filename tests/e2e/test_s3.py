@@ -6,6 +6,7 @@ import os
 import re
 import signal
 import subprocess
+import time
 from collections import Counter
 from contextlib import contextmanager
 
@@ -14,7 +15,7 @@ import pytest
 from harness.s3 import KEY_ID, SECRET, Reply
 from harness.s3_proxy import S3Proxy, refusal
 from harness.waiting import wait_until
-from wal_files import Recording, pack, write_some
+from wal_files import MEGABYTE, Recording, pack, write_some
 
 
 @pytest.fixture(scope="module")
@@ -108,6 +109,16 @@ class TestRequests:
         assert {name: fetched[name] for name in wal.names} == {
             name: len(wal.files[name]) for name in wal.names
         }
+
+    def test_a_large_segment_comes_in_ranges(self, walsift, new_cluster, s3, proxy):
+        cluster = new_cluster(segment_mb=32)
+        cluster.run("SELECT pg_logical_emit_message(false, 'large', repeat(md5('x'), 800000))")
+        name = cluster.flush()
+        url = s3.put(s3.new_url(), {name: (cluster.archive / name).read_bytes()})
+        expected = walsift("dump", cluster.archive, "--stats").stdout
+        assert walsift("dump", url, "--stats", env=proxy.variables).stdout == expected
+        sizes = [len(request.reply.body) for request in proxy.requests if request.key]
+        assert sum(sizes) == 32 * MEGABYTE and max(sizes) <= 8 * MEGABYTE
 
     def test_damage_is_still_damage(self, walsift, s3, wal):
         hole, empty = wal.names[2], wal.names[4]
@@ -239,6 +250,17 @@ class TestKeys:
         assert dump(AWS_CONFIG_FILE=str(tmp_path / "config"), **NO_KEYS).stdout == expected
         assert proxy.requests[-1].key_id == "second"
         assert (tmp_path / "runs").read_text() == "\n\n"
+
+    def test_temporary_ones_are_renewed_before_they_expire(self, dump, proxy, tmp_path):
+        keys = {"Version": 1, "AccessKeyId": KEY_ID, "SecretAccessKey": SECRET}
+        (tmp_path / "keys").write_text(json.dumps(keys | {"Expiration": "2020-01-01T00:00:00+00:00"}))
+        (tmp_path / "config").write_text(
+            f"[default]\ncredential_process = cat {tmp_path}/keys && echo >>{tmp_path}/runs\n"
+        )
+        # Keys are kept for half a second at least.
+        proxy.fault = lambda request: time.sleep(0.6) if request is proxy.requests[0] else None
+        dump(AWS_CONFIG_FILE=str(tmp_path / "config"), **NO_KEYS)
+        assert len((tmp_path / "runs").read_text()) >= 2
 
     @pytest.mark.parametrize("command", ["echo hunter2", "echo hunter2; exit 3"])
     def test_a_process_that_gives_none_is_not_quoted(self, dump, tmp_path, command):
