@@ -17,3 +17,8 @@ foreach(layer IN LISTS layers)
     add_dependencies(unit_tests ${layer}_test)
   endif()
 endforeach()
+
+# The end-to-end tests hold what it reads against each backup tool's own restore.
+add_executable(restore-backup restore/main.cpp)
+target_link_libraries(restore-backup PRIVATE walsift_storage)
+set_target_properties(restore-backup PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")

@@ -148,14 +148,15 @@ void Wal::read_records(const WalRange& range, const std::function<bool(const Wal
 
 ChangeSummary Wal::read_changes(const RowSource& source, const WalRange& range,
                                 const std::function<bool(const RowChange&)>& visit) {
-  if (source.catalog.empty() && source.base_backup.empty())
+  if (source.catalog.empty() && source.base_backup.empty() && state_->archive.repositories().empty())
     throw Error("the tables' definitions are missing",
                 "Set RowSource::catalog, RowSource::base_backup, or both.");
   const TableFilter filter(source.tables);
   VisitingSink sink(filter, visit);
   const DecodeOptions options{
       .source = {.snapshot_path = source.catalog,
-                 .backup_path = source.base_backup,
+                 .backups = {source.base_backup.empty() ? std::vector<std::string>{}
+                                                        : std::vector{source.base_backup}},
                  .database = source.dbname},
       .range = {.start = to_lsn(range.start), .end = to_lsn(range.end), .timeline = range.timeline},
       .selection = filter.selection(),

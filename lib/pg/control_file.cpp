@@ -67,10 +67,14 @@ BackupLabel parse_backup_label(std::string_view text) {
   const auto timeline = leading_number<Timeline>(label_field(text, "START TIMELINE:").value_or(""));
   if (!start || timeline == 0)
     throw Error("it lacks a valid START WAL LOCATION or START TIMELINE", kReplaceFile);
-  return {.start = *start,
-          .timeline = timeline,
-          .from_standby = label_field(text, "BACKUP FROM:") == "standby",
-          .incremental = label_field(text, "INCREMENTAL FROM LSN:").has_value()};
+  const std::optional<std::string_view> parent = label_field(text, "INCREMENTAL FROM LSN:");
+  return {
+      .start = *start,
+      .timeline = timeline,
+      .from_standby = label_field(text, "BACKUP FROM:") == "standby",
+      .incremental = parent.has_value(),
+      .parent_start = parse_lsn(parent.value_or("")).value_or(Lsn{}),
+      .parent_timeline = leading_number<Timeline>(label_field(text, "INCREMENTAL FROM TLI:").value_or(""))};
 }
 
 }  // namespace walsift

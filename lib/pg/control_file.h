@@ -38,6 +38,13 @@ struct BackupLabel {
   Timeline timeline = 0;
   bool from_standby = false;
   bool incremental = false;
+  Lsn parent_start;  // of the backup that an incremental one builds on
+  Timeline parent_timeline = 0;
+
+  bool builds_on(const BackupLabel& earlier) const {
+    return incremental && parent_start == earlier.start && parent_timeline == earlier.timeline &&
+           earlier.start < start;
+  }
 };
 
 // Each takes a file's content, and throws an Error with no place.

@@ -61,7 +61,7 @@ class DecodeRun {
     ArchiveMap& map = map_.emplace(wal_, near_xid);
     const bool loads_rows = options_.initial_load;
     RangeDefaults defaults{.after_gaps = options_.start_after_gaps || loads_rows};
-    if (sources_.has_backup())
+    if (sources_.builds_on_backup())
       defaults.start = loads_rows ? sources_.backup().end() : sources_.backup().start();
     const ResolvedRange range = resolve_range(options_.range, defaults, options_, wal_, map.index());
     Planner planner = Planner::for_first_run(map, range.start, options_.values.has_value(), options_.follow);
@@ -159,6 +159,7 @@ class DecodeRun {
       pipeline().flush();
       sink_.idle();
       pipeline().rest();
+      sources_.move_on(pipeline().next());
       need = follower.await_wal(pipeline().next(), pipeline().witnesses());
     }
     return need;
@@ -207,7 +208,7 @@ class DecodeRun {
   const DecodeOptions& options_;
   ChangeSink& sink_;
   WalSource wal_;
-  Sources sources_{options_.source, wal_};
+  Sources sources_{options_.source, wal_, BackupNeed::of(options_)};
   DecodeSummary summary_{.listener = options_.warn, .limits_warnings = !options_.follow};
   Landmarks landmarks_;
   std::optional<ArchiveMap> map_;

@@ -14,13 +14,14 @@
 #include "rows/change.h"
 #include "rows/tables/selection.h"
 #include "storage/archive/archive.h"
+#include "storage/backup/backup_options.h"
 
 namespace walsift {
 
 // Where the catalog, and with a base backup also old TOAST values and the initial load, come from.
 struct SourceOptions {
   std::string snapshot_path;
-  std::string backup_path;
+  BackupOptions backups;
   std::string database;
   bool trust_catalog = false;
   std::string dsn;                   // of a server to take the snapshot from, in place of a file
@@ -28,7 +29,7 @@ struct SourceOptions {
   bool money_as_in_c = false;        // for scripts: that spelling gives the stored value on any server
 
   bool has_snapshot() const { return !snapshot_path.empty() || !dsn.empty(); }
-  bool given() const { return has_snapshot() || !backup_path.empty(); }
+  bool given() const { return has_snapshot() || backups.given(); }
 };
 
 // Whole transactions by the LSN of their commit: `start` is included, `end` is not.

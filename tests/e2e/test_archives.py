@@ -282,7 +282,9 @@ class TestRealTools:
         expected = Recording(cluster).text
 
         if encrypted:
-            assert "--restore-command" in dump(repository, status=1).stderr
+            assert "passphrase" in dump(repository, status=1).stderr
+            variables = {"TZ": "UTC", "PGBACKREST_REPO1_CIPHER_PASS": "secret"}
+            assert walsift("dump", repository, env=variables).stdout == expected
             fetch = f"{tool} --lock-path={repository}/locks archive-get %f %p"
             assert dump("--restore-command", fetch).stdout == expected
         else:

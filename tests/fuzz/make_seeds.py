@@ -204,6 +204,58 @@ def seed_stores() -> None:
     seed("stores", 4, pack("br", listing))
 
 
+def seed_repositories() -> None:
+    def joined(files: dict[str, bytes]) -> bytes:
+        return b"\n----\n".join(name.encode() + b"\0" + content for name, content in files.items())
+
+    def tar_of(name: str, content: bytes) -> bytes:
+        packed = io.BytesIO()
+        with tarfile.open(fileobj=packed, mode="w", format=tarfile.USTAR_FORMAT) as tar:
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            tar.addfile(member, io.BytesIO(content))
+        return packed.getvalue()[:2048]
+
+    def text(value: object) -> bytes:
+        return json.dumps(value).encode()
+
+    (FOLDER / "repositories").mkdir(exist_ok=True)
+    delta = b"wi1U" + (PAGE).to_bytes(8, "little") + bytes(4)
+    walg = {"wal_005/x": b""}
+    for label, parent, content in [
+        ("base_00000001", None, b"page"),
+        ("base_00000002", "base_00000001", delta),
+    ]:
+        listed = {
+            "Files": {"/base/5/1": {"IsIncremented": True}},
+            "TarFileSets": {"part_001.tar": ["/base/5/1"]},
+        }
+        sentinel = {"LSN": 1, "FinishLSN": 2, "DeltaFrom": parent} | listed
+        walg[f"basebackups_005/{label}_backup_stop_sentinel.json"] = text(sentinel)
+        walg[f"basebackups_005/{label}/tar_partitions/part_001.tar"] = tar_of("/base/5/1", content)
+    seed("repositories", 0, joined(walg))
+    info = b"status=DONE\nbegin_xlog=0/1\nend_xlog=0/2\ntimeline=1\nparent_backup_id=None\n"
+    packed = gzip.compress(tar_of("base/5/1", b"page"))
+    seed(
+        "repositories",
+        0,
+        joined({"wals/xlog.db": b"", "base/A/backup.info": info, "base/A/data.tar.gz": packed}),
+    )
+    block_map = b"\x00\x01\x21x"
+    line = {"bi": 1, "bic": 1, "bim": len(block_map), "checksum": "0", "repo-size": 8, "size": 4}
+    stored = {"A/pg_data/a.pgbi": b"page", "B/pg_data/a.pgbi": b"page" + block_map}
+    seed("repositories", 1, joined({"line": text(line)} | stored))
+    seed("repositories", 2, b'[backrest]\nbackrest-format=5\nbackrest-checksum="0"\n[db]\na=b={"c":"="}\n')
+    manifest = {"Files": [{"Path": "a", "Size": 1, "Checksum-Algorithm": "CRC32C", "Checksum": "0"}]}
+    seed(
+        "repositories",
+        3,
+        joined({"base.tar": tar_of("backup_label", b"x"), "backup_manifest": text(manifest)}),
+    )
+    seed("repositories", 4, bytes.fromhex("0d1faed3 00000000 01000000"))
+    seed("repositories", 5, delta)
+
+
 if __name__ == "__main__":
     with Cluster.create(locations.MAJORS[-1], wal_recycle="off") as server:
         server.run(DEFINITIONS, "CREATE EXTENSION pageinspect; CREATE EXTENSION vector")
@@ -213,3 +265,4 @@ if __name__ == "__main__":
     seed_stores()
     for version in (12, 15, 18):
         seed_records(version)
+    seed_repositories()

@@ -6,6 +6,7 @@
 #include <cstdio>
 
 #include "archive_options.h"
+#include "backup_options.h"
 #include "base/ascii.h"
 #include "base/human.h"
 #include "base/terminal.h"
@@ -68,8 +69,8 @@ std::size_t memory_size(const std::string& text) {
 
 }  // namespace
 
-TableFilter DecodeArguments::prepare() {
-  if (!decode.source.given()) {
+TableFilter DecodeArguments::prepare(const ArchiveOptions& archive) {
+  if (!decode.source.given() && !names_a_repository(archive)) {
     throw UsageError("the tables' definitions are missing",
                      "Add --dsn DSN, --catalog FILE (from `walsift snapshot`) or --base-backup PATH.");
   }
@@ -104,8 +105,8 @@ void add_snapshot_options(Command& command, SourceOptions& source, const std::st
 
 void add_source_options(Command& command, SourceOptions& source) {
   add_snapshot_options(command, source, "The snapshot that `walsift snapshot` wrote");
-  command.option("--base-backup", "PATH", source.backup_path,
-                 "A base backup: the source of the catalog and of old large values");
+  add_backup_options(command, source.backups,
+                     "A base backup: the source of the catalog and of old large values");
   command.option("--dbname", "NAME", source.database, "The database, if the backup has several");
   add_monetary_option(command, source.money);
   command.flag("--trust-catalog", source.trust_catalog,

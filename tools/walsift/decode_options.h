@@ -20,7 +20,7 @@ struct DecodeArguments {
 
   // Checks that the options are complete and agree, sets `decode.selection`, and returns the filter behind
   // it.
-  TableFilter prepare();
+  TableFilter prepare(const ArchiveOptions& archive);
 };
 
 // --catalog and --dsn, which exclude each other.

@@ -71,7 +71,10 @@ ExitStatus read_wal(DumpArguments& arguments) {
     check_moments({.end = range.end, .since = range.since, .until = range.until}, arguments.catalog,
                   {archive, range.lineage, pool, DecodeOptions{}.memory});
   }
-  std::optional<RelationNames> names = read_relation_names(arguments.catalog, archive, options.range, pool);
+  // A repository alone gives no names here, as the output is pg_waldump's unless the user asks for more.
+  std::optional<RelationNames> names =
+      arguments.catalog.given() ? read_relation_names(arguments.catalog, archive, options.range, pool)
+                                : std::nullopt;
   if (names) {
     choose_tables(arguments.tables, *names);
     options.names = &*names;

@@ -25,8 +25,8 @@ ExitStatus run_explain(ExplainArguments& arguments) {
     throw UsageError("there is nothing to explain", "Give --log FILE, --message TEXT or --data-dir DIR.");
   }
   archive_options.hints.source = [&] {
-    return cluster_of(options.source.given() ? options.source
-                                             : SourceOptions{.backup_path = options.data_directory});
+    if (options.source.given() || options.data_directory.empty()) return cluster_of(options.source);
+    return cluster_of({.backups = {{options.data_directory}}});
   };
   Archive archive(archive_options);
   ThreadPool pool(arguments.archive.threads);

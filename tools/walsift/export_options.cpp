@@ -37,7 +37,7 @@ ExportOptions ExportArguments::prepare(double following_interval) {
   }
   ExportOptions options{.folder = folder,
                         .format = format,
-                        .filter = decoding.prepare(),
+                        .filter = decoding.prepare(source.archive),
                         .mapping = {.as_string = as_string, .mark_unknown = on_unknown == "mark"},
                         .reload = reload,
                         .decode = decoding.decode};

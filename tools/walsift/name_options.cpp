@@ -4,14 +4,16 @@
 
 #include <cstdio>
 
+#include "backup_options.h"
 #include "base/terminal.h"
 #include "decode_options.h"
+#include "rows/source/backup_choice.h"
 
 namespace walsift {
 
 void add_name_options(Command& command, SourceOptions& source) {
   add_snapshot_options(command, source, "Name tables, from this snapshot");
-  command.option("--base-backup", "PATH", source.backup_path, "Name tables, from this base backup");
+  add_backup_options(command, source.backups, "Name tables, from this base backup");
   command.option("--dbname", "NAME", source.database, "The database, if the backup has several");
 }
 
@@ -46,7 +48,7 @@ void check_end_of_wal(const CommitRange& range, const RelationNames* names, cons
 
 std::optional<RelationNames> read_relation_names(const SourceOptions& source, const Archive& archive,
                                                  const RangeOptions& range, ThreadPool& pool) {
-  if (!source.given()) return std::nullopt;
+  if (!has_source(source, archive)) return std::nullopt;
   const WalSource wal = wal_source(archive, range.lineage.tip(), pool);
   return RelationNames(source, wal, range.start, range.end);
 }

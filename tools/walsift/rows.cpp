@@ -130,7 +130,7 @@ ExitStatus run_rows(RowsArguments& arguments) {
   archive_options.near = decode.range.start;
   const std::optional<File> snapshot =
       arguments.wants_script() ? keep_piped_snapshot(decode.source) : std::nullopt;
-  arguments.choice.filter = arguments.decoding.prepare();
+  arguments.choice.filter = arguments.decoding.prepare(archive_options);
   if (decode.follow && arguments.format == "undo") {
     throw UsageError("--format undo starts with the last change, so it cannot --follow");
   }

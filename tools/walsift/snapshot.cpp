@@ -6,28 +6,41 @@
 #include <cstdio>
 
 #include "archive_options.h"
+#include "backup_options.h"
 #include "base/file.h"
 #include "base/human.h"
 #include "base/terminal.h"
 #include "catalog/source/backup_catalog.h"
 #include "catalog/table_builder.h"
 #include "commands.h"
+#include "name_options.h"
+#include "rows/source/backup_choice.h"
 #include "rows/source/source_cluster.h"
+#include "storage/backup/named_backups.h"
 
 namespace walsift {
 namespace {
 
 struct SnapshotArguments {
   std::string dsn;
-  std::string backup_path;
+  BackupOptions backups;
   std::string database;
   ArchiveArguments archive;
   std::string output;
 };
 
+std::shared_ptr<const Backup> newest_backup(const SourceOptions& source, const Archive* archive,
+                                            ThreadPool& pool) {
+  if (!source.backups.paths.empty()) return list_named_backups(source.backups.paths, {}).back().open();
+  const WalSource wal = wal_source(*archive, std::nullopt, pool);
+  return BackupChoice(source, wal, {.lsn = kMaxLsn}).open();
+}
+
 Snapshot take_snapshot(const SnapshotArguments& arguments) {
-  if (arguments.dsn.empty() == arguments.backup_path.empty()) {
-    throw UsageError("a snapshot has one source", "Give either --dsn or --base-backup.");
+  const SourceOptions source{.backups = arguments.backups};
+  if (arguments.dsn.empty() ? source.backups.paths.empty() && !names_a_repository(arguments.archive.archive)
+                            : source.given()) {
+    throw UsageError("a snapshot has one source", "Give either --dsn, --base-backup or a backup repository.");
   }
   if (!arguments.dsn.empty()) {
     if (arguments.archive.given() || !arguments.database.empty()) {
@@ -37,10 +50,11 @@ Snapshot take_snapshot(const SnapshotArguments& arguments) {
     return query_snapshot(arguments.dsn);
   }
   ArchiveOptions options = arguments.archive.archive;
-  options.hints.source = [&] { return cluster_of({.backup_path = arguments.backup_path}); };
+  options.hints.source = [&] { return cluster_of(source); };
   const auto archive = arguments.archive.given() ? std::make_unique<Archive>(options) : nullptr;
   ThreadPool pool(arguments.archive.threads);
-  return snapshot_from_backup(arguments.backup_path, arguments.database, archive.get(), pool);
+  return snapshot_from_backup(newest_backup(source, archive.get(), pool), arguments.database, archive.get(),
+                              pool);
 }
 
 ExitStatus run_snapshot(const SnapshotArguments& arguments) {
@@ -68,9 +82,8 @@ void add_snapshot_command(CommandLine& command_line) {
       command_line.add("snapshot", "Save a database's catalog, which gives the WAL's rows their meaning");
   command.option("--dsn", "DSN", arguments->dsn,
                  "A running server, as psql takes it; any login role will do");
-  command.option(
-      "--base-backup", "PATH", arguments->backup_path,
-      "A base backup, or a cleanly stopped data directory; ARCHIVE is for one without its own WAL");
+  add_backup_options(command, arguments->backups,
+                     "A base backup or a stopped data directory; ARCHIVE is for one without its own WAL");
   command.option("--dbname", "NAME", arguments->database, "The database, if the backup has several");
   add_archive_arguments(command, arguments->archive);
   command.option("-o,--output", "FILE", arguments->output, "The snapshot to write; - for standard output");

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "archive_options.h"
+#include "backup_options.h"
 #include "base/ascii.h"
 #include "base/file.h"
 #include "base/human.h"
@@ -73,7 +74,8 @@ Advice::Source source_words(const TxnsArguments& arguments) {
   add("--catalog", arguments.source.snapshot_path);
   const std::string dsn = arguments.source.dsn.empty() ? "" : dsn_without_password(arguments.source.dsn);
   add("--dsn", dsn);
-  add("--base-backup", arguments.source.backup_path);
+  for (const std::string& path : arguments.source.backups.paths) add("--base-backup", path);
+  add("--backup", arguments.source.backups.label);
   add("--dbname", arguments.source.database);
   return {words, dsn != arguments.source.dsn};
 }
@@ -81,7 +83,8 @@ Advice::Source source_words(const TxnsArguments& arguments) {
 ListingOptions listing_options(const TxnsArguments& arguments) {
   ListingOptions options = arguments.listing;
   check_range(options.range);
-  if (!options.filter.tables.empty() && !arguments.source.given()) {
+  if (!options.filter.tables.empty() && !arguments.source.given() &&
+      !names_a_repository(arguments.archive.archive)) {
     throw UsageError("--table needs --dsn, --catalog or --base-backup to know names",
                      "Without them, give a file's numbers, as in --table 1663/5/16384.");
   }

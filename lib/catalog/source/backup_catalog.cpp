@@ -183,9 +183,9 @@ Snapshot read_catalog(const BaseBackup& backup, const BackupDatabase& database, 
   return snapshot;
 }
 
-Snapshot snapshot_from_backup(const std::string& path, const std::string& database, const Archive* archive,
-                              ThreadPool& pool) {
-  const BaseBackup backup(path, archive, pool, kSnapshotMemory);
+Snapshot snapshot_from_backup(std::shared_ptr<const Backup> files, const std::string& database,
+                              const Archive* archive, ThreadPool& pool) {
+  const BaseBackup backup(std::move(files), archive, pool, kSnapshotMemory);
   return read_catalog(backup, open_database(backup, database), backup.timeline());
 }
 

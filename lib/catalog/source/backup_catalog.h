@@ -18,7 +18,7 @@ BackupDatabase open_database(const BaseBackup& backup, const std::string& name, 
 Snapshot read_catalog(const BaseBackup& backup, const BackupDatabase& database, Timeline timeline);
 
 // All in one: the catalog as of the backup's end. `archive` may be null.
-Snapshot snapshot_from_backup(const std::string& path, const std::string& database, const Archive* archive,
-                              ThreadPool& pool);
+Snapshot snapshot_from_backup(std::shared_ptr<const Backup> files, const std::string& database,
+                              const Archive* archive, ThreadPool& pool);
 
 }  // namespace walsift

@@ -19,7 +19,7 @@ namespace {
 
 FileNames read_file_names(const SourceOptions& source, const WalSource& wal, Lsn start, Lsn end,
                           CatalogWatcher* watcher, Landmarks& landmarks) {
-  Sources sources(source, wal);
+  Sources sources(source, wal, {.lsn = start});
   landmarks = sources.landmarks(true);
   RolledCatalog catalog = sources.catalog_at(start);
   const FullXid near_xid = sources.near_xid();

@@ -2,6 +2,7 @@
 
 #include "base/human.h"
 #include "inspect/explain/commands.h"
+#include "rows/source/backup_choice.h"
 
 namespace walsift {
 namespace {
@@ -39,7 +40,7 @@ void judge_named_transaction(const Case& known, const Failure& failure, const Cl
 
 void judge_quoted_row(const Case& known, const Failure& failure, Verdict& verdict) {
   constexpr std::size_t kMaxCandidates = 100;
-  if (!known.source.given()) {
+  if (!has_source(known.source, known.archive)) {
     verdict.remedy +=
         " To find the transaction by the values in the log, give the publisher's archive, and a "
         "snapshot of it with --catalog.";

@@ -8,6 +8,7 @@
 #include "base/ascii.h"
 #include "base/human.h"
 #include "pg/record/xlog.h"
+#include "rows/source/backup_choice.h"
 #include "wal/reader.h"
 
 namespace walsift {
@@ -206,7 +207,7 @@ void add_rows(Archive& archive, const ExplainOptions& options, ThreadPool& pool,
   const std::string all_rows =
       fmt::format("`walsift rows ARCHIVE --catalog FILE --start {} --end {}` lists all its rows.",
                   commit.text(), (commit + 1).text());
-  if (!options.source.given()) {
+  if (!has_source(options.source, archive)) {
     verdict.remedy += " To see its rows here, give a snapshot of the publisher with --catalog.";
     return;
   }

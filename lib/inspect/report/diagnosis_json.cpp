@@ -55,6 +55,8 @@ Json backup_json(const BackupStatus& backup) {
   return {{"label", or_null(backup.label)},
           {"timeline", backup.timeline},
           {"start_lsn", backup.start.text()},
+          {"tool", or_null(backup.entry ? backup.entry->tool : "")},
+          {"files_read", backup.was_read},
           {"restorable", usable},
           {"obstacle", or_null(backup.obstacle)},
           {"reaches_timeline", or_null(backup.reaches_timeline)},

@@ -44,6 +44,7 @@ void print_backup(Paragraphs& out, const BackupStatus& backup) {
               "backup", fmt::format(" from {} on timeline {}", backup.start.text(), backup.timeline));
   out.item("label", backup.label);
   out.item("started", backup.start_time);
+  if (backup.entry && usable) out.item("files", backup.was_read ? "sound" : "not read; --backups reads them");
   if (usable) {
     out.item(
         "restorable to",

@@ -7,6 +7,7 @@
 #include "inspect/txns/tracker.h"
 #include "pg/record/standby.h"
 #include "rows/moment.h"
+#include "rows/source/backup_choice.h"
 
 namespace walsift {
 
@@ -14,7 +15,8 @@ TransactionListing::TransactionListing(const WalSource& wal, const SourceOptions
                                        ListingOptions options)
     : wal_(wal), options_(std::move(options)) {
   find_range(source);
-  if (source.given()) names_.emplace(source, wal_, first_.lsn, end_, &ddl_);
+  if (!options_.filter.tables.empty() || has_source(source, wal.archive))
+    names_.emplace(source, wal_, first_.lsn, end_, &ddl_);
   for (const TablePattern& pattern : options_.filter.tables) {
     const bool has_files = names_.value().choose(pattern);
     if (has_files || ddl_.concerns(pattern)) continue;

@@ -6,11 +6,14 @@
 
 #include "base/utf8.h"
 #include "pg/control_file.h"
+#include "redo/backup/base_backup.h"
+#include "storage/repository/repository.h"
 
 namespace walsift {
 namespace {
 
 constexpr std::size_t kMaxBackupFileSize = std::size_t{64} << 10;
+constexpr std::size_t kBackupEndMemory = std::size_t{256} << 20;
 
 std::optional<Lsn> lsn_field(std::string_view text, std::string_view name) {
   const std::string_view value = label_field(text, name).value_or("");
@@ -57,6 +60,36 @@ std::vector<BackupStatus> find_backups(const Archive& archive, const ArchiveHeal
   return ordered;
 }
 
+// A list that cannot be read has a finding of its own.
+std::vector<BackupEntry> listed_backups(const Archive& archive) try {
+  return repository_backups(archive);
+} catch (const Interruption&) {
+  throw;
+} catch (const Error&) {
+  return {};
+}
+
+BackupStatus status_of(BackupEntry entry, const Archive& archive, ThreadPool& pool) {
+  if (!entry.stop && !entry.refusal) {
+    try {
+      entry.stop = BaseBackup(entry.open(), &archive, pool, kBackupEndMemory).end();
+    } catch (const Interruption&) {
+      throw;
+    } catch (const Error& error) {
+      entry.refusal = error;
+    }
+  }
+  const bool is_damaged = entry.refusal && !entry.is_unsupported;
+  return {.label = entry.label,
+          .start_time = entry.start_time,
+          .timeline = entry.timeline,
+          .start = entry.start,
+          .stop = entry.stop.value_or(entry.start),
+          .entry = entry,
+          .obstacle = is_damaged ? entry.refusal->summary() : "",
+          .meets_damage = is_damaged};
+}
+
 void judge(const ArchiveHealth& health, BackupStatus& backup) {
   const Lineage own = health.lineage_of(backup.timeline);
   const bool is_intended = health.intended().fork_from(own) >= backup.stop;
@@ -91,9 +124,23 @@ void judge(const ArchiveHealth& health, BackupStatus& backup) {
 
 }  // namespace
 
-std::vector<BackupStatus> judge_backups(const Archive& archive, const ArchiveHealth& health) {
-  std::vector<BackupStatus> backups = find_backups(archive, health);
-  for (BackupStatus& backup : backups) judge(health, backup);
+std::vector<BackupStatus> judge_backups(const Archive& archive, const ArchiveHealth& health,
+                                        const std::vector<BackupEntry>& named, ThreadPool& pool) {
+  std::vector<BackupStatus> backups;
+  for (BackupEntry& entry : listed_backups(archive))
+    backups.push_back(status_of(std::move(entry), archive, pool));
+  // The WAL of a repository also names the backups that have failed or expired.
+  if (backups.empty()) backups = find_backups(archive, health);
+  for (const BackupEntry& entry : named) {
+    std::erase_if(backups, [&](const BackupStatus& known) {
+      return !known.entry && known.start == entry.start && known.timeline == entry.timeline;
+    });
+    backups.push_back(status_of(entry, archive, pool));
+  }
+  std::ranges::stable_sort(backups, {}, &BackupStatus::start);
+  for (BackupStatus& backup : backups) {
+    if (backup.obstacle.empty()) judge(health, backup);
+  }
   return backups;
 }
 

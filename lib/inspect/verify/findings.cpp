@@ -46,15 +46,16 @@ class Judge {
 
   void judge_backups(const std::vector<BackupStatus>& backups) {
     for (const BackupStatus& backup : backups) {
-      if (backup.obstacle.empty()) continue;
+      if (backup.obstacle.empty() || (backup.entry && backup.entry->refusal)) continue;
       add({.severity = Severity::kWarning,
            .code = "unusable-backup",
            .segment = archive_.segment_name(Lineage::only(backup.timeline), backup.start),
            .lsn = backup.start,
            .message =
                "the base backup that starts here cannot be restored from this archive: " + backup.obstacle,
-           .remedy =
-               "Rely on it only if it carries its own WAL. If it was retired, remove its .backup file."});
+           .remedy = backup.entry ? "Rely on it only if it carries its own WAL, or else expire it."
+                                  : "Rely on it only if it carries its own WAL. If it was retired, remove "
+                                    "its .backup file."});
     }
   }
 
@@ -238,9 +239,9 @@ VerifyReport verify_archive(const Archive& archive, const HealthOptions& options
 }
 
 VerifyReport judge_health(const Archive& archive, ArchiveHealth health, const std::vector<Lineage>& matter,
-                          ThreadPool& pool) {
+                          ThreadPool& pool, const std::vector<BackupEntry>& named) {
   VerifyReport report{.health = std::move(health)};
-  report.backups = judge_backups(archive, report.health);
+  report.backups = judge_backups(archive, report.health, named, pool);
   Judge judge(archive, report, matter, pool);
   judge.judge_histories();
   for (const BranchHealth& branch : report.health.branches) judge.judge(branch);

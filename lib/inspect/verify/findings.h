@@ -35,7 +35,7 @@ struct VerifyReport {
 
 // If a timeline was named, a fault is an error only if it lies on one of the lineages that `matter`.
 VerifyReport judge_health(const Archive& archive, ArchiveHealth health, const std::vector<Lineage>& matter,
-                          ThreadPool& pool);
+                          ThreadPool& pool, const std::vector<BackupEntry>& named = {});
 // For one recovery, to which only the intended lineage matters.
 VerifyReport verify_archive(const Archive& archive, const HealthOptions& options, ThreadPool& pool);
 

@@ -4,14 +4,17 @@
 
 #include <algorithm>
 #include <chrono>
+#include <map>
 #include <memory>
 #include <ranges>
 
 #include "base/human.h"
+#include "inspect/verify/backup_reading.h"
 #include "inspect/verify/health_cache.h"
 #include "pg/record/xact.h"
 #include "pg/record/xlog.h"
 #include "pg/time.h"
+#include "storage/backup/named_backups.h"
 #include "wal/reader.h"
 
 namespace walsift {
@@ -187,6 +190,32 @@ bool has_timeline(const Archive& archive, std::optional<Timeline> timeline) {
   return timeline && std::ranges::binary_search(archive.timelines(), *timeline);
 }
 
+// Each goes with its own cluster, or else with the newest, which then finds it foreign.
+std::map<const Archive*, std::vector<BackupEntry>> named_backups_of(
+    const std::vector<std::unique_ptr<Archive>>& archives, const std::vector<std::string>& paths) {
+  std::map<const Archive*, std::vector<BackupEntry>> named;
+  for (BackupEntry& entry : list_named_backups(paths, archives.back()->patience())) {
+    if (archives.size() > 1) describe_backup(*entry.open(), entry);
+    const auto own = std::find_if(archives.begin(), archives.end() - 1, [&](const auto& archive) {
+      return archive->identity().system_id == entry.system_id;
+    });
+    named[own->get()].push_back(std::move(entry));
+  }
+  return named;
+}
+
+void judge_nothing_read(Verification& all) {
+  for (const ClusterReport& report : all.clusters) {
+    if (std::ranges::any_of(report.backups,
+                            [](const BackupStatus& backup) { return backup.entry.has_value(); }))
+      return;
+  }
+  all.clusters.back().findings.push_back(
+      {.code = "unread-backup",
+       .message = "there is no backup to read: the archive is no repository that has one",
+       .remedy = "Name the repository of pgBackRest, WAL-G or Barman, or a backup with --base-backup."});
+}
+
 ArchivedCluster own_cluster(const Archive& archive) {
   for (ArchivedCluster& cluster : archive.clusters()) {
     if (cluster.identity == archive.identity()) return std::move(cluster);
@@ -212,6 +241,7 @@ Verification verify_clusters(ArchiveOptions archive_options, const VerifyOptions
   const bool timeline_exists = std::ranges::any_of(
       archives, [&](const auto& archive) { return has_timeline(*archive, options.health.timeline); });
   HealthCache cache(options.health.cache_path);
+  auto named = named_backups_of(archives, options.backup_paths);
   Verification all;
   for (const auto& archive : archives) {
     HealthOptions own = options.health;
@@ -219,8 +249,9 @@ Verification verify_clusters(ArchiveOptions archive_options, const VerifyOptions
       own.timeline.reset();
     ArchiveHealth health = examine_archive(*archive, own, cache, pool);
     const std::vector<Lineage> live = health.live_lineages();
-    ClusterReport& report = all.clusters.emplace_back(
-        ClusterReport{judge_health(*archive, std::move(health), live, pool), own_cluster(*archive)});
+    ClusterReport& report = all.clusters.emplace_back(ClusterReport{
+        judge_health(*archive, std::move(health), live, pool, named[archive.get()]), own_cluster(*archive)});
+    check_backups(*archive, report, options.reads_backups, pool);
     if (options.max_age || options.finds_last_write)
       report.last_write = find_last_write(*archive, report.health, pool);
 
@@ -231,6 +262,7 @@ Verification verify_clusters(ArchiveOptions archive_options, const VerifyOptions
     judge_foreign_histories(*archive, report);
   }
   cache.save();
+  if (options.reads_backups) judge_nothing_read(all);
   for (ClusterReport& report : all.clusters) {
     for (const ClusterReport& other : all.clusters) judge_shared_folder(report, other);
     std::ranges::stable_sort(report.findings, {}, &Finding::severity);

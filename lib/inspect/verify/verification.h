@@ -12,6 +12,8 @@ struct VerifyOptions {
   HealthOptions health;
   std::optional<double> max_age;  // in seconds
   bool finds_last_write = false;  // also without `max_age`
+  bool reads_backups = false;
+  std::vector<std::string> backup_paths;  // besides those of a repository
 };
 
 struct ClusterReport : VerifyReport {

@@ -1,19 +1,21 @@
 #pragma once
 
+// Which WAL makes the files of a backup consistent.
+
 #include "pg/control_file.h"
-#include "storage/backup/backup_files.h"
+#include "storage/backup/backup.h"
 #include "wal/wal_source.h"
 
 namespace walsift {
 
-// A base backup or a cleanly stopped data directory, with the WAL that makes its files consistent. It is only
-// read.
+// A base backup, or the data directory of a server that has stopped or crashed. It is only read.
 class BaseBackup {
  public:
   // The WAL comes from `archive` if that has it, else from the backup itself. `archive` may be null.
-  BaseBackup(const std::string& path, const Archive* archive, ThreadPool& pool, std::size_t memory);
+  BaseBackup(std::shared_ptr<const Backup> files, const Archive* archive, ThreadPool& pool,
+             std::size_t memory);
 
-  const BackupFiles& files() const { return files_; }
+  const Backup& files() const { return *files_; }
   const ControlFile& control() const { return control_; }
   const Major& major() const { return major_; }
   std::size_t memory() const { return memory_; }
@@ -31,15 +33,17 @@ class BaseBackup {
 
  private:
   void read_bounds();
+  void check_it_has_crashed() const;
   void check_cluster(const Archive& archive) const;
   bool find_end_in(const Archive& archive, ThreadPool& pool);
 
-  BackupFiles files_;
+  std::shared_ptr<const Backup> files_;
   const Major& major_;
   ControlFile control_;
   std::size_t memory_;
   Lsn start_, end_;
   Timeline timeline_ = 0;
+  bool has_crashed_ = false;  // so it ends where its own WAL does
   Checkpoint checkpoint_;
   std::unique_ptr<Archive> own_archive_;
   std::optional<WalSource> wal_;

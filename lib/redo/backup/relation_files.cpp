@@ -47,7 +47,7 @@ std::optional<DiskPage> StoredPage::checked() const {
 }
 
 void StoredPage::fail(std::string_view cause) const {
-  throw Error(fmt::format("\"{}\"", file_.extent.path), fmt::format("block {} {}", block_, cause),
+  throw Error(fmt::format("\"{}\"", file_.path()), fmt::format("block {} {}", block_, cause),
               "Use a sound copy of the backup, on which no server has been started.");
 }
 
@@ -58,7 +58,7 @@ void for_each_stored_page(const BaseBackup& backup, const RelFile& relation, con
   for (std::uint32_t part = 0; file; file = backup.files().find(part_name(backup, relation, ++part))) {
     std::uint32_t block = part * backup.control().blocks_per_file;
     std::uint32_t crc = 0;
-    for (std::uint64_t offset = 0; offset < file->extent.size; offset += kReadSize) {
+    for (std::uint64_t offset = 0; offset < file->size(); offset += kReadSize) {
       const Bytes bytes = room.first(file->read_at(offset, room));
       if (file->crc) crc = extend_crc32c(crc, bytes);
       // Part of a page is one that was being added, and the WAL has it.

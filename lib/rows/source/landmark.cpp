@@ -3,33 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
-#include <filesystem>
 
-#include "pg/control_file.h"
-#include "storage/io/tar.h"
+#include "storage/backup/named_backups.h"
 
 namespace walsift {
 namespace {
-
-// pg_basebackup puts it first.
-std::optional<std::string> label_in_tar(const std::string& path) {
-  TarReader tar(path);
-  const std::optional<TarMember> first = tar.next();
-  if (!first || first->name != "backup_label") return std::nullopt;
-  std::array<std::uint8_t, 4096> bytes{};
-  return std::string(as_text({bytes.data(), tar.read(bytes)}));
-}
-
-std::optional<std::string> find_backup_label(const std::filesystem::path& path) {
-  std::error_code gone;
-  if (is_regular_file(path, gone)) return label_in_tar(path);
-  if (exists(path / "backup_label", gone)) return read_file(path / "backup_label");
-  for (const auto& entry : std::filesystem::directory_iterator(path, gone)) {
-    if (entry.path().filename().native().starts_with("base.tar")) return label_in_tar(entry.path());
-  }
-  return std::nullopt;
-}
 
 // The first byte that the WAL lacks. The last file may hold less than a segment.
 Lsn first_lacking_byte(const WalSource& wal) {
@@ -47,10 +25,9 @@ Lsn first_lacking_byte(const WalSource& wal) {
 }  // namespace
 
 std::optional<Landmark> peek_backup_start(const std::string& path) {
-  const std::optional<std::string> text = find_backup_label(path);
-  if (!text) return std::nullopt;
-  const BackupLabel label = parse_backup_label(*text);
-  return Landmark{"the base backup", label.timeline, label.start};
+  const std::optional<BackupLabel> label = peek_backup_label(path, {});
+  if (!label) return std::nullopt;
+  return Landmark{"the base backup", label->timeline, label->start};
 }
 
 std::optional<Error> find_early_end(Landmarks landmarks, std::optional<Timeline> timeline,

@@ -50,7 +50,12 @@ const Snapshot& Sources::snapshot() {
 
 const BaseBackup& Sources::backup() {
   if (!has_backup()) throw UsageError("an initial load needs the tables' rows", "Add --base-backup PATH.");
-  if (!backup_) backup_.emplace(options_.backup_path, &wal_.archive, wal_.pool, wal_.memory);
+  if (backup_ && choice_.is_outdated()) {
+    database_ = {};
+    backup_.reset();
+    imported_.clear();
+  }
+  if (!backup_) backup_.emplace(choice_.open(), &wal_.archive, wal_.pool, wal_.memory);
   if (backup_->lies_on(wal_.lineage)) return *backup_;
   throw Error(
       fmt::format(
@@ -60,22 +65,23 @@ const BaseBackup& Sources::backup() {
 }
 
 BackupDatabase& Sources::database(Oid oid) {
+  backup();
   if (database_.state) return database_;
   if (oid == Oid{} && options_.has_snapshot()) oid = snapshot().catalog.placement.database;
   return database_ = open_database(backup(), oid == Oid{} ? options_.database : "", oid);
 }
 
 FullXid Sources::near_xid() {
-  if (has_backup()) return backup().checkpoint().next_xid;
+  if (builds_on_backup()) return backup().checkpoint().next_xid;
   return snapshot().moment.xids.value_or(XidSnapshot{}).xmax;
 }
 
 Landmarks Sources::landmarks(bool needs_sources) {
   Landmarks marks;
-  if (has_backup() && needs_sources) {
+  if (needs_sources && builds_on_backup()) {
     marks.push_back({"the base backup", backup().timeline(), backup().end()});
-  } else if (const auto start = has_backup() ? peek_backup_start(options_.backup_path) : std::nullopt) {
-    marks.push_back(*start);
+  } else if (options_.backups.paths.size() == 1) {
+    if (const auto start = peek_backup_start(options_.backups.paths.front())) marks.push_back(*start);
   }
   std::error_code gone;
   if (needs_sources ? options_.has_snapshot()

@@ -3,6 +3,7 @@
 #include "catalog/history/roll.h"
 #include "catalog/source/backup_catalog.h"
 #include "rows/emitter.h"
+#include "rows/source/backup_choice.h"
 #include "rows/source/landmark.h"
 #include "rows/tables/schema.h"
 #include "wal/index/wal_index.h"
@@ -12,10 +13,15 @@ namespace walsift {
 // What a run takes from the snapshot and the base backup. Each is read only once it is needed.
 class Sources {
  public:
-  Sources(const SourceOptions& options, const WalSource& wal) : options_(options), wal_(wal) {}
+  Sources(const SourceOptions& options, const WalSource& wal, BackupNeed need = {})
+      : options_(options), wal_(wal), choice_(options, wal, need) {}
 
-  bool has_backup() const { return !options_.backup_path.empty(); }
+  bool has_backup() { return choice_.exists(); }
+  // Whether a range starts from it by default.
+  bool builds_on_backup() { return choice_.is_required() && has_backup(); }
   const BaseBackup& backup();
+  // A follower has got to `lsn`, so a newer backup of the repository may serve it from now on.
+  void move_on(Lsn lsn) { choice_.move_on(lsn); }
   // Gives the epoch of xids; 0 if the source does not tell.
   FullXid near_xid();
   // How far the server got. A run that does not need its sources takes what is still there and cheap to read.
@@ -52,6 +58,7 @@ class Sources {
 
   const SourceOptions& options_;
   const WalSource& wal_;
+  BackupChoice choice_;
   std::optional<Snapshot> snapshot_;
   std::optional<BaseBackup> backup_;
   BackupDatabase database_;

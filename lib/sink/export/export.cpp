@@ -83,7 +83,8 @@ DecodeSummary export_with_arrivals(Archive& archive, ExportSink::Context& contex
 
 DecodeSummary run_export(Archive& archive, const ExportOptions& options, ThreadPool& pool,
                          ExportObserver& observer) {
-  if ((options.decode.initial_load || !options.reload.empty()) && options.decode.source.backup_path.empty()) {
+  if ((options.decode.initial_load || !options.reload.empty()) && !options.decode.source.backups.given() &&
+      archive.repositories().empty()) {
     throw UsageError("--initial-load and --reload take their rows from a base backup",
                      "Add --base-backup PATH.");
   }

@@ -1,16 +1,27 @@
 #include "storage/archive/wal_places.h"
 
 #include "storage/location.h"
+#include "storage/repository/repository.h"
 
 namespace walsift {
 
-WalPlaces::WalPlaces(const std::vector<std::string>& paths, const std::string& /*key_file*/,
+WalPlaces::WalPlaces(const std::vector<std::string>& paths, const std::string& key_file,
                      const Patience& patience)
     : patience_(patience) {
   std::vector<std::string> plain;
   std::vector<FolderTree::Root> roots;
   for (const std::string& path : paths) {
-    if (is_store_url(path)) {
+    if (const auto repository = open_repository(path, key_file, patience)) {
+      repositories_.push_back(repository);
+      const Store& store = repository->store();
+      for (const auto& [folder, decrypt] : repository->wal_folders()) {
+        if (store->is_remote()) {
+          remote_.emplace_back(store, folder, decrypt);
+        } else {
+          roots.push_back({store->path(folder), decrypt});
+        }
+      }
+    } else if (is_store_url(path)) {
       remote_.emplace_back(open_store(path, patience), "", nullptr);
     } else {
       plain.push_back(path);

@@ -52,7 +52,7 @@ std::optional<std::string> command_line_value(std::string_view options, const st
 // The last assignment wins, so what cannot be read matters only until the next one.
 class SettingSearch {
  public:
-  SettingSearch(const BackupFiles& files, std::string name, std::optional<std::string> value)
+  SettingSearch(const Backup& files, std::string name, std::optional<std::string> value)
       : files_(files), name_(std::move(name)), value_(std::move(value)) {}
 
   const std::optional<std::string>& value() const { return value_; }
@@ -89,14 +89,14 @@ class SettingSearch {
     }
   }
 
-  const BackupFiles& files_;
+  const Backup& files_;
   std::string name_;
   std::optional<std::string> value_;
 };
 
 }  // namespace
 
-std::optional<std::string> configured_value(const BackupFiles& files, const std::string& name,
+std::optional<std::string> configured_value(const Backup& files, const std::string& name,
                                             const std::string& built_in) {
   const std::string options = files.read_editable("postmaster.opts").value_or("");
   if (std::optional<std::string> value = command_line_value(options, name)) return value;

@@ -18,8 +18,6 @@ constexpr std::size_t kReadSize = std::size_t{64} << 10;
 }  // namespace
 
 struct TarReader::State {
-  explicit State(const std::string& path) : input(FileExtent{.path = path}) {}
-
   // Exceptions must not cross libarchive's frames.
   template <class Call>
   std::int64_t guard(Call call) {
@@ -34,27 +32,30 @@ struct TarReader::State {
   static la_ssize_t on_read(archive* /*tar*/, void* self, const void** data) {
     auto& state = *static_cast<State*>(self);
     *data = state.block.data();
-    return state.guard([&] { return state.input.read({state.block.data(), kReadSize}); });
+    return state.guard([&] { return state.content->read({state.block.data(), kReadSize}); });
   }
 
   // Leaves the last block to be read, so that a file that is cut off is noticed.
   static la_int64_t on_skip(archive* /*tar*/, void* self, la_int64_t wanted) {
     auto& state = *static_cast<State*>(self);
-    if (state.input.compressed() || wanted <= 512) return 0;
-    state.input.skip(static_cast<std::uint64_t>(wanted - 512));
-    return wanted - 512;
+    if (wanted <= 512) return 0;
+    return state.guard([&] {
+      state.content->skip(static_cast<std::uint64_t>(wanted - 512));
+      return wanted - 512;
+    });
   }
 
   void check(std::int64_t status) const {
     if (failure) std::rethrow_exception(failure);
     if (status >= ARCHIVE_OK) return;
     const char* const cause = archive_error_string(tar.get());
-    throw Error(fmt::format("\"{}\" is not a whole tar file: {}", input.extent().path,
+    throw Error(fmt::format("\"{}\" is not a whole tar file: {}", content->path(),
                             cause != nullptr ? trim(cause) : "it is cut off"),
                 "Put a good copy of the file in its place.");
   }
 
-  Input input;
+  StreamPtr content;
+  std::shared_ptr<File> plain_file;  // if the content lies in a local file as it is
   Buffer block;
   std::exception_ptr failure;
   std::unique_ptr<archive, int (*)(archive*)> tar{archive_read_new(), archive_read_free};
@@ -64,7 +65,19 @@ struct TarReader::State {
   std::uint64_t copied = 0;
 };
 
-TarReader::TarReader(const std::string& path) : state_(std::make_unique<State>(path)) {
+TarReader::TarReader(const std::string& path) : state_(std::make_unique<State>()) {
+  auto input = std::make_unique<Input>(FileExtent{.path = path});
+  if (!input->compressed()) state_->plain_file = std::make_shared<File>(File::open(path));
+  state_->content = std::move(input);
+  open();
+}
+
+TarReader::TarReader(StreamPtr content) : state_(std::make_unique<State>()) {
+  state_->content = std::move(content);
+  open();
+}
+
+void TarReader::open() {
   archive* const tar = state_->tar.get();
   if (tar == nullptr) throw std::bad_alloc();
   state_->block.prepare(kReadSize);
@@ -80,7 +93,7 @@ std::optional<TarMember> TarReader::next() {
     const int status = archive_read_next_header(state_->tar.get(), &entry);
     if (status != ARCHIVE_WARN) state_->check(status);  // it warns of names that are foreign to the locale
     if (status == ARCHIVE_EOF) {
-      state_->input.skip(UINT64_MAX);  // on to the codec's checksum
+      state_->content->skip(UINT64_MAX);  // on to the codec's checksum
       return std::nullopt;
     }
     const char* const path = archive_entry_pathname(entry);
@@ -105,12 +118,16 @@ std::size_t TarReader::read(std::span<std::uint8_t> into) {
   return done;
 }
 
+std::optional<std::uint64_t> TarReader::offset() const {
+  if (state_->member_is_sparse) return std::nullopt;
+  return static_cast<std::uint64_t>(archive_filter_bytes(state_->tar.get(), 0));
+}
+
 FileExtent TarReader::extent() {
   State& state = *state_;
-  FileExtent extent{state.input.extent().path + '/' + state.member.name, state.input.extent().file, 0,
-                    state.member.size};
-  if (!state.input.compressed() && !state.member_is_sparse) {
-    extent.offset = static_cast<std::uint64_t>(archive_filter_bytes(state.tar.get(), 0));
+  FileExtent extent{state.content->path() + '/' + state.member.name, state.plain_file, 0, state.member.size};
+  if (const std::optional<std::uint64_t> start = offset(); start && state.plain_file) {
+    extent.offset = *start;
     return extent;
   }
   if (!state.copies) state.copies = std::make_shared<File>(File::temporary());

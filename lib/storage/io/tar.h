@@ -1,5 +1,7 @@
 #pragma once
 
+// Tar files, read as streams.
+
 #include <memory>
 #include <optional>
 #include <string>
@@ -18,17 +20,23 @@ struct TarMember {
 class TarReader {
  public:
   explicit TarReader(const std::string& path);
+  // `content` is already inflated.
+  explicit TarReader(StreamPtr content);
   ~TarReader();
 
   // Passes over folders, links, and what is left of the member before.
   std::optional<TarMember> next();
   // Fills `into` from the member unless that ends first, and returns the count.
   std::size_t read(std::span<std::uint8_t> into);
-  // In place of `read`: where the member can be read at any time. That is the tar file itself if it is not
-  // compressed, and else a copy in a temporary file that all members share.
+  // Before `read`: where the member begins in the tar file's content. Nothing if it is stored with holes.
+  std::optional<std::uint64_t> offset() const;
+  // In place of `read`: where the member can be read at any time. That is the tar file itself if it was named
+  // by its path and is not compressed, and else a copy in a temporary file that all members share.
   FileExtent extent();
 
  private:
+  void open();
+
   struct State;
   std::unique_ptr<State> state_;
 };

@@ -18,6 +18,7 @@ CACHE = _place(
     (Path("/var/cache") if os.geteuid() == 0 else Path.home() / ".cache") / "walsift-tests",
 )
 WALSIFT = _place("WALSIFT_BINARY", REPOSITORY / "build/bin/walsift")
+RESTORE_BACKUP = _place("WALSIFT_RESTORE_BACKUP", REPOSITORY / "build/bin/restore-backup")
 DUCKDB = _place("WALSIFT_DUCKDB", CACHE / "programs/bin/duckdb")
 SEAWEEDFS = _place("WALSIFT_SEAWEEDFS", CACHE / "programs/bin/weed")
 RECENT_PGBACKREST = _place("WALSIFT_PGBACKREST", CACHE / "pgbackrest/pgbackrest")

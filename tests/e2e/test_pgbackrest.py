@@ -1,0 +1,200 @@
+"""Repositories that the real pgBackRest writes, held against its own restore."""
+
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness import locations
+from harness.backup_tools import PASSPHRASE, PgBackRest, archive_all, digests_by_walsift, file_digests
+from harness.waiting import wait_until
+from repository_workload import assert_loads, change, errors, flip, restorable, verified, with_tables
+
+pytestmark = pytest.mark.majors(15)  # both versions know it
+
+DEBIAN = Path("/usr/bin/pgbackrest")
+ENCRYPTED = {"repo1_cipher_type": "aes-256-cbc", "repo1_cipher_pass": PASSPHRASE}
+BLOCKS = {"repo1_bundle": "y", "repo1_block": "y", "repo1_bundle_limit": "512KiB"}
+
+
+@pytest.fixture(scope="module")
+def chain(new_module_cluster, require):
+    """Encrypted, bundled and block-incremental: a full, a differential and an incremental backup."""
+    require(locations.RECENT_PGBACKREST.exists(), "a recent pgBackRest")
+    cluster = with_tables(new_module_cluster(initdb=["--data-checksums"], archive_command="true"))
+    tool = PgBackRest(cluster, locations.RECENT_PGBACKREST, compress_type="zst", **ENCRYPTED, **BLOCKS)
+    tool.moments = []  # just after each backup
+    for number, kind in enumerate(["full", "diff", "incr"], 1):
+        tool.backup(kind)
+        tool.moments.append((cluster.lsn(), cluster.value("SELECT clock_timestamp()")))
+        change(cluster, number)
+    archive_all(cluster)
+    return tool
+
+
+def copy_of(tool, tmp_path):
+    return shutil.copytree(tool.path, tmp_path / "copy", symlinks=True)
+
+
+def test_a_chain_reads_as_pgbackrest_restores_it(chain, tmp_path):
+    label = chain.labels()[-1]
+    own = digests_by_walsift(tmp_path, chain.path, label, env=chain.variables)
+    restored = file_digests(chain.restore(label))
+    assert any(name.startswith("pg_tblspc/") for name in restored)
+    # Newer versions of pgBackRest mark the control file as they restore it.
+    assert own.pop("global/pg_control") and restored.pop("global/pg_control")
+    assert own == restored
+
+
+@pytest.mark.parametrize(
+    ("recent", "options"),
+    [
+        (False, {"compress_type": "gz", **ENCRYPTED}),
+        (False, {"compress_type": "lz4", "repo1_bundle": "y"}),
+        (True, {"compress_type": "gz", **BLOCKS}),
+        (True, {"compress_type": "lz4", **BLOCKS}),
+        (True, {"compress_type": "none", **BLOCKS, **ENCRYPTED}),
+        (False, {"compress_type": "bz2", "repo1_bundle": "y", **ENCRYPTED}),
+    ],
+    ids=["gz files", "lz4 bundles", "gz blocks", "lz4 blocks", "plain blocks", "bz2 bundles"],
+)
+def test_each_way_to_store_files(walsift, new_cluster, require, tmp_path, recent, options):
+    program = locations.RECENT_PGBACKREST if recent else DEBIAN
+    require(program.exists(), str(program))
+    cluster = with_tables(new_cluster(archive_command="true"))
+    cluster.run(
+        "UPDATE pg_database SET datistemplate = false", "DROP DATABASE template0", "DROP DATABASE template1"
+    )
+    tool = PgBackRest(cluster, program, **options)
+    tool.backup("full")
+    change(cluster, 1)
+    label = tool.backup("incr")
+    archive_all(cluster)
+    own, restored = (
+        digests_by_walsift(tmp_path, tool.path, label, env=tool.variables),
+        file_digests(tool.restore(label)),
+    )
+    assert own.pop("global/pg_control") and restored.pop("global/pg_control")
+    assert own == restored
+    assert restorable(verified(walsift, tool.path, "--backups", env=tool.variables)) == [True, True]
+
+
+def test_the_repository_is_all_that_a_load_needs(walsift, chain):
+    told = assert_loads(walsift, chain.cluster, chain.path, env=chain.variables)
+    assert f"pgBackRest backup {chain.labels()[-1]}," in told
+
+
+def test_the_backup_suits_the_range(walsift, chain):
+    def chosen(*options, status=0):
+        told = walsift(
+            "rows", chain.path, "--table=docs", *options, env=chain.variables, status=status
+        ).stderr
+        return [label for label in labels if f"backup {label}," in told]
+
+    labels = chain.labels()
+    lsn, time = chain.moments[1]
+    assert chosen() == labels[:1]
+    assert chosen("--start", lsn) == chosen("--since", time) == labels[1:2]
+    assert chosen("--initial-load", "--until", chain.moments[0][1]) == labels[:1]
+    assert chosen("--initial-load", "--backup", labels[1]) == labels[1:2]
+    assert labels[2] in walsift("rows", chain.path, "--backup=none", env=chain.variables, status=2).stderr
+
+
+def test_old_large_values_come_from_it_also_beside_a_snapshot(walsift, chain):
+    since = ["--start", chain.moments[2][0], "--table=docs", "--format=json"]
+    events = walsift("rows", chain.path, "--dsn", chain.cluster.dsn, *since, env=chain.variables).json_lines()
+    assert [len(event["after"]["body"]) for event in events] == [120, 2120, 4120, 6120]
+
+
+def test_other_commands_take_their_names_from_it(walsift, chain, tmp_path):
+    walsift("snapshot", chain.path / "archive/main", "-o", tmp_path / "catalog.json", env=chain.variables)
+    assert '"far"' in (tmp_path / "catalog.json").read_text()
+    for command in (["txns"], ["txns", "--table=docs"], ["top"]):
+        assert "public.docs" in walsift(*command, chain.path, env=chain.variables).stdout
+
+
+def test_the_passphrase(walsift, chain, tmp_path):
+    assert "no passphrase was given" in walsift("txns", chain.path, status=1).stderr
+    told = walsift("txns", chain.path, env={"PGBACKREST_REPO1_CIPHER_PASS": "mistaken"}, status=1).stderr
+    assert "the passphrase does not open" in told and "mistaken" not in told
+    (tmp_path / "key").write_bytes(b"\xef\xbb\xbf" + PASSPHRASE.encode() + b"\r\n")
+    for file in (tmp_path / "key", chain.config):
+        walsift("snapshot", chain.path, "--key-file", file, "-o", "-")
+
+
+def test_verify_reads_what_backups_share_and_blames_them_all(walsift, chain, tmp_path):
+    copy = copy_of(chain, tmp_path)
+    report = verified(walsift, copy, "--backups", env=chain.variables)
+    assert [(each["label"], each["files_read"]) for each in report["backups"]] == [
+        (x, True) for x in chain.labels()
+    ]
+    assert restorable(report) == [True] * 3
+
+    flip(victim := next(copy.glob("backup/main/*F/bundle/1")))
+    assert restorable(verified(walsift, copy, env=chain.variables)) == [True] * 3
+    report = verified(walsift, copy, "--backups", status=1, env=chain.variables)
+    assert restorable(report) == [False] * 3
+    assert {(code, str(victim) in message) for code, message in errors(report)} == {("damaged-backup", True)}
+
+
+def test_a_damaged_block_stops_a_load_and_a_twin_stands_in(walsift, chain, tmp_path):
+    copy = copy_of(chain, tmp_path)
+    flip(copy / "backup/main/backup.info")
+    next(copy.glob("backup/main/*I/backup.manifest")).unlink()
+    assert_loads(walsift, chain.cluster, copy, env=chain.variables)
+    flip(victim := next(copy.glob("backup/main/*F/pg_tblspc/**/*.pgbi")), 5000)
+    assert str(victim) in walsift("rows", copy, "--initial-load", env=chain.variables, status=1).stderr
+    flip(copy / "backup/main/backup.info.copy")
+    [(code, message)] = errors(verified(walsift, copy, status=1, env=chain.variables))
+    assert (code, "backup.info" in message) == ("damaged-backup", True)
+
+
+def test_stanzas_and_generations_keep_their_own_backups(walsift, new_cluster, require):
+    require(DEBIAN.exists(), "pgBackRest")
+    path, labels = None, {}
+    for stanza, initdb in [("main", []), ("main", ["--data-checksums"]), ("other", ["--no-instructions"])]:
+        cluster = new_cluster(initdb=initdb, archive_command="true")
+        cluster.run(f"CREATE TABLE t AS SELECT {len(labels)} AS id")
+        tool = PgBackRest(cluster, DEBIAN, path, stanza, compress_type="lz4", repo1_bundle="y")
+        path = tool.path
+        labels[cluster.value("SELECT system_identifier FROM pg_control_system()")] = tool.backup("full")
+        archive_all(cluster)
+    for number, system_id in enumerate(labels):
+        events = walsift.rows(path, "--system-id", system_id, "--initial-load")
+        assert [event["after"] for event in events] == [{"id": number}]
+    assert [event["after"] for event in walsift.rows(path / "archive/other", "--initial-load")] == [{"id": 2}]
+    assert {
+        each["system_id"]: each["label"] for each in verified(walsift, path, "--backups")["backups"]
+    } == labels
+
+
+def test_a_follower_outlives_the_backup_that_it_began_with(walsift, new_cluster, require, tmp_path):
+    require(DEBIAN.exists(), "pgBackRest")
+    cluster = with_tables(new_cluster(archive_command="true"))
+    tool = PgBackRest(cluster, DEBIAN, compress_type="lz4", repo1_bundle="y", repo1_retention_full=1)
+    first = tool.backup("full")
+    archive_all(cluster)
+
+    def printed(sql, text):
+        cluster.run(sql)
+        archive_all(cluster)
+        wait_until(lambda: follower.poll() is not None or text in output.read_text(), text)
+        assert follower.poll() is None
+
+    output = tmp_path / "rows.json"
+    command = walsift.command("rows", tool.path, "--follow", "--format=json")
+    with output.open("w") as out, subprocess.Popen(command, stdout=out, stderr=subprocess.PIPE) as follower:
+        try:
+            printed("UPDATE far SET body = 'first' WHERE id = 1", "first")
+            second = tool.backup("full", "--no-expire-auto")
+            printed("UPDATE far SET body = 'second' WHERE id = 1", "second")
+            tool.run("expire")
+            assert tool.labels() == [second]
+            printed("UPDATE docs SET hits = 77 WHERE id = 200", '"hits":77')
+        finally:
+            follower.terminate()
+        told = follower.communicate()[1].decode()
+    assert len(json.loads(output.read_text().splitlines()[-1])["after"]["body"]) == 8000
+    assert (follower.returncode, first in told, second in told) == (0, True, True)
