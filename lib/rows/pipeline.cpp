@@ -4,6 +4,7 @@
 
 #include "catalog/history/catalog_scan.h"
 #include "pg/record/xlog.h"
+#include "rows/source/initial_load.h"
 #include "rows/table_gaps.h"
 
 namespace walsift {
@@ -29,8 +30,9 @@ void Pipeline::set_catalog(RolledCatalog rolled, std::set<Oid> empty_tables) {
 }
 
 void Pipeline::take_from_backup() {
-  values_.take_from_backup(load_pending_);
-  if (!load_pending_ && !values_.awaits_backup_rows()) context_.sources.close();
+  if (load_pending_) return;  // the rows bring their values along
+  values_.take_from_backup();
+  if (!values_.awaits_backup_rows()) context_.sources.close();
 }
 
 DecodeStart Pipeline::describe_start() {
@@ -88,8 +90,15 @@ void Pipeline::load() {
     values_.keep_for_backup_rows();
     return context_.sources.close();
   }
-  context_.sources.load(decoder().schema(), emitter_);
-  if (needs_.is_raised()) return;
+  const bool is_whole = run_initial_load({.pages = *context_.sources.pages(),
+                                          .wal = context_.wal,
+                                          .schema = decoder().schema(),
+                                          .values = values_.rows(),
+                                          .options = options_,
+                                          .sink = context_.sink,
+                                          .summary = context_.summary,
+                                          .restart = planner_.plan().values_from});
+  if (!is_whole) return scanner().stop();
   for (const KnownTable& known : decoder().schema().all()) {
     if (known.selected) decoder().warn_if_opaque(*known.table);
   }

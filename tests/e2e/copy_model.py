@@ -79,6 +79,7 @@ class CopyModel:
         self.backups = []  # those whose WAL is still there
         self.take_backup()
         self.work(5)
+        self.interrupt_the_load()
         self.catch_up()
 
     def close(self):
@@ -174,13 +175,13 @@ class CopyModel:
     def entries(self):
         return ["public.*", *(side.entry for side in self.sides if side.entry)]
 
-    def options(self, *more):
+    def options(self, *more, interval=None):
         options = ["--base-backup", self.backup, "--initial-load", *more]
         options += [word for entry in self.entries() for word in ("--table", entry)]
         options += self.random.choice([[], ["--memory", "1MB"]]) + self.random.choice(
             [[], ["--threads", "3"]]
         )
-        options += self.random.choice([[], ["--interval", "0.001"]])
+        options += ["--interval", interval] if interval else self.random.choice([[], ["--interval", "0.001"]])
         return options + ["--prune"] * self.prunes_batches
 
     def take_backup(self):
@@ -226,6 +227,17 @@ class CopyModel:
         time.sleep(self.random.random() * self.last_duration)
         process.kill()
         process.wait()
+
+    def interrupt_the_load(self):
+        """It is published after each table or so, and ended as soon as a part of it is."""
+        self.cluster.flush()
+        process = self.replica.start(*self.options(interval="0"))
+        while process.poll() is None and not (self.replica.out / "manifest.json").exists():
+            time.sleep(0.001)
+        process.send_signal(self.random.choice([signal.SIGKILL, signal.SIGTERM]))
+        process.wait()
+        self.done["interrupted the load"] += '"loading"' in (self.replica.out / "manifest.json").read_text()
+        self.work(3)
 
     def stop_midway(self):
         self.stop_following()

@@ -171,6 +171,18 @@ void DecodeReport::progress(Lsn read, Lsn end) {
                             size_text(static_cast<std::uint64_t>(static_cast<double>(done) / seconds()))));
 }
 
+void DecodeReport::load_progress(std::uint64_t done, std::uint64_t total) {
+  if (!first_loaded_ || done < first_loaded_->second) first_loaded_ = {seconds(), done};
+  if (!progress_due()) return;
+  std::string text = fmt::format("{} of {} loaded from the backup", size_text(done), size_text(total));
+  if (const auto [since, before] = *first_loaded_; done > before) {
+    const double left =
+        (seconds() - since) * static_cast<double>(total - done) / static_cast<double>(done - before);
+    text += fmt::format(", {} left", duration_text(left));
+  }
+  show_progress(done, total, text);
+}
+
 bool DecodeReport::progress_due() const { return seconds() >= next_progress_ && is_terminal(Stream::kError); }
 
 void DecodeReport::show_progress(std::uint64_t done, std::uint64_t total, std::string_view text) {

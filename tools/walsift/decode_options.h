@@ -51,6 +51,7 @@ class DecodeReport {
   void begin(const DecodeStart& start);
   // Shown on a terminal only.
   void progress(Lsn read, Lsn end);
+  void load_progress(std::uint64_t done, std::uint64_t total);
   // The same for other work. `total` is 0 if it is not known.
   void show_progress(std::uint64_t done, std::uint64_t total, std::string_view text);
   void clear_progress();
@@ -77,7 +78,8 @@ class DecodeReport {
   std::set<std::string> told_;
   Clock::time_point began_ = Clock::now();
   std::optional<Lsn> first_read_;
-  double next_progress_ = 0.5;  // in seconds; a short run shows none
+  std::optional<std::pair<double, std::uint64_t>> first_loaded_;  // when, and how much
+  double next_progress_ = 0.5;                                    // in seconds; a short run shows none
   bool progress_shown_ = false;
 };
 

@@ -44,6 +44,7 @@ ExportOptions ExportArguments::prepare(double following_interval) {
   if (interval || options.decode.follow) {
     options.interval = std::chrono::duration<double>(interval.value_or(following_interval));
   }
+  if (interval) options.load_interval = options.interval;
   options.decode.stop = &stop_on_signal();
   return options;
 }

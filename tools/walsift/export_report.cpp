@@ -6,6 +6,7 @@
 
 #include "base/human.h"
 #include "base/terminal.h"
+#include "storage/io/patience.h"
 
 namespace walsift {
 namespace {
@@ -15,7 +16,11 @@ constexpr auto kMetricsInterval = std::chrono::seconds(1);
 }  // namespace
 
 void ExportReport::progress(const ExportStatus& status) {
-  report_.progress(status.read, status.end);
+  if (status.loaded < status.to_load) {
+    report_.load_progress(status.loaded, status.to_load);
+  } else if (status.read != Lsn{}) {
+    report_.progress(status.read, status.end);
+  }
   if (metrics_path_.empty() || Clock::now() < next_metrics_) return;
   status_ = status;
   write_metrics();
@@ -36,6 +41,9 @@ DecodeSummary ExportReport::run(Archive& archive, const ExportOptions& options, 
     ExportOptions heard = options;
     report_.listen_to(heard.decode);
     return run_export(archive, heard, pool, *this);
+  } catch (const WaitStopped&) {
+    write_metrics();
+    throw;
   } catch (const std::exception&) {
     note_failure();
     throw;
@@ -62,7 +70,10 @@ std::vector<Metric> ExportReport::metrics() const {
        number(std::max(status_.end, status_.read) - status_.read)},
       {"last_commit_timestamp_seconds", "Time of the last commit published",
        unix_seconds(status_.last_commit)},
-      {"position_lsn", "Every commit before this is published", number(status_.position.next.value)},
+      {"position_lsn", "Every commit before this is published",
+       status_.position.loading ? 0 : number(status_.position.next.value)},
+      {"backup_bytes_to_load", "Bytes of the backup's tables that are still to be loaded",
+       number(status_.to_load - status_.loaded)},
       {"restart_lsn", "The oldest WAL that is still needed", number(status_.position.restart.value)},
       {"rows_total", "Rows published", number(counts.rows)},
       {"files_total", "Batch files published", number(counts.files)},

@@ -19,9 +19,18 @@ ExitStatus run(const LoadArguments& arguments) {
   }
   const Folder folder(arguments.folders.front());
   const Target& target = arguments.clickhouse.load.target;
-  if (ManifestReader reader(folder); arguments.clickhouse.dry_run) {
-    File::standard_output().write(to_bytes(load_script(target, folder, reader.manifest())));
-    return ExitStatus::kComplete;
+  ExitStatus status = ExitStatus::kComplete;
+  {
+    ManifestReader reader(folder);
+    if (reader.manifest().position.loading) {
+      print_warning(
+          "the export's initial load is not finished, so some tables lack rows; finish it, and load again");
+      status = ExitStatus::kSomethingUnknown;
+    }
+    if (arguments.clickhouse.dry_run) {
+      File::standard_output().write(to_bytes(load_script(target, folder, reader.manifest())));
+      return status;
+    }
   }
 
   BackgroundLoader loader(arguments.clickhouse.prepare(folder.path(), false));
@@ -29,7 +38,7 @@ ExitStatus run(const LoadArguments& arguments) {
   LoadReport report(loader, messages);
   loader.wake();
   report.wait(true);
-  return report.finish(target) ? ExitStatus::kComplete : ExitStatus::kFailed;
+  return report.finish(target) ? status : ExitStatus::kFailed;
 }
 
 }  // namespace

@@ -44,6 +44,9 @@ class ReportingSink final : public Sink {
     if (shows_progress_) report_.progress(read, end);
     warn_so_far();
   }
+  void load_progress(std::uint64_t done, std::uint64_t total) override {
+    if (shows_progress_) report_.load_progress(done, total);
+  }
   void idle() override {
     Sink::idle();
     warn_so_far();

@@ -11,7 +11,9 @@
 #include "catalog/table_builder.h"
 #include "pg/record/relmap.h"
 #include "pg/types/array.h"
+#include "redo/backup/relation_pages.h"
 #include "storage/backup/configuration.h"
+#include "storage/io/patience.h"
 
 namespace walsift {
 namespace {
@@ -21,49 +23,40 @@ constexpr Oid kRoleSettingCatalog{2964};
 constexpr Oid kGlobalTablespace{1664};
 constexpr std::size_t kSnapshotMemory = std::size_t{256} << 20;
 
-struct DatabaseRow {
-  Oid oid{};
-  Oid tablespace{};
-  bool takes_connections = false;
-  DatabaseInfo info;
+using RowSource = std::function<void(LocalFile, const TupleVisitor&)>;
 
-  std::string name() const { return to_utf8(*find_encoding(info.encoding), info.name); }
-};
-
-// A row of pg_database. Up to 14 datcollate is a name; from 15 on it is the first text, after a locale
-// provider.
-DatabaseRow decode_database(Bytes tuple, int major) {
-  const Bytes values = Tuple(tuple).values();
-  const auto from = [values](std::size_t offset) {
-    ByteCursor in(values);
-    in.skip(offset, "pg_database");
-    return in;
-  };
-  const auto name_at = [&](std::size_t offset) {
-    const std::string_view padded = as_text(from(offset).take(64, "name"));
-    return std::string(padded.substr(0, padded.find('\0')));
-  };
-  const bool has_provider = major >= 15;
-  DatabaseRow row{.oid = from(0).read<Oid>("oid"),
-                  .tablespace = from(has_provider ? 92 : 224).read<Oid>("dattablespace"),
-                  .takes_connections = from(has_provider ? 78 : 205).read<char>("datallowconn") != 0,
-                  .info = {name_at(4), from(72).read<std::int32_t>("encoding")}};
-  const char provider = has_provider ? from(76).read<char>("datlocprovider") : 'c';
-  Arena scratch;
-  std::string& collation = row.info.collation;
-  collation = has_provider ? as_text(varlena_payload(ValueWalker(from(96).rest()).next({-1, 4}), scratch))
-                           : name_at(76);
-  if (provider == 'i') collation = "ICU";
-  if (provider == 'b' || collation == "POSIX") collation = "C";
-  return row;
+// Until a catalog is rewritten, its file has the number of its oid.
+bool is_first_catalog_file(const RelFile& file) {
+  bool found = file.number == kDatabaseCatalog || file.number == kRoleSettingCatalog;
+  for_each_catalog([&]<class Row>(const Row&) { found = found || file.number == Row::kOid; });
+  return found;
 }
 
-LocalFile mapped_file(const DatabaseState& state, Oid relation) {
-  for (const RelMapping mapping : parse_relation_map(to_bytes(state.relation_map()))) {
+LocalFile mapped_file(Bytes relation_map, Oid relation) {
+  for (const RelMapping mapping : parse_relation_map(relation_map)) {
     if (mapping.relation == relation) return {.number = mapping.file_number};
   }
   throw Error(fmt::format("the backup's pg_filenode.map lacks relation {}", raw(relation)),
               "Use a sound copy of the backup.");
+}
+
+LocalFile catalog_file(const Catalog& catalog, Bytes relation_map, Oid relation) {
+  const auto* const known = catalog.find<ClassRow>(relation);
+  return known != nullptr && known->file_number != Oid{} ? known->file()
+                                                         : mapped_file(relation_map, relation);
+}
+
+RowSource rows_in(PageSource& pages, Oid database, Oid tablespace) {
+  return [&pages, database, tablespace](LocalFile file, const TupleVisitor& visit) {
+    const RelationPages relation(pages, locate_file(database, tablespace, file));
+    relation.require_whole(fmt::format("the catalog in file {}", raw(file.number)));
+    relation.for_each_tuple(visit);
+  };
+}
+
+void for_each_shared_row(PageSource& pages, Oid relation, const TupleVisitor& visit) {
+  const LocalFile file = mapped_file(to_bytes(pages.relation_map(kGlobalTablespace, Oid{})), relation);
+  rows_in(pages, Oid{}, kGlobalTablespace)(file, visit);
 }
 
 // pg_db_role_setting: | setdatabase | setrole | setconfig, an array of "name=value" |
@@ -83,25 +76,26 @@ void add_monetary_overrides(Bytes tuple, Oid database, MonetarySettings& setting
   }
 }
 
-// What cannot be read here costs only the money values, which are then declared unknown.
-MoneyFormat read_money_format(const BaseBackup& backup, DatabaseState& shared, Oid database) try {
-  MonetarySettings settings{.server = configured_value(backup.files(), "lc_monetary", "C")};
-  shared.for_each_row(mapped_file(shared, kRoleSettingCatalog), [&](Tid, DiskTuple tuple) {
-    add_monetary_overrides(tuple.logged(), database, settings);
-  });
+MoneyFormat money_format_in(Oid database, MonetarySettings settings,
+                            const std::vector<std::string>& rows) try {
+  for (const std::string& row : rows) add_monetary_overrides(to_bytes(row), database, settings);
   return money_format_from(settings, money_format_of);
 } catch (const Error&) {
   return {};
 }
 
-std::vector<DatabaseRow> read_databases(const BaseBackup& backup) {
-  DatabaseState shared(backup, Oid{}, kGlobalTablespace);
-  std::vector<DatabaseRow> databases;
-  shared.for_each_row(mapped_file(shared, kDatabaseCatalog), [&](Tid, DiskTuple tuple) {
-    databases.push_back(decode_database(tuple.logged(), backup.major().number));
-  });
-  for (DatabaseRow& row : databases) row.info.money = read_money_format(backup, shared, row.oid);
-  return databases;
+// What is damaged or not understood here costs only the money values, which are then declared unknown.
+void read_money_formats(PageSource& pages, std::vector<BackupDatabase>& databases) try {
+  const MonetarySettings server{.server = configured_value(pages.backup().files(), "lc_monetary", "C")};
+  std::vector<std::string> overrides;
+  for_each_shared_row(pages, kRoleSettingCatalog,
+                      [&](DiskTuple tuple) { overrides.emplace_back(as_text(tuple.logged())); });
+  for (BackupDatabase& database : databases)
+    database.info.money = money_format_in(database.oid, server, overrides);
+} catch (const Interruption&) {
+  throw;
+} catch (const Error&) {
+  for (BackupDatabase& database : databases) database.info.money = {};
 }
 
 // As in a snapshot from a server, the columns of indexes, sequences and temporary tables are left out.
@@ -112,38 +106,32 @@ bool is_worth_keeping(const Catalog& catalog, const CatalogRow& row) {
   return relation != nullptr && std::string_view("rpmcvf").find(relation->kind) != std::string_view::npos;
 }
 
-void read_rows(DatabaseState& state, Oid relation, Catalog& catalog) {
-  const auto* const known = catalog.find<ClassRow>(relation);
-  const LocalFile file =
-      known != nullptr && known->file_number != Oid{} ? known->file() : mapped_file(state, relation);
-  state.for_each_row(file, [&](Tid, DiskTuple tuple) {
+void read_rows(Catalog& catalog, Bytes relation_map, Oid relation, const RowSource& for_each_row) {
+  for_each_row(catalog_file(catalog, relation_map, relation), [&](DiskTuple tuple) {
     CatalogRow row = decode_catalog_row(relation, tuple.logged(), catalog.major);
     std::visit([&](RowOrigin& origin) { origin.xmin = tuple.xmin(); }, row);
     if (is_worth_keeping(catalog, row)) catalog.put(std::move(row));
   });
 }
 
-BackupDatabase open(const BaseBackup& backup, const DatabaseRow& row) {
-  return {row.info, std::make_unique<DatabaseState>(backup, row.oid, row.tablespace)};
+bool has_user_tables(PageSource& pages, const BackupDatabase& database) {
+  const std::string relation_map = pages.relation_map(database.tablespace, database.oid);
+  bool found = false;
+  rows_in(pages, database.oid,
+          database.tablespace)(mapped_file(to_bytes(relation_map), ClassRow::kOid), [&](DiskTuple tuple) {
+    found = found || is_user_table(std::get<ClassRow>(
+                         decode_catalog_row(ClassRow::kOid, tuple.logged(), pages.backup().major().number)));
+  });
+  return found;
 }
 
-bool has_user_tables(const BaseBackup& backup, DatabaseState& state) {
-  Catalog catalog;
-  catalog.major = backup.major().number;
-  read_rows(state, ClassRow::kOid, catalog);
-  return std::ranges::any_of(catalog.all<ClassRow>(),
-                             [](const auto& entry) { return is_user_table(entry.second); });
-}
-
-BackupDatabase open_only_database(const BaseBackup& backup, const std::vector<DatabaseRow>& databases) {
+BackupDatabase find_only_database(PageSource& pages, const std::vector<BackupDatabase>& databases) {
   std::vector<std::string> names;
   BackupDatabase chosen;
-  for (const DatabaseRow& row : databases) {
-    if (!row.takes_connections) continue;
-    BackupDatabase database = open(backup, row);
-    if (!has_user_tables(backup, *database.state)) continue;
-    names.push_back(row.name());
-    chosen = std::move(database);
+  for (const BackupDatabase& database : databases) {
+    if (!database.takes_connections || !has_user_tables(pages, database)) continue;
+    names.push_back(database.name());
+    chosen = database;
   }
   if (names.size() == 1) return chosen;
   if (names.empty())
@@ -154,39 +142,100 @@ BackupDatabase open_only_database(const BaseBackup& backup, const std::vector<Da
 
 }  // namespace
 
-BackupDatabase open_database(const BaseBackup& backup, const std::string& name, Oid oid) {
-  const std::vector<DatabaseRow> databases = read_databases(backup);
-  if (name.empty() && oid == Oid{}) return open_only_database(backup, databases);
+std::string BackupDatabase::name() const { return to_utf8(*find_encoding(info.encoding), info.name); }
+
+std::shared_ptr<PageSource> open_backup(std::shared_ptr<const Backup> files, const Archive* archive,
+                                        ThreadPool& pool, std::size_t memory) {
+  return std::make_shared<PageSource>(std::move(files), archive, pool, memory, is_first_catalog_file);
+}
+
+// Up to 14 datcollate is a name; from 15 on it is the first text, after a locale
+// provider.
+BackupDatabase decode_database(Bytes tuple, int major) {
+  const Bytes values = Tuple(tuple).values();
+  const auto from = [values](std::size_t offset) {
+    ByteCursor in(values);
+    in.skip(offset, "pg_database");
+    return in;
+  };
+  const auto name_at = [&](std::size_t offset) {
+    const std::string_view padded = as_text(from(offset).take(64, "name"));
+    return std::string(padded.substr(0, padded.find('\0')));
+  };
+  const bool has_provider = major >= 15;
+  BackupDatabase row{.oid = from(0).read<Oid>("oid"),
+                     .tablespace = from(has_provider ? 92 : 224).read<Oid>("dattablespace"),
+                     .takes_connections = from(has_provider ? 78 : 205).read<char>("datallowconn") != 0,
+                     .info = {name_at(4), from(72).read<std::int32_t>("encoding")}};
+  const char provider = has_provider ? from(76).read<char>("datlocprovider") : 'c';
+  Arena scratch;
+  std::string& collation = row.info.collation;
+  collation = has_provider ? as_text(varlena_payload(ValueWalker(from(96).rest()).next({-1, 4}), scratch))
+                           : name_at(76);
+  if (provider == 'i') collation = "ICU";
+  if (provider == 'b' || collation == "POSIX") collation = "C";
+  return row;
+}
+
+std::vector<BackupDatabase> read_databases(PageSource& pages) {
+  std::vector<BackupDatabase> databases;
+  for_each_shared_row(pages, kDatabaseCatalog, [&](DiskTuple tuple) {
+    databases.push_back(decode_database(tuple.logged(), pages.backup().major().number));
+  });
+  read_money_formats(pages, databases);
+  return databases;
+}
+
+BackupDatabase find_database(PageSource& pages, const std::vector<BackupDatabase>& databases,
+                             const std::string& name, Oid oid) {
+  if (name.empty() && oid == Oid{}) return find_only_database(pages, databases);
   std::vector<std::string> names;
-  for (const DatabaseRow& row : databases) {
-    if (name.empty() ? row.oid == oid : row.name() == name) return open(backup, row);
-    names.push_back(row.name());
+  for (const BackupDatabase& database : databases) {
+    if (name.empty() ? database.oid == oid : database.name() == name) return database;
+    names.push_back(database.name());
   }
   throw UsageError(fmt::format("the backup has no database {}",
                                name.empty() ? fmt::format("with the oid {}", raw(oid)) : '"' + name + '"'),
                    fmt::format("It has {}.", fmt::join(names, ", ")));
 }
 
-Snapshot read_catalog(const BaseBackup& backup, const BackupDatabase& database, Timeline timeline) {
-  DatabaseState& state = *database.state;
-  Snapshot snapshot{.moment = CatalogMoment::at(timeline, state.position())};
-  Catalog& catalog = snapshot.catalog;
-  catalog.system_id = backup.control().system_id;
-  catalog.major = backup.major().number;
-  catalog.database = database.info;
-  catalog.placement = state.placement();
-  for (const RelMapping mapping : parse_relation_map(to_bytes(state.relation_map()))) {
+void read_catalog_rows(Catalog& catalog, Bytes relation_map, const RowSource& for_each_row) {
+  for (const RelMapping mapping : parse_relation_map(relation_map))
     catalog.system_files[{.number = mapping.file_number}] = mapping.relation;
-  }
-  for_each_catalog(
-      [&]<class Row>(const Row&) { read_rows(state, Row::kOid, catalog); });  // pg_class is the first
+  // pg_class is the first, and names the files of the others.
+  for_each_catalog([&]<class Row>(const Row&) { read_rows(catalog, relation_map, Row::kOid, for_each_row); });
+}
+
+Snapshot read_catalog(PageSource& pages, const BackupDatabase& database) {
+  Snapshot snapshot{.moment = CatalogMoment::at(pages.timeline(), pages.position())};
+  Catalog& catalog = snapshot.catalog;
+  catalog.system_id = pages.backup().control().system_id;
+  catalog.major = pages.backup().major().number;
+  catalog.database = database.info;
+  catalog.placement = {database.oid, database.tablespace};
+  const std::string relation_map = pages.relation_map(database.tablespace, database.oid);
+  const RowSource rows = rows_in(pages, database.oid, database.tablespace);
+  // Catalogs that were rewritten share their pass over the WAL, as soon as their files are known.
+  const auto follow_known_files = [&] {
+    std::vector<RelFile> files;
+    for_each_catalog([&]<class Row>(const Row&) {
+      if (Row::kOid != ClassRow::kOid && catalog.find<ClassRow>(Row::kOid) == nullptr) return;
+      files.push_back(locate_file(database.oid, database.tablespace,
+                                  catalog_file(catalog, to_bytes(relation_map), Row::kOid)));
+    });
+    pages.follow(files);
+  };
+  read_catalog_rows(catalog, to_bytes(relation_map), [&](LocalFile file, const TupleVisitor& visit) {
+    follow_known_files();
+    rows(file, visit);
+  });
   return snapshot;
 }
 
 Snapshot snapshot_from_backup(std::shared_ptr<const Backup> files, const std::string& database,
                               const Archive* archive, ThreadPool& pool) {
-  const BaseBackup backup(std::move(files), archive, pool, kSnapshotMemory);
-  return read_catalog(backup, open_database(backup, database), backup.timeline());
+  const std::shared_ptr<PageSource> pages = open_backup(std::move(files), archive, pool, kSnapshotMemory);
+  return read_catalog(*pages, find_database(*pages, read_databases(*pages), database));
 }
 
 }  // namespace walsift

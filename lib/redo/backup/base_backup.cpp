@@ -2,12 +2,14 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "storage/backup/running_server.h"
 
 namespace walsift {
 
 BaseBackup::BaseBackup(std::shared_ptr<const Backup> files, const Archive* archive, ThreadPool& pool,
-                       std::size_t memory)
+                       std::size_t memory, BackupWalListener* listener)
     : files_(std::move(files)),
       major_(files_->parse("PG_VERSION", parse_version_file)),
       control_(files_->parse(
@@ -21,14 +23,17 @@ BaseBackup::BaseBackup(std::shared_ptr<const Backup> files, const Archive* archi
   }
   if (archive != nullptr) check_cluster(*archive);
   read_bounds();
-  if (start_ == end_ || (archive != nullptr && !has_crashed_ && find_end_in(*archive, pool))) return;
+  if (start_ == end_ || (archive != nullptr && !has_crashed_ && find_end_in(*archive, pool, listener)))
+    return;
   std::string shortfall = shortfall_;
   try {
     if (files_->wal_path().empty()) throw Error("it has no WAL of its own");
     own_archive_ = std::make_unique<Archive>(ArchiveOptions{.paths = {files_->wal_path()}});
     check_cluster(*own_archive_);
-    if (find_end_in(*own_archive_, pool)) return;
+    if (find_end_in(*own_archive_, pool, listener)) return;
     if (shortfall.empty()) shortfall = shortfall_;
+  } catch (const Interruption&) {
+    throw;
   } catch (const Error& error) {
     if (shortfall.empty()) shortfall = error.summary();
   }
@@ -96,14 +101,17 @@ void BaseBackup::check_it_has_crashed() const {
   }
 }
 
-bool BaseBackup::find_end_in(const Archive& archive, ThreadPool& pool) {
+bool BaseBackup::find_end_in(const Archive& archive, ThreadPool& pool, BackupWalListener* listener) {
   const bool has_history = archive.history(timeline_).has_value();
   wal_.emplace(
       WalSource{archive, has_history ? archive.lineage(timeline_) : Lineage::only(timeline_), pool, memory_});
   bool has_checkpoint = false;
   Lsn reached = start_;
   try {
-    RecordReader reader(archive, wal_->read_options(start_, end_, {Rmgr::kXlog}), pool);
+    RecordReader reader(archive,
+                        listener != nullptr ? listener->begin_pass(*this, *wal_)
+                                            : wal_->control_options(start_, end_, {Rmgr::kXlog}),
+                        pool);
     Record record;
     const auto visit = [&](const Record& next) {
       const XlogOp op = xlog_op(next.info());
@@ -117,7 +125,12 @@ bool BaseBackup::find_end_in(const Archive& archive, ThreadPool& pool) {
       return false;
     };
     while (const auto chunk = reader.next()) {
-      if (!wal_->visit_chunk(*chunk, record, visit)) break;
+      const auto last = std::ranges::find_if(chunk->records, [&](RawRecord next) {
+        return next.rmgr() == Rmgr::kXlog && !wal_->visit_record(*chunk, next, record, visit);
+      });
+      if (listener != nullptr)
+        listener->take_chunk(*chunk, static_cast<std::size_t>(last - chunk->records.begin()));
+      if (last != chunk->records.end()) break;
     }
     reached = std::max(reached, reader.position());
     if (has_crashed_) end_ = reached;

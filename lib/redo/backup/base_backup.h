@@ -8,12 +8,26 @@
 
 namespace walsift {
 
+class BaseBackup;
+
+// Is given a backup's WAL while its end is sought, so that one pass serves both.
+class BackupWalListener {
+ public:
+  virtual ~BackupWalListener() = default;
+
+  // The WAL is sought in one archive after the other, so this may come again. Returns how to read it, which
+  // must include the XLOG records. The backup's end may still be kMaxLsn.
+  virtual ReadOptions begin_pass(const BaseBackup& backup, const WalSource& wal) = 0;
+  // The first `count` records of the chunk lie before the end.
+  virtual void take_chunk(const RecordChunk& chunk, std::size_t count) = 0;
+};
+
 // A base backup, or the data directory of a server that has stopped or crashed. It is only read.
 class BaseBackup {
  public:
   // The WAL comes from `archive` if that has it, else from the backup itself. `archive` may be null.
   BaseBackup(std::shared_ptr<const Backup> files, const Archive* archive, ThreadPool& pool,
-             std::size_t memory);
+             std::size_t memory, BackupWalListener* listener = nullptr);
 
   const Backup& files() const { return *files_; }
   const ControlFile& control() const { return control_; }
@@ -35,7 +49,7 @@ class BaseBackup {
   void read_bounds();
   void check_it_has_crashed() const;
   void check_cluster(const Archive& archive) const;
-  bool find_end_in(const Archive& archive, ThreadPool& pool);
+  bool find_end_in(const Archive& archive, ThreadPool& pool, BackupWalListener* listener);
 
   std::shared_ptr<const Backup> files_;
   const Major& major_;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <vector>
 
 #include "base/crc32c.h"
 #include "pg/page/page_checksum.h"
@@ -11,13 +12,6 @@ namespace walsift {
 namespace {
 
 constexpr Oid kDefaultTablespace{1663};
-constexpr std::size_t kReadSize = 32 * kBlockSize;
-
-// A relation is cut into files of 1 GB: N, N.1, N.2 and so on.
-std::string part_name(const BaseBackup& backup, const RelFile& relation, std::uint32_t part) {
-  return fmt::format("{}{}{}", database_folder(backup, relation.tablespace, relation.database),
-                     raw(relation.number), part == 0 ? "" : fmt::format(".{}", part));
-}
 
 }  // namespace
 
@@ -26,6 +20,19 @@ std::string database_folder(const BaseBackup& backup, Oid tablespace, Oid databa
   if (tablespace == kDefaultTablespace) return fmt::format("base/{}/", raw(database));
   return fmt::format("pg_tblspc/{}/PG_{}_{}/{}/", raw(tablespace), backup.major().number,
                      backup.control().catalog_version, raw(database));
+}
+
+std::string part_name(const BaseBackup& backup, const RelFile& relation, std::uint32_t part) {
+  return fmt::format("{}{}{}", database_folder(backup, relation.tablespace, relation.database),
+                     raw(relation.number), part == 0 ? "" : fmt::format(".{}", part));
+}
+
+// Part of a page is one that was being added, and the WAL has it.
+Bytes BlockRange::read(Arena& room) const {
+  if (!part || offset >= part->size()) return {};
+  const std::size_t size = std::min<std::uint64_t>(count, (part->size() - offset) / kBlockSize) * kBlockSize;
+  const std::span<std::uint8_t> bytes(room.allocate(size), size);
+  return bytes.first(part->read_at(offset, bytes));
 }
 
 std::optional<DiskPage> StoredPage::checked() const {
@@ -39,7 +46,7 @@ std::optional<DiskPage> StoredPage::checked() const {
       load<std::uint16_t>(&bytes_[8]) != page_checksum(bytes_, block_)) {
     fail("has a wrong checksum");
   }
-  if (changed() > backup_.end() + kLongPageHeaderSize) {
+  if (changed() > backup_.end() && changed() - backup_.end() > kLongPageHeaderSize) {
     fail(fmt::format("was changed at {}, after the backup's end at {}", changed().text(),
                      backup_.end().text()));
   }
@@ -51,37 +58,68 @@ void StoredPage::fail(std::string_view cause) const {
               "Use a sound copy of the backup, on which no server has been started.");
 }
 
-void for_each_stored_page(const BaseBackup& backup, const RelFile& relation, const StoredPageVisitor& visit) {
-  Buffer buffer;
-  const std::span<std::uint8_t> room(buffer.prepare(kReadSize), kReadSize);
-  std::optional<BackupFile> file = backup.files().open(part_name(backup, relation, 0));
-  for (std::uint32_t part = 0; file; file = backup.files().find(part_name(backup, relation, ++part))) {
-    std::uint32_t block = part * backup.control().blocks_per_file;
-    std::uint32_t crc = 0;
-    for (std::uint64_t offset = 0; offset < file->size(); offset += kReadSize) {
-      const Bytes bytes = room.first(file->read_at(offset, room));
-      if (file->crc) crc = extend_crc32c(crc, bytes);
-      // Part of a page is one that was being added, and the WAL has it.
-      for (std::size_t at = 0; at + kBlockSize <= bytes.size(); at += kBlockSize) {
-        visit({backup, *file, block++, bytes.subspan(at, kBlockSize)});
-      }
-    }
-    file->check(crc);
+BlockRange RangeCutter::cut(std::uint32_t first, std::uint32_t end) {
+  const std::uint32_t per_part = backup_->control().blocks_per_file;
+  if (is_stored_ && part_number_ != first / per_part) {
+    part_ = backup_->files().find(part_name(*backup_, relation_, first / per_part));
+    part_number_ = first / per_part;
   }
+  return {.first = first,
+          .count = std::min({end - first, BlockRange::kMaxBlocks, per_part - first % per_part}),
+          .part = part_,
+          .offset = std::uint64_t{first % per_part} * kBlockSize};
 }
 
-void visit_stored_page(const BaseBackup& backup, const RelFile& relation, std::uint32_t block,
-                       const StoredPageVisitor& visit) {
-  const std::uint32_t per_file = backup.control().blocks_per_file;
-  const std::optional<BackupFile> file = backup.files().find(part_name(backup, relation, block / per_file));
-  std::array<std::uint8_t, kBlockSize> bytes{};
-  if (file && file->read_at(std::uint64_t{block % per_file} * kBlockSize, bytes) == kBlockSize) {
-    visit({backup, *file, block, bytes});
+// A relation that was cut short keeps its further parts, empty.
+std::uint32_t stored_block_count(const BaseBackup& backup, const RelFile& relation) {
+  std::uint32_t count = 0;
+  std::optional<BackupFile> file = backup.files().open(part_name(backup, relation, 0));
+  for (std::uint32_t part = 0; file; file = backup.files().find(part_name(backup, relation, ++part))) {
+    if (const auto blocks = static_cast<std::uint32_t>(file->size() / kBlockSize); blocks > 0)
+      count = part * backup.control().blocks_per_file + blocks;
   }
+  return count;
 }
 
 bool has_relation(const BaseBackup& backup, const RelFile& relation) {
   return backup.files().find(part_name(backup, relation, 0)).has_value();
+}
+
+void expect_relations(const BaseBackup& backup, std::span<const RelFile> relations) {
+  std::vector<std::string> names;
+  for (const RelFile& relation : relations) names.push_back(part_name(backup, relation, 0));
+  backup.files().expect(names);
+}
+
+void PartCheck::take(const BlockRange& range, Bytes stored) {
+  if (!range.part || !range.part->crc) return;
+  if (!part_ || range.offset == 0) {
+    part_ = range.part;
+    is_settled_ = false;
+    offset_ = crc_ = 0;
+  }
+  if (is_settled_) return;
+  read_up_to(std::min(range.offset, part_->size()));  // reading may have begun in the middle
+  crc_ = extend_crc32c(crc_, stored);
+  offset_ += stored.size();
+  if (part_->size() - offset_ < kBlockSize) settle();
+}
+
+void PartCheck::settle() {
+  if (is_settled_) return;
+  read_up_to(part_->size());
+  part_->check(crc_);
+  is_settled_ = true;
+}
+
+void PartCheck::read_up_to(std::uint64_t offset) {
+  Buffer buffer;
+  while (offset_ < offset) {
+    const std::size_t size = std::min<std::uint64_t>(offset - offset_, BlockRange::kMaxBlocks * kBlockSize);
+    const std::span<std::uint8_t> bytes(buffer.prepare(size), size);
+    crc_ = extend_crc32c(crc_, bytes.first(part_->read_at(offset_, bytes)));
+    offset_ += size;
+  }
 }
 
 }  // namespace walsift

@@ -22,6 +22,10 @@ constexpr std::uint32_t kFirstNormalXid = 3;  // 1 and 2 stand for "always commi
 constexpr std::size_t kMaxSegmentsKept = 128;
 constexpr std::uint32_t kMaxMembers = 1 << 20;
 
+std::string status_file_name(const char* folder, std::uint32_t number) {
+  return fmt::format("{}/{:04X}", folder, number);
+}
+
 }  // namespace
 
 void Visibility::take(const Record& record) {
@@ -30,7 +34,6 @@ void Visibility::take(const Record& record) {
     const auto note = [this](Xid xid) {
       logged_commits_[raw(xid) / kXidsPerBitmap].set(raw(xid) % kXidsPerBitmap);
     };
-    last_xid_ = {};
     note(commit.xid);
     for (const Xid xid : commit.subxids) note(xid);
   } else if (record.rmgr() == Rmgr::kMultiXact && multixact_op(record.info()) == MultiXactOp::kCreateId) {
@@ -46,37 +49,47 @@ void Visibility::take(const Record& record) {
   }
 }
 
-bool Visibility::is_alive(DiskTuple tuple) {
-  const bool hinted = (tuple.infomask() & DiskTuple::kXminCommitted) != 0;
-  if (!hinted && (tuple.hinted_aborted() || !committed(tuple.xmin()))) return false;
-  return !is_deleted(tuple);
-}
-
-bool Visibility::is_deleted(DiskTuple tuple) {
-  return tuple.has_deleter() && (tuple.hinted_deleted() || committed(deleter_of(tuple)));
-}
-
-bool Visibility::was_dead_at_start(DiskTuple tuple) {
-  if (tuple.hinted_aborted() || tuple.xmin() == Xid{}) return true;
-  const Xid oldest_running = backup_.checkpoint().oldest_active_xid;
-  const bool had_ended = oldest_running != Xid{} && precedes(tuple.xmin(), oldest_running);
-  if (had_ended && (tuple.infomask() & DiskTuple::kXminCommitted) == 0 && !committed(tuple.xmin()))
-    return true;
-  if (!tuple.has_deleter()) return false;
-  const Xid deleter = deleter_of(tuple);
-  return !committed_in_wal(deleter) && (tuple.hinted_deleted() || committed(deleter));
-}
-
 bool Visibility::committed_in_wal(Xid xid) const {
   const auto bitmap = logged_commits_.find(raw(xid) / kXidsPerBitmap);
   return bitmap != logged_commits_.end() && bitmap->second[raw(xid) % kXidsPerBitmap];
 }
 
-bool Visibility::committed(Xid xid) {
+std::shared_ptr<const std::string> Visibility::segment(SegmentKey key) const {
+  const std::lock_guard lock(cache_->mutex);
+  auto& segments = cache_->segments;
+  if (const auto kept = segments.find(key); kept != segments.end()) return kept->second;
+  if (segments.size() >= kMaxSegmentsKept) segments.clear();
+  auto content =
+      std::make_shared<const std::string>(backup_.files().read(status_file_name(key.first, key.second)));
+  return segments[key] = std::move(content);
+}
+
+bool Visibility::Reader::is_alive(DiskTuple tuple) {
+  const bool hinted = (tuple.infomask() & DiskTuple::kXminCommitted) != 0;
+  if (!hinted && (tuple.hinted_aborted() || !committed(tuple.xmin()))) return false;
+  return !is_deleted(tuple);
+}
+
+bool Visibility::Reader::is_deleted(DiskTuple tuple) {
+  return tuple.has_deleter() && (tuple.hinted_deleted() || committed(deleter_of(tuple)));
+}
+
+bool Visibility::Reader::was_dead_at_start(DiskTuple tuple) {
+  if (tuple.hinted_aborted() || tuple.xmin() == Xid{}) return true;
+  const Xid oldest_running = shared_.backup_.checkpoint().oldest_active_xid;
+  const bool had_ended = oldest_running != Xid{} && precedes(tuple.xmin(), oldest_running);
+  if (had_ended && (tuple.infomask() & DiskTuple::kXminCommitted) == 0 && !committed(tuple.xmin()))
+    return true;
+  if (!tuple.has_deleter()) return false;
+  const Xid deleter = deleter_of(tuple);
+  return !shared_.committed_in_wal(deleter) && (tuple.hinted_deleted() || committed(deleter));
+}
+
+bool Visibility::Reader::committed(Xid xid) {
   if (raw(xid) < kFirstNormalXid) return xid != Xid{};
   if (xid == last_xid_) return last_committed_;
-  bool result = committed_in_wal(xid);
-  if (!result && precedes(xid, narrow(backup_.checkpoint().next_xid))) {
+  bool result = shared_.committed_in_wal(xid);
+  if (!result && precedes(xid, narrow(shared_.backup_.checkpoint().next_xid))) {
     const std::uint32_t index = raw(xid) % kXidsPerPage;
     result = (stored_page(kStatusFolder, raw(xid) / kXidsPerPage)[index / 4] >> (index % 4 * 2) & 3) == 1;
   }
@@ -85,18 +98,19 @@ bool Visibility::committed(Xid xid) {
   return result;
 }
 
-Xid Visibility::deleter_of(DiskTuple tuple) {
+Xid Visibility::Reader::deleter_of(DiskTuple tuple) {
   if ((tuple.infomask() & DiskTuple::kXmaxIsMulti) == 0) return tuple.xmax();
-  const auto logged = logged_multixacts_.find(raw(tuple.xmax()));
-  return logged != logged_multixacts_.end() ? logged->second.updater : stored_updater(raw(tuple.xmax()));
+  const auto logged = shared_.logged_multixacts_.find(raw(tuple.xmax()));
+  return logged != shared_.logged_multixacts_.end() ? logged->second.updater
+                                                    : stored_updater(raw(tuple.xmax()));
 }
 
-Xid Visibility::stored_updater(std::uint32_t multixact) {
+Xid Visibility::Reader::stored_updater(std::uint32_t multixact) {
   const std::uint32_t first = first_member(multixact);
   const std::uint32_t end = first_member(multixact == UINT32_MAX ? 1 : multixact + 1);
   if (end - first == 0 || end - first > kMaxMembers) {
     throw Error(fmt::format("the backup \"{}\" does not tell the members of multixact {}",
-                            backup_.files().path(), multixact),
+                            shared_.backup_.files().path(), multixact),
                 "Use another backup.");
   }
   for (std::uint32_t index = first; index != end; ++index) {
@@ -109,29 +123,28 @@ Xid Visibility::stored_updater(std::uint32_t multixact) {
   return {};
 }
 
-std::uint32_t Visibility::first_member(std::uint32_t multixact) {
-  if (const auto logged = logged_multixacts_.find(multixact); logged != logged_multixacts_.end())
+std::uint32_t Visibility::Reader::first_member(std::uint32_t multixact) {
+  if (const auto logged = shared_.logged_multixacts_.find(multixact);
+      logged != shared_.logged_multixacts_.end())
     return logged->second.first_member;
-  if (multixact == std::max(backup_.checkpoint().next_multi, 1U))
-    return backup_.checkpoint().next_multi_offset;
+  if (multixact == std::max(shared_.backup_.checkpoint().next_multi, 1U))
+    return shared_.backup_.checkpoint().next_multi_offset;
   return load<std::uint32_t>(stored_page(kOffsetFolder, multixact / kOffsetsPerPage) +
                              std::size_t{multixact} % kOffsetsPerPage * 4);
 }
 
-const std::uint8_t* Visibility::stored_page(const char* folder, std::uint32_t page) {
-  const std::pair key(folder, page / kPagesPerSegment);
-  const auto name = [&key] { return fmt::format("{}/{:04X}", key.first, key.second); };
-  auto segment = segments_.find(key);
-  if (segment == segments_.end()) {
-    if (segments_.size() >= kMaxSegmentsKept) segments_.clear();
-    segment = segments_.emplace(key, backup_.files().read(name())).first;
+const std::uint8_t* Visibility::Reader::stored_page(const char* folder, std::uint32_t page) {
+  if (const SegmentKey key(folder, page / kPagesPerSegment); key != segment_key_) {
+    segment_ = shared_.segment(key);
+    segment_key_ = key;
   }
   const std::size_t offset = page % kPagesPerSegment * kBlockSize;
-  if (offset + kBlockSize > segment->second.size()) {
-    throw Error(fmt::format("{} of the backup \"{}\" is cut off", name(), backup_.files().path()),
+  if (offset + kBlockSize > segment_->size()) {
+    throw Error(fmt::format("{} of the backup \"{}\" is cut off",
+                            status_file_name(folder, segment_key_.second), shared_.backup_.files().path()),
                 "Use a sound copy of the backup.");
   }
-  return to_bytes(segment->second).subspan(offset).data();
+  return to_bytes(*segment_).subspan(offset).data();
 }
 
 }  // namespace walsift

@@ -2,38 +2,18 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <filesystem>
 
 #include "catalog/source/monetary.h"
 #include "catalog/type_builder.h"
+#include "redo/backup/relation_pages.h"
+#include "rows/source/initial_load.h"
+#include "rows/source/load_point.h"
 #include "rows/source/snapshot_source.h"
+#include "storage/io/patience.h"
 
 namespace walsift {
-namespace {
-
-// Calls `visit` with the table, its file and its TOAST file, if any.
-void for_each_selected_table(const Schema& schema, auto&& visit) {
-  for (const KnownTable& known : schema.all()) {
-    if (!known.selected || !known.table->logged || known.table->kind == 'p') continue;
-    visit(known.table, schema.catalog().find<ClassRow>(known.table->oid)->file(),
-          toast_file_of(schema.catalog(), known.table->oid));
-  }
-}
-
-void for_each_row(DatabaseState& state, const Table& table, LocalFile file,
-                  const DatabaseState::TupleVisitor& visit) {
-  if (const Lsn made = state.made_unlogged(file); made != Lsn{}) {
-    throw Error(
-        "at " + made.text(),
-        fmt::format("{} was made or rewritten after the backup, while wal_level was minimal, so the WAL "
-                    "does not hold its rows",
-                    table.qualified_name()),
-        "Use a base backup from after wal_level was raised again, or leave the table out.");
-  }
-  state.for_each_row(file, visit);
-}
-
-}  // namespace
 
 const Snapshot& Sources::snapshot() {
   if (snapshot_) return *snapshot_;
@@ -50,25 +30,45 @@ const Snapshot& Sources::snapshot() {
 
 const BaseBackup& Sources::backup() {
   if (!has_backup()) throw UsageError("an initial load needs the tables' rows", "Add --base-backup PATH.");
-  if (backup_ && choice_.is_outdated()) {
-    database_ = {};
-    backup_.reset();
+  if (pages_ && !shares_pages_ && choice_.is_outdated()) {
+    first_chunks_.reset();
+    database_.reset();
+    databases_.clear();
+    pages_.reset();
     imported_.clear();
   }
-  if (!backup_) backup_.emplace(choice_.open(), &wal_.archive, wal_.pool, wal_.memory);
-  if (backup_->lies_on(wal_.lineage)) return *backup_;
+  if (!pages_) pages_ = open_backup(choice_.open(), &wal_.archive, wal_.pool, wal_.memory);
+  const BaseBackup& opened = pages_->backup();
+  if (opened.lies_on(wal_.lineage)) return opened;
   throw Error(
       fmt::format(
           "the backup \"{}\" ends at {} on timeline {}, which is no part of the history of timeline {}",
-          backup_->files().path(), backup_->end().text(), backup_->timeline(), wal_.lineage.tip()),
-      fmt::format("Use another backup, or pass --timeline {}.", backup_->timeline()));
+          opened.files().path(), opened.end().text(), opened.timeline(), wal_.lineage.tip()),
+      fmt::format("Use another backup, or pass --timeline {}.", opened.timeline()));
 }
 
-BackupDatabase& Sources::database(Oid oid) {
+const std::shared_ptr<PageSource>& Sources::pages() {
   backup();
-  if (database_.state) return database_;
-  if (oid == Oid{} && options_.has_snapshot()) oid = snapshot().catalog.placement.database;
-  return database_ = open_database(backup(), oid == Oid{} ? options_.database : "", oid);
+  return pages_;
+}
+
+const std::vector<BackupDatabase>& Sources::databases() {
+  backup();
+  if (databases_.empty()) databases_ = read_databases(*pages_);
+  return databases_;
+}
+
+const BackupDatabase& Sources::database() {
+  backup();
+  if (database_) return *database_;
+  const Oid oid = options_.has_snapshot() ? snapshot().catalog.placement.database : Oid{};
+  return database_.emplace(find_database(*pages(), databases(), oid == Oid{} ? options_.database : "", oid));
+}
+
+// Null for one that was made after the backup.
+const BackupDatabase* Sources::database_in_backup(const Catalog& catalog) {
+  const auto found = std::ranges::find(databases(), catalog.placement.database, &BackupDatabase::oid);
+  return found != databases_.end() ? &*found : nullptr;
 }
 
 FullXid Sources::near_xid() {
@@ -96,18 +96,24 @@ Landmarks Sources::landmarks(bool needs_sources) {
 void Sources::settle_money(Catalog& catalog) {
   MoneyFormat& money = catalog.database.money;
   if (options_.money) money = *options_.money;
-  try {
-    if (!money.digits && options_.has_snapshot()) money = snapshot().catalog.database.money;
-    if (!money.digits && has_backup()) money = database(catalog.placement.database).info.money;
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a source may be gone, and money is then declared
-  }
+  if (!money.digits && options_.has_snapshot()) money = snapshot().catalog.database.money;
+  if (const BackupDatabase* const stored =
+          !money.digits && has_backup() ? database_in_backup(catalog) : nullptr)
+    money = stored->info.money;
   money.dollars = money.dollars || options_.money_as_in_c;
 }
 
+// An export that goes on needs no source, so they may be gone. Its money values are then declared unknown.
 void Sources::settle_saved_money(Catalog& catalog, DecodeSummary& summary) {
   const MoneyFormat saved = catalog.database.money;
   if (!options_.money && (saved.digits || !uses_money(catalog))) return;
-  settle_money(catalog);
+  try {
+    settle_money(catalog);
+  } catch (const Interruption&) {
+    throw;
+  } catch (const Error& error) {
+    summary.warn("the format of money could not be read: " + error.summary());
+  }
   close();
   store_printed_defaults(catalog);
   const MoneyFormat now = catalog.database.money;
@@ -130,50 +136,66 @@ RolledCatalog Sources::roll_best_catalog(Lsn lsn) {
     from_snapshot = roll_catalog(snapshot(), wal_, lsn);
     if (!from_snapshot->doubt || !has_backup()) return std::move(*from_snapshot);
   }
-  RolledCatalog from_backup =
-      roll_catalog(read_catalog(backup(), database(), backup().timeline()), wal_, lsn);
+  RolledCatalog from_backup = roll_catalog(read_catalog(*pages(), database()), wal_, lsn);
   return from_snapshot && from_backup.doubt ? std::move(*from_snapshot) : std::move(from_backup);
 }
 
 RolledCatalog Sources::prepare_load(Lsn lsn) {
   if (lsn < backup().end()) {
-    throw UsageError(fmt::format("an initial load cannot start at {}, before the backup's end at {}",
-                                 lsn.text(), backup().end().text()),
-                     "Leave out --start and --since, or use an earlier backup.");
+    throw BackupTooNew(fmt::format("an initial load cannot start at {}, before the backup's end at {}",
+                                   lsn.text(), backup().end().text()),
+                       "Leave out --start and --since, or use an earlier backup.");
   }
-  database().state->advance(wal_, lsn);
-  Catalog catalog = read_catalog(backup(), database(), wal_.lineage.timeline_at(lsn)).catalog;
+  const BackupDatabase& chosen = database();
+  databases();
+  pages_->advance(wal_, lsn);
+  if (lsn > backup().end()) check_name_is_kept(chosen);
+  Catalog catalog = read_catalog(*pages_, chosen).catalog;
   settle_money(catalog);
   return {std::move(catalog)};
 }
 
-void Sources::load(const Schema& schema, Emitter& emitter) {
-  DatabaseState& state = *database().state;
-  PendingChange row{.lsn = {state.position().value - 1}, .kind = PendingChange::Kind::kInsert};
-  emitter.begin({.lsn = row.lsn});
-  for_each_selected_table(schema,
-                          [&](const std::shared_ptr<const Table>& table, LocalFile file, LocalFile toast) {
-                            for_each_row(state, *table, file, [&](Tid tid, DiskTuple tuple) {
-                              row.new_tid = tid;
-                              row.after = tuple.logged();
-                              emitter.row(Op::kReload, table, toast, row);
-                            });
-                          });
-  emitter.end();
+void Sources::check_name_is_kept(const BackupDatabase& database) {
+  pages()->check_database(database.oid);
+  for (const BackupDatabase& other : read_databases(*pages_)) {
+    if (other.oid == database.oid || other.name() != database.name()) continue;
+    throw DatabaseWatch::Event{
+        DatabaseWatch::Event::Kind::kReplaced, pages_->position(),
+        fmt::format("the name \"{}\" now means another database than in the backup", database.name())}
+        .error();
+  }
+}
+
+// Whoever lacks one table's values will soon lack another's, and each time might cost a pass over the WAL.
+const FirstChunks& Sources::first_chunks(const Schema& schema, const BackupDatabase& database,
+                                         LocalFile file) {
+  if (!first_chunks_) first_chunks_.emplace(*pages());
+  std::vector<RelFile> files = {locate_file(database.oid, database.tablespace, file)};
+  if (first_chunks_->has(files.front())) return *first_chunks_;
+  for_each_selected_table(schema, [&](const auto& /*table*/, LocalFile /*file*/, LocalFile toast) {
+    if (toast != LocalFile{}) files.push_back(locate_file(database.oid, database.tablespace, toast));
+  });
+  first_chunks_->add(files);
+  return *first_chunks_;
 }
 
 bool Sources::import_toast(const Schema& schema, LocalFile file, RowValues& values, Lsn lsn,
                            FullXid horizon) {
-  if (file == LocalFile{} || !imported_.insert({file, horizon != kMaxFullXid}).second) return false;
+  if (file == LocalFile{} || imported_.contains({file, horizon != kMaxFullXid})) return false;
+  const BackupDatabase* const database = database_in_backup(schema.catalog());
+  if (database == nullptr) return false;
   const Shelf shelf =
       values.role(schema, file) == FileRole::kLastingToast ? Shelf::kLasting : Shelf::kPassing;
-  DatabaseState& state = *database(schema.catalog().placement.database).state;
-  state.for_each_chunk_at_start(file, [&](Tid, DiskTuple tuple) {
+  Visibility::Reader visibility(pages_->visibility());
+  const auto import = [&](DiskTuple tuple) {
     if (horizon != kMaxFullXid && !precedes(tuple.xmin(), narrow(horizon))) return;
-    if (state.position() <= lsn && state.is_deleted(tuple)) return;
+    if (pages_->position() <= lsn && visibility.is_deleted(tuple)) return;
     if (const auto chunk = parse_toast_chunk(tuple.logged()))
       values.store().put_if_absent(file, *chunk, shelf);
-  });
+  };
+  first_chunks(schema, *database, file)
+      .for_each(locate_file(database->oid, database->tablespace, file), import);
+  imported_.insert({file, horizon != kMaxFullXid});
   return true;
 }
 
@@ -187,23 +209,39 @@ bool Sources::import_lasting_toast(const Schema& schema, RowValues& values, Lsn 
 }
 
 void Sources::keep_chosen_values(const Schema& schema, RowValues& values, Lsn lsn) {
+  struct Holder {
+    std::shared_ptr<const Table> table;
+    LocalFile toast;
+  };
+  const BackupDatabase* const database = database_in_backup(schema.catalog());
+  if (database == nullptr) return;
+  std::vector<Holder> holders;
+  std::vector<RelFile> files;
   for_each_selected_table(schema, [&](const auto& table, LocalFile file, LocalFile toast) {
     if (toast == LocalFile{} || !values.may_have_values(schema, toast)) return;
-    DatabaseState& state = *database(schema.catalog().placement.database).state;
     // All that such a table would gain is to know its values' columns, which is not worth a replay.
-    if (lsn > state.position() && values.role(schema, toast) == FileRole::kLastingToast) return;
-    state.advance(wal_, lsn);
-    if (state.made_unlogged(file) != Lsn{}) return;
-    state.for_each_row(file, [&](Tid, DiskTuple tuple) {
-      if (!values.keep(table, toast, tuple.logged()) && import_toast(schema, toast, values, lsn))
-        values.keep(table, toast, tuple.logged());
-    });
+    if (lsn > pages_->position() && values.role(schema, toast) == FileRole::kLastingToast) return;
+    holders.push_back({table, toast});
+    files.push_back(locate_file(database->oid, database->tablespace, file));
   });
+  if (files.empty()) return;
+  announce_reading(*pages_, files);
+  pages_->advance(wal_, lsn);
+  for (std::size_t i = 0; i < files.size(); ++i) {
+    const Holder& of = holders[i];
+    const RelationPages rows(*pages_, files[i]);
+    if (!rows.is_whole()) continue;
+    rows.for_each_tuple([&](DiskTuple tuple) {
+      if (!values.keep(of.table, of.toast, tuple.logged()) && import_toast(schema, of.toast, values, lsn))
+        values.keep(of.table, of.toast, tuple.logged());
+    });
+  }
 }
 
 void Sources::close() {
   snapshot_.reset();
-  database_ = {};
+  first_chunks_.reset();
+  if (pages_ && !shares_pages_) pages_->release();
 }
 
 }  // namespace walsift

@@ -1,25 +1,39 @@
+// What a run takes from the snapshot and the base backup.
 #pragma once
+
+#include <set>
 
 #include "catalog/history/roll.h"
 #include "catalog/source/backup_catalog.h"
-#include "rows/emitter.h"
+#include "redo/backup/first_chunks.h"
 #include "rows/source/backup_choice.h"
 #include "rows/source/landmark.h"
 #include "rows/tables/schema.h"
+#include "rows/values/row_values.h"
 #include "wal/index/wal_index.h"
 
 namespace walsift {
 
-// What a run takes from the snapshot and the base backup. Each is read only once it is needed.
+// Each source is read only once it is needed.
 class Sources {
  public:
   Sources(const SourceOptions& options, const WalSource& wal, BackupNeed need = {})
       : options_(options), wal_(wal), choice_(options, wal, need) {}
+  // For one of several databases that share an open backup. Their initial loads must stand at the same LSN.
+  Sources(const SourceOptions& options, const WalSource& wal, std::shared_ptr<PageSource> pages,
+          BackupDatabase database)
+      : options_(options),
+        wal_(wal),
+        choice_(options, wal, {}),
+        pages_(std::move(pages)),
+        shares_pages_(true),
+        database_(std::move(database)) {}
 
-  bool has_backup() { return choice_.exists(); }
+  bool has_backup() { return shares_pages_ || choice_.exists(); }
   // Whether a range starts from it by default.
-  bool builds_on_backup() { return choice_.is_required() && has_backup(); }
+  bool builds_on_backup() { return shares_pages_ || (choice_.is_required() && has_backup()); }
   const BaseBackup& backup();
+  const std::shared_ptr<PageSource>& pages();
   // A follower has got to `lsn`, so a newer backup of the repository may serve it from now on.
   void move_on(Lsn lsn) { choice_.move_on(lsn); }
   // Gives the epoch of xids; 0 if the source does not tell.
@@ -30,10 +44,8 @@ class Sources {
   // The catalog that reflects just the commits before `lsn`: the snapshot's, unless only the backup's is
   // exact.
   RolledCatalog catalog_at(Lsn lsn);
-  // The same from the backup, whose rows then stand as of `lsn` too.
+  // The same from the backup, whose pages then stand as of `lsn` too.
   RolledCatalog prepare_load(Lsn lsn);
-  // Gives those rows of the selected tables, as one transaction.
-  void load(const Schema& schema, Emitter& emitter);
 
   // Stores the values that a TOAST file had at the backup's start, for a run that stands at `lsn`, but not
   // those written from `horizon` on. False if this was done before.
@@ -54,14 +66,21 @@ class Sources {
   const Snapshot& snapshot();
   RolledCatalog roll_best_catalog(Lsn lsn);
   void settle_money(Catalog& catalog);
-  BackupDatabase& database(Oid oid = {});
+  const std::vector<BackupDatabase>& databases();
+  const BackupDatabase& database();
+  const BackupDatabase* database_in_backup(const Catalog& catalog);
+  void check_name_is_kept(const BackupDatabase& database);
+  const FirstChunks& first_chunks(const Schema& schema, const BackupDatabase& database, LocalFile file);
 
   const SourceOptions& options_;
   const WalSource& wal_;
   BackupChoice choice_;
   std::optional<Snapshot> snapshot_;
-  std::optional<BaseBackup> backup_;
-  BackupDatabase database_;
+  std::shared_ptr<PageSource> pages_;
+  bool shares_pages_ = false;
+  std::vector<BackupDatabase> databases_;  // as of the backup's end
+  std::optional<BackupDatabase> database_;
+  std::optional<FirstChunks> first_chunks_;
   std::set<std::pair<LocalFile, bool>> imported_;  // with whether a horizon left values out
 };
 

@@ -25,13 +25,13 @@ bool ValueSupply::wal_reaches_back_to_backup(const Place& at) {
          sources_.backup().start() <= at.next;
 }
 
-void ValueSupply::take_from_backup(bool loads_rows) {
+void ValueSupply::take_from_backup() {
   const Place at = place_();
-  if (!loads_rows) at.planner.gather_values();
-  if ((!loads_rows && !store_.lasts()) || !wal_reaches_back_to_backup(at)) return;
+  at.planner.gather_values();
+  if (!store_.lasts() || !wal_reaches_back_to_backup(at)) return;
   at.planner.include_values_since(sources_.backup().start());
   sources_.import_lasting_toast(at.decoder.schema(), rows_, at.next);
-  awaits_backup_rows_ = !loads_rows;
+  awaits_backup_rows_ = true;
 }
 
 void ValueSupply::keep_for_backup_rows() {

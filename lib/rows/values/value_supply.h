@@ -25,8 +25,9 @@ class ValueSupply {
   LargeValues& store() { return store_; }
   RowValues& rows() { return rows_; }
 
-  // For a first run, as a later one must do without the backup, and without the WAL since.
-  void take_from_backup(bool loads_rows);
+  // For a first run with no initial load, as a later one must do without the backup, and without the WAL
+  // since.
+  void take_from_backup();
   // Whether `keep_for_backup_rows` must be called, once the scan has got to the start.
   bool awaits_backup_rows() const { return awaits_backup_rows_; }
   void keep_for_backup_rows();

@@ -77,7 +77,11 @@ class StepTranslator {
     return {.counted = {{fmt::format("ALTER TABLE {} DELETE WHERE {}", table_, emptied)}}};
   }
 
-  StepPlan operator()(const AlterStep& step) const { return plan_alter(context_, step); }
+  // One that changes nothing is there to end a refill.
+  StepPlan operator()(const AlterStep& step) const {
+    if (step.before == step.after && step.fills.empty() && step.relabels.empty()) return {};
+    return plan_alter(context_, step);
+  }
 
   // The rows get a new version, so that they beat any tombstone that their keys left in the table earlier.
   StepPlan operator()(const CopyStep& step) const {

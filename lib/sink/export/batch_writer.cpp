@@ -17,6 +17,9 @@ constexpr std::size_t kMaxFileRows = 1'000'000;  // what ClickHouse makes one pa
 constexpr std::size_t kMaxOpenDrafts = 128;
 // They mostly wait for the disk, which serves several syncs at the cost of one.
 constexpr unsigned kFileThreads = 5;
+// Further small files of a checkpoint share one sync of the file system. That also waits for what other
+// programs have written, so it is no gain for a few.
+constexpr std::size_t kMaxFilesSyncedAlone = 256;
 
 }  // namespace
 
@@ -107,7 +110,7 @@ void BatchWriter::gather(Converted converted) {
   if (!file.destination) file.first_commit = rows.first_commit;
   file.destination = rows.destination;
   if (converted.chunk.rows > 0) {
-    if (!file.tail.blocks.empty()) encode_tail(file);
+    if (file.tail.size > 0) encode_tail(file);
     // It keeps its place behind the blocks that are still being encoded.
     Encoded encoded{rows.destination->oid, rows.last_commit, std::move(converted.chunk)};
     if (encodings_.empty()) {
@@ -126,7 +129,20 @@ void BatchWriter::gather(Converted converted) {
   if (open_memory_ > memory_ / 2) free_memory();
 }
 
+void BatchWriter::park(Tail& tail) {
+  for (const Block& block : std::exchange(tail.blocks, {})) parked_.park(block, tail.parked);
+  open_memory_ -= std::exchange(tail.memory, 0);
+}
+
+void BatchWriter::unpark(Tail& tail) {
+  if (tail.parked.empty()) return;
+  tail.blocks.insert(tail.blocks.begin(), parked_.take(std::exchange(tail.parked, {})));
+  tail.memory += tail.blocks.front().memory();
+  open_memory_ += tail.blocks.front().memory();
+}
+
 void BatchWriter::encode_tail(OpenFile& file) {
+  unpark(file.tail);
   open_memory_ -= file.tail.memory;
   encodings_.submit([this, to = file.destination, commit = file.tail_commit,
                      tail = std::make_shared<Tail>(std::exchange(file.tail, {}))] {
@@ -194,6 +210,7 @@ void BatchWriter::write_group(OpenFile& file) {
 }
 
 void BatchWriter::finish_file(OpenFile file) {
+  unpark(file.tail);
   open_memory_ -= file.tail.memory;
   file.group.tail = file.tail.join();
   open_memory_ += file.group.tail.memory();
@@ -204,8 +221,10 @@ void BatchWriter::finish_file(OpenFile file) {
   const Destination& to = *file.destination;
   first_commits_.push_back(file.first_commit);
   staged_.entries.push_back({++last_number_, last_commit, to.oid, to.name, to.folder});
-  writes_.submit([memory, entry = staged_.entries.size() - 1, path = folder_.staged(last_number_),
-                  draft = file.draft] { return Written{memory, entry, draft->finish(path)}; });
+  const bool syncs = first_commits_.size() <= kMaxFilesSyncedAlone || memory >= kMinBlockSize;
+  if (!syncs && !unsynced_in_) unsynced_in_ = File::open(folder_.staging());
+  writes_.submit([memory, syncs, entry = staged_.entries.size() - 1, path = folder_.staged(last_number_),
+                  draft = file.draft] { return Written{memory, entry, draft->finish(path, syncs)}; });
 }
 
 void BatchWriter::finish_conversions() {
@@ -219,7 +238,7 @@ void BatchWriter::finish_encodings() {
   while (!encodings_.empty()) gather(encodings_.take());
 }
 
-// Ends the largest files first, and enough of them that this is rare.
+// Takes the largest files first, and enough of them that this is rare.
 void BatchWriter::free_memory() {
   finish_encodings();
   std::vector<std::pair<std::size_t, Oid>> sizes;
@@ -228,7 +247,11 @@ void BatchWriter::free_memory() {
   std::ranges::sort(sizes, std::greater{});
   for (const auto& [size, table] : sizes) {
     if (open_memory_ <= memory_ / 3) return;
-    finish_file(std::move(open_.extract(table).mapped()));
+    if (OpenFile& file = open_.at(table); file.tail.memory > file.group.memory()) {
+      park(file.tail);
+    } else {
+      finish_file(std::move(open_.extract(table).mapped()));
+    }
   }
 }
 
@@ -252,6 +275,7 @@ BatchWriter::Staged BatchWriter::flush() {
   for (auto& [table, file] : open_) finish_file(std::move(file));
   open_.clear();
   while (!writes_.empty()) gather(writes_.take());
+  if (const std::optional<File> folder = std::exchange(unsynced_in_, {})) sync_file_system(*folder);
   mark_refills(staged_.entries, std::exchange(first_commits_, {}));
   return std::exchange(staged_, {});
 }

@@ -8,6 +8,7 @@
 #include "rows/slice_jobs.h"
 #include "sink/export/draft_file.h"
 #include "sink/export/folder.h"
+#include "sink/export/parked_blocks.h"
 
 namespace walsift {
 
@@ -55,6 +56,7 @@ class BatchWriter {
  private:
   // Rows that are too few to be encoded yet. Only the smallest blocks are joined at once.
   struct Tail {
+    ParkedBlocks::Ticket parked;  // they come before the blocks
     std::vector<Block> blocks;
     std::size_t size = 0, memory = 0;
 
@@ -92,6 +94,8 @@ class BatchWriter {
   void count(const ConvertedRows& rows);
   void submit_rows();
   void encode_tail(OpenFile& file);
+  void park(Tail& tail);
+  void unpark(Tail& tail);
   void finish_encodings();
   void free_memory();
   std::size_t add_to_draft(OpenFile& file);
@@ -110,6 +114,8 @@ class BatchWriter {
   std::unordered_map<Oid, OpenFile> open_;
   std::size_t open_memory_ = 0, writing_memory_ = 0;
   std::size_t open_drafts_ = 0, drafts_ = 0;
+  ParkedBlocks parked_;
+  std::optional<File> unsynced_in_;  // the folder, while it has files that were not synced one by one
 
   ThreadPool file_threads_;
   SliceJobs<std::vector<Converted>> conversions_;

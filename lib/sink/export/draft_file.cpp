@@ -30,12 +30,12 @@ void DraftFile::write() {
   file_->start_sync();
 }
 
-BatchFile DraftFile::finish(const std::string& path) {
+BatchFile DraftFile::finish(const std::string& path, bool syncs) {
   const std::lock_guard lock(file_mutex_);
   write_groups(path);
   joiner_->finish();
   flush();
-  file_->sync();
+  if (syncs) file_->sync();
   if (file_->path() != path && std::rename(path_.c_str(), path.c_str()) != 0)
     throw_system_error("rename", path_);
   return written_;

@@ -28,8 +28,8 @@ class DraftFile {
   void add(ChunkGroup group);
   // Writes the groups that were added, in their order, and has the disk start on them.
   void write();
-  // Writes the rest, syncs the file and moves it to `path`. The result lacks a name.
-  BatchFile finish(const std::string& path);
+  // Writes the rest, syncs the file if asked to, and moves it to `path`. The result lacks a name.
+  BatchFile finish(const std::string& path, bool syncs);
 
  private:
   std::optional<ChunkGroup> take_group();

@@ -67,8 +67,8 @@ struct CopyStep {
 struct MarkStep {};
 
 // The entries of a table from one that empties it to the last with rows that take the old ones' place. They
-// are all in one checkpoint. Who applies them to a second table, and then swaps, never shows a table half
-// full.
+// are all in one checkpoint, unless they are an export's initial load. Who applies them to a second table,
+// and then swaps, never shows a table half full.
 enum class Refill : std::uint8_t { kNone, kBegins, kContinues, kEnds };
 
 // Neither an earlier entry nor an earlier commit has a blank deletion marker of the table.

@@ -6,9 +6,21 @@
 
 #include "sink/export/manifest_reader.h"
 #include "sink/export/reload.h"
+#include "storage/io/patience.h"
 
 namespace walsift {
 namespace {
+
+// Whether the export is to begin with the backup's rows, and does not have them all yet.
+bool awaits_load(const ExportSink::Context& context) {
+  return context.folder.is_loading() || (context.folder.is_new() && context.options.decode.initial_load);
+}
+
+[[noreturn]] void throw_stopped_load(const ExportOptions& options) {
+  throw WaitStopped(options.decode.follow,
+                    "stopped before the tables had all their rows from the base backup",
+                    "Run the same command again to finish that.");
+}
 
 DecodeSummary export_changes(Archive& archive, ExportSink::Context& context, std::optional<Lsn> stop_before) {
   ManifestWriter& folder = context.folder;
@@ -20,7 +32,12 @@ DecodeSummary export_changes(Archive& archive, ExportSink::Context& context, std
   ExportSink sink(context, std::move(settings));
   DecodeOptions options = sink.decode_options();
   options.resume = folder.resume_point();
-  options.initial_load &= folder.is_new();
+  options.initial_load &= !options.resume;
+  options.load_keeper = &sink;
+  if (folder.is_loading()) {
+    options.range.start = folder.manifest().position.next;
+    options.range.since.reset();
+  }
   if (stop_before) {
     options.range.end = stop_before;
     options.range.until.reset();
@@ -41,9 +58,15 @@ DecodeSummary export_whole_transactions(Archive& archive, ExportSink::Context& c
     return export_changes(archive, context, stop_before);
   } catch (const TransactionError& error) {
     context.folder.tidy();
-    const bool is_news = error.commit() > context.folder.manifest().position.next;
+    const bool is_news = error.commit() > context.folder.manifest().position.next && !awaits_load(context);
     if (is_news && error.commit() != stop_before) export_whole_transactions(archive, context, error.commit());
     throw;
+  } catch (const BackupTooNew&) {
+    if (!context.folder.is_loading()) throw;
+    throw Error(
+        fmt::format("the initial load in \"{}\" has the rows as of {}, and this base backup ends later",
+                    context.options.folder, context.folder.manifest().position.next.text()),
+        "Finish it with the backup that it began with, or give --out another folder.");
   }
 }
 
@@ -55,6 +78,8 @@ bool load_arrivals(Archive& archive, ExportSink::Context& context, const TablesA
                           .arrivals = arrival.tables(),
                           .arrived_at = arrival.commit(),
                           .position = find_position(archive, context)});
+  } catch (const Interruption&) {
+    throw;
   } catch (const Error& error) {
     context.folder.tidy();
     throw Error(
@@ -73,8 +98,8 @@ DecodeSummary export_with_arrivals(Archive& archive, ExportSink::Context& contex
     } catch (const TablesArrive& arrival) {
       const bool is_news = loaded.emplace(arrival.commit(), arrival.tables().front()->oid).second;
       const bool may_load = context.options.decode.initial_load || !context.options.reload.empty();
-      if (!is_news || !may_load || context.folder.is_new()) throw;
-      if (!load_arrivals(archive, context, arrival)) return {};
+      if (!is_news || !may_load || context.folder.is_new() || context.folder.is_loading()) throw;
+      if (!load_arrivals(archive, context, arrival)) throw_stopped_load(context.options);
     }
   }
 }
@@ -90,14 +115,18 @@ DecodeSummary run_export(Archive& archive, const ExportOptions& options, ThreadP
   }
   ManifestWriter folder{Folder(options.folder)};
   ExportSink::Context context{archive, options, pool, folder, observer};
-  if (!folder.is_new()) {
-    options.filter.keep_dropped_tables(folder.manifest().bindings);
+  if (!folder.is_new()) options.filter.keep_dropped_tables(folder.manifest().bindings);
+  if (folder.is_loading()) {
+    check_can_finish_load(archive, context);
+  } else if (!folder.is_new()) {
     const Resumption resumption = plan_resumption(archive, context);
     const bool reloads = !resumption.load.empty() || !options.reload.empty();
-    if (reloads && !reload_tables(archive, context, resumption)) return {};
+    if (reloads && !reload_tables(archive, context, resumption)) throw_stopped_load(options);
   }
   DecodeSummary summary = export_with_arrivals(archive, context);
   folder.tidy();
+  if (awaits_load(context) && options.decode.stop != nullptr && *options.decode.stop)
+    throw_stopped_load(options);
   // Any that mattered has stopped the run, or is in the counts.
   summary.gaps = summary.rows_with_unknowns = 0;
   // SET LOGGED brings all of a table's rows.

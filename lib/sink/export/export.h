@@ -12,17 +12,19 @@ struct ExportOptions {
   std::string format;  // "native" or "parquet"
   TableFilter filter;
   MappingOptions mapping;
-  std::vector<std::string> reload;             // patterns of tables to load again from the base backup
-  std::chrono::duration<double> interval{30};  // between checkpoints, at the least
-  DecodeOptions decode;                        // the source, range, memory, initial load and following
+  std::vector<std::string> reload;                 // patterns of tables to load again from the base backup
+  std::chrono::duration<double> interval{30};      // between checkpoints, at the least
+  std::chrono::duration<double> load_interval{2};  // the same during the initial load
+  DecodeOptions decode;                            // the source, range, memory, initial load and following
 };
 
 struct ExportStatus {
-  ExportCounts counts;         // of what this run has published
-  Position position;           // of the last checkpoint
-  std::string oldest_segment;  // that going on needs
-  Lsn read, end;               // how far the WAL is read, and how far there is any
-  Timestamp last_commit = 0;   // the time of the last one published; 0 for none in this run
+  ExportCounts counts;                    // of what this run has published
+  Position position;                      // of the last checkpoint
+  std::string oldest_segment;             // that going on needs
+  Lsn read, end;                          // how far the WAL is read, and how far there is any
+  std::uint64_t loaded = 0, to_load = 0;  // bytes of the tables that this run loads from the backup
+  Timestamp last_commit = 0;              // the time of the last one published; 0 for none in this run
   double lag = 0;  // in seconds, of the newest commit that has been read; 0 once all are published
 };
 
@@ -36,7 +38,8 @@ class ExportObserver {
   virtual void checkpoint(const ExportStatus& /*status*/) {}
 };
 
-// Starts an export, or goes on with the one in the folder.
+// Starts an export, or goes on with the one in the folder. Throws WaitStopped if it was stopped while it
+// loaded tables from the backup.
 DecodeSummary run_export(Archive& archive, const ExportOptions& options, ThreadPool& pool,
                          ExportObserver& observer);
 

@@ -2,10 +2,14 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <iterator>
+
 #include "pg/time.h"
 #include "sink/columnar/native.h"
 #include "sink/columnar/parquet/parquet.h"
 #include "sink/export/entry_changes.h"
+#include "sink/export/refills.h"
 
 namespace walsift {
 namespace {
@@ -112,8 +116,26 @@ bool ExportSink::save_due() {
   std::chrono::duration<double> interval = context_.options.interval;
   if (context_.options.decode.follow && !idle_) interval = std::max<decltype(interval)>(interval, 2s);
   if (!unpublished_) interval = std::max<decltype(interval)>(interval, 5s);
+  return has_waited(interval);
+}
+
+bool ExportSink::has_waited(std::chrono::duration<double> interval) const {
   const Clock::time_point now = Clock::now();
   return now - last_checkpoint_ >= interval && now >= rested_;
+}
+
+std::optional<LoadPoint> ExportSink::saved_load() {
+  const Position& position = context_.folder.manifest().position;
+  if (!position.loading) return std::nullopt;
+  return LoadPoint{{position.next, position.restart, position.timeline, nullptr, position.witness},
+                   *position.loading,
+                   tables_.loading()};
+}
+
+void ExportSink::load_progress(std::uint64_t done, std::uint64_t total) {
+  context_.status.loaded = done;
+  context_.status.to_load = total;
+  context_.observer.progress(context_.status);
 }
 
 void ExportSink::idle() {
@@ -130,28 +152,46 @@ void ExportSink::progress(Lsn read, Lsn end) {
 }
 
 // A checkpoint that failed has taken its rows with it, so no later one may move the position past them.
-void ExportSink::publish(const ResumePoint* point) {
+void ExportSink::publish(const ResumePoint* point, const LoadPoint* load) {
   if (failure_) std::rethrow_exception(failure_);
   try {
-    write_checkpoint(point);
+    write_checkpoint(point, load);
   } catch (...) {
     failure_ = std::current_exception();
     throw;
   }
 }
 
-void ExportSink::write_checkpoint(const ResumePoint* point) {
+// A table may turn out to have had its last rows in an earlier checkpoint. A step that changes nothing then
+// ends its refill.
+void ExportSink::mark_load(BatchWriter::Staged& staged, const LoadPoint& load) {
+  const std::set<Oid> begun = tables_.loading();
+  std::set<Oid> silent = begun;
+  for (const Entry& entry : staged.entries) silent.erase(entry.oid);
+  for (const Oid table : silent) {
+    const auto destination = tables_.destination(table);
+    if (load.unfinished.contains(table) || !destination) continue;
+    tables_.add_step(table, AlterStep{destination->layout, destination->layout},
+                     Lsn{load.wal.next.value - 1});
+  }
+  std::ranges::move(writer_.flush().entries, std::back_inserter(staged.entries));
+  mark_open_refills(staged.entries, begun, load.unfinished);
+  tables_.set_loading(load.unfinished);
+}
+
+void ExportSink::write_checkpoint(const ResumePoint* point, const LoadPoint* load) {
   last_checkpoint_ = Clock::now();
   // The first checkpoint fixes the options, which a mistyped --table must not do.
   if (context_.folder.is_new() && context_.options.filter.matches_nothing()) return;
   schema_.end_transaction();
   BatchWriter::Staged staged = writer_.flush();
   for (const auto& [table, marker] : staged.first_markers) tables_.note_marker(table, marker);
+  if (load != nullptr) mark_load(staged, *load);
   context_.folder.commit({.settings = std::exchange(settings_, std::nullopt),
                           .tables = tables_.take_changes(),
                           .bindings = tables_.take_bindings(),
                           .entries = std::move(staged.entries)},
-                         point);
+                         point, load != nullptr ? std::optional(load->next) : std::nullopt);
   unpublished_ = false;
   if (const auto& warn = context_.options.decode.warn; warn && !values_->key_failure().empty()) {
     warn(

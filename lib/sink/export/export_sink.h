@@ -8,7 +8,7 @@
 namespace walsift {
 
 // Takes the changes of one `decode_changes` into an export. What it has not published when it ends is lost.
-class ExportSink : public ChangeSink {
+class ExportSink : public ChangeSink, public LoadKeeper {
  public:
   struct Context {
     const Archive& archive;
@@ -33,10 +33,15 @@ class ExportSink : public ChangeSink {
   void save(const ResumePoint& point) override { publish(&point); }
   void idle() override;
   void progress(Lsn read, Lsn end) override;
+  void load_progress(std::uint64_t done, std::uint64_t total) override;
+
+  std::optional<LoadPoint> saved_load() override;
+  bool load_save_due() override { return has_waited(context_.options.load_interval); }
+  void save_load(const LoadPoint& point) override { publish(&point.wal, &point); }
 
  protected:
   void check_source(const DecodeStart& start);
-  void publish(const ResumePoint* point);
+  void publish(const ResumePoint* point, const LoadPoint* load = nullptr);
 
   TableRegister& tables() { return tables_; }
   SchemaTracker& schema() { return schema_; }
@@ -46,7 +51,9 @@ class ExportSink : public ChangeSink {
   using Clock = std::chrono::steady_clock;
 
   DecodeStart without_reloaded(DecodeStart start) const;
-  void write_checkpoint(const ResumePoint* point);
+  bool has_waited(std::chrono::duration<double> interval) const;
+  void write_checkpoint(const ResumePoint* point, const LoadPoint* load);
+  void mark_load(BatchWriter::Staged& staged, const LoadPoint& load);
 
   Context& context_;
   std::optional<ExportSettings> settings_;

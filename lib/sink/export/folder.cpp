@@ -52,6 +52,10 @@ std::optional<File> Folder::lock(const std::string& path) {
   return std::nullopt;
 }
 
+void sync_file_system(const File& within) {
+  if (::syncfs(within.descriptor()) != 0) throw_system_error("sync", within.path());
+}
+
 bool path_exists(const std::string& path) {
   if (::access(path.c_str(), F_OK) == 0) return true;
   if (errno != ENOENT) throw_system_error("examine", path);

@@ -45,6 +45,9 @@ class Folder {
   std::string path_;
 };
 
+// It reports the writes that have failed since `within` was opened.
+void sync_file_system(const File& within);
+
 bool path_exists(const std::string& path);
 void make_folder(const std::string& path);  // private to the user; it may exist
 void remove_file(const std::string& path);  // it may be gone

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "rows/decode.h"
+#include "rows/source/load_point.h"
 #include "sink/columnar/mapping.h"
 #include "sink/export/entry.h"
 
@@ -28,6 +29,7 @@ struct ExportedTable {
   std::string folder;
   std::string name;                            // empty once it has left the export
   Lsn loaded_at;                               // its initial load covers all commits before this
+  bool loading = false;                        // its initial load has begun, and rows are still to come
   bool addresses_moved = false;                // the `_tid` of its exported rows is out of date
   std::vector<Binding::ColumnName> as_string;  // the columns that --as-string options stand for
   std::optional<FirstMarker> first_marker;     // since it was loaded
@@ -47,6 +49,7 @@ struct Position {
   Timeline timeline = 0;
   std::uint64_t state = 0;  // the checkpoint that wrote the file; 0 for none
   Witness witness;
+  std::optional<RowAddress> loading;  // the initial load, as of `next`, has got only this far
 
   bool operator==(const Position&) const = default;
 };
@@ -64,6 +67,8 @@ struct ManifestUpdate {
 // See docs/formats.md for the format.
 struct Manifest {
   static constexpr int kVersion = 1;
+  // While the initial load is not finished, so that no earlier reader takes a part for the whole.
+  static constexpr int kLoadingVersion = 2;
 
   std::string id;  // random: it tells exports apart in ClickHouse
   SourceIdentity source;
@@ -76,6 +81,7 @@ struct Manifest {
   std::uint32_t pruned_chain = 0;
   std::vector<Entry> entries;
 
+  int version() const { return position.loading ? kLoadingVersion : kVersion; }
   std::uint64_t last_number() const { return pruned + entries.size(); }
   const Entry& entry(std::uint64_t number) const { return entries[number - pruned - 1]; }
   // At an entry from `pruned` on. Two copies of an export that agree in it have the same history up to there.

@@ -176,9 +176,17 @@ void members(Io& io, ExportedTable& table) {
   io("folder", table.folder);
   io.unless_default("name", table.name);
   io.unless_default("loaded_at", table.loaded_at);
+  io.unless_default("loading", table.loading);
   io.unless_default("addresses_moved", table.addresses_moved);
   io.unless_default("as_string", table.as_string);
   io.unless_default("first_marker", table.first_marker);
+}
+
+template <class Io>
+void members(Io& io, RowAddress& address) {
+  io("relation", address.relation);
+  io("block", address.row.block);
+  io("item", address.row.offset);
 }
 
 template <class Io>
@@ -191,6 +199,7 @@ void members(Io& io, Position& position) {
   io.unless_default("witness_crc", position.witness.last.crc);
   io.unless_default("later_witness", position.witness.checkpoint.lsn);
   io.unless_default("later_witness_crc", position.witness.checkpoint.crc);
+  io.unless_default("loading", position.loading);
 }
 
 template <class Io>
@@ -376,7 +385,7 @@ std::string manifest_json(const Manifest& manifest) {
   return fmt::format(
       "{{\"version\":{},\n\"id\":{},\n\"source\":{},\n\"options\":{},\n\"checkpoint\":{},\n\"position\":{},\n"
       "\"pruned\":{},\n\"pruned_chain\":{},\n\"tables\":{},\n\"bindings\":{},\n\"entries\":{}}}\n",
-      Manifest::kVersion, line(manifest.id), line(manifest.source), line(manifest.settings),
+      manifest.version(), line(manifest.id), line(manifest.source), line(manifest.settings),
       manifest.checkpoint, line(manifest.position), manifest.pruned, manifest.pruned_chain,
       lines(manifest.tables, &std::pair<const Oid, ExportedTable>::second),
       lines(manifest.bindings, [](const auto& each) { return BoundTable{each.first, each.second}; }),
@@ -389,7 +398,8 @@ std::string entry_json(const Entry& entry) { return line(entry); }
 
 Manifest parse_manifest(std::string_view json) {
   return parse_json(json, [](const Json& object) {
-    if (object.at("version") != Manifest::kVersion) {
+    const bool is_loading = object.contains("position") && object.at("position").contains("loading");
+    if (object.at("version") != (is_loading ? Manifest::kLoadingVersion : Manifest::kVersion)) {
       throw Error(fmt::format("its format has version {}, and this walsift reads version {}",
                               object.at("version").dump(), Manifest::kVersion),
                   "Use the release of walsift that wrote it, or a later one.");

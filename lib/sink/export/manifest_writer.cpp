@@ -74,7 +74,7 @@ std::string ManifestWriter::state_path(std::uint64_t checkpoint) const {
 }
 
 std::optional<ResumePoint> ManifestWriter::resume_point() {
-  if (is_new()) return std::nullopt;
+  if (is_new() || is_loading()) return std::nullopt;
   const Position& position = manifest_.position;
   if (!state_ && position.state != 0) {
     state_ = std::make_shared<const std::string>(read_file(state_path(position.state)));
@@ -92,10 +92,12 @@ Position ManifestWriter::store_position(const ResumePoint& point) {
   return position;
 }
 
-void ManifestWriter::commit(ManifestUpdate update, const ResumePoint* point) {
+void ManifestWriter::commit(ManifestUpdate update, const ResumePoint* point,
+                            std::optional<RowAddress> loading) {
   const Position earlier = manifest_.position;
   update.checkpoint = manifest_.checkpoint + 1;
   update.position = point != nullptr ? store_position(*point) : earlier;
+  if (point != nullptr) update.position.loading = loading;
   if (update.position == earlier && update.entries.empty() && update.tables.empty() &&
       update.bindings.empty() && !update.settings)
     return;
@@ -104,11 +106,12 @@ void ManifestWriter::commit(ManifestUpdate update, const ResumePoint* point) {
   std::ranges::copy_if(update.entries, std::back_inserter(batches), &Entry::batch);
   if (!batches.empty()) File::open(folder_.staging()).sync();
   manifest_.link(update.entries);
-  const bool first = is_new();
-  if (!first) append_to_journal(update_json(update));
+  // The manifest's version says whether a load is under way.
+  const bool rewrites = is_new() || earlier.loading.has_value() != update.position.loading.has_value();
+  if (!is_new()) append_to_journal(update_json(update));
   manifest_.apply(std::move(update));
   if (point != nullptr) state_ = point->state;
-  if (first || journal_size_ > std::max(kJournalAllowance, manifest_size_)) write_manifest();
+  if (rewrites || journal_size_ > std::max(kJournalAllowance, manifest_size_)) write_manifest();
 
   folder_.publish(batches);
   if (earlier.state != manifest_.position.state) remove_file(state_path(earlier.state));

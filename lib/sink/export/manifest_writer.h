@@ -15,11 +15,13 @@ class ManifestWriter {
   const Folder& folder() const { return folder_; }
   const Manifest& manifest() const { return manifest_; }
   bool is_new() const { return manifest_.checkpoint == 0; }
+  bool is_loading() const { return manifest_.position.loading.has_value(); }
+  // Nothing before the first checkpoint, and until an initial load is finished.
   std::optional<ResumePoint> resume_point();
 
   void set_source(const SourceIdentity& source) { manifest_.source = source; }
   // `update` lacks its number and position. Without a `point`, the position stays.
-  void commit(ManifestUpdate update, const ResumePoint* point);
+  void commit(ManifestUpdate update, const ResumePoint* point, std::optional<RowAddress> loading = {});
 
   // Folds the journal into the manifest, and removes what no checkpoint needs.
   void tidy();

@@ -77,4 +77,15 @@ void mark_refills(std::span<Entry> entries, std::span<const Lsn> first_commits) 
   finder.end_all();
 }
 
+void mark_open_refills(std::span<Entry> entries, const std::set<Oid>& begun,
+                       const std::set<Oid>& unfinished) {
+  std::map<Oid, Entry*> last_entries;
+  for (Entry& entry : entries) {
+    if (!begun.contains(entry.oid) && !unfinished.contains(entry.oid)) continue;
+    entry.refill = is_a<CreateStep>(entry) ? Refill::kBegins : Refill::kContinues;
+    if (!unfinished.contains(entry.oid)) last_entries[entry.oid] = &entry;
+  }
+  for (const auto& [table, entry] : last_entries) entry->refill = Refill::kEnds;
+}
+
 }  // namespace walsift

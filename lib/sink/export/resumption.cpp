@@ -14,6 +14,7 @@
 namespace walsift {
 namespace {
 
+using namespace std::string_view_literals;
 using Texts = std::vector<std::string>;
 
 Texts sorted(Texts texts) {
@@ -112,6 +113,25 @@ DecodeStart find_position(Archive& archive, const ExportSink::Context& context) 
   options.resume = context.folder.resume_point();
   options.warn = nullptr;
   return find_start(archive, options, context.pool);
+}
+
+void check_can_finish_load(const Archive& archive, const ExportSink::Context& context) {
+  const ExportOptions& options = context.options;
+  const ExportSettings &then = context.folder.manifest().settings, now = settings_of(options);
+  check_history(context.folder.manifest(), options, archive);
+  check_fixed_settings(then, now, options);
+  const auto compare = [&](const auto& describe) {
+    if (describe(then) == describe(now)) return;
+    refuse(options, describe(then), describe(now),
+           " Its initial load must be finished before they can change.");
+  };
+  compare(
+      [](const ExportSettings& s) { return s.initial_load ? "--initial-load"sv : "no --initial-load"sv; });
+  compare([](const ExportSettings& s) { return option_text("--table", s.tables); });
+  compare([](const ExportSettings& s) { return option_text("--as-string", s.mapping.as_string); });
+  compare([](const ExportSettings& s) {
+    return s.mapping.mark_unknown ? "--on-unknown=mark"sv : "--on-unknown=stop"sv;
+  });
 }
 
 Resumption plan_resumption(Archive& archive, const ExportSink::Context& context) {

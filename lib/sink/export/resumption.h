@@ -19,6 +19,9 @@ struct Resumption {
 // entries that have only been spelt anew.
 Resumption plan_resumption(Archive& archive, const ExportSink::Context& context);
 
+// Throws unless this run can finish the initial load that the manifest has a part of.
+void check_can_finish_load(const Archive& archive, const ExportSink::Context& context);
+
 // The tables at the export's position, as the options bind them.
 DecodeStart find_position(Archive& archive, const ExportSink::Context& context);
 

@@ -105,6 +105,20 @@ void TableRegister::note_marker(Oid table, FirstMarker marker) {
   changed_.insert(table);
 }
 
+std::set<Oid> TableRegister::loading() const {
+  std::set<Oid> found;
+  for (const auto& [oid, table] : tables_) {
+    if (table.loading) found.insert(oid);
+  }
+  return found;
+}
+
+void TableRegister::set_loading(const std::set<Oid>& tables) {
+  for (auto& [oid, table] : tables_) {
+    if (std::exchange(table.loading, tables.contains(oid)) != tables.contains(oid)) changed_.insert(oid);
+  }
+}
+
 void TableRegister::note_moved_addresses(Oid table, bool moved) {
   if (moved ? moved_.insert(table).second : moved_.erase(table) != 0) changed_.insert(table);
 }

@@ -36,6 +36,10 @@ class TableRegister {
 
   void note_marker(Oid table, FirstMarker marker);
 
+  // The tables whose initial load has begun and is not finished.
+  std::set<Oid> loading() const;
+  void set_loading(const std::set<Oid>& tables);
+
   // The table need not be known yet.
   void note_moved_addresses(Oid table, bool moved = true);
   bool addresses_moved(Oid table) const { return moved_.contains(table); }
