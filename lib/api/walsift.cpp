@@ -60,6 +60,10 @@ class VisitingSink final : public ChangeSink {
     }
   }
 
+  bool misses_unknowns(const ChangeBatch& batch, const Change& change) override {
+    return reader_.misses_unknowns(batch, change);
+  }
+
   // Whether the visitor has had enough.
   const std::atomic<bool>& done() const { return done_; }
 

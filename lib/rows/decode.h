@@ -123,6 +123,10 @@ class ChangeSink {
 
   virtual void begin(const DecodeStart& /*start*/) {}
   virtual void consume(std::shared_ptr<const ChangeBatch> batch) = 0;
+  // Asked before more WAL or a backup is read for a change's large values. False if they make no difference
+  // to the sink, and then they stay unknown. It runs ahead of `consume`, so it must depend on the change
+  // alone.
+  virtual bool misses_unknowns(const ChangeBatch& /*batch*/, const Change& /*change*/) { return true; }
 
   // Asked after each batch, and while waiting for WAL. True brings a `save` when the current
   // transaction ends.

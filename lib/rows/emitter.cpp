@@ -107,15 +107,33 @@ bool Emitter::passes_over(Op op, const Table* table, Lsn lsn, std::uint16_t inde
   return true;
 }
 
+void Emitter::own(const std::shared_ptr<const Table>& table) {
+  last_owned_ = table.get();
+  if (std::ranges::find(owned_tables_, last_owned_) != owned_tables_.end()) return;
+  if (owned_tables_.size() < kOwnedTablesSearched) owned_tables_.push_back(last_owned_);
+  batch_->owned.push_back(table);
+}
+
+// An export has told beforehand which values it is there for. Any other sink is asked when one is lacking.
+void Emitter::attach_values(Change& change, const std::shared_ptr<const Table>& table, LocalFile toast_file) {
+  const auto attach = [&](bool seeks) {
+    batch_->toast_values.resize(change.first_toast);
+    const bool is_whole = values_.attach(*batch_, table, toast_file,
+                                         {change.lsn, change.before, change.after}, seeks) == nullptr;
+    change.toast_count = static_cast<std::uint32_t>(batch_->toast_values.size()) - change.first_toast;
+    return is_whole;
+  };
+  bool is_whole = attach(/*seeks=*/options_.values.has_value());
+  if (!is_whole && !options_.values) {
+    if (table.get() != last_owned_) own(table);
+    if (sink_.misses_unknowns(*batch_, change)) is_whole = attach(/*seeks=*/true);
+  }
+  change.has_unknown |= !is_whole;
+}
+
 // Changes are made in their place in the batch: copying one costs as much as all else here.
 void Emitter::finish_change(const std::shared_ptr<const Table>& table) {
-  if (table.get() != last_owned_) {
-    last_owned_ = table.get();
-    if (std::ranges::find(owned_tables_, last_owned_) == owned_tables_.end()) {
-      if (owned_tables_.size() < kOwnedTablesSearched) owned_tables_.push_back(last_owned_);
-      batch_->owned.push_back(table);
-    }
-  }
+  if (table.get() != last_owned_) own(table);
   const Change& change = batch_->changes.back();
   added_digest_ = digest_with(added_digest_, change.op, change.table, change.lsn, change.index);
   ++added_;
@@ -128,7 +146,7 @@ void Emitter::row(Op op, const std::shared_ptr<const Table>& table, LocalFile to
                   const PendingChange& pending) {
   if (commit_.lsn < latest_load_ && is_loaded_past(*table, commit_.lsn)) return;
   if (passes_over(op, table.get(), pending.lsn, pending.index)) return;
-  bool has_unknown = pending.lacks_tuple();
+  const bool has_unknown = pending.lacks_tuple();
   if (has_unknown && needs_.raise(need::RowPage{})) [[unlikely]] {
     return;
   }
@@ -140,17 +158,19 @@ void Emitter::row(Op op, const std::shared_ptr<const Table>& table, LocalFile to
     before = batch_->bytes.copy(before);
     after = batch_->bytes.copy(after);
   }
+  batch_->changes.emplace_back(op, has_unknown, pending.index, commit_, pending.lsn, table.get(),
+                               pending.old_tid, pending.new_tid, before, after, first_toast, 0U, nullptr);
   const auto points_out = [](Bytes tuple) { return !tuple.empty() && Tuple(tuple).has_toast_pointers(); };
   if (!pending.is_plain && (points_out(before) || points_out(after))) {
-    has_unknown |= values_.attach(*batch_, table, toast_file, {pending.lsn, before, after}) != nullptr;
+    // Until it is whole it must not be in the batch, where a need or an error would leave it.
+    Change change = batch_->changes.back();
+    batch_->changes.pop_back();
+    attach_values(change, table, toast_file);
     if (halted()) return;
+    batch_->changes.push_back(change);
   }
-  const auto toast_count = static_cast<std::uint32_t>(batch_->toast_values.size()) - first_toast;
-  batch_->changes.emplace_back(op, has_unknown, pending.index, commit_, pending.lsn, table.get(),
-                               pending.old_tid, pending.new_tid, before, after, first_toast, toast_count,
-                               nullptr);
   ++counts_.rows;
-  counts_.rows_with_unknowns += has_unknown ? 1 : 0;
+  counts_.rows_with_unknowns += batch_->changes.back().has_unknown ? 1 : 0;
   finish_change(table);
 }
 

@@ -57,6 +57,8 @@ class Emitter {
   };
 
   bool passes_over(Op op, const Table* table, Lsn lsn, std::uint16_t index = 0);
+  void own(const std::shared_ptr<const Table>& table);
+  void attach_values(Change& change, const std::shared_ptr<const Table>& table, LocalFile toast_file);
   void finish_change(const std::shared_ptr<const Table>& table);
   void add_notice(Op op, Notice notice, const std::shared_ptr<const Table>& table, Lsn lsn);
   void start_batch();

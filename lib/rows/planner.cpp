@@ -41,7 +41,7 @@ Planner Planner::for_resumed_run(WalMap& map, Lsn next, Lsn restart, Coverage co
 
 bool Planner::can_meet(const Need& need, const ScanState& scan) {
   if (const auto* const start = std::get_if<need::TransactionStart>(&need))
-    return start_for(*start).has_value();
+    return start_for(*start, scan.commit).has_value();
   if (std::holds_alternative<need::RowPage>(need))
     return scan.has_left_out_pages || start_for_page(scan).has_value();
   if (const auto* const values = std::get_if<need::OlderValues>(&need))
@@ -53,7 +53,8 @@ bool Planner::can_meet(const Need& need, const ScanState& scan) {
 
 void Planner::meet(const Need& need, const ScanState& scan, const StartPoint& restart) {
   if (const auto* const start = std::get_if<need::TransactionStart>(&need)) {
-    const StartPoint earlier = start_for(*start).value_or(plan_.rows_from);
+    const StartPoint earlier = start_for(*start, scan.commit).value_or(plan_.rows_from);
+    has_sought_transaction_ = true;
     go_back(earlier, earlier.lsn);
   } else if (std::holds_alternative<need::RowPage>(need)) {
     meet_page(scan, restart);
@@ -69,9 +70,22 @@ void Planner::meet(const Need& need, const ScanState& scan, const StartPoint& re
   }
 }
 
-std::optional<StartPoint> Planner::start_for(const need::TransactionStart& need) {
+// Each scan reads all the range so far again, so a short step back would cost as much as this one.
+StartPoint Planner::twice_as_far(Lsn commit) {
+  const Lsn lsn = back_by(plan_.rows_from.lsn, commit - plan_.rows_from.lsn);
+  return lsn > map_.floor(commit) ? map_.before(lsn, kMaxFullXid) : map_.origin(commit);
+}
+
+std::optional<StartPoint> Planner::start_for(const need::TransactionStart& need, Lsn commit) {
   const StartPoint earlier = map_.before(plan_.rows_from.lsn, need.xid);
-  return earlier.lsn < plan_.rows_from.lsn ? std::optional(earlier) : std::nullopt;
+  if (earlier.lsn >= plan_.rows_from.lsn) return std::nullopt;
+  if (!has_sought_transaction_) return earlier;
+  // After two long transactions, the others that were open are likely to commit too.
+  const FullXid oldest = map_.oldest_running(plan_.rows_from.lsn);
+  if (oldest >= earlier.horizon) return earlier;
+  const StartPoint far = twice_as_far(commit);
+  if (far.horizon <= oldest) return map_.before(plan_.rows_from.lsn, oldest);
+  return far.lsn < earlier.lsn ? far : earlier;
 }
 
 // The WAL does not say how far back the page was last logged.
@@ -79,7 +93,9 @@ std::optional<StartPoint> Planner::start_for_page(const ScanState& scan) {
   if (scan.has_forgotten_pages) return plan_.rows_from;
   if (plan_.rows_from.lsn <= map_.floor(scan.commit)) return std::nullopt;
   const StartPoint earlier = map_.back(plan_.rows_from.lsn, redo_points_back_);
-  return earlier.lsn < plan_.rows_from.lsn ? std::optional(earlier) : std::nullopt;
+  if (earlier.lsn >= plan_.rows_from.lsn) return std::nullopt;
+  const StartPoint far = redo_points_back_ > 1 ? twice_as_far(scan.commit) : earlier;
+  return far.lsn < earlier.lsn ? far : earlier;
 }
 
 void Planner::meet_page(const ScanState& scan, const StartPoint& restart) {

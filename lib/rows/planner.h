@@ -64,8 +64,9 @@ class Planner {
 
  private:
   bool can_avoid(Lsn damage, Lsn commit);
-  std::optional<StartPoint> start_for(const need::TransactionStart& need);
+  std::optional<StartPoint> start_for(const need::TransactionStart& need, Lsn commit);
   std::optional<StartPoint> start_for_page(const ScanState& scan);
+  StartPoint twice_as_far(Lsn commit);
   Lsn start_for(const need::OlderValues& need, Lsn commit) const;
 
   void meet_page(const ScanState& scan, const StartPoint& restart);
@@ -76,7 +77,8 @@ class Planner {
   WalMap& map_;
   ScanPlan plan_;
   Coverage coverage_;
-  Lsn first_start_;                  // damage from here on cannot be avoided
+  Lsn first_start_;  // damage from here on cannot be avoided
+  bool has_sought_transaction_ = false;
   unsigned redo_points_back_ = 1;    // for the next page that is lacking
   Lsn unproven_values_before_;       // until the scan that went back for them has caught up
   std::map<Lsn, FullXid> horizons_;  // of the redo points that were scanned

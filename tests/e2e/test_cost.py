@@ -1,9 +1,13 @@
 """Going back in the WAL reads no more than a few times what the job needs."""
 
+import itertools
+
 import pytest
 
+from exports import Source
 from harness.cost import measure, size_of
 from harness.recording import NOISE
+from harness.waiting import wait_until
 
 FILLER = "INSERT INTO filler SELECT repeat('x', 1000) FROM generate_series(1, 500);"
 DOCS = """CREATE TABLE filler (v text);
@@ -55,6 +59,84 @@ def test_a_large_value_that_is_nowhere_is_sought_once(walsift, documents):
     server, catalog, ranges = documents
     [event], passes = sift(walsift, server, catalog, *ranges[0], status=3)
     assert event["after"]["n"] == 1 and passes < 2
+
+
+@pytest.mark.parametrize(
+    ("choice", "shown"),
+    [(["--table", "docs (id, n)"], 1), (["--table", "docs WHERE (id = 7)"], 0), (["--op", "insert"], 0)],
+    ids=["column-list", "row-filter", "op"],
+)
+def test_a_large_value_that_is_not_shown_is_not_sought(walsift, documents, choice, shown):
+    server, catalog, ranges = documents
+    events, passes = sift(walsift, server, catalog, *ranges[0], *choice)
+    assert len(events) == shown and passes < 0.15
+
+
+def test_a_large_value_that_only_the_filter_reads_is_sought(walsift, documents):
+    server, catalog, ranges = documents
+    [event], _ = sift(walsift, server, catalog, *ranges[2], "--table", "docs (id) WHERE (body <> '')")
+    assert event["after"] == {"id": 2}
+
+
+def test_a_transaction_that_has_partly_left_goes_on_after_its_value_is_found(walsift, new_cluster):
+    server = new_cluster(segment_mb=1)
+    server.psql(NOISE + DOCS + "INSERT INTO docs VALUES (0, 0, noise(9000)); SELECT pg_switch_wal()")
+    start, catalog = server.checkpoint(), walsift.snapshot(server)
+    server.run("INSERT INTO docs SELECT generate_series(1, 9000); UPDATE docs SET n = 1 WHERE id = 0")
+    events, _ = sift(walsift, server, catalog, "--start", start)
+    assert [event["after"]["id"] for event in events] == [*range(1, 9001), 0]
+    assert events[-1]["after"]["body"] == server.value("SELECT noise(9000)")
+
+
+def test_a_table_that_comes_in_while_a_transaction_is_open_loses_no_row(walsift, new_cluster):
+    """The scan goes back no further than it must, and renaming a schema does not wait for its tables."""
+    server = new_cluster(segment_mb=1)
+    server.run("CREATE SCHEMA staging; CREATE TABLE staging.t (id int); CREATE TABLE other (id int)")
+    start, catalog = server.checkpoint(), walsift.snapshot(server)
+    with server.session() as writer:
+        writer.run("BEGIN", "INSERT INTO staging.t VALUES (1)")
+        server.psql("INSERT INTO other VALUES (0); CHECKPOINT;" * 6 + "ALTER SCHEMA staging RENAME TO live")
+        writer.run("INSERT INTO live.t VALUES (2)", "COMMIT")
+    events, _ = sift(walsift, server, catalog, "--start", start, "--table", "live.*", "--op", "insert")
+    assert [event["after"] for event in events] == [{"id": 1}, {"id": 2}]
+
+
+def test_temporary_tables_do_not_make_a_follower_save_its_catalog(cluster, walsift, tmp_path):
+    source = Source(cluster, walsift, "CREATE TABLE t (id int)")
+    cluster.flush()
+    export, metrics = source.export(tmp_path / "out"), tmp_path / "walsift.prom"
+    rows = itertools.count(1)
+
+    def states_after(*statements):
+        cluster.run(*statements, "INSERT INTO t VALUES (0)")
+        cluster.flush()
+        line = f"walsift_rows_total {next(rows)}"
+        wait_until(lambda: metrics.exists() and line in metrics.read_text().splitlines(), "the row", 60)
+        return list(export.folder.glob(".walsift/state-*"))
+
+    with export.spawn("--follow", "--interval", 0.05, "--metrics", metrics) as process:
+        try:
+            # A session's first temporary table makes its schemas.
+            first = states_after("CREATE TEMP TABLE a (id int)")
+            assert (
+                states_after("CREATE TEMP TABLE b (id serial PRIMARY KEY, v text)", "DROP TABLE a") == first
+            )
+            assert states_after("TRUNCATE b", "ANALYZE b", "DROP TABLE b") == first
+            assert states_after("ALTER TABLE t ADD v text") != first
+        finally:
+            process.terminate()
+        assert process.wait() == 0, process.stderr.read()
+
+
+def test_a_resumed_export_reads_only_the_head_of_its_snapshot(cluster, walsift, tmp_path):
+    source = Source(cluster, walsift, "CREATE TABLE t (id int)")
+    cluster.flush()
+    export = source.export(tmp_path / "out")
+    export.run()
+    lean = measure(walsift, *export.arguments).read
+    with source.snapshot.open("a") as snapshot:
+        snapshot.write(" " * (4 << 20))
+    assert measure(walsift, *export.arguments).read < lean + (1 << 20)
 
 
 def test_many_attaches_do_not_each_cost_a_pass(walsift, new_cluster):

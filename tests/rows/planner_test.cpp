@@ -67,6 +67,23 @@ TEST_F(PlannerTest, ItGoesBackToBeforeATransactionAndNoFurtherThanTheWal) {
   EXPECT_FALSE(meet(need::TransactionStart{FullXid{7}}));
 }
 
+TEST_F(PlannerTest, TransactionsThatCommitFromYoungToOldDoNotEachCostAScan) {
+  map.running = FullXid{9005};
+  int scans = 0;
+  for (std::uint64_t xid = 9995; xid >= raw(map.running); xid -= 10) {
+    if (FullXid{xid} < plan().rows_from.horizon) scans += meet(need::TransactionStart{FullXid{xid}}) ? 1 : 0;
+  }
+  EXPECT_LT(scans, 10);
+  EXPECT_EQ(plan().rows_from.lsn, segment(9000));
+}
+
+TEST_F(PlannerTest, APageThatIsNowhereDoesNotCostALongRangeManyTimes) {
+  scan.commit = segment(20000);
+  int scans = 0;
+  while (meet(need::RowPage{})) ++scans;
+  EXPECT_EQ(scans, 2);
+}
+
 TEST_F(PlannerTest, APageIsSoughtWhereItWasLeftOutThenForgottenThenEverFurtherBack) {
   scan = {segment(10045), true, true};
   EXPECT_TRUE(meet(need::RowPage{}, {segment(10020), FullXid{10000}}));

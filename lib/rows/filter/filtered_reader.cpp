@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 namespace walsift {
 
 const FilteredRow* FilteredReader::read(const ChangeBatch& batch, const Change& change) {
@@ -23,6 +25,22 @@ const FilteredRow* FilteredReader::read(const ChangeBatch& batch, const Change& 
     if (change.op == Op::kUpdate && before != after) cross(after ? Crossing::kEnters : Crossing::kLeaves);
   }
   return &row_;
+}
+
+bool FilteredReader::misses_unknowns(const ChangeBatch& batch, const Change& change, const std::set<Op>& ops,
+                                     bool whole_rows) {
+  const FilteredRow* row = nullptr;
+  try {
+    row = read(batch, change);
+  } catch (const Error&) {
+    return true;  // if the values do not mend it, the change is refused in its turn
+  }
+  if (row == nullptr || (!ops.empty() && !ops.contains(row->op))) return false;
+  const auto is_unknown = [&](std::size_t column) {
+    return (row->has_before() && row->before[column].state == Value::State::kUnknown) ||
+           (row->has_after() && row->after[column].state == Value::State::kUnknown);
+  };
+  return whole_rows || std::ranges::any_of(row->columns, is_unknown);
 }
 
 void FilteredReader::cross(Crossing crossing) {

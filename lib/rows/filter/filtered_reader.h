@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "rows/filter/plan_cache.h"
 #include "rows/filter/predicate.h"
 #include "rows/filter/table_filter.h"
@@ -32,6 +34,10 @@ class FilteredReader {
   // Null if the row filter hides the change; truncates, DDL and gaps always pass. The result lives until
   // the next call. Throws if an unknown value leaves the filter undecided.
   const FilteredRow* read(const ChangeBatch& batch, const Change& change);
+  // Whether the change's unknown values may matter to a reader of these `ops` (none for all): it is shown
+  // with one, or they leave the filter undecided. With `whole_rows`, those of every column count.
+  bool misses_unknowns(const ChangeBatch& batch, const Change& change, const std::set<Op>& ops = {},
+                       bool whole_rows = false);
 
  private:
   void cross(Crossing crossing);

@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "catalog/source/monetary.h"
+#include "catalog/source/snapshot_head.h"
 #include "catalog/type_builder.h"
 #include "redo/backup/relation_pages.h"
 #include "rows/source/initial_load.h"
@@ -86,10 +87,18 @@ Landmarks Sources::landmarks(bool needs_sources) {
   std::error_code gone;
   if (needs_sources ? options_.has_snapshot()
                     : std::filesystem::is_regular_file(options_.snapshot_path, gone)) {
-    marks.push_back(Landmark::of(snapshot().moment, !options_.dsn.empty()));
+    marks.push_back(snapshot_landmark(needs_sources));
   }
   if (!needs_sources) close();
   return marks;
+}
+
+// A file that is no snapshot of this cluster is read whole, for the error.
+Landmark Sources::snapshot_landmark(bool needs_snapshot) {
+  const auto head = needs_snapshot ? std::nullopt : read_snapshot_head(options_.snapshot_path);
+  if (head && head->system_id == wal_.archive.identity().system_id)
+    return Landmark::of(CatalogMoment::at(head->timeline, head->latest), false);
+  return Landmark::of(snapshot().moment, !options_.dsn.empty());
 }
 
 // One source may know lc_monetary where the other does not.

@@ -64,6 +64,7 @@ class Sources {
 
  private:
   const Snapshot& snapshot();
+  Landmark snapshot_landmark(bool needs_snapshot);
   RolledCatalog roll_best_catalog(Lsn lsn);
   void settle_money(Catalog& catalog);
   const std::vector<BackupDatabase>& databases();

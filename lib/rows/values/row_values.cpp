@@ -56,8 +56,8 @@ bool RowValues::may_have_values(const Schema& schema, LocalFile toast) {
 }
 
 const Column* RowValues::attach(ChangeBatch& batch, const std::shared_ptr<const Table>& table,
-                                LocalFile toast, const Row& row) {
-  return gather(batch, table, toast, row, /*seeks=*/true);
+                                LocalFile toast, const Row& row, bool seeks) {
+  return gather(batch, table, toast, row, seeks);
 }
 
 bool RowValues::keep(const std::shared_ptr<const Table>& table, LocalFile toast, Bytes tuple) {

@@ -36,8 +36,9 @@ class RowValues {
   bool may_have_values(const Schema& schema, LocalFile toast);
 
   // Adds the row's values to the batch, and returns a column whose value is unknown, if there is one.
+  // Without `seeks`, it takes only those that the store has.
   const Column* attach(ChangeBatch& batch, const std::shared_ptr<const Table>& table, LocalFile toast,
-                       const Row& row);
+                       const Row& row, bool seeks);
   // For a live row that is no change. False if the store lacks one of its values.
   bool keep(const std::shared_ptr<const Table>& table, LocalFile toast, Bytes tuple);
   // For a new row whose values are in the batch already.

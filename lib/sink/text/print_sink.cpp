@@ -7,15 +7,27 @@ std::unique_ptr<ChangePrinter> make_printer(const PrintOptions& options) {
   return options.format == RowFormat::kText ? make_text_printer(options.palette) : make_json_printer();
 }
 
+Crossings crossings_in(RowFormat format) {
+  return format == RowFormat::kText ? Crossings::kAsUpdates : Crossings::kForACopy;
+}
+
 }  // namespace
 
 PrintSink::PrintSink(PrintOptions options, ThreadPool& pool, File& out)
-    : options_(std::move(options)), out_(out), jobs_(pool, options_.memory) {}
+    : options_(std::move(options)),
+      out_(out),
+      probe_(options_.choice.filter, crossings_in(options_.format)),
+      jobs_(pool, options_.memory) {}
 
 void PrintSink::consume(std::shared_ptr<const ChangeBatch> batch) {
   while (jobs_.full() || jobs_.ready()) deliver(jobs_.take());
   jobs_.submit(*batch, 0, batch->changes.size(),
                [this, batch](ChangeSlice& slice) { return print(*batch, slice); });
+}
+
+bool PrintSink::misses_unknowns(const ChangeBatch& batch, const Change& change) {
+  return options_.choice.has_transaction(change) &&
+         probe_.misses_unknowns(batch, change, options_.choice.ops);
 }
 
 void PrintSink::flush() {
@@ -28,11 +40,9 @@ std::unique_ptr<PrintSink::Worker> PrintSink::take_worker(Buffer& text) {
     text = std::move(spare_texts_.back());
     spare_texts_.pop_back();
   }
-  const Crossings crossings =
-      options_.format == RowFormat::kText ? Crossings::kAsUpdates : Crossings::kForACopy;
   if (spare_workers_.empty())
-    return std::make_unique<Worker>(
-        Worker{FilteredReader(options_.choice.filter, crossings), make_printer(options_)});
+    return std::make_unique<Worker>(Worker{
+        FilteredReader(options_.choice.filter, crossings_in(options_.format)), make_printer(options_)});
   std::unique_ptr<Worker> worker = std::move(spare_workers_.back());
   spare_workers_.pop_back();
   return worker;

@@ -25,6 +25,7 @@ class PrintSink : public ChangeSink {
   PrintSink(PrintOptions options, ThreadPool& pool, File& out);
 
   void consume(std::shared_ptr<const ChangeBatch> batch) override;
+  bool misses_unknowns(const ChangeBatch& batch, const Change& change) override;
   void save(const ResumePoint& /*point*/) override { flush(); }
   void idle() override { flush(); }
 
@@ -62,6 +63,7 @@ class PrintSink : public ChangeSink {
 
   PrintOptions options_;
   File& out_;
+  FilteredReader probe_;  // on the decoder's thread
   DecodeSummary printed_;
   std::set<Xid> printed_xids_;
   std::optional<Lsn> last_delivered_;

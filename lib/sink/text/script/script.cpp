@@ -79,6 +79,12 @@ void ScriptSink::consume(std::shared_ptr<const ChangeBatch> batch) {
   for (Target* const target : std::exchange(in_batch_, {})) target->version = nullptr;
 }
 
+// A script also looks at the columns that it leaves out, and one that watches at the rows too.
+bool ScriptSink::misses_unknowns(const ChangeBatch& batch, const Change& change) {
+  return watches() || (choice_.has_transaction(change) &&
+                       filtered_.misses_unknowns(batch, change, choice_.ops, /*whole_rows=*/true));
+}
+
 void ScriptSink::take(const ChangeBatch& batch, const Change& change) {
   if (change.commit.lsn != transaction_) begin_transaction(change.commit);
   if (change.op == Op::kDdl && change.notice->after) {

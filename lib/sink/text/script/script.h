@@ -17,6 +17,7 @@ class ScriptSink : public ChangeSink {
 
   void begin(const DecodeStart& start) override { source_ = start.identity; }
   void consume(std::shared_ptr<const ChangeBatch> batch) override;
+  bool misses_unknowns(const ChangeBatch& batch, const Change& change) override;
 
   // The transactions that have a chosen change, in order.
   const std::vector<Commit>& commits() const { return commits_; }
