@@ -9,6 +9,7 @@ import pytest
 
 from harness import audit
 from harness.cluster import lsn_text, lsn_value, server_folder
+from harness.cost import measure, size_of
 from harness.recording import NOISE, replayed
 
 DOCS = """
@@ -289,6 +290,21 @@ def test_the_database_is_chosen_or_asked_for(walsift, cluster):
     source = ["rows", cluster.archive, "--base-backup", backup]
     assert "several databases" in walsift(*source, status=2).stderr
     assert 'no database "otter"' in walsift(*source, "--dbname", "otter", status=2).stderr
+
+
+def test_one_pass_over_the_backups_wal_finds_its_end_and_every_databases_catalog(walsift, cluster):
+    cluster.run("CREATE DATABASE one", "CREATE DATABASE two", "CREATE TABLE early (line text)")
+    forget_earlier_wal(cluster)
+    backup = ManualBackup(cluster)
+    backup.copy()
+    cluster.run("INSERT INTO early SELECT repeat('x', 1000) FROM generate_series(1, 20000)")
+    cluster.run("ALTER TABLE early RENAME TO late")
+    backup.finish()
+    cluster.flush()
+    cost = measure(
+        walsift, "snapshot", "--base-backup", backup.path, cluster.archive, "--no-cache", "-o", "-"
+    )
+    assert '"late"' in cost.stdout and cost.read < 1.5 * size_of(cluster.archive)
 
 
 def flip(path, offset):
