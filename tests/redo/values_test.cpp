@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <map>
 #include <random>
+#include <tuple>
 
 #include "base/error.h"
 #include "redo/values/log_segment.h"
@@ -188,7 +189,7 @@ TEST_F(LastingStore, StaysSmallThoughAFewValuesOfEachRoundLiveOn) {
     put(*store_, kKey, std::string(400'000, 'x'));
     store_->forget(kKey);
     save(round);
-    ASSERT_LT(all_bytes().size(), 1'500'000);
+    ASSERT_LT(all_bytes().size(), 1'500'000U);
   }
   expect_values(reopen(20), model);
 }

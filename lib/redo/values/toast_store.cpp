@@ -247,7 +247,10 @@ bool ToastStore::contains(ToastKey key, std::uint32_t sequence) {
 bool ToastStore::contains_part(ToastKey key, std::size_t size) {
   if (!files_.contains(key.file)) return false;
   bool found = false;
-  for_each_extent(*index_, key, size, [&](const ChunkExtent&) { return !(found = true); });
+  for_each_extent(*index_, key, size, [&](const ChunkExtent&) {
+    found = true;
+    return false;
+  });
   return found;
 }
 
