@@ -23,13 +23,14 @@ class Cost:
 
 
 def measure(command: Command) -> Cost:
-    """Output is thrown away. The folder after `--out` is emptied first."""
+    """Output is thrown away. The folder after `--out` is emptied first, and the cache starts empty."""
     words = [str(word) for word in command]
     if "--out" in words:
         shutil.rmtree(words[words.index("--out") + 1], ignore_errors=True)
-    with tempfile.TemporaryFile() as errors:
+    with tempfile.TemporaryFile() as errors, tempfile.TemporaryDirectory() as cache:
+        environment = os.environ | {"XDG_CACHE_HOME": cache}
         start = time.perf_counter()
-        process = subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=errors)
+        process = subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=errors, env=environment)
         os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
         seconds = time.perf_counter() - start
         main_thread_nanoseconds = int(Path(f"/proc/{process.pid}/schedstat").read_text().split()[0])

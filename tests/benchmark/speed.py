@@ -16,6 +16,7 @@ PEERS = {
     "export --format native": "pgoutput",
     "export --format parquet": "pgoutput",
 }
+ORDERED = ("export --format native", "rows --format json")
 DECODE = """SELECT count(*) FROM pg_logical_slot_peek_binary_changes(
               'peer', NULL, NULL, 'proto_version', '1', 'publication_names', 'peer', 'binary', 'true')"""
 CODECS = {"gzip": ".gz", "zstd": ".zst", "lz4": ".lz4"}
@@ -37,8 +38,10 @@ def commands(wal: Recorded) -> dict[str, Command]:
         )
     found["one table"] = wal.walsift("rows", "--table", "small")
     found["one thread"] = wal.walsift("export", "--format", "native", "--threads", 1)
-    # With workers to spare, the main thread is left with little but the ordered stage.
-    found["many threads"] = wal.walsift("export", "--format", "native", "--threads", 16)
+    # The main thread runs a job only when no worker is free. With workers to spare, its processor time is
+    # that of the ordered stage, from start-up to exit, with the cost of waking the workers.
+    for name in ORDERED:
+        found[name + ", many threads"] = wal.walsift(*name.split(), "--threads", 16)
     return found
 
 
@@ -105,7 +108,10 @@ def report(results: dict[str, dict[str, Cost]]) -> None:
         rows.append([f"`walsift {name}`", f"`{peer}`", *cells])
     print_table(["command", "against", *results], rows)
 
-    ordered = (costs["many threads"] for costs in results.values())
+    def ordered_shares(name: str) -> list[str]:
+        runs = (costs[name + ", many threads"] for costs in results.values())
+        return [f"{run.main_thread_seconds / run.cpu_seconds:.0%} of {run.cpu_seconds:.2f} s" for run in runs]
+
     peaks = (max(costs[name].peak_megabytes for name in PEERS) for costs in results.values())
     print_table(
         ["", *results],
@@ -115,10 +121,10 @@ def report(results: dict[str, dict[str, Cost]]) -> None:
                 "speed of a Native export on all cores, over that on one",
                 *ratios("one thread", "export --format native"),
             ],
-            [
-                "its ordered stage's share of CPU, at most",
-                *(f"{c.main_thread_seconds / c.cpu_seconds:.0%}" for c in ordered),
-            ],
+            *(
+                [f"ordered share of the processor time of `{name}`", *ordered_shares(name)]
+                for name in ORDERED
+            ),
             ["highest peak memory of the walsift commands", *(f"{peak:.0f} MB" for peak in peaks)],
         ],
     )
