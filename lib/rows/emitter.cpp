@@ -38,25 +38,20 @@ Emitter::Emitter(const DecodeOptions& options, RowValues& values, NeedSlot& need
 // Batches come back when their last user lets go, on whichever thread, which spares fresh memory its page
 // faults.
 void Emitter::start_batch() {
-  std::unique_ptr<ChangeBatch> batch;
-  if (const std::lock_guard lock(spare_->mutex); !spare_->batches.empty()) {
-    batch = std::move(spare_->batches.back());
-    spare_->batches.pop_back();
-  } else {
+  std::unique_ptr<ChangeBatch> batch = spare_batches_.take();
+  if (!batch) {
     batch = std::make_unique<ChangeBatch>();
     batch->bytes = Arena(kBatchBytes + 4 * kBlockSize);
   }
-  batch_ = {batch.release(), [spare = spare_](ChangeBatch* used) {
-              std::unique_ptr<ChangeBatch> owner(used);
-              if (used->bytes.size() > 2 * kBatchBytes) return;
-              used->changes.clear();
-              used->toast_values.clear();
-              used->bytes.clear();
-              used->large_bytes = 0;
-              used->owned.clear();
-              const std::lock_guard lock(spare->mutex);
-              spare->batches.push_back(std::move(owner));
-            }};
+  batch_ = spare_batches_.lend(std::move(batch), [](ChangeBatch& used) {
+    if (used.bytes.size() > 2 * kBatchBytes) return false;
+    used.changes.clear();
+    used.toast_values.clear();
+    used.bytes.clear();
+    used.large_bytes = 0;
+    used.owned.clear();
+    return true;
+  });
   ++batch_number_;
   borrowed_bytes_ = 0;
   last_owned_ = nullptr;

@@ -3,8 +3,8 @@
 // Puts changes into batches, with the TOAST values that they point to, and hands these to the sink.
 
 #include <functional>
-#include <mutex>
 
+#include "base/object_pool.h"
 #include "redo/change_log.h"
 #include "rows/coverage.h"
 #include "rows/decode.h"
@@ -51,10 +51,6 @@ class Emitter {
   struct Counts {
     std::uint64_t rows = 0, rows_with_unknowns = 0, gaps = 0;
   };
-  struct SpareBatches {
-    std::mutex mutex;
-    std::vector<std::unique_ptr<ChangeBatch>> batches;
-  };
 
   bool passes_over(Op op, const Table* table, Lsn lsn, std::uint16_t index = 0);
   void own(const std::shared_ptr<const Table>& table);
@@ -70,7 +66,7 @@ class Emitter {
   ChangeSink& sink_;
   DecodeSummary& summary_;
 
-  std::shared_ptr<SpareBatches> spare_ = std::make_shared<SpareBatches>();
+  ObjectPool<ChangeBatch> spare_batches_;
   std::shared_ptr<ChangeBatch> batch_;
   const Table* last_owned_ = nullptr;
   std::vector<const Table*> owned_tables_;
