@@ -13,6 +13,7 @@ namespace {
 
 constexpr std::size_t kMaxOffset = (kBlockSize - DiskPage::kHeaderSize) / 4;
 constexpr std::size_t kRoomForUpdates = 512;
+constexpr std::size_t kCacheLineSize = 64, kPrefetchedBytes = 192;
 
 [[noreturn, gnu::noinline]] void throw_misplaced(std::uint16_t offset, std::size_t size) {
   throw Error(fmt::format("no heap page can hold a tuple of {} bytes at line pointer {}", size, offset),
@@ -58,6 +59,23 @@ void HeapPage::load(DiskPage page, std::size_t limit) {
     set_slot(offset, tuples_start_ + within, found.size());
   }
   last_offset_ = page.last_offset();
+}
+
+// An update also adds a slot after the last, and a tuple before the first.
+void HeapPage::prefetch_slot(std::uint16_t offset) const {
+  if (offset == 0 || offset > last_offset_) return;
+  __builtin_prefetch(bytes_.data() + (offset - std::size_t{1}) * sizeof(Slot));
+  __builtin_prefetch(bytes_.data() + last_offset_ * sizeof(Slot));
+  for (std::size_t back = 1; back <= std::min(tuples_start_, kPrefetchedBytes); back += kCacheLineSize)
+    __builtin_prefetch(bytes_.data() + tuples_start_ - back);
+}
+
+void HeapPage::prefetch_tuple(std::uint16_t offset) const {
+  const Bytes bytes = tuple(offset).bytes();
+  if (bytes.empty()) return;
+  for (std::size_t at = 0; at < std::min(bytes.size(), kPrefetchedBytes); at += kCacheLineSize)
+    __builtin_prefetch(bytes.data() + at);
+  __builtin_prefetch(&bytes.back());
 }
 
 void HeapPage::append(std::uint16_t offset, Bytes tuple) {

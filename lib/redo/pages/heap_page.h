@@ -29,6 +29,10 @@ class HeapPage {
   }
   std::uint16_t last_offset() const { return last_offset_; }
 
+  // Hints for the processor's cache. The second needs what the first brings.
+  void prefetch_slot(std::uint16_t offset) const;
+  void prefetch_tuple(std::uint16_t offset) const;
+
   // `logged` is in the form that Tuple reads, and lies outside this page.
   void put(std::uint16_t offset, Xid xmin, Bytes logged);
   void erase(std::uint16_t offset);

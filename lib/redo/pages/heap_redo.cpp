@@ -1,6 +1,7 @@
 #include "redo/pages/heap_redo.h"
 
 #include <algorithm>
+#include <bit>
 #include <deque>
 #include <unordered_map>
 #include <utility>

@@ -1,11 +1,17 @@
 #include "redo/pages/redo_share.h"
 
+#include <algorithm>
 #include <array>
+#include <functional>
 
 #include "base/error.h"
 
 namespace walsift {
 namespace {
+
+// Of a file in one share. Fewer stay in the cache by themselves.
+constexpr std::size_t kManyPages = 64;
+constexpr std::size_t kMaxPrefetchedTuples = 512;
 
 bool is_plain(Bytes tuple) {
   try {
@@ -62,6 +68,7 @@ bool RedoShare::redo(const WindowPiece& piece, bool lends, ShareProgress& progre
   const ShareMask mine = ShareMask{1} << share_.index;
   progress.stopped_at = routed.records[begin].lsn;
   files_.assign(stretch.files_end - stretch.files_begin, nullptr);
+  prefetch(piece, begin);
   for (std::size_t index = begin; index < stretch.end; ++index) {
     if ((routed.shares[index] & mine) == 0) continue;
     const RoutedRecords::File& file = routed.files[routed.steps[index].file];
@@ -70,15 +77,45 @@ bool RedoShare::redo(const WindowPiece& piece, bool lends, ShareProgress& progre
     progress.stopped_at = routed.records[index].lsn;
     if (progress.blocks.size() > context_.max_blocks) return false;
 
-    PageStore::FilePages*& pages = files_[routed.steps[index].file - stretch.files_begin];
-    if (pages == nullptr) pages = &pages_.file(file.use.file);
+    PageStore::FilePages& pages = pages_of(piece, index);
     record_.decode(routed.records[index], context_.major);
-    if (file.use.has_base) load_base_pages(*pages);
-    for (const TupleChange& change : replay_.apply(record_, *pages, file.use.tuple_limit, file.only_grows))
+    if (file.use.has_base) load_base_pages(pages);
+    for (const TupleChange& change : replay_.apply(record_, pages, file.use.tuple_limit, file.only_grows))
       report(file.use, lends && file.use.lends, change, progress);
     pages_.trim();
   }
   return true;
+}
+
+// Of the record at `index`.
+PageStore::FilePages& RedoShare::pages_of(const WindowPiece& piece, std::size_t index) {
+  const std::size_t file = piece.routed->steps[index].file;
+  PageStore::FilePages*& pages = files_[file - piece.stretch.files_begin];
+  if (pages == nullptr) pages = &pages_.file(piece.routed->files[file].use.file);
+  return *pages;
+}
+
+// An update of a random row misses the cache for its page, its slot and its tuple, one after the other. Here
+// the misses of many records overlap.
+void RedoShare::prefetch(const WindowPiece& piece, std::size_t begin) {
+  const RoutedRecords& routed = *piece.routed;
+  old_tuples_.clear();
+  for (std::size_t index = begin; index < piece.stretch.end && old_tuples_.size() < kMaxPrefetchedTuples;
+       ++index) {
+    if ((routed.shares[index] >> share_.index & 1) == 0) continue;
+    const RoutedRecords::File& file = routed.files[routed.steps[index].file];
+    if (file.use.redo == FileUse::Redo::kNone || !file.edited) continue;
+    __builtin_prefetch(routed.records[index].data);
+    const auto& residents = pages_of(piece, index).residents;
+    const std::optional<Tid> tid =
+        residents.size() >= kManyPages ? peek_old_tuple(routed.records[index]) : std::nullopt;
+    if (!tid) continue;
+    const auto found = residents.find(tid->block);
+    if (found == residents.end()) continue;
+    found->second->page.prefetch_slot(tid->offset);
+    old_tuples_.emplace_back(&found->second->page, tid->offset);
+  }
+  for (const auto& [page, offset] : old_tuples_) page->prefetch_tuple(offset);
 }
 
 void RedoShare::load_base_pages(PageStore::FilePages& pages) {

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <exception>
+#include <utility>
+#include <vector>
 
 #include "base/object_pool.h"
 #include "redo/pages/heap_redo.h"
@@ -56,6 +58,8 @@ class RedoShare {
 
  private:
   bool redo(const WindowPiece& piece, bool lends, ShareProgress& progress);
+  PageStore::FilePages& pages_of(const WindowPiece& piece, std::size_t index);
+  void prefetch(const WindowPiece& piece, std::size_t begin);
   void load_base_pages(PageStore::FilePages& pages);
   void report(const FileUse& use, bool lends, const TupleChange& change, ShareProgress& progress) const;
 
@@ -65,6 +69,7 @@ class RedoShare {
   HeapReplay replay_;
   Record record_;
   std::vector<PageStore::FilePages*> files_;  // by their place in the current stretch
+  std::vector<std::pair<const HeapPage*, std::uint16_t>> old_tuples_;
 };
 
 }  // namespace walsift

@@ -153,6 +153,22 @@ bool changes_tuples(RawRecord record) {
   return record.rmgr() == Rmgr::kHeap2 && heap2_op(record.info()) == Heap2Op::kMultiInsert;
 }
 
+// The main data comes last, and for both kinds it starts with:  | xmax : 4 | line pointer : 2
+std::optional<Tid> peek_old_tuple(RawRecord record) {
+  constexpr std::uint8_t kShortMainData = 255;
+  const HeapOp op = heap_op(record.info());
+  if (record.rmgr() != Rmgr::kHeap ||
+      (op != HeapOp::kDelete && op != HeapOp::kUpdate && op != HeapOp::kHotUpdate) ||
+      record.size() < kBlockOffset + 6 || !has_one_plain_block(record) ||
+      record.data[kBlockOffset + 4] != kShortMainData) {
+    return std::nullopt;
+  }
+  const std::size_t main_size = record.data[kBlockOffset + 5];
+  if (main_size < 6 || main_size > record.size()) return std::nullopt;
+  return Tid{load<std::uint32_t>(record.data + kBlockOffset),
+             load<std::uint16_t>(record.data + record.size() - main_size + 4)};
+}
+
 void route(RoutedRecords& routed, const RoutingRules& rules) { Router(routed, rules).run(); }
 
 }  // namespace walsift

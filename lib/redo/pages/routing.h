@@ -3,6 +3,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -65,5 +66,8 @@ void route(RoutedRecords& routed, const RoutingRules& rules);
 
 // Whether its redo changes a tuple, rather than locks or removes some.
 bool changes_tuples(RawRecord record);
+
+// The tuple that it updates or deletes, if that is quick to see. It is only a hint, as nothing is checked.
+std::optional<Tid> peek_old_tuple(RawRecord record);
 
 }  // namespace walsift
