@@ -11,6 +11,7 @@ CREATE TABLE docs (id int PRIMARY KEY, hits int DEFAULT 0, body text);
 INSERT INTO docs SELECT g, 0, noise(g * 40, g) FROM generate_series(1, 200) g;
 CREATE TABLE far (id int, hits int DEFAULT 0, body text) TABLESPACE space;
 INSERT INTO far SELECT g, 0, md5(g::text) FROM generate_series(1, 20000) g;
+VACUUM FREEZE far;  -- or else the first change would set hint bits on all its pages
 """
 
 

@@ -72,7 +72,9 @@ def test_damage_in_any_link_is_found(walsift, chain, tmp_path, damaged):
     cluster, backups = chain[0], list(chain[1])
     backups[damaged] = shutil.copytree(backups[damaged], tmp_path / "copy", symlinks=True)
     assert restorable(verified(walsift, cluster.archive, *named(*backups), "--backups")) == [True] * 4
-    table = backups[damaged] / cluster.value("SELECT pg_relation_filepath('docs')")
+    # A file that a later backup has whole is not read from the full one; pg_attribute never changes.
+    name = "docs" if damaged else "pg_attribute"
+    table = backups[damaged] / cluster.value(f"SELECT pg_relation_filepath('{name}')")
     flip(victim := table.with_name("INCREMENTAL." + table.name) if damaged else table, 8192 + 5000)
     assert (
         str(victim) in walsift("rows", cluster.archive, *named(*backups), "--initial-load", status=1).stderr

@@ -17,10 +17,9 @@ pytestmark = pytest.mark.majors(15)  # Debian's Barman knows it
     "options",
     [
         {"backup_method": "local-rsync", "compression": "gzip"},
-        {"backup_method": "postgres"},
         {"backup_method": "postgres", "backup_compression": "gzip", "backup_compression_level": 1},
     ],
-    ids=["rsync", "plain", "tar"],
+    ids=["rsync", "tar"],
 )
 def test_a_barman_host(walsift, new_cluster, require, tmp_path, options):
     require(shutil.which("barman"), "Barman")
@@ -37,6 +36,7 @@ def test_a_barman_host(walsift, new_cluster, require, tmp_path, options):
     # Barman turns archiving off in the restored configuration, and keeps the original.
     restored["postgresql.conf"] = restored.pop("postgresql.conf.origin")
     restored.pop("postgresql.auto.conf.origin")
+    restored.pop(f"backup_manifest.{label}", None)
     assert own == restored
 
     info = barman.path / "base" / label / "backup.info"

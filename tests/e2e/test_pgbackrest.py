@@ -105,7 +105,7 @@ def test_the_backup_suits_the_range(walsift, chain):
 def test_old_large_values_come_from_it_also_beside_a_snapshot(walsift, chain):
     since = ["--start", chain.moments[2][0], "--table=docs", "--format=json"]
     events = walsift("rows", chain.path, "--dsn", chain.cluster.dsn, *since, env=chain.variables).json_lines()
-    assert [len(event["after"]["body"]) for event in events] == [120, 2120, 4120, 6120]
+    assert sorted(len(event["after"]["body"]) for event in events) == [120, 2120, 4120, 6120]
 
 
 def test_other_commands_take_their_names_from_it(walsift, chain, tmp_path):

@@ -37,9 +37,14 @@ BackupNeed BackupNeed::of(const DecodeOptions& options) {
   return {.lsn = range.end.value_or(kMaxLsn), .loads_rows = true};
 }
 
-bool has_source(const SourceOptions& source, const Archive& archive) {
+// Commands that can do without names must not fail for a damaged list of backups, which `verify` reports.
+bool has_source(const SourceOptions& source, const Archive& archive) try {
   return source.given() || std::ranges::any_of(repository_backups(archive),
                                                [](const BackupEntry& entry) { return !entry.refusal; });
+} catch (const Interruption&) {
+  throw;
+} catch (const Error&) {
+  return false;
 }
 
 std::vector<BackupEntry> BackupChoice::candidates() const {
