@@ -12,7 +12,7 @@
 namespace walsift {
 namespace {
 
-constexpr std::size_t kMaxBackupFileSize = std::size_t{64} << 10;
+constexpr std::size_t kMaxBackupHistorySize = std::size_t{64} << 10;
 constexpr std::size_t kBackupEndMemory = std::size_t{256} << 20;
 
 std::optional<Lsn> lsn_field(std::string_view text, std::string_view name) {
@@ -24,7 +24,7 @@ std::optional<Lsn> lsn_field(std::string_view text, std::string_view name) {
 std::optional<BackupStatus> read_backup_file(const WalFile& file) {
   std::string text;
   try {
-    text = without_byte_order_mark(file.read_small(kMaxBackupFileSize));
+    text = without_byte_order_mark(file.read_small(kMaxBackupHistorySize));
   } catch (const Interruption&) {
     throw;
   } catch (const Error&) {

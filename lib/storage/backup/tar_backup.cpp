@@ -9,6 +9,7 @@
 #include <map>
 #include <set>
 #include <unordered_map>
+#include <utility>
 
 #include "base/ascii.h"
 #include "base/buffer.h"
@@ -142,9 +143,9 @@ class TarBackup final : public Backup {
 
   bool is_expected(const std::string& name) const {
     const auto relation = parse_relation_file_name(name);
-    if (relation && !relation->is_main_fork) return false;
     const std::lock_guard lock(shared_mutex_);
-    return expected_.contains(relation ? relation->first() : name);
+    return expected_.contains(name) ||
+           (relation && relation->is_main_fork && expected_.contains(relation->first()));
   }
 
   bool is_worth_keeping(Pass& pass, const std::string& name, std::uint64_t size) const {

@@ -163,7 +163,8 @@ std::shared_ptr<Repository> open_barman(const RepositoryPlace& place, const Fold
   std::vector<WalFolder> folders;
   const auto add = [&](const std::string& server) {
     servers.push_back(server);
-    folders.insert(folders.end(), {{server + "wals/"}, {server + "streaming/"}});
+    folders.push_back({server + "wals/"});
+    folders.push_back({server + "streaming/"});
   };
   if (has_folder(root, "wals/") && is_barman_server(store, "")) {
     add("");

@@ -11,6 +11,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "base/buffer.h"
 #include "base/cursor.h"

@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 #include <ranges>
+#include <utility>
 
 #include "base/ascii.h"
 #include "base/json_depth.h"

@@ -172,7 +172,7 @@ void describe_by_sentinel(const nlohmann::json& sentinel, BackupEntry& entry) {
   std::from_chars(timeline.data(), timeline.data() + timeline.size(), entry.timeline, 16);
   if (entry.timeline == 0) throw Error("its name has no timeline");
   entry.start = {whole_number<std::uint64_t>(sentinel.at("LSN"))};
-  entry.stop = {whole_number<std::uint64_t>(sentinel.at("FinishLSN"))};
+  entry.stop = Lsn{whole_number<std::uint64_t>(sentinel.at("FinishLSN"))};
   entry.start_time = sentinel.value("StartTime", "");
   if (sentinel.contains("SystemIdentifier"))
     entry.system_id = whole_number<std::uint64_t>(sentinel.at("SystemIdentifier"));
