@@ -105,6 +105,13 @@ TEST(TarParts, AMissingOneAndPgpAreNamed) {
   EXPECT_THAT([&] { find_tar_parts(store, {{"base.tar.gz.gpg"}}, "base"); }, fails_with("PGP"));
 }
 
+TEST(TarParts, EachCodecOfBarmanCloudIsKnown) {
+  const ForgedStore store({});
+  for (const std::string suffix : {"", ".gz", ".bz2", ".lz4", ".snappy"})
+    EXPECT_EQ(find_tar_parts(store, {{"data.tar" + suffix}, {"16384.tar" + suffix}}, "data").size(), 2)
+        << suffix;
+}
+
 TEST(Chains, NoneRunsInACircle) {
   const std::string sentinel = R"({"LSN":1,"FinishLSN":2,"DeltaFrom":"base_00000001"})";
   const auto walg = forged_backups(

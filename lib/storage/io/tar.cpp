@@ -143,9 +143,9 @@ FileExtent TarReader::extent() {
 }
 
 bool has_tar_name(std::string_view name) {
-  constexpr std::array<std::string_view, 12> kSuffixes = {".tar",    ".tar.gz",   ".tar.zst", ".tar.lz4",
-                                                          ".tar.xz", ".tar.lzma", ".tar.bz2", ".tar.zstd",
-                                                          ".tgz",    ".tzst",     ".txz",     ".tbz2"};
+  constexpr std::array<std::string_view, 13> kSuffixes = {
+      ".tar.snappy", ".tar",      ".tar.gz", ".tar.zst", ".tar.lz4", ".tar.xz", ".tar.lzma",
+      ".tar.bz2",    ".tar.zstd", ".tgz",    ".tzst",    ".txz",     ".tbz2"};
   return std::ranges::any_of(kSuffixes, [&](std::string_view suffix) { return name.ends_with(suffix); });
 }
 
