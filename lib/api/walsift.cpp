@@ -1,5 +1,8 @@
 #include "walsift/walsift.h"
 
+#include <map>
+
+#include "base/option_names.h"
 #include "pg/record/rmgr_names.h"
 #include "pg/time.h"
 #include "rows/filter/filtered_reader.h"
@@ -8,6 +11,22 @@
 
 namespace walsift {
 namespace {
+
+std::string name_in_library(std::string_view option) {
+  static const std::map<std::string_view, std::string> kMembers{
+      {"restore-command", "WalOptions::restore_command"},
+      {"system-id", "WalOptions::system_id"},
+      {"start", "WalRange::start"},
+      {"end", "WalRange::end"},
+      {"timeline", "WalRange::timeline"},
+      {"catalog", "RowSource::catalog"},
+      {"base-backup", "RowSource::base_backup"},
+      {"dbname", "RowSource::dbname"},
+      {"table", "RowSource::tables"}};
+  const auto member = kMembers.find(option);
+  return member != kMembers.end() ? member->second
+                                  : fmt::format("the walsift program's option \"{}\"", option);
+}
 
 std::optional<Lsn> to_lsn(std::optional<std::uint64_t> value) {
   return value ? std::optional(Lsn{*value}) : std::nullopt;
@@ -117,7 +136,10 @@ struct Wal::State {
   ThreadPool pool;
 };
 
-Wal::Wal(const WalOptions& options) : state_(std::make_unique<State>(options)) {}
+Wal::Wal(const WalOptions& options) {
+  set_option_namer(name_in_library);
+  state_ = std::make_unique<State>(options);
+}
 Wal::Wal(Wal&& other) noexcept = default;
 Wal& Wal::operator=(Wal&& other) noexcept = default;
 Wal::~Wal() = default;

@@ -2,6 +2,8 @@
 
 from datetime import datetime, timedelta
 
+import pytest
+
 from harness.waiting import wait_until
 from stuck_servers import LogWatch, ask_explain
 
@@ -61,11 +63,18 @@ class Pair:
         self.subscriber.reset()
 
 
-def start_both(new_cluster):
-    publisher = new_cluster(wal_level="logical")
+@pytest.fixture(scope="module")
+def publisher_and_subscriber(new_module_cluster):
+    publisher = new_module_cluster(wal_level="logical")
     publisher.flush()
     settings = {"wal_retrieve_retry_interval": "200ms", "log_lock_waits": "on", "deadlock_timeout": "200ms"}
-    return publisher, new_cluster(**settings)
+    return publisher, new_module_cluster(**settings)
+
+
+@pytest.fixture
+def pair(walsift, publisher_and_subscriber):
+    yield (both := Pair(walsift, *publisher_and_subscriber))
+    both.clear()
 
 
 def an_hour_later(log):

@@ -6,20 +6,9 @@ import pytest
 
 from harness.waiting import wait_until
 from stuck_servers import LogWatch, judged
-from subscribed_pair import EXITED, Pair, an_hour_later, start_both
+from subscribed_pair import EXITED, an_hour_later
 
 pytestmark = pytest.mark.few_majors
-
-
-@pytest.fixture(scope="module")
-def servers(new_module_cluster):
-    return start_both(new_module_cluster)
-
-
-@pytest.fixture
-def pair(walsift, servers):
-    yield (both := Pair(walsift, *servers))
-    both.clear()
 
 
 def test_a_worker_that_a_lock_timeout_keeps_cancelling(pair):

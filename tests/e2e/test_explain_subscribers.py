@@ -10,18 +10,7 @@ import pytest
 from harness.session import SqlError
 from harness.waiting import wait_until
 from stuck_servers import LogWatch, judged
-from subscribed_pair import EXITED, Pair, an_hour_later, start_both
-
-
-@pytest.fixture(scope="module")
-def servers(new_module_cluster):
-    return start_both(new_module_cluster)
-
-
-@pytest.fixture
-def pair(walsift, servers):
-    yield (both := Pair(walsift, *servers))
-    both.clear()
+from subscribed_pair import EXITED, an_hour_later
 
 
 @pytest.mark.few_majors

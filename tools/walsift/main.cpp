@@ -6,6 +6,7 @@
 #include <exception>
 
 #include "base/error.h"
+#include "base/option_names.h"
 #include "base/terminal.h"
 #include "commands.h"
 #include "pg/version/major.h"
@@ -27,6 +28,7 @@ void fill_closed_descriptors() {
 
 ExitStatus run(int argc, char** argv) {
   fill_closed_descriptors();
+  set_option_namer([](std::string_view option) { return fmt::format("--{}", option); });
   const std::string version =
       fmt::format("walsift {} (PostgreSQL {} to {})", WALSIFT_VERSION, supported_majors().front().number,
                   supported_majors().back().number);
