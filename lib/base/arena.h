@@ -1,3 +1,4 @@
+// Memory that is handed out in pieces and freed at once.
 #pragma once
 
 #include <vector>

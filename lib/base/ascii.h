@@ -1,3 +1,4 @@
+// Classes of ASCII characters, and trimming.
 #pragma once
 
 #include <string>

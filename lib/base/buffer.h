@@ -1,3 +1,4 @@
+// A growable array of bytes.
 #pragma once
 
 #include <cstdlib>

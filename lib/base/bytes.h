@@ -1,3 +1,4 @@
+// Views of bytes, and loads from them.
 #pragma once
 
 #include <bit>

@@ -1,3 +1,4 @@
+// The CRC-32C checksum.
 #pragma once
 
 #include "base/bytes.h"

@@ -1,3 +1,4 @@
+// Reading of untrusted bytes, with every length checked.
 #pragma once
 
 #include "base/bytes.h"

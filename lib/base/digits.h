@@ -1,3 +1,4 @@
+// Numbers as decimal and hex text.
 #pragma once
 
 #include <array>

@@ -1,3 +1,4 @@
+// Durations as people type them.
 #pragma once
 
 #include <optional>

@@ -1,3 +1,4 @@
+// The errors that users see.
 #pragma once
 
 #include <exception>

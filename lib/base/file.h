@@ -1,3 +1,4 @@
+// Files, with errors that name them.
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,4 @@
+// Sizes, counts and names as people read and type them.
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,4 @@
+// A limit on how deeply JSON input may nest.
 #pragma once
 
 #include <string_view>

@@ -1,3 +1,4 @@
+// Whole numbers from JSON, with their range checked.
 #pragma once
 
 #include <fmt/core.h>

@@ -1,3 +1,4 @@
+// Strings as JSON text.
 #pragma once
 
 #include <string_view>

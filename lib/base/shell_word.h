@@ -1,3 +1,4 @@
+// Quoting for shell commands that are printed or run.
 #pragma once
 
 #include <string>

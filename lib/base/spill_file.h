@@ -1,3 +1,4 @@
+// Room on disk for what does not fit in memory.
 #pragma once
 
 #include <array>

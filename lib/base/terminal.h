@@ -1,3 +1,4 @@
+// Text that is safe to show on a terminal, and its colours.
 #pragma once
 
 #include <string>

@@ -1,3 +1,4 @@
+// The shared threads, and jobs whose results come back in order.
 #pragma once
 
 #include <condition_variable>

@@ -1,3 +1,4 @@
+// Checking and measuring UTF-8.
 #pragma once
 
 #include <cstddef>

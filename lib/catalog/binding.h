@@ -1,3 +1,4 @@
+// What ties a table entry to a table through renames.
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,4 @@
+// The system catalogs of one database, in memory.
 #pragma once
 
 #include <functional>

@@ -1,3 +1,4 @@
+// Catalog rows from their stored tuples.
 #pragma once
 
 #include "base/bytes.h"

@@ -1,3 +1,4 @@
+// The layouts of the catalog rows that describe tables.
 #pragma once
 
 #include <array>

@@ -1,3 +1,4 @@
+// Builds a table's definition from catalog rows.
 #pragma once
 
 #include "catalog/table.h"

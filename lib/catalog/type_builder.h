@@ -1,3 +1,4 @@
+// Builds a type's description from catalog rows.
 #pragma once
 
 #include <set>

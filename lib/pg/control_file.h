@@ -1,3 +1,4 @@
+// The files that say where a data directory stands: pg_control, backup_label and PG_VERSION.
 #pragma once
 
 #include <optional>

@@ -1,3 +1,4 @@
+// LSNs, transaction ids, oids and the names of files.
 #pragma once
 
 #include <compare>

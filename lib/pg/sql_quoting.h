@@ -1,3 +1,4 @@
+// Names and strings in PostgreSQL's SQL.
 #pragma once
 
 #include <string>

@@ -1,3 +1,4 @@
+// PostgreSQL's dates and timestamps.
 #pragma once
 
 #include <optional>

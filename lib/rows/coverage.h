@@ -1,11 +1,10 @@
-#pragma once
-
 // From where each table's changes and large values are known.
 //
 // A run's restart point lies before every open transaction that has changed a table which it follows. That
 // says nothing of a table that it comes to follow later, so such a table has a horizon of its own: a
 // transaction below it may have changed the table unseen. Likewise the store has a table's large values only
 // from where its records were first read.
+#pragma once
 
 #include <map>
 

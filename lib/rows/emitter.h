@@ -1,6 +1,5 @@
-#pragma once
-
 // Puts changes into batches, with the TOAST values that they point to, and hands these to the sink.
+#pragma once
 
 #include <functional>
 

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <thread>
 
+#include "base/option_names.h"
+
 namespace walsift {
 namespace {
 
@@ -78,7 +80,7 @@ std::optional<Need> Follower::find_promotion(Lsn next) {
     throw Error(
         fmt::format("timeline {} branches off at {}, which abandons commits that were already given out",
                     latest->tip(), fork.text()),
-        fmt::format("Start anew on it, or stay on the old one with --timeline {}.", wal_.lineage.tip()));
+        worded("Start anew on it, or stay on the old one with <timeline> {}.", wal_.lineage.tip()));
   }
   return need::NewTimeline{std::move(*latest), fork};
 }

@@ -1,7 +1,6 @@
-#pragma once
-
 // What a scan lacks in order to go on. The stage that finds this out winds up and returns, and the driver
 // meets the need before it scans again.
+#pragma once
 
 #include <functional>
 #include <optional>

@@ -1,10 +1,9 @@
-#pragma once
-
 // Decides what a run reads, and from where. A scan starts as late as may be enough, and goes further back
 // whenever a commit shows that it was not. The planner reads no WAL itself: it knows only its map.
 //
 // Each kind of need makes the plan grow by a factor, so that all the scans of a run together read no more
 // than a few times what the last one does.
+#pragma once
 
 #include <functional>
 #include <map>

@@ -1,6 +1,5 @@
-#pragma once
-
 // How far a run has got, and the point from which a later one goes on.
+#pragma once
 
 #include <algorithm>
 #include <memory>

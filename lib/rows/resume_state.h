@@ -1,6 +1,5 @@
-#pragma once
-
 // What a run saves for the next one, and its stored form.
+#pragma once
 
 #include <optional>
 #include <set>

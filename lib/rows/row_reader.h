@@ -1,3 +1,4 @@
+// The values of a change's rows.
 #pragma once
 
 #include <span>

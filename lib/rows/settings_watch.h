@@ -1,6 +1,5 @@
-#pragma once
-
 // Reports the server settings under which WAL leaves things out.
+#pragma once
 
 #include "pg/record/record.h"
 #include "rows/emitter.h"

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <map>
 
+#include "base/option_names.h"
+
 namespace walsift {
 namespace {
 
@@ -41,7 +43,7 @@ void report_replaced_page(Lsn lsn, LocalFile file, const Schema& schema, Emitter
   if (known == nullptr || !known->selected) return;
   report_gap(known->table, lsn,
              "had a page replaced, as by pg_surgery, and the WAL does not tell which rows that changed",
-             "Pass a --start after it, or leave the table out with --table.", emitter);
+             worded("Pass a <start> after it, or leave the table out with <table>."), emitter);
 }
 
 }  // namespace walsift

@@ -1,6 +1,5 @@
-#pragma once
-
 // Changes to one table that no transaction in the WAL shows.
+#pragma once
 
 #include "rows/coverage.h"
 #include "rows/emitter.h"

@@ -1,7 +1,6 @@
-#pragma once
-
 // The catalog rows of temporary tables. They come and go all the time and no later run needs them, so a saved
 // catalog has none, and is not saved again for them.
+#pragma once
 
 #include <optional>
 

@@ -1,6 +1,5 @@
-#pragma once
-
 // What the planner asks about the WAL. Tests answer it with no archive.
+#pragma once
 
 #include <optional>
 

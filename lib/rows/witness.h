@@ -1,6 +1,5 @@
-#pragma once
-
 // Shows that the WAL is still the one that led to a position.
+#pragma once
 
 #include <deque>
 

@@ -1,6 +1,5 @@
-#pragma once
-
 // Turns what the user names, a path or a URL, into a store.
+#pragma once
 
 #include <string>
 #include <string_view>

@@ -1,7 +1,6 @@
-#pragma once
-
 // The careful path: it joins one record at a time from its pages, and says exactly what is wrong with it by
 // throwing a WalError.
+#pragma once
 
 #include <optional>
 

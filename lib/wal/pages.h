@@ -1,6 +1,5 @@
-#pragma once
-
 // The pages of the WAL, whatever they hold.
+#pragma once
 
 #include <functional>
 #include <optional>

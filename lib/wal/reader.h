@@ -1,6 +1,5 @@
-#pragma once
-
 // The one way to the records of an archive: checked, and in order.
+#pragma once
 
 #include <bitset>
 #include <functional>

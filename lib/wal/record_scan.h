@@ -1,6 +1,5 @@
-#pragma once
-
 // Frames and checks the records of a slice in one sweep, on any thread.
+#pragma once
 
 #include "base/crc32c.h"
 #include "wal/reader.h"

@@ -1,6 +1,5 @@
-#pragma once
-
 // The unit of parallel reading, and the checks that need only a page's header.
+#pragma once
 
 #include <deque>
 #include <optional>

@@ -1,3 +1,4 @@
+// Reads slices from files.
 #pragma once
 
 #include "wal/slice.h"

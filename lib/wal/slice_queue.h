@@ -1,6 +1,5 @@
-#pragma once
-
 // Reading ahead.
+#pragma once
 
 #include <memory>
 

@@ -1,6 +1,5 @@
-#pragma once
-
 // What a pass over the WAL starts from. Every pass that is made through it feeds the index.
+#pragma once
 
 #include <initializer_list>
 #include <utility>

@@ -13,6 +13,7 @@ from harness.duckdb import DuckDB
 from harness.program import Walsift
 from harness.recording import Recording
 from harness.s3 import S3Server
+from subscribed_pair import pair, publisher_and_subscriber  # noqa: F401
 
 FEW_MAJORS = (12, 15, 18)
 

@@ -1,6 +1,5 @@
-#pragma once
-
 // The options that say where the WAL is and how to read it.
+#pragma once
 
 #include "command_line.h"
 #include "storage/archive/archive.h"

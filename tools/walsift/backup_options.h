@@ -1,6 +1,5 @@
-#pragma once
-
 // The options that name a backup, and what commands say about the one that they read.
+#pragma once
 
 #include <string>
 

@@ -1,3 +1,4 @@
+// The options that name a ClickHouse server.
 #pragma once
 
 #include "command_line.h"

@@ -1,3 +1,4 @@
+// Declares and parses the commands' options.
 #pragma once
 
 #include <functional>

@@ -1,3 +1,4 @@
+// The description of the commands and their options.
 #pragma once
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// The arguments of `dump`, which are pg_waldump's.
 #pragma once
 
 #include <string>

@@ -1,3 +1,4 @@
+// The options of an export.
 #pragma once
 
 #include "archive_options.h"

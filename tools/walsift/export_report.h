@@ -1,3 +1,4 @@
+// The progress and the summary of an export.
 #pragma once
 
 #include "decode_options.h"

@@ -1,3 +1,4 @@
+// The progress and the summary of a load.
 #pragma once
 
 #include "decode_options.h"

@@ -1,3 +1,4 @@
+// Man pages and shell completion.
 #pragma once
 
 #include "command_spec.h"

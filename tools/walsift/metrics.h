@@ -1,3 +1,4 @@
+// Metrics in Prometheus's text format.
 #pragma once
 
 #include <span>

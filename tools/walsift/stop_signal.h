@@ -1,3 +1,4 @@
+// A clean stop on SIGTERM and SIGINT.
 #pragma once
 
 #include <atomic>

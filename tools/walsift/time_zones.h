@@ -1,6 +1,5 @@
-#pragma once
-
 // The machine's time zone database. It is asked by setting TZ for a moment, so no other thread may run.
+#pragma once
 
 #include <cstdint>
 #include <map>

@@ -1,6 +1,5 @@
-#pragma once
-
 // Times as people type them; docs/commands.md lists the forms.
+#pragma once
 
 #include <optional>
 #include <string>

@@ -6,6 +6,7 @@
 
 #include "base/ascii.h"
 #include "base/cursor.h"
+#include "base/option_names.h"
 #include "catalog/decode_row.h"
 #include "catalog/source/monetary.h"
 #include "catalog/table_builder.h"
@@ -135,9 +136,9 @@ BackupDatabase find_only_database(PageSource& pages, const std::vector<BackupDat
   }
   if (names.size() == 1) return chosen;
   if (names.empty())
-    throw UsageError("no database in the backup has tables yet", "Choose one with --dbname.");
+    throw UsageError("no database in the backup has tables yet", worded("Choose one with <dbname>."));
   throw UsageError(fmt::format("the backup has tables in several databases: {}", fmt::join(names, ", ")),
-                   "Choose one with --dbname.");
+                   worded("Choose one with <dbname>."));
 }
 
 }  // namespace

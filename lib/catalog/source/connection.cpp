@@ -8,6 +8,7 @@
 
 #include "base/ascii.h"
 #include "base/error.h"
+#include "base/option_names.h"
 
 namespace walsift {
 namespace {
@@ -68,8 +69,9 @@ Connection::Connection(const std::string& dsn, const std::string& database)
   if (PQstatus(connection_.get()) != CONNECTION_OK) {
     throw Error(
         "could not connect to PostgreSQL: " + last_error(connection_.get()),
-        "--dsn takes what psql takes, such as \"host=db1 dbname=shop user=me\"; a password can come from "
-        "PGPASSWORD or ~/.pgpass. With no server, use --base-backup.");
+        worded(
+            "<dsn> takes what psql takes, such as \"host=db1 dbname=shop user=me\"; a password can come from "
+            "PGPASSWORD or ~/.pgpass. With no server, use <base-backup>."));
   }
 }
 

@@ -1,3 +1,4 @@
+// Queries to a live server.
 #pragma once
 
 #include <memory>

@@ -1,6 +1,5 @@
-#pragma once
-
 // Which lc_monetary the sessions of a database have.
+#pragma once
 
 #include <functional>
 #include <optional>

@@ -1,3 +1,4 @@
+// Publications, as a server lists them.
 #pragma once
 
 #include <string>

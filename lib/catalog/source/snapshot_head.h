@@ -1,6 +1,5 @@
-#pragma once
-
 // Reads what a snapshot file says of its server, and none of its catalogs.
+#pragma once
 
 #include <cstdint>
 #include <optional>

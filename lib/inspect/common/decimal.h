@@ -1,3 +1,4 @@
+// Decimal digits with no branches.
 #pragma once
 
 #include <bit>

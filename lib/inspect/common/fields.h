@@ -1,3 +1,4 @@
+// The typed values that a record or a report holds, before they are printed.
 #pragma once
 
 #include <concepts>

@@ -1,3 +1,4 @@
+// The layout of reports for people.
 #pragma once
 
 #include <string>

@@ -1,3 +1,4 @@
+// Counts of records and their bytes.
 #pragma once
 
 #include "pg/record/record.h"

@@ -1,3 +1,4 @@
+// The differences between the majors' pg_waldump.
 #pragma once
 
 #include <string_view>

@@ -1,3 +1,4 @@
+// Saves page images to files.
 #pragma once
 
 #include <string>

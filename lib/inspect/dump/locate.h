@@ -1,3 +1,4 @@
+// Finds the WAL that pg_waldump's arguments mean.
 #pragma once
 
 #include <optional>

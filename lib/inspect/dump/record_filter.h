@@ -1,3 +1,4 @@
+// Chooses the records to list.
 #pragma once
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Records as JSON.
 #pragma once
 
 #include "base/buffer.h"

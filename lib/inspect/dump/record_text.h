@@ -1,3 +1,4 @@
+// Records as pg_waldump's text.
 #pragma once
 
 #include "inspect/dump/record_types.h"

@@ -1,3 +1,4 @@
+// Every record type of one major, ready to decode and print.
 #pragma once
 
 #include <array>

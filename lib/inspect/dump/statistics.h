@@ -1,3 +1,4 @@
+// pg_waldump's table of statistics.
 #pragma once
 
 #include <array>

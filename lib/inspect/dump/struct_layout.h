@@ -1,3 +1,4 @@
+// Fixed C structs within records.
 #pragma once
 
 #include <string_view>

@@ -1,3 +1,4 @@
+// A cache of the short texts that a dump repeats.
 #pragma once
 
 #include <array>

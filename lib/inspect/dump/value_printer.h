@@ -1,3 +1,4 @@
+// Single values in pg_waldump's spelling.
 #pragma once
 
 #include <optional>

@@ -1,3 +1,4 @@
+// The patterns that turn a record's fields into its description.
 #pragma once
 
 #include <array>

@@ -1,3 +1,4 @@
+// The server's messages that bear on recovery and replication.
 #pragma once
 
 #include <optional>

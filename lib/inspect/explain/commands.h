@@ -1,3 +1,4 @@
+// The SQL of remedies.
 #pragma once
 
 #include <optional>

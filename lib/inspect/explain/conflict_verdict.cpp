@@ -19,7 +19,8 @@ bool is_about_data(std::string_view message) {
 }
 
 // From 15 on, the context names the transaction: by xid alone while it is still being streamed.
-void judge_named_transaction(const Case& known, const Failure& failure, const Clue& named, Verdict& verdict) {
+void judge_named_transaction(const Evidence& known, const Failure& failure, const Clue& named,
+                             Verdict& verdict) {
   const Xid xid{static_cast<std::uint32_t>(named.number)};
   verdict.message = fmt::format("the subscriber cannot apply transaction {}", named.number);
   verdict.lsn = named.lsn;
@@ -38,7 +39,7 @@ void judge_named_transaction(const Case& known, const Failure& failure, const Cl
   verdict.commands = skip_commands(failure.actor.name, named.name, *verdict.lsn);
 }
 
-void judge_quoted_row(const Case& known, const Failure& failure, Verdict& verdict) {
+void judge_quoted_row(const Evidence& known, const Failure& failure, Verdict& verdict) {
   constexpr std::size_t kMaxCandidates = 100;
   if (!has_source(known.source, known.archive)) {
     verdict.remedy +=
@@ -81,7 +82,7 @@ void judge_quoted_row(const Case& known, const Failure& failure, Verdict& verdic
 
 }  // namespace
 
-Verdict judge_conflict(const Case& known, const Failure& failure) {
+Verdict judge_conflict(const Evidence& known, const Failure& failure) {
   Verdict verdict{.code = "subscriber-conflict",
                   .message = "the subscriber cannot apply a transaction",
                   .remedy = "Mend the subscriber's data or table so that the change applies.",

@@ -1,3 +1,4 @@
+// A server's position and slots, from its data directory.
 #pragma once
 
 #include <optional>

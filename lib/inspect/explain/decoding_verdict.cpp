@@ -84,7 +84,7 @@ Verdict judge_publication(const Failure& failure) {
   return verdict;
 }
 
-Verdict judge_decoding(const Case& known, const Failure& failure) {
+Verdict judge_decoding(const Evidence& known, const Failure& failure) {
   Verdict verdict{
       .code = "decoding-error",
       .message = "the publisher fails to decode its WAL",

@@ -32,7 +32,7 @@ LogDigest digest_log(const ExplainOptions& options, std::uint32_t segment_size) 
 }
 
 // The log knows where a slot stood, and the data directory where its consumer did.
-std::optional<ReplicationSlot> lost_slot(const Case& known) {
+std::optional<ReplicationSlot> lost_slot(const Evidence& known) {
   const std::vector<ReplicationSlot> slots =
       known.server ? known.server->slots : std::vector<ReplicationSlot>();
   if (!known.trouble || known.trouble->clue.kind != Clue::Kind::kSlotLost) {
@@ -56,7 +56,7 @@ std::optional<ReplicationSlot> lost_slot(const Case& known) {
 }
 
 // A standby's or a subscriber's log may speak of a slot that is not its own.
-bool is_mended_slot(const Case& known) {
+bool is_mended_slot(const Evidence& known) {
   if (!known.trouble || known.trouble->clue.kind != Clue::Kind::kSlotLost || !known.server) return false;
   const DataDirectory& server = *known.server;
   const auto saved = std::ranges::find(server.slots, known.trouble->clue.name, &ReplicationSlot::name);
@@ -65,7 +65,7 @@ bool is_mended_slot(const Case& known) {
          server.system_id == known.archive.identity().system_id;
 }
 
-Verdict judge(const Case& known) {
+Verdict judge(const Evidence& known) {
   const auto slot = lost_slot(known);
   if (slot && known.trouble && known.trouble->clue.kind == Clue::Kind::kSlotLost)
     return judge_lost_slot(known, *slot);
@@ -78,7 +78,7 @@ int gravity(Verdict::Outcome outcome) {
 }
 
 // A server that cannot recover comes first, then the processes that replicate, and last what they hold back.
-Verdict weigh_failures(const Case& known, Verdict verdict) {
+Verdict weigh_failures(const Evidence& known, Verdict verdict) {
   const auto worst = std::ranges::max_element(known.failures, {}, [](const Failure& failure) {
     return std::tuple(gravity(outcome_of(failure)), failure.actor.role, failure.cause);
   });
@@ -109,7 +109,7 @@ std::vector<std::string> split_into_lines(const std::vector<std::string>& messag
 constexpr std::size_t kUnfollowedCheckpoints = 4;
 
 // Damage is no concern here: it has a verdict of its own.
-bool archive_is_far_ahead(const Case& known, Lsn replayed) try {
+bool archive_is_far_ahead(const Evidence& known, Lsn replayed) try {
   ReadOptions options{.lineage = known.archive.lineage(known.intended()), .start = replayed, .rmgrs = {}};
   options.rmgrs.set(static_cast<std::size_t>(Rmgr::kXlog));
   options.start = std::max(replayed, known.archive.begin(options.lineage));
@@ -140,7 +140,7 @@ Verdict replay_behind(std::string message, Lsn replayed) {
 }
 
 // That nothing was found is no evidence by itself, and nor is it that a standby receives WAL.
-std::optional<Verdict> doubt(const Case& known, const LogDigest& digest, const Verdict& verdict,
+std::optional<Verdict> doubt(const Evidence& known, const LogDigest& digest, const Verdict& verdict,
                              bool has_log) {
   constexpr std::size_t kLongQueue = 16;
   if (verdict.outcome != Verdict::Outcome::kHarmless) return std::nullopt;
@@ -175,7 +175,7 @@ std::optional<Verdict> doubt(const Case& known, const LogDigest& digest, const V
       .remedy = "Give the rest of the log, or the server's data directory with --data-dir."};
 }
 
-std::vector<SlotStatus> judge_slots(const Case& known, const DataDirectory& server) {
+std::vector<SlotStatus> judge_slots(const Evidence& known, const DataDirectory& server) {
   const Archive& archive = known.archive;
   std::vector<SlotStatus> slots;
   Lsn oldest = kMaxLsn;
@@ -236,9 +236,9 @@ void add_rows(Archive& archive, const ExplainOptions& options, ThreadPool& pool,
 Explanation explain(Archive& archive, const ExplainOptions& options, ThreadPool& pool) {
   if (options.timeline) archive.lineage(options.timeline);  // it must exist
   LogDigest digest = digest_log(options, archive.identity().segment_size);
-  Case known{archive,           digest.trouble(),      digest.stops(),
-             digest.failures(), digest.is_streaming(), std::nullopt,
-             options.timeline,  options.source,        pool};
+  Evidence known{archive,           digest.trouble(),      digest.stops(),
+                 digest.failures(), digest.is_streaming(), std::nullopt,
+                 options.timeline,  options.source,        pool};
   if (!options.data_directory.empty()) known.server = read_data_directory(options.data_directory, pool);
   if (known.server && known.server->replay_waits)
     known.stops.try_emplace(Clue::Kind::kBlocked, Stop{.clue = {.kind = Clue::Kind::kBlocked}});

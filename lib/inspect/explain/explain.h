@@ -1,3 +1,4 @@
+// Says why a server's recovery or replication is stuck.
 #pragma once
 
 #include "inspect/explain/verdict.h"

@@ -90,7 +90,7 @@ Verdict judge_identity(const Failure& failure) {
   return verdict;
 }
 
-Verdict judge_unclassified(const Case& known, const Failure& failure) {
+Verdict judge_unclassified(const Evidence& known, const Failure& failure) {
   const LogEntry& entry = failure.entry;
   const bool applies = failure.actor.role == Role::kApplier;
   if (const char* const remedy = applies ? setup_remedy(entry.message) : nullptr) {
@@ -126,7 +126,7 @@ Verdict judge_connection(const Failure& failure) {
   return verdict;
 }
 
-Verdict judge_cause(const Case& known, const Failure& failure) {
+Verdict judge_cause(const Evidence& known, const Failure& failure) {
   const Actor& actor = failure.actor;
   if (actor.role == Role::kCopier && failure.cause < Cause::kLockWait) return judge_copy(failure);
   const char* const relief = hindrance_remedy(failure.entry.message);
@@ -177,7 +177,7 @@ Outcome outcome_of(const Failure& failure) {
   return failure.retried && !retry_proves_nothing ? Outcome::kUndecided : Outcome::kProblem;
 }
 
-Verdict judge_failure(const Case& known, const Failure& failure) {
+Verdict judge_failure(const Evidence& known, const Failure& failure) {
   const LogEntry& entry = failure.entry;
   Verdict verdict = judge_cause(known, failure);
   verdict.outcome = outcome_of(failure);

@@ -1,3 +1,4 @@
+// The errors of replication processes that nothing later got past.
 #pragma once
 
 #include <deque>

@@ -1,3 +1,4 @@
+// The remedies that lose no data.
 #pragma once
 
 #include <string_view>

@@ -75,7 +75,8 @@ struct HeldWal {
 };
 
 // The slot itself keeps that WAL in pg_wal. A running server may change the files meanwhile.
-HeldWal read_held_wal(const Case& known, const DataDirectory& server, const ReplicationSlot& slot, Lsn from) {
+HeldWal read_held_wal(const Evidence& known, const DataDirectory& server, const ReplicationSlot& slot,
+                      Lsn from) {
   HeldWal held;
   try {
     const Archive wal({.paths = {server.path}});
@@ -133,7 +134,7 @@ void blame_consumer(const ReplicationSlot& slot, const HeldWal& held, Lsn checkp
 
 }  // namespace
 
-std::optional<Verdict> judge_held_wal(const Case& known) {
+std::optional<Verdict> judge_held_wal(const Evidence& known) {
   if (!known.server || known.server->slots.empty()) return std::nullopt;
   const DataDirectory& server = *known.server;
   const auto holds_from = [](const ReplicationSlot& slot) {

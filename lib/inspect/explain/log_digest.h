@@ -1,3 +1,4 @@
+// What a whole log says of a server's state.
 #pragma once
 
 #include <map>

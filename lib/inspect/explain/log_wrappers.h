@@ -1,3 +1,4 @@
+// Unwraps logs as platforms save them.
 #pragma once
 
 #include <optional>

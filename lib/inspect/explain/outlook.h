@@ -1,3 +1,4 @@
+// What lies ahead of a recovering server in an archive.
 #pragma once
 
 #include "inspect/verify/findings.h"

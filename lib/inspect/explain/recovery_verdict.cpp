@@ -32,7 +32,7 @@ std::string reach_text(const Outlook& outlook) {
 
 class RecoveryJudge {
  public:
-  explicit RecoveryJudge(const Case& known)
+  explicit RecoveryJudge(const Evidence& known)
       : known_(known),
         archive_(known.archive),
         server_(known.server),
@@ -321,7 +321,7 @@ class RecoveryJudge {
     return verdict(Outcome::kHarmless, "end-of-wal", "the server has received all that there is: " + ending);
   }
 
-  const Case& known_;
+  const Evidence& known_;
   const Archive& archive_;
   const std::optional<DataDirectory>& server_;
   Trouble trouble_;
@@ -332,6 +332,6 @@ class RecoveryJudge {
 
 }  // namespace
 
-Verdict judge_recovery(const Case& known) { return RecoveryJudge(known).judge(); }
+Verdict judge_recovery(const Evidence& known) { return RecoveryJudge(known).judge(); }
 
 }  // namespace walsift

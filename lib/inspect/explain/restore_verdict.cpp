@@ -11,7 +11,7 @@ namespace walsift {
 namespace {
 
 // pg_rewind reads back from the fork to this record. Nothing if a segment on the way is absent or damaged.
-std::optional<Lsn> last_checkpoint_before(const Case& known, const Lineage& lineage, Lsn fork) {
+std::optional<Lsn> last_checkpoint_before(const Evidence& known, const Lineage& lineage, Lsn fork) {
   const std::uint32_t size = known.archive.identity().segment_size;
   std::optional<Lsn> checkpoint;
   for (Lsn end = fork; !checkpoint && end.value > 0;) {
@@ -34,7 +34,7 @@ std::optional<Lsn> last_checkpoint_before(const Case& known, const Lineage& line
 
 }  // namespace
 
-Verdict judge_rewind(const Case& known, const Clue& failure) {
+Verdict judge_rewind(const Evidence& known, const Clue& failure) {
   const Archive& archive = known.archive;
   const auto needed = failure.position(archive.identity().segment_size);
   if (!needed) {
@@ -84,7 +84,7 @@ Verdict judge_rewind(const Case& known, const Clue& failure) {
   return verdict;
 }
 
-Verdict judge_early_target(const Case& known, const Clue& refusal) {
+Verdict judge_early_target(const Evidence& known, const Clue& refusal) {
   Verdict verdict{
       .code = "target-before-consistency",
       .message = "the recovery target lies before the end of the base backup, whose files may be newer",

@@ -1,3 +1,4 @@
+// Splits a server's log, in any of its formats, into entries.
 #pragma once
 
 #include <chrono>

@@ -7,7 +7,7 @@ namespace walsift {
 namespace {
 
 // Whether the server has finished segments that the archive lacks.
-bool has_stalled(const Case& known, const Outlook& outlook) {
+bool has_stalled(const Evidence& known, const Outlook& outlook) {
   if (!known.server) return is_archiver_failing(known);
   return outlook.end < round_down(known.server->wal_end, known.archive.identity().segment_size);
 }
@@ -31,7 +31,7 @@ LossText loss_text(ReplicationSlot::Loss loss) {
   }
 }
 
-Verdict judge_missed_wal(const Case& known, const ReplicationSlot& slot) {
+Verdict judge_missed_wal(const Evidence& known, const ReplicationSlot& slot) {
   const auto from = slot.needs_from();
   Verdict verdict{.code = "slot-lost",
                   .message = fmt::format("the server has given up the replication slot \"{}\"{}", slot.name,
@@ -85,7 +85,7 @@ Verdict judge_missed_wal(const Case& known, const ReplicationSlot& slot) {
 
 }  // namespace
 
-Verdict judge_lost_slot(const Case& known, const ReplicationSlot& slot) {
+Verdict judge_lost_slot(const Evidence& known, const ReplicationSlot& slot) {
   Verdict verdict = judge_missed_wal(known, slot);
   verdict.remedy.insert(0, loss_text(slot.loss).prevention);
   return verdict;

@@ -24,7 +24,7 @@ bool has_later_segment(const Archive& archive, const WalFileName& file) {
   });
 }
 
-std::optional<Verdict> judge_archiver(const Case& known, const Stop& stop) {
+std::optional<Verdict> judge_archiver(const Evidence& known, const Stop& stop) {
   const std::string& name = stop.clue.name;
   const auto file = parse_wal_file_name(name);
   bool certain = !stop.retried;
@@ -88,7 +88,7 @@ Verdict judge_blocked_replay(const Clue& clue) {
   return verdict;
 }
 
-std::optional<Verdict> describe(const Case& known, const Stop& stop, const Verdict& by_wal) {
+std::optional<Verdict> describe(const Evidence& known, const Stop& stop, const Verdict& by_wal) {
   switch (stop.clue.kind) {
     case Kind::kArchiverFails: return judge_archiver(known, stop);
     case Kind::kBlocked: return judge_blocked_replay(stop.clue);
@@ -164,7 +164,7 @@ std::optional<Verdict> describe(const Case& known, const Stop& stop, const Verdi
 }
 
 // Whether the stop tells more than what was found by holding the server against the archive.
-bool outranks(const Case& known, const Stop& stop, const Verdict& by_wal) {
+bool outranks(const Evidence& known, const Stop& stop, const Verdict& by_wal) {
   if (stop.clue.kind == Kind::kQueryCancelled) return by_wal.outcome == Outcome::kHarmless;
   if (by_wal.outcome != Outcome::kProblem) return true;
   switch (stop.clue.kind) {
@@ -206,7 +206,7 @@ std::string streaming_remedy(std::string_view message, std::string_view connecti
       connection);
 }
 
-Verdict judge_stops(const Case& known, const Verdict& by_wal) {
+Verdict judge_stops(const Evidence& known, const Verdict& by_wal) {
   std::optional<Verdict> worst;
   for (const auto& [kind, stop] : known.stops) {
     if (!outranks(known, stop, by_wal)) continue;
@@ -221,7 +221,7 @@ Verdict judge_stops(const Case& known, const Verdict& by_wal) {
   return worst.value_or(by_wal);
 }
 
-bool is_archiver_failing(const Case& known) {
+bool is_archiver_failing(const Evidence& known) {
   const auto stop = known.stops.find(Kind::kArchiverFails);
   return stop != known.stops.end() && judge_archiver(known, stop->second);
 }

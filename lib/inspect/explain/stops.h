@@ -1,3 +1,4 @@
+// The troubles of a server that no WAL mends.
 #pragma once
 
 #include <deque>

@@ -37,7 +37,7 @@ std::optional<FoundTransaction> as_ending(const RawRecord& raw, const Major& maj
 
 // `visit` ends the search with a result. Damage ends it with none: the verdict does not hang on it.
 template <class Visit>
-std::optional<FoundTransaction> search_records(const Case& known, Lsn start, Lsn end, Visit visit) {
+std::optional<FoundTransaction> search_records(const Evidence& known, Lsn start, Lsn end, Visit visit) {
   const Lineage lineage = known.archive.lineage(known.timeline);
   if (known.archive.find_segment(lineage, start).copies.empty()) return std::nullopt;
   try {
@@ -189,12 +189,12 @@ void name_transaction(Verdict& verdict, const FoundTransaction& found) {
   verdict.has_rows = found.committed;
 }
 
-std::optional<FoundTransaction> transaction_ending_at(const Case& known, Lsn lsn) {
+std::optional<FoundTransaction> transaction_ending_at(const Evidence& known, Lsn lsn) {
   return search_records(known, lsn, lsn + 1,
                         [](const RawRecord& raw, const Major& major) { return as_ending(raw, major, {}); });
 }
 
-std::optional<FoundTransaction> transaction_writing_at(const Case& known, Lsn lsn) {
+std::optional<FoundTransaction> transaction_writing_at(const Evidence& known, Lsn lsn) {
   // No record begins there in another cluster's archive.
   const auto writer = search_records(known, lsn, lsn + 1, [](const RawRecord& raw, const Major& /*major*/) {
     return std::optional(FoundTransaction{raw.xid()});
@@ -205,7 +205,7 @@ std::optional<FoundTransaction> transaction_writing_at(const Case& known, Lsn ls
   });
 }
 
-std::optional<FoundTransaction> transaction_with_xid(const Case& known, Xid xid) {
+std::optional<FoundTransaction> transaction_with_xid(const Evidence& known, Xid xid) {
   const Lineage lineage = known.archive.lineage(known.timeline);
   const Lsn start = known.archive.unbroken_since(lineage, Lsn{known.archive.end(lineage).value - 1});
   return search_records(known, start, kMaxLsn,
@@ -214,7 +214,7 @@ std::optional<FoundTransaction> transaction_with_xid(const Case& known, Xid xid)
 
 bool quotes_row(const LogEntry& error) { return quoted_row(error.detail).has_value(); }
 
-RowWriters find_row_writers(const Case& known, const LogEntry& error) {
+RowWriters find_row_writers(const Evidence& known, const LogEntry& error) {
   RowSearch search(quoted_row(error.detail).value_or(QuotedRow{}), error.message);
   decode_changes(known.archive, {.source = known.source, .range = {.timeline = known.timeline}}, known.pool,
                  search);

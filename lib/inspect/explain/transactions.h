@@ -1,3 +1,4 @@
+// Finds the transaction that an error is about.
 #pragma once
 
 #include <optional>
@@ -24,10 +25,10 @@ inline constexpr const char* kNotArchived =
 // Goes on with a message that ends in the transaction's number.
 void name_transaction(Verdict& verdict, const FoundTransaction& found);
 
-std::optional<FoundTransaction> transaction_ending_at(const Case& known, Lsn lsn);
+std::optional<FoundTransaction> transaction_ending_at(const Evidence& known, Lsn lsn);
 // The one that wrote the record at `lsn`.
-std::optional<FoundTransaction> transaction_writing_at(const Case& known, Lsn lsn);
-std::optional<FoundTransaction> transaction_with_xid(const Case& known, Xid xid);
+std::optional<FoundTransaction> transaction_writing_at(const Evidence& known, Lsn lsn);
+std::optional<FoundTransaction> transaction_with_xid(const Evidence& known, Xid xid);
 
 struct RowWriters {
   std::vector<FoundTransaction> found;  // in the order of their commits
@@ -38,6 +39,6 @@ struct RowWriters {
 // Whether the error quotes a key or a row to search for.
 bool quotes_row(const LogEntry& error);
 // The transactions that wrote that key or row. Needs the catalog.
-RowWriters find_row_writers(const Case& known, const LogEntry& error);
+RowWriters find_row_writers(const Evidence& known, const LogEntry& error);
 
 }  // namespace walsift

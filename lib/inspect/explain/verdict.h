@@ -1,3 +1,4 @@
+// The verdicts, and the evidence that they are drawn from.
 #pragma once
 
 #include "inspect/explain/data_directory.h"
@@ -22,7 +23,7 @@ struct Verdict {
 };
 
 // All that is known of one server.
-struct Case {
+struct Evidence {
   Archive& archive;
   std::optional<Trouble> trouble;
   Stops stops;
@@ -37,23 +38,23 @@ struct Case {
 };
 
 // For a standby or a recovery, with or without a trouble.
-Verdict judge_recovery(const Case& known);
-Verdict judge_lost_slot(const Case& known, const ReplicationSlot& slot);
+Verdict judge_recovery(const Evidence& known);
+Verdict judge_lost_slot(const Evidence& known, const ReplicationSlot& slot);
 // For the slot that keeps most WAL beyond the server's own needs, if that is much.
-std::optional<Verdict> judge_held_wal(const Case& known);
+std::optional<Verdict> judge_held_wal(const Evidence& known);
 // The verdict on the most telling stop, or else `by_wal`, which is one of the above.
-Verdict judge_stops(const Case& known, const Verdict& by_wal);
-bool is_archiver_failing(const Case& known);
-Verdict judge_rewind(const Case& known, const Clue& failure);
-Verdict judge_early_target(const Case& known, const Clue& refusal);
+Verdict judge_stops(const Evidence& known, const Verdict& by_wal);
+bool is_archiver_failing(const Evidence& known);
+Verdict judge_rewind(const Evidence& known, const Clue& failure);
+Verdict judge_early_target(const Evidence& known, const Clue& refusal);
 
 // Cheap, and so for ranking.
 Verdict::Outcome outcome_of(const Failure& failure);
-Verdict judge_failure(const Case& known, const Failure& failure);
+Verdict judge_failure(const Evidence& known, const Failure& failure);
 // The kinds of failure whose last remedy is to pass over changes.
-Verdict judge_conflict(const Case& known, const Failure& failure);
+Verdict judge_conflict(const Evidence& known, const Failure& failure);
 Verdict judge_publication(const Failure& failure);
-Verdict judge_decoding(const Case& known, const Failure& failure);
+Verdict judge_decoding(const Evidence& known, const Failure& failure);
 
 // What to do about a slot or a connection that `message` complains of.
 std::string streaming_remedy(std::string_view message, std::string_view connection);

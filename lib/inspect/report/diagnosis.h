@@ -1,3 +1,4 @@
+// The reports on an archive, its timelines and a stuck server, as text and JSON.
 #pragma once
 
 #include <string>

@@ -1,3 +1,4 @@
+// The chart of WAL over time.
 #pragma once
 
 #include <optional>

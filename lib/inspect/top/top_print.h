@@ -1,3 +1,4 @@
+// The report of what wrote the WAL, as text and JSON.
 #pragma once
 
 #include <string_view>

@@ -1,3 +1,4 @@
+// What a script must know of the changes around those that it repairs.
 #pragma once
 
 #include "sink/text/script/script.h"

@@ -1,3 +1,4 @@
+// Transactions as JSON.
 #pragma once
 
 #include "inspect/common/fields.h"

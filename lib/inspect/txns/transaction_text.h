@@ -1,3 +1,4 @@
+// Transactions as a table for people.
 #pragma once
 
 #include <array>

@@ -1,6 +1,5 @@
-#pragma once
-
 // Holds the pages of a backup against their headers and checksums, as the restored server would.
+#pragma once
 
 #include <string>
 #include <vector>

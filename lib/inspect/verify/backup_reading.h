@@ -1,6 +1,5 @@
-#pragma once
-
 // What `verify` finds in the backups themselves, beyond the WAL that they need.
+#pragma once
 
 #include "inspect/verify/findings.h"
 

@@ -1,6 +1,5 @@
-#pragma once
-
 // Which backups an archive knows of, and how far its WAL takes each.
+#pragma once
 
 #include "inspect/verify/health.h"
 #include "storage/backup/backup_entry.h"

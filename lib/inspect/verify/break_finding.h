@@ -1,3 +1,4 @@
+// Turns the reader's faults into findings.
 #pragma once
 
 #include "inspect/verify/findings.h"

@@ -13,9 +13,10 @@
 namespace walsift {
 namespace {
 
-class Judge {
+class FindingCollector {
  public:
-  Judge(const Archive& archive, VerifyReport& report, const std::vector<Lineage>& matter, ThreadPool& pool)
+  FindingCollector(const Archive& archive, VerifyReport& report, const std::vector<Lineage>& matter,
+                   ThreadPool& pool)
       : archive_(archive), health_(report.health), matter_(matter), findings_(report.findings), pool_(pool) {}
 
   void judge_histories() {
@@ -242,7 +243,7 @@ VerifyReport judge_health(const Archive& archive, ArchiveHealth health, const st
                           ThreadPool& pool, const std::vector<BackupEntry>& named) {
   VerifyReport report{.health = std::move(health)};
   report.backups = judge_backups(archive, report.health, named, pool);
-  Judge judge(archive, report, matter, pool);
+  FindingCollector judge(archive, report, matter, pool);
   judge.judge_histories();
   for (const BranchHealth& branch : report.health.branches) judge.judge(branch);
   judge.judge_backups(report.backups);

@@ -1,3 +1,4 @@
+// What is wrong with an archive, and what it costs.
 #pragma once
 
 #include "inspect/verify/backup_status.h"

@@ -10,7 +10,7 @@ template <class Visit>
 void for_each_stretch(const ArchiveHealth& health, const Lineage& lineage, Visit visit) {
   for (const BranchHealth& branch : health.branches) {
     const Lsn shared = branch.lineage.fork_from(lineage);
-    for (const Stretch& stretch : branch.stretches) {
+    for (const UnbrokenRange& stretch : branch.stretches) {
       if (stretch.begin >= branch.fork && stretch.begin < shared) visit(stretch);
     }
   }
@@ -67,7 +67,7 @@ Tally ArchiveHealth::total() const {
 
 Tally ArchiveHealth::tally(const Lineage& lineage, Lsn from, Lsn until) const {
   Tally sum;
-  for_each_stretch(*this, lineage, [&](const Stretch& stretch) {
+  for_each_stretch(*this, lineage, [&](const UnbrokenRange& stretch) {
     if (stretch.begin >= from && stretch.begin < until) sum.add(stretch.tally);
   });
   return sum;
@@ -75,7 +75,7 @@ Tally ArchiveHealth::tally(const Lineage& lineage, Lsn from, Lsn until) const {
 
 std::vector<Milestone> ArchiveHealth::milestones(const Lineage& lineage) const {
   std::vector<Milestone> all;
-  for_each_stretch(*this, lineage, [&](const Stretch& stretch) {
+  for_each_stretch(*this, lineage, [&](const UnbrokenRange& stretch) {
     all.insert(all.end(), stretch.milestones.begin(), stretch.milestones.end());
   });
   return all;

@@ -1,3 +1,4 @@
+// What a pass over a whole archive has seen.
 #pragma once
 
 #include <map>
@@ -35,7 +36,7 @@ struct Milestone {
 
 // The records that start in a range which no segment boundary, fork, fault or drop of wal_level
 // interrupts.
-struct Stretch {
+struct UnbrokenRange {
   Lsn begin, end;
   Lsn last_record;  // 0/0 if none starts here
   Tally tally;
@@ -56,7 +57,7 @@ struct BranchHealth {
   Lsn fork;            // 0/0 if it shares nothing with them
   Timeline rival = 0;  // the timeline that those follow from the fork on
   Lsn begin, end;      // of the WAL that was read
-  std::vector<Stretch> stretches;
+  std::vector<UnbrokenRange> stretches;
   std::vector<WalBreak> breaks;
   std::optional<WalError> ending;
   std::map<Lsn, WalError> flaws;  // of files, by their first byte

@@ -51,7 +51,7 @@ HealthCache::HealthCache(std::string path) : path_(std::move(path)), opened_(now
 
 void HealthCache::parse(Bytes bytes) {
   for (ByteCursor in(bytes); !in.empty();) {
-    Stretch& stretch = old_[in.read<std::uint64_t>("key")];
+    UnbrokenRange& stretch = old_[in.read<std::uint64_t>("key")];
     for (Lsn* lsn : {&stretch.begin, &stretch.end, &stretch.last_record}) *lsn = in.read<Lsn>("LSN");
     stretch.tally = in.read<Tally>("tally");
     for (auto count = in.read<std::uint64_t>("count"); count > 0; --count) {
@@ -85,7 +85,7 @@ std::optional<std::uint64_t> HealthCache::key(const Archive& archive, const Line
   return fnv1a(to_bytes(state));
 }
 
-const Stretch* HealthCache::find(const Archive& archive, const Lineage& lineage, Lsn begin, Lsn end) {
+const UnbrokenRange* HealthCache::find(const Archive& archive, const Lineage& lineage, Lsn begin, Lsn end) {
   if (old_.empty()) return nullptr;
   const auto state = key(archive, lineage, begin, end);
   const auto found = state ? old_.find(*state) : old_.end();
@@ -93,7 +93,7 @@ const Stretch* HealthCache::find(const Archive& archive, const Lineage& lineage,
   return &found->second;
 }
 
-void HealthCache::keep(const Archive& archive, const Lineage& lineage, const Stretch& stretch) {
+void HealthCache::keep(const Archive& archive, const Lineage& lineage, const UnbrokenRange& stretch) {
   if (path_.empty() || !stretch.whole) return;
   const auto state = key(archive, lineage, stretch.begin, stretch.end);
   if (!state) return;

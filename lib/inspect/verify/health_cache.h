@@ -1,3 +1,4 @@
+// The file that spares a later check the segments that were sound.
 #pragma once
 
 #include <string>
@@ -16,8 +17,8 @@ class HealthCache {
   // that is no cache at all is an Error.
   explicit HealthCache(std::string path);
 
-  const Stretch* find(const Archive& archive, const Lineage& lineage, Lsn begin, Lsn end);
-  void keep(const Archive& archive, const Lineage& lineage, const Stretch& stretch);
+  const UnbrokenRange* find(const Archive& archive, const Lineage& lineage, Lsn begin, Lsn end);
+  void keep(const Archive& archive, const Lineage& lineage, const UnbrokenRange& stretch);
   void save();
 
  private:
@@ -25,7 +26,7 @@ class HealthCache {
   void parse(Bytes bytes);
 
   std::string path_;
-  std::unordered_map<std::uint64_t, Stretch> old_;
+  std::unordered_map<std::uint64_t, UnbrokenRange> old_;
   std::int64_t opened_;
   Buffer fresh_;
 };

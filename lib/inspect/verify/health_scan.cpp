@@ -52,7 +52,7 @@ class BranchScan {
       adopt_cached();
       branch_.end = covered_;
     } while ((covered_ == branch_.begin || has_more_files()) && read(pool));
-    for (const Stretch& stretch : branch_.stretches) {
+    for (const UnbrokenRange& stretch : branch_.stretches) {
       if (!branch_.flaws.contains(round_down(stretch.begin, segment_size())))
         cache_.keep(archive_, branch_.lineage, stretch);
     }
@@ -72,7 +72,7 @@ class BranchScan {
 
   // walsift reads on through a .partial file that happens to be whole, but no server asks for that name.
   void note_misnamed_segments() {
-    for (const Stretch& stretch : branch_.stretches) {
+    for (const UnbrokenRange& stretch : branch_.stretches) {
       const Lsn first_byte = round_down(stretch.begin, segment_size());
       if (stretch.end != first_byte + segment_size() || !is_only_partial(first_byte) ||
           is_only_partial(stretch.end))
@@ -94,7 +94,8 @@ class BranchScan {
   }
 
   void adopt_cached() {
-    while (const Stretch* known = cache_.find(archive_, branch_.lineage, covered_, next_cut(covered_))) {
+    while (const UnbrokenRange* known =
+               cache_.find(archive_, branch_.lineage, covered_, next_cut(covered_))) {
       branch_.stretches.push_back(*known);
       covered_ = known->end;
       if (covered_.value % segment_size() == 0) ++cached_segments_;
@@ -103,30 +104,32 @@ class BranchScan {
 
   // A reader starts at the last record that is known, so that the link to the next one is checked.
   Lsn last_known_record() const {
-    const auto last = std::find_if(branch_.stretches.rbegin(), branch_.stretches.rend(),
-                                   [](const Stretch& stretch) { return stretch.last_record.value != 0; });
+    const auto last =
+        std::find_if(branch_.stretches.rbegin(), branch_.stretches.rend(),
+                     [](const UnbrokenRange& stretch) { return stretch.last_record.value != 0; });
     return last != branch_.stretches.rend() ? last->last_record : branch_.begin;
   }
 
-  Stretch& stretch_at(Lsn lsn) {
+  UnbrokenRange& stretch_at(Lsn lsn) {
     for (; covered_ <= lsn; covered_ = next_cut(covered_)) {
       branch_.stretches.push_back({.begin = covered_, .end = next_cut(covered_)});
     }
-    return *std::prev(std::ranges::upper_bound(branch_.stretches, lsn, {}, &Stretch::begin));
+    return *std::prev(std::ranges::upper_bound(branch_.stretches, lsn, {}, &UnbrokenRange::begin));
   }
 
   // Recovery stops at `lsn`, so the commits before and after it are counted apart.
   void split_at(Lsn lsn) {
-    Stretch& before = stretch_at(lsn);
-    const Stretch after{
+    UnbrokenRange& before = stretch_at(lsn);
+    const UnbrokenRange after{
         .begin = lsn, .end = std::exchange(before.end, lsn), .last_record = lsn, .whole = false};
     before.whole = false;
-    branch_.stretches.insert(std::ranges::upper_bound(branch_.stretches, lsn, {}, &Stretch::begin), after);
+    branch_.stretches.insert(std::ranges::upper_bound(branch_.stretches, lsn, {}, &UnbrokenRange::begin),
+                             after);
   }
 
   void count_records(Lsn last, std::size_t count) {
     if (last < fresh_from_ || count == 0) return;
-    Stretch& stretch = stretch_at(last);
+    UnbrokenRange& stretch = stretch_at(last);
     stretch.tally.records += count;
     stretch.last_record = last;
   }
@@ -160,7 +163,7 @@ class BranchScan {
   void close_at(Lsn lsn) {
     branch_.end = lsn;
     if (lsn == branch_.begin) return;
-    Stretch& last = stretch_at(Lsn{lsn.value - 1});
+    UnbrokenRange& last = stretch_at(Lsn{lsn.value - 1});
     if (last.end > lsn) last.whole = false;
     last.end = covered_ = lsn;
   }
@@ -185,7 +188,7 @@ class BranchScan {
   // Takes back the newest stretch if the cache has it: its link to the one before is checked by now.
   bool rejoin_cache() {
     if (branch_.stretches.empty() || branch_.stretches.back().begin == last_asked_) return false;
-    const Stretch& newest = branch_.stretches.back();
+    const UnbrokenRange& newest = branch_.stretches.back();
     last_asked_ = newest.begin;
     if (newest.begin <= fresh_from_ || !newest.whole) return false;
     if (cache_.find(archive_, branch_.lineage, newest.begin, newest.end) == nullptr) return false;
@@ -295,7 +298,7 @@ std::optional<BranchHealth> plan_branch(const Archive& archive, const ArchiveHea
 std::uint64_t count_segments(const BranchHealth& branch, std::uint32_t segment_size) {
   std::uint64_t count = 0;
   Lsn counted_until;
-  for (const Stretch& stretch : branch.stretches) {
+  for (const UnbrokenRange& stretch : branch.stretches) {
     if (stretch.begin >= counted_until) ++count;
     counted_until = round_up(stretch.begin + 1, segment_size);
   }

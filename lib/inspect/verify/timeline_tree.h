@@ -1,3 +1,4 @@
+// The timelines of an archive, and how they branch.
 #pragma once
 
 #include "inspect/verify/health.h"

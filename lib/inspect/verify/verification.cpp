@@ -33,7 +33,7 @@ std::optional<Timestamp> time_written(RawRecord raw_record, const Major& major) 
 }
 
 std::optional<Timestamp> newest_time_in(const Archive& archive, const Lineage& lineage,
-                                        const Stretch& stretch, ThreadPool& pool) {
+                                        const UnbrokenRange& stretch, ThreadPool& pool) {
   std::optional<Timestamp> newest;
   if (stretch.tally.commits > 0) newest = stretch.tally.last.time;
   ReadOptions options{.lineage = lineage,
@@ -60,7 +60,7 @@ std::optional<Timestamp> find_last_write(const Archive& archive, const ArchiveHe
   const std::vector<Lineage> lineages = health.live_lineages();
   std::optional<Timestamp> newest;
   for (const BranchHealth& branch : health.branches) {
-    for (const Stretch& stretch : std::views::reverse(branch.stretches)) {
+    for (const UnbrokenRange& stretch : std::views::reverse(branch.stretches)) {
       if (stretch.tally.records == 0 || !lies_on_any(lineages, branch.lineage, stretch.begin)) continue;
       const std::optional<Timestamp> time = newest_time_in(archive, branch.lineage, stretch, pool);
       newest = std::max(newest, time);

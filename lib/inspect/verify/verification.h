@@ -1,3 +1,4 @@
+// Checks every cluster of an archive.
 #pragma once
 
 #include <optional>

@@ -1,3 +1,4 @@
+// PostgreSQL's three compressions: pglz, lz4 and zstd.
 #pragma once
 
 #include <span>

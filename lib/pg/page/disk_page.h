@@ -1,3 +1,4 @@
+// Heap pages as they lie on disk.
 #pragma once
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// The checksum of data pages.
 #pragma once
 
 #include "base/bytes.h"

@@ -1,3 +1,4 @@
+// Splits a heap tuple into its values.
 #pragma once
 
 #include "base/bytes.h"

@@ -1,3 +1,4 @@
+// Values of variable length: short, compressed and TOASTed.
 #pragma once
 
 #include "base/arena.h"

@@ -1,3 +1,4 @@
+// The records that create and drop databases.
 #pragma once
 
 #include "pg/record/packed.h"

@@ -1,6 +1,5 @@
-#pragma once
-
 // The records of access/heapam_xlog.h that change rows. They are the hottest path, so all is inline.
+#pragma once
 
 #include "pg/record/packed.h"
 #include "pg/record/record.h"

@@ -1,3 +1,4 @@
+// The cache invalidations that records carry.
 #pragma once
 
 #include <array>

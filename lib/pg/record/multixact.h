@@ -1,3 +1,4 @@
+// The records that create multixacts.
 #pragma once
 
 #include "pg/record/packed.h"

@@ -1,3 +1,4 @@
+// Unaligned arrays and strings within records.
 #pragma once
 
 #include <iterator>

@@ -1,3 +1,4 @@
+// A WAL record: its header, its blocks and its data.
 #pragma once
 
 #include <array>

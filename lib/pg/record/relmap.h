@@ -1,3 +1,4 @@
+// The map from mapped catalogs to their files.
 #pragma once
 
 #include "base/error.h"

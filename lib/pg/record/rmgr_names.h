@@ -1,6 +1,5 @@
-#pragma once
-
 // Resource managers and record types, by the names that pg_waldump gives them.
+#pragma once
 
 #include <optional>
 #include <string_view>

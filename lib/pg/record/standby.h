@@ -1,3 +1,4 @@
+// The records that a hot standby needs: locks and running transactions.
 #pragma once
 
 #include "pg/record/packed.h"

@@ -1,3 +1,4 @@
+// The records that create and truncate relation files.
 #pragma once
 
 #include "base/cursor.h"

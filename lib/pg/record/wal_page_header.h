@@ -1,3 +1,4 @@
+// The headers of WAL pages and segments.
 #pragma once
 
 #include "base/bytes.h"

@@ -1,3 +1,4 @@
+// The records that commit, abort and prepare transactions.
 #pragma once
 
 #include <optional>

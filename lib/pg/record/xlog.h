@@ -1,3 +1,4 @@
+// The records of checkpoints, settings and the WAL itself.
 #pragma once
 
 #include <optional>

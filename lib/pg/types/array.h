@@ -1,3 +1,4 @@
+// Stored arrays.
 #pragma once
 
 #include <array>

@@ -1,3 +1,4 @@
+// Server encodings, and their conversion to UTF-8.
 #pragma once
 
 #include <optional>

@@ -1,3 +1,4 @@
+// Floating-point numbers as text.
 #pragma once
 
 #include "base/buffer.h"

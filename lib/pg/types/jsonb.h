@@ -1,3 +1,4 @@
+// Stored jsonb.
 #pragma once
 
 #include <optional>

@@ -8,6 +8,7 @@
 
 #include "base/ascii.h"
 #include "base/human.h"
+#include "base/option_names.h"
 #include "pg/types/type.h"
 
 namespace walsift {
@@ -51,10 +52,10 @@ MoneyFormat money_format_of(std::string_view locale) {
 
 void append_money(std::int64_t units, MoneyFormat format, Buffer& out) {
   if (!format.dollars && !format.digits) {
-    throw UnprintableValue(
-        "money is stored without its decimal point, and the snapshot or backup does not show one lc_monetary "
-        "that places it; name the application's with --lc-monetary",
-        "`SHOW lc_monetary` tells it, and `walsift snapshot --dsn` records it.");
+    throw UnprintableValue(worded("money is stored without its decimal point, and the snapshot or backup "
+                                  "does not show one lc_monetary "
+                                  "that places it; name the application's with <lc-monetary>"),
+                           "`SHOW lc_monetary` tells it, and `walsift snapshot --dsn` records it.");
   }
   const unsigned digits = format.dollars ? 2 : format.digits.value_or(0);
   std::uint64_t whole_unit = 1;

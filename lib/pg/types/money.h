@@ -1,6 +1,5 @@
-#pragma once
-
 // `money` is stored as a count of the currency's smallest unit. Only lc_monetary says which unit that is.
+#pragma once
 
 #include <cstdint>
 #include <optional>

@@ -1,3 +1,4 @@
+// Stored numerics, as text and as scaled integers.
 #pragma once
 
 #include <array>

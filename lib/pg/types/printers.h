@@ -1,3 +1,4 @@
+// The printers of single types.
 #pragma once
 
 #include "base/cursor.h"

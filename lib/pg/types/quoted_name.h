@@ -1,3 +1,4 @@
+// Names as messages show them.
 #pragma once
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Stored trees as text.
 #pragma once
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Types, and their values as PostgreSQL prints them.
 #pragma once
 
 #include <cstdint>

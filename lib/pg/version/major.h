@@ -1,3 +1,4 @@
+// The PostgreSQL majors that can be read.
 #pragma once
 
 #include <cstdint>

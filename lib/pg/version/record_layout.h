@@ -1,3 +1,4 @@
+// How the majors' records differ.
 #pragma once
 
 #include <cstdint>

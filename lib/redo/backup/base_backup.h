@@ -1,6 +1,5 @@
-#pragma once
-
 // Which WAL makes the files of a backup consistent.
+#pragma once
 
 #include "pg/control_file.h"
 #include "storage/backup/backup.h"

@@ -162,7 +162,7 @@ class HeapRedo::Driver {
 
   void take_routed(const std::shared_ptr<RoutedRecords>& routed) {
     routing_starts_.pop_front();
-    for (const RoutedRecords::Stretch& stretch : routed->stretches) {
+    for (const RoutedRecords::UnbrokenRange& stretch : routed->stretches) {
       routed_.push_back({routed, stretch});
       barriers_ += stretch.ends_with_barrier ? 1 : 0;
     }

@@ -63,7 +63,7 @@ void RedoShare::redo(std::span<const WindowPiece> pieces, bool lends, ShareProgr
 // Returns whether it got to the end.
 bool RedoShare::redo(const WindowPiece& piece, bool lends, ShareProgress& progress) {
   const RoutedRecords& routed = *piece.routed;
-  const RoutedRecords::Stretch& stretch = piece.stretch;
+  const RoutedRecords::UnbrokenRange& stretch = piece.stretch;
   const std::size_t begin = std::max(progress.record, stretch.begin);
   const ShareMask mine = ShareMask{1} << share_.index;
   progress.stopped_at = routed.records[begin].lsn;

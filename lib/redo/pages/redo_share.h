@@ -26,7 +26,7 @@ class ChangeBlocks {
 // A stretch of routed records.
 struct WindowPiece {
   std::shared_ptr<RoutedRecords> routed;
-  RoutedRecords::Stretch stretch;
+  RoutedRecords::UnbrokenRange stretch;
 };
 
 // How far one share has got in one window, and what it has found. Each has cache lines of its own.

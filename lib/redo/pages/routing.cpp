@@ -141,7 +141,7 @@ class Router {
   RoutedRecords& routed_;
   const RoutingRules& rules_;
   std::size_t index_ = 0;
-  RoutedRecords::Stretch stretch_;
+  RoutedRecords::UnbrokenRange stretch_;
   std::array<std::uint16_t, 251> recent_files_{};  // their places, by a hash
   Record record_;
 };

@@ -40,7 +40,7 @@ struct RoutedRecords {
   };
   // Records up to the next barrier. That is one after which files may have other uses, or pages may be
   // forgotten, so redo must not run ahead of it.
-  struct Stretch {
+  struct UnbrokenRange {
     std::size_t begin = 0, end = 0;
     std::size_t files_begin = 0, files_end = 0;
     bool ends_with_barrier = false;
@@ -51,7 +51,7 @@ struct RoutedRecords {
   std::vector<Step> steps;             // one for each record
   std::vector<ShareMask> shares;       // the same
   std::vector<File> files;
-  std::vector<Stretch> stretches;
+  std::vector<UnbrokenRange> stretches;
 };
 
 struct RoutingRules {

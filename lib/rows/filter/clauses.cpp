@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "base/option_names.h"
 #include "pg/types/array.h"
 
 namespace walsift {
@@ -276,7 +277,7 @@ void parse_clauses(std::string_view text, TableEntry& entry) {
   const Json statements = parse_statements(sql);
   const Json& publication = statements.at(0).at("stmt").front();
   if (statements.size() > 1 || publication.at("pubobjects").size() > 1 || publication.contains("options")) {
-    throw UsageError("it has more than a table's entry", "Give one --table for each table.");
+    throw UsageError("it has more than a table's entry", worded("Give one <table> for each table."));
   }
   const Json& table = publication.at("pubobjects").front().front().at("pubtable");
   for (const Json& column : table.value("columns", Json::array())) {

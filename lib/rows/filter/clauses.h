@@ -1,3 +1,4 @@
+// Parses the clauses of a table entry.
 #pragma once
 
 #include "rows/filter/table_entry.h"

@@ -1,3 +1,4 @@
+// Comparisons in row filters.
 #pragma once
 
 #include "rows/filter/operand.h"

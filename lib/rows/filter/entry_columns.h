@@ -1,3 +1,4 @@
+// The columns that a table entry names.
 #pragma once
 
 #include <string_view>

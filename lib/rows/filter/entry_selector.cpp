@@ -10,6 +10,7 @@
 
 #include "base/ascii.h"
 #include "base/human.h"
+#include "base/option_names.h"
 #include "pg/types/quoted_name.h"
 
 namespace walsift {
@@ -48,12 +49,12 @@ std::string EntrySelector::Entry::suggestion() const {
 }
 
 EntrySelector::EntrySelector(std::span<const std::string> typed, std::span<const Publication> publications) {
-  for (const std::string& text : typed) add(text, false, "--table");
+  for (const std::string& text : typed) add(text, false, worded("<table>"));
   for (const Publication& publication : publications) add(publication);
 }
 
 void EntrySelector::add(const Publication& publication) {
-  const std::string origin = fmt::format("--publication {}, table", publication.name);
+  const std::string origin = worded("<publication> {}, table", publication.name);
   for (const std::string& text : publication.entries)
     add(text, true, origin).publications.insert(via_root_.size());
   via_root_.push_back(publication.via_root);

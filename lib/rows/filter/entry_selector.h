@@ -1,3 +1,4 @@
+// Chooses tables by the user's entries.
 #pragma once
 
 #include <map>

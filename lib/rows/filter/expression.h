@@ -1,3 +1,4 @@
+// The syntax tree of a row filter.
 #pragma once
 
 #include <cstdint>

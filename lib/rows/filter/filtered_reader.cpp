@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "base/option_names.h"
+
 namespace walsift {
 
 const FilteredRow* FilteredReader::read(const ChangeBatch& batch, const Change& change) {
@@ -55,7 +57,7 @@ bool FilteredReader::passes(const Predicate& filter, std::span<const Value> row,
   throw Error(fmt::format("at {}", change.lsn.text()),
               fmt::format("the row filter of {} needs a value that the WAL does not hold",
                           change.table->qualified_name()),
-              "Add --base-backup with a backup from before the range, or filter on other columns.");
+              worded("Add <base-backup> with a backup from before the range, or filter on other columns."));
 }
 
 }  // namespace walsift

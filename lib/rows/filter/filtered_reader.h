@@ -1,3 +1,4 @@
+// Rows as their column list and filter leave them.
 #pragma once
 
 #include <set>

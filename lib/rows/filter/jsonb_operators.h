@@ -1,3 +1,4 @@
+// The jsonb operators of row filters.
 #pragma once
 
 #include "rows/filter/operand.h"

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "base/cursor.h"
+#include "base/option_names.h"
 #include "pg/time.h"
 #include "rows/filter/clauses.h"
 
@@ -90,9 +91,10 @@ Operand parse_literal(std::string_view text, const std::shared_ptr<const Type>& 
   std::optional<std::string> datum = parse_datum(*type, text);
   if (!datum) {
     throw UsageError(fmt::format("'{}' cannot be read as {}", text, type_name(*type, -1)),
-                     type->kind == kMoney ? "Write a plain amount, such as '1200.50'. That needs a known "
-                                            "lc_monetary, which --lc-monetary can name."
-                                          : "Write the value as PostgreSQL prints it.");
+                     type->kind == kMoney
+                         ? worded("Write a plain amount, such as '1200.50'. That needs a known "
+                                  "lc_monetary, which <lc-monetary> can name.")
+                         : "Write the value as PostgreSQL prints it.");
   }
   return constant_operand(type, std::move(datum));
 }

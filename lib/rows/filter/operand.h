@@ -1,3 +1,4 @@
+// The typed values of row filters.
 #pragma once
 
 #include <compare>

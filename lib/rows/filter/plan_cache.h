@@ -1,3 +1,4 @@
+// A cache of what is compiled for each table.
 #pragma once
 
 #include <algorithm>

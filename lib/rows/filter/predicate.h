@@ -1,3 +1,4 @@
+// Row filters, compiled for a table.
 #pragma once
 
 #include <functional>

@@ -6,6 +6,7 @@
 
 #include "base/ascii.h"
 #include "base/human.h"
+#include "base/option_names.h"
 #include "catalog/source/snapshot.h"
 #include "catalog/table_builder.h"
 #include "rows/source/snapshot_source.h"
@@ -31,7 +32,7 @@ const Publication& find_publication(const Snapshot& snapshot, const std::string&
 Published read_publications(const SourceOptions& source, std::span<const std::string> names) {
   if (names.empty()) return {};
   if (!source.has_snapshot()) {
-    throw UsageError("--publication needs --catalog or --dsn",
+    throw UsageError(worded("<publication> needs <catalog> or <dsn>"),
                      "Take a snapshot with `walsift snapshot --dsn`.");
   }
   const Snapshot snapshot = load_snapshot(source);

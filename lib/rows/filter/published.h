@@ -1,3 +1,4 @@
+// Table entries from publications.
 #pragma once
 
 #include <map>

@@ -3,13 +3,15 @@
 #include <fmt/core.h>
 
 #include "base/ascii.h"
+#include "base/option_names.h"
 #include "rows/filter/clauses.h"
 
 namespace walsift {
 namespace {
 
-constexpr const char* kForm =
-    "Write SCHEMA.TABLE [(COLUMN, ...)] [WHERE (CONDITION)], with one --table for each table.";
+std::string entry_form() {
+  return worded("Write SCHEMA.TABLE [(COLUMN, ...)] [WHERE (CONDITION)], with one <table> for each table.");
+}
 
 // As in SQL, a name is folded to lower case unless it is in double quotes, where "" is one quote.
 Wildcard take_name(std::string_view& text) {
@@ -32,8 +34,8 @@ Wildcard take_name(std::string_view& text) {
       name.add_literal(to_lower(c));
     }
   }
-  if (quoted) throw UsageError("a double quote is not closed", kForm);
-  if (name.empty()) throw UsageError("a name is missing", kForm);
+  if (quoted) throw UsageError("a double quote is not closed", entry_form());
+  if (name.empty()) throw UsageError("a name is missing", entry_form());
   return name;
 }
 
@@ -50,8 +52,8 @@ TableEntry parse_entry(std::string_view text) {
   if (only) text = trim(text.substr(4));
   TableEntry entry{.pattern = take_pattern(text), .only = only};
   text = trim(text);
-  if (text.starts_with(',')) throw UsageError("it lists several tables", kForm);
-  if (text.starts_with('.')) throw UsageError("a name has more than two parts", kForm);
+  if (text.starts_with(',')) throw UsageError("it lists several tables", entry_form());
+  if (text.starts_with('.')) throw UsageError("a name has more than two parts", entry_form());
   if (!text.empty()) parse_clauses(text, entry);
   return entry;
 }

@@ -1,9 +1,11 @@
+// The table entries that users write.
 #pragma once
 
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "base/option_names.h"
 #include "rows/filter/expression.h"
 #include "rows/filter/wildcard.h"
 
@@ -32,6 +34,6 @@ struct TableEntry {
 };
 
 // Throws UsageError, which names `origin`.
-TableEntry parse_table_entry(std::string_view text, std::string_view origin = "--table");
+TableEntry parse_table_entry(std::string_view text, std::string_view origin = worded("<table>"));
 
 }  // namespace walsift

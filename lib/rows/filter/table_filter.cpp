@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <span>
 
+#include "base/option_names.h"
 #include "rows/filter/entry_columns.h"
 #include "rows/filter/predicate.h"
 #include "rows/filter/published.h"
@@ -81,8 +82,9 @@ TablePlan TableFilter::plan(const Table& table) const {
   try {
     return plan_for(deciders, table);
   } catch (UsageError& error) {
-    error.locate(fmt::format("{} for {}", deciders.front().binding->published ? "--publication" : "--table",
-                             table.qualified_name()));
+    error.locate(fmt::format(
+        "{} for {}", deciders.front().binding->published ? worded("<publication>") : worded("<table>"),
+        table.qualified_name()));
     throw;
   }
 }

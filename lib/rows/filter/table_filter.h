@@ -1,3 +1,4 @@
+// The user's entries, applied to tables.
 #pragma once
 
 #include <memory>

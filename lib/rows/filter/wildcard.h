@@ -1,3 +1,4 @@
+// Patterns with wildcards.
 #pragma once
 
 #include <compare>

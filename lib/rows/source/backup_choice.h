@@ -1,7 +1,6 @@
-#pragma once
-
 // Chooses the backup that a run reads: among those that the user names, or else those of the repository that
 // is its archive.
+#pragma once
 
 #include <memory>
 #include <optional>

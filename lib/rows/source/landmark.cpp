@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/option_names.h"
 #include "storage/backup/named_backups.h"
 
 namespace walsift {
@@ -40,8 +41,8 @@ std::optional<Error> find_early_end(Landmarks landmarks, std::optional<Timeline>
     if (!timeline && mark.timeline > wal.lineage.tip()) {
       return Error(fmt::format("the archive ends on timeline {}, but {} is of timeline {}", wal.lineage.tip(),
                                mark.witness, mark.timeline),
-                   fmt::format("Add {} and that timeline's segments, or pass --timeline {}.",
-                               history_file_name(mark.timeline), wal.lineage.tip()));
+                   worded("Add {} and that timeline's segments, or pass <timeline> {}.",
+                          history_file_name(mark.timeline), wal.lineage.tip()));
     }
     const std::uint64_t slack = mark.is_live ? size : 0;
     if (mark.lsn.value <= slack) continue;
@@ -57,10 +58,9 @@ std::optional<Error> find_early_end(Landmarks landmarks, std::optional<Timeline>
         place_text(first, lacking),
         fmt::format("the WAL ends here, but {} shows that the server wrote on to {}", mark.witness,
                     mark.lsn.text()),
-        fmt::format(
-            "Add {}; if archiving lags, name the server's data directory as a further ARCHIVE. To read "
-            "only what is here, end the range with --end or --until.",
-            first == last ? "this segment" : fmt::format("the segments from this one to {}", last)));
+        worded("Add {}; if archiving lags, name the server's data directory as a further ARCHIVE. To read "
+               "only what is here, end the range with <end> or <until>.",
+               first == last ? "this segment" : fmt::format("the segments from this one to {}", last)));
   }
   return std::nullopt;
 }

@@ -1,3 +1,4 @@
+// Notices an archive that ends too early.
 #pragma once
 
 #include <optional>

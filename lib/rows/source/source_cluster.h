@@ -1,3 +1,4 @@
+// Which cluster a source belongs to.
 #pragma once
 
 #include <cstdint>

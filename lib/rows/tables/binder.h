@@ -1,3 +1,4 @@
+// Carries table entries from one version of a table to the next.
 #pragma once
 
 #include <unordered_map>

@@ -1,3 +1,4 @@
+// The user's tables, kept in step with the catalog.
 #pragma once
 
 #include <set>

@@ -1,3 +1,4 @@
+// Which tables a run is about.
 #pragma once
 
 #include <functional>

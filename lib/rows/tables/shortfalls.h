@@ -1,3 +1,4 @@
+// The tables and columns that are missing from the WAL.
 #pragma once
 
 #include "rows/tables/schema.h"

@@ -1,3 +1,4 @@
+// What passes to a table that takes another's name.
 #pragma once
 
 #include "catalog/table.h"

@@ -1,3 +1,4 @@
+// Which large values an export keeps.
 #pragma once
 
 #include <vector>

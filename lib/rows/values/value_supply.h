@@ -1,3 +1,4 @@
+// The sources of a run's large values.
 #pragma once
 
 #include "rows/planner.h"

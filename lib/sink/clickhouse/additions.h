@@ -1,3 +1,4 @@
+// Keeps what the user has added to a table through its schema changes.
 #pragma once
 
 #include <functional>

@@ -6,6 +6,7 @@
 #include <functional>
 #include <set>
 
+#include "base/option_names.h"
 #include "sink/clickhouse/sql.h"
 #include "sink/columnar/native.h"
 
@@ -184,10 +185,10 @@ class TableAlterer {
 
     const std::string spare = context_.target.table(move.spare());
     if (key_changes()) {
-      move.add(
-          guard(fmt::format("(SELECT count() FROM {} FINAL) < (SELECT count() FROM {} FINAL)", spare, table_),
-                "", "the table's new key would merge some of its rows",
-                "Begin a new export with --initial-load, and with --as-string for the key's columns."));
+      move.add(guard(
+          fmt::format("(SELECT count() FROM {} FINAL) < (SELECT count() FROM {} FINAL)", spare, table_), "",
+          "the table's new key would merge some of its rows",
+          worded("Begin a new export with <initial-load>, and with <as-string> for the key's columns.")));
     }
     if (ttl) move.add({fmt::format("ALTER TABLE {} MODIFY TTL {}", spare, ttl.mapped())});
     move.require_unchanged(name_, live);

@@ -1,3 +1,4 @@
+// A change of a table's columns or key, as ClickHouse's statements.
 #pragma once
 
 #include "sink/clickhouse/steps.h"

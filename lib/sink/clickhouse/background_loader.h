@@ -1,3 +1,4 @@
+// Loading while an export runs.
 #pragma once
 
 #include <atomic>

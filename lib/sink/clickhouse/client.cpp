@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "base/ascii.h"
+#include "base/option_names.h"
 
 namespace walsift {
 namespace {
@@ -75,7 +76,7 @@ constexpr std::array kTransientFailures = {
 std::string remedy_for(int code) {
   switch (code) {
     case kPasswordRequired:
-    case kLoginFailed: return "Set CLICKHOUSE_USER and CLICKHOUSE_PASSWORD, or give --password-file.";
+    case kLoginFailed: return worded("Set CLICKHOUSE_USER and CLICKHOUSE_PASSWORD, or give <password-file>.");
     case kReadOnly:
     case kAccessDenied: return "Grant the account what the message names, and run again.";
     case kTableExists: return "Rename or drop the table that is in the way, and run again.";
@@ -84,8 +85,9 @@ std::string remedy_for(int code) {
     case kUnknownTable:
     case kUnknownDatabase:
     case kIncorrectData:
-      return "If the table was changed in ClickHouse, undo that and run again, or begin a new export with "
-             "--initial-load.";
+      return worded(
+          "If the table was changed in ClickHouse, undo that and run again, or begin a new export with "
+          "<initial-load>.");
     default: return "Once that is put right, the same command goes on where this one stopped.";
   }
 }
@@ -103,12 +105,12 @@ Url parse_url(const std::string& text) {
   const bool parsed = curl_url_set(url.get(), CURLUPART_URL, std::string(trim(text)).c_str(), 0) == CURLUE_OK;
   const std::string scheme = url_part(url.get(), CURLUPART_SCHEME);
   if (!parsed || (scheme != "http" && scheme != "https")) {
-    throw UsageError("--url is not an http:// or https:// address",
+    throw UsageError(worded("<url> is not an http:// or https:// address"),
                      "Give ClickHouse's HTTP interface, such as http://localhost:8123.");
   }
   if (!url_part(url.get(), CURLUPART_PASSWORD).empty() || !url_part(url.get(), CURLUPART_USER).empty() ||
       url_part(url.get(), CURLUPART_QUERY).find("password=") != std::string::npos) {
-    throw UsageError("--url holds credentials, which other users can see in the list of processes",
+    throw UsageError(worded("<url> holds credentials, which other users can see in the list of processes"),
                      remedy_for(kLoginFailed));
   }
   return url;
@@ -272,15 +274,15 @@ void Client::check(const Response& response) const {
     throw ClickHouseError(
         fmt::format("no answer from {}: {}", server_,
                     *detail != 0 ? detail : curl_easy_strerror(response.result)),
-        untrusted ? "Give its authority's certificate with --ca-file."
-                  : "Check --url and the server. The same command goes on where this one stopped.",
+        untrusted ? worded("Give its authority's certificate with <ca-file>.")
+                  : worded("Check <url> and the server. The same command goes on where this one stopped."),
         0, std::ranges::count(kTransientFailures, response.result) > 0);
   }
   if (response.status != 200 || header("X-ClickHouse-Query-Id").empty()) {
     throw ClickHouseError(
         fmt::format("the answer from {} is not ClickHouse's own (HTTP status {}): {}", server_,
                     response.status, gist(response.body)),
-        "--url must name ClickHouse's HTTP interface, which is usually on port 8123 or 8443.", 0,
+        worded("<url> must name ClickHouse's HTTP interface, which is usually on port 8123 or 8443."), 0,
         response.status == 429 || (response.status >= 502 && response.status <= 504));
   }
 }

@@ -1,3 +1,4 @@
+// ClickHouse's HTTP interface, with retries.
 #pragma once
 
 #include <chrono>

@@ -1,3 +1,4 @@
+// The definition of a table in ClickHouse, parsed and printed.
 #pragma once
 
 #include <cstdint>

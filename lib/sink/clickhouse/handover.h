@@ -1,3 +1,4 @@
+// A name that passes from one table to another.
 #pragma once
 
 #include <optional>

@@ -1,3 +1,4 @@
+// Inserts an export's batches.
 #pragma once
 
 #include <deque>

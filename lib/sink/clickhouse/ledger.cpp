@@ -11,7 +11,7 @@ namespace {
 
 constexpr std::string_view kTable = "_walsift_ledger";
 
-std::string ledger_tuple(const Bookmark& bookmark) {
+std::string ledger_tuple(const LedgerPosition& bookmark) {
   return fmt::format("({}, {}, {})", bookmark.entry, bookmark.statement, bookmark.chain.value_or(0));
 }
 
@@ -37,7 +37,7 @@ void Ledger::prepare() {
       table, target_.on_cluster(), target_.engine("_version"), kDurableSettings));
 }
 
-Bookmark Ledger::read(const std::string& export_id) {
+LedgerPosition Ledger::read(const std::string& export_id) {
   export_id_ = export_id;
   for (const Statement& statement : target_.catch_up(kTable)) client_.run(statement.sql);
   std::istringstream(
@@ -55,7 +55,7 @@ Bookmark Ledger::read(const std::string& export_id) {
 }
 
 // A ledger that was restored into a running server has another uuid, even if its row is the same.
-std::string Ledger::has_changed(const Bookmark& also_allowed) const {
+std::string Ledger::has_changed(const LedgerPosition& also_allowed) const {
   return fmt::format(
       "throwIf((SELECT max((entry, statement, ifNull(chain, 0))) NOT IN ({}, {}) FROM {} WHERE export = {}) "
       "OR "
@@ -76,7 +76,7 @@ void Ledger::run_guarded(const std::string& statement) {
 void Ledger::confirm() { run_guarded(fmt::format("SELECT {} FORMAT Null", has_changed(last_))); }
 
 // An attempt whose answer was lost may have written the row already.
-void Ledger::write(const Bookmark& bookmark) {
+void Ledger::write(const LedgerPosition& bookmark) {
   run_guarded(fmt::format(
       "INSERT INTO {} (export, entry, statement, fingerprint, chain, lsn) SELECT {}, {}, {}, {}, {}, {} "
       "WHERE NOT {}",

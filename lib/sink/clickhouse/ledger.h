@@ -1,3 +1,4 @@
+// The record in ClickHouse of how far each export is loaded.
 #pragma once
 
 #include <cstdint>
@@ -10,7 +11,7 @@
 namespace walsift {
 
 // How much of an export a database has. It may have more, but only work that can be done again.
-struct Bookmark {
+struct LedgerPosition {
   // As `statement`: the next entry is done, but its table's draft is yet to take the table's place.
   static constexpr std::uint32_t kSwapping = 0xFFFF;
 
@@ -20,7 +21,7 @@ struct Bookmark {
   std::optional<std::uint32_t> chain;  // the manifest's, at `reached()`
   Lsn lsn;                             // of `entry`, for people
 
-  bool operator==(const Bookmark&) const = default;
+  bool operator==(const LedgerPosition&) const = default;
   // The last entry that is done or begun.
   std::uint64_t reached() const { return entry + (statement > 0 ? 1 : 0); }
 };
@@ -32,20 +33,20 @@ class Ledger {
 
   // Makes the database and the table, if they are missing.
   void prepare();
-  Bookmark read(const std::string& export_id);
+  LedgerPosition read(const std::string& export_id);
 
   // These throw ServerChanged unless the ledger is as it was last read or written.
   void confirm();
-  void write(const Bookmark& bookmark);
+  void write(const LedgerPosition& bookmark);
 
  private:
-  std::string has_changed(const Bookmark& also_allowed) const;
+  std::string has_changed(const LedgerPosition& also_allowed) const;
   void run_guarded(const std::string& statement);
 
   Client& client_;
   const Target& target_;
   std::string export_id_, table_uuid_;
-  Bookmark last_;
+  LedgerPosition last_;
 };
 
 }  // namespace walsift

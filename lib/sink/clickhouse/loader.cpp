@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/crc32c.h"
+#include "base/option_names.h"
 #include "sink/clickhouse/markers.h"
 #include "sink/clickhouse/sql.h"
 
@@ -57,7 +58,7 @@ void Loader::open() {
 }
 
 void Loader::read_ledger() {
-  const Bookmark expected = saved_;
+  const LedgerPosition expected = saved_;
   client_.take_over(options_.target.query_id(manifest().id, 0));
   inserter_.take_over(manifest().id);
   ledger_.prepare();
@@ -109,20 +110,19 @@ void Loader::check_markers(Oid oid, const std::string& name, const TableDefiniti
           "the TTL of {} deletes deletion markers before the rows that they hide, so deleted rows may "
           "have come back",
           quoted),
-      fmt::format(
-          "Run `ALTER TABLE {} MODIFY TTL {}`. Then take a new base backup, and run again with it and "
-          "with --reload for that table.",
-          quoted, ttl_sparing_markers(table)));
+      worded("Run `ALTER TABLE {} MODIFY TTL {}`. Then take a new base backup, and run again with it and "
+             "with <reload> for that table.",
+             quoted, ttl_sparing_markers(table)));
 }
 
 void Loader::check_bookmark() {
   const std::string database = sql::name(options_.target.database);
   if (done_.entry < std::max(manifest().pruned, folder_.pruned())) {
-    throw Error(
-        fmt::format("{} lacks batches that --prune has deleted from \"{}\"", database, folder_.path()),
-        "Check --url and --target-database. If ClickHouse came back from an older copy, begin a new export "
-        "with "
-        "--initial-load and another --out: it replaces the tables' rows.");
+    throw Error(worded("{} lacks batches that <prune> has deleted from \"{}\"", database, folder_.path()),
+                worded("Check <url> and <target-database>. If ClickHouse came back from an older copy, begin "
+                       "a new export "
+                       "with "
+                       "<initial-load> and another <out>: it replaces the tables' rows."));
   }
   const auto has_other_history = [&] {
     if (done_.chain) return *done_.chain != manifest().chain(done_.reached());
@@ -130,10 +130,10 @@ void Loader::check_bookmark() {
            fingerprint(manifest().entry(done_.entry)) != done_.fingerprint;
   };
   if (done_.reached() > manifest().last_number() || has_other_history()) {
-    throw Error(
-        fmt::format("{} was loaded from a later copy of \"{}\", up to {}", database, folder_.path(),
-                    done_.lsn.text()),
-        "Use that copy, load into another --target-database, or begin a new export with --initial-load.");
+    throw Error(fmt::format("{} was loaded from a later copy of \"{}\", up to {}", database, folder_.path(),
+                            done_.lsn.text()),
+                worded("Use that copy, load into another <target-database>, or begin a new export with "
+                       "<initial-load>."));
   }
 }
 
@@ -228,7 +228,7 @@ StepContext Loader::context_of(const Entry& entry) {
 }
 
 void Loader::apply_step(const Entry& step) {
-  if (done_.statement != Bookmark::kSwapping) run_plan(step);
+  if (done_.statement != LedgerPosition::kSwapping) run_plan(step);
   if (needs_swap(step)) swap_draft(step);
   advance_to(step);
   save();
@@ -253,7 +253,7 @@ void Loader::run_plan(const Entry& step) try {
 
 // From here on, nothing may be sent to the draft again: its name may stand for the old table.
 void Loader::swap_draft(const Entry& entry) try {
-  done_.statement = Bookmark::kSwapping;
+  done_.statement = LedgerPosition::kSwapping;
   done_.fingerprint = 0;
   done_.chain = entry.chain;
   save();
@@ -273,7 +273,7 @@ void Loader::run_counted(std::span<const Statement> statements, const Entry& ste
   if (done_.statement > statements.size() ||
       (done_.statement > 0 && fingerprint(statements.first(done_.statement)) != done_.fingerprint)) {
     throw Error("a change to it was left half done by a run with other statements",
-                "Finish it with the walsift and the --cluster that began it.");
+                worded("Finish it with the walsift and the <cluster> that began it."));
   }
   for (std::uint32_t i = done_.statement; i < statements.size(); ++i) {
     if (statements[i].changes_something) save();

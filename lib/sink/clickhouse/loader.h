@@ -1,3 +1,4 @@
+// Loads an export into ClickHouse.
 #pragma once
 
 #include "sink/clickhouse/inserter.h"
@@ -80,7 +81,7 @@ class Loader {
   std::optional<File> lock_;
   std::optional<ManifestReader> reader_;
 
-  Bookmark done_, saved_;
+  LedgerPosition done_, saved_;
   std::uint64_t pruned_ = 0, counted_ = 0;    // the last entry that is deleted, and that `status_` knows
   std::optional<Clock::time_point> read_at_;  // when the ledger was read, unless it must be read again
   Clock::time_point next_save_, next_idle_check_;

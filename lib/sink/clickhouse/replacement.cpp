@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/option_names.h"
 #include "sink/clickhouse/sql.h"
 
 namespace walsift {
@@ -17,14 +18,15 @@ void StepContext::check_continues(const TableDefinition& live) const {
   if (entry.follows_refill() && !has_draft && live.awaits_draft) {
     throw Error(target.table(entry.table),
                 fmt::format("{}, in which it was being filled again, is gone", draft()),
-                "Bring that table back and run again, or begin a new export with --initial-load.");
+                worded("Bring that table back and run again, or begin a new export with <initial-load>."));
   }
   if (live.holder.empty() || live.holder == manifest.id || std::holds_alternative<CreateStep>(entry.action))
     return;
-  throw Error(target.table(entry.table),
-              fmt::format("another export, with the id {}, has taken the table over", live.holder),
-              "Go on with that export's folder, load this one into another --target-database, or begin a new "
-              "export with --initial-load.");
+  throw Error(
+      target.table(entry.table),
+      fmt::format("another export, with the id {}, has taken the table over", live.holder),
+      worded("Go on with that export's folder, load this one into another <target-database>, or begin a new "
+             "export with <initial-load>."));
 }
 
 Replacement::Replacement(const StepContext& context)

@@ -1,3 +1,4 @@
+// Puts a new table in an old one's place in one move.
 #pragma once
 
 #include <functional>

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <set>
 
+#include "base/option_names.h"
 #include "base/terminal.h"
 #include "sink/clickhouse/sql.h"
 #include "sink/clickhouse/steps.h"
@@ -38,9 +39,9 @@ std::string column_notes(const Table& root, const Column& column, const Field& f
   }
   if (is_key && may_not_fit(field.type)) {
     notes +=
-        attention(fmt::format("a value of the key column {0} that {2} cannot hold stops the run; "
-                              "--as-string {1}.{0} avoids that",
-                              column.name, root.name, clickhouse_type(field.type)));
+        attention(worded("a value of the key column {0} that {2} cannot hold stops the run; "
+                         "<as-string> {1}.{0} avoids that",
+                         column.name, root.name, clickhouse_type(field.type)));
   }
   return notes;
 }
@@ -68,7 +69,7 @@ std::string load_script(const Target& target, const Folder& folder, const Manife
   check_loadable(manifest);
   std::string script;
   if (manifest.pruned > 0)
-    script += attention(fmt::format("--prune has deleted the first {} entries", manifest.pruned));
+    script += attention(worded("<prune> has deleted the first {} entries", manifest.pruned));
   script += "SET mutations_sync = 2, alter_sync = 2, async_insert = 0, max_table_size_to_drop = 0;\n" +
             target.create_database() + ";\n";
   for (const Entry& entry : manifest.entries) {
@@ -90,8 +91,8 @@ std::string preview_script(const Target& target, const DecodeStart& start, const
   choice.check(start, true);
   std::string script;
   if (!options.decode.initial_load) {
-    script += attention(fmt::format(
-        "without --initial-load, the tables get only the rows that change from {} on", start.start.text()));
+    script += attention(worded("without <initial-load>, the tables get only the rows that change from {} on",
+                               start.start.text()));
   }
   script += target.create_database() + ";\n";
   std::set<Oid> seen;

@@ -1,3 +1,4 @@
+// The SQL of a dry run.
 #pragma once
 
 #include "sink/clickhouse/target.h"

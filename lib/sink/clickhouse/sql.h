@@ -1,3 +1,4 @@
+// Quoting for ClickHouse's SQL.
 #pragma once
 
 #include <optional>

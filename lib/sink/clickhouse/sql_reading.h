@@ -1,3 +1,4 @@
+// Reads ClickHouse's SQL.
 #pragma once
 
 #include <cstdint>

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/error.h"
+#include "base/option_names.h"
 #include "sink/clickhouse/alter.h"
 #include "sink/clickhouse/handover.h"
 #include "sink/clickhouse/sql.h"
@@ -122,7 +123,7 @@ class StepTranslator {
 
   static Statement table_guard(std::string_view condition, std::string_view rest, std::string_view problem) {
     return guard(condition, rest, fmt::format("the table {}", problem),
-                 "Rename or drop it, or give another --target-database.");
+                 worded("Rename or drop it, or give another <target-database>."));
   }
 
   const StepContext& context_;
@@ -148,7 +149,7 @@ std::vector<Statement> plan_swap(const StepContext& context) {
   if (!draft) return {};
   if (!live) {
     throw Error("the table was dropped or renamed in ClickHouse while it was filled again",
-                "Undo that and run again, or begin a new export with --initial-load.");
+                worded("Undo that and run again, or begin a new export with <initial-load>."));
   }
   Replacement swap(context);
   TableDefinition result = *live;

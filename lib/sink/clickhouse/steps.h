@@ -1,3 +1,4 @@
+// Plans the statements of an export's schema steps.
 #pragma once
 
 #include <vector>

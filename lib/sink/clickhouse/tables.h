@@ -1,3 +1,4 @@
+// The tables that ClickHouse has now.
 #pragma once
 
 #include <functional>

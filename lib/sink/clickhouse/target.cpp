@@ -4,6 +4,7 @@
 
 #include "base/crc32c.h"
 #include "base/error.h"
+#include "base/option_names.h"
 #include "sink/clickhouse/sql.h"
 
 namespace walsift {
@@ -68,7 +69,7 @@ void check_loadable(const Manifest& manifest) {
   if (manifest.settings.format == "native") return;
   throw UsageError(
       fmt::format("the export has {} files, and only native ones can be loaded", manifest.settings.format),
-      "Export into another folder with --format native, or use `walsift replay`.");
+      worded("Export into another folder with <format> native, or use `walsift replay`."));
 }
 
 }  // namespace walsift

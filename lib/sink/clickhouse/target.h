@@ -1,3 +1,4 @@
+// The database that is loaded, and statements on its tables.
 #pragma once
 
 #include <cstdint>

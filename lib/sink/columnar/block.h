@@ -1,3 +1,4 @@
+// Rows as columns in memory.
 #pragma once
 
 #include <vector>

@@ -1,3 +1,4 @@
+// Cells as text.
 #pragma once
 
 #include "base/buffer.h"

@@ -1,3 +1,4 @@
+// Stored values as cells.
 #pragma once
 
 #include "pg/types/type.h"

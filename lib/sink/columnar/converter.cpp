@@ -6,6 +6,7 @@
 #include <array>
 #include <unordered_map>
 
+#include "base/option_names.h"
 #include "pg/time.h"
 #include "rows/filter/filtered_reader.h"
 #include "rows/slice_jobs.h"
@@ -177,8 +178,8 @@ class BlockBuilder {
           place_of(change),
           fmt::format("the key column {} cannot hold {}, and a stand-in could merge rows", field.name,
                       text.text().substr(0, 100)),
-          fmt::format(
-              "Export with --as-string {}. If the folder holds rows already, use a new one or add --reload.",
+          worded(
+              "Export with <as-string> {}. If the folder holds rows already, use a new one or add <reload>.",
               column));
     }
     if (is_marker) return;
@@ -197,12 +198,14 @@ class BlockBuilder {
       const std::string reason =
           unprintable != nullptr ? unprintable->cause() : "it was written before the available WAL";
       const std::string remedy =
-          unprintable != nullptr ? unprintable->remedy() : "Add --base-backup or earlier segments.";
+          unprintable != nullptr ? unprintable->remedy() : worded("Add <base-backup> or earlier segments.");
       throw TransactionError(
           change.commit.lsn,
           Error(place_of(change), fmt::format("the value of {} is unknown: {}", field.name, reason),
-                is_key ? remedy
-                       : remedy + " With --on-unknown=mark, the export names it in _unknown and goes on."));
+                is_key
+                    ? remedy
+                    : remedy +
+                          worded(" With <on-unknown>=mark, the export names it in _unknown and goes on.")));
     }
     plan.sources[index].writer.append_filler(result_.block.columns[index]);
     append_string(meta(Meta::kUnknown).values, field.name);

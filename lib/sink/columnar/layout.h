@@ -1,3 +1,4 @@
+// The columns and types of an exported table.
 #pragma once
 
 #include <cstdint>

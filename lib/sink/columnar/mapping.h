@@ -1,3 +1,4 @@
+// Chooses the exported type of each source column.
 #pragma once
 
 #include <span>

@@ -1,3 +1,4 @@
+// Writes ClickHouse's Native format.
 #pragma once
 
 #include <string>

@@ -1,3 +1,4 @@
+// What a schema change means for the rows that are exported already.
 #pragma once
 
 #include <map>

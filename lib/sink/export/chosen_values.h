@@ -1,3 +1,4 @@
+// The choice of large values that an export keeps.
 #pragma once
 
 #include <array>

@@ -1,3 +1,4 @@
+// A batch file while it is being written.
 #pragma once
 
 #include <deque>

@@ -1,3 +1,4 @@
+// The entries of an export's history: batches and schema steps.
 #pragma once
 
 #include <optional>

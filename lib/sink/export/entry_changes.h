@@ -1,3 +1,4 @@
+// Table entries that differ from those of the last run.
 #pragma once
 
 #include "rows/filter/table_filter.h"

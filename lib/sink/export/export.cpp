@@ -4,6 +4,7 @@
 
 #include <set>
 
+#include "base/option_names.h"
 #include "sink/export/manifest_reader.h"
 #include "sink/export/reload.h"
 #include "storage/io/patience.h"
@@ -45,7 +46,7 @@ DecodeSummary export_changes(Archive& archive, ExportSink::Context& context, std
   }
   DecodeSummary summary = decode_changes(archive, options, context.pool, sink);
   for (const std::string& name : sink.choice().unused_as_string()) {
-    summary.warn("--as-string " + name + " names no exported column");
+    summary.warn(worded("<as-string> ") + name + " names no exported column");
   }
   return summary;
 }
@@ -66,7 +67,7 @@ DecodeSummary export_whole_transactions(Archive& archive, ExportSink::Context& c
     throw Error(
         fmt::format("the initial load in \"{}\" has the rows as of {}, and this base backup ends later",
                     context.options.folder, context.folder.manifest().position.next.text()),
-        "Finish it with the backup that it began with, or give --out another folder.");
+        worded("Finish it with the backup that it began with, or give <out> another folder."));
   }
 }
 
@@ -110,8 +111,8 @@ DecodeSummary run_export(Archive& archive, const ExportOptions& options, ThreadP
                          ExportObserver& observer) {
   if ((options.decode.initial_load || !options.reload.empty()) && !options.decode.source.backups.given() &&
       archive.repositories().empty()) {
-    throw UsageError("--initial-load and --reload take their rows from a base backup",
-                     "Add --base-backup PATH.");
+    throw UsageError(worded("<initial-load> and <reload> take their rows from a base backup"),
+                     worded("Add <base-backup> PATH."));
   }
   ManifestWriter folder{Folder(options.folder)};
   ExportSink::Context context{archive, options, pool, folder, observer};

@@ -1,3 +1,4 @@
+// Runs an export.
 #pragma once
 
 #include <chrono>

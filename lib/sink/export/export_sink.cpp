@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <iterator>
 
+#include "base/option_names.h"
 #include "pg/time.h"
 #include "sink/columnar/native.h"
 #include "sink/columnar/parquet/parquet.h"
@@ -70,7 +71,7 @@ void ExportSink::check_source(const DecodeStart& start) {
     throw Error(fmt::format("\"{}\" holds an export of the database \"{}\", not of \"{}\"",
                             context_.folder.folder().path(), manifest.source.database_name,
                             start.identity.database_name),
-                "Give --out another folder.");
+                worded("Give <out> another folder."));
   }
   choice_.check(without_reloaded(start), context_.folder.is_new());
   if (!settings_ || manifest.settings.mapping.mark_unknown == settings_->mapping.mark_unknown) return;

@@ -1,3 +1,4 @@
+// The sink that writes an export.
 #pragma once
 
 #include "sink/export/chosen_values.h"

@@ -1,3 +1,4 @@
+// The layout of an export's folder.
 #pragma once
 
 #include <optional>

@@ -1,3 +1,4 @@
+// The list of what an export holds, and its position.
 #pragma once
 
 #include <map>

@@ -1,3 +1,4 @@
+// The manifest and its journal as JSON.
 #pragma once
 
 #include <string>

@@ -1,3 +1,4 @@
+// Reads an export that may be growing.
 #pragma once
 
 #include "sink/export/folder.h"

@@ -8,6 +8,7 @@
 #include <filesystem>
 
 #include "base/error.h"
+#include "base/option_names.h"
 #include "sink/export/manifest_json.h"
 #include "sink/export/manifest_reader.h"
 #include "storage/archive/file_names.h"
@@ -33,7 +34,7 @@ void refuse_foreign_content(const Folder& folder) {
     if (name.starts_with('.') || name == "lost+found") continue;
     if (!item.is_directory() && !parse_wal_file_name(name)) continue;
     throw Error(fmt::format("\"{}\" has no manifest.json, but holds \"{}\"", folder.path(), name),
-                "Give --out a new or empty folder.");
+                worded("Give <out> a new or empty folder."));
   }
 }
 
@@ -49,7 +50,7 @@ ManifestWriter::ManifestWriter(Folder folder) : folder_(std::move(folder)) {
   lock_ = Folder::lock(folder_.internal());
   if (!lock_) {
     throw Error(fmt::format("another walsift is writing to \"{}\"", folder_.path()),
-                "Wait until it has ended, or give --out another folder.");
+                worded("Wait until it has ended, or give <out> another folder."));
   }
   if (path_exists(folder_.manifest())) {
     manifest_ = std::move(ManifestReader(folder_).manifest());

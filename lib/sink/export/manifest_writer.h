@@ -1,3 +1,4 @@
+// Publishes an export's entries, safely against crashes.
 #pragma once
 
 #include "sink/export/folder.h"

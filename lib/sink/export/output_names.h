@@ -1,3 +1,4 @@
+// The names of exported tables.
 #pragma once
 
 #include <functional>

@@ -1,3 +1,4 @@
+// Finds the entries that replace all rows of a table.
 #pragma once
 
 #include <set>

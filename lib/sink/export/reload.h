@@ -1,3 +1,4 @@
+// Loads tables into an export that has begun.
 #pragma once
 
 #include "sink/export/export_sink.h"

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/human.h"
+#include "base/option_names.h"
 #include "rows/tables/succession.h"
 #include "sink/export/entry_changes.h"
 #include "sink/export/output_names.h"
@@ -18,7 +19,7 @@ class ReloadNames {
   ReloadNames(const Resumption& resumption, const std::vector<std::string>& reload)
       : changed_(resumption.load.begin(), resumption.load.end()) {
     for (const std::string& text : resumption.load) entries_.push_back(parse_table_entry(text));
-    for (const std::string& text : reload) entries_.push_back(parse_table_entry(text, "--reload"));
+    for (const std::string& text : reload) entries_.push_back(parse_table_entry(text, worded("<reload>")));
   }
 
   bool has(std::string_view schema, std::string_view name, bool for_children = false) const {
@@ -112,7 +113,7 @@ void refuse_lone_partitions(const ReloadScope& scope, const Manifest& manifest) 
     if (scope.tables.contains(root.oid) || !manifest.tables.contains(root.oid)) continue;
     throw UsageError(fmt::format("{} cannot be loaded without the rest of {}", table->qualified_name(),
                                  root.qualified_name()),
-                     fmt::format("Add --reload {}.", entry_word(root)));
+                     worded("Add <reload> {}.", entry_word(root)));
   }
 }
 
@@ -140,9 +141,9 @@ void refuse_idle_reloads(const ExportSink::Context& context, const DecodeStart& 
     std::vector<std::string> names;
     for (const auto& table : position.selected) names.push_back(table->qualified_name());
     const std::optional<std::string> nearest = nearest_name(pattern.text(), names);
-    throw UsageError(fmt::format("--reload {} names no table that is exported or selected", text),
+    throw UsageError(worded("<reload> {} names no table that is exported or selected", text),
                      nearest ? fmt::format("Did you mean {}?", *nearest)
-                             : "Check its schema and name. A table is added with --table.");
+                             : worded("Check its schema and name. A table is added with <table>."));
   }
 }
 

@@ -1,3 +1,4 @@
+// Which tables must be loaded again.
 #pragma once
 
 #include <set>

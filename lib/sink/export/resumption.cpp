@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/ascii.h"
+#include "base/option_names.h"
 #include "pg/time.h"
 #include "rows/filter/table_entry.h"
 #include "sink/export/entry_changes.h"
@@ -43,7 +44,7 @@ std::string option_text(std::string_view name, const Texts& values) {
   throw Error(
       fmt::format("the options have changed: the export in \"{}\" was made with {}, and this run has {}",
                   options.folder, then, now),
-      fmt::format("Use the same options, or give --out another folder.{}", other_way));
+      worded("Use the same options, or give <out> another folder.{}", other_way));
 }
 
 void check_fixed_settings(const ExportSettings& then, const ExportSettings& now,
@@ -51,15 +52,18 @@ void check_fixed_settings(const ExportSettings& then, const ExportSettings& now,
   const auto compare = [&](const auto& describe) {
     if (describe(then) != describe(now)) refuse(options, describe(then), describe(now));
   };
-  compare([](const ExportSettings& s) { return "--format " + s.format; });
-  compare([](const ExportSettings& s) { return s.start ? "--start " + s.start->text() : "no --start"; });
-  compare(
-      [](const ExportSettings& s) { return s.since ? "--since " + iso_timestamp(*s.since) : "no --since"; });
+  compare([](const ExportSettings& s) { return worded("<format> ") + s.format; });
+  compare([](const ExportSettings& s) {
+    return s.start ? worded("<start> ") + s.start->text() : worded("no <start>");
+  });
+  compare([](const ExportSettings& s) {
+    return s.since ? worded("<since> ") + iso_timestamp(*s.since) : worded("no <since>");
+  });
   if (now.initial_load && !then.initial_load && options.reload.empty() && then.tables == now.tables) {
-    refuse(options, "no --initial-load", "it", " --reload loads tables from a base backup.");
+    refuse(options, worded("no <initial-load>"), "it", worded(" <reload> loads tables from a base backup."));
   }
   if (then.mapping.mark_unknown && !now.mapping.mark_unknown) {
-    refuse(options, "--on-unknown=mark", "--on-unknown=stop");
+    refuse(options, worded("<on-unknown>=mark"), worded("<on-unknown>=stop"));
   }
 }
 
@@ -68,16 +72,15 @@ void check_history(const Manifest& manifest, const ExportOptions& options, const
     throw Error(
         fmt::format("the export in \"{}\" is of the cluster {}, and this WAL is of another cluster, {}",
                     options.folder, manifest.source.system_id, archive.identity().system_id),
-        "Give that cluster's archive, or give --out another folder.");
+        worded("Give that cluster's archive, or give <out> another folder."));
   }
   const Position& position = manifest.position;
   const Lineage lineage = archive.lineage(options.decode.range.timeline);
   if (lineage.timeline_at(Lsn{position.next.value - 1}) == position.timeline) return;
-  throw Error(
-      fmt::format("timeline {} abandons what was exported from timeline {}, up to {}", lineage.tip(),
-                  position.timeline, position.next.text()),
-      fmt::format("Export the new history into another folder, or stay on the old one with --timeline {}.",
-                  position.timeline));
+  throw Error(fmt::format("timeline {} abandons what was exported from timeline {}, up to {}", lineage.tip(),
+                          position.timeline, position.next.text()),
+              worded("Export the new history into another folder, or stay on the old one with <timeline> {}.",
+                     position.timeline));
 }
 
 // The entry for the table that an --as-string is about, in any schema that it may mean.
@@ -89,11 +92,11 @@ std::string table_of_column(const std::string& name) {
 }
 
 std::string way_to_change(const Texts& removed) {
-  if (removed.empty()) return " To add tables, give --base-backup and --initial-load.";
+  if (removed.empty()) return worded(" To add tables, give <base-backup> and <initial-load>.");
   std::set<std::string> words;
   for (const std::string& text : removed) words.insert(entry_word(parse_table_entry(text).pattern));
-  return fmt::format(" To change or give up tables, give --base-backup and --reload {}.",
-                     fmt::join(words, " --reload "));
+  return worded(" To change or give up tables, give <base-backup> and <reload> {}.",
+                fmt::join(words, worded(" <reload> ")));
 }
 
 }  // namespace
@@ -125,12 +128,13 @@ void check_can_finish_load(const Archive& archive, const ExportSink::Context& co
     refuse(options, describe(then), describe(now),
            " Its initial load must be finished before they can change.");
   };
-  compare(
-      [](const ExportSettings& s) { return s.initial_load ? "--initial-load"sv : "no --initial-load"sv; });
-  compare([](const ExportSettings& s) { return option_text("--table", s.tables); });
-  compare([](const ExportSettings& s) { return option_text("--as-string", s.mapping.as_string); });
   compare([](const ExportSettings& s) {
-    return s.mapping.mark_unknown ? "--on-unknown=mark"sv : "--on-unknown=stop"sv;
+    return s.initial_load ? worded("<initial-load>") sv : worded("no <initial-load>") sv;
+  });
+  compare([](const ExportSettings& s) { return option_text(worded("<table>"), s.tables); });
+  compare([](const ExportSettings& s) { return option_text(worded("<as-string>"), s.mapping.as_string); });
+  compare([](const ExportSettings& s) {
+    return s.mapping.mark_unknown ? worded("<on-unknown>=mark") sv : worded("<on-unknown>=stop") sv;
   });
 }
 
@@ -150,16 +154,16 @@ Resumption plan_resumption(Archive& archive, const ExportSink::Context& context)
   resumption.load = lacking_in(or_every_table(then.tables), or_every_table(now.tables));
   const Texts removed = lacking_in(or_every_table(now.tables), or_every_table(then.tables));
   if (options.reload.empty() && (!removed.empty() || (!resumption.load.empty() && !now.initial_load))) {
-    refuse(options, option_text("--table", then.tables), option_text("--table", now.tables),
+    refuse(options, option_text(worded("<table>"), then.tables), option_text(worded("<table>"), now.tables),
            way_to_change(removed));
   }
   Texts columns;
   std::ranges::set_symmetric_difference(then.mapping.as_string, now.mapping.as_string,
                                         std::back_inserter(columns));
   if (options.reload.empty() && !columns.empty()) {
-    refuse(options, option_text("--as-string", then.mapping.as_string),
-           option_text("--as-string", now.mapping.as_string),
-           " With a base backup, --reload changes a table.");
+    refuse(options, option_text(worded("<as-string>"), then.mapping.as_string),
+           option_text(worded("<as-string>"), now.mapping.as_string),
+           worded(" With a base backup, <reload> changes a table."));
   }
   std::ranges::copy(removed, std::back_inserter(resumption.load));
   std::ranges::transform(columns, std::back_inserter(resumption.load), table_of_column);

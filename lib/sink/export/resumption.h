@@ -1,3 +1,4 @@
+// Holds a run's options against those of the export that it continues.
 #pragma once
 
 #include "sink/export/export_sink.h"

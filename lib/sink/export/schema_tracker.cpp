@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/option_names.h"
 #include "sink/export/output_names.h"
 
 namespace walsift {
@@ -53,7 +54,7 @@ void SchemaTracker::require_children(const DecodeStart& start) const {
       {start.start,
        Error(fmt::format("the entry '{}' covers inheritance children, and the export lacks the rows of {}",
                          entry, first->qualified_name()),
-             "Run again with --initial-load and a new --base-backup, or begin the entry with ONLY.")},
+             worded("Run again with <initial-load> and a new <base-backup>, or begin the entry with ONLY."))},
       std::move(lacking));
 }
 
@@ -70,7 +71,7 @@ void SchemaTracker::require_published(const DecodeStart& start) const {
   const TablePointer first = lacking.front();
   throw TablesArrive({start.start, Error(fmt::format("{} is published, and the export lacks its rows",
                                                      first->qualified_name()),
-                                         "Run again with --initial-load and a new --base-backup.")},
+                                         worded("Run again with <initial-load> and a new <base-backup>."))},
                      std::move(lacking));
 }
 
@@ -355,9 +356,8 @@ void SchemaTracker::end_transaction() {
 TransactionError SchemaTracker::refusal(const Table& table, const std::string& cause) const {
   return {commit_,
           Error("at " + commit_.text(), cause,
-                fmt::format(
-                    "Take a new base backup, and run again with it as --base-backup and with --reload {}.",
-                    entry_word(table.root())))};
+                worded("Take a new base backup, and run again with it as <base-backup> and with <reload> {}.",
+                       entry_word(table.root())))};
 }
 
 void SchemaTracker::check_partition(const Table& table) const {

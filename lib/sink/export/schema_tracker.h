@@ -1,3 +1,4 @@
+// Turns the source's schema changes into an export's steps.
 #pragma once
 
 #include "sink/export/alteration.h"

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/human.h"
+#include "base/option_names.h"
 #include "rows/filter/predicate.h"
 
 namespace walsift {
@@ -31,7 +32,7 @@ bool is_newly_tied(const AlteredRelation& relation, std::int16_t number) {
 // Only a likely slip is refused, as the table or the column may be made later.
 void check_as_string(const std::string& name, const DecodeStart& start) {
   const std::size_t dot = name.rfind('.');
-  const std::string cause = fmt::format("--as-string {} names no column", name);
+  const std::string cause = worded("<as-string> {} names no column", name);
   if (dot == std::string::npos) throw UsageError(cause, "Write TABLE.COLUMN.");
   const std::string table_name = name.substr(0, dot);
   std::vector<std::string> columns;

@@ -1,3 +1,4 @@
+// The exported layout of each source table.
 #pragma once
 
 #include "rows/filter/table_filter.h"

@@ -1,3 +1,4 @@
+// The tables that an export has.
 #pragma once
 
 #include <set>

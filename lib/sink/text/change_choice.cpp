@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "base/option_names.h"
+
 namespace walsift {
 
 void ChangeChoice::require_xids(const std::set<Xid>& found) const {
@@ -10,7 +12,7 @@ void ChangeChoice::require_xids(const std::set<Xid>& found) const {
     if (!found.contains(xid)) missing.push_back(raw(xid));
   }
   if (missing.empty()) return;
-  throw Error(fmt::format("--xid {} has no committed change among those chosen", fmt::join(missing, ",")),
+  throw Error(worded("<xid> {} has no committed change among those chosen", fmt::join(missing, ",")),
               fmt::format("`walsift txns --xid {}` shows what became of it, if the archive has it yet. A "
                           "savepoint's changes have its transaction's xid.",
                           missing.front()));

@@ -1,3 +1,4 @@
+// Chooses the changes to print.
 #pragma once
 
 #include <set>

@@ -1,3 +1,4 @@
+// Schema changes in words.
 #pragma once
 
 #include <string>

@@ -1,3 +1,4 @@
+// The formats in which changes are printed.
 #pragma once
 
 #include <set>

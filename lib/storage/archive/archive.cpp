@@ -7,6 +7,7 @@
 #include <mutex>
 
 #include "base/human.h"
+#include "base/option_names.h"
 #include "storage/archive/file_index.h"
 #include "storage/archive/remote_archive.h"
 #include "storage/archive/wal_places.h"
@@ -138,9 +139,9 @@ std::optional<Error> Archive::succession() const {
     if (own.identity != identity() || !own.successor || state_->cluster_was_named) continue;
     return Error(fmt::format("the WAL of {} is read to its end, and the archive goes on with {}",
                              cluster_name(own.identity), cluster_name(*own.successor)),
-                 fmt::format("After pg_upgrade, start again from a snapshot or backup of the new cluster. If "
-                             "the old one still runs, pass --system-id {}.",
-                             own.identity.system_id));
+                 worded("After pg_upgrade, start again from a snapshot or backup of the new cluster. If "
+                        "the old one still runs, pass <system-id> {}.",
+                        own.identity.system_id));
   }
   return std::nullopt;
 }
@@ -203,10 +204,11 @@ Lineage Archive::lineage(std::optional<Timeline> timeline) const {
                 "`walsift timelines` lists those it has.");
   }
   if (!timeline && known.size() > 1) {
-    throw Error(fmt::format("{} is missing, so it is unknown where timeline {} leaves the earlier ones",
-                            history_file_name(tip), tip),
-                "Copy it from the pg_wal folder of a server on that timeline, or read one timeline alone "
-                "with --timeline.");
+    throw Error(
+        fmt::format("{} is missing, so it is unknown where timeline {} leaves the earlier ones",
+                    history_file_name(tip), tip),
+        worded("Copy it from the pg_wal folder of a server on that timeline, or read one timeline alone "
+               "with <timeline>."));
   }
   return Lineage::only(tip);
 }
@@ -241,7 +243,7 @@ std::optional<Lsn> Archive::previous_segment(const Lineage& lineage, Lsn lsn) co
 Lsn Archive::begin(const Lineage& lineage) const {
   if (const auto first = next_segment(lineage, Lsn{})) return *first;
   throw Error(fmt::format("the archive has no segment on the way to timeline {}", lineage.tip()),
-              "Choose another with --timeline; `walsift timelines` lists them.");
+              worded("Choose another with <timeline>; `walsift timelines` lists them."));
 }
 
 Lsn Archive::end(const Lineage& lineage) const {

@@ -1,3 +1,4 @@
+// The WAL files of one cluster, wherever they lie.
 #pragma once
 
 #include <memory>

@@ -1,3 +1,4 @@
+// The segment that a follower waits for.
 #pragma once
 
 #include <mutex>

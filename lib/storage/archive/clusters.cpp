@@ -6,6 +6,8 @@
 #include <ranges>
 #include <utility>
 
+#include "base/option_names.h"
+
 namespace walsift {
 namespace {
 
@@ -131,8 +133,8 @@ void ClusterChoice::choose_newest(const ClusterHints& hints, std::optional<Lsn> 
   std::string note = "this reads " + cluster_name(identity_);
   for (const ArchivedCluster& other : all) {
     if (other.identity == identity_) continue;
-    note += fmt::format("; --system-id {} reads the archive's WAL of PostgreSQL {}", other.identity.system_id,
-                        other.identity.major->number);
+    note += worded("; <system-id> {} reads the archive's WAL of PostgreSQL {}", other.identity.system_id,
+                   other.identity.major->number);
   }
   if (hints.on_note) hints.on_note(note);
 }
@@ -179,7 +181,7 @@ void ClusterChoice::ask_which(const std::string& cause) const {
                           folder.empty() ? "./" : folder);
     }
   }
-  throw Error(text, "Name the folder of the one you mean, or choose it with --system-id.");
+  throw Error(text, worded("Name the folder of the one you mean, or choose it with <system-id>."));
 }
 
 }  // namespace walsift

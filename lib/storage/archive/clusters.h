@@ -1,3 +1,4 @@
+// Chooses among the clusters that share an archive.
 #pragma once
 
 #include <functional>

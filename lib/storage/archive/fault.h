@@ -1,3 +1,4 @@
+// The faults that an archive can have.
 #pragma once
 
 #include <string>

@@ -1,3 +1,4 @@
+// Finds the files of a segment.
 #pragma once
 
 #include <optional>

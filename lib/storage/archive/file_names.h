@@ -1,3 +1,4 @@
+// The names of WAL files.
 #pragma once
 
 #include <optional>

@@ -1,3 +1,4 @@
+// Sorts the files of a folder by cluster.
 #pragma once
 
 #include <map>

@@ -1,6 +1,5 @@
-#pragma once
-
 // Finds the WAL files under some local paths, and notices when they change.
+#pragma once
 
 #include <map>
 #include <set>

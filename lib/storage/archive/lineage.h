@@ -1,3 +1,4 @@
+// Timelines, and their history files.
 #pragma once
 
 #include <string>

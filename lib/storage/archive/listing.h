@@ -1,6 +1,5 @@
-#pragma once
-
 // The WAL files that were found, wherever they lie.
+#pragma once
 
 #include <memory>
 #include <string>

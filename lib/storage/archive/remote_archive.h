@@ -1,3 +1,4 @@
+// Explores an archive that cannot be listed.
 #pragma once
 
 #include <map>

@@ -1,3 +1,4 @@
+// Fetches WAL with the user's command.
 #pragma once
 
 #include <deque>

@@ -1,6 +1,5 @@
-#pragma once
-
 // A restore command as an object store. Its keys are the names that a server would ask for; it cannot list.
+#pragma once
 
 #include <memory>
 

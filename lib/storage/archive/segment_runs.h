@@ -1,3 +1,4 @@
+// Sets of segment numbers.
 #pragma once
 
 #include <algorithm>

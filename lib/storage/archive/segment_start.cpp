@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <array>
 
+#include "base/option_names.h"
+
 namespace walsift {
 namespace {
 
@@ -65,7 +67,7 @@ ClusterIdentity identify(const WalFile& file) {
   const auto& [page, segment] = *start;
   if (!page.has(WalPageHeader::kLong) || !is_segment_size(segment.segment_size)) {
     throw Error(fmt::format("\"{}\" does not begin as a WAL segment does", path),
-                "If the archive is encrypted, read it through --restore-command 'COMMAND %f %p'.");
+                worded("If the archive is encrypted, read it through <restore-command> 'COMMAND %f %p'."));
   }
   const Major* const major = find_major_by_magic(page.magic);
   if (major == nullptr) {

@@ -1,3 +1,4 @@
+// Identifies a segment by its header.
 #pragma once
 
 #include <optional>

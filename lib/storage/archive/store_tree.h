@@ -1,6 +1,5 @@
-#pragma once
-
 // Finds the WAL files below a folder of a remote store, and then lists only where new ones can appear.
+#pragma once
 
 #include <map>
 #include <optional>

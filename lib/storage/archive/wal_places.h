@@ -1,7 +1,6 @@
-#pragma once
-
 // All the places that the user has named, local or remote, and the WAL files in them. Of a backup tool's
 // repository only the folders of its WAL count.
+#pragma once
 
 #include <memory>
 #include <optional>

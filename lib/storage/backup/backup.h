@@ -1,6 +1,5 @@
-#pragma once
-
 // The files of a data directory as a backup holds them, whatever tool wrote it and wherever it lies.
+#pragma once
 
 #include <cstdint>
 #include <functional>

@@ -1,6 +1,5 @@
-#pragma once
-
 // What is known of a backup without opening it: enough to choose one.
+#pragma once
 
 #include <functional>
 #include <memory>

@@ -1,6 +1,5 @@
-#pragma once
-
 // pg_basebackup's list of files, with their sizes and checksums.
+#pragma once
 
 #include "storage/backup/backup.h"
 

@@ -1,6 +1,5 @@
-#pragma once
-
 // Which backups a run may read, besides those of a repository that is its archive.
+#pragma once
 
 #include <functional>
 #include <string>

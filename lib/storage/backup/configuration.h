@@ -1,6 +1,5 @@
-#pragma once
-
 // The settings that a backup's server ran with.
+#pragma once
 
 #include <optional>
 #include <string>

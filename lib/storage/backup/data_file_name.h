@@ -1,6 +1,5 @@
-#pragma once
-
 // What the name of a file in a data directory tells.
+#pragma once
 
 #include <cstdint>
 #include <optional>

@@ -1,6 +1,5 @@
-#pragma once
-
 // The ways in which a backup's file gets its bytes: where they lie, unpacked once, or checked first.
+#pragma once
 
 #include "storage/backup/backup.h"
 #include "storage/io/object_store.h"

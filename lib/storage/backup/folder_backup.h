@@ -1,6 +1,5 @@
-#pragma once
-
 // A backup whose files lie one by one, as in a data directory.
+#pragma once
 
 #include <map>
 

@@ -1,6 +1,5 @@
-#pragma once
-
 // Files that hold only the pages which changed since the backup before, and how they are laid over its file.
+#pragma once
 
 #include "storage/backup/backup.h"
 

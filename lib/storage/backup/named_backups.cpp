@@ -7,6 +7,7 @@
 #include <filesystem>
 
 #include "base/file.h"
+#include "base/option_names.h"
 #include "storage/backup/backup_manifest.h"
 #include "storage/backup/folder_backup.h"
 #include "storage/backup/increment.h"
@@ -158,9 +159,10 @@ std::vector<BackupEntry> list_named_backups(const std::vector<std::string>& loca
       const auto parent = std::ranges::find_if(
           all, [&](const Named& other) { return other.label && named.label->builds_on(*other.label); });
       if (parent == all.end()) {
-        throw Error(fmt::format("the backup \"{}\" is incremental, and builds on one that started at {}",
-                                named.entry.label, named.label->parent_start.text()),
-                    "Name each backup of its chain with --base-backup, as you would for pg_combinebackup.");
+        throw Error(
+            fmt::format("the backup \"{}\" is incremental, and builds on one that started at {}",
+                        named.entry.label, named.label->parent_start.text()),
+            worded("Name each backup of its chain with <base-backup>, as you would for pg_combinebackup."));
       }
       named.entry.open = [own = named.entry.open, earlier = parent->entry.open] {
         return combine_backups(own(), earlier());

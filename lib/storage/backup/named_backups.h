@@ -1,6 +1,5 @@
-#pragma once
-
 // Backups that the user names by their paths: pg_basebackup's folders, tar files and data directories.
+#pragma once
 
 #include <map>
 #include <string>

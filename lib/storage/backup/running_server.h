@@ -1,6 +1,5 @@
-#pragma once
-
 // Tells the data directory of a running server from one that a crash has left.
+#pragma once
 
 #include "storage/backup/backup.h"
 

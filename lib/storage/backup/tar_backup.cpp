@@ -14,6 +14,7 @@
 #include "base/ascii.h"
 #include "base/buffer.h"
 #include "base/file.h"
+#include "base/option_names.h"
 #include "storage/backup/data_file_name.h"
 #include "storage/backup/file_content.h"
 #include "storage/io/inflate.h"
@@ -339,7 +340,7 @@ std::vector<TarPart> find_tar_parts(const ObjectStore& store, const std::vector<
     if (name.ends_with(".gpg")) {
       throw Error(
           fmt::format("\"{}\" is encrypted with PGP, which walsift does not read", store.path(object.key)),
-          "Decrypt the backup's tar files into a folder with gpg, and name that with --base-backup.");
+          worded("Decrypt the backup's tar files into a folder with gpg, and name that with <base-backup>."));
     }
     if (has_tar_name(name)) series[owner].emplace(*number, object.key);
   }

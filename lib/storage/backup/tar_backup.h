@@ -1,7 +1,6 @@
-#pragma once
-
 // A backup in tar files. The members of a plain one are read where they lie. A compressed or encrypted one is
 // streamed, and only the members that are wanted are kept, in a temporary file.
+#pragma once
 
 #include "storage/backup/backup.h"
 #include "storage/io/object_store.h"

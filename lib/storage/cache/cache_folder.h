@@ -1,8 +1,7 @@
-#pragma once
-
 // The cache's folder. Each entry is a file, named by a hash of its key and put in place by a rename, so runs
 // need no lock. Nothing is synced, since the checksum shows what a crash has torn:
 //   | key's length : 4 | key | content | CRC-32C of all before : 4 |
+#pragma once
 
 #include <cstdint>
 #include <optional>

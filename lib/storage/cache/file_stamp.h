@@ -1,6 +1,5 @@
-#pragma once
-
 // Tells a file of an archive from every other, and from itself after any change, without reading it.
+#pragma once
 
 #include <optional>
 

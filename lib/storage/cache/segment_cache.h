@@ -1,7 +1,6 @@
-#pragma once
-
 // Keeps what was worked out from segments: the latest in memory, and more in a folder that runs share.
 // It is only a cache. An entry comes back whole or not at all, and no failure of the folder is an error.
+#pragma once
 
 #include <cstdint>
 #include <list>

@@ -1,6 +1,5 @@
-#pragma once
-
 // Decrypts what the backup tools encrypt. No message holds a key.
+#pragma once
 
 #include <array>
 #include <string>

@@ -1,6 +1,5 @@
-#pragma once
-
 // The formats of compression, each behind one interface.
+#pragma once
 
 #include <memory>
 #include <span>

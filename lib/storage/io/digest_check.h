@@ -1,6 +1,5 @@
-#pragma once
-
 // Holds content against the hash that a repository has for it.
+#pragma once
 
 #include <string>
 #include <string_view>

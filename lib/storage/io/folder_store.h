@@ -1,6 +1,5 @@
-#pragma once
-
 // A folder of this machine as an object store.
+#pragma once
 
 #include <string>
 

@@ -1,6 +1,5 @@
-#pragma once
-
 // Streams that decompress.
+#pragma once
 
 #include <string_view>
 

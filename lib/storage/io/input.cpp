@@ -8,11 +8,16 @@
 #include <new>
 #include <utility>
 
+#include "base/option_names.h"
+
 namespace walsift {
 namespace {
 
-constexpr const char* kUseRestoreCommand =
-    "Let the tool that wrote it unpack it: give --restore-command 'COMMAND %f %p', as you would to a server.";
+std::string use_restore_command() {
+  return worded(
+      "Let the tool that wrote it unpack it: give <restore-command> 'COMMAND %f %p', as you would to a "
+      "server.");
+}
 
 bool has_compression_suffix(std::string_view path) {
   constexpr std::array<std::string_view, 7> kSuffixes = {".snappy", ".gz", ".zst", ".lz4",
@@ -91,15 +96,16 @@ void Input::detect() {
   pending_ = stored_.bytes();
   codec_ = detect_codec(pending_, path());
   if (codec_ != nullptr && codec_->make_decoder == nullptr) {
-    throw Error(fmt::format("\"{}\" is {}", path(), codec_->name), kUseRestoreCommand);
+    throw Error(fmt::format("\"{}\" is {}", path(), codec_->name), use_restore_command());
   }
   if (codec_ == nullptr && !unfinished_ && has_compression_suffix(path()) && !looks_plain(pending_)) {
     throw CompressionError(
         fmt::format(
             "\"{}\" {}", path(),
             pending_.empty() ? "is empty" : "is not in the format of its name: it is damaged or encrypted"),
-        "Put a good copy in its place. For WAL-G's libsodium, set WALG_LIBSODIUM_KEY. For any other cipher, "
-        "give --restore-command 'COMMAND %f %p'.");
+        worded("Put a good copy in its place. For WAL-G's libsodium, set WALG_LIBSODIUM_KEY. For any other "
+               "cipher, "
+               "give <restore-command> 'COMMAND %f %p'."));
   }
 }
 

@@ -1,6 +1,5 @@
-#pragma once
-
 // The content of a file, whether it is compressed or not.
+#pragma once
 
 #include <memory>
 #include <span>

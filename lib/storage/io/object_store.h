@@ -1,6 +1,5 @@
-#pragma once
-
 // Where an archive or a repository lies: a folder, a bucket, or the far side of a restore command.
+#pragma once
 
 #include <memory>
 #include <optional>

@@ -1,3 +1,4 @@
+// Waiting and retrying while a source is away.
 #pragma once
 
 #include <atomic>

@@ -1,3 +1,4 @@
+// The shell that runs a restore command.
 #pragma once
 
 #include <sys/types.h>

@@ -1,6 +1,5 @@
-#pragma once
-
 // Snappy's framing format, as Barman writes it. The library has only the codec for one block.
+#pragma once
 
 #include <memory>
 

@@ -1,6 +1,5 @@
-#pragma once
-
 // Bytes that are read once, from front to back. Streams stack: stored bytes, decrypted, inflated, checked.
+#pragma once
 
 #include <cstdint>
 #include <functional>

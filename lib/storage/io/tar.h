@@ -1,6 +1,5 @@
-#pragma once
-
 // Tar files, read as streams.
+#pragma once
 
 #include <memory>
 #include <optional>

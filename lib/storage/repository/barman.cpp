@@ -8,6 +8,7 @@
 #include <ranges>
 
 #include "base/ascii.h"
+#include "base/option_names.h"
 #include "base/utf8.h"
 #include "storage/backup/data_file_name.h"
 #include "storage/backup/increment.h"
@@ -72,11 +73,11 @@ void describe_by_barman(const BarmanInfo& info, BackupEntry& entry) {
   if (!info["snapshots_info"].empty()) {
     entry.refusal = Error(
         fmt::format("the backup {} is a disk snapshot, so the repository has no files of it", entry.label),
-        "Mount the snapshot, and name its data directory with --base-backup.");
+        worded("Mount the snapshot, and name its data directory with <base-backup>."));
   } else if (info["encryption"] == "gpg") {
     entry.refusal =
         Error(fmt::format("the backup {} is encrypted with PGP, which walsift does not read", entry.label),
-              "Decrypt its tar files into a folder with gpg, and name that with --base-backup.");
+              worded("Decrypt its tar files into a folder with gpg, and name that with <base-backup>."));
   }
   entry.is_unsupported = entry.refusal.has_value();
 }

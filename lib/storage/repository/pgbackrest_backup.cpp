@@ -9,6 +9,7 @@
 
 #include "base/ascii.h"
 #include "base/json_number.h"
+#include "base/option_names.h"
 #include "pg/ids.h"
 #include "storage/backup/file_content.h"
 #include "storage/io/cipher.h"
@@ -48,7 +49,7 @@ const PgBackRestCodec& codec_of(const PgBackRestInfo& manifest) {
   if (codec != kPgBackRestCodecs.end()) return *codec;
   throw Error(fmt::format("\"{}\" is of a backup that is compressed with {:.20}, which walsift does not read",
                           manifest.path(), type),
-              "Restore it with pgBackRest, and name the folder with --base-backup.");
+              worded("Restore it with pgBackRest, and name the folder with <base-backup>."));
 }
 
 // A line of the manifest's [target:file].

@@ -1,7 +1,6 @@
-#pragma once
-
 // One backup of pgBackRest. Its manifest lists every file of the cluster, and tells which backup has the
 // bytes.
+#pragma once
 
 #include "storage/backup/backup.h"
 #include "storage/repository/pgbackrest_info.h"

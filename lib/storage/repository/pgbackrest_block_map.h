@@ -1,7 +1,6 @@
-#pragma once
-
 // pgBackRest's block incremental files. A backup stores the blocks that changed, packed together in super
 // blocks, and then a map that tells for every block of the file which backup has it, and where.
+#pragma once
 
 #include <cstdint>
 #include <functional>

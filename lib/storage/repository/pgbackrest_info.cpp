@@ -8,6 +8,7 @@
 
 #include "base/ascii.h"
 #include "base/json_depth.h"
+#include "base/option_names.h"
 #include "storage/io/cipher.h"
 #include "storage/io/digest_check.h"
 #include "storage/io/patience.h"
@@ -20,9 +21,11 @@ constexpr std::size_t kMaxInfoKey = 4096;
 constexpr std::string_view kKnownFormat = "5";
 constexpr std::string_view kSaltedMagic = "Salted__";
 constexpr std::string_view kNewerCipherMagic = "PGBR";
-constexpr const char* kRestoreInstead =
-    "Read its WAL through --restore-command, and restore a backup with pgBackRest to name it with "
-    "--base-backup.";
+std::string restore_instead() {
+  return worded(
+      "Read its WAL through <restore-command>, and restore a backup with pgBackRest to name it with "
+      "<base-backup>.");
+}
 
 // A key may hold an equals sign too, so the value begins after the first one that JSON follows.
 std::size_t find_value(std::string_view line) {
@@ -59,11 +62,12 @@ std::string decrypted_info(const std::string& stored, const std::string& path,
       continue;
     }
   }
-  throw Error(
-      passphrases.empty() ? fmt::format("\"{}\" is encrypted, and no passphrase was given", path)
-                          : fmt::format("the passphrase does not open \"{}\", or that file is damaged", path),
-      "Put the repository's repo1-cipher-pass in PGBACKREST_REPO1_CIPHER_PASS, or in a file for --key-file. "
-      "If stanzas differ in it, name REPOSITORY/archive/STANZA.");
+  throw Error(passphrases.empty()
+                  ? fmt::format("\"{}\" is encrypted, and no passphrase was given", path)
+                  : fmt::format("the passphrase does not open \"{}\", or that file is damaged", path),
+              worded("Put the repository's repo1-cipher-pass in PGBACKREST_REPO1_CIPHER_PASS, or in a file "
+                     "for <key-file>. "
+                     "If stanzas differ in it, name REPOSITORY/archive/STANZA."));
 }
 
 PgBackRestInfo read_info(const ObjectStore& store, const std::string& key,
@@ -73,7 +77,7 @@ PgBackRestInfo read_info(const ObjectStore& store, const std::string& key,
   if (stored.starts_with(kNewerCipherMagic)) {
     throw Error(fmt::format("\"{}\" is in a newer format of pgBackRest than {}, the one that walsift reads",
                             path, kKnownFormat),
-                kRestoreInstead);
+                restore_instead());
   }
   if (!stored.starts_with(kSaltedMagic)) return {stored, path};
   return {decrypted_info(stored, path, passphrases), path};
@@ -111,7 +115,7 @@ PgBackRestInfo::PgBackRestInfo(std::string_view text, const std::string& path) :
   if (format != section("backrest").end() && format->second != kKnownFormat) {
     throw Error(fmt::format("\"{}\" is in format {:.10} of pgBackRest, and walsift reads format {}", path,
                             format->second, kKnownFormat),
-                kRestoreInstead);
+                restore_instead());
   }
   try {
     check_digest(to_bytes(respelt += "}}"), path, "SHA1", this->text("backrest", "backrest-checksum"));

@@ -1,6 +1,5 @@
-#pragma once
-
 // pgBackRest's info files and manifests: INI text with JSON values and a checksum, perhaps encrypted.
+#pragma once
 
 #include <map>
 #include <optional>

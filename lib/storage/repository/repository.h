@@ -1,6 +1,5 @@
-#pragma once
-
 // A backup tool's repository: where its WAL lies, with what key, and which backups it has.
+#pragma once
 
 #include <memory>
 #include <mutex>

@@ -1,6 +1,5 @@
-#pragma once
-
 // The tools whose repositories are read, and what their readers share.
+#pragma once
 
 #include "storage/repository/repository.h"
 

@@ -9,6 +9,7 @@
 
 #include "base/ascii.h"
 #include "base/bytes.h"
+#include "base/option_names.h"
 #include "storage/io/cipher.h"
 #include "storage/repository/tools.h"
 
@@ -16,10 +17,12 @@ namespace walsift {
 namespace {
 
 constexpr std::size_t kMinTextKeySize = 25;
-constexpr const char* kUseWalgItself =
-    "Read its WAL with --restore-command 'wal-g wal-fetch %f %p', and name a folder from `wal-g "
-    "backup-fetch` "
-    "with --base-backup.";
+std::string use_walg_itself() {
+  return worded(
+      "Read its WAL with <restore-command> 'wal-g wal-fetch %f %p', and name a folder from `wal-g "
+      "backup-fetch` "
+      "with <base-backup>.");
+}
 
 struct ForeignEncryption {
   const char* variable;
@@ -93,14 +96,15 @@ class UnencryptedCheck final : public ByteStream {
     for (const ForeignEncryption& encryption : kForeignEncryptions) {
       if (!environment_value(encryption.variable).empty()) refuse(encryption.name);
     }
-    throw DecryptionError(fmt::format("\"{}\" is encrypted or damaged, and no key was given", path()),
-                          "Put the repository's key in WALG_LIBSODIUM_KEY, or in a file for --key-file.");
+    throw DecryptionError(
+        fmt::format("\"{}\" is encrypted or damaged, and no key was given", path()),
+        worded("Put the repository's key in WALG_LIBSODIUM_KEY, or in a file for <key-file>."));
   }
 
   [[noreturn]] void refuse(std::string_view kind) const {
     throw DecryptionError(
         fmt::format("\"{}\" is encrypted with {}, which walsift does not read", path(), kind),
-        kUseWalgItself);
+        use_walg_itself());
   }
 
   StreamPtr stored_;

@@ -1,6 +1,5 @@
-#pragma once
-
 // WAL-G's encryption, which does not show in the names of its files.
+#pragma once
 
 #include <string>
 

@@ -1,6 +1,5 @@
-#pragma once
-
 // The keys that sign requests, found as the AWS CLI finds them, but never at a metadata address.
+#pragma once
 
 #include <chrono>
 #include <mutex>

@@ -1,6 +1,5 @@
-#pragma once
-
 // The AWS CLI's settings: its variables, and the chosen profile of its two files.
+#pragma once
 
 #include <map>
 #include <string>

@@ -1,10 +1,9 @@
-#pragma once
-
 // Keeps the ranges of remote objects that were fetched, so that none is fetched twice while there is room.
 //
 // They lie as they are stored, so still encrypted, in a few nameless files in $TMPDIR, of which the oldest is
 // dropped whole. A range that one thread is fetching is awaited by the others. All ranges that are kept of an
 // object have the same ETag.
+#pragma once
 
 #include <condition_variable>
 #include <deque>

@@ -1,9 +1,8 @@
-#pragma once
-
 // The two requests that walsift makes of a bucket, with their retries.
 //
 // Only S3's own NoSuchKey means that a file is missing. Whatever else keeps an answer from coming is an
 // Interruption, so that no denial or outage can pass for the end of an archive or for damage in it.
+#pragma once
 
 #include <atomic>
 #include <functional>

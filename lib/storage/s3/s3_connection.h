@@ -1,6 +1,5 @@
-#pragma once
-
 // One signed GET over one connection, which stays open for the next. It does not judge the answer.
+#pragma once
 
 #include <cstdint>
 #include <functional>

@@ -1,6 +1,5 @@
-#pragma once
-
 // Where the requests for a bucket go, and how their URLs are spelt.
+#pragma once
 
 #include <map>
 #include <string>

@@ -1,7 +1,6 @@
-#pragma once
-
 // Reads a bucket's objects through the process's cache, and fetches ahead on threads of its own. Those mostly
 // wait for the network, so they are many more than the cores.
+#pragma once
 
 #include <atomic>
 #include <condition_variable>

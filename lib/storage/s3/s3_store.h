@@ -1,6 +1,5 @@
-#pragma once
-
 // A prefix in a bucket of S3, or of a server that speaks its protocol, as an object store.
+#pragma once
 
 #include <string>
 

@@ -1,6 +1,5 @@
-#pragma once
-
 // The XML in which S3 answers.
+#pragma once
 
 #include <optional>
 #include <string>

@@ -1,8 +1,7 @@
-#pragma once
-
 // One reader's view of the index: it looks up what earlier passes have learnt, and stores what this one does.
 // A summary counts only for the very files that it was made from. Their stamps are taken before the first
 // byte is read, and again before a summary is stored.
+#pragma once
 
 #include <map>
 #include <optional>

@@ -1,6 +1,5 @@
-#pragma once
-
 // Hands out the control records of a run that the reader passes over.
+#pragma once
 
 #include <memory>
 

@@ -1,7 +1,6 @@
-#pragma once
-
 // What the index knows of some consecutive records: enough to give a pass all that it wants of them without
 // reading them, unless it follows one of their files. A summary holds no page and no row.
+#pragma once
 
 #include <algorithm>
 #include <array>

@@ -1,6 +1,5 @@
-#pragma once
-
 // The index's entry for one segment: summaries of those runs that begin in it and that some pass has read.
+#pragma once
 
 #include <optional>
 #include <string>

@@ -1,3 +1,4 @@
+// How a record type declares its fields and its wording.
 #pragma once
 
 #include <array>

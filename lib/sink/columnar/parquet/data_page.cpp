@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "base/option_names.h"
 #include "sink/columnar/cell_text.h"
 #include "sink/columnar/parquet/packing.h"
 
@@ -260,7 +261,7 @@ Chunk::Page append_page(Buffer& out, Compressor& compressor, const Leaf& leaf, c
   Chunk::Page page = PageBody(leaf, data, body).write(rows);
   const Bytes compressed = compressor.compress();
   if (std::max(body.size(), compressed.size()) > INT32_MAX) {
-    throw Error("some values exceed the 2 GB that a Parquet page can hold", "Use --format native.");
+    throw Error("some values exceed the 2 GB that a Parquet page can hold", worded("Use <format> native."));
   }
   page.offset = out.size();
   Thrift header(out);

@@ -1,3 +1,4 @@
+// Parquet's data pages.
 #pragma once
 
 #include "sink/columnar/compressor.h"

@@ -1,3 +1,4 @@
+// Exported types as Parquet's schema.
 #pragma once
 
 #include <span>

@@ -1,3 +1,4 @@
+// Parquet's encodings of integers.
 #pragma once
 
 #include <span>

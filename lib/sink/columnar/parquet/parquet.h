@@ -1,3 +1,4 @@
+// Writes Parquet files.
 #pragma once
 
 #include "sink/columnar/file_format.h"

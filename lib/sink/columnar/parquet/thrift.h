@@ -1,3 +1,4 @@
+// The encoding of Parquet's metadata.
 #pragma once
 
 #include <utility>

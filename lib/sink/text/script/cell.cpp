@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "base/option_names.h"
+
 namespace walsift {
 namespace {
 
@@ -97,11 +99,11 @@ void Cell::require_field(const Table& table, const Column& column, Lsn lsn) cons
         std::move(remedy));
   };
   if (kind() == Kind::kUnknown)
-    throw refusal("which the WAL does not hold", "Add --base-backup, or earlier segments.");
+    throw refusal("which the WAL does not hold", worded("Add <base-backup>, or earlier segments."));
   if (kind() == Kind::kUnprintable)
-    throw refusal("which cannot be printed", "Leave the table out with --table.");
+    throw refusal("which cannot be printed", worded("Leave the table out with <table>."));
   throw refusal(fmt::format("and the text form of type {} is not known", column.type->name),
-                "Leave the table out with --table; --format json shows the value's bytes.");
+                worded("Leave the table out with <table>; <format> json shows the value's bytes."));
 }
 
 }  // namespace walsift

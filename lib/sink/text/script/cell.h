@@ -1,3 +1,4 @@
+// Values in repair scripts.
 #pragma once
 
 #include <string>

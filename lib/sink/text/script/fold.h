@@ -1,5 +1,3 @@
-#pragma once
-
 // Folds all the changes of one row into one, so that a script can apply them in any order, as a set.
 //
 // A change continues a row if it starts from that row's identity: its key or, without one, all its values.
@@ -7,6 +5,7 @@
 // unless a key that is not deferrable prevents it. There the address must match too.
 //
 // The rows lie in a temporary file. Memory holds only the place of each, and the hash of its identity.
+#pragma once
 
 #include <map>
 #include <optional>

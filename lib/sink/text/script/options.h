@@ -1,3 +1,4 @@
+// What a repair script is asked to do.
 #pragma once
 
 #include <array>

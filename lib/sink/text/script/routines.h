@@ -1,10 +1,9 @@
-#pragma once
-
 // The part of a script that is the same for all changes: temporary tables and routines in PL/pgSQL, which
 // build their statements from the catalog of the database that the script runs in.
 //
 // They run with a search_path of pg_catalog alone. Only what evaluates the user's own expressions, such as an
 // index's or a default, goes through walsift_run, which has the session's.
+#pragma once
 
 #include <string>
 

@@ -7,6 +7,7 @@
 #include <ranges>
 
 #include "base/human.h"
+#include "base/option_names.h"
 #include "pg/time.h"
 #include "sink/text/ddl_text.h"
 #include "sink/text/printer.h"
@@ -45,9 +46,9 @@ ChangeCounts count_of(Op op) {
 [[noreturn]] void refuse_loss(const Change& change, std::string_view verb) {
   throw Error(fmt::format("{} was {}, and the WAL does not hold the rows that it had",
                           change.table->qualified_name(), verb),
-              fmt::format("Restore a backup with recovery_target_lsn = '{}' and recovery_target_inclusive = "
-                          "off, or leave this change out with --xid, --table or --op.",
-                          change.commit.lsn.text()));
+              worded("Restore a backup with recovery_target_lsn = '{}' and recovery_target_inclusive = "
+                     "off, or leave this change out with <xid>, <table> or <op>.",
+                     change.commit.lsn.text()));
 }
 
 bool changes_other_columns(const FoldedTable::Step& step) {
@@ -187,11 +188,10 @@ void ScriptSink::take_ddl(const Change& change) {
                                        describe_ddl(notice));
   if (rewrite || !notice.after || (notice.before && !keeps_names_and_types(*notice.before, *notice.after))) {
     if (refusal_) return;
-    refusal_.emplace(
-        "at " + change.lsn.text(),
-        "no one script suits the table both before and after this schema change: " + what,
-        fmt::format("Split the range at {}, or get the rows alone with --op insert,update,delete.",
-                    change.commit.lsn.text()));
+    refusal_.emplace("at " + change.lsn.text(),
+                     "no one script suits the table both before and after this schema change: " + what,
+                     worded("Split the range at {}, or get the rows alone with <op> insert,update,delete.",
+                            change.commit.lsn.text()));
   }
   schema_changes_.push_back(what);
   chosen_.warn("the script leaves out schema changes; its head names them");
@@ -267,8 +267,8 @@ std::string ScriptSink::head(const std::vector<std::pair<Target*, ScriptTable>>&
   for (const std::string& change : schema_changes_) add(change);
   if (tables.empty()) return text;
   const auto mode = static_cast<std::size_t>(options_.on_conflict);
-  return text + fmt::format("-- If there are conflicts, {} (--on-conflict {}).\n{}",
-                            kConflictEffects.at(mode), kOnConflictNames.at(mode), kPrivileges);
+  return text + worded("-- If there are conflicts, {} (<on-conflict> {}).\n{}", kConflictEffects.at(mode),
+                       kOnConflictNames.at(mode), kPrivileges);
 }
 
 void ScriptSink::write_ties(File& out) const {

@@ -1,3 +1,4 @@
+// The sink that writes a repair script.
 #pragma once
 
 #include <map>

@@ -1,5 +1,3 @@
-#pragma once
-
 // One table's part of a script: a call that declares it, and a COPY with one line for each image of a row.
 //
 //   \-  number  \N    note  values    delete the row that has these
@@ -9,6 +7,7 @@
 //
 // A note is a conflict that is known beforehand. Should the COPY fail, psql would run the lines as SQL. Their
 // first backslash makes it throw each away as an unknown command.
+#pragma once
 
 #include "base/file.h"
 #include "sink/text/script/fold.h"
