@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "catalog/binding.h"
@@ -59,6 +60,10 @@ struct Table {
   const Column* column(std::int16_t number) const {
     const auto found = std::ranges::lower_bound(columns, number, {}, &Column::number);
     return found == columns.end() || found->number != number ? nullptr : &*found;
+  }
+  const Column* column_named(std::string_view wanted) const {
+    const auto found = std::ranges::find(columns, wanted, &Column::name);
+    return found == columns.end() ? nullptr : &*found;
   }
   bool is_bound() const { return !std::ranges::all_of(bindings, &Binding::lent); }
   const Table& root() const { return parent ? parent->root() : *this; }

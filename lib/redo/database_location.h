@@ -25,6 +25,15 @@ struct DatabaseLocation {
   Oid database{};
   Oid tablespace{};           // while no move is known
   std::map<Lsn, Move> moves;  // ALTER DATABASE SET TABLESPACE
+  // CREATE DATABASE may copy files and log none of them. Before each of these LSNs, the files that are now
+  // this database's were that template's.
+  std::map<Lsn, Oid> templates;
+
+  Oid database_at(Lsn lsn) const {
+    const auto copy = templates.upper_bound(lsn);
+    return copy == templates.end() ? database : copy->second;
+  }
+  bool holds(const RelFile& file, Lsn lsn) const { return file.database == database_at(lsn); }
 
   Oid tablespace_at(Lsn lsn) const {
     if (moves.empty()) return tablespace;

@@ -18,10 +18,11 @@ constexpr std::size_t kMemoryPerAppend = 4096;  // about 100,000 inserts with th
 // More chunks than redo runs ahead, so a new TOAST file is known as such before it would lose pages.
 constexpr std::size_t kMinAppendLimit = 1024;
 
-RedoOptions redo_options(const WalSource& wal, Oid database, const ScanOptions& options) {
+RedoOptions redo_options(const WalSource& wal, const DatabaseLocation& placement,
+                         const ScanOptions& options) {
   return {.sizes = options.sizes.value_or(RedoSizes::fitting(wal.pool.threads(), wal.memory)),
           .start = options.start.lsn,
-          .database = database,
+          .database = placement.templates.empty() ? placement.database : Oid{},
           .append_limit =
               options.limits_appends ? std::max(wal.memory / kMemoryPerAppend, kMinAppendLimit) : SIZE_MAX};
 }
@@ -37,7 +38,7 @@ Scanner::Scanner(const WalSource& wal, DatabaseLocation& placement, const ScanOp
       near_xid_(options.near_xid),
       redo_points_{options.start.lsn},
       open_(wal.memory / 12),
-      redo_(wal.major(), wal.pool, redo_options(wal, placement.database, options), *this) {}
+      redo_(wal.major(), wal.pool, redo_options(wal, placement, options), *this) {}
 
 void Scanner::run(Lsn end) {
   redo_.drain();
@@ -132,13 +133,13 @@ void Scanner::take_xact(const Record& record) {
 void Scanner::take_storage(const Record& record) {
   if (storage_op(record.info()) == StorageOp::kCreate) {
     const StorageCreate create = parse_storage_create(record);
-    if (create.file.database == placement_.database) last_created_ = {create.file, record.xid()};
+    if (placement_.holds(create.file, record.lsn())) last_created_ = {create.file, record.xid()};
     if (create.fork == Fork::kMain) forget_file(create.file, record.lsn(), /*dropped=*/false);
   } else if (storage_op(record.info()) == StorageOp::kTruncate) {
     const StorageTruncate truncate = parse_storage_truncate(record);
     if (truncate.blocks != 0 || record.xid() == Xid{} || (truncate.flags & StorageTruncate::kMainFork) == 0)
       return;
-    if (truncate.file.database != placement_.database) return;
+    if (!placement_.holds(truncate.file, record.lsn())) return;
     const FileUse& use = own_file(truncate.file, record.lsn());
     if (FileRole{use.tag} != FileRole::kUnknown) return;
     open_.append(open_.open(record.xid(), record.lsn()),
@@ -202,7 +203,7 @@ void Scanner::pass_on_values(const XactEnd& end, Lsn lsn, bool committed) {
     if (xid != end.xid && std::find(end.subxids.begin(), end.subxids.end(), xid) == end.subxids.end())
       return false;
     for (const RelFile file : end.dropped_files) {
-      if (committed && file.database == placement_.database)
+      if (committed && placement_.holds(file, lsn))
         options_.toast->pass_on(placement_.local(file, lsn), copy);
     }
     return true;
@@ -230,7 +231,7 @@ void Scanner::abandon_unless(const std::function<bool(const ChangeLog&)>& surviv
 }
 
 void Scanner::forget_file(const RelFile& file, Lsn lsn, bool dropped) {
-  if (file.database != placement_.database) return;
+  if (!placement_.holds(file, lsn)) return;
   files_.erase(file);
   redo_.forget(placement_.local(file, lsn));
   if (dropped && options_.toast != nullptr) options_.toast->forget(placement_.local(file, lsn));

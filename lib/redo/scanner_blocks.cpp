@@ -32,7 +32,7 @@ const FileUse& Scanner::own_file(const RelFile& file, Lsn lsn) {
 }
 
 FileUse Scanner::use_of(const TouchedFile& file, Lsn lsn) {
-  if (file.file.database == placement_.database) return own_file(file.file, lsn);
+  if (placement_.holds(file.file, lsn)) return own_file(file.file, lsn);
   return {.shows_records = file.file.database == Oid{} || is_below_horizon(file.oldest_writer)};
 }
 

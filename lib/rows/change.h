@@ -6,22 +6,22 @@
 #include <vector>
 
 #include "base/arena.h"
+#include "catalog/ddl_action.h"
 #include "catalog/table.h"
 #include "pg/ids.h"
 
 namespace walsift {
 
 enum class Op : std::uint8_t { kInsert, kUpdate, kDelete, kTruncate, kReload, kDdl, kGap };
-enum class DdlAction : std::uint8_t { kCreate, kAlter, kRename, kDrop, kAttach, kDetach, kRewrite, kMove };
 
 std::string_view op_name(Op op);
-std::string_view action_name(DdlAction action);
 
 // For an initial load: xid and time are zero, and `lsn` is the last byte before the first change.
 struct Commit {
   Xid xid{};
   Lsn lsn;
   Timestamp time = 0;
+  const std::string* database = nullptr;  // its name at that moment, in a run that spans databases
 };
 
 // The details of a kDdl or kGap change.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "rows/end_of_range.h"
 #include "rows/follower.h"
 #include "rows/pipeline.h"
 #include "rows/range.h"
@@ -192,15 +193,7 @@ class DecodeRun {
   }
 
   void finish() {
-    check_end_reached(pipeline().position(), pipeline().end(), wal_);
-    const std::optional<Error> early = pipeline().end() == kMaxLsn
-                                           ? find_early_end(landmarks_, options_.range.timeline, wal_)
-                                           : std::nullopt;
-    if (early && !options_.source.trust_catalog) throw Error(*early);
-    if (early) {
-      summary_.trusted_catalog = true;
-      summary_.warn(early->summary());
-    }
+    check_end_of_range(pipeline().position(), pipeline().end(), landmarks_, options_, wal_, summary_);
     pipeline().finish();
   }
 

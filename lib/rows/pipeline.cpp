@@ -4,6 +4,7 @@
 
 #include "catalog/history/catalog_scan.h"
 #include "pg/record/xlog.h"
+#include "redo/database_router.h"
 #include "rows/source/initial_load.h"
 #include "rows/table_gaps.h"
 
@@ -26,6 +27,12 @@ Pipeline::Pipeline(const PipelineContext& context, PipelineStart start)
 
 void Pipeline::set_catalog(RolledCatalog rolled, std::set<Oid> empty_tables) {
   named_at_ = std::max(named_at_, rolled.named_at);
+  // What commits in a template's files before they are copied is the template's.
+  if (const auto& copies = rolled.catalog.placement.templates; !copies.empty()) {
+    const Lsn copied = copies.rbegin()->first;
+    progress_.advance_to(std::min(copied, end_));
+    if (planner_.plan().values_from < copied) planner_.gather_values();
+  }
   decoder_.emplace(std::move(rolled), std::move(empty_tables), options_, emitter_, needs_, context_.summary);
 }
 
@@ -52,13 +59,45 @@ DecodeStart Pipeline::describe_start() {
 // Steps
 
 std::optional<Need> Pipeline::start_scan() {
-  if (phase_ != Phase::kAbandoned) return std::nullopt;
+  if (phase_ == Phase::kRows) return std::nullopt;
+  if (phase_ == Phase::kAbandoned) await_records();
+  scanner().run(planner_.plan().rows_from.lsn);
+  begin_rows();
+  if (load_pending_ || values_.awaits_backup_rows()) load();
+  return needs_.take();
+}
+
+void Pipeline::await_records() {
   open_scanner();
   phase_ = Phase::kValues;
-  scanner().run(planner_.plan().rows_from.lsn);
+}
+
+void Pipeline::begin_rows() {
   phase_ = Phase::kRows;
   scanner().forget_roles();
-  if (load_pending_ || values_.awaits_backup_rows()) load();
+}
+
+std::optional<Need> Pipeline::feed(const std::shared_ptr<const RecordChunk>& records) {
+  if (phase_ == Phase::kValues) {
+    const Lsn rows_from = planner_.plan().rows_from.lsn;
+    feed_up_to(records, rows_from);
+    if (needs_.is_raised() || records->records.back().lsn < rows_from) return needs_.take();
+    begin_rows();
+  }
+  feed_up_to(records, kMaxLsn);
+  return needs_.take();
+}
+
+void Pipeline::feed_up_to(const std::shared_ptr<const RecordChunk>& records, Lsn end) {
+  if (const auto part = records_between(records, position(), end)) {
+    scanner().feed(part);
+    scanner().drain();
+  }
+}
+
+std::optional<Need> Pipeline::load_rows() {
+  if (std::optional<Need> need = start_scan()) return need;
+  if (load_pending_) load();
   return needs_.take();
 }
 

@@ -51,6 +51,16 @@ class Pipeline final : ScanHandler {
   [[nodiscard]] std::optional<Need> start_scan();
   // The same, and then it goes on up to `end`, or to the end of the WAL. Damage is thrown.
   [[nodiscard]] std::optional<Need> advance(Lsn end);
+
+  // For a caller with a reader of its own. This starts a scan that reads nothing, and wants the records from
+  // `position` on.
+  void await_records();
+  // Passes over the records before `position`.
+  [[nodiscard]] std::optional<Need> feed(const std::shared_ptr<const RecordChunk>& records);
+  // Does the initial load, once it has been fed the records before `next`.
+  [[nodiscard]] std::optional<Need> load_rows();
+  bool can_meet(const Need& need) { return planner_.can_meet(need, scan_state()); }
+
   // Gives up the scan, and takes back the transaction at hand. False if a part of that has left, or the sink
   // has failed, so that no position can be saved before a scan has finished it.
   bool abandon_scan();
@@ -87,6 +97,8 @@ class Pipeline final : ScanHandler {
   TransactionDecoder& decoder() { return decoder_.value(); }
   ScanState scan_state() const;
   void open_scanner();
+  void begin_rows();
+  void feed_up_to(const std::shared_ptr<const RecordChunk>& records, Lsn end);
   void load();
   bool decode(CommittedTransaction& transaction);
 

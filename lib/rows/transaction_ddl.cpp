@@ -3,8 +3,6 @@
 #include <fmt/core.h>
 
 #include "catalog/decode_row.h"
-#include "catalog/history/catalog_scan.h"
-#include "rows/temporary_rows.h"
 #include "rows/transaction_decoder.h"
 
 namespace walsift {
@@ -21,11 +19,11 @@ bool concerns_other_relations(const CatalogChange& change, const Catalog& catalo
 
 }  // namespace
 
-void TransactionDecoder::take_catalog(Oid catalog, const PendingChange& change) {
+void TransactionDecoder::take_catalog(Oid owner, const PendingChange& change) {
   if (change.before.empty() && change.after.empty()) return;
   if (change.kind == PendingChange::Kind::kCopiedRow) return;
   if (!scope_) scope_.emplace();
-  CatalogChange decoded = decode_catalog_change(catalog, change.before, change.after, rolled_.catalog.major);
+  CatalogChange decoded = decode_catalog_change(owner, change.before, change.after, catalog().major);
   const auto* before = decoded.before_as<ClassRow>();
   const auto* after = decoded.after_as<ClassRow>();
   // A name must be free before another table takes it, so renames keep their order.
@@ -33,57 +31,51 @@ void TransactionDecoder::take_catalog(Oid catalog, const PendingChange& change) 
                        (before->name != after->name || before->schema != after->schema);
   if (renames) settle();
   scope_->catalog_lsn = change.lsn;
-  names_changed_ |= concerns_other_relations(decoded, rolled_.catalog);
-  if (after != nullptr && after->persistence != 't') {
-    take_relation(std::move(decoded));
-  } else {
-    apply(std::move(decoded));
-  }
+  names_changed_ |= concerns_other_relations(decoded, catalog());
+  if (after != nullptr) take_relation(decoded);
+  apply(std::move(decoded));
   if (renames) settle();
 }
 
-// A rewrite makes a transient table, fills its file, and swaps the two files.
-void TransactionDecoder::take_relation(CatalogChange change) {
-  const auto* before = change.before_as<ClassRow>();
+void TransactionDecoder::take_relation(const CatalogChange& change) {
   const ClassRow& after = *change.after_as<ClassRow>();
   Scope& scope = scope_.value();
-  if (before == nullptr || before->file() != after.file()) scope.new_files.insert(after.file());
-  if (before == nullptr && after.rewrites != Oid{}) scope.rewrites[after.file()] = {.table = after.rewrites};
-  if (before == nullptr && is_user_table(after)) {
-    followed_.insert(after.oid);
+  const std::optional<NewFile> new_file = scope.classifier.take(catalog(), change, scope.catalog_lsn);
+  if (after.persistence == 't' || !is_user_table(after)) return;
+  if (!change.before) {
+    current_.follow(after.oid);
     set_empty(after.oid, after.persistence == 'p');
   }
-  if (before != nullptr && before->file() != after.file() && is_user_table(after) && after.kind != 'p') {
-    take_new_file(*before, after);
-  }
-  apply(std::move(change));
+  if (new_file && after.kind != 'p') take_new_file(after, new_file->cause);
 }
 
-void TransactionDecoder::take_new_file(const ClassRow& before, const ClassRow& after) {
+void TransactionDecoder::take_new_file(const ClassRow& table, NewFile::Cause cause) {
+  if (table.persistence != 'p') set_empty(table.oid, false);
+  switch (cause) {
+    case NewFile::Cause::kEmptied:
+      if (const auto wanted = wanted_table(table.oid); wanted && table.persistence == 'p')
+        emitter_.truncate(wanted, scope_.value().catalog_lsn);
+      break;
+    case NewFile::Cause::kRewritten: take_rewrite(table); break;
+    case NewFile::Cause::kSwapped: take_swap(table.oid); break;
+    case NewFile::Cause::kMoved: break;
+  }
+}
+
+// A rewrite is announced with its first row, so this is for one that has left none.
+void TransactionDecoder::take_rewrite(const ClassRow& table) {
   Scope& scope = scope_.value();
-  const auto rewrite = scope.rewrites.extract(after.file());
-  if (after.persistence != 'p') set_empty(after.oid, false);
-  scope.left_files.insert(before.file());
-  if (rewrite.empty() &&
-      (catalog().relation_in(after.file()) != nullptr || scope.left_files.contains(after.file()))) {
-    take_swap(after.oid);
-    scope.swapped.insert(after.oid);
-    return;
-  }
-  if (rewrite.empty() && before.tablespace != after.tablespace) return;  // SET TABLESPACE
-  if (!rewrite.empty() && (rewrite.mapped().announced || rewrite.mapped().copies_pages)) return;
-  if (!rewrite.empty() && after.persistence == 'p') make_logged(after.oid, after);
-  const std::shared_ptr<const Table> table = wanted_table(after.oid);
-  if (!table || after.persistence != 'p') return;
-  if (rewrite.empty()) {
-    emitter_.truncate(table, scope.catalog_lsn);
-  } else if (after.kind == 'm' || scope.altered.contains(after.oid)) {
-    announce_rewrite(table, scope.catalog_lsn);  // to no rows at all
-  }
+  const auto rewrite = scope.rewrites.extract(table.file());
+  if (rewrite && (rewrite.mapped().announced || rewrite.mapped().copies_pages)) return;
+  if (table.persistence == 'p') make_logged(table.oid, table);
+  const std::shared_ptr<const Table> wanted = wanted_table(table.oid);
+  if (wanted && table.persistence == 'p' && (table.kind == 'm' || scope.altered.contains(table.oid)))
+    announce_rows(DdlAction::kRewrite, wanted, scope.catalog_lsn);
 }
 
 // pg_repack and pg_squeeze fill a copy of the table, and then swap the two files by hand.
 void TransactionDecoder::take_swap(Oid oid) {
+  scope_.value().swapped.insert(oid);
   set_empty(oid, false);
   const std::shared_ptr<const Table> table = wanted_table(oid);
   if (!table) return;
@@ -110,44 +102,34 @@ void TransactionDecoder::make_logged(Oid oid, const ClassRow& successor) {
   apply({*table, logged});
 }
 
-// None of its catalog changes is applied. If the snapshot saw them, the catalog is right from here on.
+// None of its catalog changes is applied.
 void TransactionDecoder::take_hidden_changes(const CommittedTransaction& transaction) {
   if (!transaction.partial) {
     const Doubt doubt = hidden_change_doubt(transaction.record.xid, transaction.lsn, false);
     emitter_.gap(nullptr, transaction.lsn, doubt.cause, doubt.remedy);
   }
-  scope_.emplace().catalog_lsn = transaction.lsn;
-  ++lasting_version_;
-  const bool was_seen = rolled_.kept_commits.contains(transaction.lsn);
-  if (!was_seen) {
-    rolled_.doubt = hidden_change_doubt(transaction.record.xid, transaction.lsn, transaction.partial);
-    rolled_.doubt_ends = kMaxLsn;
-  }
-  for (const Oid relation : objects_announced(transaction, catalog())) {
-    scope_->untold.insert(relation);
-    schema_->set_unproven(relation, !was_seen || rolled_.wholly_unproven);
-  }
+  Scope& scope = scope_.emplace();
+  scope.catalog_lsn = transaction.lsn;
+  for (const Oid relation : current_.take_hidden_changes(transaction)) scope.untold.insert(relation);
   forget_targets();
 }
 
 void TransactionDecoder::apply(CatalogChange change) {
-  if (!is_temporary_row(change.row(), catalog())) ++lasting_version_;
-  schema_->apply(std::move(change));
+  current_.apply(std::move(change));
   forget_targets();
 }
 
 void TransactionDecoder::settle() {
-  if (schema_->settled()) return;
-  for (const TableTransition& transition : schema_->settle()) announce(transition);
-  selection_is_certain_.reset();
+  if (schema().settled()) return;
+  for (const TableTransition& transition : current_.settle()) announce(transition);
 }
 
 void TransactionDecoder::announce(const TableTransition& transition) {
   const auto& [before, after] = transition;
   const Oid oid = (after.table ? after.table : before.table)->oid;
-  if (after.table && is_wanted(after) && skipped_.contains(oid)) {
-    followed_.insert(oid);
-    needs_.raise(need::SkippedTables{skipped_});
+  if (after.table && current_.is_wanted(after) && current_.skipped().contains(oid)) {
+    current_.follow(oid);
+    needs_.raise(need::SkippedTables{current_.skipped()});
   }
   if (needs_.is_raised()) return;
   shortfalls_.check(transition);
@@ -158,8 +140,8 @@ void TransactionDecoder::announce(const TableTransition& transition) {
     if (step.action == DdlAction::kAlter) scope_->altered.insert(oid);
     if (!step.selected_before && !step.selected_after) continue;
     if (!before.proven || !after.proven) {
-      refuse_doubt(fmt::format("the definition that {} had then is not certain",
-                               (step.after ? step.after : step.before)->qualified_name()));
+      current_.refuse_doubt(fmt::format("the definition that {} had then is not certain",
+                                        (step.after ? step.after : step.before)->qualified_name()));
     }
     step.known_empty = empty_tables_.contains(oid);
     emitter_.ddl(std::move(step), lsn);
@@ -174,29 +156,21 @@ void TransactionDecoder::announce(const TableTransition& transition) {
   }
   if (!after.table) {
     set_empty(oid, false);
-    followed_.erase(oid);
+    current_.unfollow(oid);
   }
 }
 
-void TransactionDecoder::announce_rewrite(const std::shared_ptr<const Table>& table, Lsn lsn) {
-  emitter_.ddl({.action = DdlAction::kRewrite,
-                .before = table,
-                .after = table,
-                .selected_before = true,
-                .selected_after = true},
-               lsn);
+void TransactionDecoder::announce_rows(DdlAction action, const std::shared_ptr<const Table>& table, Lsn lsn) {
+  emitter_.ddl(
+      {.action = action, .before = table, .after = table, .selected_before = true, .selected_after = true},
+      lsn);
 }
 
 // True if the sink knows the table's rows by their addresses, so that the caller must do more.
 bool TransactionDecoder::announce_moved_rows(const std::shared_ptr<const Table>& table, Lsn lsn) {
   if (!options_.tracks_addresses) return false;
   if (options_.tracks_addresses(*table)) return true;
-  emitter_.ddl({.action = DdlAction::kMove,
-                .before = table,
-                .after = table,
-                .selected_before = true,
-                .selected_after = true},
-               lsn);
+  announce_rows(DdlAction::kMove, table, lsn);
   return false;
 }
 

@@ -4,7 +4,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <ranges>
 
 #include "catalog/history/catalog_scan.h"
@@ -19,61 +18,23 @@ using Kind = PendingChange::Kind;
 TransactionDecoder::TransactionDecoder(RolledCatalog rolled, std::set<Oid> empty_tables,
                                        const DecodeOptions& options, Emitter& emitter, NeedSlot& needs,
                                        DecodeSummary& summary)
-    : rolled_(std::move(rolled)),
+    : current_(std::move(rolled), empty_tables, options, summary),
       empty_tables_(std::move(empty_tables)),
       options_(options),
       emitter_(emitter),
       needs_(needs),
-      summary_(summary),
-      followed_(empty_tables_) {
-  schema_.emplace(rolled_.catalog, options.selection);
-  for (const KnownTable& known : schema_->all()) shortfalls_.check({.after = known});
-  shortfalls_.check_others(*schema_);
-}
-
-FileRole TransactionDecoder::role(LocalFile file) {
-  if (catalog().followed_catalog_in(file) != Oid{}) return FileRole::kCatalog;
-  const ClassRow* const relation = catalog().relation_in(file);
-  if (relation == nullptr) return FileRole::kUnknown;
-  const bool is_toast = relation->kind == 't';
-  if (!is_followed(is_toast ? catalog().table_of(relation->oid) : relation->oid)) return FileRole::kSkip;
-  return is_toast ? FileRole::kToast : FileRole::kRows;
+      summary_(summary) {
+  for (const KnownTable& known : schema().all()) shortfalls_.check({.after = known});
+  shortfalls_.check_others(schema());
 }
 
 void TransactionDecoder::follow_all(bool follows) {
-  follows_all_ = follows;
-  if (follows) skipped_.clear();
+  current_.follow_all(follows);
   forget_targets();
-}
-
-bool TransactionDecoder::is_followed(Oid table) {
-  const KnownTable* const known = schema_->find(table);
-  if (known == nullptr) return false;
-  if (follows_all_ || followed_.contains(table) || is_wanted(*known)) return true;
-  skipped_.insert(table);
-  return false;
-}
-
-// An unproven table may have had a name that the selection covers.
-bool TransactionDecoder::is_wanted(const KnownTable& known) {
-  if (known.selected || known.proven || options_.source.trust_catalog) return known.selected;
-  if (!selection_is_certain_) selection_is_certain_ = schema_->selection_is_certain();
-  return !*selection_is_certain_;
-}
-
-bool TransactionDecoder::doubts_a_wanted_table() {
-  return !exact() && std::ranges::any_of(schema_->all(), [this](const KnownTable& known) {
-    return !known.proven && is_wanted(known);
-  });
 }
 
 void TransactionDecoder::reached(Lsn lsn) {
-  if (exact() || lsn < rolled_.doubt_ends) return;
-  rolled_.doubt.reset();
-  ++lasting_version_;
-  catalog().for_each_origin([](RowOrigin& row) { row.unproven = false; });
-  schema_.emplace(rolled_.catalog, options_.selection, BindingsByTable(schema_->bindings()));
-  forget_targets();
+  if (current_.reached(lsn)) forget_targets();
 }
 
 bool TransactionDecoder::decode(CommittedTransaction& transaction) {
@@ -92,9 +53,9 @@ bool TransactionDecoder::decode(CommittedTransaction& transaction) {
     take(*change);
   if (scope_ && !needs_.is_raised()) settle();
   if (scope_ && !needs_.is_raised()) [[unlikely]] {
-    for (const Oid table : scope_->swapped) emitter_.swapped_files(*schema_, table);
-    schema_->commit();
-    if (std::exchange(names_changed_, false)) shortfalls_.check_others(*schema_);
+    for (const Oid table : scope_->swapped) emitter_.swapped_files(schema(), table);
+    current_.schema().commit();
+    if (std::exchange(names_changed_, false)) shortfalls_.check_others(schema());
     scope_.reset();
     forget_targets();
   }
@@ -104,7 +65,7 @@ bool TransactionDecoder::decode(CommittedTransaction& transaction) {
 
 void TransactionDecoder::roll_back() {
   if (!scope_) return;
-  schema_->roll_back();
+  current_.roll_back();
   for (const auto& [table, was_empty] : std::views::reverse(scope_->emptiness)) {
     if (was_empty) {
       empty_tables_.insert(table);
@@ -133,7 +94,7 @@ void TransactionDecoder::take_row(const Target& target, const PendingChange& cha
     case Kind::kDelete: emitter_.row(Op::kDelete, target.table, target.toast, change); break;
     case Kind::kEmptyFile:
       // TRUNCATE reuses a file that its own transaction made. Any other file was trimmed by VACUUM.
-      if (scope_ && scope_->new_files.contains(change.file)) emitter_.truncate(target.table, change.lsn);
+      if (scope_ && scope_->classifier.is_new(change.file)) emitter_.truncate(target.table, change.lsn);
       break;
     case Kind::kCopiedPage:
     case Kind::kCopiedRow: break;
@@ -144,10 +105,10 @@ void TransactionDecoder::take_rewritten(const Target& target, const PendingChang
   Rewrite& rewrite = scope_.value().rewrites[change.file];
   if (change.kind == Kind::kCopiedPage && !std::exchange(rewrite.copies_pages, true)) {
     rewrite.announced = announce_moved_rows(target.table, change.lsn);
-    if (rewrite.announced) announce_rewrite(target.table, change.lsn);
+    if (rewrite.announced) announce_rows(DdlAction::kRewrite, target.table, change.lsn);
   }
   if (change.kind == Kind::kInsert && !std::exchange(rewrite.announced, true))
-    announce_rewrite(target.table, change.lsn);
+    announce_rows(DdlAction::kRewrite, target.table, change.lsn);
   if (rewrite.announced && (change.kind == Kind::kInsert || change.kind == Kind::kCopiedRow)) {
     emitter_.row(Op::kReload, target.table, target.toast, change);
   } else if (change.kind == Kind::kCopiedRow) {
@@ -177,7 +138,7 @@ TransactionDecoder::Target TransactionDecoder::resolve(const PendingChange& chan
 
   const ClassRow relation = *found;
   const bool is_transient = relation.rewrites != Oid{};
-  if (is_transient && !(scope_ && scope_->rewrites.contains(change.file))) return {};
+  if (is_transient && !(scope_ && scope_->classifier.is_filling(change.file))) return {};
   if (is_transient) make_logged(relation.rewrites, relation);
   const Oid table = is_transient ? relation.rewrites : relation.oid;
   Target target{.table = wanted_table(table)};
@@ -200,25 +161,18 @@ void TransactionDecoder::refuse_unowned(const PendingChange& change) {
     throw Error(subject + " is not in the catalog",
                 "Take a new snapshot, and run `walsift verify` on the archive.");
   }
-  if (!schema_->selection_is_certain()) refuse_doubt(subject + " is not in the catalog");
+  if (!schema().selection_is_certain()) current_.refuse_doubt(subject + " is not in the catalog");
 }
 
 std::shared_ptr<const Table> TransactionDecoder::wanted_table(Oid oid) {
   settle();
-  const KnownTable* const known = schema_->find(oid);
-  if (known == nullptr || !is_wanted(*known) || (scope_ && scope_->untold.contains(oid))) return nullptr;
+  const KnownTable* const known = schema().find(oid);
+  if (known == nullptr || !current_.is_wanted(*known) || (scope_ && scope_->untold.contains(oid)))
+    return nullptr;
   if (!known->proven)
-    refuse_doubt(
+    current_.refuse_doubt(
         fmt::format("the definition that {} had then is not certain", known->table->qualified_name()));
   return known->table->logged ? known->table : nullptr;
-}
-
-void TransactionDecoder::refuse_doubt(const std::string& subject) {
-  const Doubt& doubt = rolled_.doubt.value();
-  const std::string cause = fmt::format("{}, as {}", subject, doubt.cause);
-  if (!options_.source.trust_catalog)
-    throw Error(cause, doubt.remedy + " With --trust-catalog, walsift goes on regardless.");
-  if (!std::exchange(summary_.trusted_catalog, true)) summary_.warn(cause);
 }
 
 void TransactionDecoder::warn_if_opaque(const Table& table) {
@@ -234,7 +188,6 @@ void TransactionDecoder::warn_if_opaque(const Table& table) {
 void TransactionDecoder::forget_targets() {
   if (!targets_.empty()) targets_ = {};
   last_target_ = nullptr;
-  selection_is_certain_.reset();
   ++version_;
 }
 

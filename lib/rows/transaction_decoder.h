@@ -1,46 +1,47 @@
 #pragma once
 
+// Turns a committed transaction into changes: it finds the table of each row, and announces DDL.
+
 #include <map>
 #include <set>
 #include <unordered_map>
 
-#include "catalog/history/roll.h"
-#include "redo/scanner.h"
+#include "catalog/history/ddl_classifier.h"
 #include "rows/emitter.h"
-#include "rows/tables/schema.h"
+#include "rows/tables/current_catalog.h"
 #include "rows/tables/shortfalls.h"
 
 namespace walsift {
 
-// Gives the changes of committed transactions their meaning: it applies those of the catalog, interleaved
-// with the others, and tells inserts from rewrites by whose the file was at that moment.
+// It applies the catalog's changes interleaved with the others, and so tells inserts from rewrites by whose
+// the file was at that moment.
 class TransactionDecoder {
  public:
   // `empty_tables` are as in Notice::known_empty.
   TransactionDecoder(RolledCatalog rolled, std::set<Oid> empty_tables, const DecodeOptions& options,
                      Emitter& emitter, NeedSlot& needs, DecodeSummary& summary);
 
-  FileRole role(LocalFile file);
+  FileRole role(LocalFile file) { return current_.role(file); }
   // While this is on, no table is skipped. The scan that it is turned on for must be a new one.
   void follow_all(bool follows);
-  bool follows_all() const { return follows_all_; }
+  bool follows_all() const { return current_.follows_all(); }
   // Returns whether the catalog changed. After a need or an exception, call `roll_back`.
   bool decode(CommittedTransaction& transaction);
   void roll_back();
 
   // Says that the catalog has followed the WAL up to `lsn`.
   void reached(Lsn lsn);
-  bool doubts_a_wanted_table();
+  bool doubts_a_wanted_table() { return current_.doubts_a_wanted_table(); }
   void warn_if_opaque(const Table& table);
 
-  Catalog& catalog() { return rolled_.catalog; }
-  const Schema& schema() const { return *schema_; }
-  bool exact() const { return !rolled_.doubt; }
+  Catalog& catalog() { return current_.catalog(); }
+  const Schema& schema() const { return current_.schema(); }
+  bool exact() const { return current_.exact(); }
   const std::set<Oid>& empty_tables() const { return empty_tables_; }
   // Rises whenever the catalog, `exact` or `empty_tables` change.
   std::uint64_t version() const { return version_; }
   // Rises whenever the catalog or `exact` change, but not for temporary tables.
-  std::uint64_t lasting_version() const { return lasting_version_; }
+  std::uint64_t lasting_version() const { return current_.lasting_version(); }
 
  private:
   // What a file's changes are, until the catalog changes.
@@ -53,14 +54,13 @@ class TransactionDecoder {
     LocalFile toast;
   };
   struct Rewrite {
-    Oid table{};
     bool copies_pages = false;  // as VACUUM FULL and CLUSTER do
     bool announced = false;
   };
   // What is known only within one transaction.
   struct Scope {
     Lsn catalog_lsn;  // of the latest catalog change
-    std::set<LocalFile> new_files, left_files;
+    DdlClassifier classifier;
     std::map<LocalFile, Rewrite> rewrites;  // by the transient table's file
     std::set<Oid> altered, swapped;
     std::set<Oid> untold;                         // tables whose definition changed unseen
@@ -70,9 +70,10 @@ class TransactionDecoder {
   void take(const PendingChange& change);
   void take_row(const Target& target, const PendingChange& change);
   void take_rewritten(const Target& target, const PendingChange& change);
-  void take_catalog(Oid catalog, const PendingChange& change);
-  void take_relation(CatalogChange change);
-  void take_new_file(const ClassRow& before, const ClassRow& after);
+  void take_catalog(Oid owner, const PendingChange& change);
+  void take_relation(const CatalogChange& change);
+  void take_new_file(const ClassRow& table, NewFile::Cause cause);
+  void take_rewrite(const ClassRow& table);
   void take_swap(Oid oid);
   void take_hidden_changes(const CommittedTransaction& transaction);
 
@@ -81,19 +82,16 @@ class TransactionDecoder {
   void make_logged(Oid oid, const ClassRow& successor);
   void refuse_unowned(const PendingChange& change);
   std::shared_ptr<const Table> wanted_table(Oid oid);
-  bool is_wanted(const KnownTable& known);
-  bool is_followed(Oid table);
-  void refuse_doubt(const std::string& subject);
 
   void apply(CatalogChange change);
   void settle();
   void announce(const TableTransition& transition);
-  void announce_rewrite(const std::shared_ptr<const Table>& table, Lsn lsn);
+  void announce_rows(DdlAction action, const std::shared_ptr<const Table>& table, Lsn lsn);
   bool announce_moved_rows(const std::shared_ptr<const Table>& table, Lsn lsn);
   void set_empty(Oid table, bool empty);
   void forget_targets();
 
-  RolledCatalog rolled_;
+  CurrentCatalog current_;
   std::set<Oid> empty_tables_;
   const DecodeOptions& options_;
   Emitter& emitter_;
@@ -101,12 +99,7 @@ class TransactionDecoder {
   DecodeSummary& summary_;
   Shortfalls shortfalls_{options_.selection, summary_};
 
-  std::optional<Schema> schema_;
-  std::optional<bool> selection_is_certain_;
-  std::uint64_t version_ = 0, lasting_version_ = 0;
-  bool follows_all_ = false;
-  std::set<Oid> skipped_;   // tables whose records the scanner was told to skip
-  std::set<Oid> followed_;  // tables whose records are kept even while they are not selected
+  std::uint64_t version_ = 0;
   std::unordered_map<LocalFile, Target> targets_;
   LocalFile last_file_;
   const Target* last_target_ = nullptr;

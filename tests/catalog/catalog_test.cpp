@@ -8,8 +8,6 @@
 namespace walsift {
 namespace {
 
-using Sight = CatalogMoment::Sight;
-
 constexpr const char* kShop = WALSIFT_TESTDATA "/shop/catalog.json";
 
 ClassRow relation_named(const Catalog& catalog, std::string_view name) {
@@ -36,16 +34,16 @@ TEST(Snapshot, KeepsANameThatIsNotUtf8) {
 TEST(CatalogMoment, OfAPrimarySeesByXidNotByLsn) {
   const CatalogMoment moment{1, Lsn{100}, Lsn{100},
                              XidSnapshot{FullXid{5}, FullXid{9}, {FullXid{5}, FullXid{7}}}};
-  EXPECT_EQ(moment.sight(FullXid{6}, Lsn{50}), Sight::kSeen);
-  EXPECT_EQ(moment.sight(FullXid{7}, Lsn{50}), Sight::kUnseen);
-  EXPECT_EQ(moment.sight(FullXid{9}, Lsn{50}), Sight::kUnseen);
+  EXPECT_EQ(moment.reflects(FullXid{6}, Lsn{50}), true);
+  EXPECT_EQ(moment.reflects(FullXid{7}, Lsn{50}), false);
+  EXPECT_EQ(moment.reflects(FullXid{9}, Lsn{50}), false);
 }
 
 TEST(CatalogMoment, OfAStandbyMayOrMayNotSeeWhatWasReplayedMeanwhile) {
   const CatalogMoment moment{1, Lsn{100}, Lsn{200}, std::nullopt};
-  EXPECT_EQ(moment.sight(FullXid{6}, Lsn{99}), Sight::kSeen);
-  EXPECT_EQ(moment.sight(FullXid{6}, Lsn{100}), Sight::kEither);
-  EXPECT_EQ(moment.sight(FullXid{6}, Lsn{200}), Sight::kUnseen);
+  EXPECT_EQ(moment.reflects(FullXid{6}, Lsn{99}), true);
+  EXPECT_EQ(moment.reflects(FullXid{6}, Lsn{100}), std::nullopt);
+  EXPECT_EQ(moment.reflects(FullXid{6}, Lsn{200}), false);
 }
 
 TEST(Catalog, FollowsTwoRelationsThatSwapFilesAndBack) {

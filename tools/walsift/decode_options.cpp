@@ -75,6 +75,7 @@ TableFilter DecodeArguments::prepare(const ArchiveOptions& archive) {
                      "Add --dsn DSN, --catalog FILE (from `walsift snapshot`) or --base-backup PATH.");
   }
   check_range(decode.range);
+  if (!publications.empty()) require_one_database(databases, "--publication");
   TableFilter filter(tables, read_publications(decode.source, publications));
   decode.selection = filter.selection();
   return filter;
@@ -107,10 +108,24 @@ void add_source_options(Command& command, SourceOptions& source) {
   add_snapshot_options(command, source, "The snapshot that `walsift snapshot` wrote");
   add_backup_options(command, source.backups,
                      "A base backup: the source of the catalog and of old large values");
-  command.option("--dbname", "NAME", source.database, "The database, if the backup has several");
   add_monetary_option(command, source.money);
   command.flag("--trust-catalog", source.trust_catalog,
                "Go on although WAL between the snapshot and the range is missing");
+}
+
+void add_database_option(Command& command, SourceOptions& source, DatabaseChoice& databases,
+                         const std::string& help) {
+  const auto take = [&source, &databases](const std::string& text) {
+    if (!text.empty()) databases.add(text);
+    source.database = databases.only_name().value_or("");
+  };
+  command.repeated_option("--dbname", "NAME", take, help);
+}
+
+void require_one_database(const DatabaseChoice& databases, std::string_view subject) {
+  if (!databases.spans_databases()) return;
+  throw UsageError(fmt::format("{} is for one database, but --dbname may mean several", subject),
+                   "Run it once for each, with one name. For a * or ? in a name, write \\* or \\?.");
 }
 
 void add_range_options(Command& command, CommitRange& range, bool* since_is_relative) {
@@ -124,8 +139,9 @@ void add_range_options(Command& command, CommitRange& range, bool* since_is_rela
   add_timeline_option(command, range.timeline);
 }
 
-void add_decode_options(Command& command, DecodeArguments& arguments) {
+void add_decode_options(Command& command, DecodeArguments& arguments, const std::string& database_help) {
   add_source_options(command, arguments.decode.source);
+  add_database_option(command, arguments.decode.source, arguments.databases, database_help);
   add_range_options(command, arguments.decode.range, &arguments.since_is_relative);
   command.repeated_option(
       "--table", "ENTRY", [&arguments](const std::string& entry) { arguments.tables.push_back(entry); },

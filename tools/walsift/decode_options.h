@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "command_line.h"
+#include "rows/cluster/database_choice.h"
 #include "rows/decode.h"
 #include "rows/filter/table_filter.h"
 
@@ -14,6 +15,7 @@ namespace walsift {
 // What the commands that decode rows take.
 struct DecodeArguments {
   DecodeOptions decode;
+  DatabaseChoice databases;
   std::vector<std::string> tables;
   std::vector<std::string> publications;
   bool since_is_relative = false;
@@ -25,12 +27,18 @@ struct DecodeArguments {
 
 // --catalog and --dsn, which exclude each other.
 void add_snapshot_options(Command& command, SourceOptions& source, const std::string& catalog_help);
-// Those, --base-backup, --dbname, --lc-monetary and --trust-catalog.
+// Those, --base-backup, --lc-monetary and --trust-catalog.
 void add_source_options(Command& command, SourceOptions& source);
+// --dbname. A single name also becomes the source's.
+void add_database_option(Command& command, SourceOptions& source, DatabaseChoice& databases,
+                         const std::string& help);
+// Throws a UsageError if --dbname may mean several. `subject` is what cannot take them.
+void require_one_database(const DatabaseChoice& databases, std::string_view subject);
 // --start, --end, --since, --until and --timeline.
 void add_range_options(Command& command, CommitRange& range, bool* since_is_relative = nullptr);
-// Both of those, --table, --publication and --memory.
-void add_decode_options(Command& command, DecodeArguments& arguments);
+// All of those, --table, --publication and --memory.
+void add_decode_options(Command& command, DecodeArguments& arguments,
+                        const std::string& database_help = "The database, if the backup has several");
 
 // Throws a UsageError if the range ends before it starts.
 void check_range(const CommitRange& range);

@@ -73,7 +73,7 @@ ExitStatus read_wal(DumpArguments& arguments) {
   }
   // A repository alone gives no names here, as the output is pg_waldump's unless the user asks for more.
   std::optional<RelationNames> names =
-      arguments.catalog.given() ? read_relation_names(arguments.catalog, archive, options.range, pool)
+      arguments.catalog.given() ? read_relation_names(arguments.catalog, {}, archive, options.range, pool)
                                 : std::nullopt;
   if (names) {
     choose_tables(arguments.tables, *names);

@@ -56,6 +56,7 @@ void add_explain_command(CommandLine& command_line) {
                  "The server's data directory: its position and its slots");
   add_timeline_option(command, options.timeline);
   add_source_options(command, options.source);
+  command.option("--dbname", "NAME", options.source.database, "The database, if the backup has several");
   command.choice("--format", {"text", "json"}, arguments->format, "Output format");
   command.footer("Exits with 0 if all is harmless, 1 for a problem, and 3 if it cannot tell.");
   command.on_run([arguments] { return run_explain(*arguments); });

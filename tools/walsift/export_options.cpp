@@ -30,6 +30,7 @@ Command::Take append_to(std::vector<std::string>& values) {
 }  // namespace
 
 ExportOptions ExportArguments::prepare(double following_interval) {
+  require_one_database(decoding.databases, "an export");
   // A relative time counts from the run that began the export.
   if (decoding.since_is_relative && !folder.empty() && path_exists(Folder(folder).manifest())) {
     if (const auto first = ManifestReader(Folder(folder)).manifest().settings.since)

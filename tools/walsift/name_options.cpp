@@ -11,10 +11,15 @@
 
 namespace walsift {
 
-void add_name_options(Command& command, SourceOptions& source) {
+void add_name_options(Command& command, SourceOptions& source, DatabaseChoice& databases) {
   add_snapshot_options(command, source, "Name tables, from this snapshot");
   add_backup_options(command, source.backups, "Name tables, from this base backup");
-  command.option("--dbname", "NAME", source.database, "The database, if the backup has several");
+  add_database_option(command, source, databases,
+                      "Name tables only in this database, or those like 'tenant_*'; may be repeated");
+}
+
+DatabaseChoice databases_to_name(const SourceOptions& source, const DatabaseChoice& chosen) {
+  return chosen.patterns().empty() && !source.has_snapshot() ? DatabaseChoice::by_default() : chosen;
 }
 
 WalSource wal_source(const Archive& archive, std::optional<Timeline> timeline, ThreadPool& pool) {
@@ -33,6 +38,8 @@ void warn_of_range(const CommitRange& range, const Archive& archive) {
 }
 
 void warn_of_doubt(const RelationNames& names) {
+  for (const UsageError& error : names.unmatched_databases())
+    print_warning(fmt::format("{}. {}", error.cause(), error.remedy()));
   if (const std::optional<Doubt> doubt = names.doubt()) {
     fmt::print(stderr, "walsift: some files went without names: {}\nhint: {}\n", printable(doubt->cause),
                printable(doubt->remedy));
@@ -46,11 +53,12 @@ void check_end_of_wal(const CommitRange& range, const RelationNames* names, cons
   if (early) throw Error(*early);
 }
 
-std::optional<RelationNames> read_relation_names(const SourceOptions& source, const Archive& archive,
-                                                 const RangeOptions& range, ThreadPool& pool) {
+std::optional<RelationNames> read_relation_names(const SourceOptions& source, const DatabaseChoice& databases,
+                                                 const Archive& archive, const RangeOptions& range,
+                                                 ThreadPool& pool) {
   if (!has_source(source, archive)) return std::nullopt;
   const WalSource wal = wal_source(archive, range.lineage.tip(), pool);
-  return RelationNames(source, wal, range.start, range.end);
+  return RelationNames(source, databases, wal, range.start, range.end);
 }
 
 }  // namespace walsift

@@ -10,6 +10,7 @@
 #include "decode_options.h"
 #include "inspect/txns/script_context.h"
 #include "name_options.h"
+#include "rows/cluster/decode_databases.h"
 #include "rows/source/snapshot_source.h"
 #include "rows/source/source_cluster.h"
 #include "sink/text/print_sink.h"
@@ -93,7 +94,10 @@ DecodeSummary print_rows(const RowsArguments& arguments, Archive& archive, Threa
                              arguments.decoding.decode.memory / 4};
   File out = File::standard_output();
   ReportingSink<PrintSink> sink(report, !is_terminal(Stream::kOutput), options, pool, out);
-  DecodeSummary summary = decode_changes(archive, arguments.decoding.decode, pool, sink);
+  const DecodeArguments& decoding = arguments.decoding;
+  DecodeSummary summary = decoding.databases.spans_databases()
+                              ? decode_databases(archive, decoding.decode, decoding.databases, pool, sink)
+                              : decode_changes(archive, decoding.decode, pool, sink);
   // A table that does not exist is the better explanation of an xid that has no change.
   if (arguments.choice.filter.matches_nothing()) report.report_unmatched();
   sink.finish(summary);
@@ -139,6 +143,7 @@ ExitStatus run_rows(RowsArguments& arguments) {
   }
   if (!arguments.on_conflict.empty() && !arguments.wants_script())
     throw UsageError("--on-conflict is for scripts", "Add --format sql or --format undo.");
+  if (arguments.wants_script()) require_one_database(arguments.decoding.databases, "a script");
   decode.source.money_as_in_c = arguments.wants_script();
   if (decode.follow) decode.stop = &stop_on_signal();
   archive_options.patience.follow = decode.follow;
@@ -160,7 +165,9 @@ void add_rows_command(CommandLine& command_line) {
   Command command =
       command_line.add("rows", "Print committed row changes, or SQL that redoes or undoes them");
   add_archive_arguments(command, arguments->archive);
-  add_decode_options(command, arguments->decoding);
+  add_decode_options(
+      command, arguments->decoding,
+      "The database, or a pattern such as 'tenant_*'; may be repeated, for several in one pass");
   command.choice("--format", {"text", "json", "sql", "undo"}, arguments->format,
                  "For people, one JSON object a line, or a script that redoes or undoes the changes");
   command.choice("--on-conflict", {kOnConflictNames.begin(), kOnConflictNames.end()}, arguments->on_conflict,

@@ -26,6 +26,7 @@ struct TopArguments {
   ArchiveArguments source;
   CommitRange range;
   SourceOptions catalog;
+  DatabaseChoice databases;
   std::string by = "table";
   std::string format = "text";
   std::size_t limit = TopOptions{}.limit;
@@ -57,7 +58,8 @@ ExitStatus run(const TopArguments& arguments) {
   if (const auto warning = early_time_warning(arguments.range, wal)) print_warning(*warning);
   TopOptions options = options_of(arguments, archive);
   const std::optional<RelationNames> names =
-      read_relation_names(arguments.catalog, archive, options.range, pool);
+      read_relation_names(arguments.catalog, databases_to_name(arguments.catalog, arguments.databases),
+                          archive, options.range, pool);
   if (names) options.names = &*names;
 
   const TopReport report = measure_wal(archive, options, pool);
@@ -83,7 +85,7 @@ void add_top_command(CommandLine& command_line) {
   auto arguments = std::make_shared<TopArguments>();
   Command command = command_line.add("top", "Show what wrote the WAL, and when");
   add_archive_arguments(command, arguments->source);
-  add_name_options(command, arguments->catalog);
+  add_name_options(command, arguments->catalog, arguments->databases);
   command.choice("--by", groupings(), arguments->by,
                  "What to rank; a table includes its indexes and TOAST, a relation does not");
   command.option(

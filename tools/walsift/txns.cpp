@@ -76,13 +76,14 @@ Advice::Source source_words(const TxnsArguments& arguments) {
   add("--dsn", dsn);
   for (const std::string& path : arguments.source.backups.paths) add("--base-backup", path);
   add("--backup", arguments.source.backups.label);
-  add("--dbname", arguments.source.database);
+  add("--dbname", literal_database_pattern(arguments.source.database));
   return {words, dsn != arguments.source.dsn};
 }
 
 ListingOptions listing_options(const TxnsArguments& arguments) {
   ListingOptions options = arguments.listing;
   check_range(options.range);
+  options.databases = databases_to_name(arguments.source, options.databases);
   if (!options.filter.tables.empty() && !arguments.source.given() &&
       !names_a_repository(arguments.archive.archive)) {
     throw UsageError("--table needs --dsn, --catalog or --base-backup to know names",
@@ -108,7 +109,9 @@ ExitStatus run(const TxnsArguments& arguments) {
   for (const UsageError& mismatch : listing.mismatches())
     print_warning(fmt::format("{}. {}", mismatch.cause(), mismatch.remedy()));
 
-  UndoRehearsal rehearsal(archive, arguments.source, options.range.timeline, listing.end(), pool);
+  const bool spans_databases = listing.names() != nullptr && listing.names()->spans_databases();
+  UndoRehearsal rehearsal(archive, arguments.source, spans_databases ? options.databases : DatabaseChoice(),
+                          options.range.timeline, listing.end(), pool);
   const Advice advice(source_words(arguments), listing.names(), listing.ddl(), rehearsal);
   TransactionText table(advice, options.filter, Palette(Stream::kOutput));
   const bool as_json = arguments.format == "json";
@@ -173,7 +176,7 @@ void add_txns_command(CommandLine& command_line) {
   auto arguments = std::make_shared<TxnsArguments>();
   Command command = command_line.add("txns", "List transactions, and the way back from one that lost data");
   add_archive_arguments(command, arguments->archive);
-  add_name_options(command, arguments->source);
+  add_name_options(command, arguments->source, arguments->listing.databases);
   add_range_options(command, arguments->listing.range);
   add_filter_options(command, arguments->listing.filter);
   command.choice("--sort", orders(), arguments->order, "In the order of their ends, or the greatest first");

@@ -1,10 +1,14 @@
 #include "catalog/history/catalog_scan.h"
 
 #include <algorithm>
+#include <deque>
 #include <set>
 
 #include "catalog/decode_row.h"
 #include "pg/record/relmap.h"
+#include "pg/record/standby.h"
+#include "pg/record/storage.h"
+#include "redo/database_router.h"
 
 namespace walsift {
 namespace {
@@ -14,8 +18,19 @@ namespace {
 // tuples tells which catalog they held.
 class CatalogPass final : public ScanHandler {
  public:
-  CatalogPass(Catalog& catalog, std::set<LocalFile>& unidentified, CatalogListener& listener)
-      : catalog_(catalog), unidentified_(unidentified), listener_(listener) {}
+  CatalogPass(const WalSource& wal, const HistoryRequest& request, const ScanOptions& options,
+              std::set<LocalFile>& unidentified)
+      : catalog_(*request.catalog),
+        request_(request),
+        unidentified_(unidentified),
+        known_moves_(catalog_.placement.moves.size()),
+        history_{.commits = {catalog_.major, wal.memory / 6}, .start = options.start},
+        database_(catalog_, ""),
+        scanner_(wal, catalog_.placement, options, *this) {}
+
+  Scanner& scanner() { return scanner_; }
+  CatalogHistory& history() { return history_; }
+  const DatabaseLocation& placement() const { return catalog_.placement; }
 
   FileRole role(LocalFile file) override {
     if (catalog_.followed_catalog_in(file) != Oid{}) return FileRole::kCatalog;
@@ -26,45 +41,82 @@ class CatalogPass final : public ScanHandler {
 
   void observe(const Record& record) override {
     if (note_relation_map(catalog_, record)) remapping_xid_ = record.xid();
-    listener_.observe(record);
+    if (const auto drop = database_.observe(record)) history_.database_events.push_back(*drop);
+    if (record.rmgr() == Rmgr::kStandby && standby_op(record.info()) == StandbyOp::kRunningXacts &&
+        !history_.running) {
+      note_running(parse_running_xacts(record));
+    }
+    if (record.rmgr() == Rmgr::kStorage && storage_op(record.info()) == StorageOp::kCreate) {
+      const StorageCreate create = parse_storage_create(record);
+      if (create.fork == Fork::kMain && create.file.database == catalog_.placement.database)
+        history_.created_files.emplace_back(record.lsn(),
+                                            catalog_.placement.local(create.file, record.lsn()));
+    }
   }
 
-  void observe_shared(const Record& record) override { listener_.observe_shared(record); }
-  void ended(const XactEnd& end, Lsn lsn, bool committed) override { listener_.ended(end, lsn, committed); }
+  void observe_shared(const Record& record) override { database_.observe_shared(record); }
+
+  void ended(const XactEnd& end, Lsn lsn, bool committed) override {
+    std::ranges::move(database_.ended(end, lsn, committed), std::back_inserter(history_.database_events));
+  }
 
   void commit(CommittedTransaction& transaction) override {
     const bool remaps = transaction.record.xid == remapping_xid_;
     if (remaps) note_dropped_files(transaction);
     if (!transaction.changes_catalog && !announces_catalog_change(transaction)) return;
-    std::vector<LoggedCatalogChange> changes = read_changes(transaction, remaps);
-    if (has_hidden_catalog_changes(transaction)) {
-      changes.clear();
-      if (listener_.needs(transaction)) note_shortfall(transaction);
-    }
-    listener_.commit(transaction, changes);
+    const bool hidden = has_hidden_catalog_changes(transaction);
+    const Packed<Xid> subxids = transaction.record.subxids;
+    history_.commits.add_commit(
+        {.xid = transaction.xid,
+         .lsn = transaction.lsn,
+         .partial = transaction.partial,
+         .hidden = hidden,
+         .subxids = {subxids.begin(), subxids.end()},
+         .announced = hidden ? objects_announced(transaction, catalog_) : std::vector<Oid>{}});
+    read_changes(transaction, remaps, hidden);
+    if (hidden && request_.needs(transaction.xid, transaction.lsn)) note_shortfall(transaction);
   }
 
-  bool skipped_a_catalog_file() const {
-    return std::ranges::any_of(skipped_, [&](LocalFile file) {
-      return catalog_.followed_catalog_in(file) != Oid{} || unidentified_.contains(file);
-    });
+  // Whether it has learnt of a file that the same stretch must be read again for.
+  bool has_learnt() const {
+    return identified_ || catalog_.placement.moves.size() != known_moves_ ||
+           std::ranges::any_of(skipped_, [&](LocalFile file) {
+             return catalog_.followed_catalog_in(file) != Oid{} || unidentified_.contains(file);
+           });
   }
-  bool identified_a_file() const { return identified_; }
-  FullXid oldest_partial() const { return oldest_partial_; }
+
+  // Returns whether reading from further back, or keeping more pages, may show the changes that were hidden.
+  // `next` is then made to do so.
+  bool widen_scan(ScanOptions& next, WalIndex& wal_index, unsigned steps_back) const {
+    StartPoint earlier = history_.start;
+    if (oldest_partial_ != kMaxFullXid) earlier = wal_index.before(earlier.lsn, oldest_partial_);
+    if (lacked_page_) earlier = wal_index.back(earlier.lsn, steps_back);
+    if (earlier.lsn >= history_.start.lsn && !(lacked_page_ && scanner_.has_forgotten_pages())) return false;
+    if (earlier.lsn < next.start.lsn) next.start = earlier;
+    if (lacked_page_) next.keep_pages_until = kMaxLsn;
+    return true;
+  }
   bool lacked_a_page() const { return lacked_page_; }
 
  private:
-  std::vector<LoggedCatalogChange> read_changes(CommittedTransaction& transaction, bool remaps) {
-    std::vector<LoggedCatalogChange> changes;
+  void note_running(const RunningXacts& running) {
+    CatalogHistory::Running& noted = history_.running.emplace(running.next_xid);
+    if (running.subxids_overflowed) noted.unlisted_since = running.oldest_running_xid;
+    noted.xids.assign(running.xids.begin(), running.xids.end());
+    noted.xids.insert(noted.xids.end(), running.subxids.begin(), running.subxids.end());
+  }
+
+  void read_changes(CommittedTransaction& transaction, bool remaps, bool hidden) {
     while (const PendingChange* pending = transaction.changes.next()) {
       if (remaps && unidentified_.contains(pending->file)) identify(*pending);
       const Oid owner = catalog_.followed_catalog_in(pending->file);
-      if (owner == Oid{} || pending->lacks_tuple()) continue;
-      changes.push_back(
-          {pending->lsn, decode_catalog_change(owner, pending->before, pending->after, catalog_.major)});
-      catalog_.note_system_files(changes.back().change);
+      if (owner == Oid{} || pending->lacks_tuple() || (pending->before.empty() && pending->after.empty()))
+        continue;
+      if (!hidden) history_.commits.add_change(pending->lsn, owner, pending->before, pending->after);
+      if (owner == ClassRow::kOid)
+        catalog_.note_system_files(
+            decode_catalog_change(owner, pending->before, pending->after, catalog_.major));
     }
-    return changes;
   }
 
   void note_dropped_files(const CommittedTransaction& transaction) {
@@ -87,14 +139,67 @@ class CatalogPass final : public ScanHandler {
   }
 
   Catalog& catalog_;
+  const HistoryRequest& request_;
   std::set<LocalFile>& unidentified_;
-  CatalogListener& listener_;
+  std::size_t known_moves_;
+  CatalogHistory history_;
+  DatabaseWatch database_;
   std::set<LocalFile> skipped_;
   Xid remapping_xid_{};
   bool identified_ = false;
   FullXid oldest_partial_ = kMaxFullXid;
   bool lacked_page_ = false;
+  Scanner scanner_;
 };
+
+struct PassEnd {
+  Lsn position;
+  std::optional<WalError> damage;
+};
+
+PassEnd run_alone(Scanner& scanner, Lsn end) {
+  try {
+    scanner.run(end);
+  } catch (const WalError& damage) {
+    return {scanner.position(), damage};
+  }
+  return {scanner.position()};
+}
+
+PassEnd run_together(const WalSource& wal, std::deque<CatalogPass>& passes, const ScanOptions& options,
+                     const HistoryStretch& stretch) {
+  const std::optional<PassGuest>& guest = stretch.guest;
+  DatabaseRouter router(
+      wal, {.start = options.start, .near_xid = options.near_xid, .observe = guest ? guest->take : nullptr});
+  std::map<Oid, CatalogPass*> by_database;
+  for (CatalogPass& pass : passes) {
+    by_database[pass.placement().database] = &pass;
+    router.add(pass.placement().database, [&pass](const std::shared_ptr<const RecordChunk>& part) {
+      pass.scanner().feed(part);
+      pass.scanner().drain();
+    });
+  }
+  ReadOptions read = router.read_options(options.start.lsn, stretch.end);
+  read.follows = [&](const TouchedFile& touched, Lsn lsn) {
+    const auto found = by_database.find(touched.file.database);
+    return (found != by_database.end() &&
+            found->second->role(found->second->placement().local(touched.file, lsn)) != FileRole::kSkip) ||
+           (guest && guest->follows(touched.file));
+  };
+  PassEnd end{options.start.lsn};
+  if (stretch.end <= options.start.lsn) return end;
+  RecordReader reader(wal.archive, std::move(read), wal.pool);
+  try {
+    while (const auto chunk = reader.next()) {
+      router.take(chunk);
+      end.position = chunk->records.back().lsn + 1;
+    }
+    end.position = std::max(end.position, reader.position());
+  } catch (const WalError& damage) {
+    end.damage = damage;
+  }
+  return end;
+}
 
 // A message for a catalog cache names its row only by this hash of the key: MurmurHash3's last step.
 std::uint32_t cache_hash(Oid key) {
@@ -141,34 +246,42 @@ bool note_relation_map(Catalog& catalog, const Record& record) {
   return true;
 }
 
-CatalogScanEnd scan_catalog_changes(const WalSource& wal, WalIndex& wal_index, Catalog& catalog,
-                                    StartPoint start, Lsn end, FullXid near_xid, CatalogListener& listener) {
-  std::set<LocalFile> unidentified;
-  ScanOptions options{.start = start, .near_xid = near_xid};
-  for (unsigned steps_back = 1;;) {
-    listener.reset(options.start);
-    const std::size_t moves = catalog.placement.moves.size();
-    CatalogPass pass(catalog, unidentified, listener);
-    Scanner scanner(wal, catalog.placement, options, pass);
-    std::optional<WalError> damage;
-    try {
-      scanner.run(end);
-    } catch (const WalError& error) {
-      damage = error;
+// The databases whose pass fell short share the next one.
+std::vector<CatalogHistory> read_catalog_histories(const WalSource& wal, WalIndex& wal_index,
+                                                   std::span<const HistoryRequest> requests,
+                                                   HistoryStretch stretch) {
+  std::map<std::size_t, CatalogHistory> done;
+  std::vector<std::set<LocalFile>> unidentified(requests.size());
+  ScanOptions options{.start = stretch.start, .near_xid = stretch.near_xid};
+  for (unsigned steps_back = 1; done.size() < requests.size() || stretch.guest; stretch.guest.reset()) {
+    WalSource share = wal;
+    share.memory /= std::max<std::size_t>(requests.size() - done.size(), 1);
+    std::vector<std::size_t> open;
+    std::deque<CatalogPass> passes;
+    for (std::size_t i = 0; i < requests.size(); ++i) {
+      if (done.contains(i)) continue;
+      open.push_back(i);
+      passes.emplace_back(share, requests[i], options, unidentified[i]);
     }
-    if (pass.skipped_a_catalog_file() || pass.identified_a_file() || catalog.placement.moves.size() != moves)
-      continue;
-
-    StartPoint earlier = options.start;
-    if (pass.oldest_partial() != kMaxFullXid) earlier = wal_index.before(earlier.lsn, pass.oldest_partial());
-    if (pass.lacked_a_page())
-      earlier = wal_index.back(earlier.lsn, std::exchange(steps_back, steps_back * 2));
-    if (earlier.lsn >= options.start.lsn && !(pass.lacked_a_page() && scanner.has_forgotten_pages())) {
-      return {scanner.position(), damage};
+    const PassEnd end = requests.size() == 1 && !stretch.guest
+                            ? run_alone(passes.front().scanner(), stretch.end)
+                            : run_together(wal, passes, options, stretch);
+    bool went_back_for_a_page = false;
+    for (std::size_t i = 0; i < passes.size(); ++i) {
+      CatalogPass& pass = passes[i];
+      if (pass.has_learnt()) continue;
+      went_back_for_a_page |= pass.lacked_a_page();
+      if (pass.widen_scan(options, wal_index, steps_back)) continue;
+      pass.history().end = end.position;
+      pass.history().damage = end.damage;
+      done.emplace(open[i], std::move(pass.history()));
     }
-    if (earlier.lsn < options.start.lsn) options.start = earlier;
-    if (pass.lacked_a_page()) options.keep_pages_until = kMaxLsn;
+    if (went_back_for_a_page) steps_back *= 2;
   }
+  std::vector<CatalogHistory> histories;
+  histories.reserve(done.size());
+  for (auto& [index, history] : done) histories.push_back(std::move(history));
+  return histories;
 }
 
 }  // namespace walsift

@@ -1,8 +1,12 @@
 #pragma once
 
+// Reads the history of catalogs out of the WAL, for any number of databases in one pass.
+
+#include <functional>
+#include <span>
 #include <vector>
 
-#include "catalog/catalog.h"
+#include "catalog/history/catalog_history.h"
 #include "redo/scanner.h"
 
 namespace walsift {
@@ -18,37 +22,30 @@ bool has_hidden_catalog_changes(const CommittedTransaction& transaction);
 // Adds the files of a RelMap record to the catalog's `system_files`, and returns whether it was for them.
 bool note_relation_map(Catalog& catalog, const Record& record);
 
-struct LoggedCatalogChange {
-  Lsn lsn;
-  CatalogChange change;
+struct HistoryRequest {
+  // It may be of any moment, as the scan finds out which files the catalogs had in the stretch. It adds those
+  // to the catalog, and leaves its rows alone.
+  Catalog* catalog = nullptr;
+  // Whether the scan should read further back, if it can, for all the changes of this commit.
+  std::function<bool(FullXid, Lsn)> needs;
 };
 
-class CatalogListener {
- public:
-  virtual ~CatalogListener() = default;
-
-  // The scan starts, or starts again: all that it told before is void.
-  virtual void reset(const StartPoint& start) = 0;
-  // Whether the scan should read further back, if it can, for all of this transaction's changes.
-  virtual bool needs(const CommittedTransaction& transaction) const = 0;
-  // For each transaction that changed a catalog. `changes` is empty if some are hidden.
-  virtual void commit(const CommittedTransaction& transaction,
-                      const std::vector<LoggedCatalogChange>& changes) = 0;
-  virtual void observe(const Record& /*record*/) {}
-  // As in ScanHandler.
-  virtual void observe_shared(const Record& /*record*/) {}
-  virtual void ended(const XactEnd& /*end*/, Lsn /*lsn*/, bool /*committed*/) {}
+// Something else that is to see the records of the pass.
+struct PassGuest {
+  std::function<bool(const RelFile&)> follows;
+  std::function<void(const Record&)> take;
 };
 
-struct CatalogScanEnd {
-  Lsn position;
-  std::optional<WalError> damage;  // if that is what ended it
+struct HistoryStretch {
+  StartPoint start;
+  Lsn end;
+  FullXid near_xid{};
+  std::optional<PassGuest> guest;
 };
 
-// Reads the catalog changes that commit from `start` to `end`. The catalog may be of any moment, as the scan
-// finds out which files the catalogs had in the range. It adds them to the catalog, and leaves its rows
-// alone.
-CatalogScanEnd scan_catalog_changes(const WalSource& wal, WalIndex& wal_index, Catalog& catalog,
-                                    StartPoint start, Lsn end, FullXid near_xid, CatalogListener& listener);
+// One history for each request. Damage only ends them.
+std::vector<CatalogHistory> read_catalog_histories(const WalSource& wal, WalIndex& wal_index,
+                                                   std::span<const HistoryRequest> requests,
+                                                   HistoryStretch stretch);
 
 }  // namespace walsift

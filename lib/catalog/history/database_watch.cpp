@@ -41,6 +41,41 @@ std::optional<DatabaseName> parse_database_name(Bytes bytes) {
 
 }  // namespace
 
+DatabaseRowWatch::DatabaseRowWatch() : pages_(kSharedPagesMemory) {}
+
+void DatabaseRowWatch::observe_shared(const Record& record) {
+  using Kind = TupleChange::Kind;
+  PageStore::FilePages& file = pages_.file({.number = record.blocks().front().file.number});
+  for (const TupleChange& change : replay_.apply(record, file, HeapPage::kWholeTuples)) {
+    const bool deletes = change.kind == Kind::kDelete;
+    if (change.kind != Kind::kInsert && change.kind != Kind::kUpdate && !deletes) continue;
+    const Bytes tuple = deletes ? change.before : change.after;
+    const std::optional<DatabaseName> row = parse_database_name(tuple);
+    if (!row) continue;
+    DatabaseRowChange named{.lsn = record.lsn(),
+                            .database = row->database,
+                            .inserts = change.kind == Kind::kInsert,
+                            .from = parse_database_name(change.before).value_or(DatabaseName{}).name,
+                            .to = deletes ? "" : row->name,
+                            .tuple = std::string(as_text(tuple))};
+    if (named.from != named.to) open_.emplace(record.xid(), std::move(named));
+  }
+  pages_.trim();
+}
+
+std::vector<DatabaseRowChange> DatabaseRowWatch::ended(const XactEnd& end, bool committed) {
+  if (open_.empty()) return {};
+  std::vector<DatabaseRowChange> changes;
+  const auto take = [&](Xid xid) {
+    while (auto node = open_.extract(xid)) changes.push_back(std::move(node.mapped()));
+  };
+  take(end.xid);
+  for (const Xid xid : end.subxids) take(xid);
+  if (!committed) return {};
+  std::ranges::sort(changes, {}, &DatabaseRowChange::lsn);
+  return changes;
+}
+
 Error DatabaseWatch::Event::error() const {
   const std::string anew =
       "A database that has the name now needs a snapshot or backup of its own, and for an export a new "
@@ -54,27 +89,12 @@ Error DatabaseWatch::Event::error() const {
 }
 
 DatabaseWatch::DatabaseWatch(const Catalog& catalog, const std::string& name)
-    : database_(catalog.placement.database),
-      encoding_(catalog.database.encoding),
-      pages_(kSharedPagesMemory) {
+    : database_(catalog.placement.database), encoding_(catalog.database.encoding) {
   name_ = name.empty() ? shown(catalog.database.name) : name;
 }
 
 std::string DatabaseWatch::shown(const std::string& name) const {
   return to_utf8(*find_encoding(encoding_), name);
-}
-
-void DatabaseWatch::observe_shared(const Record& record) {
-  PageStore::FilePages& file = pages_.file({.number = record.blocks().front().file.number});
-  for (const TupleChange& change : replay_.apply(record, file, HeapPage::kWholeTuples)) {
-    if (change.kind != TupleChange::Kind::kInsert && change.kind != TupleChange::Kind::kUpdate) continue;
-    const std::optional<DatabaseName> after = parse_database_name(change.after);
-    const std::optional<DatabaseName> before = parse_database_name(change.before);
-    if (!after || (before && before->name == after->name)) continue;
-    Naming naming{record.lsn(), after->database, before ? shown(before->name) : "", shown(after->name)};
-    if (naming.database == database_ || naming.to == name_) open_.emplace(record.xid(), std::move(naming));
-  }
-  pages_.trim();
 }
 
 // ALTER DATABASE SET TABLESPACE logs the same record for the old files, but after its transaction.
@@ -87,25 +107,16 @@ std::optional<DatabaseWatch::Event> DatabaseWatch::observe(const Record& record)
 }
 
 std::vector<DatabaseWatch::Event> DatabaseWatch::ended(const XactEnd& end, Lsn lsn, bool committed) {
-  if (open_.empty()) return {};
-  std::vector<Naming> namings;
-  const auto take = [&](Xid xid) {
-    while (auto node = open_.extract(xid)) namings.push_back(std::move(node.mapped()));
-  };
-  take(end.xid);
-  for (const Xid xid : end.subxids) take(xid);
-  if (!committed) return {};
-  std::ranges::sort(namings, {}, &Naming::lsn);
   std::vector<Event> events;
-  for (const Naming& each : namings) {
-    if (each.database != database_) {
+  for (const DatabaseRowChange& each : rows_.ended(end, committed)) {
+    const std::string from = shown(each.from), to = shown(each.to);
+    if (each.database != database_ && to == name_) {
       events.push_back({Event::Kind::kReplaced, lsn,
                         fmt::format("the name \"{}\" now means another database, which was {}", name_,
-                                    each.from.empty() ? "created" : "renamed from \"" + each.from + '"')});
-    } else if (!each.from.empty()) {
-      events.push_back(
-          {Event::Kind::kRenamed, lsn,
-           fmt::format(R"(the database "{}" was renamed to "{}" at {})", each.from, each.to, lsn.text())});
+                                    from.empty() ? "created" : "renamed from \"" + from + '"')});
+    } else if (each.database == database_ && !from.empty() && !to.empty()) {
+      events.push_back({Event::Kind::kRenamed, lsn,
+                        fmt::format(R"(the database "{}" was renamed to "{}" at {})", from, to, lsn.text())});
     }
   }
   return events;

@@ -1,5 +1,7 @@
 #pragma once
 
+// Follows pg_database, which all databases share: only it shows one being made, renamed or dropped.
+
 #include <map>
 #include <optional>
 #include <string>
@@ -12,8 +14,31 @@
 
 namespace walsift {
 
-// Sees a database be dropped or renamed, and another one take its name. None of that shows in its own
-// catalogs, only in pg_database, which all databases share.
+// A change to a row of pg_database that makes, renames or drops its database.
+struct DatabaseRowChange {
+  Lsn lsn;
+  Oid database{};
+  bool inserts = false;
+  std::string from, to;  // the names as they are stored; empty if there is no such row, or it is unknown
+  std::string tuple;     // the new row, or else the old one
+};
+
+class DatabaseRowWatch {
+ public:
+  DatabaseRowWatch();
+
+  // Takes the records that change pages of the shared catalogs.
+  void observe_shared(const Record& record);
+  // What the transaction has committed, in its order.
+  std::vector<DatabaseRowChange> ended(const XactEnd& end, bool committed);
+
+ private:
+  PageStore pages_;
+  HeapReplay replay_{pages_};
+  std::multimap<Xid, DatabaseRowChange> open_;
+};
+
+// Sees one database be dropped or renamed, and another one take its name.
 class DatabaseWatch {
  public:
   struct Event {
@@ -32,25 +57,17 @@ class DatabaseWatch {
   DatabaseWatch(const Catalog& catalog, const std::string& name);
 
   // Each takes what the ScanHandler method of its name is given.
-  void observe_shared(const Record& record);
+  void observe_shared(const Record& record) { rows_.observe_shared(record); }
   std::optional<Event> observe(const Record& record) const;
   std::vector<Event> ended(const XactEnd& end, Lsn lsn, bool committed);
 
  private:
-  struct Naming {
-    Lsn lsn;
-    Oid database{};
-    std::string from, to;  // `from` is empty for a new database
-  };
-
   std::string shown(const std::string& name) const;
 
   Oid database_;
   int encoding_;
   std::string name_;
-  PageStore pages_;
-  HeapReplay replay_{pages_};
-  std::multimap<Xid, Naming> open_;
+  DatabaseRowWatch rows_;
 };
 
 }  // namespace walsift

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "catalog/type_builder.h"
+#include "catalog/table_builder.h"
 
 namespace walsift {
 
@@ -26,32 +26,11 @@ std::vector<RelationName> ancestors_of(const ClassRow& relation, const Catalog& 
   return names;
 }
 
-class FileNames::Recorder final : public CatalogListener {
+class FileNames::Recorder {
  public:
-  Recorder(FileNames& names, const Catalog& first, Lsn start, CatalogWatcher* watcher)
-      : names_(names),
-        first_(first),
-        start_(start),
-        watcher_(watcher),
-        encoding_(find_encoding(first.database.encoding)) {}
-
-  void reset(const StartPoint& /*start*/) override {
-    catalog_ = first_;
-    names_.periods_.clear();
+  Recorder(FileNames& names, const Catalog& first)
+      : names_(names), encoding_(find_encoding(first.database.encoding)), catalog_(first) {
     note_all(Lsn{});
-    if (watcher_ != nullptr) watcher_->reset(catalog_);
-  }
-
-  bool needs(const CommittedTransaction& transaction) const override { return transaction.lsn >= start_; }
-
-  void commit(const CommittedTransaction& transaction,
-              const std::vector<LoggedCatalogChange>& changes) override {
-    if (transaction.lsn < start_) return;
-    for (const LoggedCatalogChange& logged : changes) {
-      if (watcher_ != nullptr) watcher_->change(catalog_, logged);
-      apply(logged.change, logged.lsn);
-    }
-    if (watcher_ != nullptr) watcher_->commit(catalog_, transaction);
   }
 
   // The relation map names the remaining files.
@@ -62,7 +41,6 @@ class FileNames::Recorder final : public CatalogListener {
     }
   }
 
- private:
   void apply(const CatalogChange& change, Lsn lsn) {
     const auto* was = change.before_as<ClassRow>();
     const auto* is = change.after_as<ClassRow>();
@@ -78,6 +56,7 @@ class FileNames::Recorder final : public CatalogListener {
       note_renamed(is->oid, lsn);
   }
 
+ private:
   void note_renamed(Oid oid, Lsn lsn) {
     const auto* relation = catalog_.find<ClassRow>(oid);
     if (relation == nullptr) return;
@@ -111,6 +90,7 @@ class FileNames::Recorder final : public CatalogListener {
     const ClassRow& relation = lasting(row);
     const auto* served = catalog_.find<ClassRow>(catalog_.table_of(row.oid));
     const ClassRow& table = served != nullptr ? lasting(*served) : relation;
+    names_.has_user_tables_ |= is_user_table(relation);
     if (relation.unproven || table.unproven) return;
     FileName name{relation.oid,
                   relation.kind,
@@ -132,22 +112,17 @@ class FileNames::Recorder final : public CatalogListener {
   }
 
   FileNames& names_;
-  const Catalog& first_;
-  Lsn start_;
-  CatalogWatcher* watcher_;
   std::shared_ptr<const Encoding> encoding_;
   Catalog catalog_;
 };
 
-FileNames::FileNames(RolledCatalog rolled, FullXid near_xid, const WalSource& wal, Lsn start, Lsn end,
-                     CatalogWatcher* watcher) {
-  Recorder recorder(*this, rolled.catalog, start, watcher);
-  WalIndex wal_index(wal, near_xid);
-  scan_catalog_changes(wal, wal_index, rolled.catalog, wal_index.before(start), end, near_xid, recorder);
-  recorder.note_system_files(rolled.catalog);
-  database_name_ = rolled.catalog.database.name;
-  placement_ = rolled.catalog.placement;
-  doubt_ = rolled.doubt;
+FileNames::FileNames(const Catalog& first, const CatalogHistory& history, Lsn start)
+    : placement_(first.placement) {
+  Recorder recorder(*this, first);
+  history.commits.for_each(start, [&](const CatalogCommit& commit) {
+    for (const LoggedCatalogChange& logged : commit.changes) recorder.apply(logged.change, logged.lsn);
+  });
+  recorder.note_system_files(first);
 }
 
 const FileName* FileNames::find(const RelFile& file, Lsn lsn) const {

@@ -1,10 +1,11 @@
 #pragma once
 
+// What each file of a database was called at each LSN.
+
 #include <unordered_map>
 #include <vector>
 
-#include "catalog/history/catalog_scan.h"
-#include "catalog/history/roll.h"
+#include "catalog/history/catalog_history.h"
 #include "pg/types/encoding.h"
 
 namespace walsift {
@@ -36,25 +37,11 @@ struct FileName {
   bool operator==(const FileName&) const = default;
 };
 
-// Follows the catalog in the pass that FileNames makes anyway.
-class CatalogWatcher {
- public:
-  virtual ~CatalogWatcher() = default;
-
-  // The pass starts, or starts again: all that it told before is void.
-  virtual void reset(const Catalog& catalog) = 0;
-  // `catalog` is as the change finds it.
-  virtual void change(const Catalog& catalog, const LoggedCatalogChange& logged) = 0;
-  // After the transaction's changes.
-  virtual void commit(const Catalog& catalog, const CommittedTransaction& transaction) = 0;
-};
-
 // The names that the files of one database had over a range of WAL.
 class FileNames {
  public:
-  // `rolled` is the catalog at `start`. Costs a pass over the range, which damage only ends.
-  FileNames(RolledCatalog rolled, FullXid near_xid, const WalSource& wal, Lsn start, Lsn end,
-            CatalogWatcher* watcher = nullptr);
+  // `first` is the catalog at `start`, and the one that `history` was read with.
+  FileNames(const Catalog& first, const CatalogHistory& history, Lsn start);
 
   // Null for another database's file, one whose making was rolled back, and one that missing WAL hides.
   // Safe to call from several threads.
@@ -62,10 +49,8 @@ class FileNames {
   // Every name that `find` can give.
   std::vector<const FileName*> all() const;
 
-  Oid database() const { return placement_.database; }
-  const std::string& database_name() const { return database_name_; }
-  // Set if WAL is missing, so that some files go without their names.
-  const std::optional<Doubt>& doubt() const { return doubt_; }
+  // Whether the database had a table that a user made.
+  bool has_user_tables() const { return has_user_tables_; }
 
  private:
   class Recorder;
@@ -74,10 +59,9 @@ class FileNames {
     FileName name;
   };
 
-  std::string database_name_;
   DatabaseLocation placement_;
   std::unordered_map<LocalFile, std::vector<Period>> periods_;
-  std::optional<Doubt> doubt_;
+  bool has_user_tables_ = false;
 };
 
 }  // namespace walsift

@@ -3,17 +3,14 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <deque>
 #include <unordered_set>
 
 #include "catalog/history/catalog_scan.h"
 #include "catalog/type_builder.h"
-#include "pg/record/standby.h"
-#include "pg/record/storage.h"
 
 namespace walsift {
 namespace {
-
-using Sight = CatalogMoment::Sight;
 
 // The sum of many changes: for each row, its first and its last state.
 class NetChanges {
@@ -74,21 +71,18 @@ class NetChanges {
 // Judges by its xmin whether a row of a snapshot was committed before the target.
 class XminEvidence {
  public:
-  explicit XminEvidence(FullXid horizon) : horizon_(horizon) {}
-
-  void take(const RunningXacts& running) {
-    if (std::exchange(has_running_, true)) return;
+  explicit XminEvidence(const CatalogHistory& history) : horizon_(history.start.horizon) {
+    if (!history.running) return;
+    const CatalogHistory::Running& running = *history.running;
     if (horizon_ == kMaxFullXid) horizon_ = static_cast<FullXid>(raw(running.next_xid));
-    if (running.subxids_overflowed && precedes(running.oldest_running_xid, narrow(horizon_))) {
-      horizon_ = static_cast<FullXid>(raw(running.oldest_running_xid));
-    }
+    if (running.unlisted_since && precedes(*running.unlisted_since, narrow(horizon_)))
+      horizon_ = static_cast<FullXid>(raw(*running.unlisted_since));
     late_.insert(running.xids.begin(), running.xids.end());
-    late_.insert(running.subxids.begin(), running.subxids.end());
   }
 
-  void take(const XactEnd& commit, bool before_target) {
+  void take(const CatalogCommit& commit, bool before_target) {
     std::unordered_set<Xid>& xids = before_target ? early_ : late_;
-    xids.insert(commit.xid);
+    xids.insert(narrow(commit.xid));
     xids.insert(commit.subxids.begin(), commit.subxids.end());
   }
 
@@ -101,84 +95,54 @@ class XminEvidence {
 
  private:
   FullXid horizon_;
-  bool has_running_ = false;
   std::unordered_set<Xid> early_, late_;
 };
 
-class Roller final : public CatalogListener {
+// Takes one catalog from its moment to the target.
+class Roller {
  public:
-  Roller(RolledCatalog& result, const CatalogMoment& moment, const WalSource& wal, Lsn target)
-      : result_(result), moment_(moment), wal_(wal), target_(target), wal_index_(wal, near_xid()) {}
+  Roller(RolledCatalog& result, CatalogMoment moment, const WalSource& wal, WalIndex& wal_index, Lsn target)
+      : result_(result), moment_(std::move(moment)), wal_(wal), target_(target), wal_index_(wal_index) {}
 
-  void roll() {
-    if (!moment_.xids && moment_.earliest == target_ && moment_.latest == target_) return;
+  // Widens the stretch to what this catalog's history must cover.
+  HistoryRequest plan(HistoryStretch& stretch, const std::optional<StartPoint>& redo) {
     if (wal_index_.floor(target_) > moment_.earliest) judge_earlier_gap();
     const Lsn first = std::max(std::min(target_, moment_.earliest), wal_index_.floor(target_));
-    const StartPoint start = wal_index_.before(first, moment_.xids ? moment_.xids->xmin : kMaxFullXid);
-    const CatalogScanEnd end = scan_catalog_changes(wal_, wal_index_, result_.catalog, start,
-                                                    std::max(target_, moment_.latest), near_xid(), *this);
-    if (end.damage && end.position < target_) throw WalError(*end.damage);
-    found_.earlier.redo(result_.catalog);
-    const std::vector<Oid> dropped = found_.later.relations_dropped_unseen(result_.catalog);
-    found_.later.undo(result_.catalog);
-    if (end.position + kLongPageHeaderSize < moment_.latest) {
-      doubt_rows_since(end);
-      found_.doubted.insert(found_.doubted.end(), dropped.begin(), dropped.end());
+    const StartPoint start = redo && redo->lsn == first && !moment_.xids
+                                 ? *redo
+                                 : wal_index_.before(first, moment_.xids ? moment_.xids->xmin : kMaxFullXid);
+    if (start.lsn < stretch.start.lsn) stretch.start = start;
+    stretch.end = std::max({stretch.end, target_, moment_.latest});
+    return {&result_.catalog, [this](FullXid xid, Lsn commit) {
+              return commit >= target_ || !moment_.reflects(xid, commit).value_or(false);
+            }};
+  }
+
+  void roll(const CatalogHistory& history) {
+    if (history.damage && history.end < target_) throw WalError(*history.damage);
+    Findings found{.evidence = XminEvidence(history)};
+    history.commits.for_each(Lsn{}, [&](const CatalogCommit& commit) { take(commit, found); });
+    found.earlier.redo(result_.catalog);
+    const std::vector<Oid> dropped = found.later.relations_dropped_unseen(result_.catalog);
+    found.later.undo(result_.catalog);
+    if (history.end + kLongPageHeaderSize < moment_.latest) {
+      doubt_rows_since(history, found);
+      found.doubted.insert(found.doubted.end(), dropped.begin(), dropped.end());
     }
-    for (const Oid relation : found_.doubted) result_.catalog.set_unproven(relation, true);
-    if (!result_.doubt) result_.doubt = found_.doubt;
-    result_.database_events = std::move(found_.database_events);
-    result_.kept_commits = std::move(found_.kept_commits);
-  }
-
-  void reset(const StartPoint& start) override {
-    found_ = {.evidence = XminEvidence(start.horizon)};
-    database_.emplace(result_.catalog, "");
-  }
-
-  void observe_shared(const Record& record) override { database_->observe_shared(record); }
-
-  void ended(const XactEnd& end, Lsn lsn, bool committed) override {
-    for (const DatabaseWatch::Event& event : database_->ended(end, lsn, committed)) note(event);
-  }
-
-  bool needs(const CommittedTransaction& transaction) const override {
-    return transaction.lsn >= target_ || moment_.sight(transaction.xid, transaction.lsn) != Sight::kSeen;
-  }
-
-  void commit(const CommittedTransaction& transaction,
-              const std::vector<LoggedCatalogChange>& changes) override {
-    const bool early = transaction.lsn < target_;
-    found_.evidence.take(transaction.record, early);
-    const Sight sight = moment_.sight(transaction.xid, transaction.lsn);
-    if (sight == (early ? Sight::kSeen : Sight::kUnseen)) return;
-    for (const LoggedCatalogChange& logged : changes) {
-      (early ? found_.earlier : found_.later).add(logged.change, sight != Sight::kEither);
-    }
-    if (!has_hidden_catalog_changes(transaction)) return;
-    const std::vector<Oid> relations = objects_announced(transaction, result_.catalog);
-    found_.doubted.insert(found_.doubted.end(), relations.begin(), relations.end());
-    found_.doubt = hidden_change_doubt(transaction.record.xid, transaction.lsn, transaction.partial);
-    if (!early && sight == Sight::kSeen) found_.kept_commits[transaction.lsn] = relations;
-  }
-
-  void observe(const Record& record) override {
-    if (const auto drop = database_->observe(record)) note(*drop);
-    if (record.rmgr() == Rmgr::kStandby && standby_op(record.info()) == StandbyOp::kRunningXacts) {
-      found_.evidence.take(parse_running_xacts(record));
-    }
-    if (record.rmgr() == Rmgr::kStorage && storage_op(record.info()) == StorageOp::kCreate &&
-        record.lsn() >= target_) {
-      const StorageCreate create = parse_storage_create(record);
-      const DatabaseLocation& placement = result_.catalog.placement;
-      if (create.fork == Fork::kMain && create.file.database == placement.database)
-        found_.later_files.push_back(placement.local(create.file, record.lsn()));
+    for (const Oid relation : found.doubted) result_.catalog.set_unproven(relation, true);
+    if (!result_.doubt) result_.doubt = found.doubt;
+    result_.kept_commits = std::move(found.kept_commits);
+    result_.database_events.clear();
+    for (const DatabaseWatch::Event& event : history.database_events) {
+      if (event.lsn >= moment_.latest && event.lsn < target_) result_.database_events.push_back(event);
     }
   }
 
   // For going on along another branch, where the same file numbers are given to other relations.
-  void forget_later_files() {
-    for (const LocalFile file : found_.later_files) result_.catalog.system_files.erase(file);
+  void forget_later_files(const CatalogHistory& history) {
+    for (const auto& [lsn, file] : history.created_files) {
+      if (lsn >= target_) result_.catalog.system_files.erase(file);
+    }
     DatabaseLocation& placement = result_.catalog.placement;
     placement.tablespace = placement.tablespace_at(target_);
     placement.moves.erase(placement.moves.lower_bound(target_), placement.moves.end());
@@ -187,19 +151,24 @@ class Roller final : public CatalogListener {
  private:
   struct Findings {
     NetChanges earlier, later;
-    XminEvidence evidence{kMaxFullXid};
+    XminEvidence evidence;
     std::vector<Oid> doubted;
-    std::vector<LocalFile> later_files;
     std::optional<Doubt> doubt;
     std::map<Lsn, std::vector<Oid>> kept_commits;
-    std::vector<DatabaseWatch::Event> database_events;
   };
 
-  void note(const DatabaseWatch::Event& event) {
-    if (event.lsn >= moment_.latest && event.lsn < target_) found_.database_events.push_back(event);
+  void take(const CatalogCommit& commit, Findings& found) const {
+    const bool early = commit.lsn < target_;
+    found.evidence.take(commit, early);
+    const std::optional<bool> reflected = moment_.reflects(commit.xid, commit.lsn);
+    if (reflected == early) return;
+    for (const LoggedCatalogChange& logged : commit.changes)
+      (early ? found.earlier : found.later).add(logged.change, reflected.has_value());
+    if (!commit.hidden) return;
+    found.doubted.insert(found.doubted.end(), commit.announced.begin(), commit.announced.end());
+    found.doubt = hidden_change_doubt(narrow(commit.xid), commit.lsn, commit.partial);
+    if (!early && reflected.has_value()) found.kept_commits[commit.lsn] = commit.announced;
   }
-
-  FullXid near_xid() const { return moment_.xids ? moment_.xids->xmax : FullXid{}; }
 
   // The snapshot is older than the WAL. It knows nothing of what happened in between, unless nothing did.
   void judge_earlier_gap() {
@@ -215,31 +184,56 @@ class Roller final : public CatalogListener {
                     first == last ? "segment " + first : fmt::format("the segments {} to {}", first, last))};
   }
 
-  void doubt_rows_since(const CatalogScanEnd& end) {
+  void doubt_rows_since(const CatalogHistory& history, const Findings& found) {
     result_.catalog.for_each_origin(
-        [&](RowOrigin& row) { row.unproven |= !found_.evidence.proves(row.xmin, moment_.xids); });
-    if (!found_.doubt && !result_.doubt) result_.doubt_ends = moment_.latest;
-    const Lsn missing = end.damage ? end.damage->lsn : std::max(end.position, wal_.archive.end(wal_.lineage));
-    const std::string segment = wal_.segment_name(missing < moment_.latest ? missing : end.position);
-    const bool is_damaged = end.damage && end.damage->fault != Fault::kMissingSegment;
+        [&](RowOrigin& row) { row.unproven |= !found.evidence.proves(row.xmin, moment_.xids); });
+    if (!found.doubt && !result_.doubt) result_.doubt_ends = moment_.latest;
+    const Lsn missing =
+        history.damage ? history.damage->lsn : std::max(history.end, wal_.archive.end(wal_.lineage));
+    const std::string segment = wal_.segment_name(missing < moment_.latest ? missing : history.end);
+    const bool is_damaged = history.damage && history.damage->fault != Fault::kMissingSegment;
     result_.doubt = {
-        fmt::format("the WAL from {} up to the snapshot at {} is {}", end.position.text(),
+        fmt::format("the WAL from {} up to the snapshot at {} is {}", history.end.text(),
                     moment_.latest.text(), is_damaged ? "damaged" : "not all here"),
-        end.damage ? fmt::format("Add a sound copy of segment {}, or use an older snapshot.", segment)
-                   : fmt::format(
-                         "Add segment {} and those after it: `SELECT pg_switch_wal()` has the server archive "
-                         "its current one, or name its pg_wal folder as a further archive.",
-                         segment)};
+        history.damage
+            ? fmt::format("Add a sound copy of segment {}, or use an older snapshot.", segment)
+            : fmt::format(
+                  "Add segment {} and those after it: `SELECT pg_switch_wal()` has the server archive "
+                  "its current one, or name its pg_wal folder as a further archive.",
+                  segment)};
   }
 
   RolledCatalog& result_;
-  const CatalogMoment& moment_;
+  CatalogMoment moment_;
   const WalSource& wal_;
   Lsn target_;
-  WalIndex wal_index_;
-  Findings found_;
-  std::optional<DatabaseWatch> database_;
+  WalIndex& wal_index_;
 };
+
+struct RollingCatalog {
+  RolledCatalog* result;
+  CatalogMoment moment;
+};
+
+void roll_together(const std::vector<RollingCatalog>& catalogs, const WalSource& wal, Lsn target,
+                   bool leaves_branch, const std::optional<StartPoint>& redo = {}) {
+  HistoryStretch stretch{.start = {kMaxLsn}};
+  for (const RollingCatalog& each : catalogs) {
+    if (each.moment.xids) stretch.near_xid = each.moment.xids->xmax;
+  }
+  WalIndex wal_index(wal, stretch.near_xid);
+  std::deque<Roller> rollers;
+  std::vector<HistoryRequest> requests;
+  for (const auto& [result, moment] : catalogs) {
+    if (!moment.xids && moment.earliest == target && moment.latest == target) continue;
+    requests.push_back(rollers.emplace_back(*result, moment, wal, wal_index, target).plan(stretch, redo));
+  }
+  const std::vector<CatalogHistory> histories = read_catalog_histories(wal, wal_index, requests, stretch);
+  for (std::size_t i = 0; i < rollers.size(); ++i) {
+    rollers[i].roll(histories[i]);
+    if (leaves_branch) rollers[i].forget_later_files(histories[i]);
+  }
+}
 
 // The lineage that the snapshot was taken on; nothing if the archive does not know it.
 std::optional<Lineage> lineage_of(const CatalogMoment& moment, const WalSource& wal) {
@@ -274,29 +268,43 @@ Doubt hidden_change_doubt(Xid xid, Lsn commit, bool partial) {
           "Turn full_page_writes on, and use a later snapshot and a later --start."};
 }
 
-RolledCatalog roll_catalog(Snapshot snapshot, const WalSource& wal, Lsn target) {
-  store_printed_defaults(snapshot.catalog);
-  RolledCatalog result{.catalog = std::move(snapshot.catalog), .named_at = snapshot.moment.latest};
-  CatalogMoment moment = snapshot.moment;
-  const std::optional<Lineage> own = lineage_of(moment, wal);
-  if (!own) {
-    result.wholly_unproven = true;
-    result.doubt = {
-        fmt::format("the snapshot is of timeline {}, which the archive does not know", moment.timeline),
-        fmt::format("Add {:08X}.history to the archive.", moment.timeline)};
-  } else if (const Lsn fork = own->fork_from(wal.lineage); fork < moment.latest) {
-    // Back along its own branch to what the two have in common, and forwards from there.
-    const Lsn common = std::min(fork, target);
-    const WalSource own_wal{wal.archive, *own, wal.pool, wal.memory};
-    Roller back(result, moment, own_wal, common);
-    back.roll();
-    back.forget_later_files();
-    result.doubt_ends = kMaxLsn;
-    moment = CatalogMoment::at(own->timeline_at(common), common);
+std::vector<RolledCatalog> roll_catalogs(std::vector<Snapshot> snapshots, const WalSource& wal, Lsn target,
+                                         std::optional<StartPoint> redo) {
+  std::vector<RolledCatalog> results(snapshots.size());
+  std::vector<RollingCatalog> rolling;
+  for (std::size_t i = 0; i < snapshots.size(); ++i) {
+    store_printed_defaults(snapshots[i].catalog);
+    CatalogMoment& moment = snapshots[i].moment;
+    RolledCatalog& result = results[i];
+    result = {.catalog = std::move(snapshots[i].catalog), .named_at = moment.latest};
+    const std::optional<Lineage> own = lineage_of(moment, wal);
+    if (!own) {
+      result.wholly_unproven = true;
+      result.doubt = {
+          fmt::format("the snapshot is of timeline {}, which the archive does not know", moment.timeline),
+          fmt::format("Add {:08X}.history to the archive.", moment.timeline)};
+    } else if (const Lsn fork = own->fork_from(wal.lineage); fork < moment.latest) {
+      // Back along its own branch to what the two have in common, and forwards from there.
+      const Lsn common = std::min(fork, target);
+      WalSource own_wal = wal;
+      own_wal.lineage = *own;
+      roll_together({{&result, moment}}, own_wal, common, /*leaves_branch=*/true);
+      result.doubt_ends = kMaxLsn;
+      moment = CatalogMoment::at(own->timeline_at(common), common);
+    }
+    rolling.push_back({&result, moment});
   }
-  Roller(result, moment, wal, target).roll();
-  if (result.wholly_unproven) result.catalog.for_each_origin([](RowOrigin& row) { row.unproven = true; });
-  return result;
+  roll_together(rolling, wal, target, /*leaves_branch=*/false, redo);
+  for (RolledCatalog& result : results) {
+    if (result.wholly_unproven) result.catalog.for_each_origin([](RowOrigin& row) { row.unproven = true; });
+  }
+  return results;
+}
+
+RolledCatalog roll_catalog(Snapshot snapshot, const WalSource& wal, Lsn target) {
+  std::vector<Snapshot> snapshots;
+  snapshots.push_back(std::move(snapshot));
+  return std::move(roll_catalogs(std::move(snapshots), wal, target).front());
 }
 
 }  // namespace walsift

@@ -1,11 +1,13 @@
 #pragma once
 
+// Moves a catalog from the moment at which it was taken to any other, by the history in between.
+
 #include <map>
 #include <optional>
 
 #include "catalog/history/database_watch.h"
 #include "catalog/source/snapshot.h"
-#include "wal/wal_source.h"
+#include "wal/index/wal_index.h"
 
 namespace walsift {
 
@@ -32,6 +34,10 @@ void check_same_cluster(const Catalog& catalog, const std::string& path, const A
 
 // Moves a snapshot forwards or backwards, so that it reflects just the commits before `target`.
 RolledCatalog roll_catalog(Snapshot snapshot, const WalSource& wal, Lsn target);
+// The same for the snapshots of several databases, in one pass over the WAL. `redo` is a redo point that the
+// caller knows: a search finds only those whose checkpoints are over, and so starts further back.
+std::vector<RolledCatalog> roll_catalogs(std::vector<Snapshot> snapshots, const WalSource& wal, Lsn target,
+                                         std::optional<StartPoint> redo = {});
 
 // For a transaction with hidden catalog changes.
 Doubt hidden_change_doubt(Xid xid, Lsn commit, bool partial);

@@ -18,15 +18,14 @@ struct XidSnapshot {
 // Which commits a catalog reflects. An LSN alone cannot say so for a live primary, where a commit can be in
 // the WAL and still invisible; and a standby goes on replaying while it is asked.
 struct CatalogMoment {
-  enum class Sight : std::uint8_t { kSeen, kUnseen, kEither };
-
   Timeline timeline = 0;
   Lsn earliest, latest;  // it was read somewhere between these
   std::optional<XidSnapshot> xids;
   std::optional<Timestamp> time;  // of a primary: every commit before this lies before `latest`
 
   static CatalogMoment at(Timeline timeline, Lsn lsn) { return {timeline, lsn, lsn, std::nullopt}; }
-  Sight sight(FullXid xid, Lsn commit) const;
+  // Whether it shows the effects of a commit; nothing if it may or may not.
+  std::optional<bool> reflects(FullXid xid, Lsn commit) const;
 };
 
 struct Snapshot {

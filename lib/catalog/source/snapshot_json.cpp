@@ -56,6 +56,8 @@ Json encode_database(const Catalog& catalog) {
       {"tablespace", catalog.placement.tablespace}, {"moves", moves}};
   if (const MoneyFormat& money = catalog.database.money; money.digits)
     json["money"] = {{"digits", *money.digits}, {"dollars", money.dollars}};
+  for (const auto& [lsn, original] : catalog.placement.templates)
+    json["templates"].push_back({{"lsn", encode(lsn)}, {"oid", original}});
   return json;
 }
 
@@ -164,6 +166,11 @@ void decode_database(const Json& json, Catalog& catalog) {
     Lsn lsn;
     decode(move.at("lsn"), lsn);
     catalog.placement.moves[lsn] = {whole_number<Oid>(move.at("from")), whole_number<Oid>(move.at("to"))};
+  }
+  for (const Json& copy : json.value("templates", Json::array())) {
+    Lsn lsn;
+    decode(copy.at("lsn"), lsn);
+    catalog.placement.templates[lsn] = whole_number<Oid>(copy.at("oid"));
   }
 }
 

@@ -8,37 +8,46 @@
 
 #include "base/ascii.h"
 #include "base/human.h"
-#include "base/terminal.h"
 #include "pg/record/storage.h"
 #include "pg/record/xact.h"
 #include "pg/types/quoted_name.h"
-#include "rows/source/sources.h"
 
 namespace walsift {
-namespace {
 
-FileNames read_file_names(const SourceOptions& source, const WalSource& wal, Lsn start, Lsn end,
-                          CatalogWatcher* watcher, Landmarks& landmarks) {
-  Sources sources(source, wal, {.lsn = start});
-  landmarks = sources.landmarks(true);
-  RolledCatalog catalog = sources.catalog_at(start);
-  const FullXid near_xid = sources.near_xid();
-  sources.close();
-  return {std::move(catalog), near_xid, wal, start, end, watcher};
+const RelationNames::Database* RelationNames::database(Oid oid, Lsn lsn) const {
+  const auto found = std::ranges::lower_bound(databases_, std::pair(oid, lsn), {}, [](const auto& each) {
+    return std::pair(each->life.row.oid, each->life.dropped);
+  });
+  return found != databases_.end() && (*found)->life.row.oid == oid ? found->get() : nullptr;
 }
 
-}  // namespace
+const RelationNames::Name* RelationNames::find(const RelFile& file, Lsn lsn) const {
+  const Database* const owner = database(file.database, lsn);
+  if (owner == nullptr) return nullptr;
+  if (const FileName* const found = owner->files ? owner->files->find(file, lsn) : nullptr)
+    return &names_.find(found)->second;
+  if (!owner->has_lacked_a_name.load(std::memory_order_relaxed)) owner->has_lacked_a_name = true;
+  return nullptr;
+}
 
-RelationNames::RelationNames(const SourceOptions& source, const WalSource& wal, Lsn start, Lsn end,
-                             CatalogWatcher* watcher)
-    : files_(read_file_names(source, wal, start, end, watcher, landmarks_)) {
-  for (const FileName* file : files_.all()) {
-    const std::string relation = file->name.qualified();
-    names_[file] = {.relation = relation,
-                    .table = file->table_name.qualified(),
-                    .printable = printable(relation),
-                    .file = file};
+bool RelationNames::has_catalog_of(Oid oid, Lsn lsn) const {
+  const Database* const found = database(oid, lsn);
+  return found != nullptr && found->files;
+}
+
+bool RelationNames::source_has_database(const std::string& name) const {
+  return std::ranges::any_of(databases_, [&](const auto& each) { return each->life.name_in_source == name; });
+}
+
+bool RelationNames::may_lack_names() const {
+  return std::ranges::any_of(databases_, [](const auto& each) { return each->doubt.has_value(); });
+}
+
+std::optional<Doubt> RelationNames::doubt() const {
+  for (const auto& each : databases_) {
+    if (each->doubt && each->has_lacked_a_name) return each->doubt;
   }
+  return std::nullopt;
 }
 
 bool RelationNames::choose(const TablePattern& pattern) {
@@ -67,8 +76,11 @@ UsageError RelationNames::mismatch(const TablePattern& pattern) const {
                            ? nearest_name(pattern.text(), std::vector(known.begin(), known.end()))
                            : *namesakes.begin();
   std::string remedy = nearest ? fmt::format("Did you mean {}? ", *nearest) : "";
-  if (const std::optional<Doubt>& doubt = files_.doubt())
-    remedy += fmt::format("Its name may be unknown because {}. {}", doubt->cause, doubt->remedy);
+  for (const auto& each : databases_) {
+    if (!each->doubt) continue;
+    remedy += fmt::format("Its name may be unknown because {}. {}", each->doubt->cause, each->doubt->remedy);
+    break;
+  }
   return UsageError(fmt::format("no table matches --table {} in this range", pattern.text()),
                     std::string(trim(remedy)));
 }

@@ -1,19 +1,25 @@
 #pragma once
 
+// The names that files and databases had over a range of WAL, for the commands that work on records.
+
 #include <atomic>
+#include <functional>
+#include <memory>
 #include <span>
 #include <string>
 #include <unordered_map>
 
+#include "catalog/cluster/cluster_history.h"
 #include "catalog/history/file_names.h"
 #include "pg/record/packed.h"
+#include "rows/cluster/database_choice.h"
 #include "rows/decode.h"
 #include "rows/filter/table_entry.h"
 #include "rows/source/landmark.h"
 
 namespace walsift {
 
-// The names that files had over a range of WAL, ready to print, and which of them `--table` chooses.
+// The names are ready to print, and know whether a table pattern has chosen them.
 class RelationNames {
  public:
   struct Name {
@@ -24,8 +30,21 @@ class RelationNames {
     const FileName* file = nullptr;
   };
 
-  RelationNames(const SourceOptions& source, const WalSource& wal, Lsn start, Lsn end,
-                CatalogWatcher* watcher = nullptr);
+  struct Database {
+    DatabaseLife life;
+    bool is_shown = false;  // its name stands before its tables', unless it is the only one that has any
+    std::optional<FileNames> files;
+    std::optional<Doubt> doubt;  // set if WAL is missing, so that some files go without their names
+    mutable std::atomic<bool> has_lacked_a_name = false;
+  };
+
+  // Gets each database's catalog at `start`, and its history.
+  using HistoryVisitor = std::function<void(const Catalog&, const CatalogHistory&, Lsn start)>;
+
+  // Unless `databases` spans several, it is the one that `source` stands for. Damage only ends the pass over
+  // the range that this costs.
+  RelationNames(const SourceOptions& source, const DatabaseChoice& databases, const WalSource& wal, Lsn start,
+                Lsn end, const HistoryVisitor& visit = {});
 
   // Chooses the relations that match a pattern, and their partitions, indexes and TOAST tables. False if
   // there are none.
@@ -34,29 +53,34 @@ class RelationNames {
   UsageError mismatch(const TablePattern& pattern) const;
   [[noreturn]] void reject(const TablePattern& pattern) const { throw mismatch(pattern); }
 
-  // Null if the file's name is not known.
-  const Name* find(const RelFile& file, Lsn lsn) const {
-    const FileName* const found = files_.find(file, lsn);
-    if (found != nullptr) return &names_.find(found)->second;
-    if (file.database == database() && !missed_->load(std::memory_order_relaxed)) *missed_ = true;
-    return nullptr;
-  }
+  // Null if the file's name is not known. Safe to call from several threads.
+  const Name* find(const RelFile& file, Lsn lsn) const;
 
   // Whether the record changes, creates, truncates or drops a chosen file.
   bool touches_chosen(const Record& record) const;
 
-  Oid database() const { return files_.database(); }
-  const std::string& database_name() const { return files_.database_name(); }
+  // Null if nothing is known of it.
+  const Database* database(Oid oid, Lsn lsn) const;
+  bool has_catalog_of(Oid oid, Lsn lsn) const;
+  bool source_has_database(const std::string& name) const;
+  // Whether a command for one database has to be told which.
+  bool spans_databases() const { return spans_databases_; }
+  // For the names and patterns that match no database, while others do.
+  const std::vector<UsageError>& unmatched_databases() const { return unmatched_databases_; }
+
   const Landmarks& landmarks() const { return landmarks_; }
-  bool may_lack_names() const { return files_.doubt().has_value(); }
+  bool may_lack_names() const;
   // Set if WAL is missing, and that may be why `find` has lacked a name.
-  std::optional<Doubt> doubt() const { return *missed_ ? files_.doubt() : std::nullopt; }
+  std::optional<Doubt> doubt() const;
 
  private:
+  class Reading;
+
   Landmarks landmarks_;
-  FileNames files_;
+  std::vector<std::unique_ptr<Database>> databases_;  // by oid, and then by age
+  bool spans_databases_ = false;
+  std::vector<UsageError> unmatched_databases_;
   std::unordered_map<const FileName*, Name> names_;
-  std::unique_ptr<std::atomic<bool>> missed_ = std::make_unique<std::atomic<bool>>();
 };
 
 // A --table that is only a name or a pattern. Throws a UsageError for any other.

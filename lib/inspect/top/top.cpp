@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 #include <memory>
+#include <tuple>
 #include <unordered_map>
 
 #include "inspect/common/relation_names.h"
@@ -17,7 +18,7 @@ namespace {
 
 void keep_largest(std::vector<TopRow>& rows, std::size_t limit) {
   std::ranges::sort(rows, [](const TopRow& a, const TopRow& b) {
-    return a.volume.bytes != b.volume.bytes ? a.volume.bytes > b.volume.bytes : a.name < b.name;
+    return std::tie(b.volume.bytes, a.database, a.name) < std::tie(a.volume.bytes, b.database, b.name);
   });
   rows.resize(std::min(rows.size(), limit));
 }
@@ -74,15 +75,16 @@ class FileGrouping final : public Grouping {
   }
 
   std::vector<TopRow> rows() const override {
-    std::map<std::string, Volume> by_name;
+    std::map<std::pair<std::string, std::string>, Volume> by_name;
     for (const auto& [file, periods] : files_) {
-      for (const Period& period : periods) by_name[name_of(file, period.name)] += period.volume;
+      for (const Period& period : periods)
+        by_name[{database_of(file, period), name_of(file, period)}] += period.volume;
     }
     for (const auto& [rmgr, volume] : without_file_)
-      by_name[fmt::format("({} records)", rmgr_name(rmgr))] += volume;
+      by_name[{"", fmt::format("({} records)", rmgr_name(rmgr))}] += volume;
     std::vector<TopRow> rows;
     rows.reserve(by_name.size());
-    for (const auto& [name, volume] : by_name) rows.push_back({name, volume});
+    for (const auto& [name, volume] : by_name) rows.push_back({name.second, volume, name.first});
     return rows;
   }
 
@@ -90,6 +92,7 @@ class FileGrouping final : public Grouping {
   // While a file has one name.
   struct Period {
     const RelationNames::Name* name;
+    Lsn start;
     Volume volume;
   };
 
@@ -97,20 +100,27 @@ class FileGrouping final : public Grouping {
     const RelationNames::Name* const name =
         options_.names != nullptr ? options_.names->find(file, lsn) : nullptr;
     std::vector<Period>& periods = files_[file];
-    if (periods.empty() || periods.back().name != name) periods.push_back({name, {}});
+    if (periods.empty() || periods.back().name != name) periods.push_back({name, lsn, {}});
     return periods.back().volume;
   }
 
-  std::string name_of(const RelFile& file, const RelationNames::Name* name) const {
-    if (options_.by == TopBy::kDatabase) return database_name(file.database);
-    if (name != nullptr) return options_.by == TopBy::kTable ? name->table : name->relation;
-    return file_text(file);
+  std::string name_of(const RelFile& file, const Period& period) const {
+    if (options_.by == TopBy::kDatabase) return database_name(file.database, period.start);
+    if (period.name == nullptr) return file_text(file);
+    return options_.by == TopBy::kTable ? period.name->table : period.name->relation;
   }
 
-  std::string database_name(Oid database) const {
+  std::string database_of(const RelFile& file, const Period& period) const {
+    const bool is_shown = options_.by != TopBy::kDatabase && period.name != nullptr &&
+                          options_.names->database(file.database, period.start)->is_shown;
+    return is_shown ? database_name(file.database, period.start) : "";
+  }
+
+  // A database that was renamed goes by its last name.
+  std::string database_name(Oid database, Lsn lsn) const {
     if (database == Oid{}) return "(shared catalogs)";
-    const bool is_known = options_.names != nullptr && database == options_.names->database();
-    return is_known ? options_.names->database_name() : std::to_string(raw(database));
+    const auto* const known = options_.names != nullptr ? options_.names->database(database, lsn) : nullptr;
+    return known != nullptr ? known->life.label_at(options_.range.end) : std::to_string(raw(database));
   }
 
   const TopOptions& options_;

@@ -29,6 +29,7 @@ struct TopOptions {
 struct TopRow {
   std::string name;  // in brackets if it stands for records that have no such thing
   Volume volume;
+  std::string database;  // of a table or a relation, if names are shown with theirs
 };
 
 struct TopReport {

@@ -29,7 +29,7 @@ void print_rows(const TopReport& report, std::string_view by, const Palette& pal
   out.append('\n');
   for (const TopRow& row : report.rows) {
     out.append(row_text(row.volume, report.total));
-    append_printable(out, row.name);
+    append_printable(out, row.database.empty() ? row.name : row.database + "." + row.name);
     out.append('\n');
   }
   if (report.others.bytes == 0) return;
@@ -87,6 +87,7 @@ void print_top_json(const TopReport& report, std::string_view by, Buffer& out) {
   fields.add("end", report.end);
   fields.add_object("total", [&] { add_volume(report.total, fields); });
   fields.add_objects("rows", report.rows, [&](const TopRow& row) {
+    if (!row.database.empty()) fields.add("database", std::string_view(row.database));
     fields.add("name", std::string_view(row.name));
     add_volume(row.volume, fields);
   });

@@ -10,8 +10,6 @@
 namespace walsift {
 namespace {
 
-using Action = Ddl::Action;
-
 // A speculative insert counts once it is confirmed.
 RowCounts rows_changed_by(const Record& record) {
   if (record.rmgr() == Rmgr::kHeap2) {
@@ -30,7 +28,7 @@ RowCounts rows_changed_by(const Record& record) {
   }
 }
 
-TableRows named(const RelFile& file, Lsn lsn, const CatalogHistory& catalog) {
+TableRows named(const RelFile& file, Lsn lsn, const CatalogFacts& catalog) {
   return {file, catalog.names != nullptr ? catalog.names->find(file, lsn) : nullptr};
 }
 
@@ -40,7 +38,7 @@ bool is_system_catalog(const TableRows& table) {
   return table.file.database == Oid{} || is_built_in(table.file.number);
 }
 
-Ddl file_step(Action action, const TableRows& file) {
+Ddl file_step(DdlAction action, const TableRows& file) {
   Ddl step{.action = action, .kind = "file", .name = file_text(file.file), .file = file.file};
   if (file.name == nullptr) return step;
   step.detail = "of " + file.name->relation;
@@ -59,10 +57,16 @@ void add_truncation(const TableRows& emptied, Transaction& into) {
   const auto first = std::ranges::find_if(into.ddl, made_it);
   if (first == into.ddl.end()) return;
   Ddl step = *first;
-  step.loses_data = step.action != Action::kCreate;
-  step.action = Action::kTruncate;
+  step.loses_data = step.action != DdlAction::kCreate;
+  step.action = DdlAction::kTruncate;
   step.detail.clear();
   into.ddl.push_back(std::move(step));
+}
+
+std::string label_of(Oid database, const CatalogFacts& catalog, const Transaction& transaction) {
+  const Lsn lsn = transaction.lsn.value_or(kMaxLsn);
+  const auto* const known = catalog.names != nullptr ? catalog.names->database(database, lsn) : nullptr;
+  return known != nullptr && known->is_shown ? known->life.label_at(lsn) : std::to_string(raw(database));
 }
 
 template <class T>
@@ -72,7 +76,7 @@ void move_all(std::vector<T>& from, std::vector<T>& to) {
 
 }  // namespace
 
-void Activity::take_effects(const Record& record, const CatalogHistory& catalog) {
+void Activity::take_effects(const Record& record, const CatalogFacts& catalog) {
   switch (record.rmgr()) {
     case Rmgr::kHeap:
     case Rmgr::kHeap2: take_rows(record, catalog); break;
@@ -82,12 +86,12 @@ void Activity::take_effects(const Record& record, const CatalogHistory& catalog)
   }
 }
 
-void Activity::take_rows(const Record& record, const CatalogHistory& catalog) {
+void Activity::take_rows(const Record& record, const CatalogFacts& catalog) {
   const RowCounts rows = rows_changed_by(record);
   if (rows.inserted + rows.updated + rows.deleted == 0 || record.blocks().empty()) return;
   TableRows table = named(record.blocks().front().file, record.lsn(), catalog);
   if (table.name != nullptr &&
-      (table.name->file->kind == 't' || catalog.ddl->is_rewriting(table.file.number, record.lsn())))
+      (table.name->file->kind == 't' || catalog.ddl->is_rewriting(table.file, record.lsn())))
     return;
   table.rows = rows;
   add_rows(table);
@@ -103,7 +107,7 @@ void Activity::add_rows(const TableRows& rows) {
   }
 }
 
-void Activity::take_storage(const Record& record, const CatalogHistory& catalog) {
+void Activity::take_storage(const Record& record, const CatalogFacts& catalog) {
   if (storage_op(record.info()) == StorageOp::kCreate) {
     const StorageCreate create = parse_storage_create(record);
     if (create.fork == Fork::kMain) storage().created.push_back(named(create.file, record.lsn(), catalog));
@@ -140,32 +144,44 @@ void Activity::absorb(Activity&& other) {
   move_all(other.storage_->emptied, storage().emptied);
 }
 
-void Activity::describe(std::span<const RelFile> dropped, const CatalogHistory& catalog,
+void Activity::describe(std::span<const RelFile> dropped, const CatalogFacts& catalog,
                         Transaction& into) const {
   describe_rows(into);
+  describe_database(catalog, into);
   const bool has_ddl = catalog.ddl != nullptr && into.outcome == Fate::kCommitted;
   const DdlLog::Commit* const logged = has_ddl ? catalog.ddl->find(into.lsn.value()) : nullptr;
   if (logged != nullptr) into.ddl = logged->ddl;
   // Files stand in for DDL that the catalog does not show.
   const auto is_untold = [&](const RelFile& file) {
-    return !has_ddl || (logged != nullptr && logged->hidden) || file.database != catalog.names->database();
+    return !has_ddl || (logged != nullptr && logged->hidden) ||
+           !catalog.names->has_catalog_of(file.database, into.lsn.value());
   };
   if (storage_) {
     for (const Oid database : storage_->created_databases)
-      into.ddl.push_back({Action::kCreate, "database", std::to_string(raw(database))});
+      into.ddl.push_back({DdlAction::kCreate, "database", label_of(database, catalog, into)});
     for (const Oid database : storage_->dropped_databases)
-      into.ddl.push_back({Action::kDrop, "database", std::to_string(raw(database)), {}, true});
+      into.ddl.push_back({DdlAction::kDrop, "database", label_of(database, catalog, into), {}, true});
     for (const TableRows& file : storage_->created) {
       if (is_untold(file.file) && storage_->created_databases.empty())
-        into.ddl.push_back(file_step(Action::kCreate, file));
+        into.ddl.push_back(file_step(DdlAction::kCreate, file));
     }
     for (const TableRows& file : storage_->emptied) add_truncation(file, into);
   }
   for (const RelFile& file : dropped) {
     if (!is_untold(file)) continue;
-    into.ddl.push_back(file_step(Action::kDrop, named(file, into.lsn.value(), catalog)));
+    into.ddl.push_back(file_step(DdlAction::kDrop, named(file, into.lsn.value(), catalog)));
     into.ddl.back().loses_data = true;
   }
+}
+
+void Activity::describe_database(const CatalogFacts& catalog, Transaction& into) const {
+  const auto own =
+      std::ranges::find_if(rows_, [](const TableRows& each) { return each.file.database != Oid{}; });
+  if (own == rows_.end() || catalog.names == nullptr) return;
+  into.database_oid = own->file.database;
+  const Lsn lsn = into.lsn.value_or(into.first_lsn.value_or(kMaxLsn));
+  const RelationNames::Database* const database = catalog.names->database(into.database_oid, lsn);
+  if (database != nullptr && database->is_shown) into.database = database->life.label_at(lsn);
 }
 
 // A table that got a new file has rows in both.

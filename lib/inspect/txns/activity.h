@@ -7,7 +7,7 @@
 namespace walsift {
 
 // What is known of the catalog. Both are null without one.
-struct CatalogHistory {
+struct CatalogFacts {
   const RelationNames* names = nullptr;
   const DdlLog* ddl = nullptr;
 };
@@ -16,11 +16,11 @@ struct CatalogHistory {
 class Activity {
  public:
   // The record must be decoded if it belongs to a heap, to Storage or to Database.
-  void take_effects(const Record& record, const CatalogHistory& catalog);
+  void take_effects(const Record& record, const CatalogFacts& catalog);
   // Adds a subtransaction's effects.
   void absorb(Activity&& other);
   // Fills in `tables`, `catalogs` and `ddl`, given the files that its commit drops.
-  void describe(std::span<const RelFile> dropped, const CatalogHistory& catalog, Transaction& into) const;
+  void describe(std::span<const RelFile> dropped, const CatalogFacts& catalog, Transaction& into) const;
 
   bool drops_database() const { return storage_ && !storage_->dropped_databases.empty(); }
 
@@ -31,11 +31,12 @@ class Activity {
     std::vector<Oid> created_databases, dropped_databases;
   };
 
-  void take_rows(const Record& record, const CatalogHistory& catalog);
-  void take_storage(const Record& record, const CatalogHistory& catalog);
+  void take_rows(const Record& record, const CatalogFacts& catalog);
+  void take_storage(const Record& record, const CatalogFacts& catalog);
   void take_database(const Record& record);
   void add_rows(const TableRows& rows);
   Storage& storage();
+  void describe_database(const CatalogFacts& catalog, Transaction& into) const;
   void describe_rows(Transaction& into) const;
 
   std::vector<TableRows> rows_;  // sorted by file and name

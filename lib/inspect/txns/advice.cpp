@@ -18,7 +18,7 @@ bool loses_rows_of_table(const TableRows& table) {
 // Whether `rows --format undo` refuses this DDL. A rewrite that comes with no alteration, as CLUSTER's,
 // changes no row.
 bool splits_script(const std::vector<Ddl>& ddl) {
-  using enum Ddl::Action;
+  using enum DdlAction;
   return std::ranges::any_of(ddl, [&](const Ddl& step) {
     const auto alters_it = [&](const Ddl& each) {
       return each.action == kAlter && each.relation == step.relation;
@@ -47,20 +47,25 @@ std::vector<std::string> Advice::recovery_settings(const Transaction& transactio
 std::optional<std::string> Advice::undo_command(const Transaction& transaction) const {
   if (!transaction.loses_data() || !undo_obstacle(transaction).empty()) return std::nullopt;
   const Lsn commit = transaction.lsn.value();
-  return fmt::format("walsift rows{} --format undo --xid {} --start {} --end {}", source_,
+  const std::string database =
+      names_->spans_databases()
+          ? " --dbname " + shell_word(literal_database_pattern(name_to_give(transaction)))
+          : "";
+  return fmt::format("walsift rows{}{} --format undo --xid {} --start {} --end {}", source_, database,
                      raw(transaction.xid), commit.text(), (commit + 1).text());
 }
 
 std::string Advice::undo_obstacle(const Transaction& transaction) const {
   for (const Ddl& step : transaction.ddl) {
     if (step.loses_data && step.file)
-      return "It dropped files, as TRUNCATE, DROP and rewrites do. " + why_unnamed(*step.file);
+      return "It dropped files, as TRUNCATE, DROP and rewrites do. " +
+             why_unnamed(*step.file, transaction.lsn.value());
   }
   if (transaction.ddl_loses_data())
     return "WAL does not hold what TRUNCATE or DROP removes; only a recovery helps.";
   if (transaction.partial) return "It may have begun before this WAL; add earlier segments.";
   for (const TableRows& table : transaction.tables) {
-    if (table.name == nullptr) return why_unnamed(table.file);
+    if (table.name == nullptr) return why_unnamed(table.file, transaction.lsn.value());
   }
   if (std::ranges::none_of(transaction.tables, loses_rows_of_table))
     return "Only REFRESH can change a materialized view: put its tables right, and refresh it again.";
@@ -68,12 +73,30 @@ std::string Advice::undo_obstacle(const Transaction& transaction) const {
     return "It also changed a table's definition, and no one script suits the table before and after that.";
   const Lsn commit = transaction.lsn.value();
   for (const TableRows& table : transaction.tables) {
-    if (const std::optional<Lsn> drop = ddl_.dropped_after(table.name->file->relation, commit)) {
+    if (const std::optional<Lsn> drop = ddl_.dropped_after(table, commit)) {
       return fmt::format("{} was dropped later, at {}, so a script would have no table to mend.",
-                         table.label(), drop->text());
+                         transaction.label(table), drop->text());
     }
   }
+  if (const std::string obstacle = database_obstacle(transaction); !obstacle.empty()) return obstacle;
   return rehearsal_.obstacle(commit);
+}
+
+// A name is looked up in the source first.
+std::string Advice::name_to_give(const Transaction& transaction) const {
+  const DatabaseLife& life = names_->database(transaction.database_oid, transaction.lsn.value())->life;
+  return life.name_in_source.empty() ? life.name_at(transaction.lsn.value()) : life.name_in_source;
+}
+
+std::string Advice::database_obstacle(const Transaction& transaction) const {
+  const DatabaseLife& life = names_->database(transaction.database_oid, transaction.lsn.value())->life;
+  if (life.dropped != kMaxLsn) {
+    return fmt::format("Its database was dropped later, at {}, so a script would have no table to mend.",
+                       life.dropped.text());
+  }
+  if (life.name_in_source.empty() && names_->source_has_database(name_to_give(transaction)))
+    return "The source knows another database by its database's name. Use --dsn, or a later base backup.";
+  return "";
 }
 
 std::vector<std::string> Advice::undo_needs(const Transaction& transaction) const {
@@ -81,18 +104,19 @@ std::vector<std::string> Advice::undo_needs(const Transaction& transaction) cons
   if (lacks_password_)
     needs.emplace_back("with the DSN's password in PGPASSWORD or ~/.pgpass, as it is not shown here");
   for (const TableRows& table : transaction.tables) {
-    if (const auto change = ddl_.redefined_after(table.name->file->relation, transaction.lsn.value())) {
+    if (const auto change = ddl_.redefined_after(table, transaction.lsn.value())) {
       needs.push_back(fmt::format("the script is for {} as it was before the DDL at {}; take that back first",
-                                  table.label(), change->text()));
+                                  transaction.label(table), change->text()));
     }
   }
   return needs;
 }
 
-std::string Advice::why_unnamed(const RelFile& file) const {
-  if (names_ == nullptr || file.database != names_->database())
+std::string Advice::why_unnamed(const RelFile& file, Lsn lsn) const {
+  const auto* const database = names_ != nullptr ? names_->database(file.database, lsn) : nullptr;
+  if (database == nullptr || (!database->files && !database->doubt))
     return "To name its tables, walsift needs --dsn, --catalog or --base-backup for its database.";
-  const std::optional<Doubt> doubt = names_->doubt();
+  const std::optional<Doubt>& doubt = database->doubt;
   if (!doubt) return "The WAL does not show all that it did to the catalog.";
   return fmt::format("The catalog is in doubt, as {}. {}", doubt->cause, doubt->remedy);
 }

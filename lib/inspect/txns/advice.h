@@ -27,7 +27,9 @@ class Advice {
   std::string undo_obstacle(const Transaction& transaction) const;
 
  private:
-  std::string why_unnamed(const RelFile& file) const;
+  std::string why_unnamed(const RelFile& file, Lsn lsn) const;
+  std::string name_to_give(const Transaction& transaction) const;
+  std::string database_obstacle(const Transaction& transaction) const;
 
   std::string source_;
   bool lacks_password_;

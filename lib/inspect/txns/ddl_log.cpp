@@ -9,8 +9,6 @@
 namespace walsift {
 namespace {
 
-using Action = Ddl::Action;
-
 constexpr Oid kToastSchema{99};
 
 std::string_view kind_of(const ClassRow& relation) {
@@ -40,19 +38,22 @@ bool has_logged_rows(const ClassRow& relation) {
 
 }  // namespace
 
-void DdlLog::reset(const Catalog& catalog) {
+void DdlLog::read(Catalog catalog, const CatalogHistory& history, Lsn start) {
   encoding_ = find_encoding(catalog.database.encoding);
-  commits_.clear();
-  drops_.clear();
-  redefinitions_.clear();
-  rewrites_.clear();
+  history.commits.for_each(start, [&](const CatalogCommit& commit) {
+    for (const LoggedCatalogChange& logged : commit.changes) {
+      take_change(catalog, logged);
+      catalog.apply(logged.change);
+    }
+    take_commit(catalog, commit);
+  });
 }
 
-void DdlLog::change(const Catalog& catalog, const LoggedCatalogChange& logged) {
+void DdlLog::take_change(const Catalog& catalog, const LoggedCatalogChange& logged) {
   const CatalogChange& change = logged.change;
   const CatalogRow& row = change.row();
   if (std::holds_alternative<ClassRow>(row)) {
-    take_relation(catalog, change.before_as<ClassRow>(), change.after_as<ClassRow>(), logged.lsn);
+    take_relation(catalog, logged);
   } else if (std::holds_alternative<AttributeRow>(row)) {
     take_column(catalog, change.before_as<AttributeRow>(), change.after_as<AttributeRow>());
   } else if (std::holds_alternative<NamespaceRow>(row)) {
@@ -69,46 +70,53 @@ void DdlLog::change(const Catalog& catalog, const LoggedCatalogChange& logged) {
   }
 }
 
-void DdlLog::take_relation(const Catalog& catalog, const ClassRow* before, const ClassRow* after, Lsn lsn) {
-  if (before == nullptr && after->rewrites != Oid{}) filling_[after->file_number] = lsn;
+void DdlLog::take_relation(const Catalog& catalog, const LoggedCatalogChange& logged) {
+  const auto* const before = logged.change.before_as<ClassRow>();
+  const auto* const after = logged.change.after_as<ClassRow>();
+  const std::optional<NewFile> new_file = classifier_.take(catalog, logged.change, logged.lsn);
   if (!is_reported(before != nullptr ? *before : *after)) return;
   if (before == nullptr) {
-    add(Action::kCreate, catalog, *after);
+    add(DdlAction::kCreate, catalog, *after);
     made_.insert(after->oid);
     return;
   }
   if (after == nullptr) {
-    add(Action::kDrop, catalog, *before).loses_data =
+    add(DdlAction::kDrop, catalog, *before).loses_data =
         has_logged_rows(*before) && !made_.contains(before->oid);
     return;
   }
   if (before->name != after->name || before->schema != after->schema) {
     const RelationName name = name_of(*after, catalog, *encoding_);
-    add(Action::kRename, catalog, *before, "to " + name.qualified()).tables.push_back(name);
+    add(DdlAction::kRename, catalog, *before, "to " + name.qualified()).tables.push_back(name);
   }
   if (before->is_partition != after->is_partition && !is_index(*after)) {
-    add(after->is_partition ? Action::kAttach : Action::kDetach, catalog, *after);
+    add(after->is_partition ? DdlAction::kAttach : DdlAction::kDetach, catalog, *after);
   }
   if (before->persistence != after->persistence && !is_index(*after)) {
-    add(Action::kAlter, catalog, *after, after->persistence == 'p' ? "set logged" : "set unlogged");
+    add(DdlAction::kAlter, catalog, *after, after->persistence == 'p' ? "set logged" : "set unlogged");
   }
-  if (before->file() != after->file()) take_new_file(catalog, *before, *after, lsn);
+  if (new_file) take_new_file(catalog, *after, *new_file, logged.lsn);
 }
 
-// A rewrite fills the file of a transient table and then swaps the two files. TRUNCATE just takes a new one.
-void DdlLog::take_new_file(const Catalog& catalog, const ClassRow& before, const ClassRow& after, Lsn lsn) {
-  left_files_.insert(before.file());
-  if (const auto filled = filling_.extract(after.file_number)) {
-    rewrites_.emplace(after.file_number, Rewrite{filled.mapped(), lsn});
-    add(Action::kRewrite, catalog, after);
-  } else if (catalog.relation_in(after.file()) != nullptr || left_files_.contains(after.file())) {
-    add(Action::kRewrite, catalog, after, "by a swap of files, as in pg_repack");
-  } else if (before.tablespace != after.tablespace) {
-    add(Action::kAlter, catalog, after, "set tablespace");
-  } else if (after.kind == 'r') {
-    add(Action::kTruncate, catalog, after).loses_data = has_logged_rows(after) && !made_.contains(after.oid);
-  } else {
-    add(after.kind == 'S' ? Action::kAlter : Action::kRewrite, catalog, after);
+void DdlLog::take_new_file(const Catalog& catalog, const ClassRow& relation, const NewFile& file, Lsn lsn) {
+  switch (file.cause) {
+    case NewFile::Cause::kRewritten:
+      rewrites_.emplace(InDatabase{catalog.placement.database, relation.file_number},
+                        Rewrite{file.filled_since, lsn});
+      add(DdlAction::kRewrite, catalog, relation);
+      break;
+    case NewFile::Cause::kSwapped:
+      add(DdlAction::kRewrite, catalog, relation, "by a swap of files, as in pg_repack");
+      break;
+    case NewFile::Cause::kMoved: add(DdlAction::kAlter, catalog, relation, "set tablespace"); break;
+    case NewFile::Cause::kEmptied:
+      if (relation.kind == 'r') {
+        add(DdlAction::kTruncate, catalog, relation).loses_data =
+            has_logged_rows(relation) && !made_.contains(relation.oid);
+      } else {
+        add(relation.kind == 'S' ? DdlAction::kAlter : DdlAction::kRewrite, catalog, relation);
+      }
+      break;
   }
 }
 
@@ -117,7 +125,7 @@ void DdlLog::take_column(const Catalog& catalog, const AttributeRow* before, con
   const auto* relation = catalog.find<ClassRow>(after->relation);
   if (relation == nullptr || !is_reported(*relation) || is_index(*relation)) return;
   const auto alter = [&](std::string detail) -> Ddl& {
-    return add(Action::kAlter, catalog, *relation, std::move(detail));
+    return add(DdlAction::kAlter, catalog, *relation, std::move(detail));
   };
   const std::string name = text(after->name);
   if (before == nullptr) {
@@ -139,9 +147,9 @@ void DdlLog::take_schema(const NamespaceRow* before, const NamespaceRow* after) 
   const std::string name = text((before != nullptr ? before : after)->name);
   if (name.starts_with("pg_")) return;  // for temporary tables
   if (before == nullptr || after == nullptr) {
-    steps_.push_back({after != nullptr ? Action::kCreate : Action::kDrop, "schema", name});
+    steps_.push_back({after != nullptr ? DdlAction::kCreate : DdlAction::kDrop, "schema", name});
   } else if (before->name != after->name) {
-    steps_.push_back({Action::kRename, "schema", name, "to " + text(after->name)});
+    steps_.push_back({DdlAction::kRename, "schema", name, "to " + text(after->name)});
   }
 }
 
@@ -151,20 +159,20 @@ void DdlLog::take_type(const Catalog& catalog, const TypeRow* before, const Type
   if (type.kind != 'e' && type.kind != 'd' && type.kind != 'r') return;
   const std::string name = type_name(catalog, type);
   if (before == nullptr || after == nullptr) {
-    steps_.push_back({.action = after != nullptr ? Action::kCreate : Action::kDrop,
+    steps_.push_back({.action = after != nullptr ? DdlAction::kCreate : DdlAction::kDrop,
                       .kind = "type",
                       .name = name,
                       .relation = type.oid});
     if (after != nullptr) made_.insert(type.oid);
   } else if (const std::string new_name = type_name(catalog, *after); new_name != name) {
-    steps_.push_back({Action::kRename, "type", name, "to " + new_name});
+    steps_.push_back({DdlAction::kRename, "type", name, "to " + new_name});
   }
 }
 
 void DdlLog::take_label(const Catalog& catalog, const EnumRow* before, const EnumRow* after) {
   const auto* type = after != nullptr ? catalog.find<TypeRow>(after->type) : nullptr;
   if (type == nullptr || (before != nullptr && before->label == after->label)) return;
-  steps_.push_back({.action = Action::kAlter,
+  steps_.push_back({.action = DdlAction::kAlter,
                     .kind = "type",
                     .name = type_name(catalog, *type),
                     .detail = before == nullptr ? "add value " + text(after->label)
@@ -173,7 +181,7 @@ void DdlLog::take_label(const Catalog& catalog, const EnumRow* before, const Enu
                     .relation = type->oid});
 }
 
-Ddl& DdlLog::add(Action action, const Catalog& catalog, const ClassRow& relation, std::string detail) {
+Ddl& DdlLog::add(DdlAction action, const Catalog& catalog, const ClassRow& relation, std::string detail) {
   const RelationName name = name_of(relation, catalog, *encoding_);
   Ddl step{.action = action,
            .kind = kind_of(relation),
@@ -181,7 +189,7 @@ Ddl& DdlLog::add(Action action, const Catalog& catalog, const ClassRow& relation
            .detail = std::move(detail),
            .relation = relation.oid};
   const auto* known = catalog.find<ClassRow>(relation.oid);
-  if (known != nullptr && known->unproven && action == Action::kAlter) {
+  if (known != nullptr && known->unproven && action == DdlAction::kAlter) {
     step.name = fmt::format("oid {}", raw(relation.oid));
   } else if (const auto former = former_tables_.find(relation.oid); former != former_tables_.end()) {
     step.tables = former->second;
@@ -214,42 +222,41 @@ std::string DdlLog::text(const std::string& stored) const { return to_utf8(*enco
 void DdlLog::drop_implied_steps() {
   std::unordered_set<Oid> replaced, truncated;
   for (const Ddl& step : steps_) {
-    if (step.action == Action::kDrop || step.action == Action::kRewrite) replaced.insert(step.relation);
-    if (step.action == Action::kTruncate) truncated.insert(step.relation);
+    if (step.action == DdlAction::kDrop || step.action == DdlAction::kRewrite) replaced.insert(step.relation);
+    if (step.action == DdlAction::kTruncate) truncated.insert(step.relation);
   }
   std::erase_if(steps_, [&](const Ddl& step) {
-    if (step.action == Action::kAlter && made_.contains(step.relation)) return true;
+    if (step.action == DdlAction::kAlter && made_.contains(step.relation)) return true;
     const auto found = indexed_.find(step.relation);
     if (found == indexed_.end()) return false;
     const Oid table = found->second;
     return made_.contains(table) || replaced.contains(table) ||
-           (step.action == Action::kRewrite && truncated.contains(table));
+           (step.action == DdlAction::kRewrite && truncated.contains(table));
   });
 }
 
-void DdlLog::commit(const Catalog& catalog, const CommittedTransaction& transaction) {
+void DdlLog::take_commit(const Catalog& catalog, const CatalogCommit& commit) {
   for (Ddl& step : steps_) {
-    if (step.action == Action::kCreate && step.kind == "index")
+    if (step.action == DdlAction::kCreate && step.kind == "index")
       step.tables = tables_of(catalog, indexed_[step.relation]);
-    if (step.action == Action::kAttach && catalog.find<ClassRow>(step.relation) != nullptr)
+    if (step.action == DdlAction::kAttach && catalog.find<ClassRow>(step.relation) != nullptr)
       step.tables = tables_of(catalog, step.relation);
-    if ((step.action == Action::kAttach || step.action == Action::kDetach) && step.tables.size() > 1)
-      step.detail = (step.action == Action::kAttach ? "to " : "from ") + step.tables[1].qualified();
+    if ((step.action == DdlAction::kAttach || step.action == DdlAction::kDetach) && step.tables.size() > 1)
+      step.detail = (step.action == DdlAction::kAttach ? "to " : "from ") + step.tables[1].qualified();
   }
   drop_implied_steps();
   for (const Ddl& step : steps_) {
-    if (step.action == Action::kDrop) drops_.emplace(step.relation, transaction.lsn);
-    if (step.action == Action::kRename || step.redefines || step.drops_column)
-      redefinitions_.emplace(step.relation, transaction.lsn);
+    const InDatabase relation{catalog.placement.database, step.relation};
+    if (step.action == DdlAction::kDrop) drops_.emplace(relation, commit.lsn);
+    if (step.action == DdlAction::kRename || step.redefines || step.drops_column)
+      redefinitions_.emplace(relation, commit.lsn);
   }
-  const bool hidden = has_hidden_catalog_changes(transaction);
-  if (hidden || !steps_.empty()) commits_[transaction.lsn] = {std::move(steps_), hidden};
+  if (commit.hidden || !steps_.empty()) commits_[commit.lsn] = {std::move(steps_), commit.hidden};
   steps_ = {};
   indexed_ = {};
   former_tables_ = {};
-  filling_ = {};
   made_ = {};
-  left_files_ = {};
+  classifier_ = {};
 }
 
 const DdlLog::Commit* DdlLog::find(Lsn commit) const {
@@ -257,13 +264,14 @@ const DdlLog::Commit* DdlLog::find(Lsn commit) const {
   return found != commits_.end() ? &found->second : nullptr;
 }
 
-std::optional<Lsn> DdlLog::first_after(const Events& events, Oid relation, Lsn commit) {
+std::optional<Lsn> DdlLog::first_after(const Events& events, const TableRows& table, Lsn commit) {
+  const InDatabase relation{table.file.database, table.name->file->relation};
   const auto next = events.upper_bound({relation, commit});
   return next != events.end() && next->first == relation ? std::optional(next->second) : std::nullopt;
 }
 
-bool DdlLog::is_rewriting(Oid file_number, Lsn lsn) const {
-  const auto [first, last] = rewrites_.equal_range(file_number);
+bool DdlLog::is_rewriting(const RelFile& file, Lsn lsn) const {
+  const auto [first, last] = rewrites_.equal_range({file.database, file.number});
   return std::any_of(first, last,
                      [&](const auto& entry) { return entry.second.begin < lsn && lsn < entry.second.end; });
 }

@@ -15,8 +15,12 @@ TransactionListing::TransactionListing(const WalSource& wal, const SourceOptions
                                        ListingOptions options)
     : wal_(wal), options_(std::move(options)) {
   find_range(source);
-  if (!options_.filter.tables.empty() || has_source(source, wal.archive))
-    names_.emplace(source, wal_, first_.lsn, end_, &ddl_);
+  if (options_.names_files && (!options_.filter.tables.empty() || has_source(source, wal.archive))) {
+    names_.emplace(source, options_.databases, wal_, first_.lsn, end_,
+                   [this](const Catalog& first, const CatalogHistory& history, Lsn start) {
+                     ddl_.read(first, history, start);
+                   });
+  }
   for (const TablePattern& pattern : options_.filter.tables) {
     const bool has_files = names_.value().choose(pattern);
     if (has_files || ddl_.concerns(pattern)) continue;

@@ -12,6 +12,8 @@ enum class TransactionOrder : std::uint8_t { kEnd, kSize, kRows, kDuration };
 
 struct ListingOptions {
   CommitRange range;
+  bool names_files = true;   // if there is a source, such as a backup in the archive's repository
+  DatabaseChoice databases;  // whose files get names, if it spans databases
   TransactionFilter filter;
   TransactionOrder order = TransactionOrder::kEnd;  // the others put the greatest first
   std::uint64_t limit = UINT64_MAX;

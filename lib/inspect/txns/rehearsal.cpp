@@ -6,6 +6,7 @@
 
 #include "base/ascii.h"
 #include "base/file.h"
+#include "rows/cluster/decode_databases.h"
 #include "rows/source/snapshot_source.h"
 #include "sink/text/script/script.h"
 
@@ -82,10 +83,11 @@ class RehearsingSink final : public ChangeSink {
 
 }  // namespace
 
-UndoRehearsal::UndoRehearsal(Archive& archive, const SourceOptions& source, std::optional<Timeline> timeline,
-                             Lsn end, ThreadPool& pool)
+UndoRehearsal::UndoRehearsal(Archive& archive, const SourceOptions& source, DatabaseChoice databases,
+                             std::optional<Timeline> timeline, Lsn end, ThreadPool& pool)
     : archive_(archive),
       options_{.source = source, .range = {.timeline = timeline}, .memory = kRehearsalMemory},
+      databases_(std::move(databases)),
       end_(end),
       pool_(pool) {
   options_.source.money_as_in_c = true;
@@ -122,7 +124,11 @@ void UndoRehearsal::rehearse_from(Lsn commit) {
   options_.range.end = end;
   RehearsingSink sink(obstacles_);
   try {
-    decode_changes(archive_, options_, pool_, sink);
+    if (databases_.spans_databases()) {
+      decode_databases(archive_, options_, databases_, pool_, sink);
+    } else {
+      decode_changes(archive_, options_, pool_, sink);
+    }
   } catch (const Error& error) {  // also at the end of the WAL
     if (sink.done() <= commit) {
       ++broken_passes_;

@@ -6,15 +6,16 @@
 
 #include <map>
 
+#include "rows/cluster/database_choice.h"
 #include "rows/decode.h"
 
 namespace walsift {
 
 class UndoRehearsal {
  public:
-  // No commit from `end` on will be asked for.
-  UndoRehearsal(Archive& archive, const SourceOptions& source, std::optional<Timeline> timeline, Lsn end,
-                ThreadPool& pool);
+  // No commit from `end` on will be asked for. If `databases` spans several, they share the passes.
+  UndoRehearsal(Archive& archive, const SourceOptions& source, DatabaseChoice databases,
+                std::optional<Timeline> timeline, Lsn end, ThreadPool& pool);
 
   // Why `rows --format undo` would fail for that commit; empty if it would not.
   std::string obstacle(Lsn commit);
@@ -26,6 +27,7 @@ class UndoRehearsal {
 
   Archive& archive_;
   DecodeOptions options_;
+  DatabaseChoice databases_;
   Lsn end_;
   ThreadPool& pool_;
   std::map<Lsn, Lsn> rehearsed_;  // stretches, apart from each other

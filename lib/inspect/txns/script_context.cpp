@@ -20,7 +20,7 @@ void set_horizon(const WalSource& wal, Lsn lsn, ScriptSink& script) {
 // idle.
 void move_horizon_back(const WalSource& wal, Lsn start, ScriptSink& script) {
   const Lsn begin = wal.archive.begin(wal.lineage);
-  ListingOptions options;
+  ListingOptions options{.names_files = false};
   options.range.end = start;
   for (std::uint64_t span = wal.archive.identity().segment_size; begin < options.range.end; span *= 2) {
     options.range.start =
@@ -54,7 +54,7 @@ void count_left_out(const Transaction& transaction, ScriptSink& script) {
       count(catalog, kLargeObjectCatalog);
   }
   for (const Ddl& step : transaction.ddl) {
-    if (step.action == Ddl::Action::kTruncate) script.leave_out(step.relation, step.name, {.truncated = 1});
+    if (step.action == DdlAction::kTruncate) script.leave_out(step.relation, step.name, {.truncated = 1});
   }
 }
 

@@ -18,7 +18,7 @@ class TransactionTracker {
   using Report = std::function<void(Transaction&&)>;
 
   // `horizon` is that of the place where the records begin. Those that end before `start` are not reported.
-  TransactionTracker(const WalSource& wal, FullXid horizon, Lsn start, CatalogHistory catalog, Report report)
+  TransactionTracker(const WalSource& wal, FullXid horizon, Lsn start, CatalogFacts catalog, Report report)
       : wal_(wal), catalog_(catalog), report_(std::move(report)), start_(start), horizon_(horizon) {}
 
   void take(RawRecord raw_record);
@@ -60,7 +60,7 @@ class TransactionTracker {
   void finish(Xid xid, Transaction transaction, std::span<const RelFile> dropped);
 
   const WalSource& wal_;
-  CatalogHistory catalog_;
+  CatalogFacts catalog_;
   Report report_;
   Lsn start_;
   FullXid horizon_;

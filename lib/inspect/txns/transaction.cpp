@@ -10,13 +10,11 @@ std::string_view outcome_name(Fate outcome) {
   return kNames.at(static_cast<std::size_t>(outcome));
 }
 
-std::string_view action_name(Ddl::Action action) {
-  constexpr auto kNames = std::to_array<std::string_view>(
-      {"create", "alter", "rename", "drop", "attach", "detach", "rewrite", "truncate"});
-  return kNames.at(static_cast<std::size_t>(action));
-}
-
 std::string TableRows::label() const { return name != nullptr ? name->relation : file_text(file); }
+
+std::string Transaction::label(const TableRows& table) const {
+  return table.name != nullptr ? in_database(table.label()) : table.label();
+}
 
 RowCounts Transaction::total() const {
   RowCounts sum;

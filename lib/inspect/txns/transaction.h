@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "catalog/ddl_action.h"
 #include "inspect/common/relation_names.h"
 
 namespace walsift {
@@ -34,9 +35,7 @@ struct TableRows {
 
 // One thing that DDL did. Without a catalog, its object is a file.
 struct Ddl {
-  enum class Action : std::uint8_t { kCreate, kAlter, kRename, kDrop, kAttach, kDetach, kRewrite, kTruncate };
-
-  Action action{};
+  DdlAction action{};
   std::string_view kind;  // "table", "index", "schema", "file" and so on
   std::string name;
   std::string detail;
@@ -47,8 +46,6 @@ struct Ddl {
   bool redefines = false;  // an alteration after which a column's name or type means something else
   bool drops_column = false;
 };
-
-std::string_view action_name(Ddl::Action action);
 
 // A top-level transaction, with the subtransactions that it kept.
 struct Transaction {
@@ -64,6 +61,8 @@ struct Transaction {
   std::vector<Xid> subxids;
   std::optional<std::string> gid;  // if it was prepared
 
+  Oid database_oid{};    // 0 if it changed no rows but those that all databases share
+  std::string database;  // empty unless names are shown with their database
   std::vector<TableRows> tables;
   std::vector<Ddl> ddl;
   std::vector<TableRows> catalogs;  // the system catalogs that it changed
@@ -73,6 +72,11 @@ struct Transaction {
   Timeline timeline = 0;
 
   bool has_ended() const { return outcome == Fate::kCommitted || outcome == Fate::kAborted; }
+  // A name of its database's, as it is shown to people.
+  std::string in_database(const std::string& name) const {
+    return database.empty() ? name : database + "." + name;
+  }
+  std::string label(const TableRows& table) const;
   RowCounts total() const;
   bool ddl_loses_data() const;
   // Whether it committed a change that took rows or values away.

@@ -41,9 +41,9 @@ std::uint64_t TransactionFilter::count_rows(const Transaction& transaction) cons
 }
 
 bool TransactionFilter::wants(const Ddl& step) const {
-  const bool drops = step.action == Ddl::Action::kDrop || step.drops_column;
+  const bool drops = step.action == DdlAction::kDrop || step.drops_column;
   // Without a catalog, a TRUNCATE shows as a file that is dropped.
-  const bool truncates = step.action == Ddl::Action::kTruncate || (drops && step.file);
+  const bool truncates = step.action == DdlAction::kTruncate || (drops && step.file);
   if (!wants(Operation::kDdl) && !(drops && wants(Operation::kDrop)) &&
       !(truncates && wants(Operation::kTruncate)))
     return false;

@@ -32,6 +32,7 @@ void print_transaction_json(const Transaction& transaction, const Advice& advice
   fields.clear();
   fields.add("xid", transaction.xid);
   fields.add("outcome", outcome_name(transaction.outcome));
+  if (!transaction.database.empty()) fields.add("database", std::string_view(transaction.database));
   if (transaction.lsn) fields.add("lsn", *transaction.lsn);
   if (transaction.time) fields.add("time", RecordField::Time{*transaction.time});
   if (transaction.first_lsn) fields.add("first_lsn", *transaction.first_lsn);

@@ -43,11 +43,13 @@ std::string rows_text(const RowCounts& rows) {
   return text;
 }
 
-std::string ddl_text(const Ddl& step) {
+std::string ddl_text(const Ddl& step, const Transaction& transaction) {
   std::string verb = fmt::format("{} {}", action_name(step.action), step.kind);
   for (char& c : verb) c = c == ' ' ? c : static_cast<char>(c - 'a' + 'A');
-  const char* const joint = step.action == Ddl::Action::kAlter ? ": " : " ";
-  return fmt::format("{} {}{}{}", verb, step.name, step.detail.empty() ? "" : joint, step.detail);
+  const char* const joint = step.action == DdlAction::kAlter ? ": " : " ";
+  const bool lies_in_database = !step.file && step.kind != "database";
+  return fmt::format("{} {}{}{}", verb, lies_in_database ? transaction.in_database(step.name) : step.name,
+                     step.detail.empty() ? "" : joint, step.detail);
 }
 
 std::string first_few(std::vector<std::string> items) {
@@ -59,22 +61,25 @@ std::string first_few(std::vector<std::string> items) {
   return fmt::to_string(fmt::join(items, ", "));
 }
 
-std::string catalogs_text(const std::vector<TableRows>& catalogs) {
+std::string catalogs_text(const Transaction& transaction) {
+  const std::vector<TableRows>& catalogs = transaction.catalogs;
   std::vector<std::string> names;
   for (const TableRows& catalog : catalogs) {
     if (catalog.name != nullptr) names.push_back(catalog.name->file->name.name);
   }
-  return names.size() < catalogs.size() ? "system catalogs" : "system catalogs: " + first_few(names);
+  const std::string text =
+      transaction.database.empty() ? "system catalogs" : "system catalogs of " + transaction.database;
+  return names.size() < catalogs.size() ? text : text + ": " + first_few(names);
 }
 
 std::string loss_text(const Transaction& transaction) {
   std::vector<std::string> parts;
   for (const Ddl& step : transaction.ddl) {
-    if (step.loses_data) parts.push_back(ddl_text(step));
+    if (step.loses_data) parts.push_back(ddl_text(step, transaction));
   }
   for (const TableRows& table : transaction.tables) {
     const std::string rows = rows_text({.updated = table.rows.updated, .deleted = table.rows.deleted});
-    if (!rows.empty()) parts.push_back(fmt::format("{} in {}", rows, table.label()));
+    if (!rows.empty()) parts.push_back(fmt::format("{} in {}", rows, transaction.label(table)));
   }
   return first_few(parts);
 }
@@ -116,10 +121,11 @@ void TransactionText::print_changes(const Transaction& transaction, Buffer& out)
     out.append('\n');
   };
   if (transaction.gid) line("prepared as " + sql_literal(*transaction.gid), Color::kYellow);
-  for (const Ddl& step : transaction.ddl) line(ddl_text(step), step.loses_data ? Color::kRed : Color::kCyan);
-  for (const TableRows& table : transaction.tables) line(table.label() + ": " + rows_text(table.rows), {});
-  if (transaction.ddl.empty() && !transaction.catalogs.empty())
-    line(catalogs_text(transaction.catalogs), Color::kDim);
+  for (const Ddl& step : transaction.ddl)
+    line(ddl_text(step, transaction), step.loses_data ? Color::kRed : Color::kCyan);
+  for (const TableRows& table : transaction.tables)
+    line(transaction.label(table) + ": " + rows_text(table.rows), {});
+  if (transaction.ddl.empty() && !transaction.catalogs.empty()) line(catalogs_text(transaction), Color::kDim);
   if (is_first) line("no rows", Color::kDim);
 }
 

@@ -140,7 +140,8 @@ void ValueLog::start_write(CachedBlock& block) {
   if (block.submitted == block.size) return;
   const std::shared_ptr<LogSegment> segment = block.segment.lock();
   if (!segment) return;
-  if (!writer_) writer_.emplace(2);  // the caller counts as one
+  // The caller counts as one thread. Small blocks mean little memory, as for one of many databases.
+  if (!writer_) writer_.emplace(block_size_ < (64 << 10) ? 1 : 2);
   const Bytes bytes(block.data + block.submitted, block.size - block.submitted);
   block.write =
       writer_->submit([segment, &file = segment->file(), at = block.offset + block.submitted, bytes] {

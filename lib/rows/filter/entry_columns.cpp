@@ -15,11 +15,6 @@ namespace {
 
 using ColumnName = Binding::ColumnName;
 
-const Column* column_named(const Table& table, std::string_view name) {
-  const auto found = std::ranges::find(table.columns, name, &Column::name);
-  return found == table.columns.end() ? nullptr : &*found;
-}
-
 void rename_columns(Expression& expression, const auto& new_name) {
   if (expression.kind == Expression::Kind::kColumn) expression.text = new_name(expression.text);
   for (Expression& argument : expression.arguments) rename_columns(argument, new_name);
@@ -75,7 +70,7 @@ void tie_columns(Binding& binding, const Table& table) {
   if (binding.first_columns == 0) binding.first_columns = static_cast<std::int16_t>(table.slots.size());
   for (ColumnName& each : binding.columns) {
     if (!is_gone(table, each.number)) continue;
-    const Column* const named = column_named(table, each.name);
+    const Column* const named = table.column_named(each.name);
     if (named != nullptr && (each.number == ColumnName::kNotFound || named->number > binding.first_columns))
       each.number = named->number;
   }
@@ -86,7 +81,7 @@ Binding carried_over(Binding binding, const Table& from, const Table& to) {
   for (ColumnName& each : binding.columns) {
     if (each.number == ColumnName::kNotFound) continue;
     const Column* const source = from.column(each.number);
-    const Column* const same = source == nullptr ? nullptr : column_named(to, source->name);
+    const Column* const same = source == nullptr ? nullptr : to.column_named(source->name);
     each.number = same == nullptr ? ColumnName::kDropped : same->number;
   }
   return binding;

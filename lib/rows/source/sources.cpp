@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "catalog/cluster/later_database.h"
 #include "catalog/source/monetary.h"
 #include "catalog/source/snapshot_head.h"
 #include "catalog/type_builder.h"
@@ -66,9 +67,10 @@ const BackupDatabase& Sources::database() {
   return database_.emplace(find_database(*pages(), databases(), oid == Oid{} ? options_.database : "", oid));
 }
 
-// Null for one that was made after the backup.
+// For one that was made after the backup, it is the template whose files were copied, or else null.
 const BackupDatabase* Sources::database_in_backup(const Catalog& catalog) {
-  const auto found = std::ranges::find(databases(), catalog.placement.database, &BackupDatabase::oid);
+  const auto found =
+      std::ranges::find(databases(), catalog.placement.database_at(backup().start()), &BackupDatabase::oid);
   return found != databases_.end() ? &*found : nullptr;
 }
 
@@ -144,6 +146,10 @@ RolledCatalog Sources::roll_best_catalog(Lsn lsn) {
   if (options_.has_snapshot()) {
     from_snapshot = roll_catalog(snapshot(), wal_, lsn);
     if (!from_snapshot->doubt || !has_backup()) return std::move(*from_snapshot);
+  }
+  if (!options_.has_snapshot() && !options_.database.empty() &&
+      std::ranges::count(databases(), options_.database, &BackupDatabase::name) == 0) {
+    if (auto later = find_later_database(*pages(), wal_, options_.database, lsn)) return std::move(*later);
   }
   RolledCatalog from_backup = roll_catalog(read_catalog(*pages(), database()), wal_, lsn);
   return from_snapshot && from_backup.doubt ? std::move(*from_snapshot) : std::move(from_backup);
@@ -223,7 +229,7 @@ void Sources::keep_chosen_values(const Schema& schema, RowValues& values, Lsn ls
     LocalFile toast;
   };
   const BackupDatabase* const database = database_in_backup(schema.catalog());
-  if (database == nullptr) return;
+  if (database == nullptr || database->oid != schema.catalog().placement.database) return;
   std::vector<Holder> holders;
   std::vector<RelFile> files;
   for_each_selected_table(schema, [&](const auto& table, LocalFile file, LocalFile toast) {

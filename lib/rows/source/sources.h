@@ -19,7 +19,8 @@ class Sources {
  public:
   Sources(const SourceOptions& options, const WalSource& wal, BackupNeed need = {})
       : options_(options), wal_(wal), choice_(options, wal, need) {}
-  // For one of several databases that share an open backup. Their initial loads must stand at the same LSN.
+  // For one of several databases that share an open backup, or none. Their initial loads must stand at the
+  // same LSN.
   Sources(const SourceOptions& options, const WalSource& wal, std::shared_ptr<PageSource> pages,
           BackupDatabase database)
       : options_(options),
@@ -29,7 +30,7 @@ class Sources {
         shares_pages_(true),
         database_(std::move(database)) {}
 
-  bool has_backup() { return shares_pages_ || choice_.exists(); }
+  bool has_backup() { return shares_pages_ ? pages_ != nullptr : choice_.exists(); }
   // Whether a range starts from it by default.
   bool builds_on_backup() { return shares_pages_ || (choice_.is_required() && has_backup()); }
   const BaseBackup& backup();

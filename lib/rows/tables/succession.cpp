@@ -2,18 +2,12 @@
 
 #include <algorithm>
 #include <optional>
-#include <string_view>
 #include <utility>
 
 namespace walsift {
 namespace {
 
 using Word = Binding::ColumnName;
-
-const Column* column_called(const Table& table, std::string_view name) {
-  const auto found = std::ranges::find(table.columns, name, &Column::name);
-  return found == table.columns.end() ? nullptr : &*found;
-}
 
 auto find_legacy(auto& legacies, const Binding& binding) {
   return std::ranges::find_if(legacies, [&](const Binding& each) {
@@ -28,7 +22,7 @@ std::optional<Binding> legacy_of(const Binding& binding, const Table& table) {
   for (const Word& word : binding.columns) {
     if (word.number == Word::kNotFound) return std::nullopt;
     const Column* const meant = table.column(word.number);
-    const Column* const namesake = column_called(table, word.name);
+    const Column* const namesake = table.column_named(word.name);
     legacy.columns.push_back({meant == nullptr ? "" : meant->name,
                               namesake == nullptr || namesake == meant ? Word::kNotFound : Word::kDropped});
   }
@@ -55,9 +49,9 @@ void take_legacy(Binding& binding, const Table& table, const Bindings& legacies)
   if (legacy == legacies.end() || legacy->columns.size() != binding.columns.size()) return;
   for (std::size_t i = 0; i < binding.columns.size(); ++i) {
     const Word& last = legacy->columns[i];
-    const Column* column = column_called(table, last.name);
+    const Column* column = table.column_named(last.name);
     if (column == nullptr && last.number != Word::kDropped)
-      column = column_called(table, binding.columns[i].name);
+      column = table.column_named(binding.columns[i].name);
     binding.columns[i].number = column == nullptr ? Word::kDropped : column->number;
   }
 }

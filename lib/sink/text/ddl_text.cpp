@@ -85,6 +85,7 @@ std::string describe_ddl(const Notice& notice) {
     case DdlAction::kDetach: return "from " + notice.before->root().qualified_name();
     case DdlAction::kAlter:
     case DdlAction::kMove:
+    case DdlAction::kTruncate:
     case DdlAction::kRewrite: break;
   }
   return notice.before ? describe_alteration(*notice.before, *notice.after) : "";

@@ -152,6 +152,7 @@ class JsonPrinter final : public ChangePrinter {
     Buffer& text = out.text;
     openings_[static_cast<std::size_t>(row.op)].append_to(text);
     if (row.op != change.op) append_member(text, R"(,"source_op":)", op_name(change.op));
+    if (change.commit.database != nullptr) append_member(text, R"(,"database":)", *change.commit.database);
     const JsonPlan* const plan =
         change.table != nullptr ? &plans_.get(batch, *change.table, compile) : nullptr;
     if (plan != nullptr) plan->names.append_to(text);

@@ -34,23 +34,16 @@ void PrintSink::flush() {
   while (!jobs_.empty()) deliver(jobs_.take());
 }
 
-std::unique_ptr<PrintSink::Worker> PrintSink::take_worker(Buffer& text) {
-  const std::lock_guard lock(spare_mutex_);
-  if (!spare_texts_.empty()) {
-    text = std::move(spare_texts_.back());
-    spare_texts_.pop_back();
-  }
-  if (spare_workers_.empty())
-    return std::make_unique<Worker>(Worker{
-        FilteredReader(options_.choice.filter, crossings_in(options_.format)), make_printer(options_)});
-  std::unique_ptr<Worker> worker = std::move(spare_workers_.back());
-  spare_workers_.pop_back();
-  return worker;
+std::unique_ptr<PrintSink::Worker> PrintSink::take_worker() const {
+  if (std::unique_ptr<Worker> spare = workers_.take()) return spare;
+  return std::make_unique<Worker>(
+      Worker{FilteredReader(options_.choice.filter, crossings_in(options_.format)), make_printer(options_)});
 }
 
 PrintSink::Printed PrintSink::print(const ChangeBatch& batch, ChangeSlice& slice) {
   Printed printed;
-  std::unique_ptr<Worker> worker = take_worker(printed.out.text);
+  std::unique_ptr<Worker> worker = take_worker();
+  if (const std::unique_ptr<Buffer> spare = texts_.take()) printed.out.text = std::move(*spare);
   for (std::size_t i = slice.begin; i < slice.end; ++i) {
     const Change& change = batch.changes[i];
     const std::size_t size = printed.out.text.size();
@@ -64,8 +57,7 @@ PrintSink::Printed PrintSink::print(const ChangeBatch& batch, ChangeSlice& slice
     }
     if (slice.ends_at(i, printed.out.text.size())) break;
   }
-  const std::lock_guard lock(spare_mutex_);
-  spare_workers_.push_back(std::move(worker));
+  workers_.give(std::move(worker));
   return printed;
 }
 
@@ -76,10 +68,10 @@ void PrintSink::print(Worker& worker, const ChangeBatch& batch, const Change& ch
   const FilteredRow* const row = worker.reader.read(batch, change);
   if (row == nullptr || !options_.choice.has_op(row->op)) return;
 
-  if (commit.lsn != printed.seam.last_commit) {
+  if (commit.lsn != printed.edges.last_commit) {
     worker.printer->heading(commit, printed.out.text);
-    if (!printed.seam.first_commit) printed.seam = {commit.lsn, {}, printed.out.text.size()};
-    printed.seam.last_commit = commit.lsn;
+    if (!printed.edges.first_commit) printed.edges = {commit.lsn, {}, printed.out.text.size()};
+    printed.edges.last_commit = commit.lsn;
     printed.transactions += commit.xid != Xid{} ? 1 : 0;
     if (!options_.choice.xids.empty()) printed.xids.insert(commit.xid);
   }
@@ -90,9 +82,9 @@ void PrintSink::print(Worker& worker, const ChangeBatch& batch, const Change& ch
 }
 
 void PrintSink::deliver(Printed printed) {
-  const Seam& seam = printed.seam;
-  const bool continues = seam.first_commit && seam.first_commit == last_delivered_;
-  if (seam.first_commit) last_delivered_ = seam.last_commit;
+  const EdgeCommits& edges = printed.edges;
+  const bool continues = edges.first_commit && edges.first_commit == last_delivered_;
+  if (edges.first_commit) last_delivered_ = edges.last_commit;
   printed_.transactions += printed.transactions - (continues && printed.transactions > 0 ? 1 : 0);
   printed_.rows += printed.rows;
   printed_.rows_with_unknowns += printed.rows_with_unknowns;
@@ -101,15 +93,14 @@ void PrintSink::deliver(Printed printed) {
   printed_xids_.merge(printed.xids);
 
   Buffer& text = printed.out.text;
-  if (!text.empty()) out_.write(text.bytes().subspan(continues ? seam.heading_size : 0));
+  if (!text.empty()) out_.write(text.bytes().subspan(continues ? edges.heading_size : 0));
   if (printed.error) {
     jobs_.cancel();
     std::rethrow_exception(printed.error);
   }
   if (text.capacity() > std::max<std::size_t>(options_.memory / 16, 2 << 20)) return;
   text.clear();
-  const std::lock_guard lock(spare_mutex_);
-  spare_texts_.push_back(std::move(text));
+  texts_.give(std::make_unique<Buffer>(std::move(text)));
 }
 
 void PrintSink::finish(DecodeSummary& summary) {

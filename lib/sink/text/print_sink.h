@@ -1,9 +1,9 @@
 #pragma once
 
-#include <mutex>
 #include <set>
 
 #include "base/file.h"
+#include "base/object_pool.h"
 #include "rows/slice_jobs.h"
 #include "sink/text/change_choice.h"
 #include "sink/text/printer.h"
@@ -44,19 +44,19 @@ class PrintSink : public ChangeSink {
     std::unique_ptr<ChangePrinter> printer;
   };
   // A transaction that spans batches has a heading in each, of which the first written is kept.
-  struct Seam {
+  struct EdgeCommits {
     std::optional<Lsn> first_commit, last_commit;
     std::size_t heading_size = 0;
   };
   struct Printed {
     Printout out;
-    Seam seam;
+    EdgeCommits edges;
     std::set<Xid> xids;  // of the choice
     std::uint64_t transactions = 0, rows = 0, rows_with_unknowns = 0, gaps = 0;
     std::exception_ptr error;  // met after what `out` holds
   };
 
-  std::unique_ptr<Worker> take_worker(Buffer& text);
+  std::unique_ptr<Worker> take_worker() const;
   Printed print(const ChangeBatch& batch, ChangeSlice& slice);
   void print(Worker& worker, const ChangeBatch& batch, const Change& change, Printed& printed) const;
   void deliver(Printed printed);
@@ -68,9 +68,8 @@ class PrintSink : public ChangeSink {
   std::set<Xid> printed_xids_;
   std::optional<Lsn> last_delivered_;
 
-  std::mutex spare_mutex_;
-  std::vector<std::unique_ptr<Worker>> spare_workers_;
-  std::vector<Buffer> spare_texts_;
+  ObjectPool<Worker> workers_;
+  ObjectPool<Buffer> texts_;
   SliceJobs<Printed> jobs_;  // last, as its jobs use the rest
 };
 

@@ -39,6 +39,13 @@ std::string_view shortened(std::string_view text) {
   return text.substr(0, size);
 }
 
+std::string subject_of(const Change& change) {
+  const std::string* const database = change.commit.database;
+  if (change.table == nullptr) return database != nullptr ? *database : "";
+  return database != nullptr ? *database + "." + change.table->qualified_name()
+                             : change.table->qualified_name();
+}
+
 class TextPrinter final : public ChangePrinter {
  public:
   explicit TextPrinter(Palette palette) : palette_(palette) {}
@@ -55,7 +62,7 @@ class TextPrinter final : public ChangePrinter {
              Printout& out) override {
     const std::string_view verb = row.op == Op::kDdl ? action_name(change.notice->action) : op_name(row.op);
     palette_.append(out.text, color_of(row.op), fmt::format("  {:<8}", verb));
-    if (change.table != nullptr) append_words(change.table->qualified_name(), out.text);
+    append_words(subject_of(change), out.text);
     if (row.op == Op::kGap) append_words(change.notice->reason + ". " + change.notice->remedy, out.text);
     if (row.op == Op::kDdl) append_words(describe_ddl(*change.notice), out.text);
     if (!row.columns.empty()) append_row(*change.table, row, out);

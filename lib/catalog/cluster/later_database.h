@@ -1,0 +1,19 @@
+#pragma once
+
+// Finds a database that a backup does not have by that name, as it was made or renamed later.
+
+#include <optional>
+#include <string>
+
+#include "catalog/history/roll.h"
+
+namespace walsift {
+
+class PageSource;
+
+// The catalog of the first one that has the name at `lsn` or after it; as it was made, if that is later.
+// Nothing if there is none.
+std::optional<RolledCatalog> find_later_database(PageSource& backup, const WalSource& wal,
+                                                 const std::string& name, Lsn lsn);
+
+}  // namespace walsift

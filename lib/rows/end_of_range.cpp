@@ -1,0 +1,18 @@
+#include "rows/end_of_range.h"
+
+#include "rows/range.h"
+
+namespace walsift {
+
+void check_end_of_range(Lsn position, Lsn end, const Landmarks& landmarks, const DecodeOptions& options,
+                        const WalSource& wal, DecodeSummary& summary) {
+  check_end_reached(position, end, wal);
+  const std::optional<Error> early =
+      end == kMaxLsn ? find_early_end(landmarks, options.range.timeline, wal) : std::nullopt;
+  if (!early) return;
+  if (!options.source.trust_catalog) throw Error(*early);
+  summary.trusted_catalog = true;
+  summary.warn(early->summary());
+}
+
+}  // namespace walsift
