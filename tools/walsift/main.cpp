@@ -1,5 +1,6 @@
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <cstdio>
@@ -26,8 +27,17 @@ void fill_closed_descriptors() {
   }
 }
 
+// Each of many databases may hold spill files open.
+void raise_limit_on_open_files() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
 ExitStatus run(int argc, char** argv) {
   fill_closed_descriptors();
+  raise_limit_on_open_files();
   set_option_namer([](std::string_view option) { return fmt::format("--{}", option); });
   const std::string version =
       fmt::format("walsift {} (PostgreSQL {} to {})", WALSIFT_VERSION, supported_majors().front().number,
