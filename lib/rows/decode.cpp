@@ -1,13 +1,14 @@
 // The driver: it finds where a run starts, and then steps the pipeline and meets its needs until the end.
 
 #include "rows/decode.h"
+#include "rows/source/snapshot_source.h"
 
 #include <algorithm>
 
 #include "rows/end_of_range.h"
 #include "rows/follower.h"
 #include "rows/pipeline.h"
-#include "rows/range.h"
+#include "wal/range/resolve.h"
 
 namespace walsift {
 namespace {
@@ -57,14 +58,15 @@ class DecodeRun {
   // Preparing
 
   void prepare() {
-    await_since(archive_, wal_, options_);
+    if (options_.follow) await_since(archive_, wal_, options_.range, options_.stop);
     const FullXid near_xid = sources_.near_xid();
     ArchiveMap& map = map_.emplace(wal_, near_xid);
     const bool loads_rows = options_.initial_load;
     RangeDefaults defaults{.after_gaps = options_.start_after_gaps || loads_rows};
     if (sources_.builds_on_backup())
       defaults.start = loads_rows ? sources_.backup().end() : sources_.backup().start();
-    const ResolvedRange range = resolve_range(options_.range, defaults, options_, wal_, map.index());
+    const ResolvedRange range =
+        resolve_range(options_.range, defaults, time_rules(options_, wal_), wal_, map.index());
     Planner planner = Planner::for_first_run(map, range.start, options_.values.has_value(), options_.follow);
     const FullXid horizon = planner.plan().rows_from.horizon;
     open(range, {.planner = std::move(planner),
@@ -91,7 +93,7 @@ class DecodeRun {
     CommitRange asked = options_.range;
     asked.start = point.next;
     asked.since.reset();
-    const ResolvedRange range = resolve_range(asked, {}, options_, wal_, map.index());
+    const ResolvedRange range = resolve_range(asked, {}, time_rules(options_, wal_), wal_, map.index());
     open(range, {.planner = Planner::for_resumed_run(map, point.next, point.restart, state.facts.coverage,
                                                      options_.follow),
                  .progress = {range.start, std::move(witnesses)},

@@ -15,6 +15,7 @@
 #include "rows/tables/selection.h"
 #include "storage/archive/archive.h"
 #include "storage/backup/backup_options.h"
+#include "wal/range/commit_range.h"
 
 namespace walsift {
 
@@ -30,13 +31,6 @@ struct SourceOptions {
 
   bool has_snapshot() const { return !snapshot_path.empty() || !dsn.empty(); }
   bool given() const { return has_snapshot() || backups.given(); }
-};
-
-// Whole transactions by the LSN of their commit: `start` is included, `end` is not.
-struct CommitRange {
-  std::optional<Lsn> start, end;
-  std::optional<Timestamp> since, until;
-  std::optional<Timeline> timeline;
 };
 
 // The cluster and database whose changes are decoded.

@@ -1,6 +1,6 @@
 #include "rows/end_of_range.h"
 
-#include "rows/range.h"
+#include "wal/range/resolve.h"
 
 namespace walsift {
 

@@ -5,10 +5,10 @@
 
 #include <optional>
 
-#include "rows/moment.h"
 #include "rows/need.h"
 #include "rows/wal_map.h"
 #include "rows/witness.h"
+#include "wal/range/moment.h"
 
 namespace walsift {
 

@@ -39,18 +39,8 @@ def history(walsift, new_module_cluster):
 
 
 def question(history, archive, table="rare"):
-    return [
-        "rows",
-        archive,
-        "--catalog",
-        history.catalog,
-        "--table",
-        table,
-        "--op",
-        "insert",
-        "--format",
-        "json",
-    ]
+    choice = ["--table", table, "--op", "insert", "--format", "json"]
+    return ["rows", archive, "--catalog", history.catalog, *choice, "--threads", 2]
 
 
 @pytest.fixture
@@ -130,6 +120,37 @@ def test_a_cache_that_is_damaged_or_unusable_is_passed_by(walsift, history, cach
     assert walsift(*asked, env={"XDG_CACHE_HOME": "", "HOME": ""}).output == expected
     assert walsift(*asked, env={"XDG_CACHE_HOME": "", "HOME": str(tmp_path)}).output == expected
     assert size_of(tmp_path / ".cache/walsift/index") > 0
+
+
+@pytest.mark.parametrize("level", ["replica", "logical"])
+def test_txns_of_one_table_are_described_by_all_their_records(walsift, new_cluster, cache_home, level):
+    cluster = new_cluster(autovacuum="off", wal_level=level)
+    cluster.run("CREATE TABLE filler (v text)", "CREATE TABLE rare (v int)")
+    cluster.flush()
+    for segment in cluster.segments():
+        segment.unlink()
+    some, rare = FILL.replace("3000", "700"), "INSERT INTO rare VALUES (1)"
+    cluster.run("CHECKPOINT", FILL, FILL)
+    cluster.run("BEGIN", some, "SAVEPOINT a", some, "ROLLBACK TO a", rare, some, "COMMIT", FILL, FILL)
+    cluster.run(
+        "BEGIN", some, rare, "ROLLBACK", FILL, FILL, "BEGIN", some, "TRUNCATE rare", "COMMIT", FILL, FILL
+    )
+    catalog = walsift.snapshot(cluster)
+    asked = ["txns", cluster.archive, "--catalog", catalog, "--format", "json"]
+
+    def listed():
+        cluster.flush()
+        settle()
+        whole = [line for line in walsift(*asked).output.splitlines() if b"rare" in line]
+        sifted = measure(walsift, *asked, "--table", "rare", "--threads", 1, cache=cache_home)
+        assert sifted.output.splitlines() == whole
+        return len(whole), sifted.read
+
+    count, read = listed()
+    assert count == 3 and read < size_of(cluster.archive) * 0.8
+    with cluster.session() as unfinished:
+        unfinished.run("BEGIN", some, "SAVEPOINT a", some, rare)
+        assert listed()[0] == 4
 
 
 def test_a_servers_own_files_are_written_on_and_recycled(walsift, new_cluster):

@@ -4,6 +4,8 @@
 
 #include "base/file.h"
 #include "wal/index/wal_index.h"
+#include "wal/range/record_range.h"
+#include "wal/range/resolve.h"
 #include "wal/reading.h"
 #include "wal/workload.h"
 
@@ -325,6 +327,40 @@ TEST_F(Index, ItFindsRedoPointsAndCommitsWithoutReading) {
   EXPECT_EQ(index.back(end, 1).horizon, points[2].horizon);
   EXPECT_EQ(index.first_commit_since(work.time - 1'000'000), late);
   EXPECT_LT(bytes_read() - before, 300'000);
+}
+
+TEST_F(Index, TimesMeanTheSameInCommitsAndInRecords) {
+  constexpr Timestamp kHour = 3'600'000'000;
+  Workload work;
+  std::vector<std::pair<Timestamp, Lsn>> hours;
+  for (int hour = 0; hour < 10; ++hour) {
+    work.time += kHour;
+    const Timestamp time = work.time - 1000;
+    hours.emplace_back(time, Lsn{work.commit()});
+    work.change(Workload::kBusy, Rmgr::kHeap, 0, 900'000);
+    work.commit();
+    work.wal.add_switch();
+  }
+  save(work);
+  const Archive archive({.paths = {folder.path()}});
+  ThreadPool pool(1);
+  const WalSource wal{archive, archive.lineage(std::nullopt), pool, 64 << 20};
+  const auto [since, start] = hours[8];
+  const auto [until, end] = hours[9];
+
+  const std::uint64_t before = bytes_read();
+  RecordRange records(archive, {wal.lineage, Lsn{work.wal.begin()}, kMaxLsn, since, until}, pool);
+  std::vector<Lsn> places;
+  for (RecordSpan span; !(span = records.next(1)).records.empty();) places.push_back(span.records[0].lsn);
+  EXPECT_LT(bytes_read() - before, 5'000'000);
+  ASSERT_EQ(places.size(), 4);
+  EXPECT_EQ(places.front(), start);
+
+  WalIndex index(wal, FullXid{});
+  const TimeRules times{[](Lsn) { return std::nullopt; }};
+  const ResolvedRange range = resolve_range({.since = since, .until = until}, {}, times, wal, index);
+  EXPECT_EQ(std::pair(range.start, range.end), std::pair(start, end));
+  EXPECT_THROW(resolve_range({.since = until + kHour}, {}, times, wal, index), Error);
 }
 
 }  // namespace

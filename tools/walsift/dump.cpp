@@ -9,9 +9,10 @@
 #include "inspect/dump/dialect.h"
 #include "name_options.h"
 #include "pg/record/rmgr_names.h"
-#include "rows/moment.h"
+#include "rows/source/snapshot_source.h"
 #include "rows/source/source_cluster.h"
 #include "typed_time.h"
+#include "wal/range/moment.h"
 
 namespace walsift {
 namespace {
@@ -61,15 +62,16 @@ ExitStatus read_wal(DumpArguments& arguments) {
   arguments.source.archive.hints = {.source = [&] { return cluster_of(arguments.catalog); },
                                     .on_note = print_note};
   arguments.source.archive.patience = {.follow = options.follow, .warn = print_note};
-  Archive archive(arguments.source.archive);
+  Archive archive(arguments.source.required());
   locator.set_range(archive, options);
   choose_rmgrs(arguments.rmgrs, *archive.identity().major, options.filter);
 
   ThreadPool pool(arguments.source.threads);
   const RangeOptions& range = options.range;
   if (!options.follow) {
-    check_moments({.end = range.end, .since = range.since, .until = range.until}, arguments.catalog,
-                  {archive, range.lineage, pool, DecodeOptions{}.memory});
+    const WalSource wal{archive, range.lineage, pool, DecodeOptions{}.memory};
+    check_moments({.end = range.end, .since = range.since, .until = range.until},
+                  snapshot_clock(arguments.catalog, wal), wal);
   }
   // A repository alone gives no names here, as the output is pg_waldump's unless the user asks for more.
   std::optional<RelationNames> names =

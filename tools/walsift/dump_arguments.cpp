@@ -176,6 +176,8 @@ constexpr auto kOwnOptions = std::to_array<Option>({
    [](Arguments& a, const char* value) { a.source.archive.key_file = value; }},
   {0, "system-id", "=ID", "The cluster to read, if the archive holds several",
    [](Arguments& a, const char* value) { a.source.archive.system_id = to_positive(value, UINT64_MAX); }},
+  {0, "no-cache", "", "Neither use nor keep the WAL index in ~/.cache/walsift",
+   [](Arguments& a, const char*) { a.source.no_cache = true; }},
   {0, "threads", "=N", "Threads to use (default: one per core)",
    [](Arguments& a, const char* value) { a.source.threads = static_cast<unsigned>(to_positive(value, 1024)); }},
 });

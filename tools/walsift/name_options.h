@@ -1,9 +1,9 @@
 #pragma once
 
 #include "command_line.h"
-#include "inspect/common/record_range.h"
 #include "inspect/common/relation_names.h"
 #include "rows/decode.h"
+#include "wal/range/record_range.h"
 
 namespace walsift {
 

@@ -12,9 +12,10 @@
 #include "decode_options.h"
 #include "inspect/top/top_print.h"
 #include "name_options.h"
-#include "rows/range.h"
+#include "rows/source/snapshot_source.h"
 #include "rows/source/source_cluster.h"
 #include "typed_time.h"
+#include "wal/range/resolve.h"
 
 namespace walsift {
 namespace {
@@ -54,7 +55,7 @@ ExitStatus run(const TopArguments& arguments) {
   warn_of_range(arguments.range, archive);
   ThreadPool pool(arguments.source.threads);
   const WalSource wal = wal_source(archive, arguments.range.timeline, pool);
-  check_moments(arguments.range, arguments.catalog, wal);
+  check_moments(arguments.range, snapshot_clock(arguments.catalog, wal), wal);
   if (const auto warning = early_time_warning(arguments.range, wal)) print_warning(*warning);
   TopOptions options = options_of(arguments, archive);
   const std::optional<RelationNames> names =

@@ -16,9 +16,9 @@
 #include "inspect/txns/transaction_json.h"
 #include "inspect/txns/transaction_text.h"
 #include "name_options.h"
-#include "rows/range.h"
 #include "rows/source/source_cluster.h"
 #include "typed_time.h"
+#include "wal/range/resolve.h"
 
 namespace walsift {
 namespace {

@@ -6,9 +6,9 @@
 #include <string>
 
 #include "base/file.h"
-#include "inspect/common/record_range.h"
 #include "inspect/dump/record_filter.h"
 #include "inspect/dump/statistics.h"
+#include "wal/range/record_range.h"
 
 namespace walsift {
 

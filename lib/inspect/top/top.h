@@ -3,9 +3,9 @@
 #include <string>
 #include <vector>
 
-#include "inspect/common/record_range.h"
 #include "inspect/common/volume.h"
 #include "inspect/top/top_chart.h"
+#include "wal/range/record_range.h"
 
 namespace walsift {
 

@@ -4,10 +4,12 @@
 
 #include <algorithm>
 
+#include "inspect/txns/sieve.h"
 #include "inspect/txns/tracker.h"
 #include "pg/record/standby.h"
-#include "rows/moment.h"
 #include "rows/source/backup_choice.h"
+#include "rows/source/snapshot_source.h"
+#include "wal/range/resolve.h"
 
 namespace walsift {
 
@@ -46,18 +48,17 @@ std::string TransactionListing::empty_result_text() const {
 }
 
 void TransactionListing::find_range(const SourceOptions& source) {
-  const CommitRange& range = options_.range;
+  CommitRange asked = options_.range;
   const Lsn begin = wal_.archive.begin(wal_.lineage);
-  const Lsn end = wal_.archive.end(wal_.lineage);
-  WalIndex survey(wal_, FullXid{});
-  start_ = std::clamp(range.start.value_or(begin), begin, end);
-  end_ = range.end.value_or(kMaxLsn);
-  if (range.since) start_ = std::max(start_, start_at(*range.since, source, wal_, survey));
-  if (range.until) end_ = end_at(seek_moment(*range.until, wal_, survey), end_, source, wal_);
-  first_ = survey.before(start_);
+  asked.start = std::clamp(asked.start.value_or(begin), begin, wal_.archive.end(wal_.lineage));
+  WalIndex index(wal_, FullXid{});
+  const ResolvedRange range = resolve_range(asked, {}, {snapshot_clock(source, wal_)}, wal_, index);
+  start_ = range.start;
+  end_ = range.end;
+  first_ = index.before(start_);
   if (first_.horizon == kMaxFullXid || first_.lsn == begin) return;
   if (const std::optional<Xid> oldest = oldest_open_at_start(first_.lsn))
-    first_ = survey.before(first_.lsn, widen(*oldest, first_.horizon));
+    first_ = index.before(first_.lsn, widen(*oldest, first_.horizon));
 }
 
 // What is open at the start either ends before the next list of running transactions, or is in it.
@@ -66,26 +67,31 @@ std::optional<Xid> TransactionListing::oldest_open_at_start(Lsn from) const {
   const auto note = [&](Xid xid) {
     if (!oldest || precedes(xid, *oldest)) oldest = xid;
   };
+  const auto take_record = [&](const Record& record) {
+    if (record.rmgr() == Rmgr::kStandby) {
+      if (standby_op(record.info()) != StandbyOp::kRunningXacts) return true;
+      note(parse_running_xacts(record).oldest_running_xid);
+      return false;
+    }
+    const XactOp op = xact_op(record.info());
+    if (record.lsn() >= start_ && (is_commit(op) || is_abort(op))) note(parse_xact_end(record).xid);
+    return true;
+  };
   try {
-    wal_.for_each_record(from, kMaxLsn, {Rmgr::kTransaction, Rmgr::kStandby}, [&](const Record& record) {
-      if (record.rmgr() == Rmgr::kStandby) {
-        if (standby_op(record.info()) != StandbyOp::kRunningXacts) return true;
-        note(parse_running_xacts(record).oldest_running_xid);
-        return false;
-      }
-      const XactOp op = xact_op(record.info());
-      if (record.lsn() >= start_ && (is_commit(op) || is_abort(op))) note(parse_xact_end(record).xid);
-      return true;
-    });
+    wal_.for_each_control_record(from, kMaxLsn, {Rmgr::kTransaction, Rmgr::kStandby}, take_record);
   } catch (const WalError&) {  // NOLINT(bugprone-empty-catch): `run` reports it when it gets there
   }
   return oldest;
 }
 
 std::optional<Error> TransactionListing::run(const Visit& visit) {
-  TransactionTracker tracker(wal_, first_.horizon, start_, {names(), names_ ? &ddl_ : nullptr},
+  const CatalogFacts catalog{names(), names_ ? &ddl_ : nullptr};
+  ReadOptions read{.lineage = wal_.lineage, .start = first_.lsn, .end = end_, .indexes = true};
+  const auto sieve = TransactionSieve::make(wal_, read, first_.horizon, start_, catalog, options_.filter);
+  if (sieve) read.follows = [&](const TouchedFile& touched, Lsn lsn) { return sieve->follows(touched, lsn); };
+  TransactionTracker tracker(wal_, first_.horizon, start_, catalog,
                              [&](Transaction&& transaction) { take(std::move(transaction), visit); });
-  RecordReader reader(wal_.archive, {.lineage = wal_.lineage, .start = first_.lsn, .end = end_}, wal_.pool);
+  RecordReader reader(wal_.archive, std::move(read), wal_.pool);
   std::optional<Error> failure;
   try {
     while (listed_ < options_.limit) {

@@ -22,11 +22,11 @@ struct TransactionFilter {
   bool accepts(const Transaction& transaction) const;
   // Those of the wanted operations in the wanted tables.
   std::uint64_t count_rows(const Transaction& transaction) const;
+  bool wants_all_tables() const { return tables.empty() && files.empty(); }
 
  private:
   bool wants(Operation operation) const { return operations.empty() || operations.contains(operation); }
   bool wants(const Ddl& step) const;
-  bool wants_all_tables() const { return tables.empty() && files.empty(); }
 };
 
 }  // namespace walsift

@@ -14,7 +14,8 @@
 #include "rows/cluster/database_decoder.h"
 #include "rows/end_of_range.h"
 #include "rows/follower.h"
-#include "rows/range.h"
+#include "rows/source/snapshot_source.h"
+#include "wal/range/resolve.h"
 
 namespace walsift {
 namespace {
@@ -62,14 +63,15 @@ class ClusterRun {
 
   void prepare() {
     if (!options_.follow) landmarks_ = sources_.landmarks(true);
-    await_since(archive_, wal_, options_);
+    if (options_.follow) await_since(archive_, wal_, options_.range, options_.stop);
     near_xid_ = sources_.near_xid();
     WalIndex& index = map_.emplace(wal_, near_xid_).index();
     const bool loads_rows = options_.initial_load;
     RangeDefaults defaults{.after_gaps = loads_rows};
     if (sources_.builds_on_backup())
       defaults.start = loads_rows ? sources_.backup().end() : sources_.backup().start();
-    const ResolvedRange range = resolve_range(options_.range, defaults, options_, wal_, index);
+    const ResolvedRange range =
+        resolve_range(options_.range, defaults, time_rules(options_, wal_), wal_, index);
     summary_.start = next_ = range.start;
     summary_.commits_left_out = loads_rows ? 0 : range.commits_left_out;
     summary_.since = options_.range.since;

@@ -6,9 +6,9 @@
 #include <ranges>
 
 #include "redo/backup/base_backup.h"
-#include "rows/moment.h"
 #include "storage/backup/named_backups.h"
 #include "storage/repository/repository.h"
+#include "wal/range/moment.h"
 
 namespace walsift {
 namespace {

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <memory>
+#include <span>
+#include <string>
 
 #include "wal/index/run_summary.h"
 #include "wal/slice.h"

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "pg/record/standby.h"
+#include "pg/record/wal_page_header.h"
 #include "pg/record/xact.h"
 #include "pg/record/xlog.h"
 #include "pg/time.h"
@@ -36,13 +37,15 @@ bool opens_with_commit_before(Timestamp time, Lsn start, Lsn end, const WalSourc
   return first && *first < time;
 }
 
+}  // namespace
+
 // Commit times rise with their LSNs, except where commits race or the clock is set back: hence the margin.
-Lsn segment_well_before(Timestamp time, const WalSource& wal) {
+Lsn place_well_before(Timestamp time, Lsn start, Lsn end, const WalSource& wal) {
   constexpr Timestamp kMargin = 300 * kMicrosPerSecond;
   const Timestamp early = std::max(time, kTimestampMinusInfinity + kMargin) - kMargin;
   const std::uint64_t size = wal.archive.identity().segment_size;
-  Lsn low = wal.archive.begin(wal.lineage);
-  for (Lsn high = wal.archive.end(wal.lineage); high > low + 2 * size;) {
+  Lsn low = round_down(start, size);
+  for (Lsn high = std::min(end, wal.archive.end(wal.lineage)); high > low + 2 * size;) {
     const Lsn middle = low + (high - low) / 2 / size * size;
     const Lsn probe = wal.archive.next_segment(wal.lineage, middle).value_or(high);
     if (probe < high && opens_with_commit_before(early, probe, high, wal)) {
@@ -51,10 +54,8 @@ Lsn segment_well_before(Timestamp time, const WalSource& wal) {
       high = middle;
     }
   }
-  return low;
+  return std::max(low, start);
 }
-
-}  // namespace
 
 // RUNNING_XACTS is logged while no xid can be assigned, so its next xid is a horizon too.
 const WalIndex::Opening& WalIndex::opening(Lsn floor) {
@@ -163,7 +164,8 @@ StartPoint WalIndex::back(Lsn lsn, unsigned count) {
 std::optional<Lsn> WalIndex::first_commit_since(Timestamp time) {
   std::optional<Lsn> found;
   std::optional<WalError> damage;
-  for (std::optional<Lsn> from = segment_well_before(time, wal_); from;) {
+  for (std::optional<Lsn> from = place_well_before(time, wal_.archive.begin(wal_.lineage), kMaxLsn, wal_);
+       from;) {
     try {
       wal_.for_each_control_record(*from, kMaxLsn, {Rmgr::kTransaction}, [&](const Record& record) {
         if (!is_commit(record)) return true;

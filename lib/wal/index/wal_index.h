@@ -19,6 +19,9 @@ struct StartPoint {
   FullXid horizon = kMaxFullXid;
 };
 
+// Where in [start, end) to begin reading for the first commit at or after `time`. It takes a few probes.
+Lsn place_well_before(Timestamp time, Lsn start, Lsn end, const WalSource& wal);
+
 class WalIndex {
  public:
   struct FirstRedo {

@@ -1,5 +1,8 @@
 #pragma once
 
+// A range in records, for the commands that want them all. Its ends are found as it is read, since such a
+// command may go on past damage or wait for more WAL.
+
 #include <memory>
 #include <optional>
 #include <span>

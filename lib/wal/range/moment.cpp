@@ -1,4 +1,4 @@
-#include "rows/moment.h"
+#include "wal/range/moment.h"
 
 #include <fmt/core.h>
 
@@ -6,10 +6,10 @@
 #include <chrono>
 #include <thread>
 
+#include "base/option_names.h"
 #include "pg/record/xact.h"
 #include "pg/record/xlog.h"
 #include "pg/time.h"
-#include "rows/source/snapshot_source.h"
 
 namespace walsift {
 namespace {
@@ -30,7 +30,7 @@ Timestamp time_shown_by(const Record& record) {
 
 // Moves `search` on, also if it then throws.
 void read_clock(MomentSearch& search, const WalSource& wal, bool& met_commit) {
-  ReadOptions options = wal.read_options(search.lsn, kMaxLsn, {Rmgr::kXlog, Rmgr::kTransaction});
+  ReadOptions options = wal.control_options(search.lsn, kMaxLsn, {Rmgr::kXlog, Rmgr::kTransaction});
   options.polling = true;
   RecordReader reader(wal.archive, std::move(options), wal.pool);
   const auto take = [&](const Record& record) {
@@ -73,23 +73,10 @@ MomentSearch read_last_moment(Timestamp time, const WalSource& wal) {
   }
 }
 
-// An idle server logs nothing, but a snapshot knows when the WAL stood where.
-Timestamp vouched_by_snapshot(Lsn wal_end, const SourceOptions& source, const WalSource& wal) {
-  if (!can_reload_snapshot(source)) return kTimestampMinusInfinity;
-  const Snapshot snapshot = load_snapshot(source);
-  const CatalogMoment& moment = snapshot.moment;
-  const std::uint64_t header = wal_end.value % kBlockSize == 0 ? kLongPageHeaderSize : 0;
-  const Lsn last_byte{moment.latest.value - 1};
-  const bool is_reached = snapshot.catalog.system_id == wal.archive.identity().system_id &&
-                          moment.latest <= wal_end + header &&
-                          wal.lineage.timeline_at(last_byte) == moment.timeline;
-  return is_reached ? moment.time.value_or(kTimestampMinusInfinity) : kTimestampMinusInfinity;
-}
-
-Lsn vouched_lsn(const MomentSearch& search, std::string_view option, const SourceOptions& source,
+Lsn vouched_lsn(const MomentSearch& search, std::string_view option, const OutsideClock& clock,
                 const WalSource& wal) {
   if (search.reached()) return search.lsn;
-  const Timestamp last = std::max(search.vouched, vouched_by_snapshot(search.lsn, source, wal));
+  const Timestamp last = std::max(search.vouched, clock(search.lsn).value_or(kTimestampMinusInfinity));
   if (last >= search.time) return search.lsn;
   throw Error(
       place_text(wal.segment_name(search.lsn), search.lsn),
@@ -122,14 +109,14 @@ void seek_further(MomentSearch& search, const WalSource& wal) {
   }
 }
 
-void await_since(Archive& archive, WalSource& wal, const DecodeOptions& options) {
-  if (!options.follow || !options.range.since) return;
-  MomentSearch search = read_last_moment(*options.range.since, wal);
-  while (!search.reached() && (options.stop == nullptr || !*options.stop)) {
+void await_since(Archive& archive, WalSource& wal, const CommitRange& range, const std::atomic<bool>* stop) {
+  if (!range.since) return;
+  MomentSearch search = read_last_moment(*range.since, wal);
+  while (!search.reached() && (stop == nullptr || !*stop)) {
     std::this_thread::sleep_for(kMomentPollInterval);
     archive.refresh();
     try {
-      Lineage latest = archive.lineage(options.range.timeline);
+      Lineage latest = archive.lineage(range.timeline);
       search.lsn = std::min(search.lsn, latest.fork_from(wal.lineage));
       wal.lineage = std::move(latest);
       seek_further(search, wal);
@@ -139,24 +126,24 @@ void await_since(Archive& archive, WalSource& wal, const DecodeOptions& options)
   }
 }
 
-Lsn start_at(Timestamp since, const SourceOptions& source, const WalSource& wal, WalIndex& wal_index) {
-  return vouched_lsn(seek_moment(since, wal, wal_index), "--since", source, wal);
+Lsn start_at(Timestamp since, const OutsideClock& clock, const WalSource& wal, WalIndex& wal_index) {
+  return vouched_lsn(seek_moment(since, wal, wal_index), worded("<since>"), clock, wal);
 }
 
-Lsn end_at(const MomentSearch& until, Lsn end, const SourceOptions& source, const WalSource& wal) {
-  return end <= until.lsn ? end : vouched_lsn(until, "--until", source, wal);
+Lsn end_at(const MomentSearch& until, Lsn end, const OutsideClock& clock, const WalSource& wal) {
+  return end <= until.lsn ? end : vouched_lsn(until, worded("<until>"), clock, wal);
 }
 
-void check_moments(const CommitRange& range, const SourceOptions& source, const WalSource& wal) {
+void check_moments(const CommitRange& range, const OutsideClock& clock, const WalSource& wal) {
   if (!range.since && !range.until) return;
   MomentSearch last = read_last_moment(kTimestampInfinity, wal);
   if (range.since) {
     last.time = *range.since;
-    vouched_lsn(last, "--since", source, wal);
+    vouched_lsn(last, worded("<since>"), clock, wal);
   }
   if (range.until) {
     last.time = *range.until;
-    end_at(last, range.end.value_or(kMaxLsn), source, wal);
+    end_at(last, range.end.value_or(kMaxLsn), clock, wal);
   }
 }
 

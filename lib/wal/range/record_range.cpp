@@ -1,8 +1,9 @@
-#include "inspect/common/record_range.h"
+#include "wal/range/record_range.h"
 
 #include <algorithm>
 
 #include "pg/record/xact.h"
+#include "wal/index/wal_index.h"
 
 namespace walsift {
 namespace {
@@ -17,7 +18,9 @@ Lsn after_last_byte(RawRecord record, std::uint32_t segment_size) {
 
 RecordRange::RecordRange(const Archive& archive, RangeOptions options, ThreadPool& pool)
     : archive_(archive), options_(std::move(options)), pool_(pool) {
-  open(options_.start);
+  const WalSource wal{archive, options_.lineage, pool, ReadOptions{}.memory};
+  const bool leaps = options_.since && archive.next_segment(wal.lineage, options_.start);
+  open(leaps ? place_well_before(*options_.since, options_.start, options_.end, wal) : options_.start);
 }
 
 void RecordRange::open(Lsn start) {
