@@ -1,6 +1,5 @@
-#pragma once
-
 // The kinds of step into which walsift cuts DDL, in rows, exports and lists of transactions alike.
+#pragma once
 
 #include <array>
 #include <cstdint>

@@ -1,3 +1,4 @@
+// The definitions of tables, as the decoder and the sinks use them.
 #pragma once
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Names for a database's files that outlast a move to another tablespace.
 #pragma once
 
 #include <map>

@@ -1,10 +1,9 @@
-#pragma once
-
 // Shares out the records of one reader among databases, so that each has a Scanner of its own.
 //
 // A transaction belongs to one database, but its commit record seldom names it, so the router remembers
 // where each xid wrote. It feeds the databases one at a time, in such a way that whatever they give out for
 // their commits comes in the order of the WAL.
+#pragma once
 
 #include <array>
 #include <functional>

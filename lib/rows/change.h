@@ -1,3 +1,4 @@
+// The changes that sinks are given, in batches.
 #pragma once
 
 #include <memory>

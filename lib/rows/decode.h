@@ -1,6 +1,5 @@
-#pragma once
-
 // The stream of one database's committed changes: what a caller asks for, and what its sink is given.
+#pragma once
 
 #include <atomic>
 #include <functional>

@@ -1,6 +1,5 @@
-#pragma once
-
 // Checks that a run which has ended by itself got as far as it should have.
+#pragma once
 
 #include "rows/decode.h"
 #include "rows/source/landmark.h"

@@ -1,7 +1,6 @@
-#pragma once
-
 // Keeps a run going at the end of the WAL: it waits for more, and notices promotions. It decodes nothing, and
 // knows of the run only the `next` commit that it is told.
+#pragma once
 
 #include <optional>
 

@@ -1,10 +1,9 @@
-#pragma once
-
 // Turns the WAL of one database into changes for a sink, a step at a time.
 //
 // A step that lacks something returns a need, and has then given out nothing of the transaction at hand that
 // it could hold back. Once the need is met, the next step scans again from where the planner says, and passes
 // over the commits that are done.
+#pragma once
 
 #include <optional>
 

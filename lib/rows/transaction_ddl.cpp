@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "base/option_names.h"
 #include "catalog/decode_row.h"
 #include "rows/transaction_decoder.h"
 
@@ -84,7 +85,7 @@ void TransactionDecoder::take_swap(Oid oid) {
   if (announce_moved_rows(table, scope_.value().catalog_lsn)) {
     emitter_.gap(table, scope_.value().catalog_lsn,
                  cause + ", which moved its rows, and it has no key to find them by",
-                 "Leave it out with --table, or start anew from a later base backup.");
+                 worded("Leave it out with <table>, or start anew from a later base backup."));
   } else {
     summary_.warn(cause + "; like logical decoding, walsift takes its rows to be the same");
   }
@@ -152,7 +153,7 @@ void TransactionDecoder::announce(const TableTransition& transition) {
         fmt::format(
             "{} became unlogged, or ceased to be a heap table, so WAL holds none of its rows from here on",
             after.table->qualified_name()),
-        "Leave it out with --table. Once it is SET LOGGED again, WAL holds all of its rows.");
+        worded("Leave it out with <table>. Once it is SET LOGGED again, WAL holds all of its rows."));
   }
   if (!after.table) {
     set_empty(oid, false);

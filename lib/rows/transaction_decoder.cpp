@@ -6,6 +6,7 @@
 
 #include <ranges>
 
+#include "base/option_names.h"
 #include "catalog/history/catalog_scan.h"
 
 namespace walsift {
@@ -45,7 +46,7 @@ bool TransactionDecoder::decode(CommittedTransaction& transaction) {
         nullptr, transaction.lsn,
         fmt::format("transaction {} began before the available WAL, so some of its changes may be missing",
                     raw(transaction.record.xid)),
-        "Add earlier segments, or pass a --start after its commit.");
+        worded("Add earlier segments, or pass a <start> after its commit."));
   }
   applies_catalog_ = !has_hidden_catalog_changes(transaction);
   if (!applies_catalog_) take_hidden_changes(transaction);

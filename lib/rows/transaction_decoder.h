@@ -1,6 +1,5 @@
-#pragma once
-
 // Turns a committed transaction into changes: it finds the table of each row, and announces DDL.
+#pragma once
 
 #include <map>
 #include <set>

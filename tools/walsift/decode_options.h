@@ -1,3 +1,4 @@
+// The options that name a source, a range and tables.
 #pragma once
 
 #include <chrono>

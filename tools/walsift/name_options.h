@@ -1,3 +1,4 @@
+// The options that give tables their names.
 #pragma once
 
 #include "command_line.h"

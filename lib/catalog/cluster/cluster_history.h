@@ -1,7 +1,6 @@
-#pragma once
-
 // The databases of a cluster over time: when each was made, renamed and dropped, and where its catalog comes
 // from.
+#pragma once
 
 #include <deque>
 #include <map>

@@ -1,6 +1,5 @@
-#pragma once
-
 // What a base backup or a running server tells of all the databases of a cluster.
+#pragma once
 
 #include <functional>
 #include <memory>

@@ -1,6 +1,5 @@
-#pragma once
-
 // Reads the catalog of a new database out of the page images that CREATE DATABASE has logged.
+#pragma once
 
 #include <functional>
 #include <optional>

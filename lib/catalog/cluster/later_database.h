@@ -1,6 +1,5 @@
-#pragma once
-
 // Finds a database that a backup does not have by that name, as it was made or renamed later.
+#pragma once
 
 #include <optional>
 #include <string>

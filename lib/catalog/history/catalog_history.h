@@ -1,9 +1,8 @@
-#pragma once
-
 // The committed changes to one database's catalog over a stretch of WAL.
 //
 // It is read once (see catalog_scan.h) and never changes afterwards. A snapshot is rolled, files get their
 // names and DDL is listed by going through it, and none of those reads WAL.
+#pragma once
 
 #include <functional>
 #include <memory>

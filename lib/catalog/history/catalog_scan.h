@@ -1,6 +1,5 @@
-#pragma once
-
 // Reads the history of catalogs out of the WAL, for any number of databases in one pass.
+#pragma once
 
 #include <functional>
 #include <span>

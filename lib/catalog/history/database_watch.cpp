@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/option_names.h"
 #include "pg/page/tuple.h"
 #include "pg/record/database.h"
 #include "pg/types/encoding.h"
@@ -82,10 +83,10 @@ Error DatabaseWatch::Event::error() const {
       "folder.";
   return {"at " + lsn.text(), text,
           kind == Kind::kDropped
-              ? fmt::format("All its changes are there with --end {}. {}", lsn.text(), anew)
-              : fmt::format("To stay with the first one, give its new name with --dbname, and any snapshot "
-                            "or backup from after the rename. {}",
-                            anew)};
+              ? worded("All its changes are there with <end> {}. {}", lsn.text(), anew)
+              : worded("To stay with the first one, give its new name with <dbname>, and any snapshot "
+                       "or backup from after the rename. {}",
+                       anew)};
 }
 
 DatabaseWatch::DatabaseWatch(const Catalog& catalog, const std::string& name)

@@ -1,6 +1,5 @@
-#pragma once
-
 // Follows pg_database, which all databases share: only it shows one being made, renamed or dropped.
+#pragma once
 
 #include <map>
 #include <optional>

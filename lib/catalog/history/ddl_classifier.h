@@ -1,9 +1,8 @@
-#pragma once
-
 // Tells from a transaction's catalog changes what its DDL did to the relations' files.
 //
 // TRUNCATE, a rewrite, SET TABLESPACE and pg_repack all give a pg_class row another file. Only where that
 // file comes from tells them apart.
+#pragma once
 
 #include <map>
 #include <optional>

@@ -1,6 +1,5 @@
-#pragma once
-
 // What each file of a database was called at each LSN.
+#pragma once
 
 #include <unordered_map>
 #include <vector>

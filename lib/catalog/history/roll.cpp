@@ -6,6 +6,7 @@
 #include <deque>
 #include <unordered_set>
 
+#include "base/option_names.h"
 #include "catalog/history/catalog_scan.h"
 #include "catalog/type_builder.h"
 
@@ -263,9 +264,9 @@ Doubt hidden_change_doubt(Xid xid, Lsn commit, bool partial) {
       fmt::format("transaction {}, which commits at {}, changed the catalog", raw(xid), commit.text());
   if (partial)
     return {subject + " and began before the available WAL",
-            "Add earlier segments, or use a later snapshot and a later --start."};
+            worded("Add earlier segments, or use a later snapshot and a later <start>.")};
   return {subject + " on pages that the WAL does not show",
-          "Turn full_page_writes on, and use a later snapshot and a later --start."};
+          worded("Turn full_page_writes on, and use a later snapshot and a later <start>.")};
 }
 
 std::vector<RolledCatalog> roll_catalogs(std::vector<Snapshot> snapshots, const WalSource& wal, Lsn target,

@@ -1,6 +1,5 @@
-#pragma once
-
 // Moves a catalog from the moment at which it was taken to any other, by the history in between.
+#pragma once
 
 #include <map>
 #include <optional>

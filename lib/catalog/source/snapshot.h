@@ -1,3 +1,4 @@
+// The catalog of a live server at one moment, and its file.
 #pragma once
 
 #include <optional>

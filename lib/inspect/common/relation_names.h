@@ -1,6 +1,5 @@
-#pragma once
-
 // The names that files and databases had over a range of WAL, for the commands that work on records.
+#pragma once
 
 #include <atomic>
 #include <functional>

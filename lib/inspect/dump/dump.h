@@ -1,3 +1,4 @@
+// The listing of records and pages.
 #pragma once
 
 #include <atomic>

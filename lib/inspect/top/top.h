@@ -1,3 +1,4 @@
+// Counts WAL by what wrote it.
 #pragma once
 
 #include <string>

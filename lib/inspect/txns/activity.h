@@ -1,3 +1,4 @@
+// What each transaction did, by table.
 #pragma once
 
 #include <memory>

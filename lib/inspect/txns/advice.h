@@ -1,3 +1,4 @@
+// The commands that bring back lost rows.
 #pragma once
 
 #include "inspect/txns/ddl_log.h"

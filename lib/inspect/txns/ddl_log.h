@@ -1,6 +1,5 @@
-#pragma once
-
 // The DDL of committed transactions, in words, as the history of the catalogs shows it.
+#pragma once
 
 #include <map>
 #include <memory>

@@ -1,3 +1,4 @@
+// The listing of a range's transactions.
 #pragma once
 
 #include <functional>

@@ -1,8 +1,7 @@
-#pragma once
-
 // Only decoding shows whether a transaction can be undone: its old rows or large values may be older than the
 // WAL, or of a type that no script can spell. Each pass must first roll the catalog, so the passes cover ever
 // longer stretches, and a list of any length takes a few.
+#pragma once
 
 #include <map>
 

@@ -1,7 +1,6 @@
-#pragma once
-
 // Lets a listing for a few tables pass over most of the WAL. A transaction is described by all its records,
 // so a first pass, over just those tables, finds the transactions that may be listed.
+#pragma once
 
 #include <optional>
 #include <vector>

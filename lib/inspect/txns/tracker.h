@@ -1,3 +1,4 @@
+// The beginnings and ends of transactions.
 #pragma once
 
 #include <functional>

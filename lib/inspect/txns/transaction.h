@@ -1,3 +1,4 @@
+// The summary of one transaction.
 #pragma once
 
 #include <optional>

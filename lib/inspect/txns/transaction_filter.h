@@ -1,3 +1,4 @@
+// Chooses the transactions to list.
 #pragma once
 
 #include <set>

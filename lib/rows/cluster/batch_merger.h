@@ -1,9 +1,8 @@
-#pragma once
-
 // Joins the batches of several databases into one stream, in which each change names its database.
 //
 // They must come in the order of their commits. Where databases take turns, a batch may hold a single row, so
 // small ones are gathered into batches of the usual size.
+#pragma once
 
 #include <memory>
 #include <string>

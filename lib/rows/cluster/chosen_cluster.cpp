@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/human.h"
+#include "base/option_names.h"
 #include "rows/source/snapshot_source.h"
 
 namespace walsift {
@@ -19,7 +20,7 @@ std::unique_ptr<ClusterSource> open_cluster(Sources& sources, const SourceOption
                                             WalIndex& wal_index, Lsn start) {
   if (!options.snapshot_path.empty()) {
     throw UsageError("a snapshot file has only one database",
-                     "For several, use --base-backup or --dsn in place of --catalog.");
+                     worded("For several, use <base-backup> or <dsn> in place of <catalog>."));
   }
   if (sources.builds_on_backup() && (options.dsn.empty() || wal_index.floor(start) <= sources.backup().end()))
     return cluster_in_backup(*sources.pages());
@@ -44,7 +45,7 @@ std::vector<UsageError> unmatched_databases(const ClusterHistory& cluster, const
     if (std::ranges::any_of(names, [&](const std::string& name) { return pattern.matches(name); })) continue;
     const std::optional<std::string> nearest = nearest_name(pattern.text(), names);
     const std::span listed(names.data(), std::min(names.size(), kDatabasesListed));
-    errors.emplace_back(fmt::format("no database matches --dbname {}", pattern.text()),
+    errors.emplace_back(worded("no database matches <dbname> {}", pattern.text()),
                         nearest ? fmt::format("Did you mean {}?", *nearest)
                                 : fmt::format("There are {}{}.", fmt::join(listed, ", "),
                                               listed.size() < names.size() ? " and more" : ""));

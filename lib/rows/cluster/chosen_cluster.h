@@ -1,6 +1,5 @@
-#pragma once
-
 // Joins a run's sources and its choice of databases to the cluster's history.
+#pragma once
 
 #include "base/error.h"
 #include "catalog/cluster/cluster_history.h"

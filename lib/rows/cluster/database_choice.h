@@ -1,6 +1,5 @@
-#pragma once
-
 // Which databases of a cluster a run is about, by their names.
+#pragma once
 
 #include <optional>
 #include <string>

@@ -1,6 +1,5 @@
-#pragma once
-
 // One of several databases behind one reader: its pipeline, and all that this does not share with the others.
+#pragma once
 
 #include <functional>
 #include <memory>

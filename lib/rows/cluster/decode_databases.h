@@ -1,6 +1,5 @@
-#pragma once
-
 // Decodes several databases in one pass over the WAL.
+#pragma once
 
 #include "rows/cluster/database_choice.h"
 #include "rows/decode.h"

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/option_names.h"
 #include "rows/filter/predicate.h"
 
 namespace walsift {
@@ -108,9 +109,10 @@ Expression current_condition(const Expression& where, const Binding& binding, co
   Expression condition = where;
   rename_columns(condition, [&](const std::string& name) {
     if (const Column* const column = tied_column(binding, table, name)) return column->name;
-    throw UsageError(fmt::format("the row filter reads the column \"{}\", which was dropped", name),
-                     "Go on from there with another filter. An export needs --reload for that, with a base "
-                     "backup from after the drop.");
+    throw UsageError(
+        fmt::format("the row filter reads the column \"{}\", which was dropped", name),
+        worded("Go on from there with another filter. An export needs <reload> for that, with a base "
+               "backup from after the drop."));
   });
   return condition;
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "base/option_names.h"
 #include "redo/backup/base_backup.h"
 #include "storage/backup/named_backups.h"
 #include "storage/repository/repository.h"
@@ -60,7 +61,7 @@ std::optional<Error> BackupChoice::obstacle_to(const BackupEntry& entry) const {
       wal_.lineage.timeline_at(last) != entry.timeline) {
     return Error(fmt::format("the backup {} is of timeline {}, and no part of the history of timeline {}",
                              entry.label, entry.timeline, wal_.lineage.tip()),
-                 fmt::format("Use another backup, or pass --timeline {}.", entry.timeline));
+                 worded("Use another backup, or pass <timeline> {}.", entry.timeline));
   }
   // One that the user names may have its own WAL, and that of a stopped server needs none.
   if (!entry.stop) return std::nullopt;
@@ -101,14 +102,15 @@ BackupEntry BackupChoice::named(const std::vector<BackupEntry>& all) const {
   for (const BackupEntry& entry : all | std::views::reverse | std::views::take(kLabelsShown))
     labels.push_back(entry.label);
   throw UsageError(fmt::format("this cluster has no finished backup with the label \"{}\"", label),
-                   labels.empty() ? "--backup names one in a repository of pgBackRest, WAL-G or Barman."
-                                  : fmt::format("The newest are {}.", fmt::join(labels, ", ")));
+                   labels.empty()
+                       ? worded("<backup> names one in a repository of pgBackRest, WAL-G or Barman.")
+                       : fmt::format("The newest are {}.", fmt::join(labels, ", ")));
 }
 
 BackupEntry BackupChoice::best_of(const std::vector<BackupEntry>& all) {
   if (all.empty()) {
     throw Error("the repository has no finished backup of this cluster",
-                "Take one. Until then, --dsn DSN or --catalog FILE gives the tables' definitions.");
+                worded("Take one. Until then, <dsn> DSN or <catalog> FILE gives the tables' definitions."));
   }
   const std::optional<Lsn> needed = all.size() > 1 ? needed_lsn() : std::nullopt;
   const BackupEntry* oldest = nullptr;

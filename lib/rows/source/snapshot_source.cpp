@@ -2,6 +2,8 @@
 
 #include <filesystem>
 
+#include "base/option_names.h"
+
 namespace walsift {
 
 Snapshot load_snapshot(const SourceOptions& source) {
@@ -32,7 +34,7 @@ TimeRules time_rules(const DecodeOptions& options, const WalSource& wal) {
 }
 
 std::string snapshot_origin(const SourceOptions& source) {
-  return source.dsn.empty() ? source.snapshot_path : "--dsn";
+  return source.dsn.empty() ? source.snapshot_path : worded("<dsn>");
 }
 
 }  // namespace walsift

@@ -1,3 +1,4 @@
+// The snapshot that the user names, as a file or as a server.
 #pragma once
 
 #include "catalog/source/snapshot.h"

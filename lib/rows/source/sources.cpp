@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "base/option_names.h"
 #include "catalog/cluster/later_database.h"
 #include "catalog/source/monetary.h"
 #include "catalog/source/snapshot_head.h"
@@ -25,13 +26,14 @@ const Snapshot& Sources::snapshot() {
   if (const std::string name = to_utf8(*find_encoding(database.encoding), database.name);
       !options_.database.empty() && options_.database != name) {
     throw UsageError(fmt::format("the snapshot is of database \"{}\", not \"{}\"", name, options_.database),
-                     "Take a snapshot of that database, or leave out --dbname.");
+                     worded("Take a snapshot of that database, or leave out <dbname>."));
   }
   return snapshot_.emplace(std::move(snapshot));
 }
 
 const BaseBackup& Sources::backup() {
-  if (!has_backup()) throw UsageError("an initial load needs the tables' rows", "Add --base-backup PATH.");
+  if (!has_backup())
+    throw UsageError("an initial load needs the tables' rows", worded("Add <base-backup> PATH."));
   if (pages_ && !shares_pages_ && choice_.is_outdated()) {
     first_chunks_.reset();
     database_.reset();
@@ -46,7 +48,7 @@ const BaseBackup& Sources::backup() {
       fmt::format(
           "the backup \"{}\" ends at {} on timeline {}, which is no part of the history of timeline {}",
           opened.files().path(), opened.end().text(), opened.timeline(), wal_.lineage.tip()),
-      fmt::format("Use another backup, or pass --timeline {}.", opened.timeline()));
+      worded("Use another backup, or pass <timeline> {}.", opened.timeline()));
 }
 
 const std::shared_ptr<PageSource>& Sources::pages() {
@@ -129,9 +131,9 @@ void Sources::settle_saved_money(Catalog& catalog, DecodeSummary& summary) {
   store_printed_defaults(catalog);
   const MoneyFormat now = catalog.database.money;
   if (now.digits && (saved.digits ? saved != now : !now.dollars) && uses_money(catalog)) {
-    summary.warn(
-        "money is now spelt by another lc_monetary than in the rows that were exported before; --reload puts "
-        "their tables right");
+    summary.warn(worded(
+        "money is now spelt by another lc_monetary than in the rows that were exported before; <reload> puts "
+        "their tables right"));
   }
 }
 
@@ -159,7 +161,7 @@ RolledCatalog Sources::prepare_load(Lsn lsn) {
   if (lsn < backup().end()) {
     throw BackupTooNew(fmt::format("an initial load cannot start at {}, before the backup's end at {}",
                                    lsn.text(), backup().end().text()),
-                       "Leave out --start and --since, or use an earlier backup.");
+                       worded("Leave out <start> and <since>, or use an earlier backup."));
   }
   const BackupDatabase& chosen = database();
   databases();

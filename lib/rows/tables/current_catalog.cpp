@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/option_names.h"
 #include "catalog/history/catalog_scan.h"
 #include "rows/temporary_rows.h"
 
@@ -72,7 +73,7 @@ void CurrentCatalog::refuse_doubt(const std::string& subject) {
   const Doubt& doubt = rolled_.doubt.value();
   const std::string cause = fmt::format("{}, as {}", subject, doubt.cause);
   if (!options_.source.trust_catalog)
-    throw Error(cause, doubt.remedy + " With --trust-catalog, walsift goes on regardless.");
+    throw Error(cause, doubt.remedy + worded(" With <trust-catalog>, walsift goes on regardless."));
   if (!std::exchange(summary_.trusted_catalog, true)) summary_.warn(cause);
 }
 

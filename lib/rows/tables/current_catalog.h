@@ -1,7 +1,6 @@
-#pragma once
-
 // The catalog at the place where a decoder stands: how much of it is certain, which of its tables are wanted,
 // and so which files a scan must follow.
+#pragma once
 
 #include <optional>
 #include <set>

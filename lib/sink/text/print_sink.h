@@ -1,3 +1,4 @@
+// The sink that prints changes.
 #pragma once
 
 #include <set>

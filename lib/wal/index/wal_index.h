@@ -1,7 +1,6 @@
-#pragma once
-
 // Finds places in the WAL by its checkpoints and commits. These come out of the summaries, so only what no
 // pass has seen yet is read, and that once.
+#pragma once
 
 #include <map>
 #include <optional>

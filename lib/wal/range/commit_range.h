@@ -1,6 +1,5 @@
-#pragma once
-
 // A range as a user asks for it.
+#pragma once
 
 #include <optional>
 

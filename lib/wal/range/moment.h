@@ -1,8 +1,7 @@
-#pragma once
-
 // Where a moment lies in the WAL. The WAL vouches for a moment if it shows that the server's clock got that
 // far: by a commit, an abort, a checkpoint or a restore point, or by reaching a snapshot that was taken
 // later. Beyond that, commits may be missing.
+#pragma once
 
 #include <atomic>
 #include <functional>

@@ -1,7 +1,6 @@
-#pragma once
-
 // A range in records, for the commands that want them all. Its ends are found as it is read, since such a
 // command may go on past damage or wait for more WAL.
+#pragma once
 
 #include <memory>
 #include <optional>

@@ -1,6 +1,5 @@
-#pragma once
-
 // Turns the range that a user asks for into LSNs.
+#pragma once
 
 #include "wal/index/wal_index.h"
 #include "wal/range/moment.h"
