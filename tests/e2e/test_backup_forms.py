@@ -147,3 +147,17 @@ def test_a_standby_that_crashed_and_a_backup_that_lost_its_label(walsift, cluste
     standby.stop("immediate")
     events = walsift.rows(cluster.archive, *named(standby.data), "--initial-load")
     assert replayed(events, "docs") == contents(cluster, "docs")
+
+
+def test_the_manifest_that_a_server_was_made_from_is_not_that_of_its_backups(walsift, cluster):
+    cluster.run("CREATE TABLE docs AS SELECT g AS id, 0 AS hits, '' AS body FROM generate_series(1, 500) g")
+    origin = cluster.base_backup(name="origin")
+    cluster.run("UPDATE docs SET hits = 1")
+    backup = cluster.base_backup()
+    cluster.flush()
+    shutil.copy(origin / "backup_manifest", backup)
+    source = [cluster.archive, *named(backup)]
+    assert "backup_manifest" in walsift("rows", *source, "--initial-load", status=1).stderr
+    shutil.copy(origin / "backup_label", backup / "backup_label.old")
+    assert replayed(walsift.rows(*source, "--initial-load"), "docs") == contents(cluster, "docs")
+    verified(walsift, *source, "--backups")

@@ -11,6 +11,7 @@
 
 #include "base/json_depth.h"
 #include "base/json_number.h"
+#include "pg/control_file.h"
 #include "storage/backup/file_content.h"
 #include "storage/io/digest_check.h"
 
@@ -64,16 +65,25 @@ void check_own_checksum(const std::string& text, const nlohmann::json& manifest)
   }
 }
 
-ListedFiles parse_backup_manifest(const std::string& text, const std::string& backup) {
+struct BackupManifest {
+  ListedFiles files;
+  Lsn start = kMaxLsn;  // of the backup that it was written for
+};
+
+BackupManifest parse_backup_manifest(const std::string& text, const std::string& backup) {
   const auto damaged = [&](std::string_view cause) {
     return Error(fmt::format("the backup_manifest of \"{}\" is damaged: {}", backup, cause), kUseSoundBackup);
   };
   ListedFiles files;
+  Lsn start = kMaxLsn;
   try {
     const nlohmann::json manifest = nlohmann::json::parse(shallow_json(text));
     for (const nlohmann::json& entry : manifest.at("Files")) {
       if (entry.contains("Path")) files[entry.at("Path")] = listed_file(entry);
     }
+    const nlohmann::json ranges = manifest.value("WAL-Ranges", nlohmann::json::array());
+    for (const nlohmann::json& range : ranges)
+      start = std::min(start, parse_lsn(range.at("Start-LSN").get<std::string>()).value_or(kMaxLsn));
     check_own_checksum(text, manifest);
   } catch (const nlohmann::json::exception& error) {
     throw damaged(error.what());
@@ -81,7 +91,14 @@ ListedFiles parse_backup_manifest(const std::string& text, const std::string& ba
     throw damaged(error.cause());
   }
   for (const char* name : kEditedFiles) files.erase(name);
-  return files;
+  return {std::move(files), start};
+}
+
+// A server that was made by pg_basebackup keeps that manifest and label, and a backup by rsync copies both.
+bool is_of_the_servers_origin(const BackupManifest& manifest, const Backup& files) {
+  const auto start_in = [&](const char* label) { return files.parse(label, parse_backup_label).start; };
+  return files.find("backup_label.old") && start_in("backup_label") != manifest.start &&
+         start_in("backup_label.old") == manifest.start;
 }
 
 class ListedBackup final : public Backup {
@@ -155,8 +172,9 @@ std::shared_ptr<const Backup> with_manifest(std::shared_ptr<const Backup> files,
                                             const std::optional<std::string>& manifest) {
   // A server that was started on the backup has made the manifest stale, and has removed the label.
   if (!manifest || !files->find("backup_label")) return files;
-  ListedFiles listed = parse_backup_manifest(*manifest, files->path());
-  return std::make_shared<ListedBackup>(std::move(files), std::move(listed));
+  BackupManifest listed = parse_backup_manifest(*manifest, files->path());
+  if (is_of_the_servers_origin(listed, *files)) return files;
+  return std::make_shared<ListedBackup>(std::move(files), std::move(listed.files));
 }
 
 }  // namespace walsift
