@@ -112,6 +112,19 @@ TEST(TarParts, EachCodecOfBarmanCloudIsKnown) {
         << suffix;
 }
 
+TEST(Barman, EachTablespaceMustBeThere) {
+  ForgedFiles files{{"wals/xlog.db", ""},
+                    {"base/A/backup.info",
+                     "status=DONE\nbegin_xlog=0/1\ntimeline=1\n"
+                     "tablespaces=[('a(1', 16384, '/2'), (\"it's\", 16385, '/3\\'4')]"},
+                    {"base/A/data.tar.gz", ""},
+                    {"base/A/16384.tar.gz", ""}};
+  const auto open = [&] { forged_backups(files).at(0).open(); };
+  EXPECT_THAT(open, fails_with("lacks the files of tablespace 16385"));
+  files["base/A/16385.tar.gz"] = "";
+  EXPECT_NO_THROW(open());
+}
+
 TEST(Chains, NoneRunsInACircle) {
   const std::string sentinel = R"({"LSN":1,"FinishLSN":2,"DeltaFrom":"base_00000001"})";
   const auto walg = forged_backups(

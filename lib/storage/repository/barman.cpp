@@ -44,8 +44,47 @@ class BarmanInfo {
   std::map<std::string, std::string> values_;
 };
 
-std::shared_ptr<const Backup> open_barman_files(const Store& store, const std::string& folder) {
+// The numbers outside the quotes of a Python list such as [('name', 16384, '/path')].
+std::vector<std::string> tablespace_oids(std::string_view list) {
+  std::vector<std::string> oids;
+  char quote = 0;
+  for (std::size_t at = 0; at < list.size(); ++at) {
+    const char c = list[at];
+    if (quote != 0) {
+      if (c == '\\') ++at;
+      if (c == quote) quote = 0;
+    } else if (c == '\'' || c == '"') {
+      quote = c;
+    } else if (c == '(') {
+      oids.emplace_back();
+    } else if (c >= '0' && c <= '9' && !oids.empty()) {
+      oids.back() += c;
+    }
+  }
+  return oids;
+}
+
+// Without a manifest, nothing else shows that a whole tablespace is gone.
+void check_has_tablespace(const ObjectStore& store, const std::string& folder, const FolderContent& content,
+                          const std::string& oid) {
+  const bool is_of_a_host = has_folder(content, folder + "data/");
+  // A copy in a bucket lacks the folder of an empty one.
+  if (has_folder(content, folder + oid + '/') || (is_of_a_host && store.is_remote())) return;
+  const std::vector<ObjectInfo> objects =
+      is_of_a_host ? store.list(folder + "data/").objects : content.objects;
+  const auto is_its_tar = [&](const ObjectInfo& object) {
+    return last_name(object.key).starts_with(oid + ".tar");
+  };
+  if (std::ranges::any_of(objects, is_its_tar)) return;
+  throw Error(fmt::format("the backup \"{}\" lacks the files of tablespace {:.10}", store.path(folder), oid),
+              kUseSoundBackup);
+}
+
+std::shared_ptr<const Backup> open_barman_files(const Store& store, const std::string& folder,
+                                                std::string_view listed_tablespaces) {
   const FolderContent content = store->list(folder);
+  for (const std::string& oid : tablespace_oids(listed_tablespaces))
+    check_has_tablespace(*store, folder, content, oid);
   std::map<std::string, std::string> tablespaces;
   for (const std::string& child : content.folders) {
     if (parse_decimal(last_name(child))) tablespaces["pg_tblspc/" + last_name(child) + '/'] = child;
@@ -123,15 +162,16 @@ class BarmanRepository final : public Repository {
     std::vector<BackupEntry> entries;
     for (const auto& file : info_files(server)) {
       BackupEntry entry{.label = file.first, .tool = "Barman"};
-      entry.open = [store = store(), folder = fmt::format("{}base/{}/", server, file.first)] {
-        return open_barman_files(store, folder);
-      };
       bool is_finished = true;
       fill_or_refuse(entry, [&] {
         const BarmanInfo info(read_all(*store()->open(file.second), kMaxBarmanInfoSize));
         if (info["status"].empty()) throw Error("it lacks a status");
         is_finished = info["status"] == "DONE" || info["status"] == "WAITING_FOR_WALS";
         if (!is_finished) return;
+        entry.open = [store = store(), folder = fmt::format("{}base/{}/", server, file.first),
+                      tablespaces = info["tablespaces"]] {
+          return open_barman_files(store, folder, tablespaces);
+        };
         describe_by_barman(info, entry);
         if (!info["parent_backup_id"].empty()) link_to_parent(entry, info["parent_backup_id"], entries);
       });
