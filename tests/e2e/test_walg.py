@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import json
 import shutil
 
 import pytest
@@ -71,6 +72,21 @@ def test_damage_and_a_broken_chain(walsift, deltas, tmp_path):
     assert restorable(verified(walsift, copy, status=1, env=deltas.variables)) == [True, False]
     told = assert_loads(walsift, deltas.cluster, copy, env=deltas.variables)
     assert f"backup {full.name}," in told and "which is gone" in told
+
+
+def test_a_lost_part_of_a_backup_that_lists_files_and_no_parts(walsift, deltas, tmp_path):
+    """WAL-G writes such a list when it takes the backup from a remote server."""
+    copy = shutil.copytree(deltas.path, tmp_path / "copy")
+    folder = copy / "basebackups_005" / deltas.backups[0][0]
+    metadata = json.loads((folder / "files_metadata.json").read_text())
+    parts = metadata.pop("TarFileSets")
+    (folder / "files_metadata.json").write_text(json.dumps(metadata))
+    assert restorable(verified(walsift, copy, "--backups", env=deltas.variables)) == [True] * 3
+    needed_to_open = {"/PG_VERSION", "backup_label"}
+    lost = max((part for part in parts if not needed_to_open & set(parts[part])), key=lambda x: len(parts[x]))
+    (folder / "tar_partitions" / lost).unlink()
+    report = verified(walsift, copy, "--backups", status=1, env=deltas.variables)
+    assert restorable(report) == [False] * 3
 
 
 def test_a_backup_with_no_list_of_files_and_foreign_encryption(walsift, cluster):

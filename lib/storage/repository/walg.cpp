@@ -9,10 +9,12 @@
 #include <charconv>
 #include <map>
 #include <nlohmann/json.hpp>
+#include <unordered_set>
 
 #include "base/ascii.h"
 #include "base/json_depth.h"
 #include "base/json_number.h"
+#include "storage/backup/data_file_name.h"
 #include "storage/backup/increment.h"
 #include "storage/backup/tar_backup.h"
 #include "storage/repository/tools.h"
@@ -49,8 +51,13 @@ bool is_unlisted(std::string_view name) { return std::ranges::count(kUnlistedFil
 
 class WalgBackup final : public Backup {
  public:
-  WalgBackup(std::shared_ptr<const Backup> own, WalgFiles files, std::shared_ptr<const Backup> parent)
-      : Backup(own->path()), own_(std::move(own)), files_(std::move(files)), parent_(std::move(parent)) {}
+  WalgBackup(std::shared_ptr<const Backup> own, WalgFiles files, std::shared_ptr<const Backup> parent,
+             bool lists_members)
+      : Backup(own->path()),
+        own_(std::move(own)),
+        files_(std::move(files)),
+        parent_(std::move(parent)),
+        lists_members_(lists_members) {}
 
   void expect(const std::vector<std::string>& names) const override {
     own_->expect(names);
@@ -75,10 +82,23 @@ class WalgBackup final : public Backup {
                        });
                      }});
     }
+    if (!lists_members_)
+      all.push_back(
+          {path() + " as listed", [this](const BackupPiece::Visitor&) { check_relations_are_there(); }});
     return all;
   }
 
  private:
+  // Nothing else shows that a whole tar file is gone. The list of files has folders and links too.
+  void check_relations_are_there() const {
+    const std::vector<std::string> stored = own_->names();
+    const std::unordered_set<std::string_view> present(stored.begin(), stored.end());
+    for (const auto& [name, storage] : files_) {
+      if (storage != WalgStorage::kInParent && parse_relation_file_name(name) && !present.contains(name))
+        throw Error(fmt::format("the backup \"{}\" lacks {}", path(), name), kUseSoundBackup);
+    }
+  }
+
   std::optional<WalgStorage> storage_of(const std::string& name) const {
     const auto found = files_.find(name);
     return found != files_.end() ? std::optional(found->second) : std::nullopt;
@@ -103,6 +123,7 @@ class WalgBackup final : public Backup {
   std::shared_ptr<const Backup> own_;
   WalgFiles files_;
   std::shared_ptr<const Backup> parent_;  // set if any file is not whole
+  bool lists_members_;                    // of each tar file, which a backup of a remote server does not
 };
 
 WalgFiles listed_files(const nlohmann::json& metadata, bool is_delta) {
@@ -156,8 +177,10 @@ std::shared_ptr<const Backup> open_walg_backup(const Store& store, const std::st
                               .store = store,
                               .parts = listed_parts(*store, folder + "tar_partitions/", metadata, files),
                               .decrypt = decrypt});
-  if (!files.empty())
-    return std::make_shared<WalgBackup>(std::move(own), std::move(files), std::move(parent));
+  if (!files.empty()) {
+    const bool lists_members = metadata.contains("TarFileSets") && !metadata.at("TarFileSets").empty();
+    return std::make_shared<WalgBackup>(std::move(own), std::move(files), std::move(parent), lists_members);
+  }
   if (!parent) return own;
   throw Error(fmt::format("the delta backup \"{}\" has no list of its files", own->path()), kUseSoundBackup);
 } catch (const nlohmann::json::exception& error) {
