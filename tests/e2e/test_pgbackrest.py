@@ -139,6 +139,15 @@ def test_verify_reads_what_backups_share_and_blames_them_all(walsift, chain, tmp
     assert {(code, str(victim) in message) for code, message in errors(report)} == {("damaged-backup", True)}
 
 
+def test_a_backup_that_was_removed_by_hand_breaks_its_chain(walsift, chain, tmp_path):
+    copy = copy_of(chain, tmp_path)
+    full, differential, _ = chain.labels()
+    shutil.rmtree(copy / "backup/main" / differential)
+    assert restorable(verified(walsift, copy, status=1, env=chain.variables)) == [True, False, False]
+    told = assert_loads(walsift, chain.cluster, copy, env=chain.variables)
+    assert f"backup {full}," in told and "which is gone" in told
+
+
 def test_a_damaged_block_stops_a_load_and_a_twin_stands_in(walsift, chain, tmp_path):
     copy = copy_of(chain, tmp_path)
     flip(copy / "backup/main/backup.info")

@@ -64,6 +64,18 @@ void describe_by_info(const PgBackRestInfo& info, const nlohmann::json& line, Ba
   std::from_chars(timeline.data(), timeline.data() + timeline.size(), entry.timeline, 16);
 }
 
+// backup.info goes on listing a backup whose folder someone has removed, and those that take files from it.
+void check_folders(const FolderContent& stanza, const std::string& folder, const std::string& label,
+                   const nlohmann::json& line) {
+  if (!has_folder(stanza, folder + label + '/')) throw Error("its folder is gone");
+  const nlohmann::json references = line.value("backup-reference", nlohmann::json::array());
+  for (const nlohmann::json& reference : references) {
+    const auto& earlier = reference.get_ref<const std::string&>();
+    if (!has_folder(stanza, folder + earlier + '/'))
+      throw Error(fmt::format("it builds on {}, which is gone", earlier));
+  }
+}
+
 class PgBackRestRepository final : public Repository {
  public:
   PgBackRestRepository(const RepositoryPlace& place, std::vector<std::string> stanzas)
@@ -89,6 +101,8 @@ class PgBackRestRepository final : public Repository {
     std::vector<BackupEntry> entries;
     for (const std::string& stanza : stanzas_) {
       const std::string folder = fmt::format("backup/{}/", stanza);
+      // Expiry removes a folder after its entry, so the folders are listed first.
+      const FolderContent content = store()->list(folder);
       const auto info =
           PgBackRestInfo::load(*store(), folder + "backup.info", user_passphrases(place_.key_file));
       if (!info) continue;
@@ -97,7 +111,11 @@ class PgBackRestRepository final : public Repository {
         entry.open = [store = store(), folder, label = entry.label, passphrase = info->inner_passphrase()] {
           return open_listed(store, folder, label, passphrase);
         };
-        fill_or_refuse(entry, [&] { describe_by_info(*info, nlohmann::json::parse(current.second), entry); });
+        fill_or_refuse(entry, [&] {
+          const nlohmann::json line = nlohmann::json::parse(current.second);
+          describe_by_info(*info, line, entry);
+          check_folders(content, folder, entry.label, line);
+        });
       }
     }
     return entries;
