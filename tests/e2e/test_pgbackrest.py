@@ -179,6 +179,26 @@ def test_stanzas_and_generations_keep_their_own_backups(walsift, new_cluster, re
     } == labels
 
 
+def test_wal_that_expired_between_backups_is_no_error(walsift, new_cluster, require):
+    require(DEBIAN.exists(), "pgBackRest")
+    cluster = new_cluster(archive_command="true")
+    tool = PgBackRest(cluster, DEBIAN, compress_type="lz4", repo1_bundle="y")
+    for kind in ("full", "incr", "full"):
+        tool.backup(kind, "--no-expire-auto")
+        archive_all(cluster)
+        archive_all(cluster)
+    before = {segment: segment.read_bytes() for segment in tool.path.glob("archive/main/*/*/*-*.lz4")}
+    tool.run("expire", "--repo1-retention-full=2", "--repo1-retention-archive=1")
+    report = verified(walsift, tool.path)
+    assert [each["code"] for each in report["findings"]] == ["expired-wal"] * 2
+    assert restorable(report) == [True] * 3
+
+    # Expiry would not have left this segment, so the gap before it is a loss.
+    last_expired = max(segment for segment in before if not segment.exists())
+    last_expired.write_bytes(before[last_expired])
+    assert [code for code, _ in errors(verified(walsift, tool.path, status=1))] == ["missing-segment"]
+
+
 def test_a_follower_outlives_the_backup_that_it_began_with(walsift, new_cluster, require, tmp_path):
     require(DEBIAN.exists(), "pgBackRest")
     cluster = with_tables(new_cluster(archive_command="true"))

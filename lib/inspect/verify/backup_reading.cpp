@@ -113,6 +113,39 @@ void report_faults(BackupStatus& backup, const std::vector<std::string>& faults,
   }
 }
 
+// With retention-archive, pgBackRest keeps of its older backups only the segments that make each consistent.
+// So all WAL before such a gap is theirs, none of theirs is missing, and a backup starts where the gap ends.
+bool is_left_by_expiry(const Archive& archive, const VerifyReport& report, const Finding& gap) {
+  const Lineage& lineage = report.health.intended();
+  if (gap.code != "missing-segment" || !gap.lsn || gap.segment != archive.segment_name(lineage, *gap.lsn))
+    return false;
+  const std::uint32_t size = archive.identity().segment_size;
+  const std::optional<Lsn> end = archive.next_segment(lineage, round_down(*gap.lsn, size) + size);
+  if (!end) return false;
+  Lsn explained;
+  for (const BackupStatus& backup : report.backups) {
+    if (!backup.entry || backup.entry->tool != "pgBackRest" || !backup.is_intended) continue;
+    const Lsn first = round_down(backup.start, size);
+    if (!backup.obstacle.empty() || archive.next_segment(lineage, explained).value_or(kMaxLsn) < first)
+      return false;
+    if (first >= *end) return first == *end;
+    explained = std::max(explained, round_up(backup.stop, size));
+  }
+  return false;
+}
+
+void excuse_expired_wal(const Archive& archive, VerifyReport& report) {
+  for (Finding& finding : report.findings) {
+    if (!is_left_by_expiry(archive, report, finding)) continue;
+    finding.severity = Severity::kWarning;
+    finding.code = "expired-wal";
+    finding.message += ", as after pgBackRest has expired the WAL between two backups";
+    finding.remedy =
+        "That is right if repo-retention-archive is set. The earlier backups can be restored only to their "
+        "own ends.";
+  }
+}
+
 }  // namespace
 
 void check_backups(const Archive& archive, VerifyReport& report, bool reads_files, ThreadPool& pool) {
@@ -121,6 +154,7 @@ void check_backups(const Archive& archive, VerifyReport& report, bool reads_file
                                .message = "the repository's backups cannot be listed: " + fault,
                                .remedy = "Put a good copy of the file in its place, or take a full backup."});
   }
+  excuse_expired_wal(archive, report);
   BackupReader reader(archive, pool);
   std::set<std::string> told;
   for (BackupStatus& backup : report.backups) {
