@@ -161,3 +161,13 @@ def test_the_manifest_that_a_server_was_made_from_is_not_that_of_its_backups(wal
     shutil.copy(origin / "backup_label", backup / "backup_label.old")
     assert replayed(walsift.rows(*source, "--initial-load"), "docs") == contents(cluster, "docs")
     verified(walsift, *source, "--backups")
+
+
+def test_a_backup_in_a_bucket(walsift, cluster, s3):
+    url = s3.copy(with_tables(cluster).base_backup("-Ft", "-Z1"))
+    change(cluster, 1)
+    cluster.flush()
+    assert_loads(walsift, cluster, cluster.archive, *named(url), env=s3.variables)
+    assert restorable(verified(walsift, cluster.archive, *named(url), "--backups", env=s3.variables)) == [
+        True
+    ]

@@ -17,7 +17,7 @@ SOURCE = [SHOP / "wal", "--catalog", SHOP / "catalog.json"]
         ["export", *SOURCE, "--format=parquet", "--out", "file:///lake"],
         ["export", *SOURCE, "--format=parquet", "--out", "lake", "--metrics", "s3://lake/metrics"],
         ["snapshot", "--base-backup", "backup", "-o", "abfss://lake/catalog.json"],
-        ["rows", SHOP / "wal", "--base-backup", "s3://lake/backup"],
+        ["rows", SHOP / "wal", "--base-backup", "gs://lake/backup"],
         ["verify", SHOP / "wal", "--cache", "s3://lake/cache"],
         ["load", "s3://lake/shop", "--dry-run"],
         ["--write-manuals", "s3://lake"],

@@ -121,7 +121,7 @@ void reject_missing_option(const CommandSpec& command, const OptionSpec& option)
 // A URL may hold a password, so only its scheme is shown.
 void check_is_path(const std::string& name, const std::string& value) {
   const bool is_archive = name == "ARCHIVE" || name == "--path";
-  if (is_archive && is_store_url(value)) return;
+  if ((is_archive || name == "--base-backup") && is_store_url(value)) return;
   const std::string text = to_lower(trim(value));
   const std::size_t end = text.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789+-.:");
   if (end == std::string::npos || end < 2 || text.substr(end - 1, 3) != "://") return;
