@@ -94,7 +94,7 @@ void add_verify_command(CommandLine& command_line) {
                "Read the backups too: every file and every page against its checksum");
   command.repeated_option(
       "--base-backup", "PATH", [&options](const std::string& path) { options.backup_paths.push_back(path); },
-      "FindingCollector this backup too, besides a repository's; may be repeated");
+      "Judge this backup too, besides a repository's; may be repeated");
   command.option("--cache", "FILE", options.health.cache_path,
                  "Remember what was sound, and read only new or changed files next time");
   command.option(
