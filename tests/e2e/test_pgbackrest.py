@@ -185,8 +185,8 @@ def test_wal_that_expired_between_backups_is_no_error(walsift, new_cluster, requ
     tool = PgBackRest(cluster, DEBIAN, compress_type="lz4", repo1_bundle="y")
     for kind in ("full", "incr", "full"):
         tool.backup(kind, "--no-expire-auto")
-        archive_all(cluster)
-        archive_all(cluster)
+        for _ in range(3):
+            archive_all(cluster)
     before = {segment: segment.read_bytes() for segment in tool.path.glob("archive/main/*/*/*-*.lz4")}
     tool.run("expire", "--repo1-retention-full=2", "--repo1-retention-archive=1")
     report = verified(walsift, tool.path)

@@ -120,8 +120,9 @@ bool is_left_by_expiry(const Archive& archive, const VerifyReport& report, const
   if (gap.code != "missing-segment" || !gap.lsn || gap.segment != archive.segment_name(lineage, *gap.lsn))
     return false;
   const std::uint32_t size = archive.identity().segment_size;
-  const std::optional<Lsn> end = archive.next_segment(lineage, round_down(*gap.lsn, size) + size);
-  if (!end) return false;
+  const Lsn second = round_down(*gap.lsn, size) + size;
+  const std::optional<Lsn> end = archive.next_segment(lineage, second);
+  if (!end || *end == second) return false;  // a single file is more likely lost
   Lsn explained;
   for (const BackupStatus& backup : report.backups) {
     if (!backup.entry || backup.entry->tool != "pgBackRest" || !backup.is_intended) continue;
