@@ -113,7 +113,8 @@ TEST(Page, StringBoundsAreExactOrEncloseAllValues) {
     std::vector<std::string> values(1 + random() % 9);
     for (std::string& value : values) append_string(data.values, value = random_text(random, round % 70));
     Buffer out;
-    const Chunk::Page page = append_page(out, {.type = {Scalar::kBinary}}, data, values.size());
+    const Chunk::Page page =
+        append_page(out, *Compressor::borrow(), {.type = {Scalar::kBinary}}, data, values.size());
     const auto [min, max] = std::ranges::minmax(values);
     ASSERT_FALSE(page.unordered);
     ASSERT_TRUE(page.min_exact ? page.min == min : page.min <= min && min.size() > 64);
@@ -128,7 +129,8 @@ TEST(Page, BoundsLeaveOutTheFillersOfNulls) {
     data.values.append_raw(value);
   }
   Buffer out;
-  const Chunk::Page page = append_page(out, {.type = {.scalar = Scalar::kUInt32, .nullable = true}}, data, 3);
+  const Chunk::Page page = append_page(out, *Compressor::borrow(),
+                                       {.type = {.scalar = Scalar::kUInt32, .nullable = true}}, data, 3);
   EXPECT_EQ(page.nulls, 1);
   EXPECT_EQ(page.min, std::string_view("\7\0\0\0", 4));
   EXPECT_EQ(page.max, "\xFF\xFF\xFF\xFF");

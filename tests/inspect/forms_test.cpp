@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "inspect/common/fields_json.h"
 #include "inspect/dump/record_json.h"
 #include "inspect/dump/record_text.h"
 

@@ -14,12 +14,12 @@ namespace {
 class Scientific {
  public:
   template <class T, class... Precision>
-  explicit Scientific(T value, Precision... precision)
-      : size_(static_cast<std::size_t>(
-            std::to_chars(text_.begin(), text_.end(), value, std::chars_format::scientific, precision...)
-                .ptr -
-            text_.begin())),
-        mark_(text_[size_ - 4] == 'e' ? size_ - 4 : size_ - 5) {}
+  explicit Scientific(T value, Precision... precision) {
+    const auto end =
+        std::to_chars(text_.begin(), text_.end(), value, std::chars_format::scientific, precision...).ptr;
+    size_ = static_cast<std::size_t>(end - text_.begin());
+    mark_ = text_[size_ - 4] == 'e' ? size_ - 4 : size_ - 5;
+  }
 
   std::string_view text() const { return {text_.data(), size_}; }
   char first_digit() const { return text_[0]; }
@@ -33,7 +33,7 @@ class Scientific {
 
  private:
   std::array<char, 32> text_{};
-  std::size_t size_, mark_;
+  std::size_t size_ = 0, mark_ = 0;
 };
 
 // Whether `decimal` lies exactly halfway between two floats, which is when it has one bit more than they do.

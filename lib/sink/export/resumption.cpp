@@ -15,7 +15,6 @@
 namespace walsift {
 namespace {
 
-using namespace std::string_view_literals;
 using Texts = std::vector<std::string>;
 
 Texts sorted(Texts texts) {
@@ -129,12 +128,12 @@ void check_can_finish_load(const Archive& archive, const ExportSink::Context& co
            " Its initial load must be finished before they can change.");
   };
   compare([](const ExportSettings& s) {
-    return s.initial_load ? worded("<initial-load>") sv : worded("no <initial-load>") sv;
+    return s.initial_load ? worded("<initial-load>") : worded("no <initial-load>");
   });
   compare([](const ExportSettings& s) { return option_text(worded("<table>"), s.tables); });
   compare([](const ExportSettings& s) { return option_text(worded("<as-string>"), s.mapping.as_string); });
   compare([](const ExportSettings& s) {
-    return s.mapping.mark_unknown ? worded("<on-unknown>=mark") sv : worded("<on-unknown>=stop") sv;
+    return s.mapping.mark_unknown ? worded("<on-unknown>=mark") : worded("<on-unknown>=stop");
   });
 }
 
