@@ -96,9 +96,6 @@ build_folder=build
 # configure [CMAKE_OPTION...]
 configure() { CMAKE_GENERATOR=Ninja cmake -S . -B "$build_folder" --log-level=WARNING "$@" >/dev/null; }
 
-# configure_joined [CMAKE_OPTION...]: each target is one translation unit, so that headers are parsed once.
-configure_joined() { configure -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0 "$@"; }
-
 # build TARGET...
 build() {
   say "Building"
