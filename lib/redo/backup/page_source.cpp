@@ -62,9 +62,10 @@ void PageSource::take_chunk(const RecordChunk& chunk, std::size_t count) {
 }
 
 ReadOptions PageSource::read_options(const WalSource& wal, Lsn start, Lsn end) {
-  ReadOptions options = wal.read_options(start, end,
-                                         {Rmgr::kXlog, Rmgr::kTransaction, Rmgr::kStorage, Rmgr::kDatabase,
-                                          Rmgr::kMultiXact, Rmgr::kRelMap, Rmgr::kHeap2, Rmgr::kHeap});
+  ReadOptions options =
+      wal.read_options(start, end,
+                       {Rmgr::kXlog, Rmgr::kTransaction, Rmgr::kStorage, Rmgr::kDatabase, Rmgr::kMultiXact,
+                        Rmgr::kRelMap, Rmgr::kHeap2, Rmgr::kHeap, Rmgr::kSequence});
   options.follows = [this](const TouchedFile& touched, Lsn) { return note_change(touched.file).is_followed; };
   return options;
 }
@@ -126,7 +127,7 @@ void PageSource::follow(std::span<const RelFile> files) {
 
 void PageSource::catch_up(const WalSource& wal, Lsn start, Lsn end) {
   ReadOptions options =
-      wal.read_options(start, end, {Rmgr::kXlog, Rmgr::kStorage, Rmgr::kHeap2, Rmgr::kHeap});
+      wal.read_options(start, end, {Rmgr::kXlog, Rmgr::kStorage, Rmgr::kHeap2, Rmgr::kHeap, Rmgr::kSequence});
   options.follows = [this](const TouchedFile& touched, Lsn) { return behind_.contains(touched.file); };
   read(wal, std::move(options));
 }
@@ -148,6 +149,7 @@ FileUse PageSource::use_of(const TouchedFile& touched, Lsn /*lsn*/) {
 
 void PageSource::take_record(const Record& record) {
   if (record.rmgr() == Rmgr::kStorage) return take_storage(record);
+  if (!record.blocks().empty()) return take_sequence(record);
   if (!behind_.empty()) return;
   switch (record.rmgr()) {
     case Rmgr::kTransaction: take_xact(record); break;
@@ -164,6 +166,12 @@ void PageSource::take_record(const Record& record) {
       break;
     default: break;
   }
+}
+
+void PageSource::take_sequence(const Record& record) {
+  const RelFile& file = record.blocks().front().file;
+  if (use_of({file}, record.lsn()).redo == FileUse::Redo::kNone) return;
+  if (const auto state = logged_sequence(record)) files_.at(file).overlay.sequence = state;
 }
 
 void PageSource::take_xact(const Record& record) {
@@ -251,7 +259,8 @@ void PageSource::renew(const RelFile& file, Lsn lsn) {
   if (position_ == Lsn{}) changed_during_backup_[file] = std::min(changed_during_backup_[file], lsn);
 }
 
-void PageSource::forget_pages(const FileHistory& history) {
+void PageSource::forget_pages(FileHistory& history) {
+  history.overlay.sequence.reset();
   redo_.value().forget(history.overlay.key);
   const std::lock_guard lock(failures_mutex_);
   failures_.erase(history.overlay.key);

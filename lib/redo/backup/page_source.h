@@ -29,9 +29,10 @@ class PageSource final : BackupWalListener, RedoListener {
   struct Overlay {
     Lsn made;                  // where it was made or emptied, so that all its content is in the WAL; else 0
     bool is_unlogged = false;  // that was at wal_level=minimal, which leaves its rows out of the WAL
-    std::uint32_t block_count = 0;  // no page from here on was replayed
-    Oid number{};                   // the file's
-    LocalFile key;                  // of those pages
+    std::uint32_t block_count = 0;          // no page from here on was replayed
+    Oid number{};                           // the file's
+    LocalFile key;                          // of those pages
+    std::optional<SequenceState> sequence;  // if it is one, and the WAL has set it
   };
 
   // Stands at the backup's end. The first arguments are BaseBackup's.
@@ -44,6 +45,10 @@ class PageSource final : BackupWalListener, RedoListener {
   Timeline timeline() const;  // at the position
   // The last commit between the backup's start and the position, and the CRC of its record; else 0.
   std::pair<Lsn, std::uint32_t> last_commit() const { return last_commit_; }
+  // Only a server that was stopped cleanly leaves their content, and only until the WAL goes on.
+  bool has_unlogged_relations() const {
+    return backup_.start() == position_ && backup_.control().state == ControlFile::State::kShutDown;
+  }
 
   // Moves on to `lsn`. The backup lies on the lineage of `wal`, whose archive must outlive this.
   void advance(const WalSource& wal, Lsn lsn);
@@ -90,13 +95,14 @@ class PageSource final : BackupWalListener, RedoListener {
   void read(const WalSource& wal, ReadOptions options);
   ReadOptions read_options(const WalSource& wal, Lsn start, Lsn end);
   void catch_up(const WalSource& wal, Lsn start, Lsn end);
+  void take_sequence(const Record& record);
   void take_xact(const Record& record);
   void take_storage(const Record& record);
   void take_database(const Record& record);
   FileHistory& history_of(const RelFile& file);
   FileHistory& note_change(const RelFile& file);
   void renew(const RelFile& file, Lsn lsn);
-  void forget_pages(const FileHistory& history);
+  void forget_pages(FileHistory& history);
 
   const Archive* archive_;
   ThreadPool& pool_;

@@ -41,6 +41,18 @@ std::optional<DiskPage> StoredPage::checked() const {
     if (std::ranges::all_of(bytes_, [](std::uint8_t byte) { return byte == 0; })) return std::nullopt;
     fail("is not a heap page");
   }
+  check_content();
+  return page;
+}
+
+SequenceState StoredPage::sequence() const {
+  const auto state = bytes_.size() == kBlockSize ? parse_sequence_page(bytes_) : std::nullopt;
+  if (!state) fail("is not the page of a sequence");
+  check_content();
+  return *state;
+}
+
+void StoredPage::check_content() const {
   // pg_basebackup has checked the pages of a file whose own checksum is known.
   if (backup_.control().has_page_checksums && !file_.crc &&
       load<std::uint16_t>(&bytes_[8]) != page_checksum(bytes_, block_)) {
@@ -50,7 +62,6 @@ std::optional<DiskPage> StoredPage::checked() const {
     fail(fmt::format("was changed at {}, after the backup's end at {}", changed().text(),
                      backup_.end().text()));
   }
-  return page;
 }
 
 void StoredPage::fail(std::string_view cause) const {

@@ -7,6 +7,7 @@
 
 #include "base/arena.h"
 #include "pg/page/disk_page.h"
+#include "pg/page/sequence.h"
 #include "redo/backup/base_backup.h"
 
 namespace walsift {
@@ -40,8 +41,11 @@ class StoredPage {
   Lsn changed() const { return {std::rotl(load<std::uint64_t>(bytes_.data()), 32)}; }
   // Nothing for a page that was never used. Throws if it is damaged.
   std::optional<DiskPage> checked() const;
+  // For the page of a sequence. Throws if it is damaged.
+  SequenceState sequence() const;
 
  private:
+  void check_content() const;
   [[noreturn]] void fail(std::string_view cause) const;
 
   const BaseBackup& backup_;
