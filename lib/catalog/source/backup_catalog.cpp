@@ -26,11 +26,11 @@ constexpr std::size_t kSnapshotMemory = std::size_t{256} << 20;
 
 using RowSource = std::function<void(LocalFile, const TupleVisitor&)>;
 
-// Until a catalog is rewritten, its file has the number of its oid.
+// Until a catalog is rewritten, its file has the number of its oid. Some catalogs hold no definition, and can
+// be large or busy: pg_shdepend, pg_largeobject and its metadata, and the statistics with their TOAST tables.
 bool is_first_catalog_file(const RelFile& file) {
-  bool found = file.number == kDatabaseCatalog || file.number == kRoleSettingCatalog;
-  for_each_catalog([&]<class Row>(const Row&) { found = found || file.number == Row::kOid; });
-  return found;
+  constexpr std::array<std::uint32_t, 7> kBulky = {1214, 2613, 2995, 2619, 2840, 3429, 3430};
+  return is_built_in(file.number) && std::ranges::find(kBulky, raw(file.number)) == kBulky.end();
 }
 
 LocalFile mapped_file(Bytes relation_map, Oid relation) {
@@ -231,6 +231,15 @@ Snapshot read_catalog(PageSource& pages, const BackupDatabase& database) {
     rows(file, visit);
   });
   return snapshot;
+}
+
+RelFile locate_catalog(const PageSource& pages, const Catalog& catalog, const ClassRow& relation) {
+  const bool is_shared = relation.tablespace == kGlobalTablespace;
+  const Oid database = is_shared ? Oid{} : catalog.placement.database;
+  const Oid tablespace = is_shared ? kGlobalTablespace : catalog.placement.tablespace;
+  if (relation.file_number != Oid{}) return locate_file(database, tablespace, relation.file());
+  return locate_file(database, tablespace,
+                     mapped_file(to_bytes(pages.relation_map(tablespace, database)), relation.oid));
 }
 
 Snapshot snapshot_from_backup(std::shared_ptr<const Backup> files, const std::string& database,

@@ -33,6 +33,8 @@ BackupDatabase find_database(PageSource& pages, const std::vector<BackupDatabase
                              const std::string& name, Oid oid = {});
 
 Snapshot read_catalog(PageSource& pages, const BackupDatabase& database);
+// The file of a system catalog, or of its TOAST table. `catalog` is what `read_catalog` gave.
+RelFile locate_catalog(const PageSource& pages, const Catalog& catalog, const ClassRow& relation);
 
 using TupleVisitor = std::function<void(DiskTuple)>;
 // Fills a catalog's rows and `system_files` from any source of a file's live tuples.
