@@ -128,9 +128,8 @@ bool ExportSink::has_waited(std::chrono::duration<double> interval) const {
 std::optional<LoadPoint> ExportSink::saved_load() {
   const Position& position = context_.folder.manifest().position;
   if (!position.loading) return std::nullopt;
-  return LoadPoint{{position.next, position.restart, position.timeline, nullptr, position.witness},
-                   *position.loading,
-                   tables_.loading()};
+  const ResumePoint wal{position.next, position.restart, position.timeline, nullptr, position.witness};
+  return LoadPoint{wal, *position.loading, tables_.loading()};
 }
 
 void ExportSink::load_progress(std::uint64_t done, std::uint64_t total) {
