@@ -34,19 +34,20 @@ struct Uses {
   std::set<std::int16_t> columns;   // by attnum; 0 is the whole row
 };
 
-// Each call adds to `uses`, or throws Unspellable, whose cause says what is not ordinary. Trees are the text of
-// a pg_node_tree, in the server's encoding.
+// Each call adds to `uses`, or throws Unspellable, whose cause says what is not ordinary. Trees are the text
+// of a pg_node_tree, in the server's encoding.
 class Speller {
  public:
   // May change the name under which a user's object is written.
   using Rename = std::function<void(ObjectAddress, ObjectName&)>;
 
   // Borrows the catalogs.
-  explicit Speller(const SystemCatalogs& catalogs, Rename rename = {});
+  explicit Speller(SystemCatalogs& catalogs, Rename rename = {});
   ~Speller();
 
-  // A default, a check, a generated column or an index's predicate. The columns are those of `relation`, which
-  // is 0 for a domain. The result may follow DEFAULT as it is; elsewhere, put the usual parentheses around it.
+  // A default, a check, a generated column or an index's predicate. The columns are those of `relation`,
+  // which is 0 for a domain. The result may follow DEFAULT as it is; elsewhere, put the usual parentheses
+  // around it.
   std::string expression(std::string_view tree, Oid relation, Uses& uses) const;
   // Each expression of indexprs or partexprs.
   std::vector<std::string> expressions(std::string_view tree, Oid relation, Uses& uses) const;
