@@ -11,6 +11,7 @@ BRANCHES = {
     "sink/text": [],
     "sink/columnar": [],
     "sink/export": ["sink/columnar"],
+    "sink/extract": ["sink/text", "sink/columnar", "sink/export"],
     "sink/clickhouse": ["sink/columnar", "sink/export"],
     "inspect/common": [],
     "inspect/dump": ["inspect/common"],

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <charconv>
 #include <cstdio>
 
 #include "archive_options.h"
@@ -12,6 +13,7 @@
 #include "base/terminal.h"
 #include "pg/time.h"
 #include "rows/filter/published.h"
+#include "rows/source/snapshot_source.h"
 #include "typed_time.h"
 
 namespace walsift {
@@ -43,18 +45,6 @@ void add_time_option(Command& command, const std::string& name, std::optional<Ti
     }
   };
   command.option(name, "TIME", take, help);
-}
-
-void add_monetary_option(Command& command, std::optional<MoneyFormat>& target) {
-  const auto take = [&target](const std::string& locale) {
-    target = money_format_of(trim(locale));
-    if (target->digits) return;
-    throw UsageError(fmt::format("--lc-monetary does not know the locale \"{}\"", locale),
-                     "Name one with as many decimals: ja_JP has none, de_DE two and ar_KW three. C gives "
-                     "dollars.");
-  };
-  command.option("--lc-monetary", "LOCALE", take,
-                 "The application's lc_monetary, if the snapshot or the backup does not show it");
 }
 
 std::size_t memory_size(const std::string& text) {
@@ -104,6 +94,37 @@ void add_snapshot_options(Command& command, SourceOptions& source, const std::st
                  "Take that snapshot now, from this server; as psql takes it");
 }
 
+// An xid with an epoch, as pg_current_xact_id() prints it, is fine too.
+Xid parse_xid_option(std::string_view option, std::string_view text) {
+  std::uint64_t xid = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), xid);
+  if (error != std::errc{} || end != text.end()) {
+    throw UsageError(fmt::format("{} takes a transaction's number, not \"{}\"", option, text),
+                     "`walsift txns` lists the transactions.");
+  }
+  return narrow(FullXid{xid});
+}
+
+std::optional<File> keep_piped_snapshot(SourceOptions& source) {
+  if (!source.has_snapshot() || can_reload_snapshot(source)) return std::nullopt;
+  File copy = File::temporary();
+  copy.write(to_bytes(read_file(source.snapshot_path)));
+  source.snapshot_path = fmt::format("/proc/self/fd/{}", copy.descriptor());
+  return copy;
+}
+
+void add_monetary_option(Command& command, std::optional<MoneyFormat>& target) {
+  const auto take = [&target](const std::string& locale) {
+    target = money_format_of(trim(locale));
+    if (target->digits) return;
+    throw UsageError(fmt::format("--lc-monetary does not know the locale \"{}\"", locale),
+                     "Name one with as many decimals: ja_JP has none, de_DE two and ar_KW three. C gives "
+                     "dollars.");
+  };
+  command.option("--lc-monetary", "LOCALE", take,
+                 "The application's lc_monetary, if the snapshot or the backup does not show it");
+}
+
 void add_source_options(Command& command, SourceOptions& source) {
   add_snapshot_options(command, source, "The snapshot that `walsift snapshot` wrote");
   add_backup_options(command, source.backups,
@@ -139,21 +160,28 @@ void add_range_options(Command& command, CommitRange& range, bool* since_is_rela
   add_timeline_option(command, range.timeline);
 }
 
+void add_table_option(Command& command, std::vector<std::string>& entries) {
+  command.repeated_option(
+      "--table", "ENTRY", [&entries](const std::string& entry) { entries.push_back(entry); },
+      "Only these tables: 'public.*', or 'orders (id, status) WHERE (region = 1)'; may be repeated");
+}
+
+void add_memory_option(Command& command, std::size_t& memory) {
+  command.option(
+      "--memory", "SIZE", [&memory](const std::string& text) { memory = memory_size(text); },
+      "Spill to $TMPDIR beyond this much memory (default 512MB)");
+}
+
 void add_decode_options(Command& command, DecodeArguments& arguments, const std::string& database_help) {
   add_source_options(command, arguments.decode.source);
   add_database_option(command, arguments.decode.source, arguments.databases, database_help);
   add_range_options(command, arguments.decode.range, &arguments.since_is_relative);
-  command.repeated_option(
-      "--table", "ENTRY", [&arguments](const std::string& entry) { arguments.tables.push_back(entry); },
-      "Only these tables: 'public.*', or 'orders (id, status) WHERE (region = 1)'; may be repeated");
+  add_table_option(command, arguments.tables);
   command.repeated_option(
       "--publication", "NAME",
       [&arguments](const std::string& name) { arguments.publications.push_back(name); },
       "The tables, columns and row filters of a publication in the snapshot; may be repeated");
-  command.option(
-      "--memory", "SIZE",
-      [&arguments](const std::string& text) { arguments.decode.memory = memory_size(text); },
-      "Spill to $TMPDIR beyond this much memory (default 512MB)");
+  add_memory_option(command, arguments.decode.memory);
 }
 
 void print_warning(std::string_view message) {
@@ -179,12 +207,18 @@ void DecodeReport::begin(const DecodeStart& start) {
 }
 
 void DecodeReport::progress(Lsn read, Lsn end) {
-  if (!first_read_ || read < *first_read_) first_read_ = read;
+  if (!first_read_ || read <= *first_read_) {
+    first_read_ = read;
+    began_reading_ = seconds();
+    return;
+  }
   if (!progress_due()) return;
   const std::uint64_t done = read - *first_read_;
-  show_progress(done, end > *first_read_ && end != kMaxLsn ? end - *first_read_ : 0,
-                fmt::format("{}  {}/s", read.text(),
-                            size_text(static_cast<std::uint64_t>(static_cast<double>(done) / seconds()))));
+  const std::uint64_t total = end > read && end != kMaxLsn ? end - *first_read_ : 0;
+  const double rate = static_cast<double>(done) / (seconds() - began_reading_);
+  std::string text = fmt::format("{}  {}/s", read.text(), size_text(static_cast<std::uint64_t>(rate)));
+  if (total > 0) text += fmt::format(", {} left", duration_text(static_cast<double>(total - done) / rate));
+  show_progress(done, total, text);
 }
 
 void DecodeReport::load_progress(std::uint64_t done, std::uint64_t total) {

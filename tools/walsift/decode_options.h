@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/file.h"
 #include "command_line.h"
 #include "rows/cluster/database_choice.h"
 #include "rows/decode.h"
@@ -28,6 +29,7 @@ struct DecodeArguments {
 
 // --catalog and --dsn, which exclude each other.
 void add_snapshot_options(Command& command, SourceOptions& source, const std::string& catalog_help);
+void add_monetary_option(Command& command, std::optional<MoneyFormat>& target);
 // Those, --base-backup, --lc-monetary and --trust-catalog.
 void add_source_options(Command& command, SourceOptions& source);
 // --dbname. A single name also becomes the source's.
@@ -37,9 +39,16 @@ void add_database_option(Command& command, SourceOptions& source, DatabaseChoice
 void require_one_database(const DatabaseChoice& databases, std::string_view subject);
 // --start, --end, --since, --until and --timeline.
 void add_range_options(Command& command, CommitRange& range, bool* since_is_relative = nullptr);
-// All of those, --table, --publication and --memory.
+void add_table_option(Command& command, std::vector<std::string>& entries);
+void add_memory_option(Command& command, std::size_t& memory);
+// All of those, and --publication.
 void add_decode_options(Command& command, DecodeArguments& arguments,
                         const std::string& database_help = "The database, if the backup has several");
+
+Xid parse_xid_option(std::string_view option, std::string_view text);
+// For a run that reads the snapshot more than once, which a pipe does not allow. It needs the result until
+// its end.
+std::optional<File> keep_piped_snapshot(SourceOptions& source);
 
 // Throws a UsageError if the range ends before it starts.
 void check_range(const CommitRange& range);
@@ -70,6 +79,7 @@ class DecodeReport {
   // For what the summary will count: a run that follows has no end to wait for.
   void warn_if_following(const std::string& message);
   std::size_t warnings() const { return told_.size(); }
+  double seconds() const { return std::chrono::duration<double>(Clock::now() - began_).count(); }
   // Throws a UsageError if no --table entry has matched a table.
   void report_unmatched();
   // Does that too, and prints the summary.
@@ -78,7 +88,6 @@ class DecodeReport {
  private:
   using Clock = std::chrono::steady_clock;
 
-  double seconds() const { return std::chrono::duration<double>(Clock::now() - began_).count(); }
   bool progress_due() const;
   void warn_of_commits_left_out(std::uint64_t count, Lsn start);
 
@@ -87,6 +96,7 @@ class DecodeReport {
   std::set<std::string> told_;
   Clock::time_point began_ = Clock::now();
   std::optional<Lsn> first_read_;
+  double began_reading_ = 0;
   std::optional<std::pair<double, std::uint64_t>> first_loaded_;  // when, and how much
   double next_progress_ = 0.5;                                    // in seconds; a short run shows none
   bool progress_shown_ = false;

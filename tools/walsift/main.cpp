@@ -49,6 +49,7 @@ ExitStatus run(int argc, char** argv) {
   command_line.describe(dump_spec());
   add_snapshot_command(command_line);
   add_rows_command(command_line);
+  add_extract_command(command_line);
   add_export_command(command_line);
   add_load_command(command_line);
   add_replay_command(command_line);

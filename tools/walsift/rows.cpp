@@ -1,7 +1,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
 #include <type_traits>
 
 #include "archive_options.h"
@@ -68,17 +67,6 @@ class ReportingSink final : public Sink {
   bool shows_progress_;
 };
 
-// An xid with an epoch, as pg_current_xact_id() prints it, is fine too.
-Xid parse_xid(std::string_view text) {
-  std::uint64_t xid = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), xid);
-  if (error != std::errc{} || end != text.end()) {
-    throw UsageError(fmt::format("--xid takes a transaction's number, not \"{}\"", text),
-                     "`walsift txns` lists the transactions.");
-  }
-  return narrow(FullXid{xid});
-}
-
 Op parse_op(std::string_view text) {
   for (const Op op : {Op::kInsert, Op::kUpdate, Op::kDelete, Op::kTruncate, Op::kReload, Op::kDdl}) {
     if (to_lower(text) == op_name(op)) return op;
@@ -120,15 +108,6 @@ DecodeSummary write_script(const RowsArguments& arguments, Archive& archive, Thr
   File out = File::standard_output();
   sink.write(out, summary);
   return summary;
-}
-
-// A script reads the snapshot again for what it leaves out, and a pipe can be read only once.
-std::optional<File> keep_piped_snapshot(SourceOptions& source) {
-  if (!source.has_snapshot() || can_reload_snapshot(source)) return std::nullopt;
-  File copy = File::temporary();
-  copy.write(to_bytes(read_file(source.snapshot_path)));
-  source.snapshot_path = fmt::format("/proc/self/fd/{}", copy.descriptor());
-  return copy;
 }
 
 ExitStatus run_rows(RowsArguments& arguments) {
@@ -174,7 +153,8 @@ void add_rows_command(CommandLine& command_line) {
                  "Where rows have changed since, a script changes nothing (the default), leaves them out, or "
                  "writes over their values");
   command.list_option(
-      "--xid", "XID", [arguments](std::string_view text) { arguments->choice.xids.insert(parse_xid(text)); },
+      "--xid", "XID",
+      [arguments](std::string_view text) { arguments->choice.xids.insert(parse_xid_option("--xid", text)); },
       "Only these transactions");
   command.list_option(
       "--op", "OP", [arguments](std::string_view text) { arguments->choice.ops.insert(parse_op(text)); },

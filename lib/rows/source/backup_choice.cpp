@@ -74,10 +74,14 @@ std::optional<Error> BackupChoice::obstacle_to(const BackupEntry& entry) const {
   return std::nullopt;
 }
 
+Lsn BackupChoice::end_of(const BackupEntry& entry) const {
+  return entry.stop ? *entry.stop : BaseBackup(entry.open(), &wal_.archive, wal_.pool, wal_.memory).end();
+}
+
 bool BackupChoice::ends_by(const BackupEntry& entry, Lsn lsn) const {
   if (entry.stop) return *entry.stop <= lsn;
   if (entry.start > lsn || lsn == kMaxLsn) return entry.start <= lsn;
-  return BaseBackup(entry.open(), &wal_.archive, wal_.pool, wal_.memory).end() <= lsn;
+  return end_of(entry) <= lsn;
 }
 
 // The tools' own times are too coarse, and are those of another machine's clock.
@@ -174,6 +178,12 @@ std::shared_ptr<const Backup> BackupChoice::open() {
   if (options.on_choice && options.paths.size() != 1) options.on_choice(choice_text(*chosen_, remark_));
   opened_ = chosen_->label;
   return chosen_->open();
+}
+
+Lsn BackupChoice::end() {
+  choose();
+  if (!chosen_) throw Error(failure_.value());
+  return end_of(*chosen_);
 }
 
 void BackupChoice::move_on(Lsn lsn) {

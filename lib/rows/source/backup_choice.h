@@ -38,6 +38,8 @@ class BackupChoice {
   bool exists();
   // The same until `move_on` says otherwise. Throws if there is none.
   std::shared_ptr<const Backup> open();
+  // Where that one becomes consistent.
+  Lsn end();
 
   // For a run that has followed the WAL up to `lsn`: backups may have come and gone since it chose.
   void move_on(Lsn lsn);
@@ -47,6 +49,7 @@ class BackupChoice {
  private:
   std::vector<BackupEntry> candidates() const;
   std::optional<Error> obstacle_to(const BackupEntry& entry) const;
+  Lsn end_of(const BackupEntry& entry) const;
   bool ends_by(const BackupEntry& entry, Lsn lsn) const;
   std::optional<Lsn> needed_lsn() const;
   BackupEntry named(const std::vector<BackupEntry>& all) const;

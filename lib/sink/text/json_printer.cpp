@@ -140,7 +140,7 @@ JsonPlan compile(const Table& table) {
   return plan;
 }
 
-class JsonPrinter final : public ChangePrinter {
+class JsonPrinter : public ChangePrinter {
  public:
   JsonPrinter() {
     for (std::size_t op = 0; op < openings_.size(); ++op) {
@@ -160,6 +160,16 @@ class JsonPrinter final : public ChangePrinter {
     if (change.notice != nullptr) append_notice(text, change.op, *change.notice);
     if (plan != nullptr) append_images(*change.table, *plan, row, out);
     text.append_raw(std::array{'}', '\n'});
+  }
+
+ protected:
+  void print_new_row(const ChangeBatch& batch, const Table& table, const FilteredRow& row, Printout& out) {
+    const JsonPlan& plan = plans_.get(batch, table, compile);
+    unknown_.clear();
+    printed_.resize(plan.members.size());
+    append_image(table, plan, row, row.after, {}, out);
+    out.text.append('\n');
+    out.lacks_value = !unknown_.empty();
   }
 
  private:
@@ -290,8 +300,16 @@ class JsonPrinter final : public ChangePrinter {
   Buffer scratch_;
 };
 
+class JsonRowPrinter final : public JsonPrinter {
+ public:
+  void print(const ChangeBatch& batch, const Change& change, const FilteredRow& row, Printout& out) override {
+    print_new_row(batch, *change.table, row, out);
+  }
+};
+
 }  // namespace
 
+std::unique_ptr<ChangePrinter> make_json_row_printer() { return std::make_unique<JsonRowPrinter>(); }
 std::unique_ptr<ChangePrinter> make_json_printer() { return std::make_unique<JsonPrinter>(); }
 
 }  // namespace walsift

@@ -4,6 +4,7 @@ namespace walsift {
 namespace {
 
 std::unique_ptr<ChangePrinter> make_printer(const PrintOptions& options) {
+  if (options.make_printer) return options.make_printer();
   return options.format == RowFormat::kText ? make_text_printer(options.palette) : make_json_printer();
 }
 

@@ -18,6 +18,7 @@ struct PrintOptions {
   ChangeChoice choice;
   Palette palette;
   std::size_t memory = DecodeOptions().memory / 4;
+  std::function<std::unique_ptr<ChangePrinter>()> make_printer;  // in the place of the format's
 };
 
 // Prints batches in parallel, and writes them in order.

@@ -28,6 +28,8 @@ class ChangePrinter {
 };
 
 std::unique_ptr<ChangePrinter> make_json_printer();
+// Only the object of the new row's columns. One whose value is unknown is left out.
+std::unique_ptr<ChangePrinter> make_json_row_printer();
 std::unique_ptr<ChangePrinter> make_text_printer(Palette palette);
 
 // Whether an update is known to have left a value as it was. Equal TOAST pointers prove it without the value.

@@ -34,7 +34,4 @@ class Cell {
   std::string stored_{static_cast<char>(Kind::kUnknown)};
 };
 
-// Escapes control characters too, so that a row is one line and safe to show.
-void append_copy_field(std::string& out, std::string_view text);
-
 }  // namespace walsift

@@ -6,6 +6,7 @@
 
 #include "base/terminal.h"
 #include "pg/sql_quoting.h"
+#include "sink/text/copy_text.h"
 
 namespace walsift {
 namespace {
@@ -155,7 +156,9 @@ void ScriptTable::append_line(const FoldedRow& row, Action action, bool is_new, 
   }
   const std::string why = action == Action::kUpdate && is_new ? "" : note(row, action);
   out += why.empty() ? "\t\\N" : "\t";
-  append_copy_field(out, why);
+  Buffer field;
+  append_copy_field(field, why);
+  out += field.text();
   for (std::size_t i = 0; i < uses_.size(); ++i) {
     if (!uses_[i].named) continue;
     const Cell& value = cell(row.fields[i], is_new);

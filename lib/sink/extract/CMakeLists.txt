@@ -1,0 +1,1 @@
+walsift_layer(extract USES text export)

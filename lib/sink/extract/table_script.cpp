@@ -1,0 +1,263 @@
+#include "sink/extract/table_script.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <atomic>
+#include <unordered_map>
+
+#include "base/option_names.h"
+#include "pg/sql_quoting.h"
+#include "pg/types/encoding.h"
+#include "sink/extract/script_frame.h"
+#include "sink/text/copy_text.h"
+#include "sink/text/print_sink.h"
+
+namespace walsift {
+namespace {
+
+// By a table's oid, the indexes of the columns that COPY takes.
+using CopiedColumns = std::unordered_map<Oid, std::vector<std::size_t>>;
+
+class CopyPrinter final : public ChangePrinter {
+ public:
+  CopyPrinter(const CopiedColumns& columns, std::atomic<bool>& has_own_bytes)
+      : all_columns_(columns), has_own_bytes_(has_own_bytes) {}
+
+  void print(const ChangeBatch& /*batch*/, const Change& change, const FilteredRow& row,
+             Printout& out) override {
+    const Table& table = *change.table;
+    if (std::exchange(table_, &table) != &table) columns_ = all_columns_.at(table.oid);
+    for (const std::size_t& i : columns_) {
+      if (&i != columns_.data()) out.text.append('\t');
+      const Value& value = row.after[i];
+      if (value.state == Value::State::kNull) {
+        out.text.append("\\N");
+      } else if (value.state == Value::State::kUnknown) {
+        refuse(change, table.columns[i], "the backup and the WAL do not hold it");
+      } else {
+        append_known(change, table.columns[i], value, out.text);
+      }
+    }
+    out.text.append('\n');
+  }
+
+ private:
+  void append_known(const Change& change, const Column& column, const Value& value, Buffer& out) try {
+    if (!append_copy_value(out, *column.type, value)) has_own_bytes_ = true;
+  } catch (const UnprintableValue& error) {
+    refuse(change, column, error.cause());
+  }
+
+  [[noreturn]] static void refuse(const Change& change, const Column& column, std::string_view reason) {
+    throw Error(fmt::format("{}, row ({},{})", change.table->qualified_name(), change.new_tid.block,
+                            change.new_tid.offset),
+                fmt::format("the value of {} is unknown: {}", column.name, reason),
+                worded("Leave the column or the row out with an entry of <table>."));
+  }
+
+  const CopiedColumns& all_columns_;
+  std::atomic<bool>& has_own_bytes_;
+  const Table* table_ = nullptr;
+  std::span<const std::size_t> columns_;
+};
+
+class TableScript {
+ public:
+  TableScript(Extraction& extraction, const TableScriptOptions& options, File& out)
+      : extraction_(extraction),
+        options_(options),
+        out_(out),
+        summary_(extraction.summary()),
+        catalogs_(extraction.pages(), extraction.catalog()) {}
+
+  OtherObjects write() {
+    define();
+    const std::vector<const ExtractedTable*> tables = tables_to_fill();
+    put(frame_opening());
+    try {
+      write_head();
+      put(definitions_.before_rows);
+      write_rows(tables);
+      put(definitions_.after_rows);
+    } catch (const Error&) {
+      abandon();
+      throw;
+    }
+    put(frame_closing());
+    return definitions_.others;
+  }
+
+ private:
+  void put(std::string_view text) { out_.write(to_bytes(text)); }
+
+  void define() {
+    DefinitionOptions wanted{.into = options_.into, .data_only = options_.data_only};
+    for (const ExtractedTable& chosen : extraction_.tables()) wanted.tables.push_back(describe(chosen));
+    definitions_ = define_tables(catalogs_, wanted);
+    for (const std::string& note : definitions_.notes) summary_.warn(note);
+    head_remarks_ = summary_.warnings;
+    for (const std::string& shortfall : definitions_.shortfalls) summary_.declare_unshown(Oid{}, shortfall);
+  }
+
+  WantedTable describe(const ExtractedTable& chosen) {
+    const Table& table = *chosen.table;
+    WantedTable wanted{.oid = table.oid, .has_all_rows = !chosen.plan.filter && table.logged};
+    std::vector<std::int16_t> numbers;
+    for (const std::size_t i : chosen.plan.columns) {
+      if (can_carry(chosen, table.columns[i])) numbers.push_back(table.columns[i].number);
+    }
+    if (chosen.plan.lists_columns || numbers.size() < table.columns.size()) wanted.columns = numbers;
+    return wanted;
+  }
+
+  // An oid means the same only in the database that it came from.
+  bool can_carry(const ExtractedTable& chosen, const Column& column) {
+    const Type* const opaque = find_opaque(*column.type);
+    if (opaque == nullptr) return true;
+    const std::string name = chosen.top->qualified_name() + "." + column.name;
+    const bool is_reference = opaque->kind == TypeKind::kReference;
+    summary_.declare_unshown(
+        chosen.table->oid,
+        is_reference
+            ? fmt::format("the {} values of {} come as oids, which name other objects in another database",
+                          opaque->name, name)
+            : worded(
+                  "{} is left out, as the text form of type {} is not known; <format> json gives its bytes",
+                  name, opaque->name));
+    return is_reference;
+  }
+
+  std::vector<const ExtractedTable*> tables_to_fill() {
+    std::vector<const ExtractedTable*> tables;
+    for (const ExtractedTable& chosen : extraction_.tables()) {
+      const auto target = definitions_.targets.find(chosen.table->oid);
+      if (!chosen.has_rows() || target == definitions_.targets.end()) continue;
+      tables.push_back(&chosen);
+      std::vector<std::size_t>& columns = columns_[chosen.table->oid];
+      for (const std::int16_t number : target->second.columns)
+        columns.push_back(
+            static_cast<std::size_t>(chosen.table->column(number) - chosen.table->columns.data()));
+    }
+    if (options_.data_only) put_referenced_first(tables);
+    return tables;
+  }
+
+  // Tables that exist check their foreign keys after each COPY. Keys that form a circle are deferred, if they
+  // can be, so those that cannot decide the order.
+  void put_referenced_first(std::vector<const ExtractedTable*>& tables) {
+    std::unordered_map<Oid, std::vector<Oid>> referenced;
+    for (const SystemRow& key : catalogs_.all("pg_constraint")) {
+      if (key.letter("contype") == 'f' && !key.flag("condeferrable"))
+        referenced[root_of(key.oid("conrelid"))].push_back(root_of(key.oid("confrelid")));
+    }
+    std::unordered_map<Oid, std::size_t> places;  // 0 while a table waits for those that it references
+    std::size_t placed = 0;
+    for (const ExtractedTable* const chosen : tables) {
+      const Oid first = chosen->table->root().oid;
+      if (!places.emplace(first, 0).second) continue;
+      for (std::vector<Oid> path = {first}; !path.empty();) {
+        std::vector<Oid>& rest = referenced[path.back()];
+        if (rest.empty()) {
+          places[path.back()] = ++placed;
+          path.pop_back();
+          continue;
+        }
+        const Oid next = rest.back();
+        rest.pop_back();
+        if (places.emplace(next, 0).second) path.push_back(next);
+      }
+    }
+    std::ranges::sort(tables, {}, [&](const auto* each) {
+      return std::pair(places.at(each->table->root().oid), each->table->oid);
+    });
+  }
+
+  Oid root_of(Oid table) const {
+    const Catalog& catalog = extraction_.catalog();
+    const auto* const relation = catalog.find<ClassRow>(table);
+    const auto links = catalog.parts<InheritsRow>(table);
+    if (relation == nullptr || !relation->is_partition || links.begin() == links.end()) return table;
+    return root_of(links.begin()->second.parent);
+  }
+
+  void write_head() {
+    std::string text = fmt::format("\n-- Database {} as of {}.\n", printable(extraction_.database_name()),
+                                   extraction_.moment_text());
+    for (const std::string& warning : head_remarks_) text += "-- " + printable(warning) + "\n";
+    put(text);
+  }
+
+  void write_rows(const std::vector<const ExtractedTable*>& tables) {
+    if (tables.empty()) return;
+    if (options_.data_only) {
+      std::vector<std::string> names;
+      names.reserve(tables.size());
+      for (const ExtractedTable* const chosen : tables) names.push_back(target_of(*chosen).name);
+      put(silence_triggers(names));
+    }
+    std::atomic<bool> has_own_bytes = false;
+    PrintSink sink({.choice = {extraction_.filter()},
+                    .memory = extraction_.sink_memory(),
+                    .make_printer = [&] { return std::make_unique<CopyPrinter>(columns_, has_own_bytes); }},
+                   extraction_.pool(), out_);
+    extraction_.read(tables, [&](const ExtractedTable& chosen, std::shared_ptr<const ChangeBatch> batch) {
+      if (&chosen != copying_) {
+        sink.flush();
+        begin_copy(chosen);
+      }
+      sink.consume(std::move(batch));
+    });
+    sink.finish(summary_);
+    end_copy();
+    if (has_own_bytes) put(require_encoding(catalogs_.encoding().name()));
+    if (options_.data_only) put(restore_triggers());
+  }
+
+  const CopyTarget& target_of(const ExtractedTable& chosen) const {
+    return definitions_.targets.at(chosen.table->oid);
+  }
+
+  void begin_copy(const ExtractedTable& chosen) {
+    end_copy();
+    const std::vector<std::size_t>& columns = columns_.at(chosen.table->oid);
+    Buffer text;
+    text.append("\nCOPY " + target_of(chosen).name);
+    for (const std::size_t& i : columns) {
+      text.append(&i == columns.data() ? " (" : ", ");
+      append_sql_name(text, chosen.table->columns[i].name);
+    }
+    text.append(columns.empty() ? " FROM stdin;\n" : ") FROM stdin;\n");
+    put(text.text());
+    copying_ = &chosen;
+  }
+
+  void end_copy() {
+    if (std::exchange(copying_, nullptr) != nullptr) put("\\.\n");
+  }
+
+  // So that psql fails too, at the end of a pipe. The error at hand may be that of this very output.
+  void abandon() try {
+    end_copy();
+    put(frame_abandoning());
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+  }
+
+  Extraction& extraction_;
+  const TableScriptOptions& options_;
+  File& out_;
+  DecodeSummary& summary_;
+  SystemCatalogs catalogs_;
+  Definitions definitions_;
+  std::vector<std::string> head_remarks_;  // the warnings that the definitions' own comments lack
+  CopiedColumns columns_;
+  const ExtractedTable* copying_ = nullptr;
+};
+
+}  // namespace
+
+OtherObjects write_table_script(Extraction& extraction, const TableScriptOptions& options, File& out) {
+  return TableScript(extraction, options, out).write();
+}
+
+}  // namespace walsift

@@ -1,0 +1,90 @@
+#include "sink/text/copy_text.h"
+
+#include <string>
+
+#include "base/digits.h"
+
+namespace walsift {
+namespace {
+
+constexpr int kLatin1 = 8;  // in pg_enc
+
+bool needs_copy_escape(std::uint8_t byte) { return byte < ' ' || byte == '\\' || byte == 0x7F; }
+
+// It has no early exit, so that the compiler makes vector code of it.
+bool is_plain_field(Bytes text) {
+  std::uint8_t found = 0;
+  for (const std::uint8_t byte : text) found |= needs_copy_escape(byte) ? 1 : 0;
+  return found == 0;
+}
+
+void append_escaped_byte(Buffer& out, std::uint8_t byte) {
+  out.append("\\x");
+  append_hex(out, {&byte, 1});
+}
+
+// Latin-1 gives each byte the character of its number, so a value printed as that keeps its bytes.
+std::shared_ptr<const Type> as_latin1(const Type& type) {
+  static const std::shared_ptr<const Encoding> latin1 = find_encoding(kLatin1);
+  const auto copy = std::make_shared<Type>(type);
+  copy->encoding = latin1;
+  for (auto& [oid, label] : copy->labels) label = to_utf8(*latin1, label);
+  if (type.element) copy->element = as_latin1(*type.element);
+  for (Type::Field& field : copy->fields) {
+    if (field.type) field.type = as_latin1(*field.type);
+  }
+  return copy;
+}
+
+// COPY takes an escaped byte as it is, in the server's encoding.
+void append_own_bytes(Buffer& out, const Type& type, const Value& value) {
+  Buffer printed;
+  append_value_text(*as_latin1(type), value, printed);
+  const Bytes text = printed.bytes();
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    if (text[i] < 0x80 || i + 1 == text.size()) {
+      append_copy_field(out, as_text(text.subspan(i, 1)));
+    } else {
+      append_escaped_byte(out, static_cast<std::uint8_t>((text[i] & 3U) << 6 | (text[i + 1] & 0x3FU)));
+      ++i;
+    }
+  }
+}
+
+}  // namespace
+
+void append_copy_field(Buffer& out, std::string_view text) {
+  std::size_t done = 0;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    const auto byte = static_cast<std::uint8_t>(text[i]);
+    if (!needs_copy_escape(byte)) continue;
+    out.append(text.substr(done, i - done));
+    done = i + 1;
+    switch (byte) {
+      case '\\': out.append("\\\\"); break;
+      case '\n': out.append("\\n"); break;
+      case '\t': out.append("\\t"); break;
+      default: append_escaped_byte(out, byte);
+    }
+  }
+  out.append(text.substr(done));
+}
+
+// Few values need an escape, so each is printed where it is to stay.
+bool append_copy_value(Buffer& out, const Type& type, const Value& value) {
+  const std::size_t start = out.size();
+  try {
+    append_value_text(type, value, out);
+  } catch (const UnprintableValue&) {
+    out.truncate(start);
+    append_own_bytes(out, type, value);
+    return false;
+  }
+  if (is_plain_field(out.bytes().subspan(start))) return true;
+  const std::string text(out.text().substr(start));
+  out.truncate(start);
+  append_copy_field(out, text);
+  return true;
+}
+
+}  // namespace walsift
