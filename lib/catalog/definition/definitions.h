@@ -22,7 +22,7 @@ struct WantedTable {
 struct DefinitionOptions {
   // Partitioned tables count too. One whose parent is not among them stands alone, with all its columns.
   std::vector<WantedTable> tables;
-  std::string into;        // if set, the schema of all tables; types and functions are then taken to exist
+  std::string into;        // if set, the schema of all tables, with their indexes and sequences
   bool data_only = false;  // the tables exist: only `targets`, and the sequences' values in `after_rows`
 };
 
@@ -41,7 +41,8 @@ struct OtherObjects {
 struct Definitions {
   // Whole lines: statements, and comments that repeat the shortfalls.
   std::string before_rows, after_rows;
-  // A table that has no entry takes no rows: it is partitioned, or CREATE EXTENSION fills it.
+  // A partitioned table has no entry. A column whose type is printed as hex has become text, unless
+  // `data_only` is set.
   std::map<Oid, CopyTarget> targets;
   // One sentence each, which may hold any character of a user's name.
   std::vector<std::string> shortfalls;  // parts of a definition that are lost; the status must show them

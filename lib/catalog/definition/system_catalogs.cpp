@@ -197,6 +197,10 @@ std::vector<std::int16_t> SystemRow::numbers(std::string_view column) const {
   return table_->fixed_array<std::int16_t>(Tuple(tuple_), column);
 }
 
+std::vector<char> SystemRow::letters(std::string_view column) const {
+  return table_->fixed_array<char>(Tuple(tuple_), column);
+}
+
 std::vector<Oid> SystemRow::oids(std::string_view column) const {
   return table_->fixed_array<Oid>(Tuple(tuple_), column);
 }

@@ -37,6 +37,7 @@ class SystemRow {
   std::string_view stored(std::string_view column) const;
 
   std::vector<std::int16_t> numbers(std::string_view column) const;  // int2[], int2vector
+  std::vector<char> letters(std::string_view column) const;          // "char"[]
   std::vector<Oid> oids(std::string_view column) const;              // oid[], oidvector
   std::vector<std::string> texts(std::string_view column) const;     // text[], in UTF-8
 
