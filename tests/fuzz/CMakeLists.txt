@@ -13,6 +13,7 @@ endfunction()
 
 add_fuzzer(values)
 add_fuzzer(stores)
+add_fuzzer(trees)
 add_fuzzer(entries rows)
 add_fuzzer(records inspect)
 add_fuzzer(rows text)

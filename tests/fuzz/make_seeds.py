@@ -14,6 +14,7 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
+import expression_cases
 import record_workload
 from filter_cases import COLUMNS, CONDITIONS
 from harness import locations
@@ -117,6 +118,16 @@ def seed_entries(cluster: Cluster) -> None:
     for condition in CONDITIONS:
         seed("entries", 0, f"pool WHERE ({condition})".encode())
     seed("entries", 0, b'ONLY "pub"lic.p?o* (i, "t")')
+
+
+def seed_trees(major: int) -> None:
+    with Cluster.create(major) as cluster:
+        expression_cases.create_all(cluster)
+        for (tree,) in cluster.run("""
+                SELECT conbin FROM pg_constraint WHERE conbin IS NOT NULL UNION ALL
+                SELECT relpartbound FROM pg_class WHERE relispartition AND relkind IN ('r', 'p')"""):
+            seed("trees", 0, (tree or "").encode())
+    (FOLDER / "trees").mkdir(exist_ok=True)
 
 
 def reduced(snapshot: dict[str, Any], tables: set[str]) -> bytes:
@@ -265,4 +276,5 @@ if __name__ == "__main__":
     seed_stores()
     for version in (12, 15, 18):
         seed_records(version)
+        seed_trees(version)
     seed_repositories()
