@@ -84,15 +84,18 @@ std::string SqlWriter::json_query(const NodeTree& node) {
   static constexpr auto kWrappers = std::to_array<std::string_view>(
       {"", " WITHOUT WRAPPER", " WITH CONDITIONAL WRAPPER", " WITH UNCONDITIONAL WRAPPER"});
   const std::string_view function = node["op"].pick(kFunctions);
-  std::string sql = fmt::format("{}({}{}, {}", function, coerced(node["formatted_expr"]),
-                                json_format_clause(node["format"]), coerced(node["path_spec"]));
+  const NodeTree& document = node["formatted_expr"];
+  std::string sql = fmt::format("{}({}{}, {}", function, coerced(document),
+                                document.is("JSONVALUEEXPR") ? "" : json_format_clause(node["format"]),
+                                coerced(node["path_spec"]));
   Words passed = all_coerced(node["passing_values"]);
   for (std::size_t i = 0; i < passed.size(); ++i) {
     passed[i] += " AS " + names_.quote(names_.utf8(node["passing_names"].item(i).text()));
   }
   if (!passed.empty()) sql += " PASSING " + joined(passed);
-  if (function != "JSON_EXISTS") sql += json_returning(node);
+  if (function == "JSON_VALUE") sql += json_returning(node);
   if (function == "JSON_QUERY") {
+    if (json_format_of(node["returning"]["format"]) != JsonFormat::kUnstated) sql += json_returning(node);
     sql += node["wrapper"].pick(kWrappers);
     if (node["omit_quotes"].flag()) sql += " OMIT QUOTES";
   }
