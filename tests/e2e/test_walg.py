@@ -96,7 +96,7 @@ def test_a_backup_with_no_list_of_files_and_foreign_encryption(walsift, cluster)
     walg.flush()
     assert_loads(walsift, cluster, walg.path)
     part = walg.path / f"basebackups_005/{label}/tar_partitions/pg_control.tar.lz4"
-    part.write_bytes(b"\xc1\xc0\x4c\x03" + bytes(range(256)) * 4)
+    part.write_bytes(b"\xc1\x5e\x03" + b"a key id\x12" + bytes(range(256)) * 4)
     assert "encrypted with PGP" in walsift("rows", walg.path, status=1).stderr
     part.write_bytes(bytes(range(256)) * 4)
     assert "no key was given" in walsift("rows", walg.path, status=1).stderr

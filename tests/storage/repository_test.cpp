@@ -3,6 +3,8 @@
 #include "storage/backup/increment.h"
 #include "storage/backup/tar_backup.h"
 #include "storage/forged_repository.h"
+#include "storage/io/digest_check.h"
+#include "storage/io/inflate.h"
 #include "storage/repository/pgbackrest_block_map.h"
 
 namespace walsift {
@@ -44,7 +46,10 @@ TEST(PgBackRest, AFileIsHeldAgainstItsSizeAndBothChecksums) {
   const auto read = [](const std::string& line, const std::string& stored) {
     return [=] { forged_backup(forged_manifest("a", line), {{"B/pg_data/a", stored}})->read("a"); };
   };
-  EXPECT_THROW(read(line_of("text"), "tent")(), Error);
+  EXPECT_THAT(read(line_of("text"), "tent"),
+              ThrowsMessage<ChecksumError>(
+                  HasSubstr(fmt::format(R"(B/pg_data/a" has the SHA1 checksum {}, but was stored with {})",
+                                        sha1_text("tent"), sha1_text("text")))));
   EXPECT_THROW(read(line_of("text"), "text and more")(), Error);
   EXPECT_THROW(read(line_of("text", fmt::format(R"(,"rck":"{}")", sha1_text(""))), "text")(), Error);
   EXPECT_THAT(read(R"({"checksum":"0","size":99999999999999})", ""), fails_with("larger than any file"));
@@ -54,6 +59,16 @@ TEST(PgBackRest, NoReferenceLeadsOutOfTheRepository) {
   const auto backup = forged_backup(forged_manifest("a", line_of("text", R"(,"reference":"../other")")),
                                     {{"../other/pg_data/a", "text"}});
   EXPECT_THAT([&] { backup->read("a"); }, fails_with("leads out of"));
+}
+
+// Barman gives such WAL no suffix. These are the first bytes from gpg, for ECDH, RSA and a passphrase.
+TEST(Pgp, IsRefusedByName) {
+  for (const std::string& head : {"\x84\x5e\x03\xdd\xff\xb1\x36\x28\x8b\x2e\x07\x12\x01\x07\x40\x37"s,
+                                  "\x85\x01\x8c\x03\x15\x75\x5f\xce\xf0\x77\x5b\xcd\x01\x0b\xff\x70"s,
+                                  "\x8c\x0d\x04\x09\x03\x02\xd8\x11\x93\x0d\xca\x0a\xf0\xaa\xff\xd2"s}) {
+    EXPECT_THAT([&] { inflate_if_packed(memory_stream("segment", head)); },
+                fails_with("is encrypted with PGP"));
+  }
 }
 
 TEST(BlockMap, ASuperBlockGoesOnAfterANewerBlock) {

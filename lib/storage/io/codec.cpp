@@ -192,6 +192,7 @@ constexpr std::array kCodecs = {
     Codec{"snappy", "\xFF\x06\0\0sNaPpY"sv, make_snappy_decoder},
     Codec{"encrypted", "Salted__", nullptr},
     Codec{"encrypted", "age-encryption", nullptr},
+    Codec{"encrypted with PGP", "-----BEGIN PGP", nullptr},
     Codec{"encrypted", "-----BEGIN ", nullptr},
     Codec{"compressed with lzop", "\x89LZO", nullptr},
     Codec{"a zip file", "PK\x03\x04", nullptr},
@@ -199,15 +200,29 @@ constexpr std::array kCodecs = {
 
 // Here `magic` is the end of the name.
 constexpr std::array kCodecsByName = {
-    Codec{"brotli", ".br", make<BrotliDecoder>}, Codec{"encrypted", ".gpg", nullptr},
-    Codec{"encrypted", ".pgp", nullptr},         Codec{"encrypted", ".enc", nullptr},
+    Codec{"brotli", ".br", make<BrotliDecoder>},  Codec{"encrypted with PGP", ".gpg", nullptr},
+    Codec{"encrypted with PGP", ".pgp", nullptr}, Codec{"encrypted", ".enc", nullptr},
     Codec{"encrypted", ".aes", nullptr},
 };
 
 // Its header is too short to tell it by.
 constexpr Codec kZlib{"zlib", "", make<ZlibDecoder>};
+constexpr Codec kBinaryPgp{"encrypted with PGP", "", nullptr};
 
 }  // namespace
+
+// Its first packet has the session key, for a public key (tag 1) or for a passphrase (tag 3):
+//   | tag, in the old or the new form | length in 1 or 2 bytes | 3 | key id in 8 bytes | algorithm | ...
+//                                                              | 4 | cipher | kind of salting | ...
+bool looks_like_pgp(Bytes head) {
+  if (head.size() < kCodecMagicSize || head[0] < 0x80) return false;
+  const bool is_new_form = head[0] >= 0xC0;
+  const int tag = is_new_form ? head[0] & 0x3F : (head[0] >> 2) & 0xF;
+  const Bytes body = head.subspan((is_new_form ? head[1] >= 192 : (head[0] & 3) == 1) ? 3 : 2);
+  constexpr std::array<std::uint8_t, 5> kAlgorithms = {1, 2, 16, 18, 25};  // RSA twice, Elgamal, ECDH, X25519
+  if (tag == 1) return body[0] == 3 && std::ranges::count(kAlgorithms, body[9]) > 0;
+  return tag == 3 && body[0] == 4 && body[1] <= 13 && body[2] <= 4;
+}
 
 const Codec& codec_named(std::string_view name) {
   if (name == kZlib.name) return kZlib;
@@ -225,7 +240,7 @@ const Codec* detect_codec(Bytes head, std::string_view path) {
   for (const Codec& codec : kCodecsByName) {
     if (path.ends_with(codec.magic)) return &codec;
   }
-  return nullptr;
+  return looks_like_pgp(head) ? &kBinaryPgp : nullptr;
 }
 
 }  // namespace walsift

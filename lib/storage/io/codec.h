@@ -34,6 +34,8 @@ inline constexpr std::size_t kCodecMagicSize = 16;
 
 // Goes by the file's first bytes, and by its name only for formats that have no magic. Null if it is plain.
 const Codec* detect_codec(Bytes head, std::string_view path);
+// Whether the first bytes of a file are those of a binary OpenPGP message that is encrypted.
+bool looks_like_pgp(Bytes head);
 // Throws for a name that no codec has.
 const Codec& codec_named(std::string_view name);
 

@@ -11,6 +11,7 @@
 #include "base/bytes.h"
 #include "base/option_names.h"
 #include "storage/io/cipher.h"
+#include "storage/io/codec.h"
 #include "storage/repository/tools.h"
 
 namespace walsift {
@@ -59,11 +60,6 @@ SodiumKey sodium_key(std::string_view text, const std::string& transform) {
                           key.size(), transform));
 }
 
-// A message to a public key opens with a packet of tag 1 and version 3, whose length takes two bytes.
-bool looks_like_pgp(Bytes head) {
-  return head.size() >= 4 && (head[0] == 0xC1 || head[0] == 0x85) && head[3] == 3;
-}
-
 bool belies_its_suffix(std::string_view path, std::string_view head) {
   constexpr std::array<std::pair<std::string_view, std::string_view>, 4> kMagics = {
       {{".lz4", "\x04\x22\x4D\x18"}, {".zst", "\x28\xB5\x2F\xFD"}, {".lzma", "\x5D"}, {".gz", "\x1F\x8B"}}};
@@ -90,9 +86,8 @@ class UnencryptedCheck final : public ByteStream {
 
  private:
   void check(Bytes head) const {
-    const bool is_foreign = belies_its_suffix(path(), as_text(head));
-    if (looks_like_pgp(head) && (is_foreign || path().ends_with(".br"))) refuse("PGP");
-    if (!is_foreign) return;
+    if (looks_like_pgp(head)) refuse("PGP");
+    if (!belies_its_suffix(path(), as_text(head))) return;
     for (const ForeignEncryption& encryption : kForeignEncryptions) {
       if (!environment_value(encryption.variable).empty()) refuse(encryption.name);
     }
