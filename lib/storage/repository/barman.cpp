@@ -187,8 +187,12 @@ class BarmanRepository final : public Repository {
 // Other programs have a folder named wals too, and a data directory has one named base.
 bool is_barman_server(const ObjectStore& store, const std::string& folder) {
   const auto is_segment_folder = [](const std::string& key) { return last_name(key).size() == 16; };
-  return store.stat(folder + "wals/xlog.db") ||
-         std::ranges::any_of(store.list(folder + "wals/").folders, is_segment_folder);
+  const auto is_its_list = [](const ObjectInfo& object) {
+    return object.key.ends_with("/xlog.db") || object.key.ends_with("-xlog.db");
+  };
+  const FolderContent wals = store.list(folder + "wals/");
+  return std::ranges::any_of(wals.folders, is_segment_folder) ||
+         std::ranges::any_of(wals.objects, is_its_list);
 }
 
 }  // namespace
