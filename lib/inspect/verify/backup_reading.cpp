@@ -15,7 +15,8 @@ namespace walsift {
 namespace {
 
 constexpr std::size_t kBackupWalMemory = std::size_t{256} << 20;
-constexpr std::size_t kMaxFaultsShown = 10;  // of one backup
+constexpr std::size_t kPiecesAnnounced = 32;  // ahead of those that are being read
+constexpr std::size_t kMaxFaultsShown = 10;   // of one backup
 constexpr const char* kTakeFullBackup =
     "Take a full backup now: one that builds on this one would share the fault. Then check the storage.";
 
@@ -58,12 +59,21 @@ class BackupReader {
   };
 
   void read_new(const BaseBackup& backup, const std::vector<BackupPiece>& pieces) {
+    std::vector<const BackupPiece*> unread;
+    for (const BackupPiece& piece : pieces) {
+      if (!faults_.contains(piece.identity)) unread.push_back(&piece);
+    }
+    // What is wrong with a piece is left for its reading to meet.
+    const auto announce = [&](std::size_t i) {
+      if (i < unread.size() && unread[i]->announce) fault_of(unread[i]->announce);
+    };
+    for (std::size_t i = 0; i < kPiecesAnnounced; ++i) announce(i);
     // Pieces differ greatly in size, so the queue is long enough for the threads to work past a large one.
     OrderedJobs<Outcome> jobs(pool_, 1024);
-    for (const BackupPiece& piece : pieces) {
-      if (faults_.contains(piece.identity)) continue;
+    for (std::size_t i = 0; i < unread.size(); ++i) {
       if (jobs.full()) note(backup, jobs.take());
-      jobs.submit([&backup, &piece] {
+      jobs.submit([&backup, &piece = *unread[i], &announce, i] {
+        announce(i + kPiecesAnnounced);
         Outcome outcome{&piece};
         outcome.fault = fault_of([&] {
           piece.read([&](StoredContent content) { check_pages(std::move(content), backup, outcome.bad); });

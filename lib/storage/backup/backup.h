@@ -56,9 +56,11 @@ struct StoredContent {
 // A part of a backup that can be checked by itself, such as a file or a tar file.
 struct BackupPiece {
   using Visitor = std::function<void(StoredContent)>;  // must read the bytes to their end
+  static constexpr std::uint64_t kAnnouncedBytes = std::uint64_t{4} << 20;
 
   std::string identity;                      // the same in all backups that share the piece
   std::function<void(const Visitor&)> read;  // throws if anything is damaged or missing
+  std::function<void()> announce;            // if set, it has a remote store begin to fetch the first bytes
 };
 
 // Names are relative, as in "base/5/1259". Any thread may call any member.

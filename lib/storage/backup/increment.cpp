@@ -96,13 +96,15 @@ class CombinedBackup final : public Backup {
     std::vector<BackupPiece> all = inherited_pieces(*this, *parent_, [this] { return incremented_names(); });
     for (BackupPiece& piece : own_->pieces()) {
       all.push_back(
-          {piece.identity, [read = std::move(piece.read)](const BackupPiece::Visitor& visit) {
+          {piece.identity,
+           [read = std::move(piece.read)](const BackupPiece::Visitor& visit) {
              read([&](StoredContent content) {
                const std::string stored_name = std::exchange(content.name, restored_name(content.name));
                visit(stored_name == content.name ? std::move(content)
                                                  : pages_of(std::move(content), read_postgres_increment));
              });
-           }});
+           },
+           piece.announce});
     }
     return all;
   }

@@ -105,12 +105,17 @@ class PgBackRestBackup final : public Backup {
     for (const std::string& name : names()) {
       const std::optional<ManifestFile> file = listed(name);
       if (!file || file->size == 0) continue;
-      all.push_back({fmt::format("{} {} {}", store_->path(key_of(*file)), file->offset, file->checksum),
-                     [this, name, file = *file](const BackupPiece::Visitor& visit) {
-                       // Reading by the map passes over what later backups have replaced.
-                       if (file.map_size != 0) read_through(*stored_bytes(file));
-                       visit({name, check_content(content_of(file), file.size)});
-                     }});
+      all.push_back(
+          {fmt::format("{} {} {}", store_->path(key_of(*file)), file->offset, file->checksum),
+           [this, name, file = *file](const BackupPiece::Visitor& visit) {
+             // Reading by the map passes over what later backups have replaced.
+             if (file.map_size != 0) read_through(*stored_bytes(file));
+             visit({name, check_content(content_of(file), file.size)});
+           },
+           [this, key = key_of(*file),
+            first = ByteRange{file->offset, std::min(file->stored_size, BackupPiece::kAnnouncedBytes)}] {
+             store_->prefetch(key, first);
+           }});
     }
     return all;
   }
