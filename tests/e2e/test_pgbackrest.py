@@ -1,14 +1,18 @@
 """Repositories that the real pgBackRest writes, held against its own restore."""
 
 import json
+import re
 import shutil
 import subprocess
+import uuid
 from pathlib import Path
 
 import pytest
 
 from harness import locations
 from harness.backup_tools import PASSPHRASE, PgBackRest, archive_all, digests_by_walsift, file_digests
+from harness.cluster import server_folder
+from harness.s3_proxy import S3Proxy, refusal
 from harness.waiting import wait_until
 from repository_workload import assert_loads, change, errors, flip, restorable, verified, with_tables
 
@@ -48,37 +52,79 @@ def test_a_chain_reads_as_pgbackrest_restores_it(chain, tmp_path):
     assert own == restored
 
 
-@pytest.mark.parametrize(
-    ("recent", "options"),
-    [
-        (False, {"compress_type": "gz", **ENCRYPTED}),
-        (False, {"compress_type": "lz4", "repo1_bundle": "y"}),
-        (True, {"compress_type": "gz", **BLOCKS}),
-        (True, {"compress_type": "lz4", **BLOCKS}),
-        (True, {"compress_type": "none", **BLOCKS, **ENCRYPTED}),
-        (False, {"compress_type": "bz2", "repo1_bundle": "y", **ENCRYPTED}),
-    ],
-    ids=["gz files", "lz4 bundles", "gz blocks", "lz4 blocks", "plain blocks", "bz2 bundles"],
-)
-def test_each_way_to_store_files(walsift, new_cluster, require, tmp_path, recent, options):
-    program = locations.RECENT_PGBACKREST if recent else DEBIAN
-    require(program.exists(), str(program))
-    cluster = with_tables(new_cluster(archive_command="true"))
+@pytest.fixture(scope="module")
+def small(new_module_cluster, require):
+    """One database, for tests that each give it a repository of their own."""
+    require(DEBIAN.exists() and locations.RECENT_PGBACKREST.exists(), "both versions of pgBackRest")
+    cluster = with_tables(new_module_cluster(archive_command="true"))
     cluster.run(
         "UPDATE pg_database SET datistemplate = false", "DROP DATABASE template0", "DROP DATABASE template1"
     )
-    tool = PgBackRest(cluster, program, **options)
-    tool.backup("full")
-    change(cluster, 1)
-    label = tool.backup("incr")
-    archive_all(cluster)
-    own, restored = (
-        digests_by_walsift(tmp_path, tool.path, label, env=tool.variables),
-        file_digests(tool.restore(label)),
-    )
+    return cluster
+
+
+def new_repository(cluster, program=DEBIAN, **options):
+    return PgBackRest(cluster, program, server_folder(cluster.home / uuid.uuid4().hex), **options)
+
+
+# The chain has zstd. A codec has one form in files of their own, and another beside block maps.
+@pytest.mark.parametrize(
+    ("program", "options"),
+    [
+        (DEBIAN, {"compress_type": "gz", "repo1_bundle": "y", "repo1_bundle_limit": "64KiB", **ENCRYPTED}),
+        (locations.RECENT_PGBACKREST, {"compress_type": "gz", **BLOCKS}),
+        (locations.RECENT_PGBACKREST, {"compress_type": "lz4", **BLOCKS}),
+        (locations.RECENT_PGBACKREST, {"compress_type": "none", **BLOCKS, **ENCRYPTED}),
+        (DEBIAN, {"compress_type": "bz2", "repo1_bundle": "y"}),
+    ],
+    ids=["gz files and bundles", "gz blocks", "lz4 blocks", "plain blocks", "bz2 bundles"],
+)
+def test_each_way_to_store_files(small, tmp_path, program, options):
+    tool = new_repository(small, program, **options)
+    label = tool.backup("full")
+    own = digests_by_walsift(tmp_path, tool.path, label, env=tool.variables)
+    restored = file_digests(tool.restore(label))
     assert own.pop("global/pg_control") and restored.pop("global/pg_control")
     assert own == restored
-    assert restorable(verified(walsift, tool.path, "--backups", env=tool.variables)) == [True, True]
+
+
+def test_a_repository_in_a_bucket(walsift, chain, s3):
+    def fetched():
+        return sum(len(request.reply.body) for request in proxy.requests if "/backup/" in request.key)
+
+    url = s3.copy(chain.path)
+    stored = sum(file.stat().st_size for file in chain.path.glob("backup/main/2*/**/*") if file.is_file())
+    with S3Proxy(s3) as proxy:
+        variables = proxy.variables | chain.variables
+        assert_loads(walsift, chain.cluster, url, env=variables)
+        assert fetched() < stored / 2 and len(proxy.requests) < 150
+        proxy.requests.clear()
+        assert restorable(verified(walsift, url, "--backups", env=variables)) == [True] * 3
+        assert fetched() <= stored * 1.01
+
+        # A denial is neither damage nor a reason to take another backup.
+        proxy.fault = lambda request: refusal(403, "AccessDenied") if "I/" in request.key else None
+        for command in (["rows", "--initial-load"], ["verify", "--backups"]):
+            outcome = walsift(*command, url, env=variables, status=None)
+            assert outcome.status != 0 and "AccessDenied" in outcome.stderr
+            assert "cannot be re" not in outcome.stdout + outcome.stderr
+
+
+def test_names_come_from_another_backup_if_the_first_is_damaged(walsift, small):
+    tool = new_repository(small, compress_type="lz4", repo1_bundle="y", repo1_bundle_limit="64KiB")
+    first, second = tool.backup("full"), tool.backup("full")
+    small.run("UPDATE docs SET hits = hits + 1 WHERE id = 1")
+    archive_all(small)
+    columns = small.value("SELECT pg_relation_filepath('pg_attribute')")
+    for victim in (f"pg_data/{columns}.lz4", "bundle/1"):  # read for the names, and to open the backup
+        (tool.path / "backup/main" / first / victim).write_bytes(b"decayed")
+        for command in (["txns"], ["top", "--dbname=postgres"], ["rows"]):
+            outcome = walsift(*command, tool.path)
+            assert "public.docs" in outcome.stdout
+            assert f"backup {second}," in outcome.stderr and f"{first} cannot be read" in outcome.stderr
+    walsift("txns", tool.path, "--backup", first, status=1)
+    (tool.path / "backup/main" / second / "bundle/1").write_bytes(b"decayed")
+    assert "bundle/1" in walsift("txns", tool.path, status=1).stderr
 
 
 def test_the_repository_is_all_that_a_load_needs(walsift, chain):
@@ -199,31 +245,38 @@ def test_wal_that_expired_between_backups_is_no_error(walsift, new_cluster, requ
     assert [code for code, _ in errors(verified(walsift, tool.path, status=1))] == ["missing-segment"]
 
 
-def test_a_follower_outlives_the_backup_that_it_began_with(walsift, new_cluster, require, tmp_path):
-    require(DEBIAN.exists(), "pgBackRest")
-    cluster = with_tables(new_cluster(archive_command="true"))
-    tool = PgBackRest(cluster, DEBIAN, compress_type="lz4", repo1_bundle="y", repo1_retention_full=1)
+@pytest.mark.parametrize("databases", [[], ["--dbname=*"]], ids=["one database", "several"])
+def test_a_follower_outlives_the_backups_that_it_reads(walsift, small, tmp_path, databases):
+    small.run("DROP TABLE IF EXISTS twin", "CREATE TABLE twin AS TABLE docs")
+    archive_all(small)  # so that only a backup has its values
+    tool = new_repository(small, compress_type="lz4", repo1_bundle="y", repo1_bundle_limit="64KiB")
     first = tool.backup("full")
-    archive_all(cluster)
+    archive_all(small)
 
-    def printed(sql, text):
-        cluster.run(sql)
-        archive_all(cluster)
-        wait_until(lambda: follower.poll() is not None or text in output.read_text(), text)
-        assert follower.poll() is None
+    def printed(sql):
+        hits = 1 + int(small.value("SELECT max(hits) FROM (TABLE docs UNION ALL TABLE twin) AS rows"))
+        small.run(sql.format(hits))
+        archive_all(small)
+        wait_until(lambda: follower.poll() is not None or f'"hits":{hits},' in output.read_text(), sql)
+        assert follower.poll() is None, follower.communicate()[1]
+        return json.loads(output.read_text().splitlines()[-1])["after"]
 
     output = tmp_path / "rows.json"
-    command = walsift.command("rows", tool.path, "--follow", "--format=json")
+    command = walsift.command("rows", tool.path, *databases, "--follow", "--format=json")
     with output.open("w") as out, subprocess.Popen(command, stdout=out, stderr=subprocess.PIPE) as follower:
         try:
-            printed("UPDATE far SET body = 'first' WHERE id = 1", "first")
-            second = tool.backup("full", "--no-expire-auto")
-            printed("UPDATE far SET body = 'second' WHERE id = 1", "second")
-            tool.run("expire")
-            assert tool.labels() == [second]
-            printed("UPDATE docs SET hits = 77 WHERE id = 200", '"hits":77')
+            printed("UPDATE docs SET hits = {}, body = '' WHERE id = 1")
+            second, third = tool.backup("full"), tool.backup("full")
+            printed("UPDATE docs SET hits = {}, body = '' WHERE id = 1")
+            tool.run("expire", "--repo1-retention-full=2")
+            assert len(printed("UPDATE docs SET hits = {} WHERE id = 200")["body"]) == 8000
+            # As it finds a backup that it has open, and whose removal has begun.
+            shutil.rmtree(tool.path / "backup/main" / third / "pg_data")
+            assert len(printed("UPDATE twin SET hits = {} WHERE id = 200")["body"]) == 8000
         finally:
             follower.terminate()
         told = follower.communicate()[1].decode()
-    assert len(json.loads(output.read_text().splitlines()[-1])["after"]["body"]) == 8000
-    assert (follower.returncode, first in told, second in told) == (0, True, True)
+    assert (follower.returncode, re.findall(r"reading the pgBackRest backup (\S+),", told)) == (
+        0,
+        [first, third, second],
+    )

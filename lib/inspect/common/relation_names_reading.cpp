@@ -11,9 +11,15 @@ namespace walsift {
 
 class RelationNames::Reading {
  public:
-  Reading(RelationNames& names, const SourceOptions& source, const WalSource& wal, Lsn start, Lsn end,
-          const HistoryVisitor& visit)
-      : names_(names), options_(source), wal_(wal), start_(start), end_(end), visit_(visit) {
+  Reading(RelationNames& names, Sources& sources, const SourceOptions& source, const WalSource& wal,
+          Lsn start, Lsn end, const HistoryVisitor& visit)
+      : names_(names),
+        sources_(sources),
+        options_(source),
+        wal_(wal),
+        start_(start),
+        end_(end),
+        visit_(visit) {
     names_.landmarks_ = sources_.landmarks(true);
   }
 
@@ -64,6 +70,9 @@ class RelationNames::Reading {
     decide_what_is_shown(choice);
   }
 
+  // Until then, a reading with another backup can take its place.
+  bool has_found_any() const { return !found_.empty(); }
+
  private:
   void read_histories(const std::vector<const DatabaseLife*>& lives,
                       std::vector<std::optional<RolledCatalog>> catalogs, Lsn from,
@@ -110,11 +119,11 @@ class RelationNames::Reading {
   }
 
   RelationNames& names_;
+  Sources& sources_;
   const SourceOptions& options_;
   const WalSource& wal_;
   Lsn start_, end_;
   const HistoryVisitor& visit_;
-  Sources sources_{options_, wal_, {.lsn = start_}};
   FullXid near_xid_ = sources_.near_xid();
   WalIndex wal_index_{wal_, near_xid_};
   std::map<const DatabaseLife*, std::unique_ptr<Database>> found_;
@@ -122,11 +131,19 @@ class RelationNames::Reading {
 
 RelationNames::RelationNames(const SourceOptions& source, const DatabaseChoice& databases,
                              const WalSource& wal, Lsn start, Lsn end, const HistoryVisitor& visit) {
-  Reading reading(*this, source, wal, start, end, visit);
-  if (databases.spans_databases()) {
-    reading.read_cluster(databases);
-  } else {
-    reading.read_one_database();
+  Sources sources(source, wal, {.lsn = start});
+  for (bool is_read = false; !is_read;) {
+    Reading reading(*this, sources, source, wal, start, end, visit);
+    try {
+      if (databases.spans_databases()) {
+        reading.read_cluster(databases);
+      } else {
+        reading.read_one_database();
+      }
+      is_read = true;
+    } catch (const Error& fault) {
+      if (reading.has_found_any() || !sources.pass_over_backup(fault)) throw;
+    }
   }
   std::ranges::sort(databases_, {},
                     [](const auto& each) { return std::pair(each->life.row.oid, each->life.dropped); });

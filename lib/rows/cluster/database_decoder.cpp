@@ -166,6 +166,7 @@ void DatabaseDecoder::catch_up_with_templates() {
 void DatabaseDecoder::rest() {
   map_.forget_floor();
   if (pipeline_) pipeline_->rest();
+  sources_.move_on(next());
 }
 
 bool DatabaseDecoder::abandon() {

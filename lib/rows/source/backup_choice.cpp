@@ -56,6 +56,8 @@ std::vector<BackupEntry> BackupChoice::candidates() const {
 
 std::optional<Error> BackupChoice::obstacle_to(const BackupEntry& entry) const {
   if (entry.refusal) return entry.refusal;
+  if (const auto fault = faults_.find(entry.label); fault != faults_.end())
+    return Error(fmt::format("the backup {} cannot be read: {}", entry.label, fault->second.summary()));
   const Lsn last = last_byte_of(entry);
   if (wal_.lineage.timeline_at(entry.start) != entry.timeline ||
       wal_.lineage.timeline_at(last) != entry.timeline) {
@@ -126,15 +128,19 @@ BackupEntry BackupChoice::best_of(const std::vector<BackupEntry>& all) {
   for (const BackupEntry& entry : std::views::reverse(all)) {
     if (const std::optional<Error> obstacle = obstacle_to(entry)) {
       if (!newest_obstacle) newest_obstacle = obstacle;
-      if (needed && entry.start <= *needed && remark_.empty()) remark_ = obstacle->summary();
+      // With no moment to go by, one that is older than the choice would have given a longer range.
+      const bool would_suit = needed ? entry.start <= *needed : oldest != nullptr && entry.start >= unbroken;
+      if (remark_.empty() && (would_suit || entry.label == opened_)) remark_ = obstacle->summary();
       continue;
     }
     if (needed && ends_by(entry, *needed)) return entry;
     if (oldest != nullptr && entry.start < unbroken) {
-      remark_ = fmt::format("the WAL from older ones is broken before {}", unbroken.text());
+      if (remark_.empty())
+        remark_ = fmt::format("the WAL from older ones is broken before {}", unbroken.text());
       break;
     }
     oldest = &entry;
+    if (!needed) remark_.clear();
   }
   if (oldest == nullptr) throw Error(newest_obstacle.value());
   return *oldest;
@@ -148,9 +154,10 @@ void BackupChoice::choose() {
   try {
     const std::vector<BackupEntry> all = candidates();
     // A run that goes on outlives the backup that a label names.
-    const bool has_expired =
-        need_.resumes && std::ranges::count(all, source_.backups.label, &BackupEntry::label) == 0;
-    if (!source_.backups.label.empty() && !has_expired) {
+    const std::string& label = source_.backups.label;
+    const bool has_expired = need_.resumes && (faults_.contains(label) ||
+                                               std::ranges::count(all, label, &BackupEntry::label) == 0);
+    if (!label.empty() && !has_expired) {
       chosen_ = named(all);
     } else {
       chosen_ = source_.backups.paths.size() == 1 ? all.front() : best_of(all);
@@ -186,17 +193,31 @@ Lsn BackupChoice::end() {
   return end_of(*chosen_);
 }
 
-void BackupChoice::move_on(Lsn lsn) {
-  if (!source_.backups.paths.empty()) return;
+void BackupChoice::look_again() {
   for (const auto& repository : wal_.archive.repositories()) repository->forget_backups();
-  need_ = {.lsn = lsn, .resumes = true};
   is_settled_ = false;
 }
 
-bool BackupChoice::is_outdated() {
-  if (!opened_) return false;
+void BackupChoice::move_on(Lsn lsn) {
+  if (!source_.backups.paths.empty()) return;
+  need_ = {.lsn = lsn, .resumes = true};
+  look_again();
+}
+
+// A backup that another part of the run has opened is known only by its start.
+bool BackupChoice::is_outdated(Lsn start) {
+  if (!opened_ && !need_.resumes) return false;
   choose();
-  return !chosen_ || chosen_->label != *opened_;
+  return opened_ ? !chosen_ || chosen_->label != *opened_ : chosen_ && chosen_->start != start;
+}
+
+bool BackupChoice::pass_over(const Error& fault) {
+  const BackupOptions& options = source_.backups;
+  if (!options.paths.empty() || (!need_.resumes && (!opened_ || !options.label.empty()))) return false;
+  if (!faults_.emplace(opened_.value_or(""), fault).second) return false;
+  look_again();
+  choose();
+  return chosen_.has_value();
 }
 
 }  // namespace walsift

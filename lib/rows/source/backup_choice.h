@@ -2,6 +2,7 @@
 // is its archive.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -43,8 +44,10 @@ class BackupChoice {
 
   // For a run that has followed the WAL up to `lsn`: backups may have come and gone since it chose.
   void move_on(Lsn lsn);
-  // Chooses again after that. True if the backup that was opened is no longer the best.
-  bool is_outdated();
+  // Chooses again after that. True if the backup in use, which starts at `start`, is no longer the best.
+  bool is_outdated(Lsn start);
+  // Gives up the backup that was opened, which has failed. False if the user named it, or no other would do.
+  bool pass_over(const Error& fault);
 
  private:
   std::vector<BackupEntry> candidates() const;
@@ -55,6 +58,7 @@ class BackupChoice {
   BackupEntry named(const std::vector<BackupEntry>& all) const;
   BackupEntry best_of(const std::vector<BackupEntry>& all);
   void choose();
+  void look_again();
 
   const SourceOptions& source_;
   const WalSource& wal_;
@@ -64,6 +68,7 @@ class BackupChoice {
   std::optional<Error> failure_;  // in its place
   std::string remark_;            // why a backup that would suit better was passed over
   std::optional<std::string> opened_;
+  std::map<std::string, Error> faults_;  // by label, of those that were given up
 };
 
 }  // namespace walsift

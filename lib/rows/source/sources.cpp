@@ -31,17 +31,42 @@ const Snapshot& Sources::snapshot() {
   return snapshot_.emplace(std::move(snapshot));
 }
 
+void Sources::forget_backup() {
+  first_chunks_.reset();
+  database_.reset();
+  databases_.clear();
+  pages_.reset();
+  shares_pages_ = false;
+  imported_.clear();
+}
+
+bool Sources::pass_over_backup(const Error& fault) {
+  if (dynamic_cast<const Interruption*>(&fault) != nullptr ||
+      dynamic_cast<const UsageError*>(&fault) != nullptr)
+    return false;
+  const auto* const damage = dynamic_cast<const WalError*>(&fault);
+  if (damage != nullptr && pages_ && damage->lsn >= pages_->backup().end()) return false;
+  if ((!pages_ && shares_pages_) || !choice_.pass_over(fault)) return false;
+  forget_backup();
+  return true;
+}
+
+void Sources::with_sound_backup(const std::function<void()>& read) {
+  while (true) {
+    try {
+      return read();
+    } catch (const Error& fault) {
+      if (!pass_over_backup(fault)) throw;
+    }
+  }
+}
+
 const BaseBackup& Sources::backup() {
   if (!has_backup())
     throw UsageError("an initial load needs the tables' rows", worded("Add <base-backup> PATH."));
-  if (pages_ && !shares_pages_ && choice_.is_outdated()) {
-    first_chunks_.reset();
-    database_.reset();
-    databases_.clear();
-    pages_.reset();
-    imported_.clear();
-  }
-  if (!pages_) pages_ = open_backup(choice_.open(), &wal_.archive, wal_.pool, wal_.memory);
+  if (pages_ && choice_.is_outdated(pages_->backup().start())) forget_backup();
+  if (!pages_)
+    with_sound_backup([&] { pages_ = open_backup(choice_.open(), &wal_.archive, wal_.pool, wal_.memory); });
   const BaseBackup& opened = pages_->backup();
   if (opened.lies_on(wal_.lineage)) return opened;
   throw Error(
@@ -149,11 +174,14 @@ RolledCatalog Sources::roll_best_catalog(Lsn lsn) {
     from_snapshot = roll_catalog(snapshot(), wal_, lsn);
     if (!from_snapshot->doubt || !has_backup()) return std::move(*from_snapshot);
   }
+  with_sound_backup([&] { databases(); });
   if (!options_.has_snapshot() && !options_.database.empty() &&
       std::ranges::count(databases(), options_.database, &BackupDatabase::name) == 0) {
     if (auto later = find_later_database(*pages(), wal_, options_.database, lsn)) return std::move(*later);
   }
-  RolledCatalog from_backup = roll_catalog(read_catalog(*pages(), database()), wal_, lsn);
+  std::optional<Snapshot> stored;
+  with_sound_backup([&] { stored = read_catalog(*pages(), database()); });
+  RolledCatalog from_backup = roll_catalog(std::move(stored).value(), wal_, lsn);
   return from_snapshot && from_backup.doubt ? std::move(*from_snapshot) : std::move(from_backup);
 }
 

@@ -37,6 +37,9 @@ class Sources {
   const std::shared_ptr<PageSource>& pages();
   // A follower has got to `lsn`, so a newer backup of the repository may serve it from now on.
   void move_on(Lsn lsn) { choice_.move_on(lsn); }
+  // Turns to another backup of the repository after `fault` has come from reading this one. False if there is
+  // none, or if the fault is of a kind that any backup would meet.
+  bool pass_over_backup(const Error& fault);
   // Gives the epoch of xids; 0 if the source does not tell.
   FullXid near_xid();
   // How far the server got. A run that does not need its sources takes what is still there and cheap to read.
@@ -67,6 +70,8 @@ class Sources {
 
  private:
   const Snapshot& snapshot();
+  void forget_backup();
+  void with_sound_backup(const std::function<void()>& read);
   Landmark snapshot_landmark(bool needs_snapshot);
   RolledCatalog roll_best_catalog(Lsn lsn);
   const std::vector<BackupDatabase>& databases();

@@ -1,5 +1,7 @@
 #include "rows/values/value_supply.h"
 
+#include "storage/io/object_store.h"
+
 namespace walsift {
 namespace {
 
@@ -40,9 +42,21 @@ void ValueSupply::keep_for_backup_rows() {
   awaits_backup_rows_ = false;
 }
 
+// A backup may expire under a long run. After damage, the values that it has given could not be trusted.
+bool ValueSupply::seek(LocalFile file) {
+  while (true) {
+    try {
+      return seek_once(file);
+    } catch (const MissingFileError& fault) {
+      if (options_.follow) sources_.move_on(place_().next);
+      if (!sources_.pass_over_backup(fault)) throw;
+    }
+  }
+}
+
 // A value's id can be used again, so only the WAL since a backup shows that its copy is still the right
 // one. In a later backup, the value's age does.
-bool ValueSupply::seek(LocalFile file) {
+bool ValueSupply::seek_once(LocalFile file) {
   const Place at = place_();
   if (at.needs.is_raised()) return false;
   const Schema& schema = at.decoder.schema();

@@ -41,6 +41,7 @@ class ValueSupply {
 
  private:
   bool seek(LocalFile file);
+  bool seek_once(LocalFile file);
   bool wal_reaches_back_to_backup(const Place& at);
   bool is_reload() const { return options_.values && options_.values->of_reload; }
 

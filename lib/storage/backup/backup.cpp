@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "storage/backup/file_content.h"
+#include "storage/io/object_store.h"
 
 namespace walsift {
 namespace {
@@ -83,7 +84,7 @@ std::optional<BackupFile> Backup::find(const std::string& name) const {
 
 BackupFile Backup::open(const std::string& name) const {
   if (std::optional<BackupFile> file = find(name)) return std::move(*file);
-  throw Error(
+  throw MissingFileError(
       fmt::format("the backup \"{}\" lacks {}", path_, name),
       name.starts_with("pg_tblspc/")
           ? "Point the link in pg_tblspc at the tablespace's copy, or put its tar file beside base.tar."

@@ -14,6 +14,7 @@
 #include "pg/control_file.h"
 #include "storage/backup/file_content.h"
 #include "storage/io/digest_check.h"
+#include "storage/io/object_store.h"
 
 namespace walsift {
 namespace {
@@ -132,9 +133,9 @@ class ListedBackup final : public Backup {
   }
 
  private:
-  Error lacking(const std::string& name) const {
-    return Error(fmt::format("the backup \"{}\" lacks {}, which its manifest lists", path(), name),
-                 kUseSoundBackup);
+  MissingFileError lacking(const std::string& name) const {
+    return MissingFileError(fmt::format("the backup \"{}\" lacks {}, which its manifest lists", path(), name),
+                            kUseSoundBackup);
   }
 
   void check_all_are_there() const {

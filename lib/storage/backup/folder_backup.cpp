@@ -1,7 +1,10 @@
 #include "storage/backup/folder_backup.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
+#include "storage/backup/data_file_name.h"
 #include "storage/backup/file_content.h"
 
 namespace walsift {
@@ -30,9 +33,10 @@ class FolderBackup final : public Backup {
   std::vector<BackupPiece> pieces() const override {
     std::vector<BackupPiece> all;
     for (const std::string& name : names()) {
-      all.push_back({store_->path(key_of(name)), [this, name](const BackupPiece::Visitor& visit) {
-                       visit({name, store_->open(key_of(name))});
-                     }});
+      all.push_back(
+          {store_->path(key_of(name)),
+           [this, name](const BackupPiece::Visitor& visit) { visit({name, store_->open(key_of(name))}); },
+           [this, name] { store_->prefetch(key_of(name), {0, BackupPiece::kAnnouncedBytes}); }});
     }
     return all;
   }
@@ -47,8 +51,12 @@ class FolderBackup final : public Backup {
 
   std::optional<BackupFile> locate(const std::string& name) const override {
     const std::optional<ObjectInfo> object = store_->stat(key_of(name));
-    if (!object) return std::nullopt;
-    return file_in_store(store_->path(object->key), store_, object->key, {0, object->size});
+    if (object) return file_in_store(store_->path(object->key), store_, object->key, {0, object->size});
+    // A backup that has expired since it was opened must not pass for one that never had the relation.
+    const auto relation = parse_relation_file_name(name);
+    if (relation && relation->segment == 0 && !store_->stat(folder_ + "global/pg_control"))
+      throw MissingFileError(fmt::format("the backup \"{}\" is gone", path()), kUseSoundBackup);
+    return std::nullopt;
   }
 
   void walk(const std::string& name, int depth, std::vector<std::string>& found) const {

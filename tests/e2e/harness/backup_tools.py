@@ -92,7 +92,7 @@ class PgBackRest:
         return self.labels()[-1]
 
     def restore(self, label: str, *options: str) -> Path:
-        target = server_folder(self.cluster.home / f"restored-{label}")
+        target = server_folder(self.path.with_name(f"{self.path.name}-{label}"))
         places = [f"--pg1-path={target}/data", f"--tablespace-map-all={target}/spaces"]
         self.run("restore", f"--set={label}", *places, *options)
         return target / "data"
