@@ -7,7 +7,7 @@ from pathlib import Path
 # Each may use those before it.
 CORE = ["base", "pg", "storage", "wal", "redo", "catalog", "rows"]
 # Each may use the core, and those that it names.
-BRANCHES = {
+BRANCHES: dict[str, list[str]] = {
     "sink/text": [],
     "sink/columnar": [],
     "sink/export": ["sink/columnar"],

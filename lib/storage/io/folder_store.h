@@ -1,11 +1,11 @@
 // A folder of this machine as an object store.
 #pragma once
 
+#include <sys/stat.h>
+
 #include <string>
 
 #include "storage/io/object_store.h"
-
-struct stat;
 
 namespace walsift {
 
