@@ -120,11 +120,18 @@ CREATE TABLE base (id int NOT NULL DEFAULT 1, CONSTRAINT positive CHECK (id > 0)
 ALTER TABLE heir INHERIT base;
 CREATE TABLE mixin (note text DEFAULT 'm', n int, twice int GENERATED ALWAYS AS (n * 2) STORED);
 ALTER TABLE mixin ADD CONSTRAINT noted CHECK (note <> '') NOT VALID;
-CREATE TABLE grandchild (extra int) INHERITS (heir, mixin);
+CREATE TABLE grandchild (extra int) INHERITS (mixin, heir);
 ALTER TABLE grandchild ALTER note DROP DEFAULT, ALTER own SET DEFAULT 'g', ALTER n SET NOT NULL,
     ALTER note SET STORAGE MAIN;
+CREATE TABLE reordered (own text, id int NOT NULL, CONSTRAINT positive CHECK (id > 0));
+ALTER TABLE reordered INHERIT base;
 INSERT INTO base VALUES (1);
 INSERT INTO grandchild (id, n) VALUES (3, 4);
+
+ALTER TABLE base ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+CREATE POLICY own ON base USING (id = current_setting('shop.id')::int) WITH CHECK (id > 0);
+CREATE POLICY keep ON base AS RESTRICTIVE FOR DELETE USING (false);
+COMMENT ON POLICY keep ON base IS 'for good';
 
 -- Names and text that try to be SQL, or psql
 CREATE SCHEMA U&"a'b""c\000A\005C! touch pwned $do$";

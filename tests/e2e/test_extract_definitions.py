@@ -55,10 +55,10 @@ class Source:
 @pytest.mark.every_major
 def test_the_rescued_database_equals_the_original(walsift, cluster):
     source = Source(walsift, cluster, SCHEMA)
+    cluster.crash()  # sequences now stand where the WAL has them
     rescue = source.load(source.extract())
     assert dump(cluster, rescue, "--schema-only") == dump(cluster, "postgres", "--schema-only")
     assert rows(cluster, rescue) == rows(cluster, "postgres")
-    cluster.crash()  # sequences now stand where the WAL has them
     assert cluster.psql(SEQUENCES, rescue) == cluster.psql(SEQUENCES)
 
 
@@ -97,7 +97,14 @@ ODDITIES = f"""{FUNCTION}
     CREATE TABLE secrets (owner name);
     INSERT INTO secrets VALUES ('boss');
     ALTER TABLE secrets ENABLE ROW LEVEL SECURITY;
-    CREATE POLICY own ON secrets USING (owner = current_user);
+    CREATE POLICY open ON secrets USING (true);
+    CREATE POLICY own ON secrets AS RESTRICTIVE USING (owner IN (SELECT name FROM names));
+    CREATE TABLE diaries (owner name);
+    ALTER TABLE diaries ENABLE ROW LEVEL SECURITY;
+    CREATE POLICY own ON diaries TO guest USING (owner = current_user);
+    CREATE DOMAIN at_home AS int CHECK (current_database() = 'postgres');
+    CREATE TABLE stale (a at_home[] CHECK (current_catalog = 'postgres'));
+    INSERT INTO stale VALUES ('{{1}}');
     GRANT SELECT ON secrets TO guest;
     CREATE TRIGGER quiet BEFORE UPDATE ON secrets
         FOR EACH ROW EXECUTE FUNCTION suppress_redundant_updates_trigger();
@@ -222,10 +229,27 @@ def test_the_row_type_of_a_view_has_a_stand_in(shop):
 
 def test_row_security_stays_on_without_its_policies(shop):
     outcome = shop.extract("--table=secrets", status=3)
-    assert "the policies of public.secrets are left out" in outcome.stderr
-    assert all(f"1 {kind}" in outcome.stderr for kind in ("function", "view", "trigger", "policy", "grant"))
+    assert "the set of policies of public.secrets is left out" in outcome.stderr
+    assert all(
+        count in outcome.stderr for count in ("1 function", "1 view", "1 trigger", "2 policies", "1 grant")
+    )
     counts = "TABLE secrets; GRANT SELECT ON secrets TO guest; SET ROLE guest; SELECT count(*) FROM secrets"
     assert shop.cluster.psql(counts, shop.load(outcome)).split() == ["boss", "0"]
+
+
+def test_a_policy_for_a_role_comes_where_the_role_is(shop):
+    outcome = shop.extract("--table=diaries", status=3)
+    assert "it needs the role guest" in outcome.stderr
+    assert shop.cluster.psql("SELECT roles FROM pg_policies", shop.load(outcome)) == "{guest}"
+
+
+def test_checks_that_the_rows_no_longer_pass_hold_for_new_rows(shop):
+    rescue = shop.load(shop.extract("--table=stale"))
+    assert shop.cluster.psql("TABLE stale", rescue) == "{1}"
+    assert names_in(shop, rescue, "pg_constraint", "conname", "NOT convalidated") == [
+        "at_home_check",
+        "stale_check",
+    ]
 
 
 def test_a_table_of_an_extension_stands_aside(shop):

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <charconv>
 
 #include "pg/types/quoted_name.h"
 
@@ -59,8 +60,10 @@ void add_check(Draft& draft, const DraftTable& table, const SystemRow& check) {
         check.letter("contype") == 'n'
             ? "NOT NULL " + table.column_names(check.numbers("conkey"), uses).at(0)
             : fmt::format("CHECK ({})", draft.speller.expression(check.stored("conbin"), table.oid(), uses));
-    return fmt::format("ALTER TABLE {} ADD CONSTRAINT {} {}{}{};\n", table.name, name, rule,
-                       check.flag("connoinherit") ? " NO INHERIT" : "", validity_sql(check));
+    const std::string sql = fmt::format("ALTER TABLE {} ADD CONSTRAINT {} {}{}", table.name, name, rule,
+                                        check.flag("connoinherit") ? " NO INHERIT" : "");
+    if (check.flag("convalidated") && may_go_stale(draft, check)) return lenient_check_sql(what, sql);
+    return sql + validity_sql(check) + ";\n";
   });
   if (!is_handed_down(draft, table, check)) {
     statements.sql += comment_on_constraint(draft, table, check);
@@ -70,7 +73,7 @@ void add_check(Draft& draft, const DraftTable& table, const SystemRow& check) {
   statements.sql = comment_on_constraint(draft, table, check);
   if (is_ahead_of_parents(draft, table, check))
     statements.sql += fmt::format("ALTER TABLE {} VALIDATE CONSTRAINT {};\n", table.name, name);
-  if (!statements.sql.empty()) draft.add(Draft::Section::kLast, what, statements);
+  if (!statements.sql.empty()) draft.add(Draft::Section::kFinish, what, statements);
 }
 
 bool has_every_row(Draft& draft, const DraftTable& table) {
@@ -156,6 +159,32 @@ void add_foreign_keys(Draft& draft, const DraftTable& table) {
               fmt::format("the foreign key {} of {}", quoted_name(key.text("conname")), table.label),
               statements);
   }
+}
+
+// A tree names each function that it calls as funcid or opfuncid. Names in it have their spaces escaped.
+bool may_go_stale(Draft& draft, const SystemRow& check) {
+  constexpr std::string_view kField = "funcid ";
+  const std::string_view tree = check.stored("conbin");
+  for (std::size_t at = tree.find(kField); at != std::string_view::npos; at = tree.find(kField, at + 1)) {
+    std::uint32_t oid = 0;
+    std::from_chars(tree.data() + at + kField.size(), tree.data() + tree.size(), oid);
+    const SystemRow* const function = draft.catalogs.find("pg_proc", Oid{oid});
+    // A user's function may look at other tables, whatever it claims.
+    if (function != nullptr && (function->letter("provolatile") != 'i' || !is_built_in(Oid{oid})))
+      return true;
+  }
+  return tree.find("{SQLVALUEFUNCTION ") != std::string_view::npos ||
+         tree.find("{COERCEVIAIO ") != std::string_view::npos;
+}
+
+// A domain that lies within an array cannot be validated, and a parent's check cannot be where a child's is
+// not.
+std::string lenient_check_sql(std::string_view what, std::string_view statement) {
+  return do_sql(
+      fmt::format("BEGIN\n  {0};\nEXCEPTION WHEN check_violation OR feature_not_supported OR "
+                  "invalid_object_definition THEN\n"
+                  "  {0} NOT VALID;\n  RAISE WARNING '% holds for new rows only: %', {1}, SQLERRM;\nEND;\n",
+                  statement, string_sql(what)));
 }
 
 std::string deferral_sql(const SystemRow& constraint) {

@@ -111,7 +111,7 @@ class TableWriter {
     if (!row->flag("convalidated") || (is_inherited && !row->flag("conislocal"))) return {};
     const std::string name = "CONSTRAINT " + name_sql(row->text("conname"));
     const char* const reach = row->flag("connoinherit") ? " NO INHERIT" : "";
-    draft_.add(Draft::Section::kLast,
+    draft_.add(Draft::Section::kFinish,
                draft_.comment({catalog_oid::kConstraint, row->oid()}, name + " ON " + table_.name));
     if (!is_listed) elements_.push_back(fmt::format("{} NOT NULL {}{}", name, column.name, reach));
     return fmt::format(" {} NOT NULL{}", name, reach);
@@ -158,11 +158,15 @@ class TableWriter {
   }
 
   std::string attachment() const {
-    if (table_.link == DraftTable::Link::kAdopted)
-      return fmt::format("ALTER TABLE {} INHERIT {};\n", table_.name, table_.parents.front()->name);
-    if (table_.link != DraftTable::Link::kPartition) return {};
-    return fmt::format("ALTER TABLE {} ATTACH PARTITION {} {};\n", table_.parents.front()->name, table_.name,
-                       shape_.bound);
+    std::string sql;
+    for (const DraftTable* const parent : table_.parents) {
+      if (table_.link == DraftTable::Link::kAdopted)
+        sql += fmt::format("ALTER TABLE {} INHERIT {};\n", table_.name, parent->name);
+      if (table_.link == DraftTable::Link::kPartition)
+        sql +=
+            fmt::format("ALTER TABLE {} ATTACH PARTITION {} {};\n", parent->name, table_.name, shape_.bound);
+    }
+    return sql;
   }
 
   std::string row_type() {
@@ -209,7 +213,7 @@ void complete_column(Draft& draft, const DraftTable& table, const DraftColumn& c
   const std::string alter = fmt::format("ALTER TABLE ONLY {} ALTER {} SET", table.name, column.name);
   for (const std::string& setting : column_settings(draft, table, column))
     draft.add(Draft::Section::kSettings, fmt::format("{} {};\n", alter, setting));
-  draft.add(Draft::Section::kLast,
+  draft.add(Draft::Section::kFinish,
             draft.comment({catalog_oid::kRelation, table.oid()},
                           fmt::format("COLUMN {}.{}", table.name, column.name), column.number));
   const SystemRow* const value = default_of(draft, table, column);
@@ -222,20 +226,6 @@ void complete_column(Draft& draft, const DraftTable& table, const DraftColumn& c
             }));
 }
 
-// It stays on with no policy, which shuts a table. Part of the policies might open it wider than it was.
-void add_row_security(Draft& draft, const DraftTable& table) {
-  const bool is_on = table.row.flag("relrowsecurity"), is_forced = table.row.flag("relforcerowsecurity");
-  if (is_on)
-    draft.add(Draft::Section::kLast, fmt::format("ALTER TABLE {} ENABLE ROW LEVEL SECURITY;\n", table.name));
-  if (is_forced)
-    draft.add(Draft::Section::kLast, fmt::format("ALTER TABLE {} FORCE ROW LEVEL SECURITY;\n", table.name));
-  if (is_on && draft.catalogs.find("pg_policy", table.oid(), "polrelid") != nullptr) {
-    draft.shortfall(
-        fmt::format("the policies of {} are left out: row security is on, so only {} see its rows",
-                    table.label, is_forced ? "roles that bypass it" : "its owner and roles that bypass it"));
-  }
-}
-
 }  // namespace
 
 void create_table(Draft& draft, DraftTable& table) { TableWriter(draft, table).write(); }
@@ -243,19 +233,18 @@ void create_table(Draft& draft, DraftTable& table) { TableWriter(draft, table).w
 void complete_table(Draft& draft, const DraftTable& table) {
   for (const SequenceOwner& owner : owned_sequences(draft, table))
     draft.require({catalog_oid::kRelation, owner.sequence});
-  draft.add(Draft::Section::kLast,
+  draft.add(Draft::Section::kFinish,
             draft.comment({catalog_oid::kRelation, table.oid()}, "TABLE " + table.name));
   for (const DraftColumn& column : table.columns) complete_column(draft, table, column);
   const char identity = table.row.letter("relreplident");
   if (table.row.letter("relkind") == 'm') {
     draft.note(fmt::format("the materialized view {} becomes a table", table.label));
   } else if (identity == 'f' || identity == 'n') {
-    draft.add(Draft::Section::kLast, fmt::format("ALTER TABLE ONLY {} REPLICA IDENTITY {};\n", table.name,
-                                                 identity == 'f' ? "FULL" : "NOTHING"));
+    draft.add(Draft::Section::kFinish, fmt::format("ALTER TABLE ONLY {} REPLICA IDENTITY {};\n", table.name,
+                                                   identity == 'f' ? "FULL" : "NOTHING"));
   }
   if (table.row.oid("reltablespace") != Oid{})
     draft.note(fmt::format("{} had a tablespace of its own, and gets the default one", table.label));
-  add_row_security(draft, table);
 }
 
 }  // namespace walsift

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "catalog/definition/add_constraint.h"
 #include "pg/types/quoted_name.h"
 
 namespace walsift {
@@ -129,19 +130,22 @@ class TypeWriter {
     }));
   }
 
-  // A check that is not valid may be broken by the rows, so it waits for them. A setting that lasts for the
-  // transaction tells whether the domain is the script's own.
+  // A check that the rows may break waits for them. A setting that lasts for the transaction tells whether
+  // the domain is the script's own.
   std::string domain_check(const SystemRow& check) {
-    const bool is_valid = check.flag("convalidated");
-    const std::string sql = draft_.within_block(
-        fmt::format("the check {} of the domain {}", quoted_name(check.text("conname")), label_),
-        draft_.spell(nullptr, [&](Uses& uses) {
-          return fmt::format("ALTER DOMAIN {} ADD CONSTRAINT {} CHECK ({}){};\n{}", name_,
-                             name_sql(check.text("conname")),
-                             draft_.speller.expression(check.stored("conbin"), {}, uses),
-                             is_valid ? "" : " NOT VALID", constraint_comment(check));
-        }));
-    if (is_valid || sql.empty()) return sql;
+    const bool is_valid = check.flag("convalidated"), waits = !is_valid || may_go_stale(draft_, check);
+    const std::string what =
+        fmt::format("the check {} of the domain {}", quoted_name(check.text("conname")), label_);
+    const std::string sql = draft_.within_block(what, draft_.spell(nullptr, [&](Uses& uses) {
+      const std::string add =
+          fmt::format("ALTER DOMAIN {} ADD CONSTRAINT {} CHECK ({})", name_, name_sql(check.text("conname")),
+                      draft_.speller.expression(check.stored("conbin"), {}, uses));
+      return (!is_valid ? add + " NOT VALID;\n"
+              : waits   ? lenient_check_sql(what, add)
+                        : add + ";\n") +
+             constraint_comment(check);
+    }));
+    if (!waits || sql.empty()) return sql;
     const std::string setting = fmt::format("'walsift.check_{}'", raw(check.oid()));
     draft_.add(Draft::Section::kChecks,
                do_sql(block_if(fmt::format("current_setting({}, true) = 'due'", setting), sql)));

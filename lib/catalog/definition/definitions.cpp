@@ -6,6 +6,7 @@
 #include "catalog/definition/create_index.h"
 #include "catalog/definition/create_table.h"
 #include "catalog/definition/draft.h"
+#include "catalog/definition/row_security.h"
 #include "catalog/definition/sequence_sql.h"
 #include "catalog/definition/table_shape.h"
 #include "pg/types/array.h"
@@ -45,7 +46,10 @@ void write_definitions(Draft& draft) {
     create_indexes(draft, **table);
     create_statistics(draft, **table);
   }
-  for (const DraftTable* const table : tables) add_foreign_keys(draft, *table);
+  for (const DraftTable* const table : tables) {
+    add_foreign_keys(draft, *table);
+    add_row_security(draft, *table);
+  }
   require_free_sequences(draft);
 }
 
@@ -101,6 +105,7 @@ OtherObjects count_others(Draft& draft) {
       ++others.views;
   }
   for (const auto& [oid, table] : draft.tables) count_attachments(draft.catalogs, table, others);
+  others.policies -= draft.made_policies;
   return others;
 }
 

@@ -24,6 +24,9 @@ struct DefinitionOptions {
   std::vector<WantedTable> tables;
   std::string into;        // if set, the schema of all tables, with their indexes and sequences
   bool data_only = false;  // the tables exist: only `targets`, and the sequences' values in `after_rows`
+  // Rows may be missing or doubled. A constraint or an index that they break then costs a warning, not the
+  // rows.
+  bool rows_are_in_doubt = false;
 };
 
 // Where a table's rows go.
@@ -32,8 +35,8 @@ struct CopyTarget {
   std::vector<std::int16_t> columns;  // by attnum; those that the server will generate are not among them
 };
 
-// What the database has that is no part of a table. Triggers, rules, policies and grants are those of the
-// wanted tables.
+// What the database has that is no part of a table. Triggers, rules, grants and the policies that are
+// left out are those of the wanted tables.
 struct OtherObjects {
   std::size_t functions = 0, views = 0, triggers = 0, rules = 0, policies = 0, grants = 0;
 };

@@ -70,6 +70,8 @@ Draft::Draft(SystemCatalogs& source, const DefinitionOptions& chosen)
       types(source.catalog()) {
   for (const WantedTable& wanted : options.tables)
     tables.try_emplace(wanted.oid, DraftTable{catalogs.get("pg_class", wanted.oid), wanted});
+  for (const SystemRow& schema : catalogs.all("pg_namespace"))
+    stored_schemas_[schema.text("nspname")] = schema.oid();
   name_tables();
 }
 
@@ -141,6 +143,7 @@ ObjectName Draft::name_of(ObjectAddress object) {
 // Objects
 
 bool Draft::require(ObjectAddress object) {
+  if (object.catalog == catalog_oid::kRole) return false;  // even initdb's superuser has any name
   if (is_built_in(object.oid)) return true;
   const auto [state, is_new] = states_.try_emplace(object, State::kBeingMade);
   if (is_new) state->second = make(object) ? State::kMade : State::kImpossible;
@@ -181,10 +184,8 @@ bool Draft::make(ObjectAddress object) {
 void Draft::require_schema(const std::string& name) {
   if (name == "pg_catalog" || !schemas_.insert(name).second) return;
   std::string statements = fmt::format("CREATE SCHEMA {};\n", name_sql(name));
-  for (const SystemRow& schema : catalogs.all("pg_namespace")) {
-    if (schema.text("nspname") == name)
-      statements += comment({catalog_oid::kSchema, schema.oid()}, "SCHEMA " + name_sql(name));
-  }
+  if (const auto stored = stored_schemas_.find(name); stored != stored_schemas_.end())
+    statements += comment({catalog_oid::kSchema, stored->second}, "SCHEMA " + name_sql(name));
   add(Section::kObjects,
       do_sql(block_if(fmt::format("to_regnamespace({}) IS NULL", lookup_sql(name)), statements)));
 }
@@ -230,6 +231,9 @@ void Draft::add(Section section, std::string_view statements) {
 
 void Draft::add(Section section, const std::string& what, const Spelling& statements) {
   const std::string sql = within_block(what, statements);
+  const bool judges_rows = section >= Section::kChecks && section <= Section::kFinish;
+  if (statements.is_sure() && judges_rows && options.rows_are_in_doubt)
+    return add(section, do_sql(block_if_possible(what, sql, true)));
   add(section, statements.fate == Fate::kTentative ? do_sql(sql) : sql);
 }
 
@@ -242,7 +246,7 @@ std::string Draft::within_block(const std::string& what, const Spelling& stateme
   std::string sentence = fmt::format("{} comes only where it can: {}", what, statements.reason);
   // Beside the live tables, what they use is expected to be there.
   options.into.empty() ? shortfall(std::move(sentence)) : note(std::move(sentence));
-  return block_if_possible(what, statements.sql);
+  return block_if_possible(what, statements.sql, options.rows_are_in_doubt);
 }
 
 void Draft::declare(const std::string& outcome, const Spelling& cause) {

@@ -47,7 +47,9 @@ struct DraftTable {
     kNone,
     kPartition,
     kInherits,
-    kAdopted,  // a partition that inherits instead, as its parent could not be partitioned
+    // By ALTER TABLE: a child whose columns are in an order of its own, or a partition whose parent could not
+    // be partitioned.
+    kAdopted,
   };
 
   SystemRow row;  // of pg_class
@@ -82,7 +84,8 @@ class Draft {
     kChecks,
     kIndexes,
     kForeignKeys,
-    kLast,
+    kFinish,
+    kSecurity,  // it would hide rows from the checks of foreign keys
   };
 
   Draft(SystemCatalogs& source, const DefinitionOptions& chosen);
@@ -119,6 +122,7 @@ class Draft {
   std::map<Oid, DraftTable> tables;
   std::vector<DraftTable*> made_tables;  // parents come before their children
   std::map<Oid, Spelling::Fate> made_indexes;
+  std::size_t made_policies = 0;
 
  private:
   enum class State : std::uint8_t { kBeingMade, kMade, kImpossible };
@@ -131,8 +135,9 @@ class Draft {
   std::map<ObjectAddress, ObjectName> moved_;
   std::map<Oid, std::string> moved_tables_;                    // to which schema
   std::set<std::pair<std::string, std::string>> taken_names_;  // by what has moved
-  std::set<std::string> schemas_;
-  std::array<std::string, static_cast<std::size_t>(Section::kLast) + 1> sections_;
+  std::map<std::string, Oid> stored_schemas_;
+  std::set<std::string> schemas_;  // that are made
+  std::array<std::string, static_cast<std::size_t>(Section::kSecurity) + 1> sections_;
   Definitions result_;
 };
 

@@ -19,6 +19,7 @@ constexpr NamedKind kNamedKinds[] = {
     {catalog_oid::kType, "pg_type", "typname", "typnamespace", "type"},
     {catalog_oid::kFunction, "pg_proc", "proname", "pronamespace", "function"},
     {catalog_oid::kRelation, "pg_class", "relname", "relnamespace", "relation"},
+    {catalog_oid::kRole, "pg_authid", "rolname", "", "role"},
     {catalog_oid::kAccessMethod, "pg_am", "amname", "", "access method"},
     {catalog_oid::kSchema, "pg_namespace", "nspname", "", "schema"},
     {catalog_oid::kOperatorClass, "pg_opclass", "opcname", "opcnamespace", "operator class"},
@@ -50,6 +51,10 @@ ObjectName stored_name(SystemCatalogs& catalogs, ObjectAddress object) {
 }
 
 std::string object_label(SystemCatalogs& catalogs, ObjectAddress object) {
+  if (object.catalog == catalog_oid::kCast) {
+    const Oid source = catalogs.get("pg_cast", object.oid).oid("castsource");
+    return "a cast from " + object_label(catalogs, {catalog_oid::kType, source});
+  }
   const NamedKind* const kind = named_kind(object.catalog);
   if (kind == nullptr)
     return fmt::format("the object {} of catalog {}", raw(object.oid), raw(object.catalog));

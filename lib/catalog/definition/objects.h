@@ -10,9 +10,10 @@ namespace walsift {
 
 // The oids of catalogs, as an ObjectAddress has them.
 namespace catalog_oid {
-inline constexpr Oid kType{1247}, kFunction{1255}, kRelation{1259}, kAccessMethod{2601}, kDefault{2604},
-    kConstraint{2606}, kSchema{2615}, kOperatorClass{2616}, kOperator{2617}, kExtension{3079},
-    kStatistics{3381}, kCollation{3456}, kDictionary{3600}, kSearchConfiguration{3602};
+inline constexpr Oid kType{1247}, kFunction{1255}, kRelation{1259}, kRole{1260}, kCast{2605}, kPolicy{3256},
+    kAccessMethod{2601}, kDefault{2604}, kConstraint{2606}, kSchema{2615}, kOperatorClass{2616},
+    kOperator{2617}, kExtension{3079}, kStatistics{3381}, kCollation{3456}, kDictionary{3600},
+    kSearchConfiguration{3602};
 }  // namespace catalog_oid
 
 // The schema is empty for an object that lies in none.

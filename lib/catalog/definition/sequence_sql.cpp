@@ -71,7 +71,7 @@ class SequenceWriter {
 
   void add_value() const {
     if (const auto value = state())
-      draft_.add(Draft::Section::kLast, do_sql(fmt::format("BEGIN {}; END;\n", setval(*value))));
+      draft_.add(Draft::Section::kFinish, do_sql(fmt::format("BEGIN {}; END;\n", setval(*value))));
   }
 
  private:
@@ -92,7 +92,8 @@ void create_shared_sequence(Draft& draft, const SequenceWriter& sequence) {
                             sequence.create() + (state ? sequence.set_value(*state) : ""))));
   // A copy beside the live tables leaves their sequence alone.
   if (state && draft.options.into.empty())
-    draft.add(Draft::Section::kLast, do_sql("BEGIN\n" + indented(sequence.move_forwards(*state)) + "END;\n"));
+    draft.add(Draft::Section::kFinish,
+              do_sql("BEGIN\n" + indented(sequence.move_forwards(*state)) + "END;\n"));
 }
 
 }  // namespace
@@ -136,7 +137,7 @@ bool create_sequence(Draft& draft, Oid oid) {
   draft.add(Draft::Section::kObjects, sequence.create());
   for (const SystemRow& column : columns_of(draft.catalogs, owner->table)) {
     if (column.number("attnum") != owner->column) continue;
-    draft.add(Draft::Section::kLast,
+    draft.add(Draft::Section::kFinish,
               fmt::format("ALTER SEQUENCE {} OWNED BY {}.{};\n", name_sql(sequence.name()),
                           draft.table(owner->table)->name, name_sql(column.text("attname"))));
   }
@@ -152,7 +153,7 @@ std::string identity_sql(Draft& draft, const DraftTable& table, const SequenceOw
     draft.add(Draft::Section::kSettings, fmt::format("ALTER SEQUENCE {} SET {};\n", name,
                                                      sequence.is_unlogged() ? "UNLOGGED" : "LOGGED"));
   }
-  draft.add(Draft::Section::kLast, sequence.comment());
+  draft.add(Draft::Section::kFinish, sequence.comment());
   sequence.add_value();
   return fmt::format("GENERATED {} AS IDENTITY (SEQUENCE NAME {} {})",
                      table.column(owner.column)->row.letter("attidentity") == 'a' ? "ALWAYS" : "BY DEFAULT",
@@ -175,7 +176,7 @@ void advance_sequences(Draft& draft) {
   for (const Oid oid : sequences) {
     const SequenceWriter sequence(draft, oid);
     if (const auto state = sequence.state()) {
-      draft.add(Draft::Section::kLast,
+      draft.add(Draft::Section::kFinish,
                 do_sql(block_if(fmt::format("to_regclass({}) IS NOT NULL", lookup_sql(sequence.name())),
                                 sequence.move_forwards(*state))));
     }

@@ -68,11 +68,12 @@ std::string block_if(std::string_view condition, std::string_view statements) {
   return fmt::format("BEGIN IF {} THEN\n{}END IF; END;\n", condition, indented(statements));
 }
 
-std::string block_if_possible(std::string_view what, std::string_view statements) {
+std::string block_if_possible(std::string_view what, std::string_view statements, bool may_rows_break_it) {
   return fmt::format(
       "BEGIN\n{}EXCEPTION WHEN undefined_function OR undefined_object OR undefined_table OR "
-      "invalid_schema_name THEN\n  RAISE WARNING '% is left out: %', {}, SQLERRM;\nEND;\n",
-      indented(statements), string_sql(what));
+      "invalid_schema_name{} THEN\n  RAISE WARNING '% is left out: %', {}, SQLERRM;\nEND;\n",
+      indented(statements),
+      may_rows_break_it ? " OR integrity_constraint_violation OR invalid_foreign_key" : "", string_sql(what));
 }
 
 std::string do_sql(std::string_view block) {

@@ -28,8 +28,9 @@ void add_options(std::vector<std::string>& items, const std::vector<std::string>
 std::string indented(std::string_view statements);
 // PL/pgSQL blocks, which nest.
 std::string block_if(std::string_view condition, std::string_view statements);
-// Gives a warning that names `what`, and undoes the statements, if they use an object that does not exist.
-std::string block_if_possible(std::string_view what, std::string_view statements);
+// Gives a warning that names `what`, and undoes the statements, if they use an object that does not exist, or
+// if the rows may break them and do.
+std::string block_if_possible(std::string_view what, std::string_view statements, bool may_rows_break_it);
 // The statement that runs a block.
 std::string do_sql(std::string_view block);
 

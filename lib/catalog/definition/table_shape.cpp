@@ -56,9 +56,9 @@ void choose_generation(Draft& draft, DraftTable& table, DraftColumn& column) {
   if (column.row.letter("attgenerated") == 0 || expression == nullptr) return;
   const Spelling generation = draft.spell(&table, [&](Uses& uses) {
     uses.columns.insert(column.number);
-    return fmt::format("GENERATED ALWAYS AS ({}) {}",
-                       draft.speller.expression(expression->stored("adbin"), table.oid(), uses),
-                       is_virtual(column) ? "VIRTUAL" : "STORED");
+    const std::string sql = draft.speller.expression(expression->stored("adbin"), table.oid(), uses);
+    uses.objects.erase({catalog_oid::kRelation, table.oid()});  // it exists by the time that this is read
+    return fmt::format("GENERATED ALWAYS AS ({}) {}", sql, is_virtual(column) ? "VIRTUAL" : "STORED");
   });
   if (generation.is_sure()) {
     column.generation = generation.sql;
@@ -107,6 +107,44 @@ void choose_parents(Draft& draft, DraftTable& table, TableShape& shape) {
     table.link = parent->is_partitioned             ? Link::kPartition
                  : table.row.flag("relispartition") ? Link::kAdopted
                                                     : Link::kInherits;
+  }
+}
+
+bool is_row_type_in_use(Draft& draft, const DraftTable& table) {
+  const SystemRow& type = draft.catalogs.get("pg_type", table.row.oid("reltype"));
+  for (const Oid oid : {type.oid(), type.oid("typarray")}) {
+    for (const SystemRow& use : draft.catalogs.where("pg_depend", "refobjid", oid)) {
+      if (use.oid("refclassid") == catalog_oid::kType && use.letter("deptype") == 'n') return true;
+    }
+  }
+  return false;
+}
+
+// INHERITS puts the parents' columns first. ALTER TABLE keeps any order, but makes every column the table's
+// own. That is exact if they were, and else it is the lesser harm only where values rely on the order.
+void keep_column_order(Draft& draft, DraftTable& table) {
+  std::set<const DraftColumn*> inherited;
+  bool is_in_order = true, can_be_adopted = true, are_all_local = true;
+  for (const DraftTable* const parent : table.parents) {
+    for (const DraftColumn& theirs : parent->columns) {
+      const DraftColumn* const own = table.column_like(theirs);
+      if (inherited.insert(own).second) is_in_order &= own == &table.columns[inherited.size() - 1];
+      can_be_adopted &= own->row.flag("attnotnull") || !theirs.row.flag("attnotnull");
+      are_all_local &= own->row.flag("attislocal");
+    }
+  }
+  if (is_in_order) return;
+  const bool is_order_needed = is_row_type_in_use(draft, table);
+  if (can_be_adopted && (are_all_local || is_order_needed)) {
+    table.link = Link::kAdopted;
+  } else if (is_order_needed) {
+    draft.shortfall(fmt::format(
+        "{} stands apart from its parents: values of its row type need its order of columns", table.label));
+    table.link = Link::kNone;
+    table.parents.clear();
+  } else {
+    draft.note(
+        fmt::format("the columns of {} change their order: the inherited ones come first", table.label));
   }
 }
 
@@ -186,6 +224,7 @@ TableShape shape_table(Draft& draft, DraftTable& table) {
                 [](const DraftColumn& column) { return is_virtual(column) && column.generation.empty(); });
   TableShape shape;
   choose_parents(draft, table, shape);
+  if (table.link == Link::kInherits) keep_column_order(draft, table);
   choose_partitioning(draft, table, shape);
   return shape;
 }
