@@ -1,5 +1,8 @@
 #include <gmock/gmock.h>
 
+#include <nlohmann/json.hpp>
+
+#include "storage/backup/file_list.h"
 #include "storage/backup/increment.h"
 #include "storage/backup/tar_backup.h"
 #include "storage/forged_repository.h"
@@ -111,6 +114,18 @@ TEST(Increment, ItsHeaderCannotAskForMuch) {
   EXPECT_THAT(lay(words({0xD3AE1F0D, 0, UINT32_MAX}), read_postgres_increment), fails_with("does not begin"));
   EXPECT_THAT(lay("wi1U" + words({8192, 0, 1, 0}), read_walg_increment),
               fails_with("does not hold the 1 pages"));
+}
+
+TEST(FileList, EntriesAreHandedOutAndCounted) {
+  std::string seen;
+  const auto take = [&](const std::string& list, const std::string& key, const nlohmann::json& entry) {
+    seen += fmt::format("{}/{}={} ", list, key, entry.dump());
+  };
+  EXPECT_EQ(parse_file_list(R"({"A":{"a":{"x":[1]}},"B":[{},[2]],"n":3})", take).dump(),
+            R"({"A":{},"B":[],"n":3})");
+  EXPECT_EQ(seen, R"(A/a={"x":[1]} B/={} B/=[2] )");
+  for (const char* const text : {R"({"A":[{},{},{}]})", R"({"A":[[1,2,3,4,5,6,7,8,9]]})", "[1,2,3,4]"})
+    EXPECT_THAT([&] { parse_file_list(text, take, 4); }, fails_with("more entries")) << text;
 }
 
 TEST(TarParts, AMissingOneAndPgpAreNamed) {

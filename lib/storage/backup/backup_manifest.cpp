@@ -9,10 +9,10 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "base/json_depth.h"
 #include "base/json_number.h"
 #include "pg/control_file.h"
 #include "storage/backup/file_content.h"
+#include "storage/backup/file_list.h"
 #include "storage/io/digest_check.h"
 #include "storage/io/object_store.h"
 
@@ -78,13 +78,13 @@ BackupManifest parse_backup_manifest(const std::string& text, const std::string&
   ListedFiles files;
   Lsn start = kMaxLsn;
   try {
-    const nlohmann::json manifest = nlohmann::json::parse(shallow_json(text));
-    for (const nlohmann::json& entry : manifest.at("Files")) {
-      if (entry.contains("Path")) files[entry.at("Path")] = listed_file(entry);
-    }
-    const nlohmann::json ranges = manifest.value("WAL-Ranges", nlohmann::json::array());
-    for (const nlohmann::json& range : ranges)
-      start = std::min(start, parse_lsn(range.at("Start-LSN").get<std::string>()).value_or(kMaxLsn));
+    const auto take = [&](const std::string& list, const std::string& /*key*/, const nlohmann::json& entry) {
+      if (list == "Files" && entry.contains("Path")) files[entry.at("Path")] = listed_file(entry);
+      if (list == "WAL-Ranges")
+        start = std::min(start, parse_lsn(entry.at("Start-LSN").get<std::string>()).value_or(kMaxLsn));
+    };
+    const nlohmann::json manifest = parse_file_list(text, take);
+    if (!manifest.contains("Files")) throw Error("it lists no files");
     check_own_checksum(text, manifest);
   } catch (const nlohmann::json::exception& error) {
     throw damaged(error.what());

@@ -9,6 +9,7 @@
 #include "base/ascii.h"
 #include "base/json_depth.h"
 #include "base/option_names.h"
+#include "storage/backup/file_list.h"
 #include "storage/io/cipher.h"
 #include "storage/io/digest_check.h"
 #include "storage/io/patience.h"
@@ -18,6 +19,7 @@ namespace {
 
 constexpr std::size_t kMaxInfoSize = std::size_t{1} << 30;
 constexpr std::size_t kMaxInfoKey = 4096;
+constexpr std::size_t kMaxInfoLine = std::size_t{16} << 20;  // one may list a file's bad pages
 constexpr std::string_view kKnownFormat = "5";
 constexpr std::string_view kSaltedMagic = "Salted__";
 constexpr std::string_view kNewerCipherMagic = "PGBR";
@@ -90,9 +92,12 @@ PgBackRestInfo::PgBackRestInfo(std::string_view text, const std::string& path) :
   std::string respelt = "{";
   std::string_view name;
   std::optional<std::string_view> respelt_name;
+  std::size_t lines = 0;
   for (const auto part : std::views::split(text, '\n')) {
     const std::string_view line = trim({part.begin(), part.end()});
     if (line.empty()) continue;
+    if (++lines > kMaxListedFiles || line.size() > kMaxInfoLine)
+      throw damaged_info(path, "it has more or longer lines than any server would need");
     if (line.starts_with('[') && line.ends_with(']')) {
       name = line.substr(1, line.size() - 2);
       continue;

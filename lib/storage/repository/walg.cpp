@@ -12,9 +12,9 @@
 #include <unordered_set>
 
 #include "base/ascii.h"
-#include "base/json_depth.h"
 #include "base/json_number.h"
 #include "storage/backup/data_file_name.h"
+#include "storage/backup/file_list.h"
 #include "storage/backup/increment.h"
 #include "storage/backup/tar_backup.h"
 #include "storage/repository/tools.h"
@@ -34,8 +34,15 @@ constexpr std::array<std::string_view, 3> kUnlistedFiles = {"global/pg_control",
 enum class WalgStorage : std::uint8_t { kWhole, kInParent, kChangedPages };
 using WalgFiles = std::map<std::string, WalgStorage>;
 
-nlohmann::json read_walg_json(const ObjectStore& store, const std::string& key) {
-  return nlohmann::json::parse(shallow_json(read_all(*store.open(key), kMaxWalgJsonSize)));
+nlohmann::json read_walg_json(const ObjectStore& store, const std::string& key,
+                              const ListEntryVisitor& take) {
+  const std::string text = read_all(*store.open(key), kMaxWalgJsonSize);
+  try {
+    return parse_file_list(text, take);
+  } catch (Error& error) {
+    error.locate('"' + store.path(key) + '"');
+    throw;
+  }
 }
 
 std::string sentinel_key(const std::string& label) {
@@ -126,29 +133,37 @@ class WalgBackup final : public Backup {
   bool lists_members_;                    // of each tar file, which a backup of a remote server does not
 };
 
-WalgFiles listed_files(const nlohmann::json& metadata, bool is_delta) {
-  WalgFiles files;
-  if (!metadata.contains("Files")) return files;
-  for (const auto& file : metadata.at("Files").items()) {
-    files[without_slash(file.key())] = !is_delta                                ? WalgStorage::kWhole
-                                       : file.value().value("IsSkipped", false) ? WalgStorage::kInParent
-                                       : file.value().value("IsIncremented", false)
-                                           ? WalgStorage::kChangedPages
-                                           : WalgStorage::kWhole;
+// What is wanted of files_metadata.json, or of the sentinel of an older version.
+struct WalgLists {
+  void take(const std::string& list, const std::string& key, const nlohmann::json& entry) {
+    if (list == "Files") {
+      files[without_slash(key)] = !is_delta                             ? WalgStorage::kWhole
+                                  : entry.value("IsSkipped", false)     ? WalgStorage::kInParent
+                                  : entry.value("IsIncremented", false) ? WalgStorage::kChangedPages
+                                                                        : WalgStorage::kWhole;
+    } else if (list == "TarFileSets") {
+      if ((member_count += entry.size()) > kMaxListedFiles)
+        throw Error("its tar files have too many members");
+      members[key] = entry.get<std::vector<std::string>>();
+    }
   }
-  return files;
-}
+
+  bool is_delta = false;
+  WalgFiles files;
+  std::map<std::string, std::vector<std::string>> members;  // of each tar file
+  std::size_t member_count = 0;
+};
 
 // A part may also name files that vanished or were skipped while it was written.
 std::vector<TarPart> listed_parts(const ObjectStore& store, const std::string& folder,
-                                  const nlohmann::json& metadata, const WalgFiles& files) {
+                                  const WalgLists& lists) {
+  const WalgFiles& files = lists.files;
   std::map<std::string, std::vector<std::string>> members;
   for (const ObjectInfo& object : store.list(folder).objects) members[last_name(object.key)];
-  const nlohmann::json sets = metadata.value("TarFileSets", nlohmann::json::object());
-  for (const auto& set : sets.items()) {
-    std::vector<std::string>& names = members[set.key()];
-    for (const nlohmann::json& member : set.value()) {
-      const std::string name = without_slash(member.get_ref<const std::string&>());
+  for (const auto& [part, listed] : lists.members) {
+    std::vector<std::string>& names = members[part];
+    for (const std::string& member : listed) {
+      const std::string name = without_slash(member);
       const auto file = files.find(name);
       if (file != files.end() ? file->second != WalgStorage::kInParent : is_unlisted(name))
         names.push_back(name);
@@ -167,19 +182,20 @@ std::shared_ptr<const Backup> open_walg_backup(const Store& store, const std::st
                                                const StreamFilter& decrypt,
                                                std::shared_ptr<const Backup> parent) try {
   const std::string folder = kWalgBackups + label + '/', metadata_key = folder + "files_metadata.json";
-  const nlohmann::json sentinel = read_walg_json(*store, sentinel_key(label));
+  WalgLists lists{.is_delta = parent != nullptr};
+  const auto take = std::bind_front(&WalgLists::take, &lists);
+  const nlohmann::json sentinel = read_walg_json(*store, sentinel_key(label), take);
   // Older versions keep the lists in the sentinel, and the oldest have none.
   const bool lists_apart = !sentinel.contains("Files") && !sentinel.value("FilesMetadataDisabled", false) &&
                            (sentinel.contains("Version") || store->stat(metadata_key));
-  const nlohmann::json metadata = lists_apart ? read_walg_json(*store, metadata_key) : sentinel;
-  WalgFiles files = listed_files(metadata, parent != nullptr);
+  if (lists_apart) read_walg_json(*store, metadata_key, take);
   auto own = open_tar_backup({.path = store->path(folder),
                               .store = store,
-                              .parts = listed_parts(*store, folder + "tar_partitions/", metadata, files),
+                              .parts = listed_parts(*store, folder + "tar_partitions/", lists),
                               .decrypt = decrypt});
-  if (!files.empty()) {
-    const bool lists_members = metadata.contains("TarFileSets") && !metadata.at("TarFileSets").empty();
-    return std::make_shared<WalgBackup>(std::move(own), std::move(files), std::move(parent), lists_members);
+  if (!lists.files.empty()) {
+    return std::make_shared<WalgBackup>(std::move(own), std::move(lists.files), std::move(parent),
+                                        !lists.members.empty());
   }
   if (!parent) return own;
   throw Error(fmt::format("the delta backup \"{}\" has no list of its files", own->path()), kUseSoundBackup);
@@ -237,7 +253,8 @@ class WalgRepository final : public Repository {
     for (const std::string& label : labels) {
       BackupEntry entry{.label = label, .tool = "WAL-G"};
       fill_or_refuse(entry, [&] {
-        const nlohmann::json sentinel = read_walg_json(*store(), sentinel_key(label));
+        const nlohmann::json sentinel =
+            read_walg_json(*store(), sentinel_key(label), [](const auto&... /*entry*/) {});
         describe_by_sentinel(sentinel, entry);
         const BackupEntry* const parent = find_walg_parent(sentinel, entries);
         entry.open = [store = store(), label, decrypt, before = parent != nullptr ? parent->open : nullptr] {
