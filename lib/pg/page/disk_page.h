@@ -47,6 +47,7 @@ class DiskTuple {
     return xmax() != Xid{} && (infomask() & (kXmaxInvalid | kXmaxLockOnly)) == 0 && !old_lock;
   }
   bool hinted_aborted() const { return (infomask() & (kXminCommitted | kXminInvalid)) == kXminInvalid; }
+  bool is_frozen() const { return (~infomask() & (kXminCommitted | kXminInvalid)) == 0; }
   bool hinted_deleted() const { return has_deleter() && (infomask() & kXmaxCommitted) != 0; }
 
  private:
@@ -67,6 +68,8 @@ class DiskPage {
   bool is_heap() const {
     return field(16) == kBlockSize && field(12) >= kHeaderSize && field(12) <= kBlockSize;
   }
+  // Whether a heap page's header, line pointers and tuples' headers fit together.
+  bool is_well_formed() const;
   std::uint16_t last_offset() const { return static_cast<std::uint16_t>((field(12) - kHeaderSize) / 4); }
   Bytes tuple_space() const { return bytes_.subspan(std::min(field(14), kBlockSize)); }
 

@@ -52,7 +52,7 @@ void FirstChunks::keep_first_image(const BlockRef& block, Images& images) {
 }
 
 void FirstChunks::for_each(const RelFile& file, const std::function<void(DiskTuple)>& visit) const {
-  pages_.check_database(file.database);
+  pages_.check_stored(file.database);
   Visibility::Reader visibility(pages_.visibility());
   const auto take_page = [&](DiskPage page) {
     page.for_each_tuple([&](std::uint16_t, DiskTuple tuple) {

@@ -3,38 +3,29 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
 #include "pg/record/database.h"
 #include "pg/record/relmap.h"
 #include "pg/record/storage.h"
 #include "pg/record/xact.h"
-#include "storage/io/patience.h"
 
 namespace walsift {
 namespace {
 
-// The file that a Storage record makes or empties. Where VACUUM only cuts one short, the rows beyond are
-// known to be dead anyway.
-std::optional<RelFile> renewed_file(const Record& record) {
-  if (storage_op(record.info()) == StorageOp::kCreate) {
-    if (const StorageCreate create = parse_storage_create(record); create.fork == Fork::kMain)
-      return create.file;
-  } else if (storage_op(record.info()) == StorageOp::kTruncate) {
-    const StorageTruncate truncate = parse_storage_truncate(record);
-    if (truncate.blocks == 0 && (truncate.flags & StorageTruncate::kMainFork) != 0) return truncate.file;
-  }
-  return std::nullopt;
+bool may_rename_files(RawRecord record) {
+  return record.rmgr() == Rmgr::kDatabase || record.rmgr() == Rmgr::kStorage;
 }
 
 }  // namespace
 
 PageSource::PageSource(std::shared_ptr<const Backup> files, const Archive* archive, ThreadPool& pool,
-                       std::size_t memory, FileChoice followed_at_once)
+                       std::size_t memory, FileChoice followed_at_once, Losses* losses)
     : archive_(archive),
       pool_(pool),
       followed_at_once_(std::move(followed_at_once)),
-      backup_(std::move(files), archive, pool, memory, this) {
-  if (!visibility_) reset(backup_);  // a cleanly stopped server needs no WAL
+      backup_(std::move(files), archive, pool, memory, this, losses) {
+  if (backup_.wal() == nullptr) reset(backup_);
   position_ = backup_.end();
 }
 
@@ -47,11 +38,16 @@ void PageSource::heed_stop() const {
     throw WaitStopped(archive_->patience().follow, "stopped while reading the base backup");
 }
 
+void PageSource::pause() {
+  heed_stop();
+  if (on_progress) on_progress(redo_.value().position());
+}
+
 // Passes over the WAL
 
 ReadOptions PageSource::begin_pass(const BaseBackup& backup, const WalSource& wal) {
   reset(backup);
-  return read_options(wal, backup.start(), backup.end());
+  return read_options(backup, wal, backup.start(), backup.end());
 }
 
 void PageSource::take_chunk(const RecordChunk& chunk, std::size_t count) {
@@ -61,12 +57,15 @@ void PageSource::take_chunk(const RecordChunk& chunk, std::size_t count) {
   heed_stop();
 }
 
-ReadOptions PageSource::read_options(const WalSource& wal, Lsn start, Lsn end) {
+ReadOptions PageSource::read_options(const BaseBackup& backup, const WalSource& wal, Lsn start, Lsn end) {
   ReadOptions options =
       wal.read_options(start, end,
                        {Rmgr::kXlog, Rmgr::kTransaction, Rmgr::kStorage, Rmgr::kDatabase, Rmgr::kMultiXact,
                         Rmgr::kRelMap, Rmgr::kHeap2, Rmgr::kHeap, Rmgr::kSequence});
-  options.follows = [this](const TouchedFile& touched, Lsn) { return note_change(touched.file).is_followed; };
+  options.rmgrs[static_cast<std::size_t>(Rmgr::kStandby)] = backup.losses() != nullptr;
+  options.follows = [this](const TouchedFile& touched, Lsn lsn) {
+    return followed_history(touched.file, lsn) != nullptr;
+  };
   return options;
 }
 
@@ -75,13 +74,16 @@ void PageSource::reset(const BaseBackup& backup) {
       backup.major(), pool_,
       RedoOptions{.sizes = RedoSizes::fitting(pool_.threads(), backup.memory() / 3), .start = backup.start()},
       static_cast<RedoListener&>(*this));
-  failures_.clear();
+  base_pages_.clear();
   files_.clear();
   dropped_.clear();
   changed_during_backup_.clear();
+  copied_during_backup_.clear();
   relation_maps_.clear();
-  lost_databases_.clear();
+  folders_ = {};
+  dropping_.clear();
   last_commit_ = {};
+  last_commit_time_.reset();
   wal_level_ = backup.control().wal_level;
   visibility_.emplace(backup);
 }
@@ -95,44 +97,124 @@ HeapRedo& PageSource::redo() {
   return *redo_;
 }
 
-void PageSource::read(const WalSource& wal, ReadOptions options) {
-  const Lsn end = options.end;
+// Redo runs ahead of its listener, so the commit is sought before the records get there. Returns its place.
+// The reader runs ahead of both, and must not ask about files before the listener knows what their names
+// mean.
+std::optional<Lsn> PageSource::feed_until(const WalSource& wal, RecordReader& reader,
+                                          const CommitChoice& stops_before) {
+  Record record;
+  while (const auto chunk = reader.next()) {
+    const auto is_stop = [&](RawRecord next) {
+      return next.rmgr() == Rmgr::kTransaction && is_commit(xact_op(next.info())) &&
+             wal.visit_record(*chunk, next, record, stops_before);
+    };
+    const auto stop = stops_before ? std::ranges::find_if(chunk->records, is_stop) : chunk->records.end();
+    if (stop != chunk->records.end()) {
+      take_chunk(*chunk, static_cast<std::size_t>(stop - chunk->records.begin()));
+      return stop->lsn;
+    }
+    redo().feed(chunk);
+    if (std::ranges::any_of(chunk->records, may_rename_files)) redo().drain();
+  }
+  return std::nullopt;
+}
+
+bool PageSource::advance(const WalSource& wal, Lsn lsn, const CommitChoice& stops_before) {
+  later_wal_.emplace(wal);
+  if (lsn <= position_) return false;
+  laggards_.clear();
+  RecordReader reader(wal.archive, read_options(backup_, wal, position_, lsn), wal.pool);
+  std::optional<Lsn> stop;
+  try {
+    stop = feed_until(wal, reader, stops_before);
+    redo().drain();
+    if (!stop && lsn != kMaxLsn) check_reached(reader, wal, lsn);
+  } catch (const Error& error) {
+    if (redo_.value().is_stopped()) throw;
+    redo().drain();
+    position_ = reader.position();
+    const bool is_of_wal = dynamic_cast<const WalError*>(&error) != nullptr ||
+                           dynamic_cast<const DamageError*>(&error) != nullptr;
+    if (!is_of_wal || backup_.losses() == nullptr) throw;
+    backup_.losses()->set_wal_end(position_, error.summary());
+    return false;
+  }
+  position_ = stop.value_or(lsn != kMaxLsn ? lsn : reader.position());
+  return stop.has_value();
+}
+
+void PageSource::follow(std::span<const RelFile> files) {
+  std::vector<RelFile> waiting;
+  std::set<DatabaseFolder> copies;
+  for (const RelFile& file : files) {
+    FileHistory& history = history_of(file);
+    history.is_followed |= !history.is_changed();
+    if (history.is_followed) continue;
+    waiting.push_back(file);
+    if (folders_.is_copy(DatabaseFolder::of(file))) copies.insert(DatabaseFolder::of(file));
+  }
+  // A copy's catalogs are behind where those of its source had changed. They will all be wanted.
+  if (!copies.empty()) {
+    for (const auto& [file, history] : files_) {
+      if (copies.contains(DatabaseFolder::of(file)) && followed_at_once_(file)) waiting.push_back(file);
+    }
+  }
+  while (!waiting.empty()) {
+    laggards_.clear();
+    std::erase_if(waiting, [this](const RelFile& file) { return add_laggard(file); });
+    catch_up();
+  }
+}
+
+void PageSource::follow_also(FileChoice choice) {
+  followed_also_ = std::move(choice);
+  std::vector<RelFile> files;
+  for (const auto& [file, history] : files_) {
+    if (followed_also_(file)) files.push_back(file);
+  }
+  follow(files);
+}
+
+// False if it must wait for another pass: a record goes to one file, and copies share their earlier ones.
+bool PageSource::add_laggard(const RelFile& file) {
+  FileHistory& history = files_.at(file);
+  if (history.is_followed) return true;
+  const Lsn from = std::max(history.first_change, history.overlay.made);
+  std::vector<std::pair<RelFile, Laggard>> names;
+  for (const DatabaseFolders::Stay& stay : folders_.stays(DatabaseFolder::of(file))) {
+    if (stay.until <= from) continue;
+    const RelFile name = stay.folder.file(file.number);
+    for (auto [other, end] = laggards_.equal_range(name); other != end; ++other) {
+      if (other->second.history != &history) return false;
+    }
+    names.push_back({name, {std::max(stay.from, from), stay.until, &history}});
+  }
+  forget_pages(history);  // an earlier pass may have been cut short
+  laggards_.insert(names.begin(), names.end());
+  return true;
+}
+
+void PageSource::catch_up() {
+  Lsn start = kMaxLsn;
+  for (const auto& [name, laggard] : laggards_) start = std::min(start, laggard.from);
+  if (backup_.wal() != nullptr && start < backup_.end()) catch_up(*backup_.wal(), start, backup_.end());
+  start = std::max(start, backup_.end());
+  if (start < position_) catch_up(later_wal_.value(), start, position_);
+  for (const auto& [name, laggard] : std::exchange(laggards_, {})) laggard.history->is_followed = true;
+}
+
+// The Storage and Database records are the barriers at which a file's name may change its meaning.
+void PageSource::catch_up(const WalSource& wal, Lsn start, Lsn end) {
+  ReadOptions options = wal.read_options(
+      start, end, {Rmgr::kXlog, Rmgr::kStorage, Rmgr::kDatabase, Rmgr::kHeap2, Rmgr::kHeap, Rmgr::kSequence});
+  options.follows = [this](const TouchedFile& touched, Lsn) { return laggards_.contains(touched.file); };
   RecordReader reader(wal.archive, std::move(options), wal.pool);
   redo().read(reader);
   check_reached(reader, wal, end);
 }
 
-void PageSource::advance(const WalSource& wal, Lsn lsn) {
-  later_wal_.emplace(wal);
-  if (lsn <= position_) return;
-  behind_.clear();
-  read(wal, read_options(wal, position_, lsn));
-  position_ = lsn;
-}
-
-void PageSource::follow(std::span<const RelFile> files) {
-  behind_.clear();
-  for (const RelFile& file : files) {
-    FileHistory& history = history_of(file);
-    history.is_followed |= !history.is_changed;
-    if (history.is_followed) continue;
-    forget_pages(history);  // an earlier pass may have been cut short
-    behind_.insert(file);
-  }
-  if (behind_.empty()) return;
-  if (backup_.wal() != nullptr) catch_up(*backup_.wal(), backup_.start(), backup_.end());
-  if (position_ > backup_.end()) catch_up(later_wal_.value(), backup_.end(), position_);
-  for (const RelFile& file : std::exchange(behind_, {})) files_.at(file).is_followed = true;
-}
-
-void PageSource::catch_up(const WalSource& wal, Lsn start, Lsn end) {
-  ReadOptions options =
-      wal.read_options(start, end, {Rmgr::kXlog, Rmgr::kStorage, Rmgr::kHeap2, Rmgr::kHeap, Rmgr::kSequence});
-  options.follows = [this](const TouchedFile& touched, Lsn) { return behind_.contains(touched.file); };
-  read(wal, std::move(options));
-}
-
 void PageSource::release() {
+  followed_also_ = {};
   for (auto& [file, history] : files_) {
     forget_pages(history);
     history.is_followed = false;
@@ -141,19 +223,33 @@ void PageSource::release() {
 
 // What the records do
 
-FileUse PageSource::use_of(const TouchedFile& touched, Lsn /*lsn*/) {
-  if (behind_.empty() ? !note_change(touched.file).is_followed : !behind_.contains(touched.file)) return {};
-  const Overlay& file = files_.at(touched.file).overlay;
+// The file to which a record at `lsn` is applied in this pass, if any.
+PageSource::FileHistory* PageSource::followed_history(const RelFile& file, Lsn lsn) {
+  if (laggards_.empty()) {
+    FileHistory& history = note_change(file, lsn);
+    return history.is_followed ? &history : nullptr;
+  }
+  for (auto [entry, end] = laggards_.equal_range(file); entry != end; ++entry) {
+    if (entry->second.from <= lsn && lsn < entry->second.until) return entry->second.history;
+  }
+  return nullptr;
+}
+
+FileUse PageSource::use_of(const TouchedFile& touched, Lsn lsn) {
+  const FileHistory* const history = followed_history(touched.file, lsn);
+  if (history == nullptr) return {};
+  const Overlay& file = history->overlay;
   return {.file = file.key, .redo = FileUse::Redo::kPages, .has_base = file.made == Lsn{}};
 }
 
 void PageSource::take_record(const Record& record) {
   if (record.rmgr() == Rmgr::kStorage) return take_storage(record);
   if (!record.blocks().empty()) return take_sequence(record);
-  if (!behind_.empty()) return;
+  if (!laggards_.empty()) return;
   switch (record.rmgr()) {
     case Rmgr::kTransaction: take_xact(record); break;
-    case Rmgr::kMultiXact: visibility_->take(record); break;
+    case Rmgr::kMultiXact:
+    case Rmgr::kStandby: visibility_->take(record); break;
     case Rmgr::kDatabase: take_database(record); break;
     case Rmgr::kRelMap: {
       const RelMapUpdate update = parse_relmap_update(record);
@@ -169,101 +265,144 @@ void PageSource::take_record(const Record& record) {
 }
 
 void PageSource::take_sequence(const Record& record) {
-  const RelFile& file = record.blocks().front().file;
-  if (use_of({file}, record.lsn()).redo == FileUse::Redo::kNone) return;
-  if (const auto state = logged_sequence(record)) files_.at(file).overlay.sequence = state;
+  FileHistory* const history = followed_history(record.blocks().front().file, record.lsn());
+  if (history == nullptr) return;
+  if (const auto state = logged_sequence(record)) history->overlay.sequence = state;
 }
 
 void PageSource::take_xact(const Record& record) {
   visibility_->take(record);
   const XactOp op = xact_op(record.info());
   if (!is_commit(op) && !is_abort(op)) return;
-  if (is_commit(op)) last_commit_ = {record.lsn(), load<std::uint32_t>(record.raw().data + 20)};
-  for (const RelFile file : parse_xact_end(record).dropped_files) {
+  const XactEnd end = parse_xact_end(record);
+  for (const RelFile file : end.dropped_files) {
     if (auto dropped = files_.extract(file)) forget_pages(dropped.mapped());
     dropped_.insert(file);
   }
+  if (!is_commit(op)) return;
+  last_commit_ = {record.lsn(), load<std::uint32_t>(record.raw().data + 20)};
+  last_commit_time_ = end.time;
+  if (const auto dropping = dropping_.extract(end.xid)) {
+    const Oid database = dropping.mapped();
+    folders_.drop(database, record.lsn());
+    relation_maps_.erase(database);
+    forget_files([database](const RelFile& file) { return file.database == database; });
+  }
 }
 
+// Where VACUUM only cuts a file short, the rows beyond are known to be dead anyway.
 void PageSource::take_storage(const Record& record) {
-  const std::optional<RelFile> file = renewed_file(record);
-  if (!file) return;
-  if (behind_.empty()) renew(*file, record.lsn());
-  if (behind_.contains(*file)) forget_pages(files_.at(*file));
+  if (storage_op(record.info()) == StorageOp::kCreate) {
+    const StorageCreate create = parse_storage_create(record);
+    if (create.fork == Fork::kMain && laggards_.empty()) renew(create.file, record.lsn(), /*is_new=*/true);
+  } else if (storage_op(record.info()) == StorageOp::kTruncate) {
+    const StorageTruncate truncate = parse_storage_truncate(record);
+    if ((truncate.flags & StorageTruncate::kMainFork) == 0) return;
+    if (truncate.blocks == 0 && laggards_.empty()) renew(truncate.file, record.lsn(), /*is_new=*/false);
+    if (const FileHistory* const history = followed_history(truncate.file, record.lsn()))
+      base_pages_.forget_failures(history->overlay.key, truncate.blocks);
+  }
 }
 
+// DROP DATABASE logs its record before its commit. SET TABLESPACE logs one after it, for the old folder.
 void PageSource::take_database(const Record& record) {
-  const std::string place = "at " + record.lsn().text();
-  if (database_op(record) == DatabaseOp::kCreateFileCopy) {
-    lost_databases_.try_emplace(
-        parse_database_create(record).database, place,
-        "the database's files were copied here, by CREATE DATABASE or SET TABLESPACE, "
-        "and the WAL does not hold them",
-        "Use a backup that started after this.");
-  } else if (database_op(record) == DatabaseOp::kDrop && record.xid() != Xid{}) {
-    const Oid database = parse_database_drop(record).database;
-    lost_databases_.try_emplace(database, place, "the database was dropped",
-                                "Its rows are there as of any earlier point.");
-    for (auto& [file, history] : files_) {
-      if (file.database == database) forget_pages(history);
+  const DatabaseOp op = database_op(record);
+  if (op == DatabaseOp::kCreateFileCopy || op == DatabaseOp::kCreateWalLog) {
+    const DatabaseCreate create = parse_database_create(record);
+    const DatabaseFolder folder{create.tablespace, create.database};
+    forget_files([folder](const RelFile& file) { return DatabaseFolder::of(file) == folder; });
+    folders_.make(folder);
+    if (op == DatabaseOp::kCreateFileCopy)
+      copy_folder({create.source_tablespace, create.source_database}, folder, record.lsn());
+  } else if (op == DatabaseOp::kDrop) {
+    const DatabaseDrop drop = parse_database_drop(record);
+    if (record.xid() != Xid{}) dropping_[record.xid()] = drop.database;
+    for (const Oid tablespace : drop.tablespaces) {
+      const DatabaseFolder folder{tablespace, drop.database};
+      if (is_in_backup()) folders_.note_change_during_backup(folder);
+      if (record.xid() != Xid{}) continue;
+      folders_.move_out(folder, record.lsn());
+      forget_files([folder](const RelFile& file) { return DatabaseFolder::of(file) == folder; });
     }
   }
 }
 
-// With full_page_writes off, a page can change with no image: after the files were copied, or on a standby.
+// The pages of the source's changed files are not copied here, as few of them will be wanted.
+void PageSource::copy_folder(DatabaseFolder source, DatabaseFolder folder, Lsn lsn) {
+  folders_.copy(source, folder, lsn, is_in_backup());
+  if (is_in_backup()) copied_during_backup_.try_emplace(folder.database, lsn);
+  if (const auto map = relation_maps_.find(source.database); map != relation_maps_.end())
+    relation_maps_[folder.database] = map->second;
+  std::vector<std::pair<Oid, FileHistory>> changed;
+  for (const auto& [file, history] : files_) {
+    if (DatabaseFolder::of(file) == source && history.is_changed())
+      changed.emplace_back(file.number, history);
+  }
+  for (const auto& [number, original] : changed) {
+    FileHistory& copy = history_of(folder.file(number));
+    copy.overlay.made = original.overlay.made;
+    copy.overlay.is_unlogged = original.overlay.is_unlogged;
+    copy.first_change = original.first_change;
+    copy.is_followed = false;
+  }
+}
+
 bool PageSource::base_page(LocalFile key, const BlockRef& block, Lsn lsn,
-                           std::span<std::uint8_t, kBlockSize> page) try {
-  const BlockRange range = RangeCutter(backup_, block.file).cut(block.number, block.number + 1);
-  if (!range.part || range.part->read_at(range.offset, page) != kBlockSize) return false;
-  const StoredPage stored(backup_, *range.part, block.number, page);
-  if (stored.changed() <= lsn) return stored.checked().has_value();
-  throw Error(
-      fmt::format("the backup's copy of block {} in file {} is newer than this change, and the WAL has "
-                  "no image of it",
-                  block.number, raw(block.file.number)),
-      "Use a backup from pg_basebackup, or one that was taken with full_page_writes on.");
-} catch (const Interruption&) {
-  throw;
-} catch (Error& error) {
-  error.locate("at " + lsn.text());
-  const std::lock_guard lock(failures_mutex_);
-  failures_.try_emplace(key, error);
-  return false;
+                           std::span<std::uint8_t, kBlockSize> page) {
+  base_pages_.read(backup_, key, block, lsn, page);
+  return true;
 }
 
 // Files
 
-PageSource::FileHistory& PageSource::history_of(const RelFile& file) {
-  const auto [found, is_new] = files_.try_emplace(file);
-  if (is_new) {
-    found->second.overlay.number = file.number;
-    found->second.overlay.key = {.number = Oid{++keys_}};
-    found->second.is_followed = followed_at_once_(file);
-  }
-  return found->second;
+RelFile PageSource::stored_file(const RelFile& file) const {
+  const DatabaseFolder folder = DatabaseFolder::of(file);
+  return folders_.is_copy(folder) ? folders_.stays(folder).front().folder.file(file.number) : file;
 }
 
-PageSource::FileHistory& PageSource::note_change(const RelFile& file) {
-  FileHistory& history = history_of(file);
-  if (!std::exchange(history.is_changed, true) && position_ == Lsn{})
-    changed_during_backup_.try_emplace(file, kMaxLsn);
+PageSource::FileHistory& PageSource::history_of(const RelFile& file) {
+  const auto [found, is_new] = files_.try_emplace(file);
+  FileHistory& history = found->second;
+  if (is_new) {
+    history.overlay = {.stored = stored_file(file), .key = {.number = Oid{++keys_}}};
+    history.is_followed = followed_at_once_(file) || (followed_also_ && followed_also_(file));
+    if (folders_.is_copy(DatabaseFolder::of(file)))
+      base_pages_.set_stored(history.overlay.key, history.overlay.stored);
+  }
   return history;
 }
 
-void PageSource::renew(const RelFile& file, Lsn lsn) {
-  FileHistory& history = note_change(file);
+PageSource::FileHistory& PageSource::note_change(const RelFile& file, Lsn lsn) {
+  FileHistory& history = history_of(file);
+  history.first_change = std::min(history.first_change, lsn);
+  if (is_in_backup()) {
+    changed_during_backup_.try_emplace(file, kMaxLsn);
+    folders_.note_change_during_backup(DatabaseFolder::of(file));
+  }
+  return history;
+}
+
+void PageSource::renew(const RelFile& file, Lsn lsn, bool is_new) {
+  FileHistory& history = note_change(file, lsn);
   forget_pages(history);
   dropped_.erase(file);
   history.overlay.made = lsn;
-  history.overlay.is_unlogged = wal_level_ == WalLevel::kMinimal;
-  if (position_ == Lsn{}) changed_during_backup_[file] = std::min(changed_during_backup_[file], lsn);
+  if (is_new) history.overlay.is_unlogged = wal_level_ == WalLevel::kMinimal;
+  if (is_in_backup()) changed_during_backup_[file] = std::min(changed_during_backup_[file], lsn);
 }
 
 void PageSource::forget_pages(FileHistory& history) {
   history.overlay.sequence.reset();
   redo_.value().forget(history.overlay.key);
-  const std::lock_guard lock(failures_mutex_);
-  failures_.erase(history.overlay.key);
+  base_pages_.forget_failures(history.overlay.key);
+}
+
+void PageSource::forget_files(const FileChoice& choice) {
+  for (auto& [file, history] : files_) {
+    if (choice(file)) forget_pages(history);
+  }
+  std::erase_if(files_, [&](const auto& entry) { return choice(entry.first); });
+  std::erase_if(dropped_, choice);
 }
 
 std::optional<Lsn> PageSource::change_during_backup(const RelFile& file) const {
@@ -271,25 +410,36 @@ std::optional<Lsn> PageSource::change_during_backup(const RelFile& file) const {
   return found != changed_during_backup_.end() ? std::optional(found->second) : std::nullopt;
 }
 
-void PageSource::check_database(Oid database) const {
-  if (const auto lost = lost_databases_.find(database); lost != lost_databases_.end())
-    throw Error(lost->second);
+void PageSource::check_stored(Oid database) const {
+  if (const auto copied = copied_during_backup_.find(database); copied != copied_during_backup_.end()) {
+    throw Error(
+        "at " + copied->second.text(),
+        "the database's files were copied here, by CREATE DATABASE or SET TABLESPACE, while the backup ran",
+        "Use a backup that started after this.");
+  }
 }
 
 std::string PageSource::relation_map(Oid tablespace, Oid database) const {
-  check_database(database);
+  folders_.check(DatabaseFolder{tablespace, database});
   if (const auto logged = relation_maps_.find(database); logged != relation_maps_.end())
     return logged->second;
-  return backup_.files().read(database_folder(backup_, tablespace, database) + "pg_filenode.map");
+  const RelFile stored = stored_file({tablespace, database});
+  return backup_.files().read(database_folder(backup_, stored.tablespace, stored.database) +
+                              "pg_filenode.map");
 }
 
 PageSource::Overlay PageSource::overlay(const RelFile& file) {
-  check_database(file.database);
-  if (dropped_.contains(file)) return {.made = position_};
+  folders_.check(DatabaseFolder::of(file));
+  if (dropped_.contains(file)) return {.stored = file, .made = position_};
   follow({&file, 1});
   Overlay overlay = files_.at(file).overlay;
-  if (const auto failure = failures_.find(overlay.key); failure != failures_.end())
-    throw Error(failure->second);
+  for (const auto& [block, failure] : base_pages_.failures(overlay.key)) {
+    const HeapPage* const page = redo().find(overlay.key, file.number, block);
+    if (page == nullptr || !BasePages::is_stand_in(*page)) continue;
+    if (backup_.losses() == nullptr) throw DamageError(failure);
+    backup_.losses()->add_block(file, block,
+                                "the WAL has changes but no image, and the stored page does not serve");
+  }
   overlay.block_count = redo().block_count(overlay.key);
   return overlay;
 }
@@ -298,8 +448,9 @@ bool PageSource::visit_replayed(const Overlay& file, std::uint32_t block,
                                 const std::function<void(std::uint16_t, DiskTuple)>& visit) {
   if (block >= file.block_count) return false;
   const std::lock_guard lock(pages_mutex_);
-  const HeapPage* const page = redo_.value().find(file.key, file.number, block);
+  const HeapPage* const page = redo_.value().find(file.key, file.stored.number, block);
   if (page == nullptr) return false;
+  if (BasePages::is_stand_in(*page)) return true;
   for (std::uint16_t offset = 1; offset <= page->last_offset(); ++offset) {
     if (const DiskTuple tuple = page->tuple(offset)) visit(offset, tuple);
   }
@@ -308,9 +459,9 @@ bool PageSource::visit_replayed(const Overlay& file, std::uint32_t block,
 
 void check_reached(const RecordReader& reader, const WalSource& wal, Lsn end) {
   if (reader.position() + kLongPageHeaderSize >= end) return;
-  throw Error(place_text(wal.segment_name(reader.position()), reader.position()),
-              fmt::format("the WAL ends here, and the backup's rows are wanted as of {}", end.text()),
-              "Add the segments up to there.");
+  throw DamageError(place_text(wal.segment_name(reader.position()), reader.position()),
+                    fmt::format("the WAL ends here, and the backup's rows are wanted as of {}", end.text()),
+                    "Add the segments up to there.");
 }
 
 }  // namespace walsift

@@ -2,7 +2,8 @@
 //
 // The pass that finds the backup's end also learns the fate of transactions, which files change, and the
 // pages of the catalogs, in every database. Of other files it replays only those that are followed. A file
-// that is followed late costs a further pass if the WAL has changed it, so name all that are wanted at once.
+// that is followed late costs a further pass from its first change on, so name all that are wanted at once,
+// and before `advance`.
 #pragma once
 
 #include <functional>
@@ -14,7 +15,8 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "redo/backup/relation_files.h"
+#include "redo/backup/base_pages.h"
+#include "redo/backup/database_folders.h"
 #include "redo/backup/visibility.h"
 #include "redo/pages/heap_redo.h"
 
@@ -24,20 +26,21 @@ namespace walsift {
 class PageSource final : BackupWalListener, RedoListener {
  public:
   using FileChoice = std::function<bool(const RelFile&)>;
+  using CommitChoice = std::function<bool(const Record&)>;
 
   // How a file differs from the backup's copy.
   struct Overlay {
+    RelFile stored;            // that copy
     Lsn made;                  // where it was made or emptied, so that all its content is in the WAL; else 0
     bool is_unlogged = false;  // that was at wal_level=minimal, which leaves its rows out of the WAL
     std::uint32_t block_count = 0;          // no page from here on was replayed
-    Oid number{};                           // the file's
     LocalFile key;                          // of those pages
     std::optional<SequenceState> sequence;  // if it is one, and the WAL has set it
   };
 
-  // Stands at the backup's end. The first arguments are BaseBackup's.
+  // Stands at the backup's end. All arguments but `followed_at_once` are BaseBackup's.
   PageSource(std::shared_ptr<const Backup> files, const Archive* archive, ThreadPool& pool,
-             std::size_t memory, FileChoice followed_at_once);
+             std::size_t memory, FileChoice followed_at_once, Losses* losses = nullptr);
 
   const BaseBackup& backup() const { return backup_; }
   const Visibility& visibility() const { return *visibility_; }
@@ -45,22 +48,32 @@ class PageSource final : BackupWalListener, RedoListener {
   Timeline timeline() const;  // at the position
   // The last commit between the backup's start and the position, and the CRC of its record; else 0.
   std::pair<Lsn, std::uint32_t> last_commit() const { return last_commit_; }
+  std::optional<Timestamp> last_commit_time() const { return last_commit_time_; }
   // Only a server that was stopped cleanly leaves their content, and only until the WAL goes on.
   bool has_unlogged_relations() const {
     return backup_.start() == position_ && backup_.control().state == ControlFile::State::kShutDown;
   }
 
-  // Moves on to `lsn`. The backup lies on the lineage of `wal`, whose archive must outlive this.
-  void advance(const WalSource& wal, Lsn lsn);
+  // Moves on to `lsn`, which is the end of the WAL for kMaxLsn. It stops just before a commit for which
+  // `stops_before` is true, and returns whether it did. A salvage also stops where the WAL is damaged or
+  // ends. The backup lies on the lineage of `wal`, whose archive must outlive this.
+  bool advance(const WalSource& wal, Lsn lsn, const CommitChoice& stops_before = {});
   // Brings these files to the position, and keeps them there.
   void follow(std::span<const RelFile> files);
+  // The same for all of a kind, those that are made later included.
+  void follow_also(FileChoice choice);
   // Follows no file any longer, and frees their pages.
   void release();
   // Throws WaitStopped if the user has asked for the end.
   void heed_stop() const;
 
+  // Is told on the calling thread how far a pass has got.
+  std::function<void(Lsn)> on_progress;
+
   // The content of pg_filenode.map. Database 0 stands for the shared catalogs.
   std::string relation_map(Oid tablespace, Oid database) const;
+  // The backup's name for a file, which differs in a database that was copied or moved since.
+  RelFile stored_file(const RelFile& file) const;
   // Follows the file if need be. Throws if the backup and the WAL do not give its pages. A file that was
   // dropped is empty.
   Overlay overlay(const RelFile& file);
@@ -71,14 +84,23 @@ class PageSource final : BackupWalListener, RedoListener {
   // Nothing if the file did not change while the backup ran. Else where it was first made or emptied in that
   // time, or kMaxLsn.
   std::optional<Lsn> change_during_backup(const RelFile& file) const;
-  // Throws if the database's files were copied or dropped since the backup's start.
-  void check_database(Oid database) const;
+  // Throws if the database's files were copied while the backup ran, which may have any part of them.
+  void check_stored(Oid database) const;
+  // Throws if the database was dropped.
+  void check_database(Oid database) const { folders_.check(database); }
 
  private:
   struct FileHistory {
     Overlay overlay;
-    bool is_changed = false;
+    Lsn first_change = kMaxLsn;  // no record of it lies before this
     bool is_followed = false;
+
+    bool is_changed() const { return first_change != kMaxLsn; }
+  };
+  // During a pass that brings some files to the position: whose records those of a file are.
+  struct Laggard {
+    Lsn from, until;
+    FileHistory* history;
   };
 
   ReadOptions begin_pass(const BaseBackup& backup, const WalSource& wal) override;
@@ -86,42 +108,50 @@ class PageSource final : BackupWalListener, RedoListener {
 
   FileUse use_of(const TouchedFile& touched, Lsn lsn) override;
   void take_record(const Record& record) override;
-  void pause() override { heed_stop(); }
+  void pause() override;
   bool base_page(LocalFile key, const BlockRef& block, Lsn lsn,
                  std::span<std::uint8_t, kBlockSize> page) override;
 
   void reset(const BaseBackup& backup);
   HeapRedo& redo();
-  void read(const WalSource& wal, ReadOptions options);
-  ReadOptions read_options(const WalSource& wal, Lsn start, Lsn end);
+  ReadOptions read_options(const BaseBackup& backup, const WalSource& wal, Lsn start, Lsn end);
+  std::optional<Lsn> feed_until(const WalSource& wal, RecordReader& reader, const CommitChoice& stops_before);
+  bool add_laggard(const RelFile& file);
+  void catch_up();
   void catch_up(const WalSource& wal, Lsn start, Lsn end);
+  FileHistory* followed_history(const RelFile& file, Lsn lsn);
   void take_sequence(const Record& record);
   void take_xact(const Record& record);
   void take_storage(const Record& record);
   void take_database(const Record& record);
+  void copy_folder(DatabaseFolder source, DatabaseFolder folder, Lsn lsn);
+  void forget_files(const FileChoice& choice);
   FileHistory& history_of(const RelFile& file);
-  FileHistory& note_change(const RelFile& file);
-  void renew(const RelFile& file, Lsn lsn);
+  FileHistory& note_change(const RelFile& file, Lsn lsn);
+  void renew(const RelFile& file, Lsn lsn, bool is_new);
   void forget_pages(FileHistory& history);
+  bool is_in_backup() const { return position_ == Lsn{}; }
 
   const Archive* archive_;
   ThreadPool& pool_;
-  FileChoice followed_at_once_;
+  FileChoice followed_at_once_, followed_also_;
   Lsn position_;  // 0 until the backup's end is found
   WalLevel wal_level_{};
   std::pair<Lsn, std::uint32_t> last_commit_;
+  std::optional<Timestamp> last_commit_time_;
   std::optional<Visibility> visibility_;
   std::optional<WalSource> later_wal_;  // from the backup's end on
   std::unordered_map<RelFile, FileHistory> files_;
   std::unordered_set<RelFile> dropped_;
-  std::unordered_set<RelFile> behind_;  // during a pass that brings just these to the position
+  std::unordered_multimap<RelFile, Laggard> laggards_;
   std::unordered_map<RelFile, Lsn> changed_during_backup_;
+  std::map<Oid, Lsn> copied_during_backup_;  // databases
   std::map<Oid, std::string> relation_maps_;
-  std::map<Oid, Error> lost_databases_;
+  DatabaseFolders folders_;
+  std::map<Xid, Oid> dropping_;  // databases whose drop has yet to commit
   std::uint32_t keys_ = 0;
 
-  std::mutex failures_mutex_;
-  std::map<LocalFile, Error> failures_;  // each concerns only those who read that file
+  BasePages base_pages_;
   std::mutex pages_mutex_;
   std::optional<HeapRedo> redo_;  // drained whenever a call of this class returns
 

@@ -24,6 +24,7 @@ struct BlockRange {
   std::uint32_t first = 0, count = 0;
   std::optional<BackupFile> part;
   std::uint64_t offset = 0;  // in the part
+  std::string damage;        // in a salvage: why it has no part
 
   std::uint32_t end() const { return first + count; }
   // The whole pages that the backup has.
@@ -39,13 +40,19 @@ class StoredPage {
 
   // The end of the last record that it reflects. The upper half is stored first.
   Lsn changed() const { return {std::rotl(load<std::uint64_t>(bytes_.data()), 32)}; }
+  // Whether it reflects WAL from beyond the backup's end.
+  bool is_newer() const;
+  bool is_blank() const;
+  // What keeps it from being read as a heap page, as "has a wrong checksum"; or null.
+  const char* flaw() const;
   // Nothing for a page that was never used. Throws if it is damaged.
   std::optional<DiskPage> checked() const;
   // For the page of a sequence. Throws if it is damaged.
   SequenceState sequence() const;
 
  private:
-  void check_content() const;
+  bool has_wrong_checksum() const;
+  void check_age() const;
   [[noreturn]] void fail(std::string_view cause) const;
 
   const BaseBackup& backup_;
@@ -65,14 +72,17 @@ class RangeCutter {
   BlockRange cut(std::uint32_t first, std::uint32_t end);
 
  private:
+  void open(std::uint32_t part_number);
+
   const BaseBackup* backup_;
   RelFile relation_;
   bool is_stored_;
   std::optional<std::uint32_t> part_number_;
   std::optional<BackupFile> part_;
+  std::string damage_;
 };
 
-// Throws if the backup lacks the relation.
+// Throws if the backup lacks the relation. A salvage notes that.
 std::uint32_t stored_block_count(const BaseBackup& backup, const RelFile& relation);
 bool has_relation(const BaseBackup& backup, const RelFile& relation);
 // As Backup::expect.

@@ -4,15 +4,25 @@
 
 #include <algorithm>
 
+#include "redo/backup/voucher.h"
+
 namespace walsift {
 
-RelationPages::RelationPages(PageSource& pages, const RelFile& file)
-    : pages_(&pages), file_(file), overlay_(pages.overlay(file)), block_count_(overlay_.block_count) {
-  if (overlay_.made == Lsn{}) block_count_ = std::max(block_count_, stored_block_count(pages.backup(), file));
+RelationPages::RelationPages(PageSource& pages, const RelFile& file, Content content)
+    : pages_(&pages),
+      file_(file),
+      content_(content),
+      overlay_(pages.overlay(file)),
+      block_count_(overlay_.block_count) {
+  if (overlay_.made == Lsn{})
+    block_count_ = std::max(block_count_, stored_block_count(pages.backup(), overlay_.stored));
 }
 
 void RelationPages::require_whole(std::string_view name) const {
   if (is_whole()) return;
+  if (Losses* const losses = pages_->backup().losses())
+    return losses->add_file(file_,
+                            "it was made while wal_level was minimal, so the WAL lacks its first rows");
   throw Error(
       "at " + overlay_.made.text(),
       fmt::format("{} was made or rewritten after the backup, while wal_level was minimal, so the WAL "
@@ -25,6 +35,7 @@ void RelationPages::read(const BlockRange& range, RangeContent& content) const {
   content.room.clear();
   content.tuples.clear();
   content.stored = range.read(content.room);
+  if (Losses* const losses = pages_->backup().losses()) return salvage(range, content, *losses);
   Visibility::Reader visibility(pages_->visibility());
   std::uint32_t block = range.first;
   const std::function copy_if_alive = [&](std::uint16_t offset, DiskTuple tuple) {
@@ -43,6 +54,38 @@ void RelationPages::read(const BlockRange& range, RangeContent& content) const {
   }
 }
 
+void RelationPages::salvage(const BlockRange& range, RangeContent& content, Losses& losses) const {
+  Voucher voucher(pages_->visibility());
+  std::uint32_t block = range.first;
+  bool is_newer = false;
+  const std::function take = [&](std::uint16_t offset, DiskTuple tuple) {
+    const Voucher::Verdict verdict = voucher.judge(tuple, is_newer);
+    if (verdict == Voucher::Verdict::kDoubtful && content_ == Content::kRows) {
+      voucher.note_doubt(losses, file_, block);
+    } else if (verdict != Voucher::Verdict::kDead) {
+      content.tuples.push_back({{block, offset}, DiskTuple(content.room.copy(tuple.bytes()))});
+    }
+  };
+  for (std::size_t at = 0; block < range.end(); ++block, at += kBlockSize) {
+    is_newer = false;
+    if (pages_->visit_replayed(overlay_, block, take) || overlay_.made != Lsn{}) continue;
+    if (!range.part || at >= content.stored.size()) {
+      losses.add_block(file_, block, range.damage.empty() ? "is not in the file" : range.damage);
+      continue;
+    }
+    const Bytes bytes = content.stored.subspan(at, kBlockSize);
+    const StoredPage stored(pages_->backup(), *range.part, block, bytes);
+    if (const char* const flaw = stored.flaw()) {
+      losses.add_block(file_, block, stored.is_blank() ? "is all zeros: never used, or wiped" : flaw);
+      continue;
+    }
+    is_newer = stored.is_newer();
+    if (is_newer)
+      losses.add_block(file_, block, "was changed after the WAL ends, and may have lost rows since");
+    DiskPage(bytes).for_each_tuple(take);
+  }
+}
+
 void RelationPages::for_each_tuple(const std::function<void(DiskTuple)>& visit) const {
   RangeCutter ranges = cutter();
   RangeContent content;
@@ -58,7 +101,9 @@ void RelationPages::for_each_tuple(const std::function<void(DiskTuple)>& visit) 
 }
 
 void announce_reading(PageSource& pages, std::span<const RelFile> files) {
-  expect_relations(pages.backup(), files);
+  std::vector<RelFile> stored;
+  for (const RelFile& file : files) stored.push_back(pages.stored_file(file));
+  expect_relations(pages.backup(), stored);
   pages.follow(files);
 }
 

@@ -24,24 +24,31 @@ struct RangeContent {
 // It is valid until the source advances or is released. Any thread may call its const members.
 class RelationPages {
  public:
+  // A chunk of a large value is the same whatever became of its transaction, so a salvage keeps those in
+  // doubt.
+  enum class Content : std::uint8_t { kRows, kChunks };
+
   // Throws if the backup lacks the file.
-  RelationPages(PageSource& pages, const RelFile& file);
+  RelationPages(PageSource& pages, const RelFile& file, Content content = Content::kRows);
 
   std::uint32_t block_count() const { return block_count_; }
   // False if the file was made at wal_level=minimal: the WAL then has only the rows that were written later.
   bool is_whole() const { return !overlay_.is_unlogged; }
-  // Throws unless it is, with the name of the relation.
+  // Throws unless it is, with the name of the relation. A salvage notes that.
   void require_whole(std::string_view name) const;
 
-  RangeCutter cutter() const { return {pages_->backup(), file_, overlay_.made == Lsn{}}; }
+  RangeCutter cutter() const { return {pages_->backup(), overlay_.stored, overlay_.made == Lsn{}}; }
   // Replaces what `content` holds.
   void read(const BlockRange& range, RangeContent& content) const;
   // All of it, checked, on the calling thread.
   void for_each_tuple(const std::function<void(DiskTuple)>& visit) const;
 
  private:
+  void salvage(const BlockRange& range, RangeContent& content, Losses& losses) const;
+
   PageSource* pages_;
   RelFile file_;
+  Content content_;
   PageSource::Overlay overlay_;
   std::uint32_t block_count_;
 };

@@ -2,7 +2,10 @@
 
 #include <fmt/core.h>
 
+#include <utility>
+
 #include "pg/record/multixact.h"
+#include "pg/record/standby.h"
 #include "pg/record/xact.h"
 
 namespace walsift {
@@ -18,7 +21,8 @@ constexpr std::uint32_t kOffsetsPerPage = kBlockSize / 4;
 constexpr std::size_t kGroupSize = 20;
 constexpr std::uint32_t kMembersPerPage = kBlockSize / kGroupSize * 4;
 
-constexpr std::uint32_t kFirstNormalXid = 3;  // 1 and 2 stand for "always committed"
+// Freezing is not replayed, so xids must not come round to those that the backup has.
+constexpr std::uint32_t kMaxXidsSinceStart = 2'000'000'000;
 constexpr std::size_t kMaxSegmentsKept = 128;
 constexpr std::uint32_t kMaxMembers = 1 << 20;
 
@@ -34,6 +38,9 @@ void Visibility::take(const Record& record) {
     const auto note = [this](Xid xid) {
       logged_commits_[raw(xid) / kXidsPerBitmap].set(raw(xid) % kXidsPerBitmap);
     };
+    const std::uint32_t since_start = raw(commit.xid) - raw(narrow(backup_.checkpoint().next_xid));
+    if (since_start > kMaxXidsSinceStart && !began_before_start(commit.xid))
+      throw Error("two billion transactions lie between the backup and this one", "Use a later backup.");
     note(commit.xid);
     for (const Xid xid : commit.subxids) note(xid);
   } else if (record.rmgr() == Rmgr::kMultiXact && multixact_op(record.info()) == MultiXactOp::kCreateId) {
@@ -46,7 +53,22 @@ void Visibility::take(const Record& record) {
     if (multixact.updater != Xid{} || !precedes(Xid{backup_.checkpoint().next_multi}, Xid{create.id})) {
       logged_multixacts_[create.id] = multixact;
     }
+  } else if (record.rmgr() == Rmgr::kStandby && standby_op(record.info()) == StandbyOp::kRunningXacts &&
+             !running_) {
+    const RunningXacts running = parse_running_xacts(record);
+    running_ = Running{running.oldest_running_xid, running.next_xid};
+    if (running.subxids_overflowed) return;
+    std::unordered_set<Xid>& all = running_->all.emplace();
+    for (const Xid xid : running.xids) all.insert(xid);
+    for (const Xid xid : running.subxids) all.insert(xid);
   }
+}
+
+bool Visibility::may_have_ended_unseen(Xid xid) const {
+  if (const Xid bound = backup_.first_doubtful_xid(); bound != Xid{} && precedes(xid, bound)) return false;
+  if (!running_) return true;
+  if (precedes(xid, running_->oldest)) return false;
+  return !running_->all || !precedes(xid, running_->next) || running_->all->contains(xid);
 }
 
 bool Visibility::committed_in_wal(Xid xid) const {
@@ -54,20 +76,46 @@ bool Visibility::committed_in_wal(Xid xid) const {
   return bitmap != logged_commits_.end() && bitmap->second[raw(xid) % kXidsPerBitmap];
 }
 
-std::shared_ptr<const std::string> Visibility::segment(SegmentKey key) const {
+std::shared_ptr<const Visibility::Segment> Visibility::segment(SegmentKey key) const {
   const std::lock_guard lock(cache_->mutex);
   auto& segments = cache_->segments;
   if (const auto kept = segments.find(key); kept != segments.end()) return kept->second;
   if (segments.size() >= kMaxSegmentsKept) segments.clear();
-  auto content =
-      std::make_shared<const std::string>(backup_.files().read(status_file_name(key.first, key.second)));
+  auto content = std::make_shared<Segment>();
+  content->damage =
+      damage_from([&] { content->bytes = backup_.files().read(status_file_name(key.first, key.second)); });
   return segments[key] = std::move(content);
 }
 
 bool Visibility::Reader::is_alive(DiskTuple tuple) {
   const bool hinted = (tuple.infomask() & DiskTuple::kXminCommitted) != 0;
   if (!hinted && (tuple.hinted_aborted() || !committed(tuple.xmin()))) return false;
+  if (hinted && !tuple.is_frozen() && shared_.backup_.is_data_directory()) check_hint(tuple.xmin());
   return !is_deleted(tuple);
+}
+
+// Nothing else shows that a data directory's pg_xact was wiped, or that its pg_wal lacks its last segments.
+void Visibility::Reader::check_hint(Xid xid) {
+  if (xid == std::exchange(last_hint_, xid) || raw(xid) < kFirstNormalXid || shared_.committed_in_wal(xid))
+    return;
+  const bool is_stored = shared_.began_before_start(xid);
+  const std::uint8_t* const page = is_stored ? find_status_page(xid) : nullptr;
+  if (is_stored && (page == nullptr || shows_commit(page, xid))) return;
+  throw DamageError(
+      fmt::format("\"{}\"", shared_.backup_.files().path()),
+      fmt::format("its pages show that transaction {} committed, but {} does not", raw(xid),
+                  is_stored ? status_file_name(kStatusFolder, raw(xid) / kXidsPerPage / kPagesPerSegment)
+                            : "its pg_wal"),
+      fmt::format("Put the server's own {} back, whole, or use a backup.", is_stored ? "pg_xact" : "pg_wal"));
+}
+
+const std::uint8_t* Visibility::Reader::find_status_page(Xid xid) {
+  return find_page(kStatusFolder, raw(xid) / kXidsPerPage);
+}
+
+bool Visibility::Reader::shows_commit(const std::uint8_t* status_page, Xid xid) {
+  const std::uint32_t index = raw(xid) % kXidsPerPage;
+  return (status_page[index / 4] >> (index % 4 * 2) & 3) == 1;
 }
 
 bool Visibility::Reader::is_deleted(DiskTuple tuple) {
@@ -88,11 +136,9 @@ bool Visibility::Reader::was_dead_at_start(DiskTuple tuple) {
 bool Visibility::Reader::committed(Xid xid) {
   if (raw(xid) < kFirstNormalXid) return xid != Xid{};
   if (xid == last_xid_) return last_committed_;
-  bool result = shared_.committed_in_wal(xid);
-  if (!result && precedes(xid, narrow(shared_.backup_.checkpoint().next_xid))) {
-    const std::uint32_t index = raw(xid) % kXidsPerPage;
-    result = (stored_page(kStatusFolder, raw(xid) / kXidsPerPage)[index / 4] >> (index % 4 * 2) & 3) == 1;
-  }
+  const bool result = shared_.committed_in_wal(xid) ||
+                      (shared_.began_before_start(xid) &&
+                       shows_commit(stored_page(kStatusFolder, raw(xid) / kXidsPerPage), xid));
   last_xid_ = xid;
   last_committed_ = result;
   return result;
@@ -106,21 +152,19 @@ Xid Visibility::Reader::deleter_of(DiskTuple tuple) {
 }
 
 Xid Visibility::Reader::stored_updater(std::uint32_t multixact) {
-  const std::uint32_t first = first_member(multixact);
-  const std::uint32_t end = first_member(multixact == UINT32_MAX ? 1 : multixact + 1);
-  if (end - first == 0 || end - first > kMaxMembers) {
-    throw Error(fmt::format("the backup \"{}\" does not tell the members of multixact {}",
-                            shared_.backup_.files().path(), multixact),
-                "Use another backup.");
-  }
-  for (std::uint32_t index = first; index != end; ++index) {
+  const bool is_stored = precedes(Xid{multixact}, Xid{shared_.backup_.checkpoint().next_multi});
+  const std::uint32_t first = is_stored ? first_member(multixact) : 0;
+  const std::uint32_t end = is_stored ? first_member(multixact == UINT32_MAX ? 1 : multixact + 1) : 0;
+  for (std::uint32_t index = first; index != end && end - first <= kMaxMembers; ++index) {
     const std::uint8_t* const group =
         stored_page(kMemberFolder, index / kMembersPerPage) + index % kMembersPerPage / 4 * kGroupSize;
     const MultiXactMember member{load<Xid>(group + 4 + std::size_t{index} % 4 * 4),
                                  MultiXactStatus{group[index % 4]}};
     if (member.xid != Xid{} && member.updates()) return member.xid;
   }
-  return {};
+  throw DamageError(fmt::format("the pg_multixact of \"{}\" does not tell the members of multixact {}",
+                                shared_.backup_.files().path(), multixact),
+                    kUseSoundBackup);
 }
 
 std::uint32_t Visibility::Reader::first_member(std::uint32_t multixact) {
@@ -133,18 +177,22 @@ std::uint32_t Visibility::Reader::first_member(std::uint32_t multixact) {
                              std::size_t{multixact} % kOffsetsPerPage * 4);
 }
 
-const std::uint8_t* Visibility::Reader::stored_page(const char* folder, std::uint32_t page) {
+const std::uint8_t* Visibility::Reader::find_page(const char* folder, std::uint32_t page) {
   if (const SegmentKey key(folder, page / kPagesPerSegment); key != segment_key_) {
     segment_ = shared_.segment(key);
     segment_key_ = key;
   }
   const std::size_t offset = page % kPagesPerSegment * kBlockSize;
-  if (offset + kBlockSize > segment_->size()) {
-    throw Error(fmt::format("{} of the backup \"{}\" is cut off",
-                            status_file_name(folder, segment_key_.second), shared_.backup_.files().path()),
-                "Use a sound copy of the backup.");
-  }
-  return to_bytes(*segment_).subspan(offset).data();
+  return offset + kBlockSize <= segment_->bytes.size() ? &to_bytes(segment_->bytes)[offset] : nullptr;
+}
+
+const std::uint8_t* Visibility::Reader::stored_page(const char* folder, std::uint32_t page) {
+  if (const std::uint8_t* const found = find_page(folder, page)) return found;
+  if (segment_->damage) throw DamageError(*segment_->damage);
+  throw DamageError(
+      fmt::format("{} of the backup \"{}\" is cut off", status_file_name(folder, segment_key_.second),
+                  shared_.backup_.files().path()),
+      kUseSoundBackup);
 }
 
 }  // namespace walsift

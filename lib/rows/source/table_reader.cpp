@@ -26,6 +26,21 @@ std::uint64_t file_bytes(const std::optional<RelationPages>& file) {
   return file ? std::uint64_t{file->block_count()} * kBlockSize : 0;
 }
 
+// Whether its values fill the tuple as the table's columns would.
+bool fits(const Table& table, DiskTuple tuple) {
+  bool is_filled = false;
+  damage_from([&] {
+    const Tuple row(tuple.logged());
+    if (row.column_count() > table.slots.size()) return;
+    ValueWalker walker(row.values());
+    for (std::size_t i = 0; i < row.column_count(); ++i) {
+      if (!row.is_null(i)) walker.next(table.slots[i].storage);
+    }
+    is_filled = walker.at_end();
+  });
+  return is_filled;
+}
+
 }  // namespace
 
 TableReader::TableReader(PageSource& pages, std::vector<Relation> relations, ThreadPool& pool,
@@ -51,7 +66,7 @@ TableReader::TableReader(PageSource& pages, std::vector<Relation> relations, Thr
     if (relation.table->oid == from.relation) given_.row = from.row;
     Source source{.rows = RelationPages(pages, relation.file), .bytes_before = total_};
     source.rows->require_whole(relation.table->qualified_name());
-    if (relation.toast) source.chunks.emplace(pages, *relation.toast);
+    if (relation.toast) source.chunks.emplace(pages, *relation.toast, RelationPages::Content::kChunks);
     source.relation = std::move(relation);
     total_ += file_bytes(source.rows) + file_bytes(source.chunks);
     sources_.push_back(std::move(source));
@@ -83,7 +98,14 @@ TableReader::Scanned TableReader::scan(Cursor from, const BlockRange& range) con
   const Relation& relation = source.relation;
   const auto content = std::make_shared<RangeContent>();
   source.rows.value().read(range, *content);
-  const std::vector<LiveTuple> tuples = std::move(content->tuples);
+  std::vector<LiveTuple> tuples = std::move(content->tuples);
+  if (Losses* const losses = pages_.backup().losses()) {
+    std::erase_if(tuples, [&](const LiveTuple& live) {
+      if (fits(*relation.table, live.tuple)) return false;
+      losses->add_block(relation.file, live.tid.block, "has rows that do not fit the table's columns");
+      return true;
+    });
+  }
   const Lsn lsn{pages_.position().value - 1};
 
   Scanned scanned{range, content, {Piece{.rows = {.relation = from.relation}}}};
@@ -153,6 +175,17 @@ void TableReader::fetch_values(Piece& piece, const ToastIndex* index) {
   }
 }
 
+void TableReader::drop_incomplete_rows(Rows& rows) const {
+  std::erase_if(rows.batch->changes, [&](const Change& row) {
+    if (row.has_unknown) {
+      pages_.backup().losses()->add_block(sources_[rows.relation].relation.file, row.new_tid.block,
+                                          "has rows whose large values are lost");
+    }
+    return row.has_unknown;
+  });
+  if (rows.batch->changes.empty()) rows.batch.reset();
+}
+
 // A TOAST file is not read before a row points into it. The rows before that one go first, so that they do
 // not wait for a large index.
 bool TableReader::prepare_index(std::size_t relation) {
@@ -198,6 +231,7 @@ TableReader::Rows TableReader::next() {
   Piece piece = fetches_.take();
   fetching_bytes_ -= sum_of(piece.value_sizes);
   given_ = piece.end;
+  if (!piece.value_sizes.empty() && pages_.backup().losses() != nullptr) drop_incomplete_rows(piece.rows);
   return std::move(piece.rows);
 }
 

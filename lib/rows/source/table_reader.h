@@ -2,7 +2,7 @@
 //
 //   pool: blocks to rows -> in order: checksums, and a table's TOAST index -> pool: large values -> in order
 //
-// The batches are the same for any number of threads and any memory.
+// The batches are the same for any number of threads and any memory. A salvage gives only whole rows.
 #pragma once
 
 #include <deque>
@@ -31,8 +31,8 @@ class TableReader {
     std::size_t relation = 0;            // an index into those that were given
   };
 
-  // `relations` are in the order of their oids. The rows before `from` are left out. Throws if the backup and
-  // the WAL do not hold one of the relations.
+  // `relations` come out in their order. With `from` it is that of their oids, and the rows before it are
+  // left out. Throws if the backup and the WAL do not hold one of the relations.
   TableReader(PageSource& pages, std::vector<Relation> relations, ThreadPool& pool, std::size_t memory,
               RowAddress from = {});
 
@@ -81,6 +81,7 @@ class TableReader {
   bool submit_piece();
   bool prepare_index(std::size_t relation);
   static void fetch_values(Piece& piece, const ToastIndex* index);
+  void drop_incomplete_rows(Rows& rows) const;
 
   PageSource& pages_;
   ThreadPool& pool_;
