@@ -276,6 +276,7 @@ struct CatalogChange {
   }
 };
 
+inline constexpr Oid kHeapAccessMethod{2};
 // Objects that initdb makes have lower oids.
 inline constexpr Oid kFirstUserOid{16384};
 

@@ -10,7 +10,6 @@
 namespace walsift {
 namespace {
 
-constexpr Oid kHeapAccessMethod{2};
 constexpr int kMaxPartitionDepth = 100;
 
 // A one-dimensional array with no nulls, behind its varlena header:

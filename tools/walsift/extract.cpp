@@ -7,6 +7,7 @@
 #include "base/terminal.h"
 #include "commands.h"
 #include "decode_options.h"
+#include "rows/extract/salvaged_catalog.h"
 #include "rows/source/source_cluster.h"
 #include "sink/extract/plain_tables.h"
 #include "sink/extract/table_script.h"
@@ -23,6 +24,7 @@ struct ExtractArguments {
   TableScriptOptions script;
   std::string format = "sql";
   std::string out;
+  bool salvage = false;
 };
 
 void add_moment_options(Command& command, MomentChoice& moment) {
@@ -91,9 +93,44 @@ OtherObjects write_extraction(const ExtractArguments& arguments, Extraction& ext
   return {};
 }
 
-ExitStatus run_extract(ExtractArguments& arguments) {
+// A salvage can do with the backup alone.
+ArchiveOptions archive_options_of(const ExtractArguments& arguments) {
+  const ExtractOptions& options = arguments.extract;
+  if (arguments.archive.given() || !arguments.salvage || options.source.backups.paths.empty())
+    return arguments.archive.required();
+  if (!options.moment.is_end_of_wal() || options.moment.timeline)
+    throw UsageError("--at, --before and --timeline need an ARCHIVE", "A data directory can be one too.");
+  return {};
+}
+
+std::unique_ptr<Archive> open_extract_archive(const ExtractArguments& arguments,
+                                              const ArchiveOptions& options) {
+  std::unique_ptr<Archive> archive;
+  if (!arguments.archive.given()) return archive;
+  try {
+    return std::make_unique<Archive>(options);
+  } catch (const Interruption&) {
+    throw;
+  } catch (const UsageError&) {
+    throw;
+  } catch (const Error& error) {
+    if (arguments.extract.source.backups.paths.empty()) throw;
+    throw Error(
+        error.place(), error.cause(),
+        std::string(trim(error.remedy() + " If the WAL is gone, leave out ARCHIVE and pass --salvage.")));
+  }
+}
+
+// Returns whether there are any.
+bool print_losses(const Losses& losses, const Catalog& catalog) {
+  const std::vector<std::string> lines = describe_losses(losses, catalog);
+  for (const std::string& line : lines) fmt::print(stderr, "not vouched for: {}\n", printable(line));
+  return !lines.empty();
+}
+
+ExitStatus extract_tables(ExtractArguments& arguments) {
   ExtractOptions& options = arguments.extract;
-  ArchiveOptions archive_options = arguments.archive.required();
+  ArchiveOptions archive_options = archive_options_of(arguments);
   check_extract_arguments(arguments, archive_options);
   const std::optional<File> snapshot = keep_piped_snapshot(options.source);
   DecodeReport report{TableFilter(options.tables)};
@@ -108,22 +145,40 @@ ExitStatus run_extract(ExtractArguments& arguments) {
   if (arguments.format == "parquet") archive_options.patience.stop = &stop_on_signal();
   archive_options.near = options.moment.lsn;
   archive_options.hints.source = [&] { return cluster_of(options.source); };
-  const Archive archive(archive_options);
+  const std::unique_ptr<Archive> archive = open_extract_archive(arguments, archive_options);
   ThreadPool pool(arguments.archive.threads);
 
-  Extraction extraction(archive, options, pool);
+  Extraction extraction(archive.get(), options, pool);
   const OtherObjects others = write_extraction(arguments, extraction);
   report.clear_progress();
   const DecodeSummary& summary = extraction.summary();
   if (summary.rows_with_unknowns > 0)
     report.warn(
         fmt::format("{} came without an unknown value", count_text(summary.rows_with_unknowns, "row")));
+  const bool has_losses = options.salvage != nullptr && print_losses(*options.salvage, extraction.catalog());
   print_other_objects(others);
   print_times_meant(std::nullopt, options.moment.time);
   fmt::print(stderr, "{} of {} in database {}, as of {} ({})\n", count_text(summary.rows, "row"),
              count_text(extraction.tables().size(), "table"), printable(extraction.database_name()),
              extraction.moment_text(), duration_text(report.seconds()));
-  return summary.complete() ? ExitStatus::kComplete : ExitStatus::kSomethingUnknown;
+  return summary.complete() && !has_losses ? ExitStatus::kComplete : ExitStatus::kSomethingUnknown;
+}
+
+ExitStatus run_extract(ExtractArguments& arguments) {
+  Losses losses;
+  if (arguments.salvage) arguments.extract.salvage = &losses;
+  try {
+    return extract_tables(arguments);
+  } catch (const Error& error) {
+    print_losses(losses, Catalog());  // they may be the reason
+    const bool is_damage = dynamic_cast<const DamageError*>(&error) != nullptr ||
+                           dynamic_cast<const WalError*>(&error) != nullptr;
+    if (arguments.salvage || !is_damage) throw;
+    throw Error(
+        error.place(), error.cause(),
+        std::string(trim(error.remedy() + " Failing that, --salvage gives the rows that can be vouched "
+                                          "for, and lists what cannot.")));
+  }
 }
 
 }  // namespace
@@ -150,6 +205,8 @@ void add_extract_command(CommandLine& command_line) {
   command.option("--into", "SCHEMA", take_schema, "Put the tables in this schema, beside the live ones");
   command.flag("--data-only", arguments->script.data_only, "Only fill the tables, which exist");
   command.option("--out", "DIR", arguments->out, "A new or empty folder for the Parquet files");
+  command.flag("--salvage", arguments->salvage,
+               "Go round damage: give the rows that can be vouched for, and list what cannot");
   add_memory_option(command, options.memory);
   command.on_run([arguments] { return run_extract(*arguments); });
 }

@@ -49,9 +49,9 @@ class PageSource final : BackupWalListener, RedoListener {
   // The last commit between the backup's start and the position, and the CRC of its record; else 0.
   std::pair<Lsn, std::uint32_t> last_commit() const { return last_commit_; }
   std::optional<Timestamp> last_commit_time() const { return last_commit_time_; }
-  // Only a server that was stopped cleanly leaves their content, and only until the WAL goes on.
+  // Only a server that was stopped cleanly leaves their content, and any later commit may have changed that.
   bool has_unlogged_relations() const {
-    return backup_.start() == position_ && backup_.control().state == ControlFile::State::kShutDown;
+    return backup_.control().state == ControlFile::State::kShutDown && !last_commit_time_;
   }
 
   // Moves on to `lsn`, which is the end of the WAL for kMaxLsn. It stops just before a commit for which

@@ -6,12 +6,13 @@
 
 #include "base/ascii.h"
 #include "base/option_names.h"
-#include "pg/record/xact.h"
 #include "pg/time.h"
+#include "rows/extract/salvaged_catalog.h"
 #include "rows/filter/predicate.h"
 #include "rows/source/snapshot_source.h"
 #include "rows/source/table_reader.h"
 #include "rows/tables/shortfalls.h"
+#include "storage/backup/named_backups.h"
 #include "storage/io/patience.h"
 
 namespace walsift {
@@ -50,52 +51,81 @@ std::vector<bool> needed_columns(const ExtractedTable& chosen) {
 
 }  // namespace
 
-Extraction::Extraction(const Archive& archive, const ExtractOptions& options, ThreadPool& pool)
+Extraction::Extraction(const Archive* archive, const ExtractOptions& options, ThreadPool& pool)
     : options_(options),
-      wal_{archive, archive.lineage(options.moment.timeline), pool, options.memory / 4 * 3},
-      found_(find_sound_moment(options, wal_)),
-      sources_(options.source, wal_,
-               {.lsn = options.moment.is_end_of_wal() ? kMaxLsn : found_.lsn, .loads_rows = true}),
+      pool_(pool),
+      memory_(options.memory / 4 * 3),
       filter_(options.tables),
       selection_(filter_.selection()),
       summary_{.listener = options.warn} {
-  Lsn lsn = found_.lsn;
-  open_backup_for(lsn);
-  if (lsn > pages_->position()) follow_likely_files();
-  advance_to(lsn);
-  read_time();
-  database_ = choose_database();
-  catalog_ = read_catalog(*pages_, database_).catalog;
-  sources_.settle_money(catalog_);
+  if (archive != nullptr) {
+    reach_moment({*archive, archive->lineage(options.moment.timeline), pool, memory_});
+  } else {
+    const BackupEntry newest = list_named_backups(options.source.backups.paths, {}).back();
+    pages_ = open_backup(newest.open(), nullptr, pool, memory_, options.salvage);
+  }
+  read_definitions();
   choose_tables();
 }
 
+// A salvage takes the WAL as far as it is sound.
+void Extraction::reach_moment(const WalSource& wal) {
+  const bool is_end = options_.moment.is_end_of_wal();
+  found_ = is_end && is_salvage() ? FoundMoment{kMaxLsn} : find_sound_moment(options_, wal);
+  Lsn lsn = found_.lsn;
+  Sources sources(options_.source, wal,
+                  {.lsn = is_end ? kMaxLsn : lsn, .loads_rows = true, .losses = options_.salvage});
+  open_backup_for(lsn, sources, wal);
+  if (lsn > pages_->position()) follow_likely_files();
+  advance_to(lsn, wal);
+}
+
+void Extraction::read_definitions() {
+  database_ = choose_database();
+  catalog_ = read_catalog(*pages_, database_).catalog;
+  MoneyFormat& money = catalog_.database.money;
+  const SourceOptions& source = options_.source;
+  if (source.money) money = *source.money;
+  if (!money.digits && source.has_snapshot()) money = load_snapshot(source).catalog.database.money;
+  money.dollars = money.dollars || source.money_as_in_c;
+  if (is_salvage()) drop_incomplete_tables(catalog_, *pages_, *options_.salvage);
+}
+
 // A time before the WAL's first commit finds that commit, though any number may lie between the two.
-void Extraction::open_backup_for(Lsn& lsn) {
+void Extraction::open_backup_for(Lsn& lsn, Sources& sources, const WalSource& wal) {
   const MomentChoice& choice = options_.moment;
-  pages_ = sources_.pages();
+  pages_ = sources.pages();
   const BaseBackup& backup = pages_->backup();
   if (choice.is_end_of_wal()) {
-    if (const std::optional<Error> early = find_early_end(sources_.landmarks(true), choice.timeline, wal_)) {
-      throw Error(early->place(), early->cause(),
-                  worded("{}Add the WAL that is missing; if archiving lags, name the server's data directory "
-                         "as a further ARCHIVE. Or choose a moment with <at>.",
-                         reachable_moments(options_.source, wal_)));
+    const std::optional<Error> early = find_early_end(sources.landmarks(true), choice.timeline, wal);
+    if (early && is_salvage()) {
+      options_.salvage->add("the end of the archive: " + early->summary());
+    } else if (early) {
+      throw DamageError(
+          early->place(), early->cause(),
+          worded("{}Add the WAL that is missing; if archiving lags, name the server's data directory "
+                 "as a further ARCHIVE. Or choose a moment with <at>.",
+                 reachable_moments(options_.source, wal)));
     }
     lsn = std::max(lsn, backup.end());
   }
   const bool may_precede = choice.time && *choice.time < backup.checkpoint().time + kCheckpointTimeError &&
-                           early_time_warning({.until = choice.time}, wal_);
+                           early_time_warning({.until = choice.time}, wal);
   if (lsn >= backup.end() && !may_precede) return;
   throw Error(fmt::format("the backup \"{}\" ends at {}, after {}", backup.files().path(),
                           backup.end().text(), choice.time ? timestamp_text(*choice.time) : lsn.text()),
-              reachable_moments(options_.source, wal_) + "An earlier one needs an earlier backup.");
+              reachable_moments(options_.source, wal) + "An earlier one needs an earlier backup.");
 }
 
 // Most tables keep their files from the backup's end to the moment, and then one pass over the WAL is enough.
 // What is wrong here may be right by the moment, and is reported if it is not.
 void Extraction::follow_likely_files() try {
   const BackupDatabase database = choose_database();
+  if (options_.tables.empty()) {
+    return pages_->follow_also([oid = database.oid](const RelFile& file) {
+      return file.database == oid && !is_built_in(file.number);
+    });
+  }
   Catalog catalog = read_catalog(*pages_, database).catalog;
   const Selection selection = filter_in_backup_.emplace(options_.tables).selection();
   pages_->follow(files_to_read(Schema(catalog, selection), database.tablespace));
@@ -105,25 +135,20 @@ void Extraction::follow_likely_files() try {
   filter_in_backup_.reset();
 }
 
-void Extraction::advance_to(Lsn lsn) try { pages_->advance(wal_, lsn); } catch (const WalError& damage) {
-  add_reach(damage, options_.source, wal_);
-}
-
-void Extraction::read_time() {
-  const BaseBackup& backup = pages_->backup();
-  const Lsn commit = pages_->last_commit().first;
-  time_ = backup.checkpoint().time;
-  if (commit == Lsn{}) return;
-  const WalSource& wal = commit < backup.end() ? *backup.wal() : wal_;
-  wal.for_each_control_record(commit, commit + 1, {Rmgr::kTransaction}, [&](const Record& record) {
-    time_ = parse_xact_time(record);
-    return false;
-  });
+void Extraction::advance_to(Lsn lsn, const WalSource& wal) try {
+  if (options_.wal_progress) {
+    pages_->on_progress = [this, end = std::min(lsn, wal.archive.end(wal.lineage))](Lsn read) {
+      options_.wal_progress(read, end);
+    };
+  }
+  pages_->advance(wal, lsn);
+} catch (const WalError& damage) {
+  add_reach(damage, options_.source, wal);
 }
 
 std::string Extraction::moment_text() const {
   return fmt::format("{} on timeline {}, after the {} of {}", lsn().text(), timeline(),
-                     pages_->last_commit().first == Lsn{} ? "checkpoint" : "commit", timestamp_text(time_));
+                     pages_->last_commit().first == Lsn{} ? "checkpoint" : "commit", timestamp_text(time()));
 }
 
 // A name means the database that had it at the position.
@@ -155,6 +180,12 @@ bool Extraction::is_wanted(const Schema& schema, const KnownTable& known) const 
          (selection_.selector && selection_.selector->is_named(table));
 }
 
+bool Extraction::is_stored(const Catalog& catalog, const Table& table) const {
+  const ClassRow& relation = *catalog.find<ClassRow>(table.oid);
+  return table.logged || (relation.persistence == 'u' && relation.access_method == kHeapAccessMethod &&
+                          pages_->has_unlogged_relations());
+}
+
 std::vector<RelFile> Extraction::files_to_read(const Schema& schema, Oid tablespace) const {
   const Catalog& catalog = schema.catalog();
   std::vector<RelFile> files;
@@ -162,7 +193,7 @@ std::vector<RelFile> Extraction::files_to_read(const Schema& schema, Oid tablesp
     if (file != LocalFile{}) files.push_back(locate_file(catalog.placement.database, tablespace, file));
   };
   for (const KnownTable& known : schema.all()) {
-    if (!known.table->logged || known.table->kind == 'p' || !known.selected) continue;
+    if (!is_stored(catalog, *known.table) || known.table->kind == 'p' || !known.selected) continue;
     if (known.table->kind == 'm' && options_.for_server && !known.table->is_bound()) continue;
     add(catalog.find<ClassRow>(known.table->oid)->file());
     add(toast_file_of(catalog, known.table->oid));
@@ -186,11 +217,12 @@ void Extraction::choose_tables() {
       if (const KnownTable* const above = schema.find(parent->oid); above->selected)
         chosen.top = above->table.get();
     }
-    if (!table.logged) {
+    chosen.is_stored = is_stored(catalog_, table);
+    if (!chosen.is_stored) {
       summary_.declare_unshown(
           table.oid, fmt::format("{} is unlogged, or not a heap table: backups and WAL hold none of its rows",
                                  table.qualified_name()));
-    } else if (!options_.for_server || table.virtual_columns.empty()) {
+    } else if (table.logged && (!options_.for_server || table.virtual_columns.empty())) {
       shortfalls.check({.after = known});
     }
   }
@@ -231,7 +263,7 @@ void Extraction::read(std::span<const ExtractedTable* const> tables, const Consu
     relation.wanted_columns = needed_columns(*chosen);
     stored.push_back(chosen);
   }
-  TableReader reader(*pages_, std::move(relations), wal_.pool, wal_.memory / 3);
+  TableReader reader(*pages_, std::move(relations), pool_, memory_ / 3);
   while (!reader.is_done()) {
     pages_->heed_stop();
     if (options_.row_progress) options_.row_progress(reader.done(), reader.total());

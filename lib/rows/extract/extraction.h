@@ -19,6 +19,8 @@ struct ExtractOptions {
   // The tables will be made again in PostgreSQL, which then computes virtual columns. A materialized view is
   // left out unless an entry names it.
   bool for_server = false;
+  // With it, damage is noted there and gone round. It must outlive the Extraction.
+  Losses* salvage = nullptr;
 
   std::function<void(const std::string&)> warn;
   std::function<void(Lsn read, Lsn end)> wal_progress;
@@ -29,8 +31,9 @@ struct ExtractedTable {
   std::shared_ptr<const Table> table;
   TablePlan plan;
   const Table* top = nullptr;  // the table itself, or the highest chosen one of which it is a partition
+  bool is_stored = true;       // the backup and the WAL hold its rows
 
-  bool has_rows() const { return table->logged && table->kind != 'p'; }
+  bool has_rows() const { return is_stored && table->kind != 'p'; }
 };
 
 class Extraction {
@@ -38,12 +41,15 @@ class Extraction {
   using Consume = std::function<void(const ExtractedTable&, std::shared_ptr<const ChangeBatch>)>;
 
   // Throws if the moment cannot be reached, or an entry matches no table at it. All must outlive this.
-  Extraction(const Archive& archive, const ExtractOptions& options, ThreadPool& pool);
+  Extraction(const Archive& archive, const ExtractOptions& options, ThreadPool& pool)
+      : Extraction(&archive, options, pool) {}
+  // With no archive, the moment is the end of the newest of the named backups.
+  Extraction(const Archive* archive, const ExtractOptions& options, ThreadPool& pool);
 
   Lsn lsn() const { return pages_->position(); }
   Timeline timeline() const { return pages_->timeline(); }
   // Of the last commit before the moment, or else of the checkpoint that the backup starts from.
-  Timestamp time() const { return time_; }
+  Timestamp time() const { return pages_->last_commit_time().value_or(pages_->backup().checkpoint().time); }
   // "0/3000028 on timeline 1, after the commit of ..."
   std::string moment_text() const;
 
@@ -54,8 +60,9 @@ class Extraction {
   // Partitioned ones too. They are in the order of their oids, but partitions follow their `top`.
   const std::vector<ExtractedTable>& tables() const { return tables_; }
 
-  ThreadPool& pool() const { return wal_.pool; }
+  ThreadPool& pool() const { return pool_; }
   std::size_t sink_memory() const { return options_.memory / 4; }
+  bool is_salvage() const { return options_.salvage != nullptr; }
   // Sinks add their counts and warnings.
   DecodeSummary& summary() { return summary_; }
 
@@ -65,22 +72,23 @@ class Extraction {
   void read(const Consume& consume);
 
  private:
-  void open_backup_for(Lsn& lsn);
+  void reach_moment(const WalSource& wal);
+  void open_backup_for(Lsn& lsn, Sources& sources, const WalSource& wal);
   void follow_likely_files();
-  void advance_to(Lsn lsn);
-  void read_time();
+  void advance_to(Lsn lsn, const WalSource& wal);
+  void read_definitions();
   BackupDatabase choose_database();
   void choose_tables();
   void require_matches() const;
+  bool is_stored(const Catalog& catalog, const Table& table) const;
   std::vector<RelFile> files_to_read(const Schema& schema, Oid tablespace) const;
   bool is_wanted(const Schema& schema, const KnownTable& known) const;
 
   const ExtractOptions& options_;
-  WalSource wal_;
+  ThreadPool& pool_;
+  std::size_t memory_;  // for all but the sink
   FoundMoment found_;
-  Sources sources_;
   std::shared_ptr<PageSource> pages_;
-  Timestamp time_ = 0;
   BackupDatabase database_;
   Catalog catalog_;
   TableFilter filter_;

@@ -60,8 +60,6 @@ class Sources {
   // Keeps the values that the selected tables' rows have at `lsn`, or else at the backup's end.
   void keep_chosen_values(const Schema& schema, RowValues& values, Lsn lsn);
 
-  // Gives a catalog the format of money that the user or any of the sources knows.
-  void settle_money(Catalog& catalog);
   // Gives an export's saved catalog the format of money, if it lacks and needs one.
   void settle_saved_money(Catalog& catalog, DecodeSummary& summary);
 
@@ -74,6 +72,7 @@ class Sources {
   void with_sound_backup(const std::function<void()>& read);
   Landmark snapshot_landmark(bool needs_snapshot);
   RolledCatalog roll_best_catalog(Lsn lsn);
+  void settle_money(Catalog& catalog);
   const std::vector<BackupDatabase>& databases();
   const BackupDatabase& database();
   const BackupDatabase* database_in_backup(const Catalog& catalog);

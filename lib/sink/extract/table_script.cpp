@@ -92,7 +92,9 @@ class TableScript {
   void put(std::string_view text) { out_.write(to_bytes(text)); }
 
   void define() {
-    DefinitionOptions wanted{.into = options_.into, .data_only = options_.data_only};
+    DefinitionOptions wanted{.into = options_.into,
+                             .data_only = options_.data_only,
+                             .rows_are_in_doubt = extraction_.is_salvage()};
     for (const ExtractedTable& chosen : extraction_.tables()) wanted.tables.push_back(describe(chosen));
     definitions_ = define_tables(catalogs_, wanted);
     for (const std::string& note : definitions_.notes) summary_.warn(note);
@@ -102,7 +104,7 @@ class TableScript {
 
   WantedTable describe(const ExtractedTable& chosen) {
     const Table& table = *chosen.table;
-    WantedTable wanted{.oid = table.oid, .has_all_rows = !chosen.plan.filter && table.logged};
+    WantedTable wanted{.oid = table.oid, .has_all_rows = !chosen.plan.filter && chosen.is_stored};
     std::vector<std::int16_t> numbers;
     for (const std::size_t i : chosen.plan.columns) {
       if (can_carry(chosen, table.columns[i])) numbers.push_back(table.columns[i].number);

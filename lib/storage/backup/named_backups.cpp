@@ -20,6 +20,7 @@ namespace walsift {
 namespace {
 
 constexpr const char* kControlFile = "global/pg_control";
+constexpr const char* kSharedRelationMap = "global/pg_filenode.map";
 constexpr std::size_t kMaxManifestSize = std::size_t{1} << 30;
 constexpr std::size_t kMaxLabelSize = std::size_t{64} << 10;
 
@@ -90,7 +91,9 @@ std::optional<std::string> peek_label_text(const BackupPlace& place) {
 
 std::shared_ptr<const Backup> open_backup_in(const Store& store, const std::string& folder,
                                              const std::map<std::string, std::string>& tablespaces) {
-  if (!store->stat(folder + kControlFile)) return open_tar_files(store, folder, store->path(folder));
+  // What is wrong with pg_control is for the reader to say.
+  const bool is_plain = store->stat(folder + kControlFile) || store->stat(folder + kSharedRelationMap);
+  if (!is_plain) return open_tar_files(store, folder, store->path(folder));
   const auto files = open_folder_backup(store, folder, tablespaces);
   return with_manifest(files, files->read_editable("backup_manifest"));
 }
@@ -103,7 +106,7 @@ std::shared_ptr<const Backup> open_named_backup(const std::string& location, con
   const auto backup = place.file.empty()                ? open_backup_in(place.store, "")
                       : place.file.starts_with("base.") ? open_tar_files(place.store, "", path)
                                                         : open_one_tar_file(place, path);
-  if (backup && backup->find(kControlFile)) return backup;
+  if (backup && (backup->find(kSharedRelationMap) || backup->find(kControlFile))) return backup;
   throw Error(fmt::format("\"{}\" is not a base backup: it has neither {} nor base.tar", path, kControlFile),
               "Name the folder that pg_basebackup wrote. Name a backup tool's repository as the ARCHIVE.");
 }
@@ -147,7 +150,7 @@ std::vector<BackupEntry> list_named_backups(const std::vector<std::string>& loca
       continue;
     }
     const std::shared_ptr<const Backup> backup = open_named_backup(location, patience);
-    describe_backup(*backup, named.entry);
+    if (locations.size() > 1) describe_backup(*backup, named.entry);  // only to order them
     named.entry.open = [backup] { return backup; };
     if (backup->find("backup_label")) named.label = backup->parse("backup_label", parse_backup_label);
   }
