@@ -70,6 +70,7 @@ _SINCE = {
         a::bigint[], a::text, va::text[], a::varchar(2)[], a::numbers, int8(i), text(i), text(v), i::text::int
         ARRAY[1, 2], ARRAY[s, b], ARRAY[]::text[], ARRAY[[1, 2], [i, 4]]
         ARRAY[a, a], ARRAY['a', NULL], ARRAY[pos]
+        v IN ('a'::varchar(3), 'b'), ARRAY[v, w]::text, ARRAY[[v, w], [v, v]]::text
         ARRAY[1, 2]::numeric[], ARRAY[v, v]::varchar(10)[]::text[]
         ARRAY[1]::text, ARRAY[1]::numbers, ARRAY[]::numbers
         a[1], a[b], a[1][2], (a[1:2])[1], a[s:"select"], a[:2], a[1:], a[:]

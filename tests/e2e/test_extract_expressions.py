@@ -126,6 +126,16 @@ def test_users_functions_are_found_again_beside_the_live_table(walsift, cluster)
         assert found[place.replace("public.", "copy.")] == expected
 
 
+def test_a_cast_that_the_server_does_not_print_still_holds(walsift, cluster):
+    cluster.run("""
+        CREATE TYPE cut AS (v varchar(2));
+        CREATE TABLE t (a text, same boolean GENERATED ALWAYS AS (ROW(a)::cut = ROW('ab')::cut
+                        AND ROW(a)::cut IS NOT DISTINCT FROM ROW('ab')::cut) STORED);
+        INSERT INTO t VALUES ('abc'), ('b')""")
+    rescue(walsift, cluster)
+    assert cluster.psql("TABLE t", "rescued") == cluster.psql("TABLE t") == "abc|t\nb|f"
+
+
 @pytest.mark.majors(13)
 def test_a_postfix_operator(walsift, cluster):
     cluster.run("CREATE TABLE t (n int CHECK ((n !) - 1 > 0))")

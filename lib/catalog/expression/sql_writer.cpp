@@ -15,6 +15,11 @@ bool has_implicit_length_check(const NodeTree& node) {
   return step && step->implicit && (step->checks_length || has_implicit_length_check(*step->operand));
 }
 
+bool has_modified_element(const NodeTree& node) {
+  if (!node.is("ARRAYEXPR")) return result_type(node).typmod >= 0;
+  return std::ranges::any_of(node["elements"].items(), has_modified_element);
+}
+
 }  // namespace
 
 std::string SqlWriter::write(const NodeTree& node) {
@@ -108,16 +113,19 @@ std::string SqlWriter::sealed(const NodeTree& node, std::string sql) {
 
 std::string SqlWriter::cast(const NodeTree& node, const CastStep& step) {
   use_cast(node, step);
-  const NodeTree& operand = below_implicit_casts(*step.operand);
   const ResultType type = result_type(node);
+  // One cast is a change of type, then of modifier, then into a domain. Any other step beneath is another's.
+  const bool is_first_step = !node.is("COERCETODOMAIN") && result_type(*step.operand).oid != type.oid;
+  if (is_first_step && cast_step(*step.operand)) return sealed(node, argument(*step.operand));
+  const NodeTree& operand = below_implicit_casts(*step.operand);
   // 'a'::varchar(3) is a cast of a varchar. Only an interval reads its text with the modifier.
   const bool only_adds_modifier = operand.is("CONST") && type.typmod >= 0 && type.oid != kIntervalOid &&
                                   result_type(operand) == ResultType{type.oid};
   if (only_adds_modifier) return sealed(node, untyped_constant(operand, names_));
-  // A cast that is written right on ARRAY[...] goes to its elements.
-  if (operand.is("ARRAYEXPR") && !operand["elements"].is_null())
-    return sealed(node, sealed(operand, array(operand)));
-  return sealed(node, coerced(operand));
+  if (!operand.is("ARRAYEXPR") || operand["elements"].is_null()) return sealed(node, coerced(operand));
+  // A cast that is written right on ARRAY[...] goes to its elements, and gives them all one modifier.
+  const bool modifiers_differ = result_type(operand).typmod < 0 && has_modified_element(operand);
+  return sealed(node, modifiers_differ ? array(operand) + "::anyarray" : sealed(operand, array(operand)));
 }
 
 std::string SqlWriter::collate(const NodeTree& node, const std::string& operand) {
