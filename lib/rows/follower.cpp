@@ -60,8 +60,9 @@ std::optional<Need> Follower::await_wal(Lsn next, Witnesses& witnesses) {
   std::this_thread::sleep_for(archive_.awaited().is_overdue() ? kOverduePollInterval : kWalPollInterval);
   if (!relist()) return std::nullopt;
   if (std::optional<Need> need = find_promotion(next)) return need;
-  // The new segment may continue other files than those that were read.
-  if (const Lsn end = archive_.end(wal_.lineage); std::exchange(witnessed_end_, end) != end)
+  // The new segment may continue other files than those that were read, unless those have expired.
+  const bool has_expired = archive_.find_segment(wal_.lineage, Lsn{next.value - 1}).copies.empty();
+  if (const Lsn end = archive_.end(wal_.lineage); std::exchange(witnessed_end_, end) != end && !has_expired)
     witnesses.check(next, wal_.lineage.timeline_at(Lsn{next.value - 1}), wal_);
   return std::nullopt;
 }

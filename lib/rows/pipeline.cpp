@@ -103,6 +103,11 @@ std::optional<Need> Pipeline::load_rows() {
 
 void Pipeline::open_scanner() {
   const ScanPlan& plan = planner_.plan();
+  // The restart point has room to spare, which may have expired under a follower.
+  const WalSource& wal = context_.wal;
+  const auto is_gone = [&](Lsn lsn) { return wal.archive.find_segment(wal.lineage, lsn).copies.empty(); };
+  if (options_.follow && scanner_ && is_gone(plan.rows_from.lsn) && !is_gone(next()))
+    planner_.advance_to(context_.map.origin(next()), next());
   Catalog& catalog = decoder().catalog();
   scanner_.reset();
   scanner_.emplace(context_.wal, catalog.placement,
@@ -238,6 +243,9 @@ void Pipeline::observe(const Record& record) {
     planner_.saw_checkpoint(checkpoint.redo, checkpoint.next_xid);
     if (options_.values) witnesses().take_checkpoint(record.raw());
   }
+  // A backup tool expires the WAL up to a backup's start, and no commit may have come since.
+  if (record.rmgr() == Rmgr::kXlog && xlog_op(record.info()) == XlogOp::kBackupEnd)
+    progress_.advance_to(std::min(parse_backup_end(record), end_));
   if (note_relation_map(decoder().catalog(), record)) scanner().forget_roles();
   const bool has_moved = decoder().catalog().placement.moves.size() != moves_known_;
   if (has_moved && record.lsn() < next() && needs_.raise(need::MovedFiles{})) return scanner().halt();

@@ -280,3 +280,20 @@ def test_a_follower_outlives_the_backups_that_it_reads(walsift, small, tmp_path,
         0,
         [first, third, second],
     )
+
+
+def test_an_export_outlives_the_wal_of_its_last_commit(walsift, small, tmp_path):
+    tool = new_repository(small, compress_type="lz4", repo1_bundle="y", repo1_retention_full=1)
+    tool.backup("full")
+
+    def export():
+        archive_all(small)
+        walsift("export", tool.path, "--table=docs", "--format=parquet", "--out", tmp_path / "out")
+        return json.loads((tmp_path / "out/manifest.json").read_text())["entries"]
+
+    small.run("UPDATE docs SET body = 'before' WHERE id = 2")
+    tool.backup("full", "--no-expire-auto")
+    entries = export()
+    tool.run("expire")
+    small.run("UPDATE docs SET body = 'after' WHERE id = 2")
+    assert len(export()) > len(entries)
