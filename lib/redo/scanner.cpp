@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/memory_shares.h"
 #include "pg/record/database.h"
 #include "pg/record/standby.h"
 #include "pg/record/storage.h"
@@ -37,7 +38,7 @@ Scanner::Scanner(const WalSource& wal, DatabaseLocation& placement, const ScanOp
       handler_(handler),
       near_xid_(options.near_xid),
       redo_points_{options.start.lsn},
-      open_(wal.memory / 12),
+      open_(kTransactionShare.of(wal.memory)),
       redo_(wal.major(), wal.pool, redo_options(wal, placement, options), *this) {}
 
 void Scanner::run(Lsn end) {

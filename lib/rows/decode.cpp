@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "base/memory_shares.h"
 #include "rows/end_of_range.h"
 #include "rows/follower.h"
 #include "rows/pipeline.h"
@@ -22,7 +23,7 @@ class DecodeRun {
       : archive_(archive),
         options_(options),
         sink_(sink),
-        wal_{archive, archive.lineage(options.range.timeline), pool, options.memory / 4 * 3} {
+        wal_{archive, archive.lineage(options.range.timeline), pool, kPassShare.of(options.memory)} {
     if (!options.follow) landmarks_ = sources_.landmarks(!options.resume);
     if (options.resume) {
       prepare_to_resume(*options.resume);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/memory_shares.h"
 #include "catalog/history/catalog_scan.h"
 #include "pg/record/xlog.h"
 #include "redo/database_router.h"
@@ -20,7 +21,7 @@ Pipeline::Pipeline(const PipelineContext& context, PipelineStart start)
       watches_database_(start.watches_database),
       load_pending_(start.loads_rows),
       needs_([this](const Need& need) { return planner_.can_meet(need, scan_state()); }),
-      values_(options_, context.wal.memory / 5, context.sources,
+      values_(options_, kValueShare.of(context.wal.memory), context.sources,
               [this] { return ValueSupply::Place{decoder(), context_.map, planner_, needs_, next()}; }),
       emitter_(options_, values_.rows(), needs_, planner_.coverage(), context.sink, context.summary),
       settings_(emitter_, context.summary) {}

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/memory_shares.h"
 #include "wal/reader.h"
 
 namespace walsift {
@@ -24,7 +25,7 @@ struct WalSource {
 
   ReadOptions read_options(Lsn start, Lsn end, std::initializer_list<Rmgr> rmgrs) const {
     ReadOptions options{
-        .lineage = lineage, .start = start, .end = end, .rmgrs = {}, .memory = memory / 10 * 3};
+        .lineage = lineage, .start = start, .end = end, .rmgrs = {}, .memory = kReadingShare.of(memory)};
     options.indexes = true;
     for (const Rmgr rmgr : rmgrs) options.rmgrs.set(static_cast<std::size_t>(rmgr));
     return options;

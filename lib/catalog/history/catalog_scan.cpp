@@ -4,6 +4,7 @@
 #include <deque>
 #include <set>
 
+#include "base/memory_shares.h"
 #include "catalog/decode_row.h"
 #include "pg/record/relmap.h"
 #include "pg/record/standby.h"
@@ -24,7 +25,7 @@ class CatalogPass final : public ScanHandler {
         request_(request),
         unidentified_(unidentified),
         known_moves_(catalog_.placement.moves.size()),
-        history_{.commits = {catalog_.major, wal.memory / 6}, .start = options.start},
+        history_{.commits = {catalog_.major, kValueShare.of(wal.memory)}, .start = options.start},
         database_(catalog_, ""),
         scanner_(wal, catalog_.placement, options, *this) {}
 

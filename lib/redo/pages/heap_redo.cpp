@@ -7,6 +7,7 @@
 #include <utility>
 #include <variant>
 
+#include "base/memory_shares.h"
 #include "redo/pages/redo_window.h"
 
 namespace walsift {
@@ -20,13 +21,14 @@ constexpr std::size_t kFewRecords = 128;  // to route them costs less than to ha
 }  // namespace
 
 RedoSizes RedoSizes::fitting(unsigned threads, std::size_t memory) {
-  RedoSizes sizes{.page_memory = memory / 5 * 2, .change_memory = memory / 6};
+  RedoSizes sizes{.page_memory = kPageShare.of(memory), .change_memory = kChangeShare.of(memory)};
   const std::size_t most = std::clamp<std::size_t>(sizes.page_memory / kMinShareMemory, 1, kMaxShares);
   sizes.shares =
       static_cast<std::uint32_t>(std::min<std::size_t>(std::bit_ceil(threads), std::bit_floor(most)));
   // One thread does best with what fits its core's own cache.
-  sizes.window =
-      threads == 1 ? sizes.part : std::max(sizes.part, std::min(threads * kWindowPerThread, memory / 48));
+  sizes.window = threads == 1
+                     ? sizes.part
+                     : std::max(sizes.part, std::min(threads * kWindowPerThread, kWindowShare.of(memory)));
   return sizes;
 }
 

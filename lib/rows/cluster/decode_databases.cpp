@@ -9,6 +9,7 @@
 #include <array>
 #include <set>
 
+#include "base/memory_shares.h"
 #include "redo/database_router.h"
 #include "rows/cluster/chosen_cluster.h"
 #include "rows/cluster/database_decoder.h"
@@ -40,7 +41,7 @@ class ClusterRun {
         options_(options),
         choice_(choice),
         sink_(sink),
-        wal_{archive, archive.lineage(options.range.timeline), pool, options.memory / 4 * 3} {}
+        wal_{archive, archive.lineage(options.range.timeline), pool, kPassShare.of(options.memory)} {}
 
   DecodeSummary run() {
     prepare();

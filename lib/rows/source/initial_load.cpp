@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/memory_shares.h"
 #include "rows/source/table_reader.h"
 #include "rows/witness.h"
 
@@ -13,7 +14,7 @@ class LoadRun {
   LoadRun(const InitialLoad& load, const std::optional<LoadPoint>& saved)
       : load_(load),
         keeper_(load.options.load_keeper),
-        reader_(load.pages, choose_relations(), load.wal.pool, load.wal.memory / 3,
+        reader_(load.pages, choose_relations(), load.wal.pool, kReadingShare.of(load.wal.memory),
                 saved ? saved->next : RowAddress{}),
         was_saved_(saved.has_value()) {}
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <iterator>
 
+#include "base/memory_shares.h"
 #include "base/option_names.h"
 #include "pg/time.h"
 #include "sink/columnar/native.h"
@@ -40,7 +41,7 @@ ExportSink::ExportSink(Context& context, std::optional<ExportSettings> settings)
       values_(std::make_shared<ChosenValues>(context.options.filter, context.folder.manifest().id)),
       writer_(context.folder.folder(),
               context.options.format == "parquet" ? parquet_format() : native_format(),
-              context.options.filter, context.pool, context.options.decode.memory / 4,
+              context.options.filter, context.pool, kSinkShare.of(context.options.decode.memory),
               context.folder.manifest().last_number()),
       tables_(context.folder.manifest(), writer_),
       schema_(tables_, writer_, choice_) {}
