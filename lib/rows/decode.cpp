@@ -40,6 +40,7 @@ class DecodeRun {
 
   DecodeSummary run() {
     sink_.begin(start());
+    if (sink_.has_halted()) return summary_;
     try {
       std::optional<Need> need = scan();
       while (need && meet(*need)) need = scan();
@@ -49,7 +50,7 @@ class DecodeRun {
     }
     pipeline().save();
     summary_.end = std::max(pipeline().next(), std::min(pipeline().end(), pipeline().position()));
-    if (options_.stop == nullptr || !*options_.stop) finish();
+    if (!pipeline().is_ending()) finish();
     return summary_;
   }
 
@@ -161,6 +162,7 @@ class DecodeRun {
       need = pipeline().advance(readable);
       if (need || pipeline().position() >= end || pipeline().stop_requested()) break;
       pipeline().flush();
+      if (sink_.has_halted()) break;
       sink_.idle();
       pipeline().rest();
       sources_.move_on(pipeline().next());
@@ -171,6 +173,7 @@ class DecodeRun {
 
   // Returns whether to scan again.
   bool meet(const Need& need) {
+    if (sink_.has_halted()) return false;
     if (const auto* const stop = std::get_if<need::EndOfWaiting>(&need)) {
       if (!pipeline().abandon_scan()) throw Error(stop->cause + ", in the middle of a transaction");
       return false;

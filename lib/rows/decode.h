@@ -129,6 +129,9 @@ class ChangeSink {
   // transaction.
   virtual void save(const ResumePoint& /*point*/) {}
 
+  // True once it lacks something that only its owner can supply. It has then dropped all that it was given
+  // since the last `save`, and takes no more. The run ends with the current transaction, and saves nothing.
+  virtual bool has_halted() const { return false; }
   // With `follow`: all the WAL that there is has been consumed, so nothing should be held back.
   virtual void idle() {}
 

@@ -184,8 +184,8 @@ ScanState Pipeline::scan_state() const {
   return {next(), scanner_.value().has_left_out_pages(), scanner_.value().has_forgotten_pages()};
 }
 
-bool Pipeline::stop_requested() const {
-  return options_.stop != nullptr && *options_.stop && interrupted_ == Lsn{};
+bool Pipeline::is_ending() const {
+  return (options_.stop != nullptr && *options_.stop) || context_.sink.has_halted();
 }
 
 // What the scanner reports
@@ -285,6 +285,7 @@ void Pipeline::rest() {
 void Pipeline::save() {
   if (!scanner_ || load_pending_ || values_.awaits_backup_rows()) return;
   emitter_.send();
+  if (context_.sink.has_halted()) return;
   emitter_.take_save_request();
   const StartPoint restart = scanner().restart_point();
   if (restart.lsn < end_) progress_.advance_to(restart.lsn);

@@ -80,8 +80,10 @@ class Pipeline final : ScanHandler {
   Lsn end() const { return end_; }
   void set_end(Lsn end) { end_ = end; }
   Witnesses& witnesses() { return progress_.witnesses(); }
-  // A transaction that a need has interrupted is finished first.
-  bool stop_requested() const;
+  // Whether the user or the sink wants no more.
+  bool is_ending() const;
+  // The same, but a transaction that a need has interrupted is finished first.
+  bool stop_requested() const { return interrupted_ == Lsn{} && is_ending(); }
 
  private:
   FileRole role(LocalFile file) override;

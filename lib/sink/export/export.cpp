@@ -23,7 +23,12 @@ bool awaits_load(const ExportSink::Context& context) {
                     "Run the same command again to finish that.");
 }
 
-DecodeSummary export_changes(Archive& archive, ExportSink::Context& context, std::optional<Lsn> stop_before) {
+struct ExportPass {
+  DecodeSummary summary;
+  std::optional<TableArrival> arrival;  // if that is what ended it
+};
+
+ExportPass export_changes(Archive& archive, ExportSink::Context& context, std::optional<Lsn> stop_before) {
   ManifestWriter& folder = context.folder;
   std::optional<ExportSettings> settings;
   if (folder.is_new() ||
@@ -45,22 +50,32 @@ DecodeSummary export_changes(Archive& archive, ExportSink::Context& context, std
     options.follow = false;
   }
   DecodeSummary summary = decode_changes(archive, options, context.pool, sink);
+  if (sink.arrival()) return {.arrival = sink.arrival()};
   for (const std::string& name : sink.choice().unused_as_string()) {
     summary.warn(worded("<as-string> ") + name + " names no exported column");
   }
-  return summary;
+  return {std::move(summary)};
 }
+
+ExportPass export_whole_transactions(Archive& archive, ExportSink::Context& context,
+                                     std::optional<Lsn> stop_before);
 
 // A transaction is found wanting only when part of it is in files already. Decoding once more, up to it,
 // publishes all that came before.
-DecodeSummary export_whole_transactions(Archive& archive, ExportSink::Context& context,
-                                        std::optional<Lsn> stop_before = {}) {
+void publish_up_to(Lsn commit, Archive& archive, ExportSink::Context& context) {
+  context.folder.tidy();
+  if (commit <= context.folder.manifest().position.next || awaits_load(context)) return;
+  const ExportPass pass = export_whole_transactions(archive, context, commit);
+  if (pass.arrival) throw TransactionError(pass.arrival->refusal);
+}
+
+// An error ends the run, but only after the transactions before it are published.
+ExportPass export_whole_transactions(Archive& archive, ExportSink::Context& context,
+                                     std::optional<Lsn> stop_before) {
   try {
     return export_changes(archive, context, stop_before);
   } catch (const TransactionError& error) {
-    context.folder.tidy();
-    const bool is_news = error.commit() > context.folder.manifest().position.next && !awaits_load(context);
-    if (is_news && error.commit() != stop_before) export_whole_transactions(archive, context, error.commit());
+    if (error.commit() != stop_before) publish_up_to(error.commit(), archive, context);
     throw;
   } catch (const BackupTooNew&) {
     if (!context.folder.is_loading()) throw;
@@ -72,36 +87,38 @@ DecodeSummary export_whole_transactions(Archive& archive, ExportSink::Context& c
 }
 
 // The backup may be too old for the WAL that is left, in which case the user must hear of a new one.
-bool load_arrivals(Archive& archive, ExportSink::Context& context, const TablesArrive& arrival) {
+bool load_arrivals(Archive& archive, ExportSink::Context& context, const TableArrival& arrival) {
+  const TransactionError& refusal = arrival.refusal;
   try {
     return reload_tables(archive, context,
                          {.settings_change = true,
-                          .arrivals = arrival.tables(),
-                          .arrived_at = arrival.commit(),
+                          .arrivals = arrival.tables,
+                          .arrived_at = refusal.commit(),
                           .position = find_position(archive, context)});
   } catch (const Interruption&) {
     throw;
   } catch (const Error& error) {
     context.folder.tidy();
     throw Error(
-        arrival.place(),
-        fmt::format("{}; the base backup could not supply them: {}", arrival.cause(), error.summary()),
-        arrival.remedy());
+        refusal.place(),
+        fmt::format("{}; the base backup could not supply them: {}", refusal.cause(), error.summary()),
+        refusal.remedy());
   }
 }
 
 // A table that comes into the selection gets an initial load, as one does that is added.
 DecodeSummary export_with_arrivals(Archive& archive, ExportSink::Context& context) {
   std::set<std::pair<Lsn, Oid>> loaded;
+  const bool may_load = context.options.decode.initial_load || !context.options.reload.empty();
   while (true) {
-    try {
-      return export_whole_transactions(archive, context);
-    } catch (const TablesArrive& arrival) {
-      const bool is_news = loaded.emplace(arrival.commit(), arrival.tables().front()->oid).second;
-      const bool may_load = context.options.decode.initial_load || !context.options.reload.empty();
-      if (!is_news || !may_load || context.folder.is_new() || context.folder.is_loading()) throw;
-      if (!load_arrivals(archive, context, arrival)) throw_stopped_load(context.options);
-    }
+    ExportPass pass = export_whole_transactions(archive, context, std::nullopt);
+    if (!pass.arrival) return std::move(pass.summary);
+    const auto& [tables, refusal] = *pass.arrival;
+    publish_up_to(refusal.commit(), archive, context);
+    const bool is_news = loaded.emplace(refusal.commit(), tables.front()->oid).second;
+    if (!is_news || !may_load || context.folder.is_new() || context.folder.is_loading())
+      throw TransactionError(refusal);
+    if (!load_arrivals(archive, context, *pass.arrival)) throw_stopped_load(context.options);
   }
 }
 

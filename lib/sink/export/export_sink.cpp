@@ -84,15 +84,14 @@ void ExportSink::check_source(const DecodeStart& start) {
 void ExportSink::begin(const DecodeStart& start) {
   context_.observer.begin(without_reloaded(start));
   check_source(start);
-  if (!context_.folder.is_new()) {
-    schema_.require_children(start);
-    schema_.require_published(start);
-  }
+  if (!context_.folder.is_new()) schema_.require_tables(start);
+  if (has_halted()) return;
   schema_.begin(start, context_.folder.is_new() && context_.options.decode.initial_load);
   unpublished_ = true;
 }
 
 void ExportSink::consume(std::shared_ptr<const ChangeBatch> batch) {
+  if (has_halted()) return;
   writer_.begin_batch(batch);
   const Change* last_row = nullptr;
   for (std::size_t i = 0; i < batch->changes.size(); ++i) {
@@ -104,6 +103,7 @@ void ExportSink::consume(std::shared_ptr<const ChangeBatch> batch) {
     } else {
       if (last_row != nullptr) schema_.note_row(*std::exchange(last_row, nullptr));
       schema_.take_notice(*batch, change);
+      if (has_halted()) return;
     }
   }
   if (last_row != nullptr) schema_.note_row(*last_row);

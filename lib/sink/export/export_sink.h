@@ -27,11 +27,14 @@ class ExportSink : public ChangeSink, public LoadKeeper {
   DecodeOptions decode_options();
 
   const TableChoice& choice() const { return choice_; }
+  // What it has halted for.
+  const std::optional<TableArrival>& arrival() const { return schema_.arrival(); }
 
   void begin(const DecodeStart& start) override;
   void consume(std::shared_ptr<const ChangeBatch> batch) override;
   bool save_due() override;
   void save(const ResumePoint& point) override { publish(&point); }
+  bool has_halted() const override { return arrival().has_value(); }
   void idle() override;
   void progress(Lsn read, Lsn end) override;
   void load_progress(std::uint64_t done, std::uint64_t total) override;

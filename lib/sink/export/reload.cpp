@@ -85,6 +85,7 @@ bool reload_tables(Archive& archive, ExportSink::Context& context, const Resumpt
   options.range.end = std::max(start.start, manifest.position.next);
   options.values.value().of_reload = true;
   decode_changes(archive, options, context.pool, sink);
+  if (const auto& arrival = sink.arrival()) throw TransactionError(arrival->refusal);
   if (options.stop != nullptr && *options.stop) return false;
   sink.finish(context.folder.resume_point().value(), loaded_at);
   return true;

@@ -11,7 +11,7 @@ ExportSettings settings_of(const ExportOptions& options);
 struct Resumption {
   bool settings_change = false;
   std::vector<std::string> load;  // table entries whose tables need an initial load
-  TablesArrive::Tables arrivals;  // and tables that do, as they came into the selection
+  TableArrival::Tables arrivals;  // and tables that do, as they came into the selection
   Lsn arrived_at;
   DecodeStart position;  // the tables where the export stands, if any are to be loaded
 };

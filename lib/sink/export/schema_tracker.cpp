@@ -31,8 +31,13 @@ bool is_inherited(const Binding& binding) { return binding.generation > 0; }
 
 }  // namespace
 
-void SchemaTracker::require_children(const DecodeStart& start) const {
-  TablesArrive::Tables lacking;
+void SchemaTracker::require_tables(const DecodeStart& start) {
+  require_children(start);
+  if (!arrival_) require_published(start);
+}
+
+void SchemaTracker::require_children(const DecodeStart& start) {
+  TableArrival::Tables lacking;
   for (const TablePointer& table : start.selected) {
     const auto saved = tables_.saved_bindings().find(table->oid);
     if (table->parent || !table->logged || std::ranges::none_of(table->bindings, is_inherited) ||
@@ -50,17 +55,18 @@ void SchemaTracker::require_children(const DecodeStart& start) const {
   if (lacking.empty()) return;
   const TablePointer first = lacking.front();
   const std::string& entry = std::ranges::find_if(first->bindings, is_inherited)->entry;
-  throw TablesArrive(
+  arrival_ = TableArrival{
+      std::move(lacking),
       {start.start,
-       Error(fmt::format("the entry '{}' covers inheritance children, and the export lacks the rows of {}",
-                         entry, first->qualified_name()),
-             worded("Run again with <initial-load> and a new <base-backup>, or begin the entry with ONLY."))},
-      std::move(lacking));
+       Error(
+           fmt::format("the entry '{}' covers inheritance children, and the export lacks the rows of {}",
+                       entry, first->qualified_name()),
+           worded("Run again with <initial-load> and a new <base-backup>, or begin the entry with ONLY."))}};
 }
 
 // A newer snapshot may show a publication to have a schema that the export has not followed.
-void SchemaTracker::require_published(const DecodeStart& start) const {
-  TablesArrive::Tables lacking;
+void SchemaTracker::require_published(const DecodeStart& start) {
+  TableArrival::Tables lacking;
   for (const TablePointer& table : start.selected) {
     if (!table->parent && is_exportable(*table) && !tables_.all().contains(table->oid) &&
         std::ranges::any_of(table->bindings, &Binding::published)) {
@@ -69,10 +75,11 @@ void SchemaTracker::require_published(const DecodeStart& start) const {
   }
   if (lacking.empty()) return;
   const TablePointer first = lacking.front();
-  throw TablesArrive({start.start, Error(fmt::format("{} is published, and the export lacks its rows",
-                                                     first->qualified_name()),
-                                         worded("Run again with <initial-load> and a new <base-backup>."))},
-                     std::move(lacking));
+  arrival_ = TableArrival{
+      std::move(lacking),
+      {start.start,
+       Error(fmt::format("{} is published, and the export lacks its rows", first->qualified_name()),
+             worded("Run again with <initial-load> and a new <base-backup>."))}};
 }
 
 void SchemaTracker::begin(const DecodeStart& start, bool replace) {
@@ -177,6 +184,7 @@ void SchemaTracker::take_ddl(const Notice& notice) {
   }
   if (!notice.selected_after) return;
   if (notice.action == DdlAction::kRename || notice.action == DdlAction::kAlter) require_rows(notice);
+  if (arrival_) return;
   // A name is given up at once, since the next notice may take it.
   if (notice.action == DdlAction::kRename && !table->parent && tables_.is_live(table->oid))
     tables_.follow_name(*table, commit_);
@@ -200,7 +208,7 @@ void SchemaTracker::note_bindings(const Notice& notice) {
 
 // A new name or parent may bring a table into the selection, or under another row filter. The rows of one
 // that was unlogged follow in the WAL.
-void SchemaTracker::require_rows(const Notice& notice) const {
+void SchemaTracker::require_rows(const Notice& notice) {
   const Table& before = *notice.before;
   const Table& table = *notice.after;
   if (is_empty(notice) || !before.logged || !table.logged) return;
@@ -213,7 +221,7 @@ void SchemaTracker::require_rows(const Notice& notice) const {
   const TransactionError error =
       refusal(table, cause + ", and the WAL does not hold the rows that it brings along");
   if (table.parent) throw TransactionError(error);
-  throw TablesArrive(error, {notice.after});
+  arrival_ = TableArrival{{notice.after}, error};
 }
 
 void SchemaTracker::take_move(const Notice& notice) {
@@ -225,6 +233,7 @@ void SchemaTracker::take_move(const Notice& notice) {
     pending(root_of(notice.after));
     settle();
     if (!is_empty(notice)) copy_rows(notice);
+    if (arrival_) return;
   }
   if (notice.selected_before && !is_covered(*notice.before))
     remove_rows(notice.before, !notice.selected_after);
@@ -238,16 +247,7 @@ void SchemaTracker::copy_rows(const Notice& notice) {
   if (!is_exported || !choice_.same_rows(*notice.before, *notice.after) ||
       !can_copy(tables_.destination(from)->layout, layout) ||
       (layout.key.empty() && tables_.addresses_moved(from))) {
-    const TransactionError error =
-        refusal(*notice.after, fmt::format("{} was {}ed with rows that neither the WAL nor this export holds",
-                                           notice.after->qualified_name(), action_name(notice.action)));
-    // It was made after its table's reload began to pass over changes, and left before that backup.
-    if (!notice.after->parent && is_covered(*notice.before)) throw TablesArrive(error, {notice.after});
-    if (notice.selected_before || notice.before->parent) throw TransactionError(error);
-    // It is loaded as a table of its own, whose rows then move like any other's.
-    auto alone = std::make_shared<Table>(*notice.after);
-    alone->parent = nullptr;
-    throw TablesArrive(error, {std::move(alone)});
+    return require_moved_rows(notice);
   }
   if (tables_.addresses_moved(from)) tables_.note_moved_addresses(to);
   writer_.end_file(from);
@@ -255,6 +255,22 @@ void SchemaTracker::copy_rows(const Notice& notice) {
   tables_.add_step(to,
                    CopyStep{tables_.destination(from)->name, with_partitions(notice.after->oid), layout, seq},
                    commit_);
+}
+
+void SchemaTracker::require_moved_rows(const Notice& notice) {
+  const TransactionError error =
+      refusal(*notice.after, fmt::format("{} was {}ed with rows that neither the WAL nor this export holds",
+                                         notice.after->qualified_name(), action_name(notice.action)));
+  // It was made after its table's reload began to pass over changes, and left before that backup.
+  if (!notice.after->parent && is_covered(*notice.before)) {
+    arrival_ = TableArrival{{notice.after}, error};
+    return;
+  }
+  if (notice.selected_before || notice.before->parent) throw TransactionError(error);
+  // It is loaded as a table of its own, whose rows then move like any other's.
+  auto alone = std::make_shared<Table>(*notice.after);
+  alone->parent = nullptr;
+  arrival_ = TableArrival{{std::move(alone)}, error};
 }
 
 void SchemaTracker::remove_rows(const TablePointer& table, bool keep) {

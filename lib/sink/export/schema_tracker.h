@@ -8,16 +8,11 @@
 namespace walsift {
 
 // Tables have come into the selection with rows that the export lacks. A backup may supply them.
-class TablesArrive : public TransactionError {
- public:
+struct TableArrival {
   using Tables = std::vector<std::shared_ptr<const Table>>;
 
-  TablesArrive(TransactionError error, Tables tables)
-      : TransactionError(std::move(error)), tables_(std::move(tables)) {}
-  const Tables& tables() const { return tables_; }
-
- private:
-  Tables tables_;
+  Tables tables;
+  TransactionError refusal;  // to stop with, if none does
 };
 
 // Turns DDL into steps, and finds the plan for each row.
@@ -29,10 +24,11 @@ class SchemaTracker {
   SchemaTracker(TableRegister& tables, BatchWriter& writer, const TableChoice& choice)
       : tables_(tables), writer_(writer), choice_(choice) {}
 
-  // For an export that goes on: throws TablesArrive if it began without the children that entries cover.
-  void require_children(const DecodeStart& start) const;
-  // The same for tables that are in a published schema.
-  void require_published(const DecodeStart& start) const;
+  // Once there is one, nothing more may be called, and what was written since the last checkpoint is void.
+  const std::optional<TableArrival>& arrival() const { return arrival_; }
+
+  // For an export that goes on: tables arrive if it began without them, although its entries cover them.
+  void require_tables(const DecodeStart& start);
   // Makes the tables that are missing. With `replace`, as for an initial load, also those that are not.
   void begin(const DecodeStart& start, bool replace);
 
@@ -74,12 +70,15 @@ class SchemaTracker {
   void adopt(const std::shared_ptr<const Table>& root);
   Pending& pending(const std::shared_ptr<const Table>& table);
 
+  void require_children(const DecodeStart& start);
+  void require_published(const DecodeStart& start);
   void take_gap(const Change& change) const;
   void take_ddl(const Notice& notice);
   void note_bindings(const Notice& notice);
-  void require_rows(const Notice& notice) const;
+  void require_rows(const Notice& notice);
   void take_move(const Notice& notice);
   void copy_rows(const Notice& notice);
+  void require_moved_rows(const Notice& notice);
   void remove_rows(const std::shared_ptr<const Table>& table, bool keep);
   std::vector<Oid> with_partitions(Oid table) const;
 
@@ -105,6 +104,7 @@ class SchemaTracker {
   std::pair<Lsn, std::uint64_t> last_row_;
   std::map<Oid, Pending> pending_;
   std::map<Oid, AwaitedRewrite> awaited_;
+  std::optional<TableArrival> arrival_;
 };
 
 }  // namespace walsift
