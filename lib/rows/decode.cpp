@@ -65,8 +65,11 @@ class DecodeRun {
     ArchiveMap& map = map_.emplace(wal_, near_xid);
     const bool loads_rows = options_.initial_load;
     RangeDefaults defaults{.after_gaps = options_.start_after_gaps || loads_rows};
-    if (sources_.builds_on_backup())
-      defaults.start = loads_rows ? sources_.backup().end() : sources_.backup().start();
+    if (sources_.builds_on_backup()) {
+      const BaseBackup& backup = sources_.backup();
+      defaults.start = loads_rows ? backup.end() : backup.start();
+      map.note_backup_start(backup.start(), backup.checkpoint());
+    }
     const ResolvedRange range =
         resolve_range(options_.range, defaults, time_rules(options_, wal_), wal_, map.index());
     Planner planner = Planner::for_first_run(map, range.start, options_.values.has_value(), options_.follow);

@@ -7,6 +7,12 @@ void ArchiveMap::restart() {
   forget_floor();
 }
 
+void ArchiveMap::note_backup_start(Lsn start, const Checkpoint& checkpoint) {
+  const Xid oldest = checkpoint.oldest_active_xid;
+  backup_start_ = {{start, checkpoint.next_xid},
+                   oldest != Xid{} ? widen(oldest, checkpoint.next_xid) : kMaxFullXid};
+}
+
 WalIndex& ArchiveMap::searched_index() {
   forget_floor();
   return index();
@@ -25,11 +31,18 @@ StartPoint ArchiveMap::origin(Lsn lsn) {
   return floor_.value().origin.value();
 }
 
-StartPoint ArchiveMap::before(Lsn lsn, FullXid xid) { return searched_index().before(lsn, xid); }
+StartPoint ArchiveMap::before(Lsn lsn, FullXid xid) {
+  if (backup_start_ && backup_start_->point.lsn == lsn && backup_start_->point.horizon <= xid)
+    return backup_start_->point;
+  return searched_index().before(lsn, xid);
+}
 
 StartPoint ArchiveMap::back(Lsn lsn, unsigned count) { return searched_index().back(lsn, count); }
 
-FullXid ArchiveMap::oldest_running(Lsn lsn) { return searched_index().oldest_running(lsn); }
+FullXid ArchiveMap::oldest_running(Lsn lsn) {
+  if (backup_start_ && backup_start_->point.lsn == lsn) return backup_start_->oldest_running;
+  return searched_index().oldest_running(lsn);
+}
 
 void ArchiveMap::avoid(Lsn damage) { searched_index().avoid(damage); }
 

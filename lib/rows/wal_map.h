@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "pg/record/xlog.h"
 #include "wal/index/wal_index.h"
 
 namespace walsift {
@@ -29,6 +30,8 @@ class ArchiveMap final : public WalMap {
   WalIndex& index() { return index_.value(); }
   // After files have come or gone.
   void forget_floor() { floor_.reset(); }
+  // A search finds only the redo points whose checkpoints are over, so not that at a backup's start.
+  void note_backup_start(Lsn start, const Checkpoint& checkpoint);
   // After the lineage has changed.
   void restart();
 
@@ -47,6 +50,11 @@ class ArchiveMap final : public WalMap {
     std::optional<StartPoint> origin;
   };
 
+  struct KnownRedo {
+    StartPoint point;
+    FullXid oldest_running;
+  };
+
   // For a search that may meet damage, which raises the floor.
   WalIndex& searched_index();
 
@@ -54,6 +62,7 @@ class ArchiveMap final : public WalMap {
   FullXid near_xid_;
   std::optional<WalIndex> index_;
   std::optional<Floor> floor_;
+  std::optional<KnownRedo> backup_start_;
 };
 
 }  // namespace walsift

@@ -1,6 +1,7 @@
 """Going back in the WAL reads no more than a few times what the job needs."""
 
 import itertools
+import shutil
 
 import pytest
 
@@ -155,3 +156,20 @@ def test_many_attaches_do_not_each_cost_a_pass(walsift, new_cluster):
     bodies = [body for (body,) in server.run("SELECT body FROM p ORDER BY id")]
     assert [event["before"]["body"] for event in events] == bodies
     assert passes < 2.5
+
+
+def test_a_run_from_a_backup_reads_nothing_before_it(walsift, cluster, tmp_path):
+    cluster.psql(DOCS + "CHECKPOINT;" + FILLER * 20)
+    backup = cluster.base_backup()
+    cluster.run("INSERT INTO docs VALUES (1)")
+    cluster.flush()
+    source = ["--base-backup", backup, "--table", "docs"]
+    first = int((backup / "backup_label").read_text().split("(file ")[1][:24], 16)
+    needed = tmp_path / "needed"
+    needed.mkdir()
+    for path in cluster.segments():
+        if int(path.name, 16) >= first:
+            shutil.copy(path, needed)
+    whole, least = (measure(walsift, "rows", archive, *source) for archive in (cluster.archive, needed))
+    assert whole.stdout == least.stdout and "id=1" in whole.stdout
+    assert whole.read < least.read + (1 << 20)

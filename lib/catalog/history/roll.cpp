@@ -302,10 +302,11 @@ std::vector<RolledCatalog> roll_catalogs(std::vector<Snapshot> snapshots, const 
   return results;
 }
 
-RolledCatalog roll_catalog(Snapshot snapshot, const WalSource& wal, Lsn target) {
+RolledCatalog roll_catalog(Snapshot snapshot, const WalSource& wal, Lsn target,
+                           std::optional<StartPoint> redo) {
   std::vector<Snapshot> snapshots;
   snapshots.push_back(std::move(snapshot));
-  return std::move(roll_catalogs(std::move(snapshots), wal, target).front());
+  return std::move(roll_catalogs(std::move(snapshots), wal, target, redo).front());
 }
 
 }  // namespace walsift

@@ -31,10 +31,12 @@ struct RolledCatalog {
 // Throws unless the catalog is of the cluster that wrote the archive.
 void check_same_cluster(const Catalog& catalog, const std::string& path, const Archive& archive);
 
-// Moves a snapshot forwards or backwards, so that it reflects just the commits before `target`.
-RolledCatalog roll_catalog(Snapshot snapshot, const WalSource& wal, Lsn target);
-// The same for the snapshots of several databases, in one pass over the WAL. `redo` is a redo point that the
-// caller knows: a search finds only those whose checkpoints are over, and so starts further back.
+// Moves a snapshot forwards or backwards, so that it reflects just the commits before `target`. `redo` is
+// a redo point that the caller knows: a search finds only those whose checkpoints are over, and so starts
+// further back.
+RolledCatalog roll_catalog(Snapshot snapshot, const WalSource& wal, Lsn target,
+                           std::optional<StartPoint> redo = {});
+// The same for the snapshots of several databases, in one pass over the WAL.
 std::vector<RolledCatalog> roll_catalogs(std::vector<Snapshot> snapshots, const WalSource& wal, Lsn target,
                                          std::optional<StartPoint> redo = {});
 

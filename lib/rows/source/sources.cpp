@@ -184,7 +184,8 @@ RolledCatalog Sources::roll_best_catalog(Lsn lsn) {
   }
   std::optional<Snapshot> stored;
   with_sound_backup([&] { stored = read_catalog(*pages(), database()); });
-  RolledCatalog from_backup = roll_catalog(std::move(stored).value(), wal_, lsn);
+  const StartPoint redo{backup().start(), backup().checkpoint().next_xid};
+  RolledCatalog from_backup = roll_catalog(std::move(stored).value(), wal_, lsn, redo);
   return from_snapshot && from_backup.doubt ? std::move(*from_snapshot) : std::move(from_backup);
 }
 
