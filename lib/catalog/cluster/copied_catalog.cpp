@@ -13,7 +13,7 @@ class CopiedPages {
  public:
   using Page = std::array<std::uint8_t, kBlockSize>;
 
-  // Without `only`, it keeps the files whose numbers are still initdb's.
+  // Without `only`, it keeps the files that initdb gives to the catalogs which are followed.
   CopiedPages(DatabaseLocation location, std::optional<LocalFile> only)
       : location_(std::move(location)), only_(only) {}
 
@@ -33,7 +33,12 @@ class CopiedPages {
     }
   }
 
-  bool keeps(LocalFile file) const { return only_ ? file == *only_ : file.number < kFirstUserOid; }
+  bool keeps(LocalFile file) const {
+    if (only_) return file == *only_;
+    bool is_followed = false;
+    for_each_catalog([&]<class Row>(const Row&) { is_followed |= file.number == Row::kOid; });
+    return is_followed;
+  }
   const std::string& relation_map() const { return relation_map_; }
   const std::map<std::uint32_t, Page>& of(LocalFile file) { return pages_[file]; }
 
