@@ -23,13 +23,12 @@ Oid database_of_storage(const Record& record) {
   return op == StorageOp::kTruncate ? parse_storage_truncate(record).file.database : Oid{};
 }
 
-// Only the two records of ALTER DATABASE SET TABLESPACE concern a scanner. The second has no xid.
-Oid database_moved_by(const Record& record) {
+// A scanner is concerned with the copies of files that make or move its database, and with the drop of the
+// old ones after a move, which has no xid.
+Oid database_placed_by(const Record& record) {
   const DatabaseOp op = database_op(record);
   if (op == DatabaseOp::kDrop) return record.xid() == Xid{} ? parse_database_drop(record).database : Oid{};
-  if (op != DatabaseOp::kCreateFileCopy) return {};
-  const DatabaseCreate copy = parse_database_create(record);
-  return copy.database == copy.source_database ? copy.database : Oid{};
+  return op == DatabaseOp::kCreateFileCopy ? parse_database_create(record).database : Oid{};
 }
 
 }  // namespace
@@ -108,7 +107,7 @@ void DatabaseRouter::route() {
     case Rmgr::kTransaction: route_xact(); break;
     case Rmgr::kStorage: route_write(database_of_storage(record_)); break;
     case Rmgr::kRelMap: send(parse_relmap_update(record_).database, false); break;
-    case Rmgr::kDatabase: send(database_moved_by(record_), false); break;
+    case Rmgr::kDatabase: send(database_placed_by(record_), false); break;
     case Rmgr::kXlog:
       if (is_checkpoint(xlog_op(record_.info()))) options_.near_xid = parse_checkpoint(record_).next_xid;
       send_to_all(true);

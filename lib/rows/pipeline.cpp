@@ -28,13 +28,10 @@ Pipeline::Pipeline(const PipelineContext& context, PipelineStart start)
 
 void Pipeline::set_catalog(RolledCatalog rolled, std::set<Oid> empty_tables) {
   named_at_ = std::max(named_at_, rolled.named_at);
-  // What commits in a template's files before they are copied is the template's.
-  if (const auto& copies = rolled.catalog.placement.templates; !copies.empty()) {
-    const Lsn copied = copies.rbegin()->first;
-    progress_.advance_to(std::min(copied, end_));
-    if (planner_.plan().values_from < copied) planner_.gather_values();
-  }
   decoder_.emplace(std::move(rolled), std::move(empty_tables), options_, emitter_, needs_, context_.summary);
+  // What commits in a template's files before they are copied is the template's.
+  progress_.advance_to(std::min(copied_at(), end_));
+  if (planner_.plan().values_from < copied_at()) planner_.gather_values();
 }
 
 void Pipeline::take_from_backup() {
@@ -248,11 +245,25 @@ void Pipeline::observe(const Record& record) {
   if (record.rmgr() == Rmgr::kXlog && xlog_op(record.info()) == XlogOp::kBackupEnd)
     progress_.advance_to(std::min(parse_backup_end(record), end_));
   if (note_relation_map(decoder().catalog(), record)) scanner().forget_roles();
+  if (note_template(decoder().catalog().placement, record)) take_template(record.lsn());
   const bool has_moved = decoder().catalog().placement.moves.size() != moves_known_;
   if (has_moved && record.lsn() < next() && needs_.raise(need::MovedFiles{})) return scanner().halt();
   settings_.observe(record, record.lsn() >= next());
   if (!database_) return;
   if (const auto drop = database_->observe(record)) throw drop->error();
+}
+
+// The WAL before the copy was read for the wrong files, which matters only once a large value is lacking.
+void Pipeline::take_template(Lsn copied) {
+  progress_.advance_to(copied);
+  Lsn& values_since = planner_.coverage().values_since;
+  values_since = std::max(values_since, copied);
+  moves_known_ = decoder().catalog().placement.moves.size();
+}
+
+Lsn Pipeline::copied_at() {
+  const std::map<Lsn, Oid>& templates = decoder().catalog().placement.templates;
+  return templates.empty() ? Lsn{} : templates.rbegin()->first;
 }
 
 void Pipeline::observe_shared(const Record& record) {
@@ -308,7 +319,8 @@ void Pipeline::save() {
       restart.lsn, context_.wal.lineage,
       {planner_.coverage_to_save(is_selected), scanner().near_xid(), decoder().empty_tables()},
       decoder().exact() ? &catalog : nullptr,
-      decoder().lasting_version() + catalog.placement.moves.size() + catalog.system_files.size()));
+      decoder().lasting_version() + catalog.placement.moves.size() + catalog.placement.templates.size() +
+          catalog.system_files.size()));
   values_.release();
 }
 

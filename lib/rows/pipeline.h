@@ -77,6 +77,8 @@ class Pipeline final : ScanHandler {
   Lsn next() const { return progress_.next(); }
   // From where the scan goes on.
   Lsn position() const { return scanner_ ? scanner_->position() : planner_.plan().values_from; }
+  // Before this, its files were a template's. 0 if no such copy is known.
+  Lsn copied_at();
   Lsn end() const { return end_; }
   void set_end(Lsn end) { end_ = end; }
   Witnesses& witnesses() { return progress_.witnesses(); }
@@ -101,6 +103,7 @@ class Pipeline final : ScanHandler {
   void begin_rows();
   void feed_up_to(const std::shared_ptr<const RecordChunk>& records, Lsn end);
   void load();
+  void take_template(Lsn copied);
   bool decode(CommittedTransaction& transaction);
 
   const PipelineContext context_;

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from harness.cluster import lsn_value
+from harness.cluster import lsn_value, server_folder
 from harness.cost import measure, size_of
 
 TABLE = (
@@ -230,3 +230,49 @@ def test_a_follower_takes_up_new_databases_and_a_new_timeline(walsift, cluster):
             follower.send_signal(signal.SIGTERM)
         assert follower.stdout.read() == b""
     assert follower.returncode == 0
+
+
+@pytest.mark.majors(12, 18)
+def test_a_copy_that_is_older_than_its_source_has_the_large_values_of_its_template(walsift, cluster, major):
+    cluster.run(f"CREATE TABLESPACE fast LOCATION '{server_folder(cluster.home / 'fast')}'")
+    cluster.run("CREATE DATABASE model")
+    first = cluster.lsn()
+    cluster.psql(f"{TABLE} INSERT INTO t VALUES (0, 0, '{BODY}')", "model")
+    cluster.run(f"CREATE DATABASE shop_a TEMPLATE model {strategies(major)[0]}")
+    cluster.run(f"CREATE DATABASE shop_b TEMPLATE shop_a TABLESPACE fast {strategies(major)[0]}")
+    cluster.psql("UPDATE t SET body = 'later'", "model")
+    cluster.flush()
+    later = cluster.checkpoint()
+    for name in ("shop_a", "shop_b"):
+        cluster.psql("UPDATE t SET n = 1", name)
+    backup = ["--base-backup", cluster.base_backup("--format=tar")]
+    walsift("snapshot", "--dsn", cluster.dsn_for("shop_b"), "-o", cluster.home / "catalog.json")
+    cluster.flush()
+    for source, count in (
+        ([*backup, "--dbname=shop_a"], 1),
+        ([*backup, "--dbname=shop_*"], 2),
+        (["--catalog", cluster.home / "catalog.json"], 1),
+    ):
+        for start in (first, later):
+            events = walsift.rows(cluster.archive, *source, "--start", start)
+            assert [event["before"]["body"] for event in events] == [BODY] * count
+
+
+@pytest.mark.majors(18)
+def test_the_large_objects_of_a_template_are_not_held_in_memory(walsift, new_cluster):
+    server = new_cluster(segment_mb=16, wal_compression="lz4")
+    server.run("CREATE DATABASE model")
+    server.psql(
+        """CREATE TABLE t (id int); SET allow_system_table_mods = on;
+           ALTER TABLE pg_largeobject ALTER data SET STORAGE PLAIN;
+           SELECT count(lo_from_bytea(0, repeat('x', 1000000)::bytea)) FROM generate_series(1, 60)""",
+        "model",
+    )
+    backup = server.base_backup()
+    server.run("CREATE DATABASE shop TEMPLATE model STRATEGY wal_log")
+    server.psql("INSERT INTO t VALUES (1)", "shop")
+    server.flush()
+    options = ["--base-backup", backup, "--dbname=shop*", "--memory=16MB", "--format=json"]
+    cost = measure(walsift, "rows", server.archive, *options)
+    assert outline(cost.json_lines()) == [("shop", "insert", 1)]
+    assert cost.peak_memory < 80 << 20

@@ -6,6 +6,7 @@
 
 #include "base/memory_shares.h"
 #include "catalog/decode_row.h"
+#include "pg/record/database.h"
 #include "pg/record/relmap.h"
 #include "pg/record/standby.h"
 #include "pg/record/storage.h"
@@ -245,6 +246,22 @@ bool note_relation_map(Catalog& catalog, const Record& record) {
     catalog.system_files[{.number = mapping.file_number}] = mapping.relation;
   }
   return true;
+}
+
+// A copy has a record for each tablespace, and only the template's own tablespace can become another.
+bool note_template(DatabaseLocation& placement, const Record& record) {
+  if (record.rmgr() != Rmgr::kDatabase || database_op(record) != DatabaseOp::kCreateFileCopy) return false;
+  const DatabaseCreate copy = parse_database_create(record);
+  if (copy.database != placement.database_at(record.lsn()) || copy.database == copy.source_database)
+    return false;
+  const auto later = placement.templates.upper_bound(record.lsn());
+  const bool is_known =
+      later != placement.templates.begin() && std::prev(later)->second == copy.source_database;
+  const Lsn first = is_known ? std::prev(later)->first : record.lsn();
+  placement.templates[first] = copy.source_database;
+  const bool moves = copy.tablespace != copy.source_tablespace &&
+                     placement.moves.try_emplace(first, copy.source_tablespace, copy.tablespace).second;
+  return !is_known || moves;
 }
 
 // The databases whose pass fell short share the next one.

@@ -20,6 +20,9 @@ bool has_hidden_catalog_changes(const CommittedTransaction& transaction);
 
 // Adds the files of a RelMap record to the catalog's `system_files`, and returns whether it was for them.
 bool note_relation_map(Catalog& catalog, const Record& record);
+// The same for the record with which CREATE DATABASE copied its files, or those of its template. Returns
+// whether that was not known yet.
+bool note_template(DatabaseLocation& placement, const Record& record);
 
 struct HistoryRequest {
   // It may be of any moment, as the scan finds out which files the catalogs had in the stretch. It adds those

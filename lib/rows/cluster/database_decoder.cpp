@@ -150,9 +150,9 @@ bool DatabaseDecoder::meet(const Need& need) {
 // The router gives a template's records only to the template's own decoder.
 void DatabaseDecoder::catch_up_with_templates() {
   Pipeline& pipeline = pipeline_.value();
-  while (life_.origin == DatabaseLife::Origin::kFileCopy && pipeline.position() < life_.copy_start) {
+  while (pipeline.position() < pipeline.copied_at()) {
     try {
-      const std::optional<Need> need = pipeline.advance(life_.copy_start);
+      const std::optional<Need> need = pipeline.advance(pipeline.copied_at());
       if (!need) return;
       pipeline.meet(*need);
     } catch (const WalError& damage) {
