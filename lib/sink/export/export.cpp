@@ -14,6 +14,7 @@ namespace {
 
 // Whether the export is to begin with the backup's rows, and does not have them all yet.
 bool awaits_load(const ExportSink::Context& context) {
+  if (context.is_past_load) return false;
   return context.folder.is_loading() || (context.folder.is_new() && context.options.decode.initial_load);
 }
 

@@ -82,6 +82,7 @@ void ExportSink::check_source(const DecodeStart& start) {
 }
 
 void ExportSink::begin(const DecodeStart& start) {
+  context_.is_past_load = false;
   context_.observer.begin(without_reloaded(start));
   check_source(start);
   if (!context_.folder.is_new()) schema_.require_tables(start);
@@ -124,6 +125,11 @@ bool ExportSink::save_due() {
 bool ExportSink::has_waited(std::chrono::duration<double> interval) const {
   const Clock::time_point now = Clock::now();
   return now - last_checkpoint_ >= interval && now >= rested_;
+}
+
+void ExportSink::save(const ResumePoint& point) {
+  publish(&point);
+  context_.is_past_load = true;
 }
 
 std::optional<LoadPoint> ExportSink::saved_load() {

@@ -18,6 +18,7 @@ class ExportSink : public ChangeSink, public LoadKeeper {
     ManifestWriter& folder;
     ExportObserver& observer;
     ExportStatus status;
+    bool is_past_load = false;  // the latest sink is, even if it has had nothing to publish
   };
 
   // `settings` are published with the first checkpoint.
@@ -33,7 +34,7 @@ class ExportSink : public ChangeSink, public LoadKeeper {
   void begin(const DecodeStart& start) override;
   void consume(std::shared_ptr<const ChangeBatch> batch) override;
   bool save_due() override;
-  void save(const ResumePoint& point) override { publish(&point); }
+  void save(const ResumePoint& point) override;
   bool has_halted() const override { return arrival().has_value(); }
   void idle() override;
   void progress(Lsn read, Lsn end) override;
