@@ -48,6 +48,7 @@ class DecodeRun {
       if (pipeline().abandon_scan()) pipeline().save();
       throw;
     }
+    pipeline().check_load();
     pipeline().save();
     summary_.end = std::max(pipeline().next(), std::min(pipeline().end(), pipeline().position()));
     if (!pipeline().is_ending()) finish();

@@ -149,6 +149,13 @@ void Pipeline::load() {
   save();
 }
 
+// An export keeps a part of its load, or takes it back. Any other sink has given that part out.
+void Pipeline::check_load() const {
+  if (!load_pending_ || options_.values) return;
+  throw Error("stopped within the initial load, so the output has only a part of the tables' rows",
+              "Discard it, and run the same command again.");
+}
+
 std::optional<Need> Pipeline::advance(Lsn end) {
   if (std::optional<Need> need = start_scan()) return need;
   scanner().run(end);

@@ -71,6 +71,8 @@ class Pipeline final : ScanHandler {
   // Lets the WAL before the restart point go, and saves the position if the sink asks for that.
   void rest();
   void save();
+  // After any run. Throws if it was stopped within an initial load that no later run can finish.
+  void check_load() const;
   // After a run that has got to its end.
   void finish() { values_.finish(); }
 

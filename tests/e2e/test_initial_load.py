@@ -198,3 +198,11 @@ def test_only_the_wanted_tables_are_replayed(walsift, cluster):
     nowhere = {"TMPDIR": str(cluster.home / "missing")}  # so no page may be spilled
     assert [event["after"] for event in walsift(*command, "wanted", env=nowhere).json_lines()] == [{"id": 2}]
     assert "missing" in walsift(*command, "busy", env=nowhere, status=1).stderr
+
+
+@pytest.mark.parametrize("more", ["--format=json", "--format=sql", "--dbname=post*"])
+def test_rows_fails_if_it_is_stopped_within_its_load(source, interrupt, more):
+    """Nothing can finish it, and a script with some of the rows would pass for a whole one."""
+    done = interrupt(["rows", *options(source), "--follow", "--table=last", more], "TERM", "'last'", 2)
+    assert done.returncode == 1 and "only a part" in done.stderr
+    assert "COMMIT" not in done.stdout

@@ -177,6 +177,7 @@ bool DatabaseDecoder::abandon() {
 }
 
 void DatabaseDecoder::report() {
+  if (pipeline_) pipeline_->check_load();
   DecodeSummary& total = context_.summary;
   total.transactions += summary_.transactions;
   total.rows += summary_.rows;

@@ -57,7 +57,7 @@ class DatabaseDecoder final : ChangeSink {
   const DatabaseLife& life() const { return life_; }
   const std::string& name() const { return *name_; }
   void rename(const std::string& name) { name_ = std::make_shared<const std::string>(name); }
-  // Adds its counts to the run's.
+  // Adds its counts to the run's. Throws if its initial load was cut short.
   void report();
 
  private:
