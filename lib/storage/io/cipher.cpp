@@ -25,7 +25,7 @@ class DecryptedStream : public ByteStream {
         pending_ = plain_.bytes();
       }
       const std::size_t count = std::min(into.size() - done, pending_.size());
-      std::ranges::copy(pending_.first(count), into.data() + done);
+      std::copy_n(pending_.data(), count, into.data() + done);
       pending_ = pending_.subspan(count);
       done += count;
     }

@@ -139,7 +139,7 @@ void Input::skip(std::uint64_t count) {
 
 std::size_t Input::read_plain(std::span<std::uint8_t> into) {
   const std::size_t held = std::min(into.size(), pending_.size());
-  std::ranges::copy(pending_.first(held), into.begin());
+  std::copy_n(pending_.data(), held, into.data());
   pending_ = pending_.subspan(held);
   return held + source_->read(into.subspan(held));
 }

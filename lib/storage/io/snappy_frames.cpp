@@ -23,7 +23,7 @@ class SnappyDecoder final : public Decoder {
       chunk_.clear();
     }
     const std::size_t count = std::min(pending_.size(), out.size());
-    std::ranges::copy(pending_.first(count), out.begin());
+    std::copy_n(pending_.data(), count, out.data());
     pending_ = pending_.subspan(count);
     out = out.subspan(count);
     return false;

@@ -17,7 +17,7 @@ class MemoryStream final : public ByteStream {
 
   std::size_t read(std::span<std::uint8_t> into) override {
     const std::size_t count = std::min(into.size(), rest_.size());
-    std::ranges::copy(rest_.first(count), into.begin());
+    std::copy_n(rest_.data(), count, into.data());
     rest_ = rest_.subspan(count);
     return count;
   }

@@ -28,7 +28,7 @@ class S3Stream final : public ByteStream {
     std::size_t done = 0;
     while (done < into.size() && (!pending_.empty() || fetch(into.size() - done))) {
       const std::size_t count = std::min(into.size() - done, pending_.size());
-      std::ranges::copy(pending_.first(count), into.data() + done);
+      std::copy_n(pending_.data(), count, into.data() + done);
       pending_ = pending_.subspan(count);
       done += count;
     }
