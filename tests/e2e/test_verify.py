@@ -272,6 +272,7 @@ def test_the_cache_spares_unchanged_files_and_changes_no_report(plain, verify, w
     write_files(folder, plain.without(*plain.names[:6]))
     assert cached_segments() == finished
     assert cached_segments() == len(plain.names)
+    assert verify(folder, "--cache", cache, "--no-cache")["cached_segments"] == 0
     for lsn in (segment_start(plain.names[3]) + 48, segment_start(plain.names[5]) + 500_004):
         name = segment_name(lsn)
         (folder / name).write_bytes(patched(plain.files, lsn, b"not what it was.")[name])

@@ -13,7 +13,8 @@ struct TimelinesArguments {
   std::string format = "text";
 };
 
-ExitStatus run_timelines(const TimelinesArguments& arguments) {
+ExitStatus run_timelines(TimelinesArguments& arguments) {
+  if (arguments.archive.no_cache) arguments.health.cache_path.clear();
   const Archive archive(arguments.archive.required());
   ThreadPool pool(arguments.archive.threads);
   const TimelineTree tree = build_timeline_tree(examine_archive(archive, arguments.health, pool));

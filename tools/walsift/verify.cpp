@@ -71,6 +71,7 @@ Verification verify_or_note_failure(const VerifyArguments& arguments) {
 }
 
 ExitStatus run_verify(VerifyArguments& arguments) {
+  if (arguments.archive.no_cache) arguments.verify.health.cache_path.clear();
   arguments.verify.finds_last_write = !arguments.metrics_path.empty();
   const Verification verification = verify_or_note_failure(arguments);
   File::standard_output().write(to_bytes(arguments.format == "json"
