@@ -72,12 +72,29 @@ def test_a_renamed_database_is_followed_until_another_takes_its_name(shop, clust
     assert shop.exported(duckdb, "--dbname", "shop_old")[0] == [1, 2, 3]
 
 
-def test_a_late_initial_load_does_not_miss_the_new_database(shop, walsift, cluster):
+def test_a_name_means_the_database_that_has_it_at_the_start(shop, walsift, cluster):
     source = ["--base-backup", cluster.base_backup(), "--dbname", "shop", "--initial-load"]
     cluster.run("ALTER DATABASE shop RENAME TO old", "CREATE DATABASE shop", "CHECKPOINT", "CHECKPOINT")
+    cluster.psql("CREATE TABLE t (id int); INSERT INTO t VALUES (2)", "shop")
     start = cluster.lsn()
+    shop.insert(3, "old")
+    shop.insert(4)
     cluster.flush()
-    assert "another database" in walsift("rows", cluster.archive, *source, "--start", start, status=1).stderr
+
+    def keys(*options):
+        done = walsift("rows", cluster.archive, *options, "--start", start, "--format=json")
+        assert ("not the one that has it in the backup" in done.stderr) == ("shop" in options)
+        return [event["after"]["id"] for event in done.json_lines()]
+
+    assert keys(*source) == [2, 4] and keys(*source[:-1]) == [4]
+    assert keys(*source[:3], "old", "--initial-load") == [1, 3]
+    listed = walsift("txns", cluster.archive, *source[:-1], "--start", start, "--table=t", "--format=json")
+    [event] = walsift.rows(cluster.archive, *source[:-1], "--start", start)
+    assert [each["xid"] for each in listed.json_lines()] == [event["xid"]]
+    both = walsift(
+        "txns", cluster.archive, *source[:-1], "--table=t", "--op=insert", "--format=json"
+    ).json_lines()
+    assert [each["database"] for each in both] == ["shop", "shop", "old", "shop"]
 
 
 def test_an_earlier_database_of_the_same_name_is_no_concern(shop, walsift, cluster):

@@ -23,15 +23,24 @@ class RelationNames::Reading {
     names_.landmarks_ = sources_.landmarks(true);
   }
 
-  void read_one_database() {
+  // False if its name passes to another database within the range, so that both must be read.
+  bool read_one_database(const DatabaseChoice& choice) {
     std::vector<std::optional<RolledCatalog>> catalogs;
     const Catalog& catalog = catalogs.emplace_back(sources_.catalog_at(start_))->catalog;
-    sources_.close();
+    const std::vector<CatalogHistory> histories = read_histories(catalogs, start_, std::nullopt);
+    const auto passes_name = [&](const DatabaseWatch::Event& event) {
+      return event.kind == DatabaseWatch::Event::Kind::kReplaced &&
+             event.lsn >= std::max(start_, catalogs.front()->named_at);
+    };
+    if (choice.only_name() && options_.snapshot_path.empty() &&
+        std::ranges::any_of(histories.front().database_events, passes_name))
+      return false;
     const DatabaseLife life{.row = {.oid = catalog.placement.database},
                             .names = {{Lsn{}, catalog.database.name}},
                             .name_in_source = catalog.database.name};
-    read_histories({&life}, std::move(catalogs), start_, std::nullopt);
+    name_files({&life}, catalogs, histories);
     keep(life);
+    return true;
   }
 
   // The first pass also shows which databases are made, or get a chosen name, within the range. Those share a
@@ -50,7 +59,7 @@ class RelationNames::Reading {
       return life.created < start_ && life.origin != DatabaseLife::Origin::kUnknown &&
              is_chosen(life, choice, start_);
     });
-    read_histories(first, cluster.catalogs_at(first, start_), start_,
+    read_databases(first, cluster.catalogs_at(first, start_), start_,
                    PassGuest{[&](const RelFile& file) { return cluster.follows(file); },
                              [&](const Record& record) { cluster.take(record); }});
     const auto later = choose([&](const DatabaseLife& life) {
@@ -61,7 +70,7 @@ class RelationNames::Reading {
     });
     Lsn from = kMaxLsn;
     for (const DatabaseLife* life : later) from = std::min(from, std::max(life->created, start_));
-    if (!later.empty()) read_histories(later, cluster.catalogs_at(later, start_), from, std::nullopt);
+    if (!later.empty()) read_databases(later, cluster.catalogs_at(later, start_), from, std::nullopt);
 
     for (const DatabaseLife& life : cluster.databases()) keep(life);
     names_.unmatched_databases_ = walsift::unmatched_databases(cluster, choice);
@@ -74,16 +83,26 @@ class RelationNames::Reading {
   bool has_found_any() const { return !found_.empty(); }
 
  private:
-  void read_histories(const std::vector<const DatabaseLife*>& lives,
-                      std::vector<std::optional<RolledCatalog>> catalogs, Lsn from,
+  using Catalogs = std::vector<std::optional<RolledCatalog>>;
+
+  void read_databases(const std::vector<const DatabaseLife*>& lives, Catalogs catalogs, Lsn from,
                       std::optional<PassGuest> guest) {
+    name_files(lives, catalogs, read_histories(catalogs, from, std::move(guest)));
+  }
+
+  // One for each catalog that is known.
+  std::vector<CatalogHistory> read_histories(Catalogs& catalogs, Lsn from, std::optional<PassGuest> guest) {
     std::vector<HistoryRequest> requests;
     for (std::optional<RolledCatalog>& rolled : catalogs) {
       if (rolled)
         requests.push_back({&rolled->catalog, [from](FullXid, Lsn commit) { return commit >= from; }});
     }
-    const std::vector<CatalogHistory> histories = read_catalog_histories(
-        wal_, wal_index_, requests, {wal_index_.before(from), end_, near_xid_, std::move(guest)});
+    return read_catalog_histories(wal_, wal_index_, requests,
+                                  {wal_index_.before(from), end_, near_xid_, std::move(guest)});
+  }
+
+  void name_files(const std::vector<const DatabaseLife*>& lives, const Catalogs& catalogs,
+                  const std::vector<CatalogHistory>& histories) {
     auto history = histories.begin();
     for (std::size_t i = 0; i < lives.size(); ++i) {
       Database& database = *(found_[lives[i]] = std::make_unique<Database>());
@@ -135,11 +154,8 @@ RelationNames::RelationNames(const SourceOptions& source, const DatabaseChoice& 
   for (bool is_read = false; !is_read;) {
     Reading reading(*this, sources, source, wal, start, end, visit);
     try {
-      if (databases.spans_databases()) {
+      if (databases.spans_databases() || !reading.read_one_database(databases))
         reading.read_cluster(databases);
-      } else {
-        reading.read_one_database();
-      }
       is_read = true;
     } catch (const Error& fault) {
       if (reading.has_found_any() || !sources.pass_over_backup(fault)) throw;

@@ -124,7 +124,7 @@ void UndoRehearsal::rehearse_from(Lsn commit) {
   options_.range.end = end;
   RehearsingSink sink(obstacles_);
   try {
-    if (databases_.spans_databases()) {
+    if (!databases_.patterns().empty()) {
       decode_databases(archive_, options_, databases_, pool_, sink);
     } else {
       decode_changes(archive_, options_, pool_, sink);

@@ -178,14 +178,22 @@ RolledCatalog Sources::roll_best_catalog(Lsn lsn) {
     if (!from_snapshot->doubt || !has_backup()) return std::move(*from_snapshot);
   }
   with_sound_backup([&] { databases(); });
-  if (!options_.has_snapshot() && !options_.database.empty() &&
-      std::ranges::count(databases(), options_.database, &BackupDatabase::name) == 0) {
+  if (goes_by_name() && std::ranges::count(databases(), options_.database, &BackupDatabase::name) == 0) {
     if (auto later = find_later_database(*pages(), wal_, options_.database, lsn)) return std::move(*later);
   }
   std::optional<Snapshot> stored;
   with_sound_backup([&] { stored = read_catalog(*pages(), database()); });
   const StartPoint redo{backup().start(), backup().checkpoint().next_xid};
   RolledCatalog from_backup = roll_catalog(std::move(stored).value(), wal_, lsn, redo);
+  const auto& events = from_backup.database_events;
+  if (goes_by_name() &&
+      std::ranges::count(events, DatabaseWatch::Event::Kind::kReplaced, &DatabaseWatch::Event::kind) > 0) {
+    if (auto later = find_later_database(*pages(), wal_, options_.database, lsn)) {
+      if (later->catalog.placement.database != database().oid)
+        later->database_events.push_back(succession_at(lsn));
+      return std::move(*later);
+    }
+  }
   return from_snapshot && from_backup.doubt ? std::move(*from_snapshot) : std::move(from_backup);
 }
 
@@ -195,13 +203,36 @@ RolledCatalog Sources::prepare_load(Lsn lsn) {
                                    lsn.text(), backup().end().text()),
                        worded("Leave out <start> and <since>, or use an earlier backup."));
   }
-  const BackupDatabase& chosen = database();
+  RolledCatalog rolled{.named_at = backup().end()};
+  const bool is_named_later = goes_by_name() && lsn > backup().end();
   databases();
+  if (!is_named_later) database();
   pages_->advance(wal_, lsn);
+  if (is_named_later) take_name_at(lsn, rolled);
+  const BackupDatabase& chosen = database();
   if (lsn > backup().end()) check_name_is_kept(chosen);
-  Catalog catalog = read_catalog(*pages_, chosen).catalog;
-  settle_money(catalog);
-  return {std::move(catalog)};
+  rolled.catalog = read_catalog(*pages_, chosen).catalog;
+  settle_money(rolled.catalog);
+  return rolled;
+}
+
+// The pages stand at `lsn`. If no database has the name there, it still means the backup's.
+void Sources::take_name_at(Lsn lsn, RolledCatalog& rolled) {
+  const std::vector<BackupDatabase> now = read_databases(*pages_);
+  const auto named = std::ranges::find(now, options_.database, &BackupDatabase::name);
+  if (named == now.end()) return;
+  const auto earlier = std::ranges::find(databases_, options_.database, &BackupDatabase::name);
+  if (earlier != databases_.end() && earlier->oid != named->oid)
+    rolled.database_events.push_back(succession_at(lsn));
+  database_ = *named;
+  rolled.named_at = lsn;
+}
+
+DatabaseWatch::Event Sources::succession_at(Lsn lsn) const {
+  return {DatabaseWatch::Event::Kind::kRenamed, lsn,
+          fmt::format(
+              "\"{}\" means the database that has this name at {}, and not the one that has it in the backup",
+              options_.database, lsn.text())};
 }
 
 void Sources::check_name_is_kept(const BackupDatabase& database) {

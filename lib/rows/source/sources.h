@@ -76,6 +76,13 @@ class Sources {
   const std::vector<BackupDatabase>& databases();
   const BackupDatabase& database();
   const BackupDatabase* database_in_backup(const Catalog& catalog);
+  // A snapshot says which database is meant. A name alone means the one that has it at the start of the
+  // range.
+  bool goes_by_name() const {
+    return !shares_pages_ && !options_.has_snapshot() && !options_.database.empty();
+  }
+  void take_name_at(Lsn lsn, RolledCatalog& rolled);
+  DatabaseWatch::Event succession_at(Lsn lsn) const;
   void check_name_is_kept(const BackupDatabase& database);
   const FirstChunks& first_chunks(const Schema& schema, const BackupDatabase& database, LocalFile file);
 
