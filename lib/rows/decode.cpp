@@ -9,6 +9,7 @@
 #include "rows/end_of_range.h"
 #include "rows/follower.h"
 #include "rows/pipeline.h"
+#include "rows/source/initial_load.h"
 #include "wal/range/resolve.h"
 
 namespace walsift {
@@ -73,6 +74,7 @@ class DecodeRun {
     }
     const ResolvedRange range =
         resolve_range(options_.range, defaults, time_rules(options_, wal_), wal_, map.index());
+    if (loads_rows) check_load_precedes_end(range, options_.range, sources_.backup(), wal_);
     Planner planner = Planner::for_first_run(map, range.start, options_.values.has_value(), options_.follow);
     const FullXid horizon = planner.plan().rows_from.horizon;
     open(range, {.planner = std::move(planner),
@@ -83,7 +85,7 @@ class DecodeRun {
     if (loads_rows) {
       summary_.commits_left_out = 0;
       RolledCatalog rolled = sources_.prepare_load(range.start);
-      rolled.named_at = sources_.backup().end();
+      for (const DatabaseWatch::Event& event : rolled.database_events) summary_.warn(event.text);
       pipeline().set_catalog(std::move(rolled));
     } else {
       roll_catalog_to_start({}, {});

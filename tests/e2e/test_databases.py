@@ -136,8 +136,10 @@ def test_text_and_filters_span_databases(walsift, tenants):
 
 
 def test_an_initial_load_has_the_rows_of_each(walsift, tenants):
-    events = walsift.rows(*tenants.source, "--dbname=shop_*", "--initial-load")
-    assert outline(events) == [("shop_a", "reload", 0), ("shop_b", "reload", 0), *EXPECTED]
+    events = walsift.rows(*tenants.source, "--dbname=shop_*", "--initial-load", status=3)
+    rows = [each for each in outline(events) if each[1] != "gap"]
+    assert rows == [("shop_a", "reload", 0), ("shop_b", "reload", 0), *EXPECTED]
+    assert [event["database"] for event in events if event["op"] == "gap"] == ["shop_c", "shop_d", "shop_e"]
     assert [event["after"]["body"] for event in events[:2]] == [BODY, BODY]
 
 

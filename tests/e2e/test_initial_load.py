@@ -206,3 +206,36 @@ def test_rows_fails_if_it_is_stopped_within_its_load(source, interrupt, more):
     done = interrupt(["rows", *options(source), "--follow", "--table=last", more], "TERM", "'last'", 2)
     assert done.returncode == 1 and "only a part" in done.stderr
     assert "COMMIT" not in done.stdout
+
+
+def test_a_range_that_ends_before_the_load_is_refused(walsift, cluster, tmp_path):
+    cluster.run("CREATE TABLE t (v text)", "INSERT INTO t VALUES ('good')")
+    ends = [["--end", cluster.lsn()], ["--until", cluster.value("SELECT clock_timestamp()")]]
+    cluster.run("UPDATE t SET v = 'ruined'")
+    expired = cluster.flush()
+    idle = cluster.lsn()
+    source = [cluster.archive, "--base-backup", cluster.base_backup(), "--initial-load"]
+    cluster.run("INSERT INTO t VALUES ('later')")
+    cluster.flush()
+    assert [event["after"] for event in walsift.rows(*source, "--end", idle)] == [{"v": "ruined"}]
+    for command in (
+        ["rows"],
+        ["rows", "--dbname=*"],
+        ["export", "--format=parquet", "--out", tmp_path / "out"],
+    ):
+        for end in ends:
+            assert "after the end of the range" in walsift(*command, *source, *end, status=2).stderr
+    for path in cluster.segments():
+        if path.name <= expired:
+            path.unlink()
+    for end in ends:
+        assert "after the end of the range" in walsift("rows", *source, *end, status=2).stderr
+
+
+def test_a_load_whose_wal_is_gone_asks_for_another_folder(walsift, source, interrupt, tmp_path):
+    export = ["export", "--format=parquet", "--out", tmp_path / "out", *EACH_STEP]
+    interrupt([*export, *options(source)], "TERM", "'log'", 4)
+    (tmp_path / "rest").mkdir()
+    source[0].flush()
+    shutil.copy(source[0].segments()[-1], tmp_path / "rest")
+    assert "another folder" in walsift(*export, tmp_path / "rest", *options(source)[1:], status=1).stderr

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <utility>
+#include "base/option_names.h"
 
 namespace walsift {
 namespace {
@@ -120,18 +121,30 @@ void DatabaseDecoder::declare_gap(const RecordChunk& records) {
     Record record;
     const XactEnd end = wal_.visit_record(records, raw_record, record, parse_xact_end);
     const Doubt doubt = life_.why_unknown(raw_record.lsn);
-    const auto notice = std::make_shared<const Notice>(
-        Notice{.reason = doubt.cause + ", so its changes are left out", .remedy = doubt.remedy});
-    const auto batch = std::make_shared<ChangeBatch>();
-    batch->owned.push_back(notice);
-    batch->changes.push_back({.op = Op::kGap,
-                              .commit = {end.xid, raw_record.lsn, end.time},
-                              .lsn = raw_record.lsn,
-                              .notice = notice.get()});
-    ++summary_.gaps;
-    context_.summary.warn(notice->reason);
-    consume(batch);
+    give_gap({end.xid, raw_record.lsn, end.time}, doubt.cause + ", so its changes are left out",
+             doubt.remedy);
   }
+}
+
+void DatabaseDecoder::declare_unloaded() {
+  DecodeStart start;
+  describe_start(start);
+  if (start.selected.empty()) return;
+  give_gap({.lsn = start_.next},
+           fmt::format("the database \"{}\" joins after the initial load, so any rows that its tables bring "
+                       "along are left out",
+                       *name_),
+           worded("Load it in a run of its own, with <dbname> and a later <start> or backup."));
+}
+
+void DatabaseDecoder::give_gap(const Commit& commit, const std::string& reason, const std::string& remedy) {
+  const auto notice = std::make_shared<const Notice>(Notice{.reason = reason, .remedy = remedy});
+  const auto batch = std::make_shared<ChangeBatch>();
+  batch->owned.push_back(notice);
+  batch->changes.push_back({.op = Op::kGap, .commit = commit, .lsn = commit.lsn, .notice = notice.get()});
+  ++summary_.gaps;
+  context_.summary.warn(reason);
+  consume(batch);
 }
 
 bool DatabaseDecoder::meet(const Need& need) {

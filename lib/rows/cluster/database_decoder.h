@@ -39,6 +39,8 @@ class DatabaseDecoder final : ChangeSink {
   // Whether it had better wait for the WAL up to its snapshot, and why.
   std::optional<std::string> awaits_snapshot();
   void describe_start(DecodeStart& start);
+  // For one that has missed the initial load: gives a gap if it has selected tables.
+  void declare_unloaded();
 
   // Passes over the records before `position`. What they commit is with the merger when it returns.
   [[nodiscard]] std::optional<Need> feed(const std::shared_ptr<const RecordChunk>& records);
@@ -69,6 +71,7 @@ class DatabaseDecoder final : ChangeSink {
   std::optional<Need> step(const std::function<std::optional<Need>(Pipeline&)>& work);
   void catch_up_with_templates();
   void declare_gap(const RecordChunk& records);
+  void give_gap(const Commit& commit, const std::string& reason, const std::string& remedy);
   std::string subject() const;
 
   const ClusterContext context_;

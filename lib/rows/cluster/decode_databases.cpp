@@ -15,6 +15,7 @@
 #include "rows/cluster/database_decoder.h"
 #include "rows/end_of_range.h"
 #include "rows/follower.h"
+#include "rows/source/initial_load.h"
 #include "rows/source/snapshot_source.h"
 #include "wal/range/resolve.h"
 
@@ -73,6 +74,7 @@ class ClusterRun {
       defaults.start = loads_rows ? sources_.backup().end() : sources_.backup().start();
     const ResolvedRange range =
         resolve_range(options_.range, defaults, time_rules(options_, wal_), wal_, index);
+    if (loads_rows) check_load_precedes_end(range, options_.range, sources_.backup(), wal_);
     summary_.start = next_ = range.start;
     summary_.commits_left_out = loads_rows ? 0 : range.commits_left_out;
     summary_.since = options_.range.since;
@@ -283,6 +285,7 @@ class ClusterRun {
     decoder.set_catalog(std::move(cluster().catalogs_at(std::array{&life}, lsn).front()));
     connect(decoder);
     if (decoder.position() == kMaxLsn) return;
+    if (options_.initial_load) decoder.declare_unloaded();
     if (!is_new) {
       behind_.insert(life.row.oid);
     } else if (life.origin == LifeOrigin::kLoggedCopy) {

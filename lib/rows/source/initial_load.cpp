@@ -3,6 +3,9 @@
 #include <algorithm>
 
 #include "base/memory_shares.h"
+#include "base/option_names.h"
+#include "pg/record/xact.h"
+#include "pg/time.h"
 #include "rows/source/table_reader.h"
 #include "rows/witness.h"
 
@@ -90,7 +93,35 @@ class LoadRun {
   bool has_news_ = false;
 };
 
+bool may_commit_between(Lsn start, Lsn end, const WalSource& wal) try {
+  bool commits = false;
+  wal.for_each_control_record(start, end, {Rmgr::kTransaction}, [&](const Record& record) {
+    commits = is_commit(xact_op(record.info()));
+    return !commits;
+  });
+  return commits;
+} catch (const WalError&) {
+  return true;
+}
+
+// The commits since such a time may be gone with the WAL before the backup. A checkpoint has whole seconds.
+bool may_precede_wal(Timestamp time, const BaseBackup& backup, const WalSource& wal) {
+  const Timestamp began = backup.checkpoint().time + kMicrosPerSecond;
+  return time < began && early_time_warning({.until = time}, wal);
+}
+
 }  // namespace
+
+void check_load_precedes_end(const ResolvedRange& range, const CommitRange& asked, const BaseBackup& backup,
+                             const WalSource& wal) {
+  if ((range.end < range.start && may_commit_between(range.end, range.start, wal)) ||
+      (asked.until && may_precede_wal(*asked.until, backup, wal))) {
+    throw UsageError(
+        fmt::format("the initial load has the rows as of {}, which is after the end of the range",
+                    range.start.text()),
+        worded("Use an earlier backup, or a later <end> or <until>."));
+  }
+}
 
 bool run_initial_load(const InitialLoad& load) {
   LoadKeeper* const keeper = load.options.load_keeper;

@@ -6,6 +6,7 @@
 #include "rows/decode.h"
 #include "rows/tables/schema.h"
 #include "rows/values/row_values.h"
+#include "wal/range/resolve.h"
 
 namespace walsift {
 
@@ -19,6 +20,10 @@ struct InitialLoad {
   DecodeSummary& summary;
   Lsn restart;  // the oldest WAL that the changes after the load need
 };
+
+// Throws unless the rows as of the range's start hold no commit from its end on.
+void check_load_precedes_end(const ResolvedRange& range, const CommitRange& asked, const BaseBackup& backup,
+                             const WalSource& wal);
 
 // False if it was stopped before the last row. What the sink has consumed is then saved, if it can be.
 bool run_initial_load(const InitialLoad& load);

@@ -122,6 +122,14 @@ void check_can_finish_load(const Archive& archive, const ExportSink::Context& co
   const ExportSettings &then = context.folder.manifest().settings, now = settings_of(options);
   check_history(context.folder.manifest(), options, archive);
   check_fixed_settings(then, now, options);
+  const Lsn loaded_at = context.folder.manifest().position.next;
+  const Lineage lineage = archive.lineage(options.decode.range.timeline);
+  if (archive.begin(lineage) > loaded_at && archive.find_segment(lineage, loaded_at).copies.empty()) {
+    throw Error(fmt::format("the initial load in \"{}\" has the rows as of {}, and the archive no longer "
+                            "reaches back to there",
+                            options.folder, loaded_at.text()),
+                worded("Add the backup that it began with and the WAL since, or give <out> another folder."));
+  }
   const auto compare = [&](const auto& describe) {
     if (describe(then) == describe(now)) return;
     refuse(options, describe(then), describe(now),
