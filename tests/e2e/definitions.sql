@@ -95,6 +95,9 @@ SELECT format('CREATE TABLE wide (a text CHECK (a IN (%s))); COMMENT ON TABLE wi
               string_agg(quote_literal(md5(g::text)), ', '), string_agg(md5(g::text), ''))
 FROM generate_series(1, 400) g \gexec
 
+CREATE TABLE once_large AS SELECT repeat('x', 20000) AS a;
+ALTER TABLE once_large ALTER a SET STORAGE PLAIN;
+
 CREATE TABLE events (id serial, day date NOT NULL, kind text DEFAULT 'plain', customer int REFERENCES customers,
                      PRIMARY KEY (id, day, kind), CHECK (id > 0)) PARTITION BY RANGE (day);
 CREATE TABLE events_old PARTITION OF events (kind DEFAULT 'old', customer NOT NULL, CHECK (id < 1000))
@@ -109,6 +112,10 @@ CREATE INDEX ON events_old (kind);
 INSERT INTO events (day, kind, customer) VALUES ('2019-01-01', 'a', 1), ('2021-01-01', 'plain', 2), ('2021-01-01', 'b', 3);
 CREATE TABLE remarks (id int, day date, kind text, FOREIGN KEY (id, day, kind) REFERENCES events);
 INSERT INTO remarks SELECT id, day, kind FROM events;
+-- The second key has a name that a server would give to a copy of the first.
+CREATE TABLE keys (id int PRIMARY KEY) PARTITION BY LIST (id);
+CREATE TABLE links (a int REFERENCES keys, CONSTRAINT links_a_fkey1 FOREIGN KEY (a) REFERENCES customers);
+CREATE TABLE keys_all PARTITION OF keys DEFAULT;
 CREATE TABLE by_text (a text) PARTITION BY RANGE (lower(a) COLLATE "C" text_pattern_ops);
 CREATE TABLE by_mood (mood kinds.mood) PARTITION BY HASH (mood);
 SELECT format('CREATE TABLE by_mood_%s PARTITION OF by_mood FOR VALUES WITH (MODULUS 5, REMAINDER %1$s)', g)

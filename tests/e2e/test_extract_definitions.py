@@ -108,6 +108,12 @@ ODDITIES = f"""{FUNCTION}
     GRANT SELECT ON secrets TO guest;
     CREATE TRIGGER quiet BEFORE UPDATE ON secrets
         FOR EACH ROW EXECUTE FUNCTION suppress_redundant_updates_trigger();
+    CREATE TABLE orphans (customer int REFERENCES customers CHECK (customer > 0));
+    SET session_replication_role = replica;
+    INSERT INTO orphans VALUES (404);
+    CREATE TABLE rights AS SELECT makeaclitem(0, 10, 'SELECT', false) AS item;
+    CREATE INDEX ON rights USING hash (item);
+    CREATE TABLE trees AS SELECT adbin FROM pg_attrdef LIMIT 1;
     CREATE EXTENSION citext;
     CREATE TABLE settings (id serial, name citext);
     INSERT INTO settings (name) VALUES ('kept');
@@ -191,6 +197,16 @@ def test_a_partition_alone_has_what_it_got_from_its_parent(shop):
     assert shop.cluster.psql("TABLE early", rescue) == "1|1|"
 
 
+def test_the_suggested_statements_tie_tables_to_those_that_are_still_there(shop):
+    script = shop.extract("--table=early", "--table=public.orders").stdout
+    suggested = [line[2:] for line in script.splitlines() if line.startswith("--   ALTER TABLE")]
+    shop.cluster.run("CREATE DATABASE live")
+    shop.cluster.psql(SHOP, "live")
+    before = dump(shop.cluster, "live", "--schema-only")
+    shop.cluster.psql("\n".join(["DROP TABLE early, orders;", script, *suggested]), "live")
+    assert dump(shop.cluster, "live", "--schema-only") == before
+
+
 def test_data_only_moves_sequences_forwards_only(shop):
     setup = f"{SHOP}; TRUNCATE customers RESTART IDENTITY CASCADE; SELECT setval('tickets', 500)"
     rescue = shop.load(shop.extract("--table=customers", "--data-only"), setup)
@@ -219,6 +235,25 @@ def test_what_needs_a_function_is_declared_and_comes_where_the_function_is(shop)
         assert shop.cluster.psql("TABLE calls; TABLE split", database).split() == ["4|8|2", "1"]
     assert (constraints(shop, bare, "calls"), constraints(shop, equipped, "calls")) == ([], ["c"])
     assert shop.cluster.psql("INSERT INTO calls DEFAULT VALUES RETURNING a", equipped) == "2"
+
+
+def test_a_column_whose_type_takes_no_input_is_text(shop):
+    outcome = shop.extract("--table=trees", status=3)
+    assert "the column public.trees.adbin is text" in outcome.stderr
+    assert shop.cluster.psql("TABLE trees", shop.load(outcome)) == shop.cluster.psql("TABLE trees")
+
+
+def test_a_column_whose_type_has_no_known_text_keeps_its_bytes(shop):
+    outcome = shop.extract("--table=rights", status=3)
+    assert "the column public.rights.item is text" in outcome.stderr
+    assert "the index rights_item_idx of public.rights is left out" in outcome.stderr
+    assert shop.cluster.psql("TABLE rights", shop.load(outcome)).startswith("\\x000000000a00000002")
+
+
+def test_a_salvage_keeps_rows_that_break_a_key(shop):
+    rescue = shop.load(shop.extract("--table=orphans", "--table=customers", "--salvage"))
+    assert shop.cluster.psql("TABLE orphans", rescue) == "404"
+    assert (constraints(shop, rescue, "orphans"), constraints(shop, rescue, "customers")) == (["c"], ["p"])
 
 
 def test_the_row_type_of_a_view_has_a_stand_in(shop):

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include "catalog/definition/table_shape.h"
 #include "pg/types/quoted_name.h"
 
 namespace walsift {
@@ -115,6 +116,16 @@ std::string foreign_key_sql(const DraftTable& table, const DraftTable& target, c
   return sql + deferral_sql(key) + validity_sql(key) + ";\n";
 }
 
+void suggest_foreign_key(Draft& draft, const DraftTable& table, const SystemRow& key) {
+  // A partition gets its parent's keys when it is attached.
+  if (!table.unwanted_columns.empty() || key.oid("conparentid") != Oid{}) return;
+  const Oid oid = key.oid("confrelid");
+  const ObjectName name = stored_name(draft.catalogs, {catalog_oid::kRelation, oid});
+  DraftTable target{draft.catalogs.get("pg_class", oid), {oid}, name_sql(name)};
+  choose_columns(draft, target);
+  draft.suggest(name_label(name), [&](Uses& uses) { return foreign_key_sql(table, target, key, uses); });
+}
+
 Spelling spell_foreign_key(Draft& draft, const DraftTable& table, const SystemRow& key) {
   const DraftTable* const target = draft.table(key.oid("confrelid"));
   const auto unwanted = [&](std::string_view part) {
@@ -122,7 +133,10 @@ Spelling spell_foreign_key(Draft& draft, const DraftTable& table, const SystemRo
     return Spelling{.fate = Spelling::Fate::kUnwanted,
                     .reason = fmt::format("it points at {}, {} left out", name_label(name), part)};
   };
-  if (target == nullptr) return unwanted("which is");
+  if (target == nullptr) {
+    suggest_foreign_key(draft, table, key);
+    return unwanted("which is");
+  }
   if (!has_every_row(draft, *target)) return unwanted("of which rows or partitions are");
   Spelling statements =
       draft.spell(&table, [&](Uses& uses) { return foreign_key_sql(table, *target, key, uses); });
@@ -141,6 +155,16 @@ bool is_copied_by_server(Draft& draft, const DraftTable& table, const SystemRow&
          (original->oid("conrelid") == table.oid() || table.link == DraftTable::Link::kPartition);
 }
 
+// The server names those copies itself, and one of an earlier key may have got the name of this one.
+std::string free_name_sql(Draft& draft, const DraftTable& table, const SystemRow& key) {
+  const std::string name = key.text("conname");
+  return do_sql(block_if(
+      fmt::format("EXISTS (SELECT FROM pg_constraint WHERE conrelid = {}::regclass AND conname = {})",
+                  lookup_sql(draft.name_of({catalog_oid::kRelation, table.oid()})), string_sql(name)),
+      fmt::format("ALTER TABLE {} RENAME CONSTRAINT {} TO partition_fkey_{};\n", table.name, name_sql(name),
+                  raw(key.oid()))));
+}
+
 }  // namespace
 
 void add_checks(Draft& draft, const DraftTable& table) {
@@ -151,9 +175,14 @@ void add_checks(Draft& draft, const DraftTable& table) {
 }
 
 void add_foreign_keys(Draft& draft, const DraftTable& table) {
-  for (const SystemRow& key : constraints_of(draft, table)) {
-    if (key.letter("contype") != 'f' || is_copied_by_server(draft, table, key)) continue;
+  std::vector<SystemRow> keys = constraints_of(draft, table);
+  std::erase_if(keys, [](const SystemRow& row) { return row.letter("contype") != 'f'; });
+  const bool has_copies =
+      std::erase_if(keys, [&](const SystemRow& key) { return is_copied_by_server(draft, table, key); }) > 0;
+  for (const SystemRow& key : keys) {
     Spelling statements = spell_foreign_key(draft, table, key);
+    if (has_copies && (&key != keys.data() || table.link == DraftTable::Link::kPartition))
+      statements.sql.insert(0, free_name_sql(draft, table, key));
     statements.sql += comment_on_constraint(draft, table, key);
     draft.add(Draft::Section::kForeignKeys,
               fmt::format("the foreign key {} of {}", quoted_name(key.text("conname")), table.label),

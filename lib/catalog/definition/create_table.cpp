@@ -211,8 +211,11 @@ std::vector<std::string> column_settings(Draft& draft, const DraftTable& table, 
 
 void complete_column(Draft& draft, const DraftTable& table, const DraftColumn& column) {
   const std::string alter = fmt::format("ALTER TABLE ONLY {} ALTER {} SET", table.name, column.name);
-  for (const std::string& setting : column_settings(draft, table, column))
-    draft.add(Draft::Section::kSettings, fmt::format("{} {};\n", alter, setting));
+  for (const std::string& setting : column_settings(draft, table, column)) {
+    // Values from before PLAIN was set may be too large for it.
+    draft.add(setting == "STORAGE PLAIN" ? Draft::Section::kFinish : Draft::Section::kSettings,
+              fmt::format("{} {};\n", alter, setting));
+  }
   draft.add(Draft::Section::kFinish,
             draft.comment({catalog_oid::kRelation, table.oid()},
                           fmt::format("COLUMN {}.{}", table.name, column.name), column.number));

@@ -254,6 +254,16 @@ void Draft::declare(const std::string& outcome, const Spelling& cause) {
   cause.fate == Fate::kUnwanted ? note(std::move(sentence)) : shortfall(std::move(sentence));
 }
 
+void Draft::suggest(const std::string& other, const std::function<std::string(Uses&)>& write) try {
+  Uses uses;
+  std::string statement = write(uses);
+  statement.pop_back();
+  add(Section::kSuggestions,
+      fmt::format("-- Where {} exists:\n--   {}\n", printable(other), printable(statement)));
+} catch (const Unspellable& error) {
+  note(fmt::format("no statement is suggested for {}: {}", other, error.cause()));
+}
+
 void Draft::shortfall(std::string sentence) { result_.shortfalls.push_back(std::move(sentence)); }
 
 void Draft::note(std::string sentence) { result_.notes.push_back(std::move(sentence)); }

@@ -86,6 +86,7 @@ class Draft {
     kForeignKeys,
     kFinish,
     kSecurity,  // it would hide rows from the checks of foreign keys
+    kSuggestions,
   };
 
   Draft(SystemCatalogs& source, const DefinitionOptions& chosen);
@@ -110,6 +111,8 @@ class Draft {
   std::string within_block(const std::string& what, const Spelling& statements);
   // Declares what has become of something that could not be used: "`outcome`: reason".
   void declare(const std::string& outcome, const Spelling& cause);
+  // A comment with the statement that ties a table to another one that is left out, for where that exists.
+  void suggest(const std::string& other, const std::function<std::string(Uses&)>& write);
   void shortfall(std::string sentence);
   void note(std::string sentence);
 
@@ -137,7 +140,7 @@ class Draft {
   std::set<std::pair<std::string, std::string>> taken_names_;  // by what has moved
   std::map<std::string, Oid> stored_schemas_;
   std::set<std::string> schemas_;  // that are made
-  std::array<std::string, static_cast<std::size_t>(Section::kSecurity) + 1> sections_;
+  std::array<std::string, static_cast<std::size_t>(Section::kSuggestions) + 1> sections_;
   Definitions result_;
 };
 

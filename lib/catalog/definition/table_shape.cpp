@@ -15,6 +15,8 @@ using Link = DraftTable::Link;
 // From then on, a column is generated in a child only if it is in the parent.
 constexpr int kFirstMajorWithStrictGeneration = 16;
 
+constexpr Oid kNodeTreeType{194};
+
 const Type* type_without_text(const Type& type) {
   if (type.kind == TypeKind::kOpaque) return &type;
   for (const Type::Field& field : type.fields) {
@@ -43,6 +45,7 @@ void choose_type(Draft& draft, DraftTable& table, DraftColumn& column) {
       throw Unspellable(fmt::format("values of the type {} come as their stored bytes, in hex",
                                     name_label({opaque->schema, opaque->name})));
     }
+    if (decoded->base_oid == kNodeTreeType) throw Unspellable("no server takes a pg_node_tree as input");
     return column_type_sql(draft, column.row, uses);
   });
   column.type = type.is_sure() ? type.sql : "text";
@@ -86,10 +89,23 @@ Spelling check_columns_match(Draft& draft, const DraftTable& table, const DraftT
   return {};
 }
 
+void suggest_parent(Draft& draft, const DraftTable& table, Oid oid) {
+  const ObjectName parent = stored_name(draft.catalogs, {catalog_oid::kRelation, oid});
+  draft.suggest(name_label(parent), [&](Uses& uses) {
+    if (!table.row.flag("relispartition"))
+      return fmt::format("ALTER TABLE {} INHERIT {};\n", table.name, name_sql(parent));
+    return fmt::format("ALTER TABLE {} ATTACH PARTITION {} {};\n", name_sql(parent), table.name,
+                       draft.speller.partition_bound(table.row.stored("relpartbound"), uses));
+  });
+}
+
 void choose_parents(Draft& draft, DraftTable& table, TableShape& shape) {
   for (const Oid oid : parents_of(draft.catalogs, table.oid())) {
     const DraftTable* const parent = draft.table(oid);
-    if (parent == nullptr) continue;
+    if (parent == nullptr) {
+      suggest_parent(draft, table, oid);
+      continue;
+    }
     Spelling link = draft.require({catalog_oid::kRelation, oid})
                         ? check_columns_match(draft, table, *parent)
                         : Spelling{.fate = Spelling::Fate::kLost, .reason = "the parent's columns use it"};
