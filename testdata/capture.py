@@ -1,4 +1,4 @@
-"""Records testdata/captures and testdata/shop anew, on real servers.
+"""Records testdata/captures, testdata/shop and testdata/dropped anew, on real servers.
 
 Usage, after tools/test:  PYTHONPATH=tests/e2e /usr/bin/python3 testdata/capture.py
 """
@@ -12,15 +12,15 @@ from harness import locations
 from harness.cluster import Cluster
 from harness.program import Walsift
 from harness.recording import Recording
-from harness.testdata import CAPTURES, SHOP
+from harness.testdata import CAPTURES, DROPPED, SHOP
 
 WALSIFT = Walsift(locations.WALSIFT)
 SHOP_MAJOR = 17
 
 
-def compress(source: Path, target: Path) -> None:
+def compress(source: Path, target: Path, *options: str) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
-    target.write_bytes(subprocess.check_output(["zstd", "-19", "--stdout", source]))
+    target.write_bytes(subprocess.check_output(["zstd", "-19", *options, "--stdout", source]))
 
 
 def capture(major: int) -> None:
@@ -57,7 +57,24 @@ def capture_shop() -> None:
             compress(rows, SHOP / f"{table}.csv.zst")
 
 
+def capture_dropped() -> None:
+    """The same shop with a base backup, some more sales, and then a table that is dropped."""
+    shutil.rmtree(DROPPED, ignore_errors=True)
+    with Cluster.create(SHOP_MAJOR, wal_recycle="off") as cluster:
+        cluster.run("CREATE DATABASE shop")
+        cluster.psql((SHOP / "shop.sql").read_text(), "shop")
+        earlier = cluster.flush()
+        backup = cluster.base_backup("--format=tar", "--no-manifest")
+        compress(backup / "base.tar", DROPPED / "backup/base.tar.zst", "--long=25")
+        cluster.psql("CALL sell(20); DROP TABLE orders;", "shop")
+        cluster.flush()
+        for segment in cluster.segments():
+            if segment.name > earlier:
+                compress(segment, DROPPED / "wal" / f"{segment.name}.zst")
+
+
 if __name__ == "__main__":
     for number in locations.MAJORS:
         capture(number)
     capture_shop()
+    capture_dropped()

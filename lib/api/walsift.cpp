@@ -1,10 +1,12 @@
 #include "walsift/walsift.h"
 
+#include <algorithm>
 #include <map>
 
 #include "base/option_names.h"
 #include "pg/record/rmgr_names.h"
 #include "pg/time.h"
+#include "rows/extract/extraction.h"
 #include "rows/filter/filtered_reader.h"
 #include "rows/source/source_cluster.h"
 #include "wal/wal_source.h"
@@ -19,6 +21,8 @@ std::string name_in_library(std::string_view option) {
       {"start", "WalRange::start"},
       {"end", "WalRange::end"},
       {"timeline", "WalRange::timeline"},
+      {"at", "Moment::lsn"},
+      {"before", "Moment::before_xid"},
       {"catalog", "RowSource::catalog"},
       {"base-backup", "RowSource::base_backup"},
       {"dbname", "RowSource::dbname"},
@@ -30,6 +34,25 @@ std::string name_in_library(std::string_view option) {
 
 std::optional<Lsn> to_lsn(std::optional<std::uint64_t> value) {
   return value ? std::optional(Lsn{*value}) : std::nullopt;
+}
+
+SourceOptions source_options(const RowSource& source) {
+  return {
+      .snapshot_path = source.catalog,
+      .backups = {source.base_backup.empty() ? std::vector<std::string>{} : std::vector{source.base_backup}},
+      .database = source.dbname};
+}
+
+MomentChoice moment_choice(const Moment& moment) {
+  if ((moment.lsn ? 1 : 0) + (moment.time ? 1 : 0) + (moment.before_xid ? 1 : 0) > 1)
+    throw Error("the moment is given more than once", "Set only one of lsn, time and before_xid.");
+  MomentChoice choice{.lsn = to_lsn(moment.lsn), .timeline = moment.timeline};
+  if (moment.time) {
+    choice.time = std::max(moment.time->time_since_epoch().count(), INT64_MIN + kUnixMicrosAtEpoch) -
+                  kUnixMicrosAtEpoch;
+  }
+  if (moment.before_xid) choice.before = Xid{*moment.before_xid};
+  return choice;
 }
 
 // One image of a row, as text.
@@ -112,6 +135,29 @@ class VisitingSink final : public ChangeSink {
   bool failed_ = false;
 };
 
+// False if the visitor has stopped, or was given an unknown value.
+bool visit_rows(Extraction& extraction, const std::function<bool(const TableRow&)>& visit) {
+  struct Enough : std::exception {};
+  FilteredReader reader(extraction.filter());
+  PrintedRow printed;
+  bool is_whole = true;
+  try {
+    extraction.read([&](const ExtractedTable& chosen, const std::shared_ptr<const ChangeBatch>& batch) {
+      const Table& table = *chosen.table;
+      for (const Change& change : batch->changes) {
+        const FilteredRow* const row = reader.read(*batch, change);
+        if (row == nullptr) continue;
+        const std::span<const RowValue> values = printed.print(table, row->columns, row->after);
+        is_whole = is_whole && std::ranges::count(values, RowValue::State::kUnknown, &RowValue::state) == 0;
+        if (!visit({table.schema, table.name, values})) throw Enough();
+      }
+    });
+  } catch (const Enough&) {
+    return false;
+  }
+  return is_whole;
+}
+
 }  // namespace
 
 struct Wal::State {
@@ -180,10 +226,7 @@ ChangeSummary Wal::read_changes(const RowSource& source, const WalRange& range,
   const TableFilter filter(source.tables);
   VisitingSink sink(filter, visit);
   const DecodeOptions options{
-      .source = {.snapshot_path = source.catalog,
-                 .backups = {source.base_backup.empty() ? std::vector<std::string>{}
-                                                        : std::vector{source.base_backup}},
-                 .database = source.dbname},
+      .source = source_options(source),
       .range = {.start = to_lsn(range.start), .end = to_lsn(range.end), .timeline = range.timeline},
       .selection = filter.selection(),
       .stop = &sink.done()};
@@ -201,6 +244,18 @@ ChangeSummary Wal::read_changes(const RowSource& source, const WalRange& range,
                         .commits_left_out = decoded.commits_left_out};
   for (const UnmatchedEntry& entry : unmatched) summary.unmatched_tables.push_back(entry.name);
   return summary;
+}
+
+TableSummary Wal::read_table(const RowSource& source, const Moment& moment,
+                             const std::function<bool(const TableRow&)>& visit) {
+  if (source.base_backup.empty() && state_->archive.repositories().empty())
+    throw Error("the tables' rows come from a backup, and none is given", "Set RowSource::base_backup.");
+  const ExtractOptions options{
+      .source = source_options(source), .moment = moment_choice(moment), .tables = source.tables};
+  Extraction extraction(&state_->archive_for(options.source), options, state_->pool);
+  const bool is_whole = visit_rows(extraction, visit);
+  return {extraction.lsn().value, extraction.timeline(), is_whole && extraction.summary().complete(),
+          extraction.summary().warnings};
 }
 
 }  // namespace walsift

@@ -10,6 +10,7 @@ import pytest
 
 from harness import locations
 from harness.program import Walsift
+from harness.testdata import DROPPED
 
 BUILD = locations.WALSIFT.parents[1]
 
@@ -85,6 +86,22 @@ def test_the_example_builds_against_the_installed_library(prefix, shop, tmp_path
     assert stopped.stderr == "no table matches public.x\n"
     failed = subprocess.run([example, shop.archive, tmp_path / "absent.json"], capture_output=True, text=True)
     assert (failed.returncode, "absent.json" in failed.stderr) == (1, True)
+
+
+def test_the_library_reads_a_table_at_a_moment(prefix, walsift, tmp_path):
+    source = shutil.copytree(prefix / "share/doc/walsift/examples/table", tmp_path / "source")
+    run("cmake", "-S", source, "-B", tmp_path, "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={prefix}")
+    run("cmake", "--build", tmp_path)
+    wal, backup = DROPPED / "wal", DROPPED / "backup"
+    [drop] = walsift("txns", wal, "--base-backup", backup, "--op=drop", "--format=json").json_lines()
+    entry = "orders (id, status) WHERE (id > 800)"
+    options = ["--base-backup", backup, "--table", entry, "--before", drop["xid"], "--format=json"]
+    rows = walsift("extract", wal, *options).json_lines()
+    done = run(tmp_path / "table", wal, backup, entry, str(drop["xid"]))
+    assert len(rows) > 10
+    assert done.stdout == "".join(f"id={row['id']} status={row['status']} \n" for row in rows)
+    late = subprocess.run([tmp_path / "table", wal, backup, entry], capture_output=True, text=True)
+    assert (late.returncode, "Moment::before_xid" in late.stderr) == (1, True)
 
 
 def test_the_program_from_the_debian_package_runs(shop, tmp_path):

@@ -1,4 +1,5 @@
-// walsift's public interface: the records and the committed row changes in a PostgreSQL WAL archive.
+// walsift's public interface: the records and the committed row changes in a PostgreSQL WAL archive, and
+// its tables at any moment.
 // Failures throw a std::exception whose text names the file, the LSN, the cause and the remedy.
 #pragma once
 
@@ -79,6 +80,26 @@ struct ChangeSummary {
   std::uint64_t commits_left_out = 0;         // before the default start
 };
 
+// At most one of the first three. With none, it is the end of the WAL.
+struct Moment {
+  std::optional<std::uint64_t> lsn{};                                      // the commits before it count
+  std::optional<std::chrono::sys_time<std::chrono::microseconds>> time{};  // likewise
+  std::optional<std::uint32_t> before_xid{};  // just before this transaction's commit
+  std::optional<std::uint32_t> timeline{};    // the latest by default
+};
+
+struct TableRow {
+  std::string_view schema, table;  // of a partition, its own
+  std::span<const RowValue> values;
+};
+
+struct TableSummary {
+  std::uint64_t lsn = 0;  // of the moment
+  std::uint32_t timeline = 0;
+  bool complete = false;  // not if the visitor stopped, a value is unknown or a table is unlogged
+  std::vector<std::string> warnings;
+};
+
 // An open archive, for one thread at a time. A visitor runs on the calling thread and returns whether to go
 // on. The views that it gets are valid until it returns.
 class Wal {
@@ -98,6 +119,12 @@ class Wal {
   // none of the source's `tables` matches.
   ChangeSummary read_changes(const RowSource& source, const WalRange& range,
                              const std::function<bool(const RowChange&)>& visit);
+
+  // The rows of the source's `tables` as they stood at one moment, table by table. It needs a base backup, or
+  // an archive that is a repository. Throws if the moment cannot be reached, or one of `tables` matches
+  // nothing at it. A damaged file may show only at its end, so the rows count only once this has returned.
+  TableSummary read_table(const RowSource& source, const Moment& moment,
+                          const std::function<bool(const TableRow&)>& visit);
 
  private:
   struct State;
