@@ -59,8 +59,8 @@ std::uint64_t parse_min_size(const std::string& text) {
   return *size;
 }
 
-// What `rows` needs in order to read the same WAL.
-Advice::Source source_words(const TxnsArguments& arguments) {
+// What `rows` and `extract` need in order to read the same WAL.
+Advice::Source source_words(const TxnsArguments& arguments, bool has_repository) {
   const ArchiveOptions& archive = arguments.archive.archive;
   const std::optional<Timeline> timeline = arguments.listing.range.timeline;
   std::vector<std::string> words = archive.paths;
@@ -71,13 +71,15 @@ Advice::Source source_words(const TxnsArguments& arguments) {
   add("--key-file", archive.key_file);
   add("--system-id", archive.system_id ? std::to_string(*archive.system_id) : "");
   add("--timeline", timeline ? std::to_string(*timeline) : "");
+  for (const std::string& path : arguments.source.backups.paths) add("--base-backup", path);
+  const std::vector<std::string> backup_words = words;
   add("--catalog", arguments.source.snapshot_path);
   const std::string dsn = arguments.source.dsn.empty() ? "" : dsn_without_password(arguments.source.dsn);
   add("--dsn", dsn);
-  for (const std::string& path : arguments.source.backups.paths) add("--base-backup", path);
   add("--backup", arguments.source.backups.label);
   add("--dbname", literal_database_pattern(arguments.source.database));
-  return {words, dsn != arguments.source.dsn};
+  return {words, dsn != arguments.source.dsn, backup_words,
+          has_repository || !arguments.source.backups.paths.empty()};
 }
 
 ListingOptions listing_options(const TxnsArguments& arguments) {
@@ -112,7 +114,8 @@ ExitStatus run(const TxnsArguments& arguments) {
   const bool spans_databases = listing.names() != nullptr && listing.names()->spans_databases();
   UndoRehearsal rehearsal(archive, arguments.source, spans_databases ? options.databases : DatabaseChoice(),
                           options.range.timeline, listing.end(), pool);
-  const Advice advice(source_words(arguments), listing.names(), listing.ddl(), rehearsal);
+  const Advice advice(source_words(arguments, !archive.repositories().empty()), listing.names(),
+                      listing.ddl(), rehearsal);
   TransactionText table(advice, options.filter, Palette(Stream::kOutput));
   const bool as_json = arguments.format == "json";
   Fields fields;

@@ -66,7 +66,7 @@ void add_truncation(const TableRows& emptied, Transaction& into) {
 std::string label_of(Oid database, const CatalogFacts& catalog, const Transaction& transaction) {
   const Lsn lsn = transaction.lsn.value_or(kMaxLsn);
   const auto* const known = catalog.names != nullptr ? catalog.names->database(database, lsn) : nullptr;
-  return known != nullptr && known->is_shown ? known->life.label_at(lsn) : std::to_string(raw(database));
+  return known != nullptr ? known->life.label_at(lsn) : std::to_string(raw(database));
 }
 
 template <class T>

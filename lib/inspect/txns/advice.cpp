@@ -32,8 +32,21 @@ bool splits_script(const std::vector<Ddl>& ddl) {
 }  // namespace
 
 Advice::Advice(const Source& source, const RelationNames* names, const DdlLog& ddl, UndoRehearsal& rehearsal)
-    : lacks_password_(source.lacks_password), names_(names), ddl_(ddl), rehearsal_(rehearsal) {
+    : lacks_password_(source.lacks_password),
+      has_backup_(source.has_backup),
+      names_(names),
+      ddl_(ddl),
+      rehearsal_(rehearsal) {
   for (const std::string& word : source.words) source_ += " " + shell_word(word);
+  for (const std::string& word : source.backup_words) backup_source_ += " " + shell_word(word);
+  if (!has_backup_) backup_source_ += " --base-backup BACKUP";
+}
+
+std::optional<Rescue> Advice::rescue(const Transaction& transaction) const {
+  std::optional<Rescue> rescue = plan_rescue(transaction, backup_source_);
+  if (rescue && !has_backup_)
+    rescue->notes.insert(rescue->notes.begin(), "BACKUP is any base backup from before the transaction");
+  return rescue;
 }
 
 // A server that only paused there would still hold the transaction's locks.
@@ -62,7 +75,7 @@ std::string Advice::undo_obstacle(const Transaction& transaction) const {
              why_unnamed(*step.file, transaction.lsn.value());
   }
   if (transaction.ddl_loses_data())
-    return "WAL does not hold what TRUNCATE or DROP removes; only a recovery helps.";
+    return "WAL does not hold what TRUNCATE, DROP or a rewrite removes, but an earlier backup does.";
   if (transaction.partial) return "It may have begun before this WAL; add earlier segments.";
   for (const TableRows& table : transaction.tables) {
     if (table.name == nullptr) return why_unnamed(table.file, transaction.lsn.value());

@@ -36,6 +36,15 @@ bool has_logged_rows(const ClassRow& relation) {
          (relation.kind == 'r' || relation.kind == 'p' || relation.kind == 'm');
 }
 
+// ALTER COLUMN TYPE with the same type and a USING clause writes the column's row again as it was. Every
+// rewrite clears the columns' stored defaults, which is no sign of one.
+bool may_be_retyping(const AttributeRow& before, const AttributeRow& after) {
+  if (after.dropped) return false;
+  return before.type != after.type || before.typmod != after.typmod ||
+         (before.name == after.name && before.not_null == after.not_null &&
+          before.missing.form == after.missing.form);
+}
+
 }  // namespace
 
 void DdlLog::read(Catalog catalog, const CatalogHistory& history, Lsn start) {
@@ -128,8 +137,12 @@ void DdlLog::take_column(const Catalog& catalog, const AttributeRow* before, con
     return add(DdlAction::kAlter, catalog, *relation, std::move(detail));
   };
   const std::string name = text(after->name);
+  if (before != nullptr && may_be_retyping(*before, *after) && has_logged_rows(*relation) &&
+      !added_columns_.contains({after->relation, after->number}))
+    retyped_.insert(after->relation);
   if (before == nullptr) {
     alter("add column " + name);
+    added_columns_.emplace(after->relation, after->number);
   } else if (after->dropped && !before->dropped) {
     Ddl& step = alter("drop column " + text(before->name));
     step.drops_column = true;
@@ -235,6 +248,21 @@ void DdlLog::drop_implied_steps() {
   });
 }
 
+void DdlLog::note_losses(const Catalog& catalog) {
+  for (Ddl& step : steps_) {
+    if (step.action == DdlAction::kRewrite && retyped_.contains(step.relation) &&
+        !made_.contains(step.relation))
+      step.loses_data = true;
+  }
+  if (std::ranges::none_of(steps_, &Ddl::loses_data)) return;
+  std::unordered_set<Oid> parents;
+  for (const auto& [key, link] : catalog.all<InheritsRow>()) {
+    const auto* const child = catalog.find<ClassRow>(link.child);
+    if (child != nullptr && !child->is_partition) parents.insert(link.parent);
+  }
+  for (Ddl& step : steps_) step.has_children = parents.contains(step.relation);
+}
+
 void DdlLog::take_commit(const Catalog& catalog, const CatalogCommit& commit) {
   for (Ddl& step : steps_) {
     if (step.action == DdlAction::kCreate && step.kind == "index")
@@ -245,6 +273,7 @@ void DdlLog::take_commit(const Catalog& catalog, const CatalogCommit& commit) {
       step.detail = (step.action == DdlAction::kAttach ? "to " : "from ") + step.tables[1].qualified();
   }
   drop_implied_steps();
+  note_losses(catalog);
   for (const Ddl& step : steps_) {
     const InDatabase relation{catalog.placement.database, step.relation};
     if (step.action == DdlAction::kDrop) drops_.emplace(relation, commit.lsn);
@@ -256,6 +285,8 @@ void DdlLog::take_commit(const Catalog& catalog, const CatalogCommit& commit) {
   indexed_ = {};
   former_tables_ = {};
   made_ = {};
+  added_columns_ = {};
+  retyped_ = {};
   classifier_ = {};
 }
 

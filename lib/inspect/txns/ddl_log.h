@@ -59,6 +59,7 @@ class DdlLog {
   std::string type_name(const Catalog& catalog, const TypeRow& type) const;
   std::string text(const std::string& stored) const;
   void drop_implied_steps();
+  void note_losses(const Catalog& catalog);
 
   std::shared_ptr<const Encoding> encoding_;
   std::map<Lsn, Commit> commits_;
@@ -71,6 +72,8 @@ class DdlLog {
   std::unordered_map<Oid, Oid> indexed_;
   std::unordered_map<Oid, std::vector<RelationName>> former_tables_;
   std::unordered_set<Oid> made_;
+  std::set<std::pair<Oid, std::int16_t>> added_columns_;
+  std::unordered_set<Oid> retyped_;  // the tables of which a rewrite may compute a column anew
   DdlClassifier classifier_;
 };
 

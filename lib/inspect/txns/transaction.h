@@ -46,6 +46,7 @@ struct Ddl {
   std::optional<RelFile> file;
   bool redefines = false;  // an alteration after which a column's name or type means something else
   bool drops_column = false;
+  bool has_children = false;  // other tables inherit from it; known only if it loses data
 };
 
 // A top-level transaction, with the subtransactions that it kept.

@@ -54,6 +54,8 @@ void print_transaction_json(const Transaction& transaction, const Advice& advice
   }
   const std::optional<std::string> undo = advice.undo_command(transaction);
   if (undo) fields.add("undo", std::string_view(*undo));
+  const std::optional<Rescue> rescue = advice.rescue(transaction);
+  if (rescue) fields.add("extract", std::string_view(rescue->command));
   out.append('{');
   print_json_members(fields, out);
   out.append("}\n");

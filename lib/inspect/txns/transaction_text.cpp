@@ -218,6 +218,10 @@ void TransactionText::print_loss(const Transaction& transaction, Buffer& out) co
   } else {
     print_item("no undo", printable(advice_.undo_obstacle(transaction)), out);
   }
+  if (const std::optional<Rescue> rescue = advice_.rescue(transaction)) {
+    print_item("to get it back", rescue->command, out);
+    for (const std::string& note : rescue->notes) print_item("", note, out);
+  }
   print_item("to stop before", "recover a copy of an earlier base backup with these settings:", out);
   for (const std::string& setting : Advice::recovery_settings(transaction))
     print_item("", "  " + setting, out);

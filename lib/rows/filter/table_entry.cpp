@@ -4,6 +4,8 @@
 
 #include "base/ascii.h"
 #include "base/option_names.h"
+#include "base/shell_word.h"
+#include "pg/types/quoted_name.h"
 #include "rows/filter/clauses.h"
 
 namespace walsift {
@@ -68,6 +70,10 @@ TableEntry parse_table_entry(std::string_view text, std::string_view origin) {
     error.locate(fmt::format("{} '{}{}'", origin, text.substr(0, kShown), text.size() > kShown ? "..." : ""));
     throw;
   }
+}
+
+std::string entry_word(std::string_view schema, std::string_view table, bool only) {
+  return shell_word((only ? "ONLY " : "") + quoted_name(schema) + "." + quoted_name(table));
 }
 
 }  // namespace walsift

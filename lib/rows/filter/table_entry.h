@@ -36,4 +36,7 @@ struct TableEntry {
 // Throws UsageError, which names `origin`.
 TableEntry parse_table_entry(std::string_view text, std::string_view origin = worded("<table>"));
 
+// The entry that names just this table, as a word of a command to copy.
+std::string entry_word(std::string_view schema, std::string_view table, bool only = false);
+
 }  // namespace walsift

@@ -57,9 +57,7 @@ std::string free_name(const std::string& wanted, const std::function<bool(const 
   }
 }
 
-std::string entry_word(const Table& table) {
-  return shell_word(quoted_name(table.schema) + "." + quoted_name(table.name));
-}
+std::string entry_word(const Table& table) { return entry_word(table.schema, table.name); }
 
 std::string entry_word(const TablePattern& pattern) {
   const auto part = [](const Wildcard& each) {

@@ -13,7 +13,7 @@ std::string_view frame_closing();
 std::string_view frame_abandoning();
 
 // For tables that exist: their triggers did their work when the rows were first written, and must not again.
-// The names are quoted.
+// The names are as regclass reads them.
 std::string silence_triggers(std::span<const std::string> tables);
 std::string_view restore_triggers();
 

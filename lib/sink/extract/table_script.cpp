@@ -9,6 +9,7 @@
 #include "base/option_names.h"
 #include "pg/sql_quoting.h"
 #include "pg/types/encoding.h"
+#include "pg/types/quoted_name.h"
 #include "sink/extract/script_frame.h"
 #include "sink/text/copy_text.h"
 #include "sink/text/print_sink.h"
@@ -97,8 +98,8 @@ class TableScript {
                              .rows_are_in_doubt = extraction_.is_salvage()};
     for (const ExtractedTable& chosen : extraction_.tables()) wanted.tables.push_back(describe(chosen));
     definitions_ = define_tables(catalogs_, wanted);
-    for (const std::string& note : definitions_.notes) summary_.warn(note);
     head_remarks_ = summary_.warnings;
+    for (const std::string& note : definitions_.notes) summary_.warn(note);
     for (const std::string& shortfall : definitions_.shortfalls) summary_.declare_unshown(Oid{}, shortfall);
   }
 
@@ -113,12 +114,13 @@ class TableScript {
     return wanted;
   }
 
-  // An oid means the same only in the database that it came from.
+  // An oid means the same only in its own database. A new table takes other opaque values as text, in hex.
   bool can_carry(const ExtractedTable& chosen, const Column& column) {
     const Type* const opaque = find_opaque(*column.type);
     if (opaque == nullptr) return true;
-    const std::string name = chosen.top->qualified_name() + "." + column.name;
     const bool is_reference = opaque->kind == TypeKind::kReference;
+    if (!is_reference && !options_.data_only) return true;
+    const std::string name = chosen.top->qualified_name() + "." + column.name;
     summary_.declare_unshown(
         chosen.table->oid,
         is_reference
@@ -195,7 +197,11 @@ class TableScript {
     if (options_.data_only) {
       std::vector<std::string> names;
       names.reserve(tables.size());
-      for (const ExtractedTable* const chosen : tables) names.push_back(target_of(*chosen).name);
+      for (const ExtractedTable* const chosen : tables) {
+        const Table& table = *chosen->table;
+        names.push_back(quoted_name(options_.into.empty() ? table.schema : options_.into) + "." +
+                        quoted_name(table.name));
+      }
       put(silence_triggers(names));
     }
     std::atomic<bool> has_own_bytes = false;

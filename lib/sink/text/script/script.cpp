@@ -9,6 +9,7 @@
 #include "base/human.h"
 #include "base/option_names.h"
 #include "pg/time.h"
+#include "rows/filter/table_entry.h"
 #include "sink/text/ddl_text.h"
 #include "sink/text/printer.h"
 #include "sink/text/script/routines.h"
@@ -44,11 +45,13 @@ ChangeCounts count_of(Op op) {
 }
 
 [[noreturn]] void refuse_loss(const Change& change, std::string_view verb) {
-  throw Error(fmt::format("{} was {}, and the WAL does not hold the rows that it had",
-                          change.table->qualified_name(), verb),
-              worded("Restore a backup with recovery_target_lsn = '{}' and recovery_target_inclusive = "
-                     "off, or leave this change out with <xid>, <table> or <op>.",
-                     change.commit.lsn.text()));
+  throw Error(
+      fmt::format("{} was {}, and the WAL does not hold the rows that it had", change.table->qualified_name(),
+                  verb),
+      worded(
+          "An earlier backup does: `walsift extract ARCHIVE <base-backup> BACKUP <before> {} <table> {} "
+          "<into> rescue` brings them back. Leave this change out of the script with <xid>, <table> or <op>.",
+          raw(change.commit.xid), entry_word(change.table->schema, change.table->name)));
 }
 
 bool changes_other_columns(const FoldedTable::Step& step) {
