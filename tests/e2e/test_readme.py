@@ -20,6 +20,7 @@ def test_the_examples_on_the_sample_run(walsift, tmp_path):
     )
     assert done.returncode == 0, done.stderr
     assert "-- The rows that it changes:\n--   public.products: " in done.stdout
+    assert "\nCOPY " in done.stdout.split("Tables from `walsift extract`")[1]
     assert list(tmp_path.glob("build/shop/orders/*.parquet"))
 
 
