@@ -330,6 +330,12 @@ DAMAGE = {
         lambda backup, table: ((backup / "backup_manifest").unlink(), flip(backup / "global/pg_control", 40)),
         'pg_control": it is damaged',
     ),
+    "a digit of the label": (
+        lambda backup, table: flip(
+            backup / "backup_label", (backup / "backup_label").read_text().index("\nBACKUP METHOD") - 1
+        ),
+        'backup_label" does not have the checksum',
+    ),
     "no label": (lambda backup, table: (backup / "backup_label").unlink(), "has no backup_label"),
     "not a backup": (lambda backup, table: shutil.rmtree(backup / "global"), "is not a base backup"),
 }

@@ -10,6 +10,7 @@
 #include <unordered_set>
 
 #include "base/json_number.h"
+#include "base/utf8.h"
 #include "pg/control_file.h"
 #include "storage/backup/file_content.h"
 #include "storage/backup/file_list.h"
@@ -19,9 +20,9 @@
 namespace walsift {
 namespace {
 
-// People edit these, or carry them over by other means.
-constexpr std::array<const char*, 4> kEditedFiles = {"backup_label", "postgresql.auto.conf",
-                                                     "recovery.signal", "standby.signal"};
+// People edit these.
+constexpr std::array<const char*, 3> kEditedFiles = {"postgresql.auto.conf", "recovery.signal",
+                                                     "standby.signal"};
 constexpr std::array<std::string_view, 4> kManifestDigests = {"SHA224", "SHA256", "SHA384", "SHA512"};
 
 struct ListedFile {
@@ -102,6 +103,17 @@ bool is_of_the_servers_origin(const BackupManifest& manifest, const Backup& file
          start_in("backup_label.old") == manifest.start;
 }
 
+// People carry the label over by hand, which may change its line ends and nothing else.
+void check_label(const Backup& files, const ListedFile& listed) {
+  std::string text = files.read("backup_label");
+  if (text.size() != listed.size) {
+    text = std::string(without_byte_order_mark(text));
+    std::erase(text, '\r');
+  }
+  StreamPtr content = memory_stream(files.path() + "/backup_label", std::move(text));
+  read_through(*listed.check_digest_of(check_content(std::move(content), listed.size, listed.crc)));
+}
+
 class ListedBackup final : public Backup {
  public:
   ListedBackup(std::shared_ptr<const Backup> files, ListedFiles listed)
@@ -175,6 +187,7 @@ std::shared_ptr<const Backup> with_manifest(std::shared_ptr<const Backup> files,
   if (!manifest || !files->find("backup_label")) return files;
   BackupManifest listed = parse_backup_manifest(*manifest, files->path());
   if (is_of_the_servers_origin(listed, *files)) return files;
+  if (const auto label = listed.files.extract("backup_label")) check_label(*files, label.mapped());
   return std::make_shared<ListedBackup>(std::move(files), std::move(listed.files));
 }
 
