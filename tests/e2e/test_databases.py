@@ -16,7 +16,7 @@ BODY = "0123456789" * 900
 
 
 def strategies(major):
-    return ["STRATEGY file_copy", "STRATEGY wal_log" if major >= 15 else ""]
+    return ["STRATEGY file_copy", "STRATEGY wal_log"] if major >= 15 else ["", ""]
 
 
 def outline(events):
@@ -149,7 +149,8 @@ def test_a_server_has_no_catalog_of_a_dropped_database(walsift, tenants):
         tenants.archive, tenants.data, "--dsn", tenants.dsn, "--dbname=shop_*", *range_, status=3
     )
     inserts = [each for each in EXPECTED[1:] if each[1] == "insert"]
-    assert outline(events) == [*inserts[:2], ("shop_b", "gap", None), *inserts[3:]]
+    draft = ("draft", "insert", -2)  # the server knows it as shop_e, so it is followed from the start
+    assert outline(events) == [*inserts[:2], ("shop_b", "gap", None), *inserts[3:5], draft, *inserts[5:]]
 
 
 @pytest.mark.parametrize(
@@ -204,7 +205,8 @@ def test_the_wal_is_read_once_for_all(walsift, cluster):
     for name in names * 2:
         cluster.psql("INSERT INTO t SELECT n, repeat('x', 1500) FROM generate_series(1, 2000) n", name)
     cluster.flush()
-    cost = measure(walsift, "rows", cluster.archive, "--base-backup", backup, "--dbname=shop*")
+    options = ["--dbname=shop*", "--memory=1GB"]  # a transaction that spills would count as read
+    cost = measure(walsift, "rows", cluster.archive, "--base-backup", backup, *options)
     assert "16,000 rows" in cost.stderr
     assert cost.read < size_of(cluster.archive)  # of which the copies before the backup are two fifths
 
