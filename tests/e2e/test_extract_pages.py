@@ -73,6 +73,9 @@ def test_databases_that_were_copied_and_moved(walsift, new_cluster, full_page_wr
     cluster.psql(change("dddd"), "d")
     moments.note("a", "b", "c", "d")
     moments.check(backup)
+    script = walsift("extract", cluster.archive, "--base-backup", backup, "--dbname", "d").stdout
+    cluster.psql(script)
+    assert 302 < int(cluster.value("SELECT nextval('t_id_seq')")) < 340
 
 
 @pytest.mark.few_majors

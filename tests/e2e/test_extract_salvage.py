@@ -242,6 +242,16 @@ def test_a_backup_whose_wal_is_gone_or_damaged(walsift, crashed, tmp_path):
         assert history.check(outcome) >= share
 
 
+def test_a_backup_with_a_later_checkpoint_and_no_wal(walsift, cluster):
+    """Its pg_control then tells nothing of what was running at its start."""
+    cluster.run("CREATE TABLE t AS SELECT 1 AS id", "SELECT FROM t")
+    backup = cluster.base_backup("--no-manifest" if cluster.major > 12 else "--no-sync")
+    cluster.run("INSERT INTO t VALUES (2)", "SELECT FROM t", "CHECKPOINT")
+    for name in ("global/pg_control", "pg_xact/0000"):
+        shutil.copy(cluster.data / name, backup / name)
+    assert salvage(walsift, [], backup).json_lines() == [{"id": 1}]
+
+
 def test_damaged_pages_are_listed_one_by_one(walsift, crashed, tmp_path):
     cluster, backup, history, files = crashed
     backup = copy_of(backup, tmp_path)

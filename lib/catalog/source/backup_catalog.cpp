@@ -146,8 +146,8 @@ BackupDatabase find_only_database(PageSource& pages, const std::vector<BackupDat
 std::string BackupDatabase::name() const { return to_utf8(*find_encoding(info.encoding), info.name); }
 
 std::shared_ptr<PageSource> open_backup(std::shared_ptr<const Backup> files, const Archive* archive,
-                                        ThreadPool& pool, std::size_t memory, Losses* losses) {
-  return std::make_shared<PageSource>(std::move(files), archive, pool, memory, is_first_catalog_file, losses);
+                                        ThreadPool& pool, std::size_t memory, BackupUse use) {
+  return std::make_shared<PageSource>(std::move(files), archive, pool, memory, is_first_catalog_file, use);
 }
 
 // Up to 14 datcollate is a name; from 15 on it is the first text, after a locale

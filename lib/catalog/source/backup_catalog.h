@@ -24,7 +24,7 @@ struct BackupDatabase {
 
 // The arguments are BaseBackup's. The source follows the catalogs of every database.
 std::shared_ptr<PageSource> open_backup(std::shared_ptr<const Backup> files, const Archive* archive,
-                                        ThreadPool& pool, std::size_t memory, Losses* losses = nullptr);
+                                        ThreadPool& pool, std::size_t memory, BackupUse use = {});
 
 BackupDatabase decode_database(Bytes tuple, int major);
 std::vector<BackupDatabase> read_databases(PageSource& pages);

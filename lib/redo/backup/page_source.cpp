@@ -20,11 +20,12 @@ bool may_rename_files(RawRecord record) {
 }  // namespace
 
 PageSource::PageSource(std::shared_ptr<const Backup> files, const Archive* archive, ThreadPool& pool,
-                       std::size_t memory, FileChoice followed_at_once, Losses* losses)
+                       std::size_t memory, FileChoice followed_at_once, BackupUse use)
     : archive_(archive),
       pool_(pool),
+      redo_memory_(use.has_memory_alone ? memory : memory / 3),
       followed_at_once_(std::move(followed_at_once)),
-      backup_(std::move(files), archive, pool, memory, this, losses) {
+      backup_(std::move(files), archive, pool, memory, this, use.losses) {
   if (backup_.wal() == nullptr) reset(backup_);
   position_ = backup_.end();
 }
@@ -72,7 +73,7 @@ ReadOptions PageSource::read_options(const BaseBackup& backup, const WalSource& 
 void PageSource::reset(const BaseBackup& backup) {
   redo_.emplace(
       backup.major(), pool_,
-      RedoOptions{.sizes = RedoSizes::fitting(pool_.threads(), backup.memory() / 3), .start = backup.start()},
+      RedoOptions{.sizes = RedoSizes::fitting(pool_.threads(), redo_memory_), .start = backup.start()},
       static_cast<RedoListener&>(*this));
   base_pages_.clear();
   files_.clear();
@@ -97,38 +98,24 @@ HeapRedo& PageSource::redo() {
   return *redo_;
 }
 
-// Redo runs ahead of its listener, so the commit is sought before the records get there. Returns its place.
-// The reader runs ahead of both, and must not ask about files before the listener knows what their names
-// mean.
-std::optional<Lsn> PageSource::feed_until(const WalSource& wal, RecordReader& reader,
-                                          const CommitChoice& stops_before) {
-  Record record;
+// The reader runs ahead of redo, and must not ask about files before it is known what their names mean.
+void PageSource::feed(RecordReader& reader) {
   while (const auto chunk = reader.next()) {
-    const auto is_stop = [&](RawRecord next) {
-      return next.rmgr() == Rmgr::kTransaction && is_commit(xact_op(next.info())) &&
-             wal.visit_record(*chunk, next, record, stops_before);
-    };
-    const auto stop = stops_before ? std::ranges::find_if(chunk->records, is_stop) : chunk->records.end();
-    if (stop != chunk->records.end()) {
-      take_chunk(*chunk, static_cast<std::size_t>(stop - chunk->records.begin()));
-      return stop->lsn;
-    }
     redo().feed(chunk);
     if (std::ranges::any_of(chunk->records, may_rename_files)) redo().drain();
   }
-  return std::nullopt;
+  redo().drain();
 }
 
-bool PageSource::advance(const WalSource& wal, Lsn lsn, const CommitChoice& stops_before) {
+void PageSource::advance(const WalSource& wal, Lsn lsn) {
   later_wal_.emplace(wal);
-  if (lsn <= position_) return false;
+  if (lsn <= position_) return;
   laggards_.clear();
   RecordReader reader(wal.archive, read_options(backup_, wal, position_, lsn), wal.pool);
-  std::optional<Lsn> stop;
   try {
-    stop = feed_until(wal, reader, stops_before);
-    redo().drain();
-    if (!stop && lsn != kMaxLsn) check_reached(reader, wal, lsn);
+    feed(reader);
+    if (lsn != kMaxLsn) check_reached(reader, wal, lsn);
+    position_ = lsn != kMaxLsn ? lsn : reader.position();
   } catch (const Error& error) {
     if (redo_.value().is_stopped()) throw;
     redo().drain();
@@ -137,10 +124,7 @@ bool PageSource::advance(const WalSource& wal, Lsn lsn, const CommitChoice& stop
                            dynamic_cast<const DamageError*>(&error) != nullptr;
     if (!is_of_wal || backup_.losses() == nullptr) throw;
     backup_.losses()->set_wal_end(position_, error.summary());
-    return false;
   }
-  position_ = stop.value_or(lsn != kMaxLsn ? lsn : reader.position());
-  return stop.has_value();
 }
 
 void PageSource::follow(std::span<const RelFile> files) {

@@ -22,11 +22,16 @@
 
 namespace walsift {
 
+// How a run reads its backup.
+struct BackupUse {
+  Losses* losses = nullptr;       // of a salvage
+  bool has_memory_alone = false;  // the run keeps no other pages, so these get three times the memory
+};
+
 // One thread at a time may use it, but for `visit_replayed` and `visibility`.
 class PageSource final : BackupWalListener, RedoListener {
  public:
   using FileChoice = std::function<bool(const RelFile&)>;
-  using CommitChoice = std::function<bool(const Record&)>;
 
   // How a file differs from the backup's copy.
   struct Overlay {
@@ -38,9 +43,9 @@ class PageSource final : BackupWalListener, RedoListener {
     std::optional<SequenceState> sequence;  // if it is one, and the WAL has set it
   };
 
-  // Stands at the backup's end. All arguments but `followed_at_once` are BaseBackup's.
+  // Stands at the backup's end. The first arguments are BaseBackup's.
   PageSource(std::shared_ptr<const Backup> files, const Archive* archive, ThreadPool& pool,
-             std::size_t memory, FileChoice followed_at_once, Losses* losses = nullptr);
+             std::size_t memory, FileChoice followed_at_once, BackupUse use = {});
 
   const BaseBackup& backup() const { return backup_; }
   const Visibility& visibility() const { return *visibility_; }
@@ -54,10 +59,9 @@ class PageSource final : BackupWalListener, RedoListener {
     return backup_.control().state == ControlFile::State::kShutDown && !last_commit_time_;
   }
 
-  // Moves on to `lsn`, which is the end of the WAL for kMaxLsn. It stops just before a commit for which
-  // `stops_before` is true, and returns whether it did. A salvage also stops where the WAL is damaged or
+  // Moves on to `lsn`, which is the end of the WAL for kMaxLsn. A salvage stops where the WAL is damaged or
   // ends. The backup lies on the lineage of `wal`, whose archive must outlive this.
-  bool advance(const WalSource& wal, Lsn lsn, const CommitChoice& stops_before = {});
+  void advance(const WalSource& wal, Lsn lsn);
   // Brings these files to the position, and keeps them there.
   void follow(std::span<const RelFile> files);
   // The same for all of a kind, those that are made later included.
@@ -115,7 +119,7 @@ class PageSource final : BackupWalListener, RedoListener {
   void reset(const BaseBackup& backup);
   HeapRedo& redo();
   ReadOptions read_options(const BaseBackup& backup, const WalSource& wal, Lsn start, Lsn end);
-  std::optional<Lsn> feed_until(const WalSource& wal, RecordReader& reader, const CommitChoice& stops_before);
+  void feed(RecordReader& reader);
   bool add_laggard(const RelFile& file);
   void catch_up();
   void catch_up(const WalSource& wal, Lsn start, Lsn end);
@@ -134,6 +138,7 @@ class PageSource final : BackupWalListener, RedoListener {
 
   const Archive* archive_;
   ThreadPool& pool_;
+  std::size_t redo_memory_;
   FileChoice followed_at_once_, followed_also_;
   Lsn position_;  // 0 until the backup's end is found
   WalLevel wal_level_{};

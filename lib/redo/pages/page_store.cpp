@@ -23,7 +23,12 @@ HeapPage& PageStore::change(FilePages& file, std::uint32_t block, Lsn lsn) {
 
 const HeapPage* PageStore::find(LocalFile file, std::uint32_t block) {
   const auto pages = files_.find(file);
-  return pages != files_.end() && has(pages->second, block) ? &load(pages->second, block).page : nullptr;
+  if (pages == files_.end()) return nullptr;
+  const auto resident = pages->second.residents.find(block);
+  if (resident != pages->second.residents.end()) return &resident->second->page;
+  if (block >= pages->second.spilled_end || !spilled_.read({file, block}, scratch_)) return nullptr;
+  copy_.restore(scratch_.bytes());
+  return &copy_;
 }
 
 PageStore::Resident& PageStore::load(FilePages& file, std::uint32_t block) {

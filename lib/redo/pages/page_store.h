@@ -41,7 +41,7 @@ class PageStore {
   bool has(const FilePages& file, std::uint32_t block);
   // The page, empty if it is new, for a change at `lsn`. It lives until the next `trim` or `forget`.
   HeapPage& change(FilePages& file, std::uint32_t block, Lsn lsn);
-  // Null if WAL has shown nothing of it.
+  // Null if WAL has shown nothing of it. A page on disk stays there, and its copy lives until the next call.
   const HeapPage* find(LocalFile file, std::uint32_t block);
 
   // Gets back within the budget.
@@ -84,6 +84,7 @@ class PageStore {
   std::vector<Resident*> changed_;
   SpilledPages spilled_;
   Buffer scratch_;
+  HeapPage copy_{frames_};
 };
 
 }  // namespace walsift

@@ -67,6 +67,14 @@ bool SpilledPages::contains(PageKey key) {
   return std::ranges::binary_search(load(leaf_of(key)), key, {}, &Entry::key);
 }
 
+bool SpilledPages::read(PageKey key, Buffer& page) {
+  const std::vector<Entry>& entries = load(leaf_of(key));
+  const auto found = std::ranges::lower_bound(entries, key, {}, &Entry::key);
+  if (found == entries.end() || found->key != key) return false;
+  file_.read({found->offset, found->size}, page);
+  return true;
+}
+
 std::optional<Lsn> SpilledPages::take(PageKey key, Buffer& page) {
   const auto leaf = leaf_of(key);
   std::vector<Entry>& entries = load(leaf);

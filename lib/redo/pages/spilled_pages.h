@@ -27,6 +27,8 @@ class SpilledPages {
   // The page must not be here yet.
   void put(PageKey key, Lsn changed, Bytes page);
   bool contains(PageKey key);
+  // Returns whether it is here.
+  bool read(PageKey key, Buffer& page);
   // Moves the page out, and says when it was last changed.
   std::optional<Lsn> take(PageKey key, Buffer& page);
 

@@ -33,6 +33,10 @@ FoundMoment find_sound_moment(const ExtractOptions& options, const WalSource& wa
   add_reach(damage, options.source, wal);
 }
 
+BackupUse backup_use(const ExtractOptions& options) {
+  return {.losses = options.salvage, .has_memory_alone = true};
+}
+
 bool has_files(const PageSource& pages, const BackupDatabase& database) try {
   pages.check_database(database.oid);
   return true;
@@ -62,7 +66,7 @@ Extraction::Extraction(const Archive* archive, const ExtractOptions& options, Th
     reach_moment({*archive, archive->lineage(options.moment.timeline), pool, memory_});
   } else {
     const BackupEntry newest = list_named_backups(options.source.backups.paths, {}).back();
-    pages_ = open_backup(newest.open(), nullptr, pool, memory_, options.salvage);
+    pages_ = open_backup(newest.open(), nullptr, pool, memory_, backup_use(options));
   }
   read_definitions();
   choose_tables();
@@ -74,7 +78,7 @@ void Extraction::reach_moment(const WalSource& wal) {
   found_ = is_end && is_salvage() ? FoundMoment{kMaxLsn} : find_sound_moment(options_, wal);
   Lsn lsn = found_.lsn;
   Sources sources(options_.source, wal,
-                  {.lsn = is_end ? kMaxLsn : lsn, .loads_rows = true, .losses = options_.salvage});
+                  {.lsn = is_end ? kMaxLsn : lsn, .loads_rows = true, .use = backup_use(options_)});
   open_backup_for(lsn, sources, wal);
   if (lsn > pages_->position()) follow_likely_files();
   advance_to(lsn, wal);

@@ -65,8 +65,9 @@ std::optional<Error> BackupChoice::obstacle_to(const BackupEntry& entry) const {
                              entry.label, entry.timeline, wal_.lineage.tip()),
                  worded("Use another backup, or pass <timeline> {}.", entry.timeline));
   }
-  // One that the user names may have its own WAL, and that of a stopped server needs none.
-  if (!entry.stop || need_.losses != nullptr) return std::nullopt;
+  // One that the user names may have its own WAL, and that of a stopped server needs none. A salvage does
+  // without.
+  if (!entry.stop || need_.use.losses != nullptr) return std::nullopt;
   for (const Lsn lsn : {entry.start, last}) {
     if (!wal_.archive.find_segment(wal_.lineage, lsn).copies.empty()) continue;
     return Error(fmt::format("the backup {} needs segment {}, which the archive lacks", entry.label,

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "redo/backup/losses.h"
+#include "redo/backup/page_source.h"
 #include "rows/decode.h"
 #include "storage/backup/backup_entry.h"
 #include "wal/wal_source.h"
@@ -21,8 +21,8 @@ struct BackupNeed {
   std::optional<Lsn> lsn;
   std::optional<Timestamp> time;  // with both, the later counts
   bool loads_rows = false;
-  bool resumes = false;      // the run has its catalog, and can do without a backup
-  Losses* losses = nullptr;  // of a salvage, which can do without the backup's WAL
+  bool resumes = false;  // the run has its catalog, and can do without a backup
+  BackupUse use;
 
   static BackupNeed of(const DecodeOptions& options);
 };
@@ -38,7 +38,7 @@ class BackupChoice {
 
   // Whether the run depends on a backup. Beside a snapshot, a repository's is only a help with large values.
   bool is_required() const { return source_.backups.given() || !source_.has_snapshot() || need_.loads_rows; }
-  Losses* losses() const { return need_.losses; }
+  BackupUse use() const { return need_.use; }
   bool exists();
   // The same until `move_on` says otherwise. Throws if there is none.
   std::shared_ptr<const Backup> open();

@@ -66,9 +66,8 @@ const BaseBackup& Sources::backup() {
     throw UsageError("an initial load needs the tables' rows", worded("Add <base-backup> PATH."));
   if (pages_ && choice_.is_outdated(pages_->backup().start())) forget_backup();
   if (!pages_) {
-    with_sound_backup([&] {
-      pages_ = open_backup(choice_.open(), &wal_.archive, wal_.pool, wal_.memory, choice_.losses());
-    });
+    with_sound_backup(
+        [&] { pages_ = open_backup(choice_.open(), &wal_.archive, wal_.pool, wal_.memory, choice_.use()); });
   }
   const BaseBackup& opened = pages_->backup();
   if (opened.lies_on(wal_.lineage)) return opened;
