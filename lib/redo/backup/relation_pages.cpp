@@ -55,12 +55,13 @@ void RelationPages::read(const BlockRange& range, RangeContent& content) const {
 }
 
 void RelationPages::salvage(const BlockRange& range, RangeContent& content, Losses& losses) const {
+  const bool has_rows = content_ == Content::kRows;  // a chunk that is missed gets its row listed
   Voucher voucher(pages_->visibility());
   std::uint32_t block = range.first;
   bool is_newer = false;
   const std::function take = [&](std::uint16_t offset, DiskTuple tuple) {
     const Voucher::Verdict verdict = voucher.judge(tuple, is_newer);
-    if (verdict == Voucher::Verdict::kDoubtful && content_ == Content::kRows) {
+    if (verdict == Voucher::Verdict::kDoubtful && has_rows) {
       voucher.note_doubt(losses, file_, block);
     } else if (verdict != Voucher::Verdict::kDead) {
       content.tuples.push_back({{block, offset}, DiskTuple(content.room.copy(tuple.bytes()))});
@@ -76,11 +77,12 @@ void RelationPages::salvage(const BlockRange& range, RangeContent& content, Loss
     const Bytes bytes = content.stored.subspan(at, kBlockSize);
     const StoredPage stored(pages_->backup(), *range.part, block, bytes);
     if (const char* const flaw = stored.flaw()) {
-      losses.add_block(file_, block, stored.is_blank() ? "is all zeros: never used, or wiped" : flaw);
+      if (!stored.is_blank()) losses.add_block(file_, block, flaw);
+      if (stored.is_blank() && has_rows) losses.add_block(file_, block, "is all zeros: never used, or wiped");
       continue;
     }
     is_newer = stored.is_newer();
-    if (is_newer)
+    if (is_newer && has_rows)
       losses.add_block(file_, block, "was changed after the WAL ends, and may have lost rows since");
     DiskPage(bytes).for_each_tuple(take);
   }

@@ -17,7 +17,7 @@ bool Voucher::is_sector_sound(const std::uint8_t* page, Xid xid) {
     const Bytes sector(page + std::size_t{sector_} * kSectorSize % kBlockSize, kSectorSize);
     is_sector_sound_ =
         std::ranges::any_of(sector, [](std::uint8_t byte) { return byte != 0; }) &&
-        std::ranges::none_of(sector, [](std::uint8_t byte) { return byte & byte >> 1 & 0x55; });
+        std::ranges::none_of(sector, [](std::uint8_t byte) { return (byte & (byte >> 1) & 0x55) != 0; });
   }
   return is_sector_sound_;
 }
