@@ -179,3 +179,16 @@ def test_reloading_from_a_newer_backup_gets_past_a_stop(
     files = export.files()
     export.run("--reload", "later", *options)
     assert export.files() == files
+
+
+def test_a_reload_brings_no_rows_from_after_the_end(cluster, export_from, duckdb):
+    export_from(cluster.base_backup(), "later").run()
+    cluster.run("DELETE FROM later WHERE id = 1")
+    ends = [["--end", cluster.lsn()], ["--until", cluster.value("SELECT clock_timestamp()")]]
+    cluster.run("UPDATE later SET day = NULL")
+    export = export_from(cluster.base_backup(name="newer"), "later")
+    cluster.flush()
+    for end in ends:
+        assert "after the end of the range" in export.run("--reload", "later", *end, status=2).stderr
+    export.run("--reload", "later")
+    export.assert_equals(duckdb, cluster, later="SELECT * FROM later")

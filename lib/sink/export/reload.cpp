@@ -67,6 +67,12 @@ class ReloadSink final : public ExportSink {
   Lsn backup_end_;
 };
 
+// So that the load is refused if its backup has commits from after the end that the user has set.
+void heed_end_of_range(CommitRange& range, const DecodeOptions& asked) {
+  range.end = std::min(range.end.value(), asked.range.end.value_or(kMaxLsn));
+  if (!asked.follow) range.until = asked.range.until;
+}
+
 }  // namespace
 
 bool reload_tables(Archive& archive, ExportSink::Context& context, const Resumption& resumption) {
@@ -83,6 +89,7 @@ bool reload_tables(Archive& archive, ExportSink::Context& context, const Resumpt
   sink.set_scope(scope, resumption);
   options.selection = scope.selection;
   options.range.end = std::max(start.start, manifest.position.next);
+  if (start.start > manifest.position.next) heed_end_of_range(options.range, context.options.decode);
   options.values.value().of_reload = true;
   decode_changes(archive, options, context.pool, sink);
   if (const auto& arrival = sink.arrival()) throw TransactionError(arrival->refusal);
