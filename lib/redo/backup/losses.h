@@ -12,6 +12,7 @@
 
 #include "base/error.h"
 #include "pg/ids.h"
+#include "storage/io/object_store.h"
 #include "storage/io/patience.h"
 
 namespace walsift {
@@ -20,7 +21,16 @@ namespace walsift {
 class DamageError : public Error {
  public:
   using Error::Error;
-  explicit DamageError(const Error& error) : Error(error) {}
+  explicit DamageError(const Error& error) : Error(error), is_absence_(tells_of_absence(error)) {}
+
+  // Whether a file is gone, as when its backup has expired, and nothing wrong was read.
+  static bool tells_of_absence(const Error& error) {
+    const auto* const damage = dynamic_cast<const DamageError*>(&error);
+    return damage != nullptr ? damage->is_absence_ : dynamic_cast<const MissingFileError*>(&error) != nullptr;
+  }
+
+ private:
+  bool is_absence_ = false;
 };
 
 // Runs `read`, and returns its error if that says something about the files.

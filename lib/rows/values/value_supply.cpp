@@ -1,6 +1,6 @@
 #include "rows/values/value_supply.h"
 
-#include "storage/io/object_store.h"
+#include "redo/backup/losses.h"
 
 namespace walsift {
 namespace {
@@ -47,7 +47,8 @@ bool ValueSupply::seek(LocalFile file) {
   while (true) {
     try {
       return seek_once(file);
-    } catch (const MissingFileError& fault) {
+    } catch (const Error& fault) {
+      if (!DamageError::tells_of_absence(fault)) throw;
       if (options_.follow) sources_.move_on(place_().next);
       if (!sources_.pass_over_backup(fault)) throw;
     }
