@@ -110,7 +110,7 @@ def test_a_repository_in_a_bucket(walsift, chain, s3):
             assert "cannot be re" not in outcome.stdout + outcome.stderr
 
 
-def test_names_come_from_another_backup_if_the_first_is_damaged(walsift, small):
+def test_names_come_from_another_backup_if_the_first_is_damaged(walsift, small, tmp_path):
     tool = new_repository(small, compress_type="lz4", repo1_bundle="y", repo1_bundle_limit="64KiB")
     first, second = tool.backup("full"), tool.backup("full")
     small.run("UPDATE docs SET hits = hits + 1 WHERE id = 1")
@@ -123,6 +123,12 @@ def test_names_come_from_another_backup_if_the_first_is_damaged(walsift, small):
             assert "public.docs" in outcome.stdout
             assert f"backup {second}," in outcome.stderr and f"{first} cannot be read" in outcome.stderr
     walsift("txns", tool.path, "--backup", first, status=1)
+    for lost in ("archive/main/archive.info", "backup/main/backup.info"):
+        copy = copy_of(tool, tmp_path / lost)
+        for twin in copy.glob(f"{lost}*"):
+            twin.unlink()
+        [(_, message)] = errors(verified(walsift, copy, status=1))
+        assert f'{lost}" is missing' in message
     (tool.path / "backup/main" / second / "bundle/1").write_bytes(b"decayed")
     assert "bundle/1" in walsift("txns", tool.path, status=1).stderr
 

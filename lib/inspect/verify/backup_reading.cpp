@@ -165,6 +165,13 @@ void check_backups(const Archive& archive, VerifyReport& report, bool reads_file
                                .message = "the repository's backups cannot be listed: " + fault,
                                .remedy = "Put a good copy of the file in its place, or take a full backup."});
   }
+  for (const auto& repository : archive.repositories()) {
+    const std::string fault = fault_of([&] { repository->check_own_files(); });
+    if (fault.empty()) continue;
+    report.findings.push_back({.code = "damaged-backup",
+                               .message = "the repository's own tool cannot recover from it: " + fault,
+                               .remedy = "Put a good copy of the file in its place."});
+  }
   excuse_expired_wal(archive, report);
   BackupReader reader(archive, pool);
   std::set<std::string> told;

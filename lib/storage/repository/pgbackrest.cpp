@@ -76,6 +76,15 @@ void check_folders(const FolderContent& stanza, const std::string& folder, const
   }
 }
 
+bool has_info(const ObjectStore& store, const std::string& key) {
+  return store.stat(key) || store.stat(key + ".copy");
+}
+
+Error lost_info(const ObjectStore& store, const std::string& key) {
+  return Error(fmt::format("\"{}\" is missing, and so is its copy", store.path(key)),
+               "Put a good copy of the file in its place.");
+}
+
 class PgBackRestRepository final : public Repository {
  public:
   PgBackRestRepository(const RepositoryPlace& place, std::vector<std::string> stanzas)
@@ -96,6 +105,14 @@ class PgBackRestRepository final : public Repository {
     return folders;
   }
 
+  void check_own_files() const override {
+    for (const std::string& stanza : stanzas_) {
+      const std::string key = fmt::format("archive/{}/archive.info", stanza);
+      if (!has_info(*store(), key) && has_info(*store(), fmt::format("backup/{}/backup.info", stanza)))
+        throw lost_info(*store(), key);
+    }
+  }
+
  private:
   std::vector<BackupEntry> list_backups() const override {
     std::vector<BackupEntry> entries;
@@ -105,7 +122,8 @@ class PgBackRestRepository final : public Repository {
       const FolderContent content = store()->list(folder);
       const auto info =
           PgBackRestInfo::load(*store(), folder + "backup.info", user_passphrases(place_.key_file));
-      if (!info) continue;
+      if (!info && content.folders.empty()) continue;  // a copy of the WAL alone
+      if (!info) throw lost_info(*store(), folder + "backup.info");
       for (const auto& current : info->section("backup:current")) {
         BackupEntry& entry = entries.emplace_back(BackupEntry{.label = current.first, .tool = "pgBackRest"});
         entry.open = [store = store(), folder, label = entry.label, passphrase = info->inner_passphrase()] {
@@ -151,12 +169,14 @@ std::shared_ptr<Repository> open_pgbackrest(const RepositoryPlace& place, const 
                                                ? std::vector{place.within.substr(0, stanza_end + 1)}
                                                : list_past_wal(store, "archive/").folders;
   std::vector<std::string> stanzas;
-  bool has_info = false;
+  bool has_any_info = false;
   for (const std::string& folder : folders) {
     stanzas.push_back(last_name(folder));
-    has_info = has_info || store.stat(folder + "archive.info") || store.stat(folder + "archive.info.copy");
+    has_any_info = has_any_info || has_info(store, folder + "archive.info") ||
+                   (has_folder(root, "backup/") &&
+                    has_info(store, fmt::format("backup/{}/backup.info", stanzas.back())));
   }
-  return has_info ? std::make_shared<PgBackRestRepository>(place, std::move(stanzas)) : nullptr;
+  return has_any_info ? std::make_shared<PgBackRestRepository>(place, std::move(stanzas)) : nullptr;
 }
 
 }  // namespace walsift

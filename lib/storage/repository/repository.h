@@ -31,6 +31,9 @@ class Repository {
   // Throws if they are encrypted, and the key is missing or wrong. It needs none of the backups.
   virtual std::vector<WalFolder> wal_folders() const = 0;
 
+  // Throws if a file is gone that walsift can do without, and the tool's own restore cannot.
+  virtual void check_own_files() const {}
+
   // The finished ones, of every cluster. They are listed once, so that the parts of a run agree on them.
   std::vector<BackupEntry> backups() const;
   // Has them listed anew when they are next asked for.
