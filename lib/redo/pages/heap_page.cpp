@@ -7,6 +7,7 @@
 
 #include "base/cursor.h"
 #include "base/error.h"
+#include "base/prefetch.h"
 
 namespace walsift {
 namespace {
@@ -64,18 +65,18 @@ void HeapPage::load(DiskPage page, std::size_t limit) {
 // An update also adds a slot after the last, and a tuple before the first.
 void HeapPage::prefetch_slot(std::uint16_t offset) const {
   if (offset == 0 || offset > last_offset_) return;
-  __builtin_prefetch(bytes_.data() + (offset - std::size_t{1}) * sizeof(Slot));
-  __builtin_prefetch(bytes_.data() + last_offset_ * sizeof(Slot));
+  prefetch_line(bytes_.data() + (offset - std::size_t{1}) * sizeof(Slot));
+  prefetch_line(bytes_.data() + last_offset_ * sizeof(Slot));
   for (std::size_t back = 1; back <= std::min(tuples_start_, kPrefetchedBytes); back += kCacheLineSize)
-    __builtin_prefetch(bytes_.data() + tuples_start_ - back);
+    prefetch_line(bytes_.data() + tuples_start_ - back);
 }
 
 void HeapPage::prefetch_tuple(std::uint16_t offset) const {
   const Bytes bytes = tuple(offset).bytes();
   if (bytes.empty()) return;
   for (std::size_t at = 0; at < std::min(bytes.size(), kPrefetchedBytes); at += kCacheLineSize)
-    __builtin_prefetch(bytes.data() + at);
-  __builtin_prefetch(&bytes.back());
+    prefetch_line(bytes.data() + at);
+  prefetch_line(&bytes.back());
 }
 
 void HeapPage::append(std::uint16_t offset, Bytes tuple) {

@@ -113,7 +113,7 @@ void HeapReplay::keep(HeapPage& page, std::uint16_t offset, Bytes tuple) const {
   page.put(offset, record_->xid(), tuple.first(std::min(tuple.size(), limit_ - Tuple::kUnloggedPrefix)));
 }
 
-void HeapReplay::insert() {
+[[gnu::flatten]] void HeapReplay::insert() {
   const HeapInsert header = parse_heap_insert(*record_);
   const BlockRef& ref = block(0);
   if (!share_.has(ref)) return;

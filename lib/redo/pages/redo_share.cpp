@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "base/error.h"
+#include "base/prefetch.h"
 
 namespace walsift {
 namespace {
@@ -12,6 +13,12 @@ namespace {
 // Of a file in one share. Fewer stay in the cache by themselves.
 constexpr std::size_t kManyPages = 64;
 constexpr std::size_t kMaxPrefetchedTuples = 512;
+constexpr std::size_t kTasksPrefetched = 6;
+
+// Most are no longer than this.
+void prefetch_record(RawRecord record) {
+  for (const std::size_t offset : {0U, 64U, 128U}) prefetch_line(record.data + offset);
+}
 
 bool is_plain(Bytes tuple) {
   try {
@@ -65,20 +72,24 @@ bool RedoShare::redo(const WindowPiece& piece, bool lends, ShareProgress& progre
   const RoutedRecords& routed = *piece.routed;
   const RoutedRecords::UnbrokenRange& stretch = piece.stretch;
   const std::size_t begin = std::max(progress.record, stretch.begin);
-  const ShareMask mine = ShareMask{1} << share_.index;
+  const std::vector<Task>& all = routed.tasks[share_.index];
+  const std::span tasks(std::ranges::lower_bound(all, begin, {}, &Task::record),
+                        std::ranges::lower_bound(all, stretch.end, {}, &Task::record));
   progress.stopped_at = routed.records[begin].lsn;
   files_.assign(stretch.files_end - stretch.files_begin, nullptr);
-  prefetch(piece, begin);
-  for (std::size_t index = begin; index < stretch.end; ++index) {
-    if ((routed.shares[index] & mine) == 0) continue;
-    const RoutedRecords::File& file = routed.files[routed.steps[index].file];
+  prefetch_old_tuples(piece, tasks);
+  for (std::size_t i = 0; i < tasks.size(); ++i) {
+    if (i + kTasksPrefetched < tasks.size())
+      prefetch_record(routed.records[tasks[i + kTasksPrefetched].record]);
+    const Task& task = tasks[i];
+    const RoutedRecords::File& file = routed.files[task.file];
     if (file.use.redo == FileUse::Redo::kNone) continue;
-    progress.record = index;
-    progress.stopped_at = routed.records[index].lsn;
+    progress.record = task.record;
+    progress.stopped_at = routed.records[task.record].lsn;
     if (progress.blocks.size() > context_.max_blocks) return false;
 
-    PageStore::FilePages& pages = pages_of(piece, index);
-    record_.decode(routed.records[index], context_.major);
+    PageStore::FilePages& pages = pages_of(piece, task.file);
+    record_.decode(routed.records[task.record], context_.major);
     if (file.use.has_base) load_base_pages(pages);
     for (const TupleChange& change : replay_.apply(record_, pages, file.use.tuple_limit, file.only_grows))
       report(file.use, lends && file.use.lends, change, progress);
@@ -87,34 +98,29 @@ bool RedoShare::redo(const WindowPiece& piece, bool lends, ShareProgress& progre
   return true;
 }
 
-// Of the record at `index`.
-PageStore::FilePages& RedoShare::pages_of(const WindowPiece& piece, std::size_t index) {
-  const std::size_t file = piece.routed->steps[index].file;
+inline PageStore::FilePages& RedoShare::pages_of(const WindowPiece& piece, std::size_t file) {
   PageStore::FilePages*& pages = files_[file - piece.stretch.files_begin];
   if (pages == nullptr) pages = &pages_.file(piece.routed->files[file].use.file);
   return *pages;
 }
 
-// An update of a random row misses the cache for its page, its slot and its tuple, one after the other. Here
-// the misses of many records overlap.
-void RedoShare::prefetch(const WindowPiece& piece, std::size_t begin) {
-  const RoutedRecords& routed = *piece.routed;
+// An update of a random row misses the cache for its page, its slot and its tuple, one after the other. With
+// a loop for each of them, the misses of many records overlap.
+void RedoShare::prefetch_old_tuples(const WindowPiece& piece, std::span<const Task> tasks) {
   old_tuples_.clear();
-  for (std::size_t index = begin; index < piece.stretch.end && old_tuples_.size() < kMaxPrefetchedTuples;
-       ++index) {
-    if ((routed.shares[index] >> share_.index & 1) == 0) continue;
-    const RoutedRecords::File& file = routed.files[routed.steps[index].file];
-    if (file.use.redo == FileUse::Redo::kNone || !file.edited) continue;
-    __builtin_prefetch(routed.records[index].data);
-    const auto& residents = pages_of(piece, index).residents;
-    const std::optional<Tid> tid =
-        residents.size() >= kManyPages ? peek_old_tuple(routed.records[index]) : std::nullopt;
-    if (!tid) continue;
-    const auto found = residents.find(tid->block);
+  for (const Task& task : tasks) {
+    if (task.old_tuple.offset == 0 || piece.routed->files[task.file].use.redo == FileUse::Redo::kNone)
+      continue;
+    const auto& residents = pages_of(piece, task.file).residents;
+    const auto found =
+        residents.size() >= kManyPages ? residents.find(task.old_tuple.block) : residents.end();
     if (found == residents.end()) continue;
-    found->second->page.prefetch_slot(tid->offset);
-    old_tuples_.emplace_back(&found->second->page, tid->offset);
+    prefetch_line(&found->second->page);
+    prefetch_line(&found->second->counted);
+    old_tuples_.emplace_back(&found->second->page, task.old_tuple.offset);
+    if (old_tuples_.size() == kMaxPrefetchedTuples) break;
   }
+  for (const auto& [page, offset] : old_tuples_) page->prefetch_slot(offset);
   for (const auto& [page, offset] : old_tuples_) page->prefetch_tuple(offset);
 }
 
@@ -131,8 +137,8 @@ void RedoShare::load_base_pages(PageStore::FilePages& pages) {
   }
 }
 
-void RedoShare::report(const FileUse& use, bool lends, const TupleChange& change,
-                       ShareProgress& progress) const {
+[[gnu::flatten]] void RedoShare::report(const FileUse& use, bool lends, const TupleChange& change,
+                                        ShareProgress& progress) const {
   const bool is_image = change.kind == TupleChange::Kind::kImage;
   if (use.redo == FileUse::Redo::kPages) return;
   if (is_image && use.redo == FileUse::Redo::kTuples && !logs_whole_pages(record_)) return;

@@ -57,9 +57,11 @@ class RedoShare {
   PageStore& pages() { return pages_; }
 
  private:
+  using Task = RoutedRecords::Task;
+
   bool redo(const WindowPiece& piece, bool lends, ShareProgress& progress);
-  PageStore::FilePages& pages_of(const WindowPiece& piece, std::size_t index);
-  void prefetch(const WindowPiece& piece, std::size_t begin);
+  PageStore::FilePages& pages_of(const WindowPiece& piece, std::size_t file);
+  void prefetch_old_tuples(const WindowPiece& piece, std::span<const Task> tasks);
   void load_base_pages(PageStore::FilePages& pages);
   void report(const FileUse& use, bool lends, const TupleChange& change, ShareProgress& progress) const;
 

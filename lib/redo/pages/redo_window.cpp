@@ -4,13 +4,19 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/prefetch.h"
 
 namespace walsift {
 namespace {
 
 // Other cores have written what this one reads, so it asks for it some way ahead.
 constexpr std::size_t kStepsPrefetched = 16;
-constexpr std::size_t kChangesPrefetched = 6;
+constexpr std::size_t kChangesPrefetched = 16;
+
+void prefetch_change(const PendingChange& change) {
+  prefetch_line(&change.lsn);
+  prefetch_line(&change.block);
+}
 
 }  // namespace
 
@@ -75,9 +81,11 @@ bool RedoWindow::tell(const WindowPiece& piece, Lsn until) {
       until == kMaxLsn ? records.end() : std::ranges::lower_bound(records, until, {}, &RawRecord::lsn);
   const auto end = static_cast<std::size_t>(last - records.begin());
   for (std::size_t index = std::max(next_record_, piece.stretch.begin); index < end; ++index) {
+    prefetch_line(&records[std::min(index + 4 * kStepsPrefetched, end - 1)]);
+    prefetch_line(&routed.steps[std::min(index + 4 * kStepsPrefetched, end - 1)]);
     if (const std::size_t ahead = index + kStepsPrefetched; ahead < end && routed.steps[ahead].is_shown) {
-      __builtin_prefetch(records[ahead].data);
-      __builtin_prefetch(records[ahead].data + 48);
+      prefetch_line(records[ahead].data);
+      prefetch_line(records[ahead].data + 48);
     }
     const RoutedRecords::Step step = routed.steps[index];
     const FileUse* const use = step.has_blocks ? &routed.files[step.file].use : nullptr;
@@ -120,20 +128,25 @@ inline void RedoWindow::tell_record(const RoutedRecords& routed, std::size_t ind
 inline RedoWindow::Found RedoWindow::next_found(std::uint32_t share, Lsn lsn) {
   Told& told = told_[share];
   const ShareProgress& progress = progress_[share];
-  if (told.changes == progress.kinds.size()) return {};
+  if (told.rest.empty() && !find_more(progress, told)) return {};
+  PendingChange& change = told.rest.front();
+  if (change.lsn != lsn) return {};
+  if (told.rest.size() > kChangesPrefetched) prefetch_change(told.rest[kChangesPrefetched]);
+  told.rest = told.rest.subspan(1);
+  return {progress.kinds[told.changes++], &change};
+}
+
+// A share that has stopped early may since have added to the block at hand.
+bool RedoWindow::find_more(const ShareProgress& progress, Told& told) {
+  if (told.changes == progress.kinds.size()) return false;
   if (told.within == progress.blocks[told.blocks]->changes().size()) {
     ++told.blocks;
     told.within = 0;
   }
-  const std::span<PendingChange> rest = progress.blocks[told.blocks]->changes().subspan(told.within);
-  PendingChange& change = rest.front();
-  if (change.lsn != lsn) return {};
-  if (rest.size() > kChangesPrefetched) {
-    __builtin_prefetch(&rest[kChangesPrefetched].lsn);
-    __builtin_prefetch(&rest[kChangesPrefetched].block);
-  }
-  ++told.within;
-  return {progress.kinds[told.changes++], &change};
+  told.rest = progress.blocks[told.blocks]->changes().subspan(told.within);
+  told.within += told.rest.size();
+  std::ranges::for_each(told.rest.first(std::min(told.rest.size(), kChangesPrefetched)), prefetch_change);
+  return true;
 }
 
 inline void RedoWindow::tell_change(const FileUse& use, Found found, RawRecord record, Xid xid) {

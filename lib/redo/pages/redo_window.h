@@ -2,8 +2,6 @@
 // have found back into WAL order.
 #pragma once
 
-#include <bit>
-
 #include "redo/pages/redo_share.h"
 
 namespace walsift {
@@ -42,8 +40,9 @@ class RedoWindow {
   };
   // How much of a share's findings has been told.
   struct Told {
-    std::size_t blocks = 0;  // wholly
-    std::size_t within = 0;  // the next block
+    std::size_t blocks = 0;         // wholly
+    std::size_t within = 0;         // the next block, with `rest`
+    std::span<PendingChange> rest;  // of that block, and still to be told
     std::size_t changes = 0;
   };
 
@@ -52,6 +51,7 @@ class RedoWindow {
   void tell_joined(const FileUse& use, ShareMask shares, RawRecord record, Xid xid);
   void tell_change(const FileUse& use, Found found, RawRecord record, Xid xid);
   Found next_found(std::uint32_t share, Lsn lsn);
+  static bool find_more(const ShareProgress& progress, Told& told);
   PendingChange& join(PendingChange& arrival, const PendingChange& departure);
   void drop_told_blocks();
 
@@ -70,10 +70,5 @@ class RedoWindow {
   std::shared_ptr<ChangeBlock> joined_;
   Record record_;
 };
-
-// Calls `visit` with the number of each share.
-void for_each_share(ShareMask shares, auto&& visit) {
-  for (; shares != 0; shares &= shares - 1) visit(static_cast<std::uint32_t>(std::countr_zero(shares)));
-}
 
 }  // namespace walsift

@@ -4,10 +4,12 @@
 #include <array>
 
 #include "base/error.h"
+#include "base/prefetch.h"
 #include "pg/record/heap.h"
 #include "pg/record/xact.h"
 #include "pg/record/xlog.h"
 #include "redo/pages/heap_replay.h"
+#include "wal/index/run_summary.h"
 
 namespace walsift {
 namespace {
@@ -32,18 +34,35 @@ bool has_one_plain_block(RawRecord record) {
          record.data[kBlockOffset + 4] >= Record::kMaxBlocks;
 }
 
+// The line pointer that an update or a delete ends, or 0. The main data of both starts with:
+//   | xmax : 4 | line pointer : 2
+std::uint16_t old_offset(RawRecord record, Bytes main) {
+  const HeapOp op = heap_op(record.info());
+  const bool has_one = op == HeapOp::kDelete || op == HeapOp::kUpdate || op == HeapOp::kHotUpdate;
+  return has_one && record.rmgr() == Rmgr::kHeap && main.size() >= 6 ? load<std::uint16_t>(&main[4]) : 0;
+}
+
+// Of a record with one plain block, if it is short. It comes last.
+Bytes short_main_data(RawRecord record) {
+  constexpr std::uint8_t kShortMainData = 255;
+  const Bytes rest = Bytes(record.data, record.size()).subspan(kBlockOffset + 4);
+  return rest.size() >= 2 && rest[0] == kShortMainData && rest[1] <= rest.size() ? rest.last(rest[1])
+                                                                                 : Bytes();
+}
+
 class Router {
  public:
   Router(RoutedRecords& routed, const RoutingRules& rules) : routed_(routed), rules_(rules) {}
 
-  void run() {
+  [[gnu::flatten]] void run() {
     const std::span<const RawRecord> records = routed_.records;
     routed_.steps.resize(records.size());
     routed_.shares.resize(records.size());
+    routed_.tasks.resize(rules_.share_count);
     for (index_ = 0; index_ < records.size(); ++index_) {
       if (index_ + kRecordsPrefetched < records.size()) {
-        __builtin_prefetch(records[index_ + kRecordsPrefetched].data);
-        __builtin_prefetch(records[index_ + kRecordsPrefetched].data + kBlockOffset);
+        prefetch_line(records[index_ + kRecordsPrefetched].data);
+        prefetch_line(records[index_ + kRecordsPrefetched].data + kBlockOffset);
       }
       const RawRecord record = records[index_];
       routed_.steps[index_].xid = record.xid();
@@ -51,6 +70,7 @@ class Router {
         const auto file = load<RelFile>(record.data + kFileOffset);
         const auto block = load<std::uint32_t>(record.data + kBlockOffset);
         note_blocks(record, file, block, changes_tuples(record) ? share_of(file, block) : 0);
+        add_tasks({block, old_offset(record, short_main_data(record))});
       } else if (decode_and_route(record)) {
         end_stretch(index_ + 1, /*at_barrier=*/true);
       }
@@ -64,7 +84,7 @@ class Router {
   }
 
   // Returns whether it is a barrier.
-  bool decode_and_route(RawRecord raw_record) {
+  [[gnu::noinline]] bool decode_and_route(RawRecord raw_record) {
     routed_.steps[index_].is_shown = !is_heap(raw_record);
     try {
       record_.decode(raw_record, rules_.major);
@@ -84,6 +104,7 @@ class Router {
       last_block = std::max(last_block, block.number);
     }
     note_blocks(raw_record, record_.blocks().front().file, last_block, shares);
+    add_tasks({record_.blocks().back().number, old_offset(raw_record, record_.main())});
     return is_barrier();
   }
 
@@ -95,7 +116,7 @@ class Router {
       case Rmgr::kXlog: return is_checkpoint(xlog_op(record_.info()));
       case Rmgr::kTransaction: {
         const XactOp op = xact_op(record_.info());
-        if (!is_commit(op) && !is_abort(op)) return false;
+        if (!may_reassign_files(record_.raw()) || (!is_commit(op) && !is_abort(op))) return false;
         const XactEnd end = parse_xact_end(record_);
         const bool is_foreign =
             rules_.database != Oid{} && end.database != Oid{} && end.database != rules_.database;
@@ -130,6 +151,17 @@ class Router {
     }
   }
 
+  void add_tasks(Tid old_tuple) {
+    for_each_share(routed_.shares[index_], [&](std::uint32_t share) {
+      std::vector<RoutedRecords::Task>& tasks = routed_.tasks[share];
+      if (tasks.empty()) tasks.reserve((routed_.records.size() - index_) / rules_.share_count * 5 / 4);
+      RoutedRecords::Task& task = tasks.emplace_back();
+      task.record = static_cast<std::uint16_t>(index_);
+      task.file = routed_.steps[index_].file;
+      task.old_tuple = old_tuple;
+    });
+  }
+
   void end_stretch(std::size_t end, bool at_barrier) {
     stretch_.end = end;
     stretch_.files_end = routed_.files.size();
@@ -151,22 +183,6 @@ class Router {
 bool changes_tuples(RawRecord record) {
   if (record.rmgr() == Rmgr::kHeap) return heap_op(record.info()) != HeapOp::kLock;
   return record.rmgr() == Rmgr::kHeap2 && heap2_op(record.info()) == Heap2Op::kMultiInsert;
-}
-
-// The main data comes last, and for both kinds it starts with:  | xmax : 4 | line pointer : 2
-std::optional<Tid> peek_old_tuple(RawRecord record) {
-  constexpr std::uint8_t kShortMainData = 255;
-  const HeapOp op = heap_op(record.info());
-  if (record.rmgr() != Rmgr::kHeap ||
-      (op != HeapOp::kDelete && op != HeapOp::kUpdate && op != HeapOp::kHotUpdate) ||
-      record.size() < kBlockOffset + 6 || !has_one_plain_block(record) ||
-      record.data[kBlockOffset + 4] != kShortMainData) {
-    return std::nullopt;
-  }
-  const std::size_t main_size = record.data[kBlockOffset + 5];
-  if (main_size < 6 || main_size > record.size()) return std::nullopt;
-  return Tid{load<std::uint32_t>(record.data + kBlockOffset),
-             load<std::uint16_t>(record.data + record.size() - main_size + 4)};
 }
 
 void route(RoutedRecords& routed, const RoutingRules& rules) { Router(routed, rules).run(); }

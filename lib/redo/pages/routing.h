@@ -2,8 +2,8 @@
 // which shares of the pages must see it. It knows nothing of what the files are.
 #pragma once
 
+#include <bit>
 #include <memory>
-#include <optional>
 #include <span>
 #include <vector>
 
@@ -23,6 +23,11 @@ struct RoutedRecords {
     std::uint16_t file = 0;  // into `files`, if it has blocks
     bool has_blocks = false;
     bool is_shown = false;  // to the listener, whatever its file
+  };
+  // A record that a share must redo.
+  struct Task {
+    std::uint16_t record = 0, file = 0;  // into `records` and `files`
+    Tid old_tuple;                       // that it updates or deletes there; unchecked, so only a hint
   };
   // A stretch may list a file more than once.
   struct File {
@@ -47,9 +52,10 @@ struct RoutedRecords {
   };
 
   std::shared_ptr<const RecordChunk> chunk;
-  std::span<const RawRecord> records;  // some of the chunk's, and at least one
-  std::vector<Step> steps;             // one for each record
-  std::vector<ShareMask> shares;       // the same
+  std::span<const RawRecord> records;    // some of the chunk's, and at least one
+  std::vector<Step> steps;               // one for each record
+  std::vector<ShareMask> shares;         // the same
+  std::vector<std::vector<Task>> tasks;  // by share
   std::vector<File> files;
   std::vector<UnbrokenRange> stretches;
 };
@@ -67,7 +73,9 @@ void route(RoutedRecords& routed, const RoutingRules& rules);
 // Whether its redo changes a tuple, rather than locks or removes some.
 bool changes_tuples(RawRecord record);
 
-// The tuple that it updates or deletes, if that is quick to see. It is only a hint, as nothing is checked.
-std::optional<Tid> peek_old_tuple(RawRecord record);
+// Calls `visit` with the number of each share.
+void for_each_share(ShareMask shares, auto&& visit) {
+  for (; shares != 0; shares &= shares - 1) visit(static_cast<std::uint32_t>(std::countr_zero(shares)));
+}
 
 }  // namespace walsift
