@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "redo/values/log_segment.h"
 
@@ -9,18 +11,6 @@ namespace walsift {
 namespace {
 
 constexpr std::size_t kLargestKeptScratch = 2 << 20;
-
-[[gnu::noinline]] Value toasted_value(const ChangeBatch& batch, const Change& change, Bytes datum,
-                                      Arena& scratch) {
-  const ToastPointer pointer = parse_toast_pointer(datum);
-  for (const ToastValue& value :
-       std::span(batch.toast_values).subspan(change.first_toast, change.toast_count)) {
-    if (value.id != pointer.value || value.relation != pointer.toast_relation) continue;
-    const Bytes stored = value.logged ? value.logged->read(scratch) : value.stored;
-    return {Value::State::kStored, pointer.compressed() ? inflate_value(stored, scratch) : stored};
-  }
-  return {Value::State::kUnknown, datum};
-}
 
 // A tuple that ends before the column is older than it.
 Value absent_value(const Column& column, bool is_in_tuple) {
@@ -35,9 +25,27 @@ Value absent_value(const Column& column, bool is_in_tuple) {
 
 }  // namespace
 
+[[gnu::noinline]] Value RowReader::read_large(const ChangeBatch& batch, const Change& change, Bytes datum,
+                                              Image& image, std::span<const LargeValue> known) {
+  const ToastPointer pointer = parse_toast_pointer(datum);
+  for (const ToastValue& value :
+       std::span(batch.toast_values).subspan(change.first_toast, change.toast_count)) {
+    if (value.id != pointer.value || value.relation != pointer.toast_relation) continue;
+    if (const auto same = std::ranges::find(known, &value, &LargeValue::source); same != known.end())
+      return {Value::State::kStored, same->bytes};
+    const Bytes stored = value.logged ? value.logged->read(image.scratch) : value.stored;
+    image.large_values.push_back(
+        {&value, pointer.compressed() ? inflate_value(stored, image.scratch) : stored});
+    return {Value::State::kStored, image.large_values.back().bytes};
+  }
+  return {Value::State::kUnknown, datum};
+}
+
 [[gnu::flatten]] std::span<const Value> RowReader::read(const ChangeBatch& batch, const Change& change,
-                                                        Bytes bytes, Image& image) {
+                                                        Bytes bytes, Image& image,
+                                                        std::span<const LargeValue> known) {
   const Table& table = *change.table;
+  image.large_values.clear();
   if (bytes.empty()) {
     image.values.assign(table.columns.size(), {Value::State::kUnknown, {}});
     return image.values;
@@ -55,7 +63,7 @@ Value absent_value(const Column& column, bool is_in_tuple) {
   const auto read_next = [&](Storage storage, Value& value) {
     const Bytes datum = walker.next(storage);
     if (storage.length == -1 && is_toast_pointer(datum)) [[unlikely]] {
-      value = toasted_value(batch, change, datum, image.scratch);
+      value = read_large(batch, change, datum, image, known);
       return;
     }
     value.state = Value::State::kStored;

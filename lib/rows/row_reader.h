@@ -18,15 +18,27 @@ class RowReader {
   std::span<const Value> after(const ChangeBatch& batch, const Change& change) {
     return read(batch, change, change.after, after_);
   }
+  // For a change whose `before` was just read. A large value that stays is not read and inflated again, so
+  // the result also ends with that of `before`.
+  std::span<const Value> after_sharing(const ChangeBatch& batch, const Change& change) {
+    return read(batch, change, change.after, after_, before_.large_values);
+  }
 
  private:
+  struct LargeValue {
+    const ToastValue* source;
+    Bytes bytes;
+  };
   struct Image {
     std::vector<Value> values;
+    std::vector<LargeValue> large_values;
     Arena scratch;
   };
 
   static std::span<const Value> read(const ChangeBatch& batch, const Change& change, Bytes bytes,
-                                     Image& image);
+                                     Image& image, std::span<const LargeValue> known = {});
+  static Value read_large(const ChangeBatch& batch, const Change& change, Bytes datum, Image& image,
+                          std::span<const LargeValue> known);
 
   Image before_, after_;
 };

@@ -19,7 +19,8 @@ const FilteredRow* FilteredReader::read(const ChangeBatch& batch, const Change& 
       plans_.get(batch, *change.table, [this](const Table& table) { return filter_.plan(table); });
   row_.columns = plan.columns;
   if (change.has_before()) row_.before = reader_.before(batch, change);
-  if (change.has_after()) row_.after = reader_.after(batch, change);
+  if (change.has_after())
+    row_.after = change.has_before() ? reader_.after_sharing(batch, change) : reader_.after(batch, change);
   if (plan.filter) {
     const bool before = change.has_before() && passes(*plan.filter, row_.before, change);
     const bool after = change.has_after() && passes(*plan.filter, row_.after, change);

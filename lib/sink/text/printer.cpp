@@ -7,6 +7,7 @@ namespace walsift {
 bool is_unchanged(const Value& before, const Value& after) {
   if (before.state != after.state) return false;
   if (before.state == Value::State::kUnknown && before.bytes.empty()) return false;
+  if (before.bytes.data() == after.bytes.data()) return before.bytes.size() == after.bytes.size();
   return as_text(before.bytes) == as_text(after.bytes);
 }
 
