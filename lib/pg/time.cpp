@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "base/ascii.h"
 #include "base/digits.h"
@@ -44,11 +45,20 @@ char* write_clock_with_micros(char* to, std::uint64_t micros) {
   return write_digits<6>(to, static_cast<std::uint32_t>(micros % kMicrosPerSecond));
 }
 
+// Neighbouring rows mostly have the same day, and to find its date is half the work of printing a time.
+CivilDate date_of(Timestamp time) {
+  thread_local std::int64_t last_day = 0;
+  thread_local CivilDate last_date{.year = 2000, .month = 1, .day = 1};
+  const std::int64_t day = floor_divide(time, kMicrosPerDay);
+  if (day != std::exchange(last_day, day)) last_date = civil_from_days(day);
+  return last_date;
+}
+
 char* write_moment(char* to, Timestamp time, char separator, char* (*clock)(char*, std::uint64_t),
                    std::string_view zone) {
   if (time == kTimestampInfinity) return write_text(to, "infinity");
   if (time == kTimestampMinusInfinity) return write_text(to, "-infinity");
-  const CivilDate date = civil_from_days(floor_divide(time, kMicrosPerDay));
+  const CivilDate date = date_of(time);
   const std::int64_t rest = time % kMicrosPerDay;
   to = write_civil(to, date);
   *to++ = separator;
@@ -151,7 +161,7 @@ std::int64_t days_from_civil(CivilDate date) {
   return era * kDaysPerEra + in_era + kJanuaryAndFebruary2000;
 }
 
-char* write_date(char* to, std::int32_t days) {
+[[gnu::flatten]] char* write_date(char* to, std::int32_t days) {
   if (days == kDateInfinity) return write_text(to, "infinity");
   if (days == kDateMinusInfinity) return write_text(to, "-infinity");
   const CivilDate date = civil_from_days(days);
@@ -164,11 +174,15 @@ char* write_clock(char* to, std::uint64_t micros) {
   return to[-1] == '.' ? to - 1 : to;
 }
 
-char* write_timestamp(char* to, Timestamp time) { return write_moment(to, time, ' ', write_clock, ""); }
+[[gnu::flatten]] char* write_timestamp(char* to, Timestamp time) {
+  return write_moment(to, time, ' ', write_clock, "");
+}
 
-char* write_timestamptz(char* to, Timestamp time) { return write_moment(to, time, ' ', write_clock, "+00"); }
+[[gnu::flatten]] char* write_timestamptz(char* to, Timestamp time) {
+  return write_moment(to, time, ' ', write_clock, "+00");
+}
 
-char* write_iso_timestamp(char* to, Timestamp time) {
+[[gnu::flatten]] char* write_iso_timestamp(char* to, Timestamp time) {
   return write_moment(to, time, 'T', write_clock_with_micros, "Z");
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/prefetch.h"
 
 namespace walsift {
 namespace {
@@ -12,11 +13,20 @@ namespace {
 constexpr std::size_t kBatchBytes = 1 << 20;
 constexpr std::size_t kBatchChanges = 4096;
 constexpr std::size_t kOwnedTablesSearched = 16;
+constexpr std::size_t kSlotsPrefetched = 12;
 
 std::uint64_t digest_with(std::uint64_t digest, Op op, const Table* table, Lsn lsn, std::uint16_t index) {
   const std::uint64_t oid = table != nullptr ? raw(table->oid) : 0;
   const std::uint64_t what = oid << 32 | std::uint64_t{index} << 8 | static_cast<std::uint8_t>(op);
   return ((digest ^ lsn.value) * 0x9E3779B97F4A7C15 ^ what) * 0xC2B2AE3D27D4EB4F;
+}
+
+// The memory of a spare batch was last read on another core.
+void prefetch_slot(const std::vector<Change>& changes) {
+  if (changes.size() + kSlotsPrefetched >= changes.capacity()) return;
+  const Change* const slot = changes.data() + changes.size() + kSlotsPrefetched;
+  prefetch_line(slot);
+  prefetch_line(&slot->before);
 }
 
 [[noreturn]] void throw_other_changes(const Commit& commit) {
@@ -94,7 +104,7 @@ bool Emitter::retract() {
   return true;
 }
 
-bool Emitter::passes_over(Op op, const Table* table, Lsn lsn, std::uint16_t index) {
+inline bool Emitter::passes_over(Op op, const Table* table, Lsn lsn, std::uint16_t index) {
   if (halted()) return true;
   if (to_pass_ == 0) return false;
   passed_digest_ = digest_with(passed_digest_, op, table, lsn, index);
@@ -127,7 +137,7 @@ void Emitter::attach_values(Change& change, const std::shared_ptr<const Table>& 
 }
 
 // Changes are made in their place in the batch: copying one costs as much as all else here.
-void Emitter::finish_change(const std::shared_ptr<const Table>& table) {
+inline void Emitter::finish_change(const std::shared_ptr<const Table>& table) {
   if (table.get() != last_owned_) own(table);
   const Change& change = batch_->changes.back();
   added_digest_ = digest_with(added_digest_, change.op, change.table, change.lsn, change.index);
@@ -153,6 +163,7 @@ void Emitter::row(Op op, const std::shared_ptr<const Table>& table, LocalFile to
     before = batch_->bytes.copy(before);
     after = batch_->bytes.copy(after);
   }
+  prefetch_slot(batch_->changes);
   batch_->changes.emplace_back(op, has_unknown, pending.index, commit_, pending.lsn, table.get(),
                                pending.old_tid, pending.new_tid, before, after, first_toast, 0U, nullptr);
   const auto points_out = [](Bytes tuple) { return !tuple.empty() && Tuple(tuple).has_toast_pointers(); };

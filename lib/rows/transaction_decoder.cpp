@@ -78,7 +78,7 @@ void TransactionDecoder::roll_back() {
   forget_targets();
 }
 
-void TransactionDecoder::take(const PendingChange& change) {
+inline void TransactionDecoder::take(const PendingChange& change) {
   const Target& target = target_of(change);
   switch (target.kind) {
     case Target::Kind::kTable: take_row(target, change); break;
@@ -88,7 +88,7 @@ void TransactionDecoder::take(const PendingChange& change) {
   }
 }
 
-void TransactionDecoder::take_row(const Target& target, const PendingChange& change) {
+inline void TransactionDecoder::take_row(const Target& target, const PendingChange& change) {
   switch (change.kind) {
     case Kind::kInsert: emitter_.row(Op::kInsert, target.table, target.toast, change); break;
     case Kind::kUpdate: emitter_.row(Op::kUpdate, target.table, target.toast, change); break;

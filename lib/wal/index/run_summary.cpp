@@ -23,6 +23,7 @@ constexpr std::size_t kXidOffset = 4, kPreviousOffset = 8, kInfoOffset = 16;
 constexpr std::size_t kTimeOffset = RawRecord::kHeaderSize + 2, kAfterTime = kTimeOffset + sizeof(Timestamp);
 // With flags and a database. A dropped file or an invalidation would not fit.
 constexpr std::size_t kMaxPlainEnd = kAfterTime + 12;
+constexpr std::size_t kUsualPackedSize = 6, kMaxReservedRecords = 1024;
 
 bool is_plain_end(RawRecord record) {
   return record.rmgr() == Rmgr::kTransaction && record.size() >= kAfterTime && record.size() <= kMaxPlainEnd;
@@ -154,6 +155,9 @@ RunSummary RunSummariser::finish(const RunPlaces& places) {
 
 ControlRecords unpack_control_records(const RunSummary& run, const std::bitset<256>& rmgrs, Lsn start) {
   ControlRecords unpacked;
+  const std::size_t expected = std::min(run.control.size() / kUsualPackedSize, kMaxReservedRecords);
+  unpacked.records.reserve(expected);
+  unpacked.bytes.prepare(expected * align_up(kMaxPlainEnd, 8));
   PlainEnd plain;
   for (ByteCursor in(to_bytes(run.control)); !in.empty();) {
     const std::uint64_t distance = take_varint(in);
