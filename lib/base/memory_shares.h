@@ -23,9 +23,9 @@ inline constexpr MemoryShare kPassShare{75};
 static_assert(kSinkShare.of(100) + kPassShare.of(100) == 100);
 
 // Of one pass over the WAL.
-inline constexpr MemoryShare kReadingShare{30};
-inline constexpr MemoryShare kPageShare{30};
-inline constexpr MemoryShare kChangeShare{14};
+inline constexpr MemoryShare kReadingShare{26};
+inline constexpr MemoryShare kPageShare{38};
+inline constexpr MemoryShare kChangeShare{10};
 inline constexpr MemoryShare kValueShare{12};
 inline constexpr MemoryShare kTransactionShare{6};  // and half as much again in blocks that they borrow from
 inline constexpr MemoryShare kWindowShare{2};       // for each window, of which two and a half are held
