@@ -56,6 +56,7 @@ void RelationPages::read(const BlockRange& range, RangeContent& content) const {
 
 void RelationPages::salvage(const BlockRange& range, RangeContent& content, Losses& losses) const {
   const bool has_rows = content_ == Content::kRows;  // a chunk that is missed gets its row listed
+  const std::string absent = range.damage.empty() ? "is not in the file" : range.damage;
   Voucher voucher(pages_->visibility());
   std::uint32_t block = range.first;
   bool is_newer = false;
@@ -71,7 +72,7 @@ void RelationPages::salvage(const BlockRange& range, RangeContent& content, Loss
     is_newer = false;
     if (pages_->visit_replayed(overlay_, block, take) || overlay_.made != Lsn{}) continue;
     if (!range.part || at >= content.stored.size()) {
-      losses.add_block(file_, block, range.damage.empty() ? "is not in the file" : range.damage);
+      losses.add_block(file_, block, absent);
       continue;
     }
     const Bytes bytes = content.stored.subspan(at, kBlockSize);

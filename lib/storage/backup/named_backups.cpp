@@ -149,7 +149,7 @@ std::vector<BackupEntry> list_named_backups(const std::vector<std::string>& loca
       named.entry.open = [location, patience] { return open_named_backup(location, patience); };
       continue;
     }
-    const std::shared_ptr<const Backup> backup = open_named_backup(location, patience);
+    std::shared_ptr<const Backup> backup = open_named_backup(location, patience);
     if (locations.size() > 1) describe_backup(*backup, named.entry);  // only to order them
     named.entry.open = [backup] { return backup; };
     if (backup->find("backup_label")) named.label = backup->parse("backup_label", parse_backup_label);
