@@ -134,6 +134,23 @@ def test_transactions_that_are_no_moment(site):
     assert "holds no commit" in site.extract("--before", int(aborted) + 1000, status=1).stderr
 
 
+@pytest.mark.majors(17)
+def test_a_commit_is_found_between_a_checkpoint_and_its_redo_point(walsift, new_cluster):
+    site = Site(walsift, new_cluster()).start()
+    site.commit("CREATE TABLE dirty AS SELECT generate_series(1, 20000)")
+    with site.cluster.session() as spreading:
+        spreading.send("SELECT pg_backup_start('slow', false)")
+        while not site.session.run(
+            "SELECT pid FROM pg_stat_activity WHERE wait_event = 'CheckpointWriteDelay'"
+        ):
+            site.session.run("SELECT pg_sleep(0.05)")
+        xid = site.commit("UPDATE customers SET email = 'late' WHERE id = 1")
+        site.cluster.flush()
+        site.cluster.checkpoint()
+        spreading.finish()
+    assert site.emails("--before", xid) == ["1@example.org"]
+
+
 def test_either_side_of_a_fork(walsift, new_cluster):
     site = Site(walsift, new_cluster()).start()
     standby = site.cluster.standby()
@@ -176,6 +193,65 @@ def test_the_command_from_txns_puts_the_tables_back(site, accident):
     assert re.search(f"walsift extract .* --before {xid} --table public", refusal)
 
 
+@pytest.mark.few_majors
+def test_rows_that_return_to_partitions_move_their_parents_sequence(site):
+    site.start(
+        """CREATE TABLE t (id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY) PARTITION BY HASH (id);
+           CREATE TABLE t1 PARTITION OF t FOR VALUES WITH (MODULUS 1, REMAINDER 0);
+           INSERT INTO t DEFAULT VALUES"""
+    )
+    site.cluster.psql(site.advised_script(site.commit("TRUNCATE t RESTART IDENTITY")), site.name)
+    assert site.session.value("INSERT INTO t DEFAULT VALUES RETURNING id > 1") == "t"
+
+
+def test_ties_that_the_script_does_not_restore_are_named(site):
+    site.start(
+        f"""{SHOP} CREATE TABLE t (a int) PARTITION BY LIST (a); CREATE TABLE t1 PARTITION OF t DEFAULT;
+            SELECT lo_create(0), lo_create(0)"""
+    )
+    xid = site.commit("DROP TABLE customers, t1 CASCADE")
+    done = site.extract("--table=customers", "--table=t1", "--before", xid)
+    for words in ("orders_customer_fkey of public.orders", "from its parent public.t,", "2 large objects"):
+        assert words in done.stderr
+    site.cluster.psql(done.stdout + "\n".join(re.findall("^--   (.*)", done.stdout, re.MULTILINE)), site.name)
+    assert site.rows("(SELECT conname FROM pg_constraint WHERE contype = 'f')") == [
+        ("(orders_customer_fkey)",)
+    ]
+
+
+@pytest.mark.few_majors
+def test_a_type_that_has_changed_alters_no_value(site):
+    site.start(
+        """CREATE DOMAIN price AS numeric(5, 2); CREATE TYPE span AS RANGE (subtype = timestamp);
+           CREATE TYPE mood AS ENUM ('calm'); CREATE TYPE pair AS (a text, b text, c mood[], d int[]);
+           CREATE TABLE t (x price, y pair, z span);
+           INSERT INTO t VALUES (1.25, ('a', 'b', '{calm}', '{1}'), '[2020-01-01 10:00,)')"""
+    )
+    script, truth = site.extract("--into=rescue").stdout, site.rows("t")
+    refill = site.extract("--data-only").stdout
+    for change in (
+        "ALTER TABLE t ALTER x TYPE numeric(5, 1)",
+        "ALTER TYPE pair DROP ATTRIBUTE d, ADD ATTRIBUTE e int[]",
+    ):
+        with pytest.raises(RuntimeError, match="has changed, and could alter the values"):
+            site.cluster.psql(f"BEGIN; {change};\n{refill}", site.name)
+    with pytest.raises(RuntimeError, match="has lost labels"):
+        site.cluster.psql(f"BEGIN; ALTER TYPE mood RENAME VALUE 'calm' TO 'still';\n{script}", site.name)
+    for change in (
+        "DROP DOMAIN price CASCADE; CREATE DOMAIN price AS numeric(5, 0)",
+        "DROP TYPE span CASCADE; CREATE TYPE span AS RANGE (subtype = date)",
+        "DROP TYPE pair CASCADE; CREATE TYPE pair AS (b text, a text, c mood[], d int[])",
+        "ALTER TYPE pair DROP ATTRIBUTE d, ADD ATTRIBUTE e int[]",
+    ):
+        with pytest.raises(RuntimeError, match="has changed, and could alter the values"):
+            site.cluster.psql(f"BEGIN; {change};\n{script}", site.name)
+    site.session.run("ALTER TYPE pair RENAME ATTRIBUTE a TO z", "ALTER TYPE mood RENAME TO temper")
+    site.cluster.psql(script, site.name)
+    site.cluster.psql(f"TRUNCATE t; ALTER TABLE t ALTER z TYPE text;\n{refill}", site.name)
+    site.cluster.psql(script + "DROP SCHEMA rescue CASCADE;\n" + script, other := site.database())
+    assert site.rows("t") == site.rows("rescue.t") == site.rows("rescue.t", other) == truth
+
+
 def test_the_command_for_lost_values_puts_the_table_beside_the_live_one(site):
     site.start()
     for accident in ("DROP notes", "ALTER email TYPE text USING ''", "ALTER email TYPE int USING 0"):
@@ -195,13 +271,14 @@ def test_the_commands_for_a_schema_for_a_parent_alone_and_for_a_database(site):
     site.start(
         """CREATE SCHEMA "Old $x"; CREATE TABLE "Old $x".t (a int) PARTITION BY LIST (a);
            CREATE TABLE "Old $x".t1 PARTITION OF "Old $x".t DEFAULT; INSERT INTO "Old $x".t VALUES (1);
-           CREATE TABLE parent AS SELECT 1 a;
+           CREATE SEQUENCE "Old $x".invoices START 7; CREATE TABLE parent AS SELECT 1 a;
            CREATE TABLE child () INHERITS (parent); INSERT INTO child VALUES (2);"""
     )
     truth = site.rows('"Old $x".t'), site.rows("parent")
     for accident in ('DROP SCHEMA "Old $x" CASCADE', "TRUNCATE ONLY parent"):
         site.cluster.psql(site.advised_script(site.commit(accident)), site.name)
         assert (site.rows('"Old $x".t'), site.rows("parent")) == truth
+    assert site.session.value("""SELECT nextval('"Old $x".invoices')""") == "7"
     site.session.close()
     start = site.cluster.lsn()
     site.cluster.run(f"DROP DATABASE {site.name}")
@@ -239,6 +316,22 @@ def test_bytes_with_no_form_in_utf8_need_their_own_encoding(site):
     assert site.rows(stored, rescue) == site.rows(stored)
     with pytest.raises(RuntimeError, match="needs a database in the encoding WIN1252"):
         site.cluster.psql(script, site.database())
+
+
+def test_a_name_with_no_form_in_utf8_is_declared(site):
+    site.start(
+        r"""CREATE TABLE plain (); DO $$ BEGIN EXECUTE E'CREATE TABLE odd ("caf\xe9" int)'; END $$""",
+        "ENCODING 'SQL_ASCII' TEMPLATE template0",
+    )
+    assert "does not define" in site.extract(status=3).stderr
+    site.extract("--table=plain")
+
+
+def test_rows_with_no_column_to_copy_invent_no_value(site):
+    site.start("CREATE TABLE t (); INSERT INTO t DEFAULT VALUES")
+    script = site.extract("--data-only").stdout
+    site.cluster.psql(script, rescue := site.database("CREATE TABLE t (later text)"))
+    assert site.rows("t", rescue) == [("()",)]
 
 
 def test_a_script_that_is_cut_short_commits_nothing(site):

@@ -79,6 +79,7 @@ void print_other_objects(const OtherObjects& others) {
   add(others.rules, "rule");
   add(others.policies, "policy", "policies");
   add(others.grants, "grant");
+  add(others.large_objects, "large object");
   if (!counts.empty()) fmt::print(stderr, "not in the script: {}\n", fmt::join(counts, ", "));
 }
 

@@ -116,14 +116,30 @@ std::string foreign_key_sql(const DraftTable& table, const DraftTable& target, c
   return sql + deferral_sql(key) + validity_sql(key) + ";\n";
 }
 
+DraftTable table_left_out(Draft& draft, Oid oid) {
+  const ObjectName name = stored_name(draft.catalogs, {catalog_oid::kRelation, oid});
+  DraftTable table{draft.catalogs.get("pg_class", oid), {oid}, name_sql(name), name_label(name)};
+  choose_columns(draft, table);
+  return table;
+}
+
 void suggest_foreign_key(Draft& draft, const DraftTable& table, const SystemRow& key) {
   // A partition gets its parent's keys when it is attached.
   if (!table.unwanted_columns.empty() || key.oid("conparentid") != Oid{}) return;
-  const Oid oid = key.oid("confrelid");
-  const ObjectName name = stored_name(draft.catalogs, {catalog_oid::kRelation, oid});
-  DraftTable target{draft.catalogs.get("pg_class", oid), {oid}, name_sql(name)};
-  choose_columns(draft, target);
-  draft.suggest(name_label(name), [&](Uses& uses) { return foreign_key_sql(table, target, key, uses); });
+  const DraftTable target = table_left_out(draft, key.oid("confrelid"));
+  draft.suggest(target.label, [&](Uses& uses) { return foreign_key_sql(table, target, key, uses); });
+}
+
+// DROP TABLE CASCADE takes them from the tables that stay.
+void suggest_incoming_keys(Draft& draft, const DraftTable& table) {
+  if (!draft.options.into.empty() || !table.unwanted_columns.empty() || !has_every_row(draft, table)) return;
+  for (const SystemRow& key : draft.catalogs.where("pg_constraint", "confrelid", table.oid())) {
+    if (key.oid("conparentid") != Oid{} || draft.table(key.oid("conrelid")) != nullptr) continue;
+    const DraftTable other = table_left_out(draft, key.oid("conrelid"));
+    draft.note(fmt::format("the foreign key {} of {} is left out with its table, and points at {}",
+                           quoted_name(key.text("conname")), other.label, table.label));
+    draft.suggest(other.label, [&](Uses& uses) { return foreign_key_sql(other, table, key, uses); });
+  }
 }
 
 Spelling spell_foreign_key(Draft& draft, const DraftTable& table, const SystemRow& key) {
@@ -188,6 +204,7 @@ void add_foreign_keys(Draft& draft, const DraftTable& table) {
               fmt::format("the foreign key {} of {}", quoted_name(key.text("conname")), table.label),
               statements);
   }
+  suggest_incoming_keys(draft, table);
 }
 
 // A tree names each function that it calls as funcid or opfuncid. Names in it have their spaces escaped.

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "catalog/definition/add_constraint.h"
+#include "catalog/definition/existing_types.h"
 #include "pg/types/quoted_name.h"
 
 namespace walsift {
@@ -198,9 +199,9 @@ bool create_type(Draft& draft, Oid oid) {
   if (!statements.is_sure()) return false;
   const ObjectName name = draft.name_of(object);
   draft.require_schema(name.schema);
-  draft.add(Draft::Section::kObjects,
-            do_sql(block_if(fmt::format("to_regtype({}) IS NULL", lookup_sql(name)),
-                            statements.sql + draft.comment(object, "TYPE " + name_sql(name)))));
+  const std::string make = statements.sql + draft.comment(object, "TYPE " + name_sql(name));
+  draft.add(Draft::Section::kObjects, do_sql(block_if(fmt::format("to_regtype({}) IS NULL", lookup_sql(name)),
+                                                      make, check_type_sql(draft, oid))));
   return true;
 }
 

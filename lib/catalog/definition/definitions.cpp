@@ -1,11 +1,10 @@
 #include "catalog/definition/definitions.h"
 
-#include <algorithm>
-
 #include "catalog/definition/add_constraint.h"
 #include "catalog/definition/create_index.h"
 #include "catalog/definition/create_table.h"
 #include "catalog/definition/draft.h"
+#include "catalog/definition/existing_types.h"
 #include "catalog/definition/row_security.h"
 #include "catalog/definition/sequence_sql.h"
 #include "catalog/definition/table_shape.h"
@@ -20,18 +19,24 @@ bool is_users_own(SystemCatalogs& catalogs, ObjectAddress object) {
   return !is_built_in(object.oid) && !owner_of(catalogs, object, 'e') && !owner_of(catalogs, object, 'i');
 }
 
-// With all tables come the sequences that only the application calls.
+// Sequences that only the application calls come with all tables, or with all those of their schema.
 void require_free_sequences(Draft& draft) {
+  if (!draft.options.into.empty()) return;
   const auto& relations = draft.catalogs.catalog().all<ClassRow>();
-  const auto is_left_out = [&](const auto& entry) {
-    const ClassRow& row = entry.second;
-    return row.kind == 'r' && row.persistence == 'p' && draft.table(row.oid) == nullptr &&
-           is_users_own(draft.catalogs, {catalog_oid::kRelation, row.oid});
-  };
-  if (!draft.options.into.empty() || std::ranges::any_of(relations, is_left_out)) return;
+  std::set<Oid> with_wanted, with_others;  // schemas
+  for (const auto& [key, row] : relations) {
+    if (draft.table(row.oid) != nullptr) {
+      with_wanted.insert(row.schema);
+    } else if (row.kind == 'r' && row.persistence == 'p' &&
+               is_users_own(draft.catalogs, {catalog_oid::kRelation, row.oid})) {
+      with_others.insert(row.schema);
+    }
+  }
   for (const auto& [key, row] : relations) {
     const ObjectAddress object{catalog_oid::kRelation, row.oid};
-    if (row.kind == 'S' && row.persistence != 't' && is_users_own(draft.catalogs, object) &&
+    const bool is_covered =
+        with_others.empty() || (with_wanted.contains(row.schema) && !with_others.contains(row.schema));
+    if (row.kind == 'S' && row.persistence != 't' && is_covered && is_users_own(draft.catalogs, object) &&
         !owner_of(draft.catalogs, object, 'a'))
       draft.require(object);
   }
@@ -106,6 +111,7 @@ OtherObjects count_others(Draft& draft) {
   }
   for (const auto& [oid, table] : draft.tables) count_attachments(draft.catalogs, table, others);
   others.policies -= draft.made_policies;
+  others.large_objects = draft.catalogs.count("pg_largeobject_metadata");
   return others;
 }
 
@@ -115,6 +121,7 @@ Definitions define_tables(SystemCatalogs& catalogs, const DefinitionOptions& opt
   Draft draft(catalogs, options);
   if (options.data_only) {
     for (auto& [oid, table] : draft.tables) choose_columns(draft, table);
+    check_existing_tables(draft);
     advance_sequences(draft);
   } else {
     write_definitions(draft);

@@ -38,7 +38,7 @@ struct CopyTarget {
 // What the database has that is no part of a table. Triggers, rules, grants and the policies that are
 // left out are those of the wanted tables.
 struct OtherObjects {
-  std::size_t functions = 0, views = 0, triggers = 0, rules = 0, policies = 0, grants = 0;
+  std::size_t functions = 0, views = 0, triggers = 0, rules = 0, policies = 0, grants = 0, large_objects = 0;
 };
 
 struct Definitions {

@@ -269,6 +269,16 @@ void Draft::shortfall(std::string sentence) { result_.shortfalls.push_back(std::
 void Draft::note(std::string sentence) { result_.notes.push_back(std::move(sentence)); }
 
 Definitions Draft::finish() {
+  for (const std::string& text : catalogs.escaped_texts()) {
+    const std::string name = name_sql(text), string = string_sql(text);
+    const auto has_it = [&](std::string_view sql) {
+      return sql.find(name) != std::string_view::npos || sql.find(string) != std::string_view::npos;
+    };
+    if (std::ranges::any_of(sections_, has_it)) {
+      shortfall(fmt::format("{} has bytes that {} does not define, so they are spelt out in hex", name,
+                            catalogs.encoding().name()));
+    }
+  }
   for (const std::string& sentence : result_.shortfalls)
     result_.before_rows += fmt::format("-- Incomplete: {}\n", printable(sentence));
   for (const std::string& sentence : result_.notes)

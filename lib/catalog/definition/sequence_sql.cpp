@@ -96,6 +96,26 @@ void create_shared_sequence(Draft& draft, const SequenceWriter& sequence) {
               do_sql("BEGIN\n" + indented(sequence.move_forwards(*state)) + "END;\n"));
 }
 
+// The sequences that number a table's rows. Rows of a partition are numbered by the tables above it too.
+void find_numbering(Draft& draft, Oid table, std::set<Oid>& seen, std::set<Oid>& sequences) {
+  if (!seen.insert(table).second) return;
+  SystemCatalogs& catalogs = draft.catalogs;
+  for (const SystemRow& value : catalogs.where("pg_attrdef", "adrelid", table)) {
+    for (const SystemRow& need : catalogs.where("pg_depend", "objid", value.oid())) {
+      if (need.oid("classid") == catalog_oid::kDefault && need.oid("refclassid") == catalog_oid::kRelation &&
+          is_sequence(draft, need.oid("refobjid")))
+        sequences.insert(need.oid("refobjid"));
+    }
+  }
+  for (const SystemRow& part : catalogs.where("pg_depend", "refobjid", table)) {
+    if (part.oid("classid") == catalog_oid::kRelation && part.oid("refclassid") == catalog_oid::kRelation &&
+        is_sequence(draft, part.oid("objid")))
+      sequences.insert(part.oid("objid"));
+  }
+  if (!catalogs.get("pg_class", table).flag("relispartition")) return;
+  for (const Oid parent : parents_of(catalogs, table)) find_numbering(draft, parent, seen, sequences);
+}
+
 }  // namespace
 
 std::optional<SequenceOwner> wanted_owner(Draft& draft, Oid relation) {
@@ -161,17 +181,10 @@ std::string identity_sql(Draft& draft, const DraftTable& table, const SequenceOw
 }
 
 void advance_sequences(Draft& draft) {
-  std::set<Oid> sequences;
+  std::set<Oid> seen, sequences;
   for (const auto& [oid, table] : draft.tables) {
     for (const SequenceOwner& owner : owned_sequences(draft, table)) sequences.insert(owner.sequence);
-    if (!draft.options.into.empty()) continue;
-    for (const SystemRow& value : draft.catalogs.where("pg_attrdef", "adrelid", oid)) {
-      for (const SystemRow& need : draft.catalogs.where("pg_depend", "objid", value.oid())) {
-        if (need.oid("classid") == catalog_oid::kDefault &&
-            need.oid("refclassid") == catalog_oid::kRelation && is_sequence(draft, need.oid("refobjid")))
-          sequences.insert(need.oid("refobjid"));
-      }
-    }
+    if (draft.options.into.empty()) find_numbering(draft, oid, seen, sequences);
   }
   for (const Oid oid : sequences) {
     const SequenceWriter sequence(draft, oid);

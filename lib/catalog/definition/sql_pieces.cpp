@@ -64,8 +64,9 @@ std::string indented(std::string_view statements) {
   return text;
 }
 
-std::string block_if(std::string_view condition, std::string_view statements) {
-  return fmt::format("BEGIN IF {} THEN\n{}END IF; END;\n", condition, indented(statements));
+std::string block_if(std::string_view condition, std::string_view statements, std::string_view otherwise) {
+  return fmt::format("BEGIN IF {} THEN\n{}{}{}END IF; END;\n", condition, indented(statements),
+                     otherwise.empty() ? "" : "ELSE\n", indented(otherwise));
 }
 
 std::string block_if_possible(std::string_view what, std::string_view statements, bool may_rows_break_it) {

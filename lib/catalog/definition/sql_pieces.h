@@ -27,7 +27,8 @@ void add_options(std::vector<std::string>& items, const std::vector<std::string>
 // Statements are whole lines, with their semicolons.
 std::string indented(std::string_view statements);
 // PL/pgSQL blocks, which nest.
-std::string block_if(std::string_view condition, std::string_view statements);
+std::string block_if(std::string_view condition, std::string_view statements,
+                     std::string_view otherwise = {});
 // Gives a warning that names `what`, and undoes the statements, if they use an object that does not exist, or
 // if the rows may break them and do.
 std::string block_if_possible(std::string_view what, std::string_view statements, bool may_rows_break_it);

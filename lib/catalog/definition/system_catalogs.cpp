@@ -20,33 +20,20 @@ constexpr const char* kUnsoundCatalog = "Use a sound copy of the backup, or anot
 
 // Their files are announced together, so that they share a pass over the backup and the WAL. Any other
 // catalog can be read too, at the cost of its own.
-constexpr std::string_view kUsualCatalogs[] = {"pg_am",
-                                               "pg_attrdef",
-                                               "pg_attribute",
-                                               "pg_cast",
-                                               "pg_class",
-                                               "pg_collation",
-                                               "pg_constraint",
-                                               "pg_depend",
-                                               "pg_enum",
-                                               "pg_description",
-                                               "pg_extension",
-                                               "pg_index",
-                                               "pg_inherits",
-                                               "pg_namespace",
-                                               "pg_opclass",
-                                               "pg_operator",
-                                               "pg_policy",
-                                               "pg_proc",
-                                               "pg_partitioned_table",
-                                               "pg_range",
-                                               "pg_rewrite",
-                                               "pg_sequence",
-                                               "pg_statistic_ext",
-                                               "pg_trigger",
-                                               "pg_ts_config",
-                                               "pg_ts_dict",
-                                               "pg_type"};
+constexpr std::string_view kUsualCatalogs[] = {"pg_am",         "pg_attrdef",
+                                               "pg_attribute",  "pg_cast",
+                                               "pg_class",      "pg_collation",
+                                               "pg_constraint", "pg_depend",
+                                               "pg_enum",       "pg_description",
+                                               "pg_extension",  "pg_index",
+                                               "pg_inherits",   "pg_largeobject_metadata",
+                                               "pg_namespace",  "pg_opclass",
+                                               "pg_operator",   "pg_policy",
+                                               "pg_proc",       "pg_partitioned_table",
+                                               "pg_range",      "pg_rewrite",
+                                               "pg_sequence",   "pg_statistic_ext",
+                                               "pg_trigger",    "pg_ts_config",
+                                               "pg_ts_dict",    "pg_type"};
 
 }  // namespace
 
@@ -64,7 +51,7 @@ class SystemTable {
     read(file, [this](Bytes tuple) { rows_.emplace_back(*this, tuple); });
   }
 
-  const Encoding& encoding() const { return catalogs_.encoding(); }
+  std::string text(std::string_view stored) const { return catalogs_.text(stored); }
   const std::vector<SystemRow>& rows() const { return rows_; }
 
   const std::vector<SystemRow>& where(std::string_view column, Oid value) {
@@ -189,9 +176,7 @@ char SystemRow::letter(std::string_view column) const {
   return table_->fixed<char>(to_bytes(stored(column)), column);
 }
 
-std::string SystemRow::text(std::string_view column) const {
-  return to_utf8(table_->encoding(), stored(column));
-}
+std::string SystemRow::text(std::string_view column) const { return table_->text(stored(column)); }
 
 std::vector<std::int16_t> SystemRow::numbers(std::string_view column) const {
   return table_->fixed_array<std::int16_t>(Tuple(tuple_), column);
@@ -209,8 +194,7 @@ std::vector<std::string> SystemRow::texts(std::string_view column) const {
   std::vector<std::string> values;
   if (!has(column)) return values;
   ArrayReader array(Storage{-1, 4}, to_bytes(stored(column)));
-  for (std::size_t i = 0; i < array.size(); ++i)
-    values.push_back(to_utf8(table_->encoding(), as_text(array.next().bytes)));
+  for (std::size_t i = 0; i < array.size(); ++i) values.push_back(table_->text(as_text(array.next().bytes)));
   return values;
 }
 
@@ -236,16 +220,33 @@ RelFile SystemCatalogs::file_of(const ClassRow& relation) const {
   return locate_catalog(pages_, catalog_, relation);
 }
 
-SystemTable& SystemCatalogs::open(std::string_view name) {
-  if (const auto opened = tables_.find(name); opened != tables_.end()) return *opened->second;
+const ClassRow& SystemCatalogs::relation_named(std::string_view name) const {
   const auto found = relations_.find(name);
   if (found == relations_.end())
     throw Error(fmt::format("the backup's pg_class lacks the catalog {}", name), kUnsoundCatalog);
-  const ClassRow& relation = *found->second;
+  return *found->second;
+}
+
+std::string SystemCatalogs::text(std::string_view stored) {
+  std::string text = to_utf8(*encoding_, stored);
+  if (Buffer unused; text != stored && encoding_->convert(stored, unused) < stored.size())
+    escaped_texts_.insert(text);
+  return text;
+}
+
+std::size_t SystemCatalogs::count(std::string_view table) {
+  std::size_t rows = 0;
+  RelationPages(pages_, file_of(relation_named(table))).for_each_tuple([&](DiskTuple) { ++rows; });
+  return rows;
+}
+
+SystemTable& SystemCatalogs::open(std::string_view name) {
+  if (const auto opened = tables_.find(name); opened != tables_.end()) return *opened->second;
+  const ClassRow& relation = relation_named(name);
   const auto* const toast = catalog_.find<ClassRow>(relation.toast);
   auto table = std::make_unique<SystemTable>(
       *this, relation, file_of(relation), toast != nullptr ? std::optional(file_of(*toast)) : std::nullopt);
-  return *tables_.emplace(found->first, std::move(table)).first->second;
+  return *tables_.emplace(relation.name, std::move(table)).first->second;
 }
 
 const std::vector<SystemRow>& SystemCatalogs::all(std::string_view table) { return open(table).rows(); }

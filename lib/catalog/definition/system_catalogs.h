@@ -6,6 +6,7 @@
 
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -65,8 +66,15 @@ class SystemCatalogs {
   const SystemRow* find(std::string_view table, Oid value, std::string_view column = "oid");
   // The same, but it throws if there is none.
   const SystemRow& get(std::string_view table, Oid value, std::string_view column = "oid");
+  // Holds none of the rows in memory.
+  std::size_t count(std::string_view table);
+
+  // In UTF-8. A byte that has no form in it is spelt out in hex, and the result joins `escaped_texts`.
+  std::string text(std::string_view stored);
+  const std::set<std::string>& escaped_texts() const { return escaped_texts_; }
 
  private:
+  const ClassRow& relation_named(std::string_view name) const;
   SystemTable& open(std::string_view name);
   RelFile file_of(const ClassRow& relation) const;
 
@@ -75,6 +83,7 @@ class SystemCatalogs {
   std::shared_ptr<const Encoding> encoding_;
   std::map<std::string_view, const ClassRow*> relations_;  // of pg_catalog
   std::map<std::string_view, std::unique_ptr<SystemTable>> tables_;
+  std::set<std::string> escaped_texts_;
 };
 
 }  // namespace walsift

@@ -91,6 +91,12 @@ Spelling check_columns_match(Draft& draft, const DraftTable& table, const DraftT
 
 void suggest_parent(Draft& draft, const DraftTable& table, Oid oid) {
   const ObjectName parent = stored_name(draft.catalogs, {catalog_oid::kRelation, oid});
+  if (draft.options.into.empty()) {
+    draft.note(
+        fmt::format("{} stands apart from its parent {}, which is left out; the script ends with the "
+                    "statement that joins them",
+                    table.label, name_label(parent)));
+  }
   draft.suggest(name_label(parent), [&](Uses& uses) {
     if (!table.row.flag("relispartition"))
       return fmt::format("ALTER TABLE {} INHERIT {};\n", table.name, name_sql(parent));

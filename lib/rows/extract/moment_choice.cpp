@@ -19,7 +19,7 @@ namespace {
 constexpr Timestamp kWholeSecond = 1'000'000;
 
 // Visits the control records before `end` in ever longer stretches, the latest first and each in WAL order,
-// until `is_enough` after one. Returns the latest damage that it has passed over.
+// until the start of one `is_enough`. Returns the latest damage that it has passed over.
 std::optional<WalError> search_backwards(const WalSource& wal, Lsn end, const auto& visit,
                                          const auto& is_enough) {
   const Lsn begin = wal.archive.begin(wal.lineage);
@@ -40,7 +40,7 @@ std::optional<WalError> search_backwards(const WalSource& wal, Lsn end, const au
         from = wal.archive.next_segment(wal.lineage, std::max(error.lsn, *from) + 1);
       }
     }
-    if (is_enough()) break;
+    if (is_enough(start)) break;
     end = start;
   }
   return damage;
@@ -60,7 +60,7 @@ std::optional<Timestamp> last_time_before(Lsn lsn, const WalSource& wal) {
     if (is_commit_record(record)) last = std::max(last, std::optional(parse_xact_time(record)));
     if (is_checkpoint_record(record)) last = std::max(last, std::optional(parse_checkpoint(record).time));
   };
-  search_backwards(wal, lsn, visit, [&] { return last.has_value(); });
+  search_backwards(wal, lsn, visit, [&](Lsn) { return last.has_value(); });
   return last;
 }
 
@@ -75,11 +75,17 @@ class TransactionSearch {
       if (record.xid() == xid_ && database_op(record) == DatabaseOp::kDrop)
         dropped_ = parse_database_drop(record).database;
     } else if (is_checkpoint_record(record)) {
-      is_before_it_ = is_before_it_ || !precedes(xid_, narrow(parse_checkpoint(record).next_xid));
+      // Its numbers are those of its redo point, which may lie minutes before it.
+      const auto checkpoint = parse_checkpoint(record);
+      if (!precedes(xid_, narrow(checkpoint.next_xid))) earliest_ = std::max(earliest_, checkpoint.redo);
     }
   }
 
-  bool is_over() const { return end_ || is_before_it_; }
+  // DROP DATABASE names its database just before its commit, which may be the first record of a segment.
+  bool is_over(Lsn searched_from, std::uint64_t segment_size) const {
+    if (searched_from <= earliest_) return true;
+    return end_ && (!may_drop_database_ || dropped_ != Oid{} || end_->lsn - searched_from >= segment_size);
+  }
 
   FoundMoment result(const std::optional<WalError>& damage, const WalSource& wal) const {
     if (end_ && has_committed_) return {end_->lsn, dropped_ != Oid{} ? dropped_ : end_->database};
@@ -105,20 +111,22 @@ class TransactionSearch {
     if (!is_it) return;
     end_ = {record.lsn(), end.invalidations.empty() ? Oid{} : end.database};
     has_committed_ = is_commit(op);
+    may_drop_database_ = !end.invalidations.empty() && end.dropped_files.empty();
   }
 
   Xid xid_;
   std::optional<FoundMoment> end_;
   Oid dropped_{};
   bool has_committed_ = false;
-  bool is_before_it_ = false;  // the search has got back to where the number was still to be given out
+  bool may_drop_database_ = false;
+  Lsn earliest_;  // there the number was still to be given out
 };
 
 FoundMoment find_commit(Xid xid, const WalSource& wal) {
   TransactionSearch search(xid);
   const std::optional<WalError> damage = search_backwards(
       wal, wal.archive.end(wal.lineage), [&](const Record& record) { search.take(record); },
-      [&] { return search.is_over(); });
+      [&](Lsn start) { return search.is_over(start, wal.archive.identity().segment_size); });
   return search.result(damage, wal);
 }
 

@@ -235,7 +235,8 @@ class TableScript {
       text.append(&i == columns.data() ? " (" : ", ");
       append_sql_name(text, chosen.table->columns[i].name);
     }
-    text.append(columns.empty() ? " FROM stdin;\n" : ") FROM stdin;\n");
+    // With no list, an empty line would be the empty string of a table that has one column.
+    text.append(columns.empty() ? " FROM stdin (NULL '');\n" : ") FROM stdin;\n");
     put(text.text());
     copying_ = &chosen;
   }
