@@ -193,6 +193,29 @@ def salvage(walsift, archive, backup, *more, status=3):
     )
 
 
+def test_a_file_that_is_cut_off_is_told_from_one_that_vacuum_cut(walsift, cluster):
+    cluster.run(
+        "CREATE TABLE t AS SELECT generate_series(1, 2000) i",
+        "DELETE FROM t WHERE i > 900 AND i < 2000",
+        "VACUUM t",
+        "CHECKPOINT",
+        "DELETE FROM t WHERE i = 2000",
+        "VACUUM t",
+        "UPDATE t SET i = 0 WHERE i = 900",
+    )
+    path = cluster.data / cluster.value("SELECT pg_relation_filepath('t')")
+    cluster.stop("immediate")
+    assert len(salvage(walsift, [], cluster.data, status=0).json_lines()) == 900
+    command = ["extract", cluster.data, "--base-backup", cluster.data, "--table=t", "--format=json"]
+    assert len(walsift(*command).json_lines()) == 900
+    whole = path.read_bytes()
+    for size in (2 * PAGE + 100, 0):
+        path.write_bytes(whole[:size])
+        assert "is cut off" in walsift(*command, status=1).stderr
+    path.write_bytes(whole)
+    cluster.start()
+
+
 @pytest.mark.parametrize("kind", DAMAGE)
 def test_a_directory_that_will_not_start(walsift, crashed, tmp_path, kind):
     cluster, _, history, files = crashed

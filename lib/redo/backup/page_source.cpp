@@ -283,6 +283,10 @@ void PageSource::take_storage(const Record& record) {
     const StorageTruncate truncate = parse_storage_truncate(record);
     if ((truncate.flags & StorageTruncate::kMainFork) == 0) return;
     if (truncate.blocks == 0 && laggards_.empty()) renew(truncate.file, record.lsn(), /*is_new=*/false);
+    if (laggards_.empty()) {
+      std::uint32_t& shortest = history_of(truncate.file).overlay.shortest_cut;
+      shortest = std::min(shortest, truncate.blocks);
+    }
     if (const FileHistory* const history = followed_history(truncate.file, record.lsn()))
       base_pages_.forget_failures(history->overlay.key, truncate.blocks);
   }

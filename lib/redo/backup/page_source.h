@@ -38,9 +38,10 @@ class PageSource final : BackupWalListener, RedoListener {
     RelFile stored;            // that copy
     Lsn made;                  // where it was made or emptied, so that all its content is in the WAL; else 0
     bool is_unlogged = false;  // that was at wal_level=minimal, which leaves its rows out of the WAL
-    std::uint32_t block_count = 0;          // no page from here on was replayed
-    LocalFile key;                          // of those pages
-    std::optional<SequenceState> sequence;  // if it is one, and the WAL has set it
+    std::uint32_t block_count = 0;            // no page from here on was replayed
+    LocalFile key;                            // of those pages
+    std::optional<SequenceState> sequence;    // if it is one, and the WAL has set it
+    std::uint32_t shortest_cut = UINT32_MAX;  // in blocks; the WAL has all rows from there on
   };
 
   // Stands at the backup's end. The first arguments are BaseBackup's.

@@ -14,8 +14,34 @@ RelationPages::RelationPages(PageSource& pages, const RelFile& file, Content con
       content_(content),
       overlay_(pages.overlay(file)),
       block_count_(overlay_.block_count) {
-  if (overlay_.made == Lsn{})
-    block_count_ = std::max(block_count_, stored_block_count(pages.backup(), overlay_.stored));
+  if (overlay_.made != Lsn{}) return;
+  const BaseBackup& backup = pages.backup();
+  const std::uint32_t stored_blocks = stored_block_count(backup, overlay_.stored);
+  block_count_ = std::max(block_count_, stored_blocks);
+  if (backup.is_data_directory() && backup.losses() == nullptr) check_length(stored_blocks);
+}
+
+// A data directory has no manifest to give a file's length. But a file grows, by zeros, before the WAL names
+// a block of it. Later WAL proves nothing, as it may leave new blocks unused.
+void RelationPages::check_length(std::uint32_t stored_blocks) const {
+  const BlockRange next = cutter().cut(stored_blocks, stored_blocks + 1);
+  std::vector<std::uint8_t> rest;
+  if (next.part && next.part->size() > next.offset) {
+    rest.resize(std::min<std::uint64_t>(next.part->size() - next.offset, kBlockSize));
+    next.part->read_at(next.offset, rest);
+  }
+  const BaseBackup& backup = pages_->backup();
+  std::uint32_t end = pages_->position() == backup.end() ? overlay_.block_count : 0;
+  if (std::ranges::any_of(rest, [](std::uint8_t byte) { return byte != 0; }))
+    end = std::max(end, stored_blocks + 1);
+  for (std::uint32_t block = stored_blocks; block < std::min(end, overlay_.shortest_cut); ++block) {
+    if (pages_->visit_replayed(overlay_, block, [](std::uint16_t, DiskTuple) {})) continue;
+    throw DamageError(
+        fmt::format("\"{}\"", backup.files().path()),
+        fmt::format("{} is cut off, and the WAL has no image of its block {}",
+                    part_name(backup, overlay_.stored, block / backup.control().blocks_per_file), block),
+        "Use a backup.");
+  }
 }
 
 void RelationPages::require_whole(std::string_view name) const {
@@ -72,7 +98,7 @@ void RelationPages::salvage(const BlockRange& range, RangeContent& content, Loss
     is_newer = false;
     if (pages_->visit_replayed(overlay_, block, take) || overlay_.made != Lsn{}) continue;
     if (!range.part || at >= content.stored.size()) {
-      losses.add_block(file_, block, absent);
+      if (block < overlay_.shortest_cut) losses.add_block(file_, block, absent);
       continue;
     }
     const Bytes bytes = content.stored.subspan(at, kBlockSize);

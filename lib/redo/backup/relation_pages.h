@@ -28,7 +28,7 @@ class RelationPages {
   // doubt.
   enum class Content : std::uint8_t { kRows, kChunks };
 
-  // Throws if the backup lacks the file.
+  // Throws if the backup lacks the file, or is seen to lack its end.
   RelationPages(PageSource& pages, const RelFile& file, Content content = Content::kRows);
 
   std::uint32_t block_count() const { return block_count_; }
@@ -44,6 +44,7 @@ class RelationPages {
   void for_each_tuple(const std::function<void(DiskTuple)>& visit) const;
 
  private:
+  void check_length(std::uint32_t stored_blocks) const;
   void salvage(const BlockRange& range, RangeContent& content, Losses& losses) const;
 
   PageSource* pages_;
