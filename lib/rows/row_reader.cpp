@@ -25,6 +25,14 @@ Value absent_value(const Column& column, bool is_in_tuple) {
 
 }  // namespace
 
+void RowReader::Image::clear() {
+  large_values.clear();
+  if (scratch.size() > kLargestKeptScratch) [[unlikely]] {
+    scratch = Arena();
+  }
+  scratch.clear();
+}
+
 [[gnu::noinline]] Value RowReader::read_large(const ChangeBatch& batch, const Change& change, Bytes datum,
                                               Image& image, std::span<const LargeValue> known) {
   const ToastPointer pointer = parse_toast_pointer(datum);
@@ -45,16 +53,12 @@ Value absent_value(const Column& column, bool is_in_tuple) {
                                                         Bytes bytes, Image& image,
                                                         std::span<const LargeValue> known) {
   const Table& table = *change.table;
-  image.large_values.clear();
+  image.clear();
   if (bytes.empty()) {
     image.values.assign(table.columns.size(), {Value::State::kUnknown, {}});
     return image.values;
   }
   image.values.resize(table.columns.size());
-  if (image.scratch.size() > kLargestKeptScratch) [[unlikely]] {
-    image.scratch = Arena();
-  }
-  image.scratch.clear();
   const Tuple tuple(bytes);
   const std::size_t stored = tuple.column_count();
   if (stored > table.slots.size()) throw_misfit(change);

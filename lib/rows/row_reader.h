@@ -33,6 +33,8 @@ class RowReader {
     std::vector<Value> values;
     std::vector<LargeValue> large_values;
     Arena scratch;
+
+    void clear();
   };
 
   static std::span<const Value> read(const ChangeBatch& batch, const Change& change, Bytes bytes,

@@ -66,8 +66,8 @@ def restore_and_dump(cluster: Cluster, moment: str) -> dict[str, float]:
         server.start()
         wait_until(lambda: server.value("SELECT pg_is_wal_replay_paused()") == "t", "the recovery", 3600)
         lap("recovery")
-        for name, options in (("one table", ["--table=small"]), ("all tables", [])):
-            server.tool("pg_dump", "--no-sync", "--file=/dev/null", *options, "postgres")
+        for name, tables in (("one table", "small"), ("all tables", "public.*")):
+            server.tool("pg_dump", "--no-sync", "--file=/dev/null", f"--table={tables}", "postgres")
             lap(name)
     return seconds
 

@@ -137,7 +137,7 @@ class TypeWriter {
     const bool is_valid = check.flag("convalidated"), waits = !is_valid || may_go_stale(draft_, check);
     const std::string what =
         fmt::format("the check {} of the domain {}", quoted_name(check.text("conname")), label_);
-    const std::string sql = draft_.within_block(what, draft_.spell(nullptr, [&](Uses& uses) {
+    std::string sql = draft_.within_block(what, draft_.spell(nullptr, [&](Uses& uses) {
       const std::string add =
           fmt::format("ALTER DOMAIN {} ADD CONSTRAINT {} CHECK ({})", name_, name_sql(check.text("conname")),
                       draft_.speller.expression(check.stored("conbin"), {}, uses));

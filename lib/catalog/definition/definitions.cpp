@@ -46,10 +46,10 @@ void write_definitions(Draft& draft) {
   for (const auto& [oid, table] : draft.tables) draft.require({catalog_oid::kRelation, oid});
   const std::vector<DraftTable*>& tables = draft.made_tables;
   for (const DraftTable* const table : tables) complete_table(draft, *table);
-  for (auto table = tables.rbegin(); table != tables.rend(); ++table) {
-    add_checks(draft, **table);
-    create_indexes(draft, **table);
-    create_statistics(draft, **table);
+  for (const DraftTable* const table : std::views::reverse(tables)) {
+    add_checks(draft, *table);
+    create_indexes(draft, *table);
+    create_statistics(draft, *table);
   }
   for (const DraftTable* const table : tables) {
     add_foreign_keys(draft, *table);

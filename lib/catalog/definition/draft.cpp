@@ -128,7 +128,7 @@ std::optional<Oid> Draft::table_behind(ObjectAddress object) {
 
 ObjectName Draft::name_of(ObjectAddress object) {
   if (const auto found = moved_.find(object); found != moved_.end()) return found->second;
-  const ObjectName stored = stored_name(catalogs, object);
+  ObjectName stored = stored_name(catalogs, object);
   const std::optional<Oid> table = table_behind(object);
   if (!table) return stored;
   ObjectName name{moved_tables_.at(*table), stored.name};

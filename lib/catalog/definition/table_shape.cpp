@@ -77,8 +77,8 @@ void choose_generation(Draft& draft, DraftTable& table, DraftColumn& column) {
 // Why the two cannot be linked as they were, if so.
 Spelling check_columns_match(Draft& draft, const DraftTable& table, const DraftTable& parent) {
   const bool is_by_choice = !table.unwanted_columns.empty() || !parent.unwanted_columns.empty();
-  const Spelling mismatch{.fate = is_by_choice ? Spelling::Fate::kUnwanted : Spelling::Fate::kLost,
-                          .reason = "their columns differ"};
+  Spelling mismatch{.fate = is_by_choice ? Spelling::Fate::kUnwanted : Spelling::Fate::kLost,
+                    .reason = "their columns differ"};
   if (table.row.flag("relispartition") && table.columns.size() != parent.columns.size()) return mismatch;
   for (const DraftColumn& theirs : parent.columns) {
     const DraftColumn* const own = table.column_like(theirs);

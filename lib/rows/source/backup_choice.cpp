@@ -114,6 +114,10 @@ BackupEntry BackupChoice::named(const std::vector<BackupEntry>& all) const {
                        : fmt::format("The newest are {}.", fmt::join(labels, ", ")));
 }
 
+void BackupChoice::remark_once(std::string remark) {
+  if (remark_.empty()) remark_ = std::move(remark);
+}
+
 BackupEntry BackupChoice::best_of(const std::vector<BackupEntry>& all) {
   if (all.empty()) {
     throw Error("the repository has no finished backup of this cluster",
@@ -126,18 +130,19 @@ BackupEntry BackupChoice::best_of(const std::vector<BackupEntry>& all) {
       needed || all.size() == 1
           ? Lsn{}
           : wal_.archive.unbroken_since(wal_.lineage, Lsn{wal_.archive.end(wal_.lineage).value - 1});
+  // With no moment to go by, one that is older than the choice would have given a longer range.
+  const auto would_suit = [&](const BackupEntry& entry) {
+    return needed ? entry.start <= *needed : oldest != nullptr && entry.start >= unbroken;
+  };
   for (const BackupEntry& entry : std::views::reverse(all)) {
     if (const std::optional<Error> obstacle = obstacle_to(entry)) {
       if (!newest_obstacle) newest_obstacle = obstacle;
-      // With no moment to go by, one that is older than the choice would have given a longer range.
-      const bool would_suit = needed ? entry.start <= *needed : oldest != nullptr && entry.start >= unbroken;
-      if (remark_.empty() && (would_suit || entry.label == opened_)) remark_ = obstacle->summary();
+      if (would_suit(entry) || entry.label == opened_) remark_once(obstacle->summary());
       continue;
     }
     if (needed && ends_by(entry, *needed)) return entry;
     if (oldest != nullptr && entry.start < unbroken) {
-      if (remark_.empty())
-        remark_ = fmt::format("the WAL from older ones is broken before {}", unbroken.text());
+      remark_once(fmt::format("the WAL from older ones is broken before {}", unbroken.text()));
       break;
     }
     oldest = &entry;

@@ -60,6 +60,7 @@ class BackupChoice {
   std::optional<Lsn> needed_lsn() const;
   BackupEntry named(const std::vector<BackupEntry>& all) const;
   BackupEntry best_of(const std::vector<BackupEntry>& all);
+  void remark_once(std::string remark);
   void choose();
   void look_again();
 

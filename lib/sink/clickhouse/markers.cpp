@@ -53,7 +53,7 @@ std::string has_expired(const TtlRule& rule) {
 // As `CellWriter::append_blank` writes it: even a NULL has the time beneath it.
 std::string marker_value(const TableDefinition::Column& column, const std::string& time) {
   const std::string type = sql::text(column.type);
-  const std::string nothing = fmt::format("defaultValueOfTypeName({})", type);
+  std::string nothing = fmt::format("defaultValueOfTypeName({})", type);
   if (column.origin == TableDefinition::Origin::kUser) {
     for (const char* keyword : {"DEFAULT", "MATERIALIZED", "ALIAS"}) {
       const auto found = column.clauses.find(keyword);

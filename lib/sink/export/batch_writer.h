@@ -87,7 +87,7 @@ class BatchWriter {
     BatchFile file;
   };
 
-  std::vector<Converted> convert(const ChangeBatch& batch, const PlannedRows& rows, ChangeSlice& slice);
+  std::vector<Converted> convert(const ChangeBatch& batch, const PlannedRows& planned, ChangeSlice& slice);
   void gather(Converted converted);
   void gather(Encoded encoded);
   void gather(Written written);

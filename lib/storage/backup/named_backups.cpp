@@ -151,8 +151,8 @@ std::vector<BackupEntry> list_named_backups(const std::vector<std::string>& loca
     }
     std::shared_ptr<const Backup> backup = open_named_backup(location, patience);
     if (locations.size() > 1) describe_backup(*backup, named.entry);  // only to order them
-    named.entry.open = [backup] { return backup; };
     if (backup->find("backup_label")) named.label = backup->parse("backup_label", parse_backup_label);
+    named.entry.open = [opened = std::move(backup)] { return std::shared_ptr(opened); };
   }
   std::ranges::stable_sort(all, {}, [](const Named& named) { return named.entry.start; });
 

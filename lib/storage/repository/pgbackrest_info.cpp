@@ -49,6 +49,26 @@ void append_json_key(std::string& to, std::string_view key) {
   to += "\":";
 }
 
+// The checksum is that of the content respelt as one JSON object, with no blanks and without the checksum.
+class ChecksummedText {
+ public:
+  void add(std::string_view section, std::string_view key, std::string_view value) {
+    if (section == "backrest" && key == "backrest-checksum") return;
+    if (section_) text_ += section_ == section ? "," : "},";
+    if (std::exchange(section_, section) != section) {
+      append_json_key(text_, section);
+      text_ += '{';
+    }
+    append_json_key(text_, key);
+    text_ += value;
+  }
+  Bytes finish() { return to_bytes(text_ += "}}"); }
+
+ private:
+  std::string text_ = "{";
+  std::optional<std::string_view> section_;
+};
+
 Error damaged_info(const std::string& path, std::string_view cause) {
   return Error(fmt::format("\"{}\" is damaged: {}", path, cause),
                "Put a good copy of the file in its place.");
@@ -87,11 +107,9 @@ PgBackRestInfo read_info(const ObjectStore& store, const std::string& key,
 
 }  // namespace
 
-// The checksum is that of the content respelt as one JSON object, with no blanks and without the checksum.
 PgBackRestInfo::PgBackRestInfo(std::string_view text, const std::string& path) : path_(path) {
-  std::string respelt = "{";
+  ChecksummedText checksummed;
   std::string_view name;
-  std::optional<std::string_view> respelt_name;
   std::size_t lines = 0;
   for (const auto part : std::views::split(text, '\n')) {
     const std::string_view line = trim({part.begin(), part.end()});
@@ -107,14 +125,7 @@ PgBackRestInfo::PgBackRestInfo(std::string_view text, const std::string& path) :
     const std::string_view key = line.substr(0, equals), value = line.substr(equals + 1);
     if (!is_shallow_json(value)) throw damaged_info(path, "a value is nested too deeply");
     sections_[std::string(name)][std::string(key)] = value;
-    if (name == "backrest" && key == "backrest-checksum") continue;
-    if (respelt_name) respelt += respelt_name == name ? "," : "},";
-    if (std::exchange(respelt_name, name) != name) {
-      append_json_key(respelt, name);
-      respelt += '{';
-    }
-    append_json_key(respelt, key);
-    respelt += value;
+    checksummed.add(name, key, value);
   }
   const auto format = section("backrest").find("backrest-format");
   if (format != section("backrest").end() && format->second != kKnownFormat) {
@@ -123,7 +134,7 @@ PgBackRestInfo::PgBackRestInfo(std::string_view text, const std::string& path) :
                 restore_instead());
   }
   try {
-    check_digest(to_bytes(respelt += "}}"), path, "SHA1", this->text("backrest", "backrest-checksum"));
+    check_digest(checksummed.finish(), path, "SHA1", this->text("backrest", "backrest-checksum"));
   } catch (const ChecksumError&) {
     throw damaged_info(path, "it does not have its own checksum");
   }

@@ -107,7 +107,7 @@ std::optional<PieceCache::Piece> PieceCache::shelve(const std::string& name, con
       shelves_.pop_front();
     }
     Shelf& shelf = shelves_.back();
-    const Piece piece{bytes.size(), shelf.file, shelf.used};
+    Piece piece{bytes.size(), shelf.file, shelf.used};
     shelf.used += std::max<std::uint64_t>(bytes.size(), kLeastRoom);
     if (shelf.names.empty() || shelf.names.back() != name) shelf.names.push_back(name);
     lock.unlock();
