@@ -1,5 +1,7 @@
 #include "catalog/definition/definitions.h"
 
+#include <ranges>
+
 #include "catalog/definition/add_constraint.h"
 #include "catalog/definition/create_index.h"
 #include "catalog/definition/create_table.h"
