@@ -14,7 +14,7 @@ bool needs_copy_escape(std::uint8_t byte) { return byte < ' ' || byte == '\\' ||
 // It has no early exit, so that the compiler makes vector code of it.
 bool is_plain_field(Bytes text) {
   std::uint8_t found = 0;
-  for (const std::uint8_t byte : text) found |= needs_copy_escape(byte) ? 1 : 0;
+  for (const std::uint8_t byte : text) found |= static_cast<std::uint8_t>(needs_copy_escape(byte));
   return found == 0;
 }
 
