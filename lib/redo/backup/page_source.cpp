@@ -402,7 +402,9 @@ void PageSource::check_stored(Oid database) const {
   if (const auto copied = copied_during_backup_.find(database); copied != copied_during_backup_.end()) {
     throw Error(
         "at " + copied->second.text(),
-        "the database's files were copied here, by CREATE DATABASE or SET TABLESPACE, while the backup ran",
+        fmt::format("the files of the database with oid {} were copied here, by CREATE DATABASE or SET "
+                    "TABLESPACE, while the backup ran",
+                    raw(database)),
         "Use a backup that started after this.");
   }
 }

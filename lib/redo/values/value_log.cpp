@@ -143,10 +143,13 @@ void ValueLog::start_write(CachedBlock& block) {
   // The caller counts as one thread. Small blocks mean little memory, as for one of many databases.
   if (!writer_) writer_.emplace(block_size_ < (64 << 10) ? 1 : 2);
   const Bytes bytes(block.data + block.submitted, block.size - block.submitted);
-  block.write =
-      writer_->submit([segment, &file = segment->file(), at = block.offset + block.submitted, bytes] {
+  const bool ends_segment = last_ == nullptr || segment != last_->data;
+  block.write = writer_->submit(
+      [segment, &file = segment->file(), at = block.offset + block.submitted, bytes, ends_segment] {
         file.write_at(at, bytes);
-        if (!segment->path().empty()) file.start_sync();
+        if (segment->path().empty()) return;
+        file.start_sync();
+        if (ends_segment) file.sync();  // so that a checkpoint finds little left to wait for
       });
   block.submitted = block.size;
 }
