@@ -12,7 +12,7 @@ from harness import locations
 from harness.cluster import Cluster, lsn_value
 from harness.waiting import wait_until
 
-ROWS_PER_MEGABYTE = 6200  # of `events`, with its index
+ROWS_PER_MEGABYTE = 7250  # of `events`, with its index
 WAL_SHARE = 0.4  # of the cluster's size
 ROUNDS = 100  # at least, so that the small table's changes lie all over the WAL
 MEMORY = "512MB"
@@ -107,7 +107,7 @@ def main(megabytes: int, threads: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--megabytes", type=int, default=5000, help="the size of the database")
+    parser.add_argument("--megabytes", type=int, default=5120, help="the size of the database")
     parser.add_argument("--threads", type=int, default=os.cpu_count())
     given = parser.parse_args()
     main(given.megabytes, given.threads)

@@ -14,7 +14,7 @@ from harness.cluster import Cluster, server_folder
 from harness.program import Walsift
 from harness.waiting import wait_until
 
-ROWS_PER_MEGABYTE = 6200  # of `events`, with its index
+ROWS_PER_MEGABYTE = 7250  # of `events`, with its index
 SMALL_ROWS = 75_000  # 10 MB
 
 
@@ -79,7 +79,7 @@ def main(megabytes: int, threads: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--megabytes", type=int, default=5000, help="the size of the database")
+    parser.add_argument("--megabytes", type=int, default=5120, help="the size of the database")
     parser.add_argument("--threads", type=int, default=os.cpu_count())
     given = parser.parse_args()
     main(given.megabytes, given.threads)
