@@ -144,6 +144,10 @@ def test_an_initial_load_has_the_rows_of_each(walsift, tenants):
 
 
 def test_a_server_has_no_catalog_of_a_dropped_database(walsift, tenants):
+    # The first read of a catalog prunes its pages, and the server is in no hurry to write that WAL.
+    for [name] in tenants.run("SELECT datname FROM pg_database WHERE datallowconn"):
+        walsift.snapshot(tenants, dbname=name)
+    tenants.flush()
     range_ = ["--start", tenants.middle, "--op=insert"]
     events = walsift.rows(
         tenants.archive, tenants.data, "--dsn", tenants.dsn, "--dbname=shop_*", *range_, status=3
