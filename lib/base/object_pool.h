@@ -32,7 +32,9 @@ class ObjectPool {
   // The object comes back when its last user lets go, if `tidy(object)` then says that it is worth keeping.
   template <class Tidy>
   std::shared_ptr<T> lend(std::unique_ptr<T> object, Tidy tidy) const {
-    return {object.release(), [pool = *this, tidy](T* used) {
+    return {object.release(), [lender = *this, tidy](T* used) mutable {
+              // A weak pointer keeps this deleter alive, and a spare may hold one, so let go of the pool.
+              const ObjectPool pool = std::move(lender);
               std::unique_ptr<T> spare(used);
               if (tidy(*spare)) pool.give(std::move(spare));
             }};

@@ -1,0 +1,23 @@
+#include "base/object_pool.h"
+
+#include <gtest/gtest.h>
+
+namespace walsift {
+namespace {
+
+struct SelfAware : std::enable_shared_from_this<SelfAware> {
+  std::shared_ptr<int> held;
+};
+
+TEST(ObjectPool, FreesASpareThatPointsToItself) {
+  const auto witness = std::make_shared<int>();
+  {
+    const ObjectPool<SelfAware> pool;
+    pool.lend(std::make_unique<SelfAware>(), [](SelfAware&) { return true; })->held = witness;
+    EXPECT_EQ(witness.use_count(), 2);
+  }
+  EXPECT_EQ(witness.use_count(), 1);
+}
+
+}  // namespace
+}  // namespace walsift
