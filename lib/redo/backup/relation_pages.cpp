@@ -7,6 +7,15 @@
 #include "redo/backup/voucher.h"
 
 namespace walsift {
+namespace {
+
+void note_flawed_page(const StoredPage& page, const RelFile& file, std::uint32_t block, bool has_rows,
+                      Losses& losses) {
+  if (!page.is_blank()) return losses.add_block(file, block, page.flaw());
+  if (has_rows) losses.add_block(file, block, "is all zeros: never used, or wiped");
+}
+
+}  // namespace
 
 RelationPages::RelationPages(PageSource& pages, const RelFile& file, Content content)
     : pages_(&pages),
@@ -103,9 +112,8 @@ void RelationPages::salvage(const BlockRange& range, RangeContent& content, Loss
     }
     const Bytes bytes = content.stored.subspan(at, kBlockSize);
     const StoredPage stored(pages_->backup(), *range.part, block, bytes);
-    if (const char* const flaw = stored.flaw()) {
-      if (!stored.is_blank()) losses.add_block(file_, block, flaw);
-      if (stored.is_blank() && has_rows) losses.add_block(file_, block, "is all zeros: never used, or wiped");
+    if (stored.flaw() != nullptr) {
+      note_flawed_page(stored, file_, block, has_rows, losses);
       continue;
     }
     is_newer = stored.is_newer();

@@ -27,6 +27,15 @@ std::string choice_text(const BackupEntry& entry, const std::string& remark) {
                      remark.empty() ? "" : "; ", remark);
 }
 
+Lsn last_unbroken_start(const WalSource& wal) {
+  return wal.archive.unbroken_since(wal.lineage, Lsn{wal.archive.end(wal.lineage).value - 1});
+}
+
+// With no moment to go by, a backup that is older than the choice would have given a longer range.
+bool would_suit(const BackupEntry& entry, std::optional<Lsn> needed, bool has_choice, Lsn unbroken) {
+  return needed ? entry.start <= *needed : has_choice && entry.start >= unbroken;
+}
+
 }  // namespace
 
 BackupNeed BackupNeed::of(const DecodeOptions& options) {
@@ -126,18 +135,12 @@ BackupEntry BackupChoice::best_of(const std::vector<BackupEntry>& all) {
   const std::optional<Lsn> needed = all.size() > 1 ? needed_lsn() : std::nullopt;
   const BackupEntry* oldest = nullptr;
   std::optional<Error> newest_obstacle;
-  const Lsn unbroken =
-      needed || all.size() == 1
-          ? Lsn{}
-          : wal_.archive.unbroken_since(wal_.lineage, Lsn{wal_.archive.end(wal_.lineage).value - 1});
-  // With no moment to go by, one that is older than the choice would have given a longer range.
-  const auto would_suit = [&](const BackupEntry& entry) {
-    return needed ? entry.start <= *needed : oldest != nullptr && entry.start >= unbroken;
-  };
+  const Lsn unbroken = needed || all.size() == 1 ? Lsn{} : last_unbroken_start(wal_);
   for (const BackupEntry& entry : std::views::reverse(all)) {
     if (const std::optional<Error> obstacle = obstacle_to(entry)) {
       if (!newest_obstacle) newest_obstacle = obstacle;
-      if (would_suit(entry) || entry.label == opened_) remark_once(obstacle->summary());
+      if (would_suit(entry, needed, oldest != nullptr, unbroken) || entry.label == opened_)
+        remark_once(obstacle->summary());
       continue;
     }
     if (needed && ends_by(entry, *needed)) return entry;
