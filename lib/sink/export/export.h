@@ -27,6 +27,8 @@ struct ExportStatus {
   std::uint64_t loaded = 0, to_load = 0;  // bytes of the tables that this run loads from the backup
   Timestamp last_commit = 0;              // the time of the last one published; 0 for none in this run
   double lag = 0;  // in seconds, of the newest commit that has been read; 0 once all are published
+  Timestamp first_unpublished = 0;     // the time of the first commit since the last checkpoint; 0 for none
+  const Manifest* manifest = nullptr;  // as of the last checkpoint; valid until the run returns
 };
 
 // Called on the thread that runs the export. What it throws ends the run.
@@ -37,6 +39,8 @@ class ExportObserver {
   virtual void begin(const DecodeStart& /*start*/) {}
   virtual void progress(const ExportStatus& /*status*/) {}  // often, also while waiting for WAL
   virtual void checkpoint(const ExportStatus& /*status*/) {}
+  // True puts off a checkpoint that is due.
+  virtual bool holds_back() { return false; }
 };
 
 // Starts an export, or goes on with the one in the folder. Throws WaitStopped if it was stopped while it

@@ -44,7 +44,10 @@ ExportSink::ExportSink(Context& context, std::optional<ExportSettings> settings)
               context.options.filter, context.pool, kSinkShare.of(context.options.decode.memory),
               context.folder.manifest().last_number()),
       tables_(context.folder.manifest(), writer_),
-      schema_(tables_, writer_, choice_) {}
+      schema_(tables_, writer_, choice_) {
+  context.status.manifest = &context.folder.manifest();
+  context.status.first_unpublished = 0;
+}
 
 DecodeOptions ExportSink::decode_options() {
   DecodeOptions options = context_.options.decode;
@@ -109,7 +112,11 @@ void ExportSink::consume(std::shared_ptr<const ChangeBatch> batch) {
   }
   if (last_row != nullptr) schema_.note_row(*last_row);
   writer_.end_batch();
-  if (!batch->changes.empty()) last_commit_ = batch->changes.back().commit.time;
+  if (!batch->changes.empty()) {
+    last_commit_ = batch->changes.back().commit.time;
+    Timestamp& first = context_.status.first_unpublished;
+    if (first == 0) first = batch->changes.front().commit.time;
+  }
   unpublished_ = true;
   idle_ = false;
 }
@@ -119,7 +126,7 @@ bool ExportSink::save_due() {
   std::chrono::duration<double> interval = context_.options.interval;
   if (context_.options.decode.follow && !idle_) interval = std::max<decltype(interval)>(interval, 2s);
   if (!unpublished_) interval = std::max<decltype(interval)>(interval, 5s);
-  return has_waited(interval);
+  return has_waited(interval) && !context_.observer.holds_back();
 }
 
 bool ExportSink::has_waited(std::chrono::duration<double> interval) const {
@@ -213,6 +220,7 @@ void ExportSink::write_checkpoint(const ResumePoint* point, const LoadPoint* loa
   status.counts.add(staged.counts);
   status.position = context_.folder.manifest().position;
   status.last_commit = last_commit_;
+  status.first_unpublished = 0;
   const Lineage lineage = context_.archive.lineage(context_.options.decode.range.timeline);
   status.oldest_segment = context_.archive.segment_name(lineage, status.position.restart);
   context_.observer.checkpoint(status);

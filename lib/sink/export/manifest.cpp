@@ -10,6 +10,11 @@
 
 namespace walsift {
 
+int Manifest::version() const {
+  const auto is_set_aside = [](const auto& each) { return each.second.set_aside.has_value(); };
+  return position.loading || std::ranges::any_of(tables, is_set_aside) ? kLatestVersion : kVersion;
+}
+
 std::uint32_t Manifest::chain(std::uint64_t number) const {
   return number == pruned ? pruned_chain : entry(number).chain.value_or(0);
 }

@@ -23,6 +23,17 @@ struct ExportSettings {
   std::optional<Timestamp> since;
 };
 
+// Why the export does not follow a table. Its exported rows, if it has any, stand as of `since`.
+struct SetAside {
+  Lsn since;              // every commit before this is in its rows
+  Lsn refused;            // the last commit that left it without rows
+  std::string cause;      // what took its rows
+  std::string obstacle;   // why no backup supplied them
+  bool unlogged = false;  // no backup has them before the table is logged again
+
+  bool operator==(const SetAside&) const = default;
+};
+
 // A table that the export has or had.
 struct ExportedTable {
   Oid oid{};
@@ -34,6 +45,8 @@ struct ExportedTable {
   bool addresses_moved = false;                // the `_tid` of its exported rows is out of date
   std::vector<Binding::ColumnName> as_string;  // the columns that --as-string options stand for
   std::optional<FirstMarker> first_marker;     // since it was loaded
+  std::optional<SetAside> set_aside;
+  std::vector<std::int16_t> unique_key;  // the attnums of its key, if that is no more than a unique index
 };
 
 // The entries that follow a table or partition. None once they have let go of it.
@@ -68,8 +81,8 @@ struct ManifestUpdate {
 // See docs/formats.md for the format.
 struct Manifest {
   static constexpr int kVersion = 1;
-  // While the initial load is not finished, so that no earlier reader takes a part for the whole.
-  static constexpr int kLoadingVersion = 2;
+  // While it has something that a reader of version 1 would misread, such as a part for the whole.
+  static constexpr int kLatestVersion = 2;
 
   std::string id;  // random: it tells exports apart in ClickHouse
   SourceIdentity source;
@@ -82,7 +95,7 @@ struct Manifest {
   std::uint32_t pruned_chain = 0;
   std::vector<Entry> entries;
 
-  int version() const { return position.loading ? kLoadingVersion : kVersion; }
+  int version() const;
   std::uint64_t last_number() const { return pruned + entries.size(); }
   const Entry& entry(std::uint64_t number) const { return entries[number - pruned - 1]; }
   // At an entry from `pruned` on. Two copies of an export that agree in it have the same history up to there.

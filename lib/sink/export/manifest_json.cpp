@@ -169,6 +169,15 @@ void members(Io& io, FirstMarker& marker) {
 }
 
 template <class Io>
+void members(Io& io, SetAside& aside) {
+  io("since", aside.since);
+  io("refused", aside.refused);
+  io("cause", aside.cause);
+  io("obstacle", aside.obstacle);
+  io.unless_default("unlogged", aside.unlogged);
+}
+
+template <class Io>
 void members(Io& io, ExportedTable& table) {
   io("oid", table.oid);
   io("source_schema", table.schema);
@@ -180,6 +189,8 @@ void members(Io& io, ExportedTable& table) {
   io.unless_default("addresses_moved", table.addresses_moved);
   io.unless_default("as_string", table.as_string);
   io.unless_default("first_marker", table.first_marker);
+  io.unless_default("set_aside", table.set_aside);
+  io.unless_default("unique_key", table.unique_key);
 }
 
 template <class Io>
@@ -398,10 +409,9 @@ std::string entry_json(const Entry& entry) { return line(entry); }
 
 Manifest parse_manifest(std::string_view json) {
   return parse_json(json, [](const Json& object) {
-    const bool is_loading = object.contains("position") && object.at("position").contains("loading");
-    if (object.at("version") != (is_loading ? Manifest::kLoadingVersion : Manifest::kVersion)) {
-      throw Error(fmt::format("its format has version {}, and this walsift reads version {}",
-                              object.at("version").dump(), Manifest::kVersion),
+    if (object.at("version") != Manifest::kVersion && object.at("version") != Manifest::kLatestVersion) {
+      throw Error(fmt::format("its format has version {}, and this walsift reads up to version {}",
+                              object.at("version").dump(), Manifest::kLatestVersion),
                   "Use the release of walsift that wrote it, or a later one.");
     }
     Manifest manifest;

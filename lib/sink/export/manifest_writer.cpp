@@ -107,10 +107,11 @@ void ManifestWriter::commit(ManifestUpdate update, const ResumePoint* point,
   std::ranges::copy_if(update.entries, std::back_inserter(batches), &Entry::batch);
   if (!batches.empty()) File::open(folder_.staging()).sync();
   manifest_.link(update.entries);
-  // The manifest's version says whether a load is under way.
-  const bool rewrites = is_new() || earlier.loading.has_value() != update.position.loading.has_value();
-  if (!is_new()) append_to_journal(update_json(update));
+  const bool was_new = is_new();
+  const int version = manifest_.version();
+  if (!was_new) append_to_journal(update_json(update));
   manifest_.apply(std::move(update));
+  const bool rewrites = was_new || version != manifest_.version();
   if (point != nullptr) state_ = point->state;
   if (rewrites || journal_size_ > std::max(kJournalAllowance, manifest_size_)) write_manifest();
 
