@@ -1,14 +1,11 @@
 #include "backup_options.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
-#include <cstdio>
 #include <memory>
 #include <utility>
 
 #include "base/ascii.h"
-#include "base/terminal.h"
+#include "base/log.h"
 #include "storage/repository/repository.h"
 
 namespace walsift {
@@ -33,7 +30,7 @@ void add_backup_options(Command& command, BackupOptions& backups, const std::str
       },
       "The backup to take from the repository (default: the newest that ended before the range)");
   backups.on_choice = [told = std::make_shared<std::string>()](const std::string& text) {
-    if (std::exchange(*told, text) != text) fmt::print(stderr, "{}\n", printable(text));
+    if (std::exchange(*told, text) != text) log_note(text);
   };
 }
 

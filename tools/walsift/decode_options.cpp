@@ -10,6 +10,7 @@
 #include "backup_options.h"
 #include "base/ascii.h"
 #include "base/human.h"
+#include "base/log.h"
 #include "base/terminal.h"
 #include "pg/time.h"
 #include "rows/filter/published.h"
@@ -184,10 +185,7 @@ void add_decode_options(Command& command, DecodeArguments& arguments, const std:
   add_memory_option(command, arguments.decode.memory);
 }
 
-void print_warning(std::string_view message) {
-  fmt::print(stderr, "{} {}\n", Palette(Stream::kError).paint(Color::kYellow, "warning:"),
-             printable(message));
-}
+void print_warning(std::string_view message) { log_warning("warning", message); }
 
 void DecodeReport::listen_to(DecodeOptions& options) {
   following_ = options.follow;
@@ -233,7 +231,10 @@ void DecodeReport::load_progress(std::uint64_t done, std::uint64_t total) {
   show_progress(done, total, text);
 }
 
-bool DecodeReport::progress_due() const { return seconds() >= next_progress_ && is_terminal(Stream::kError); }
+bool DecodeReport::progress_due() const {
+  return seconds() >= next_progress_ && is_terminal(Stream::kError) && log_format() != LogFormat::kJson &&
+         LogScope::current().empty();
+}
 
 void DecodeReport::show_progress(std::uint64_t done, std::uint64_t total, std::string_view text) {
   if (!progress_due()) return;
@@ -295,9 +296,10 @@ ExitStatus DecodeReport::finish(const DecodeSummary& summary) {
   if (summary.trusted_catalog)
     warn("the snapshot was trusted across missing WAL, so names and values may be wrong");
   print_times_meant(summary.since, summary.until);
-  fmt::print(stderr, "{} in {}, from {} to {} ({} of WAL, {})\n", count_text(summary.rows, "row"),
-             count_text(summary.transactions, "transaction"), summary.start.text(), summary.end.text(),
-             size_text(std::max(summary.end, summary.start) - summary.start), duration_text(seconds()));
+  log_note(fmt::format("{} in {}, from {} to {} ({} of WAL, {})", count_text(summary.rows, "row"),
+                       count_text(summary.transactions, "transaction"), summary.start.text(),
+                       summary.end.text(), size_text(std::max(summary.end, summary.start) - summary.start),
+                       duration_text(seconds())));
   return summary.complete() ? ExitStatus::kComplete : ExitStatus::kSomethingUnknown;
 }
 

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "base/ascii.h"
+#include "log_option.h"
 #include "rows/source/source_cluster.h"
 #include "sink/export/manifest_reader.h"
 #include "stop_signal.h"
@@ -30,6 +31,7 @@ Command::Take append_to(std::vector<std::string>& values) {
 }  // namespace
 
 ExportOptions ExportArguments::prepare(double following_interval) {
+  if (decoding.decode.follow) prefer_timed_log();
   require_one_database(decoding.databases, "an export");
   // A relative time counts from the run that began the export.
   if (decoding.since_is_relative && !folder.empty() && path_exists(Folder(folder).manifest())) {
@@ -81,6 +83,7 @@ void add_export_options(Command& command, ExportArguments& arguments) {
       [&arguments](const std::string& text) { arguments.interval = parse_interval(text); },
       "Publish what is new this often");
   command.option("--metrics", "FILE", arguments.metrics_path, "Keep lag and counts here, for Prometheus");
+  add_log_option(command);
 }
 
 }  // namespace walsift

@@ -2,10 +2,8 @@
 
 #include <fmt/core.h>
 
-#include <cstdio>
-
 #include "base/human.h"
-#include "base/terminal.h"
+#include "base/log.h"
 #include "storage/io/patience.h"
 
 namespace walsift {
@@ -108,10 +106,10 @@ ExitStatus ExportReport::finish(const DecodeSummary& summary) {
                     count_text(counts.unknown, "unknown value is", "unknown values are")));
   }
   const ExitStatus status = report_.finish(summary);
-  fmt::print(stderr, "{} ({}) and {} added to {}\n", count_text(counts.files, "file"),
-             size_text(counts.bytes), count_text(counts.steps, "schema step"), printable(folder_));
+  log_note(fmt::format("{} ({}) and {} added to {}", count_text(counts.files, "file"),
+                       size_text(counts.bytes), count_text(counts.steps, "schema step"), folder_));
   if (!status_.oldest_segment.empty()) {
-    fmt::print(stderr, "the next run needs the WAL from segment {} on\n", status_.oldest_segment);
+    log_note(fmt::format("the next run needs the WAL from segment {} on", status_.oldest_segment));
   }
   return counts.unknown > 0 ? ExitStatus::kSomethingUnknown : status;
 }

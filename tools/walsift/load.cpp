@@ -3,6 +3,7 @@
 #include "clickhouse_options.h"
 #include "commands.h"
 #include "load_report.h"
+#include "log_option.h"
 #include "sink/clickhouse/script.h"
 
 namespace walsift {
@@ -48,6 +49,7 @@ void add_load_command(CommandLine& command_line) {
   Command command = command_line.add("load", "Load an export's batches into ClickHouse");
   command.operands("DIR", arguments->folders, "The folder of a native export");
   add_clickhouse_options(command, arguments->clickhouse);
+  add_log_option(command);
   command.on_run([arguments] { return run(*arguments); });
 }
 

@@ -2,10 +2,8 @@
 
 #include <fmt/core.h>
 
-#include <cstdio>
-
 #include "base/human.h"
-#include "base/terminal.h"
+#include "base/log.h"
 
 namespace walsift {
 
@@ -32,9 +30,9 @@ void LoadReport::wait(bool patient, const std::function<void()>& tick) {
 
 bool LoadReport::finish(const Target& target) {
   const LoadStatus status = loader_.status().load;
-  fmt::print(stderr, "{} in {} ({}) and {} loaded into the database {}\n", count_text(status.rows, "row"),
-             count_text(status.batches, "batch", "batches"), size_text(status.bytes),
-             count_text(status.steps, "schema step"), printable(target.database));
+  log_note(fmt::format("{} in {} ({}) and {} loaded into the database {}", count_text(status.rows, "row"),
+                       count_text(status.batches, "batch", "batches"), size_text(status.bytes),
+                       count_text(status.steps, "schema step"), target.database));
   const bool stopped = loader_.status().stopped;
   if (stopped) report_.warn("stopped before all was loaded; the same command goes on from here");
   return !stopped;

@@ -3,12 +3,11 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include <cstdio>
 #include <exception>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "base/option_names.h"
-#include "base/terminal.h"
 #include "commands.h"
 #include "pg/version/major.h"
 #include "storage/archive/file_names.h"
@@ -36,6 +35,7 @@ void raise_limit_on_open_files() {
 }
 
 ExitStatus run(int argc, char** argv) {
+  set_log_format(LogFormat::kPlain);
   fill_closed_descriptors();
   raise_limit_on_open_files();
   set_option_namer([](std::string_view option) { return fmt::format("--{}", option); });
@@ -62,13 +62,7 @@ ExitStatus run(int argc, char** argv) {
 }
 
 int fail(const std::exception& error, ExitStatus status) {
-  const auto* const own = dynamic_cast<const Error*>(&error);
-  const std::string message = own != nullptr ? own->summary() : error.what();
-  const Palette palette(Stream::kError);
-  std::string text = fmt::format("{} {}\n", palette.paint(Color::kRed, "walsift:"), printable(message));
-  if (own != nullptr && !own->remedy().empty())
-    text += fmt::format("{} {}\n", palette.paint(Color::kCyan, "hint:"), printable(own->remedy()));
-  static_cast<void>(std::fputs(text.c_str(), stderr));  // the failure may be that of this very stream
+  log_error(error);
   return static_cast<int>(status);
 }
 

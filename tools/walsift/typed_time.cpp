@@ -13,6 +13,7 @@
 #include "base/ascii.h"
 #include "base/duration.h"
 #include "base/error.h"
+#include "base/log.h"
 #include "pg/time.h"
 #include "time_zones.h"
 
@@ -216,7 +217,7 @@ void print_times_meant(std::optional<Timestamp> since, std::optional<Timestamp> 
   Words parts;
   if (since) parts.push_back("since " + timestamp_text(*since));
   if (until) parts.push_back("until " + timestamp_text(*until));
-  if (!parts.empty()) fmt::print(stderr, "{}\n", fmt::join(parts, ", "));
+  if (!parts.empty()) log_note(fmt::format("{}", fmt::join(parts, ", ")));
 }
 
 }  // namespace walsift
