@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -38,5 +39,17 @@ struct Binding {
 
 using Bindings = std::vector<Binding>;
 using BindingsByTable = std::map<Oid, Bindings>;
+
+// The hold of one exclusion on one table: it leaves out all of it, or some columns.
+struct Exclusion {
+  std::string pattern;
+  bool whole_table = false;
+  std::set<std::int16_t> columns;  // none if the table has had no column that the pattern matches
+
+  bool operator==(const Exclusion&) const = default;
+};
+
+using Exclusions = std::vector<Exclusion>;
+using ExclusionsByTable = std::map<Oid, Exclusions>;
 
 }  // namespace walsift

@@ -56,6 +56,7 @@ struct Table {
   std::vector<std::shared_ptr<const Table>> inherits;  // the parents of a table that is no partition
   std::vector<std::string> virtual_columns;            // generated on reading, so no row holds them
   Bindings bindings;                                   // the decoder adds them
+  Exclusions exclusions;                               // and these
 
   // Null if it has no stored column of this attnum.
   const Column* column(std::int16_t number) const {
@@ -67,6 +68,11 @@ struct Table {
     return found == columns.end() ? nullptr : &*found;
   }
   bool is_bound() const { return !std::ranges::all_of(bindings, &Binding::lent); }
+  bool is_excluded() const { return std::ranges::any_of(exclusions, &Exclusion::whole_table); }
+  bool excludes(const Column& column) const {
+    return std::ranges::any_of(exclusions,
+                               [&](const Exclusion& each) { return each.columns.contains(column.number); });
+  }
   const Table& root() const { return parent ? parent->root() : *this; }
   std::string qualified_name() const { return schema + "." + name; }
 };

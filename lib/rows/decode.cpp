@@ -20,14 +20,14 @@ constexpr std::size_t kMaxWarnings = 20;
 class DecodeRun {
  public:
   // Reads no more of the WAL than the range and the catalog at its start take.
-  DecodeRun(Archive& archive, const DecodeOptions& options, ThreadPool& pool, ChangeSink& sink)
+  DecodeRun(Archive& archive, DecodeOptions options, ThreadPool& pool, ChangeSink& sink)
       : archive_(archive),
-        options_(options),
+        options_(std::move(options)),
         sink_(sink),
-        wal_{archive, archive.lineage(options.range.timeline), pool, kPassShare.of(options.memory)} {
-    if (!options.follow) landmarks_ = sources_.landmarks(!options.resume);
-    if (options.resume) {
-      prepare_to_resume(*options.resume);
+        wal_{archive, archive.lineage(options_.range.timeline), pool, kPassShare.of(options_.memory)} {
+    if (!options_.follow) landmarks_ = sources_.landmarks(!options_.resume);
+    if (options_.resume) {
+      prepare_to_resume(*options_.resume);
     } else {
       prepare();
     }
@@ -107,7 +107,8 @@ class DecodeRun {
                  .progress = {range.start, std::move(witnesses)},
                  .end = range.end,
                  .near_xid = state.facts.near_xid});
-    if (!state.catalog) {
+    if (options_.selection.excluder) options_.selection.excluded = state.facts.exclusions;
+    if (!state.catalog || lacks_defaults(state, options_.selection)) {
       roll_catalog_to_start(state.facts.empty_tables, point.next);
       sources_.close();
       return;
@@ -210,7 +211,7 @@ class DecodeRun {
   }
 
   Archive& archive_;
-  const DecodeOptions& options_;
+  DecodeOptions options_;
   ChangeSink& sink_;
   WalSource wal_;
   Sources sources_{options_.source, wal_, BackupNeed::of(options_)};
@@ -254,7 +255,7 @@ DecodeStart find_start(Archive& archive, DecodeOptions options, ThreadPool& pool
   options.follow = false;
   options.values.reset();
   UnusedSink sink;
-  return DecodeRun(archive, options, pool, sink).start();
+  return DecodeRun(archive, std::move(options), pool, sink).start();
 }
 
 }  // namespace walsift

@@ -3,14 +3,17 @@
 #include <fmt/core.h>
 
 #include <charconv>
+#include <nlohmann/json.hpp>
 
 #include "base/ascii.h"
 #include "base/error.h"
+#include "base/json_depth.h"
 #include "catalog/source/snapshot.h"
 
 // Lines of numbers, then the catalog as a snapshot, if there is one. Version 1 has only the first line.
 //   walsift-resume VERSION HORIZON NEAR_XID VALUES_SINCE EMPTY_TABLE...
 //   added TABLE HORIZON TABLE HORIZON...
+//   excluded [[TABLE, PATTERN, WHOLE_TABLE, [ATTNUM...]]...]      only if anything is
 
 namespace walsift {
 namespace {
@@ -18,6 +21,7 @@ namespace {
 constexpr std::string_view kMagic = "walsift-resume";
 constexpr std::uint64_t kVersion = 2;
 constexpr std::string_view kAdded = "\nadded";
+constexpr std::string_view kExcluded = "\nexcluded ";
 constexpr const char* kOrigin = "the export's saved state";
 
 [[noreturn]] void throw_unreadable() {
@@ -34,7 +38,53 @@ std::uint64_t read_number(std::string_view& text) {
   return number;
 }
 
+std::string encode_exclusions(const ExclusionsByTable& exclusions) {
+  nlohmann::json holds;
+  for (const auto& [table, of_table] : exclusions) {
+    for (const Exclusion& each : of_table) holds.push_back({raw(table), each.pattern, each.whole_table, each.columns});
+  }
+  return holds.dump();
+}
+
+ExclusionsByTable read_exclusions(std::string_view& text) try {
+  const std::string_view line = text.substr(0, text.find('\n'));
+  text.remove_prefix(line.size());
+  ExclusionsByTable exclusions;
+  for (const nlohmann::json& each : nlohmann::json::parse(shallow_json(line)))
+    exclusions[each.at(0).get<Oid>()].push_back({each.at(1), each.at(2), each.at(3)});
+  return exclusions;
+} catch (const nlohmann::json::exception&) {
+  throw_unreadable();
+}
+
+void for_each_excluded_default(const Catalog& catalog, const ExclusionsByTable& exclusions, auto&& visit) {
+  for (const auto& [table, of_table] : exclusions) {
+    for (const auto& [key, column] : catalog.parts<AttributeRow>(table)) {
+      if (column.missing.form == MissingValue::Form::kNone) continue;
+      for (const Exclusion& each : of_table) {
+        if (each.columns.contains(column.number)) visit(column, each);
+      }
+    }
+  }
+}
+
 }  // namespace
+
+void withhold_defaults(const Catalog& catalog, const ExclusionsByTable& exclusions, std::optional<Catalog>& changed) {
+  for_each_excluded_default(catalog, exclusions, [&](AttributeRow column, const Exclusion&) {
+    if (!changed) changed = catalog;
+    column.missing = {MissingValue::Form::kStoredElement, std::string(static_cast<std::size_t>(std::max<int>(column.length, 0)), '\0')};
+    changed->put(std::move(column));
+  });
+}
+
+bool lacks_defaults(const ResumeState& state, const Selection& selection) {
+  bool lacks = false;
+  for_each_excluded_default(state.catalog.value(), state.facts.exclusions, [&](const AttributeRow&, const Exclusion& held) {
+    lacks = lacks || !selection.excluder || !selection.excluder->has(held);
+  });
+  return lacks;
+}
 
 std::string encode_resume_state(const ResumeFacts& facts, const Catalog* catalog) {
   std::string text = fmt::format("{} {} {} {} {}", kMagic, kVersion, raw(facts.coverage.horizon),
@@ -43,6 +93,7 @@ std::string encode_resume_state(const ResumeFacts& facts, const Catalog* catalog
   text += kAdded;
   for (const auto& [table, horizon] : facts.coverage.added)
     text += fmt::format(" {} {}", raw(table), raw(horizon));
+  if (!facts.exclusions.empty()) text += std::string(kExcluded) + encode_exclusions(facts.exclusions);
   text += '\n';
   return catalog == nullptr ? text : text + snapshot_to_json(*catalog, {});
 }
@@ -65,6 +116,7 @@ ResumeState decode_resume_state(std::string_view text, const std::map<Oid, Lsn>&
     const auto table = static_cast<Oid>(read_number(text));
     added[table] = FullXid{read_number(text)};
   }
+  if (consume(text, kExcluded)) state.facts.exclusions = read_exclusions(text);
   std::erase_if(added, [&](const auto& entry) { return !loaded_at.contains(entry.first); });
   if (!trim(text).empty()) state.catalog = snapshot_from_json(text, kOrigin).catalog;
   return state;

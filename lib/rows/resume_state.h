@@ -16,6 +16,7 @@ struct ResumeFacts {
   Coverage coverage;
   FullXid near_xid{};  // gives the epoch
   std::set<Oid> empty_tables;
+  ExclusionsByTable exclusions;
 
   bool operator==(const ResumeFacts&) const = default;
 };
@@ -25,6 +26,12 @@ struct ResumeState {
   // Left out while it is in doubt, so that the next run starts from the source.
   std::optional<Catalog> catalog;
 };
+
+// Puts zeros in the place of the defaults of excluded columns, which are the values of their older rows.
+// `changed` is a copy of the catalog, which is made only if there is such a default.
+void withhold_defaults(const Catalog& catalog, const ExclusionsByTable& exclusions, std::optional<Catalog>& changed);
+// Whether the saved catalog lacks a default that is no longer excluded.
+bool lacks_defaults(const ResumeState& state, const Selection& selection);
 
 std::string encode_resume_state(const ResumeFacts& facts, const Catalog* catalog);
 // `loaded_at` is as in DecodeOptions.

@@ -67,7 +67,7 @@ TableFilter DecodeArguments::prepare(const ArchiveOptions& archive) {
   }
   check_range(decode.range);
   if (!publications.empty()) require_one_database(databases, "--publication");
-  TableFilter filter(tables, read_publications(decode.source, publications));
+  TableFilter filter(tables, exclusions, read_publications(decode.source, publications));
   decode.selection = filter.selection();
   return filter;
 }
@@ -167,6 +167,15 @@ void add_table_option(Command& command, std::vector<std::string>& entries) {
       "Only these tables: 'public.*', or 'orders (id, status) WHERE (region = 1)'; may be repeated");
 }
 
+void add_exclusion_options(Command& command, ExclusionList& exclusions) {
+  command.repeated_option(
+      "--exclude-table", "PATTERN", [&exclusions](const std::string& text) { exclusions.tables.push_back(text); },
+      "Not these tables, such as 'staging.*'; may be repeated");
+  command.repeated_option(
+      "--exclude-column", "PATTERN", [&exclusions](const std::string& text) { exclusions.columns.push_back(text); },
+      "No value of these columns: public.users.email, or '*.*.ssn'; may be repeated");
+}
+
 void add_memory_option(Command& command, std::size_t& memory) {
   command.option(
       "--memory", "SIZE", [&memory](const std::string& text) { memory = memory_size(text); },
@@ -178,6 +187,7 @@ void add_decode_options(Command& command, DecodeArguments& arguments, const std:
   add_database_option(command, arguments.decode.source, arguments.databases, database_help);
   add_range_options(command, arguments.decode.range, &arguments.since_is_relative);
   add_table_option(command, arguments.tables);
+  add_exclusion_options(command, arguments.exclusions);
   command.repeated_option(
       "--publication", "NAME",
       [&arguments](const std::string& name) { arguments.publications.push_back(name); },
@@ -201,6 +211,9 @@ void DecodeReport::begin(const DecodeStart& start) {
     if (following_ || !suggestion.empty())
       warn_once(
           std::string(trim(fmt::format("no table matches --table {} at the start. {}", name, suggestion))));
+  }
+  for (const auto& [name, suggestion] : filter_.unmatched_exclusions()) {
+    if (following_) warn_once(std::string(trim(fmt::format("nothing matches {} at the start. {}", name, suggestion))));
   }
 }
 
@@ -274,6 +287,8 @@ void DecodeReport::warn_of_commits_left_out(std::uint64_t count, Lsn start) {
 
 // One entry among several may well be for a table that this range does not have.
 void DecodeReport::report_unmatched() {
+  for (const auto& [name, suggestion] : filter_.unmatched_exclusions())
+    warn_once(std::string(trim(fmt::format("nothing matches {}. {}", name, suggestion))));
   for (const auto& [name, suggestion] : filter_.unmatched()) {
     const std::string cause = fmt::format("no table matches --table {}", name);
     if (filter_.matches_nothing()) throw UsageError(cause, suggestion);

@@ -20,6 +20,7 @@ struct DecodeArguments {
   DatabaseChoice databases;
   std::vector<std::string> tables;
   std::vector<std::string> publications;
+  ExclusionList exclusions;
   bool since_is_relative = false;
 
   // Checks that the options are complete and agree, sets `decode.selection`, and returns the filter behind
@@ -40,6 +41,7 @@ void require_one_database(const DatabaseChoice& databases, std::string_view subj
 // --start, --end, --since, --until and --timeline.
 void add_range_options(Command& command, CommitRange& range, bool* since_is_relative = nullptr);
 void add_table_option(Command& command, std::vector<std::string>& entries);
+void add_exclusion_options(Command& command, ExclusionList& exclusions);
 void add_memory_option(Command& command, std::size_t& memory);
 // All of those, and --publication.
 void add_decode_options(Command& command, DecodeArguments& arguments,

@@ -134,7 +134,7 @@ ExitStatus extract_tables(ExtractArguments& arguments) {
   ArchiveOptions archive_options = archive_options_of(arguments);
   check_extract_arguments(arguments, archive_options);
   const std::optional<File> snapshot = keep_piped_snapshot(options.source);
-  DecodeReport report{TableFilter(options.tables)};
+  DecodeReport report{TableFilter(options.tables, options.exclusions)};
   options.for_server = options.source.money_as_in_c = arguments.format == "sql";
   options.warn = [&](const std::string& warning) { report.warn_once(warning); };
   if (arguments.format == "parquet" || !is_terminal(Stream::kOutput)) {
@@ -196,6 +196,7 @@ void add_extract_command(CommandLine& command_line) {
   add_database_option(command, options.source, arguments->databases,
                       "The database, by its name at the moment, if there are several");
   add_table_option(command, options.tables);
+  add_exclusion_options(command, options.exclusions);
   add_moment_options(command, options.moment);
   command.choice("--format", {"sql", "json", "parquet"}, arguments->format,
                  "A psql script that makes and fills the tables, one JSON object a row, or Parquet files");

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "catalog/source/connection.h"
 #include "pg/types/type.h"
 
@@ -9,6 +11,7 @@ namespace walsift {
 namespace {
 
 constexpr int kFirstMajorWithFilters = 15;
+constexpr int kFirstMajorWithExcept = 19;
 
 // In an entry, a bare * or ? would be a wildcard.
 std::string quoted(std::string_view column) {
@@ -28,10 +31,22 @@ std::string entries_query(int major) {
     SELECT prpubid, {} || '.' || {} || {} FROM pg_publication_rel
       JOIN pg_class c ON c.oid = prrelid JOIN pg_namespace n ON n.oid = relnamespace)",
                                 quoted("nspname"), quoted("relname"), filters ? kClauses : "''");
+  if (major >= kFirstMajorWithExcept) sql += " WHERE NOT prexcept";
   if (!filters) return sql;
   return sql + fmt::format(R"( UNION ALL
     SELECT pnpubid, {} || '.*' FROM pg_publication_namespace JOIN pg_namespace n ON n.oid = pnnspid)",
                            quoted("nspname"));
+}
+
+void add_excepted(Connection& connection, const Encoding& encoding, std::vector<Publication>& publications) {
+  const QueryResult result = connection.query(R"(
+    SELECT pubname, prrelid FROM pg_publication_rel JOIN pg_publication p ON p.oid = prpubid
+    WHERE prexcept ORDER BY prrelid)");
+  for (int i = 0; i < result.rows(); ++i) {
+    const auto owner = std::ranges::find(publications, to_utf8(encoding, result.text(i, 0)), &Publication::name);
+    if (owner != publications.end())
+      owner->excepted.push_back(static_cast<Oid>(std::stoul(std::string(result.text(i, 1)))));
+  }
 }
 
 }  // namespace
@@ -49,6 +64,7 @@ std::vector<Publication> query_publications(Connection& connection, const Encodi
     }
     if (const auto entry = result.at(i, 2)) publications.back().entries.push_back(to_utf8(encoding, *entry));
   }
+  if (connection.major() >= kFirstMajorWithExcept) add_excepted(connection, encoding, publications);
   return publications;
 }
 

@@ -75,8 +75,9 @@ Json encode_moment(const CatalogMoment& moment) {
 
 Json encode_publications(const std::vector<Publication>& publications) {
   Json json = Json::array();
-  for (const auto& [name, via_root, entries] : publications) {
+  for (const auto& [name, via_root, entries, excepted] : publications) {
     json.push_back({{"name", name}, {"via_root", via_root}, {"tables", entries}});
+    if (!excepted.empty()) json.back()["except"] = excepted;
   }
   return json;
 }
@@ -229,6 +230,7 @@ Snapshot decode_snapshot(const Json& json) {
   for_each_catalog([&]<class Row>(const Row&) { decode_catalog<Row>(json.at(Row::kName), catalog); });
   for (const Json& each : json.value("publications", Json::array())) {
     snapshot.publications.push_back({each.at("name"), each.at("via_root"), each.at("tables")});
+    decode(each.value("except", Json::array()), snapshot.publications.back().excepted);
   }
   return snapshot;
 }

@@ -59,7 +59,7 @@ Extraction::Extraction(const Archive* archive, const ExtractOptions& options, Th
     : options_(options),
       pool_(pool),
       memory_(options.memory / 4 * 3),
-      filter_(options.tables),
+      filter_(options.tables, options.exclusions),
       selection_(filter_.selection()),
       summary_{.listener = options.warn} {
   if (archive != nullptr) {
@@ -131,7 +131,7 @@ void Extraction::follow_likely_files() try {
     });
   }
   Catalog catalog = read_catalog(*pages_, database).catalog;
-  const Selection selection = filter_in_backup_.emplace(options_.tables).selection();
+  const Selection selection = filter_in_backup_.emplace(options_.tables, options_.exclusions).selection();
   pages_->follow(files_to_read(Schema(catalog, selection), database.tablespace));
 } catch (const Interruption&) {
   throw;
@@ -213,6 +213,8 @@ void Extraction::choose_tables() {
   Shortfalls shortfalls(selection_, summary_);
   shortfalls.check_others(schema);
   require_matches();
+  for (const auto& [name, suggestion] : filter_.unmatched_exclusions())
+    summary_.warn(std::string(trim(fmt::format("nothing matches {}. {}", name, suggestion))));
   for (const KnownTable& known : schema.all()) {
     if (!is_wanted(schema, known)) continue;
     const Table& table = *known.table;

@@ -15,6 +15,7 @@ struct ExtractOptions {
   SourceOptions source;
   MomentChoice moment;
   std::vector<std::string> tables;  // entries; none for every table
+  ExclusionList exclusions;
   std::size_t memory = DecodeOptions().memory;
   // The tables will be made again in PostgreSQL, which then computes virtual columns. A materialized view is
   // left out unless an entry names it.

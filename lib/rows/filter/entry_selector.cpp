@@ -58,6 +58,7 @@ void EntrySelector::add(const Publication& publication) {
   for (const std::string& text : publication.entries)
     add(text, true, origin).publications.insert(via_root_.size());
   via_root_.push_back(publication.via_root);
+  excepted_.emplace_back(publication.excepted.begin(), publication.excepted.end());
 }
 
 EntrySelector::Entry& EntrySelector::add(std::string_view text, bool published, std::string_view origin) {
@@ -222,6 +223,7 @@ void EntrySelector::add_published_deciders(const Table& table, std::vector<Bound
   const std::size_t typed = found.size();
   int highest = 0;
   for (std::size_t publication = 0; publication < via_root_.size(); ++publication) {
+    if (excepted_[publication].contains(table.root().oid)) continue;
     const bool via_root = via_root_[publication];
     const auto weight = [&](const Binding* each) {
       return std::pair(via_root ? each->level : -each->level, rank(*each));

@@ -60,7 +60,30 @@ TableEntry parse_entry(std::string_view text) {
   return entry;
 }
 
+ColumnPattern parse_column(std::string_view text) {
+  const std::string form = "Write SCHEMA.TABLE.COLUMN, once for each column; *.*.NAME means it in every table.";
+  if (!is_valid_utf8(text)) throw UsageError("it is not UTF-8");
+  std::vector<Wildcard> parts;
+  try {
+    for (parts.push_back(take_name(text)); consume(text, ".");) parts.push_back(take_name(text));
+  } catch (const UsageError& error) {
+    throw UsageError(error.cause(), form);
+  }
+  if (!text.empty() || parts.size() < 2 || parts.size() > 3) throw UsageError("it is no column's name", form);
+  if (parts.size() == 2) parts.emplace(parts.begin())->add_any_text();
+  return {{parts[0], parts[1]}, parts[2]};
+}
+
 }  // namespace
+
+ColumnPattern parse_column_pattern(std::string_view text, std::string_view origin) {
+  try {
+    return parse_column(trim(text));
+  } catch (UsageError& error) {
+    error.locate(fmt::format("{} '{}'", origin, text));
+    throw;
+  }
+}
 
 TableEntry parse_table_entry(std::string_view text, std::string_view origin) {
   try {

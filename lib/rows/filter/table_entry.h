@@ -36,6 +36,15 @@ struct TableEntry {
 // Throws UsageError, which names `origin`.
 TableEntry parse_table_entry(std::string_view text, std::string_view origin = worded("<table>"));
 
+// [SCHEMA.]TABLE.COLUMN, where no schema means any.
+struct ColumnPattern {
+  TablePattern table;
+  Wildcard column;
+};
+
+// Throws UsageError, which names `origin`.
+ColumnPattern parse_column_pattern(std::string_view text, std::string_view origin);
+
 // The entry that names just this table, as a word of a command to copy.
 std::string entry_word(std::string_view schema, std::string_view table, bool only = false);
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <span>
 
+#include "base/ascii.h"
 #include "base/option_names.h"
 #include "rows/filter/entry_columns.h"
 #include "rows/filter/predicate.h"
@@ -32,11 +33,39 @@ TablePlan plan_for(std::span<const BoundEntry> deciders, const Table& table) {
   return plan;
 }
 
+// The rows that pass a filter would tell of the values that it reads.
+TablePlan without_excluded(TablePlan plan, const Table& table) {
+  std::erase_if(plan.columns, [&](std::size_t index) { return table.excludes(table.columns[index]); });
+  if (!plan.filter) return plan;
+  for (const std::string& name : plan.filter->columns()) {
+    if (!table.excludes(table.columns[find_column(table, name)])) continue;
+    throw UsageError(fmt::format("the row filter reads the column \"{}\", which is excluded", name),
+                     worded("Leave that column out with a column list in place of <exclude-column>."));
+  }
+  return plan;
+}
+
+void normalize_patterns(std::vector<std::string>& patterns) {
+  std::set<std::string> distinct;
+  for (const std::string& text : patterns) distinct.emplace(trim(text));
+  patterns.assign(distinct.begin(), distinct.end());
+}
+
+std::vector<Oid> excepted_by_all(std::span<const Publication> publications) {
+  std::optional<std::vector<Oid>> common;
+  for (const Publication& each : publications) {
+    if (std::ranges::count(each.entries, kAllTablesEntry) == 0) continue;
+    if (!common) common = each.excepted;
+    std::erase_if(*common, [&](Oid table) { return std::ranges::count(each.excepted, table) == 0; });
+  }
+  return common.value_or(std::vector<Oid>{});
+}
+
 }  // namespace
 
-TableFilter::TableFilter(std::vector<std::string> entries) : TableFilter(std::move(entries), {}) {}
+TableFilter::TableFilter(std::vector<std::string> entries, ExclusionList exclusions) : TableFilter(std::move(entries), std::move(exclusions), {}) {}
 
-TableFilter::TableFilter(std::vector<std::string> entries, const Published& published) {
+TableFilter::TableFilter(std::vector<std::string> entries, ExclusionList exclusions, const Published& published) {
   State state{.selector = std::make_shared<EntrySelector>(entries, published.publications)};
   state.texts = std::move(entries);
   for (const Publication& publication : published.publications)
@@ -52,6 +81,19 @@ TableFilter::TableFilter(std::vector<std::string> entries, const Published& publ
   }
   state.has_publications = !published.publications.empty();
   state_ = std::make_shared<State>(std::move(state));
+  normalize_patterns(exclusions.tables);
+  normalize_patterns(exclusions.columns);
+  exclusions.excepted = excepted_by_all(published.publications);
+  state_->excluder = excluder_for(exclusions);
+  state_->exclusions = std::move(exclusions);
+}
+
+std::shared_ptr<ExclusionPatterns> TableFilter::excluder_for(const ExclusionList& exclusions) const {
+  return exclusions.empty() ? nullptr : std::make_shared<ExclusionPatterns>(exclusions, state_->selector);
+}
+
+std::vector<UnmatchedEntry> TableFilter::unmatched_exclusions() const {
+  return state_->excluder ? state_->excluder->unmatched() : std::vector<UnmatchedEntry>{};
 }
 
 void TableFilter::keep_dropped_tables(const BindingsByTable& saved) const {
@@ -70,17 +112,17 @@ void TableFilter::keep_dropped_tables(const BindingsByTable& saved) const {
 }
 
 Selection TableFilter::selection() const {
-  if (state_->texts.empty()) return {};
+  if (state_->texts.empty()) return {.excluder = state_->excluder};
   return {.selector = state_->selector,
           .literal_count = state_->selector->literal_count(),
           .held = state_->published,
-          .schemas = state_->schemas};
+          .schemas = state_->schemas, .excluder = state_->excluder};
 }
 
 TablePlan TableFilter::plan(const Table& table) const {
   const std::vector<BoundEntry> deciders = state_->selector->deciders(table);
   try {
-    return plan_for(deciders, table);
+    return without_excluded(plan_for(deciders, table), table);
   } catch (UsageError& error) {
     error.locate(fmt::format(
         "{} for {}", deciders.front().binding->published ? worded("<publication>") : worded("<table>"),

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "rows/decode.h"
-#include "rows/filter/entry_selector.h"
+#include "rows/filter/exclusion_patterns.h"
 
 namespace walsift {
 
@@ -22,16 +22,21 @@ struct TablePlan {
   bool lists_columns = false;               // so one that is added stays out
 };
 
-// The tables, columns and rows that `--table` entries and publications choose. Copies share their state, and
+// The tables, columns and rows that `--table` entries and publications choose, less the exclusions. Copies share their state, and
 // threads may share a copy.
 class TableFilter {
  public:
   // No entries choose every user table. Throws UsageError.
-  explicit TableFilter(std::vector<std::string> entries = {});
-  TableFilter(std::vector<std::string> entries, const Published& published);
+  explicit TableFilter(std::vector<std::string> entries = {}, ExclusionList exclusions = {});
+  TableFilter(std::vector<std::string> entries, ExclusionList exclusions, const Published& published);
 
   // The publications' too.
   const std::vector<std::string>& entries() const { return state_->texts; }
+  // Sorted, and with what the publications except.
+  const ExclusionList& exclusions() const { return state_->exclusions; }
+  bool has_every_table() const { return entries().empty() && exclusions().tables.empty(); }
+  // What other exclusions would make of the same entries. Null for none.
+  std::shared_ptr<ExclusionPatterns> excluder_for(const ExclusionList& exclusions) const;
   // Publications hold the tables that they have in the snapshot, whatever those are called at another time.
   Selection selection() const;
 
@@ -46,11 +51,15 @@ class TableFilter {
   // The `--table` entries that the selection has matched with no table so far.
   std::vector<UnmatchedEntry> unmatched() const { return state_->selector->unmatched(); }
   bool matches_nothing() const { return state_->selector->matches_nothing(); }
+  // The same for exclusions; each name begins with its option.
+  std::vector<UnmatchedEntry> unmatched_exclusions() const;
 
  private:
   struct State {
     std::vector<std::string> texts;
     std::shared_ptr<EntrySelector> selector;
+    ExclusionList exclusions;
+    std::shared_ptr<ExclusionPatterns> excluder;
     BindingsByTable published;
     std::map<Oid, Bindings> schemas;
     std::set<Oid> in_snapshot;

@@ -15,6 +15,14 @@ std::shared_ptr<const Table> with_root(const Table& table, const std::shared_ptr
   return changed;
 }
 
+// Notes in `earlier` what the table had at the last commit.
+template <class Holds>
+void replace_holds(Oid table, const Holds& holds, std::map<Oid, Holds>& held, std::map<Oid, Holds>& earlier) {
+  if (holds.empty() && !held.contains(table)) return;
+  earlier.try_emplace(table, std::exchange(held[table], holds));
+  if (holds.empty()) held.erase(table);
+}
+
 }  // namespace
 
 std::shared_ptr<const Table> Binder::table(Oid oid) {
@@ -23,10 +31,11 @@ std::shared_ptr<const Table> Binder::table(Oid oid) {
     if (const auto last = versions_.extract(oid)) {
       bequeath(*last.mapped().bound);
       hold(oid, {});
+      hold_exclusions(oid, {});
     }
     return nullptr;
   }
-  if (!selection_.selector) return found->table;
+  if (!selection_.selector && !selection_.excluder) return found->table;
   // The builder makes a new version of a table whenever it makes one of its parent.
   const std::shared_ptr<const Table> built = found->table;
   if (versions_[oid].built != built) {
@@ -41,11 +50,18 @@ std::shared_ptr<const Table> Binder::bind(const Table& built) {
   auto bound = std::make_shared<Table>(built);
   if (bound->parent) bound->parent = table(bound->parent->oid);
   for (auto& parent : bound->inherits) parent = table(parent->oid);
-  const Bindings held = held_or_published(built);
-  bound->bindings = selection_.selector->bind(*bound, held);
-  succeed(*bound, held);
-  hold(built.oid, bound->bindings);
-  if (bound->parent && bound->is_bound() && !bound->root().is_bound()) lend_to_root(*bound);
+  if (selection_.selector) {
+    const Bindings held = held_or_published(built);
+    bound->bindings = selection_.selector->bind(*bound, held);
+    succeed(*bound, held);
+    hold(built.oid, bound->bindings);
+    if (bound->parent && bound->is_bound() && !bound->root().is_bound()) lend_to_root(*bound);
+  }
+  if (selection_.excluder) {
+    const auto held = excluded_.find(built.oid);
+    bound->exclusions = selection_.excluder->exclude(*bound, held == excluded_.end() ? Exclusions{} : held->second);
+    hold_exclusions(built.oid, bound->exclusions);
+  }
   return bound;
 }
 
@@ -91,15 +107,21 @@ void Binder::lend_to_root(Table& partition) {
 }
 
 void Binder::hold(Oid table, const Bindings& bindings) {
-  if (bindings.empty() && !held_.contains(table)) return;
-  earlier_.try_emplace(table, std::exchange(held_[table], bindings));
-  if (bindings.empty()) held_.erase(table);
+  replace_holds(table, bindings, held_, earlier_);
+}
+
+void Binder::hold_exclusions(Oid table, const Exclusions& exclusions) {
+  replace_holds(table, exclusions, excluded_, excluded_earlier_);
 }
 
 std::vector<Oid> Binder::roll_back() {
   std::vector<Oid> tables;
   for (const auto& [oid, bindings] : std::exchange(earlier_, {})) {
     hold(oid, bindings);
+    tables.push_back(oid);
+  }
+  for (const auto& [oid, exclusions] : std::exchange(excluded_earlier_, {})) {
+    hold_exclusions(oid, exclusions);
     tables.push_back(oid);
   }
   commit();

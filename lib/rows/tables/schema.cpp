@@ -18,7 +18,8 @@ std::shared_ptr<const Table> with_parent(const Table& table, std::shared_ptr<con
 bool changes_selection(const TableTransition& transition) {
   const Table& after = *transition.after.table;
   if (transition.before.selected != transition.after.selected) return true;
-  return transition.after.selected && !after.parent && transition.before.table->bindings != after.bindings;
+  const Table& before = *transition.before.table;
+  return transition.after.selected && !after.parent && (before.bindings != after.bindings || before.exclusions != after.exclusions);
 }
 
 // Each step changes one thing, so that a consumer can take them one by one.
@@ -53,11 +54,11 @@ std::vector<Notice> steps_of(const TableTransition& transition) {
 
 }  // namespace
 
-Schema::Schema(Catalog& catalog, const Selection& selection, BindingsByTable held)
+Schema::Schema(Catalog& catalog, const Selection& selection, BindingsByTable held, ExclusionsByTable excluded)
     : catalog_(catalog),
       selection_(selection),
       builder_(catalog),
-      binder_(catalog, builder_, selection, std::move(held)) {
+      binder_(catalog, builder_, selection, std::move(held), std::move(excluded)) {
   for (const auto& [key, relation] : catalog.all<ClassRow>()) {
     if (is_user_table(relation)) known_[relation.oid] = build(relation.oid);
   }

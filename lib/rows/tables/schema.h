@@ -25,13 +25,14 @@ struct TableTransition {
 // so the tables follow only when they are told to settle.
 class Schema {
  public:
-  Schema(Catalog& catalog, const Selection& selection) : Schema(catalog, selection, selection.held) {}
-  Schema(Catalog& catalog, const Selection& selection, BindingsByTable held);
+  Schema(Catalog& catalog, const Selection& selection) : Schema(catalog, selection, selection.held, selection.excluded) {}
+  Schema(Catalog& catalog, const Selection& selection, BindingsByTable held, ExclusionsByTable excluded);
 
   const Catalog& catalog() const { return catalog_; }
   const KnownTable* find(Oid oid) const;
   std::vector<KnownTable> all() const;  // by oid
   const BindingsByTable& bindings() const { return binder_.held(); }
+  const ExclusionsByTable& exclusions() const { return binder_.excluded(); }
 
   // Whether no table can be meant by the selection that is unproven, or that the catalog lacks.
   bool selection_is_certain() const;

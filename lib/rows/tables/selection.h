@@ -33,6 +33,19 @@ class Selector {
   virtual std::vector<std::string> remarks(const Table& table) const = 0;
 };
 
+// What the decoder asks of the user's exclusions.
+class Excluder {
+ public:
+  virtual ~Excluder() = default;
+
+  // The exclusions of a bound version of a table, given those of the version before. Its parents have theirs.
+  virtual Exclusions exclude(const Table& table, const Exclusions& held) = 0;
+  // Whether a hold from an earlier run is that of a pattern which this run has too.
+  virtual bool has(const Exclusion& held) const = 0;
+  // Warnings of what stays excluded under a name that no longer says so.
+  virtual std::vector<std::string> remarks(const Table& table) const = 0;
+};
+
 // A publication of all tables, or of a schema, leaves out materialized views and unlogged tables.
 inline bool is_publishable(const Table& table) { return table.kind != 'm' && table.logged; }
 
@@ -47,9 +60,11 @@ struct Selection {
   std::map<Oid, Bindings> schemas;
   // If set, only the tables that it accepts are wanted.
   std::function<bool(const Table&)> admits;
+  std::shared_ptr<Excluder> excluder;  // null leaves nothing out
+  ExclusionsByTable excluded;          // as `held`
 
   bool selects(const Table& table) const {
-    return (!selector || table.is_bound()) && (!admits || admits(table));
+    return (!selector || table.is_bound()) && !table.is_excluded() && (!admits || admits(table));
   }
 };
 

@@ -13,6 +13,9 @@ void Shortfalls::check(const TableTransition& transition) {
   const KnownTable& known = transition.after;
   const Oid oid = (known.table ? known.table : transition.before.table)->oid;
   if (const auto found = summary_.unshown.find(oid); found != summary_.unshown.end()) found->second = false;
+  if (known.table && selection_.excluder) {
+    for (std::string& remark : selection_.excluder->remarks(*known.table)) summary_.warn(std::move(remark));
+  }
   if (!known.selected) return;
   const Table& table = *known.table;
   if (table.logged) return check_columns(table);

@@ -16,11 +16,12 @@ const KnownTable* selected_owner(const Schema& schema, LocalFile toast) {
   return known != nullptr && known->selected ? known : nullptr;
 }
 
-// Those that may have had large values.
-std::vector<std::int16_t> dropped_columns(const Table& table) {
+// The dropped and excluded ones that may have had large values.
+std::vector<std::int16_t> departed_columns(const Table& table) {
   std::vector<std::int16_t> attnums;
   for (std::size_t i = 0; i < table.slots.size(); ++i) {
-    if (table.slots[i].column < 0 && table.slots[i].storage.length == -1)
+    const Table::Slot& slot = table.slots[i];
+    if (slot.storage.length == -1 && (slot.column < 0 || table.excludes(table.columns[static_cast<std::size_t>(slot.column)])))
       attnums.push_back(static_cast<std::int16_t>(i + 1));
   }
   return attnums;
@@ -47,7 +48,7 @@ FileRole RowValues::role(const Schema& schema, LocalFile toast) {
   const KnownTable* const known = choice_ != nullptr ? selected_owner(schema, toast) : nullptr;
   if (known == nullptr) return FileRole::kToast;
   const ValueChoice::TableUse& use = use_of(known->table);
-  const bool is_whole = !use.lists_columns && !use.filters_rows && dropped_columns(*known->table).empty();
+  const bool is_whole = !use.lists_columns && !use.filters_rows && departed_columns(*known->table).empty();
   return is_whole ? FileRole::kLastingToast : FileRole::kToast;
 }
 
@@ -174,7 +175,7 @@ void RowValues::tidy(const Schema& schema, const std::function<bool(LocalFile)>&
   const auto is_unwanted = [&](LocalFile toast) {
     const KnownTable* const known = selected_owner(schema, toast);
     if (known == nullptr) return true;
-    if (const auto dropped = dropped_columns(*known->table); !dropped.empty())
+    if (const auto dropped = departed_columns(*known->table); !dropped.empty())
       to_purge.emplace(toast, dropped);
     const std::vector<Use>& columns = use_of(known->table).columns;
     return std::ranges::none_of(known->table->slots, [&](const Table::Slot& slot) {

@@ -49,7 +49,7 @@ class RowValues {
   // The table has taken over another's TOAST file, with no row logged.
   void take_over(const Schema& schema, Oid table);
 
-  // Drops the values of tables that are not selected, and of dropped columns.
+  // Drops the values of tables that are not selected, and of dropped or excluded columns.
   void tidy(const Schema& schema, const std::function<bool(LocalFile)>& is_followed);
 
  private:

@@ -15,7 +15,7 @@ class ValueChoice : public Sealer {
 
   struct TableUse {
     std::vector<Use> columns;
-    bool lists_columns = false;  // so a column that is added later is not chosen
+    bool lists_columns = false;  // so a column that is added later may not be chosen
     bool filters_rows = false;
   };
 

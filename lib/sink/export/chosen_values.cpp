@@ -53,7 +53,7 @@ ValueChoice::TableUse ChosenValues::use_of(const Table& table) {
     return {.columns = std::vector(table.columns.size(), Use::kNone), .lists_columns = true};
   }
   TableUse use{.columns = std::vector(table.columns.size(), Use::kNone),
-               .lists_columns = plan.lists_columns,
+               .lists_columns = plan.lists_columns || !filter_.exclusions().columns.empty(),
                .filters_rows = plan.filter != nullptr};
   if (plan.filter) {
     for (const std::string& name : plan.filter->columns())

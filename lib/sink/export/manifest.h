@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "rows/decode.h"
+#include "rows/filter/exclusion_patterns.h"
 #include "rows/source/load_point.h"
 #include "sink/columnar/mapping.h"
 #include "sink/export/entry.h"
@@ -21,6 +22,7 @@ struct ExportSettings {
   bool initial_load = false;
   std::optional<Lsn> start;
   std::optional<Timestamp> since;
+  ExclusionList exclusions;
 };
 
 // Why the export does not follow a table. Its exported rows, if it has any, stand as of `since`.

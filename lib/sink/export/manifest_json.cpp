@@ -137,6 +137,9 @@ void members(Io& io, ExportSettings& settings) {
   io("initial_load", settings.initial_load);
   io("start", settings.start);
   io("since", settings.since);
+  io.unless_default("exclude_tables", settings.exclusions.tables);
+  io.unless_default("exclude_columns", settings.exclusions.columns);
+  io.unless_default("excepted", settings.exclusions.excepted);
 }
 
 template <class Io>

@@ -8,6 +8,7 @@
 #include "base/option_names.h"
 #include "rows/tables/succession.h"
 #include "sink/export/entry_changes.h"
+#include "sink/export/exclusion_changes.h"
 #include "sink/export/output_names.h"
 
 namespace walsift {
@@ -60,7 +61,7 @@ bool is_within(const std::set<Oid>& tables, const Table& table) {
 
 std::set<Oid> named_in_export(ReloadNames& names, const Manifest& manifest, const Resumption& resumption,
                               const MappingOptions& mapping) {
-  std::set<Oid> tables;
+  std::set<Oid> tables = resumption.reexcluded;
   const auto is_given_up = [&](const Binding::ColumnName& each) {
     return std::ranges::count(mapping.as_string, each.name) == 0;
   };
@@ -178,7 +179,8 @@ ReloadScope find_reload_scope(Archive& archive, const ExportSink::Context& conte
   if (!is_newer) scope.later_tables = position.tables;
   if (scope.selection.selector) hold_from_position(scope.selection.held, position, manifest, is_newer);
   for (const auto& table : resumption.arrivals) scope.selection.held[table->oid] = table->bindings;
-  if (scope.selection.held != options.selection.held) {
+  scope.selection.excluder = excluder_for_reload(scope.selection.excluder, resumption, !is_newer);
+  if (scope.selection.held != options.selection.held || scope.selection.excluder) {
     options.selection = scope.selection;
     scope.start = find_start(archive, options, context.pool);
   }

@@ -10,6 +10,7 @@
 #include "pg/time.h"
 #include "rows/filter/table_entry.h"
 #include "sink/export/entry_changes.h"
+#include "sink/export/exclusion_changes.h"
 #include "sink/export/output_names.h"
 
 namespace walsift {
@@ -36,6 +37,13 @@ std::string option_text(std::string_view name, const Texts& values) {
   std::string text;
   for (const std::string& value : values) text += fmt::format(" {} '{}'", name, value);
   return text.empty() ? fmt::format("no {}", name) : text.substr(1);
+}
+
+std::string exclusions_text(const ExclusionList& list) {
+  std::string text = option_text(worded("<exclude-table>"), list.tables) + " and " +
+                     option_text(worded("<exclude-column>"), list.columns);
+  for (const Oid table : list.excepted) text += fmt::format(", except table {}", raw(table));
+  return text;
 }
 
 [[noreturn]] void refuse(const ExportOptions& options, std::string_view then, std::string_view now,
@@ -106,7 +114,7 @@ ExportSettings settings_of(const ExportOptions& options) {
           .mapping = {sorted(options.mapping.as_string), options.mapping.mark_unknown},
           .initial_load = options.decode.initial_load,
           .start = options.decode.range.start,
-          .since = options.decode.range.since};
+          .since = options.decode.range.since, .exclusions = options.filter.exclusions()};
 }
 
 DecodeStart find_position(Archive& archive, const ExportSink::Context& context) {
@@ -140,6 +148,7 @@ void check_can_finish_load(const Archive& archive, const ExportSink::Context& co
   });
   compare([](const ExportSettings& s) { return option_text(worded("<table>"), s.tables); });
   compare([](const ExportSettings& s) { return option_text(worded("<as-string>"), s.mapping.as_string); });
+  compare([](const ExportSettings& s) { return exclusions_text(s.exclusions); });
   compare([](const ExportSettings& s) {
     return s.mapping.mark_unknown ? worded("<on-unknown>=mark") : worded("<on-unknown>=stop");
   });
@@ -154,8 +163,15 @@ Resumption plan_resumption(Archive& archive, const ExportSink::Context& context)
   check_fixed_settings(then, now, options);
 
   Resumption resumption;
-  if (then.tables != now.tables || !options.reload.empty())
+  if (then.tables != now.tables || then.exclusions != now.exclusions || !options.reload.empty())
     resumption.position = find_position(archive, context);
+  if (then.exclusions != now.exclusions) resumption.reexcluded = find_reexcluded(archive, context, resumption.position);
+  if (resumption.reexcluded.empty()) {
+    then.exclusions = now.exclusions;
+  } else if (!options.decode.source.backups.given() && archive.repositories().empty()) {
+    refuse(options, exclusions_text(then.exclusions), exclusions_text(now.exclusions),
+           worded(" With <base-backup>, the tables that this changes are loaded again."));
+  }
   Respelling respelling = find_respelling(manifest, now.tables, resumption.position);
   then.tables = std::move(respelling.entries);
   resumption.load = lacking_in(or_every_table(then.tables), or_every_table(now.tables));
@@ -175,8 +191,8 @@ Resumption plan_resumption(Archive& archive, const ExportSink::Context& context)
   std::ranges::copy(removed, std::back_inserter(resumption.load));
   std::ranges::transform(columns, std::back_inserter(resumption.load), table_of_column);
   resumption.settings_change =
-      !resumption.load.empty() || then.mapping.mark_unknown != now.mapping.mark_unknown;
-  if (then.tables != manifest.settings.tables) {
+      !resumption.load.empty() || !resumption.reexcluded.empty() || then.mapping.mark_unknown != now.mapping.mark_unknown;
+  if (then.tables != manifest.settings.tables || then.exclusions != manifest.settings.exclusions) {
     context.folder.commit({.settings = std::move(then), .bindings = std::move(respelling.bindings)}, nullptr);
     resumption.position = find_position(archive, context);
   }

@@ -11,6 +11,7 @@ ExportSettings settings_of(const ExportOptions& options);
 struct Resumption {
   bool settings_change = false;
   std::vector<std::string> load;  // table entries whose tables need an initial load
+  std::set<Oid> reexcluded;       // tables that the exclusions now leave more or less of
   TableArrival::Tables arrivals;  // and tables that do, as they came into the selection
   Lsn arrived_at;
   DecodeStart position;  // the tables where the export stands, if any are to be loaded

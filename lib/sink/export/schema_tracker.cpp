@@ -182,7 +182,10 @@ void SchemaTracker::take_ddl(const Notice& notice) {
     settle();
     return tables_.note_moved_addresses(table->root().oid);
   }
-  if (!notice.selected_after) return;
+  if (!notice.selected_after) {
+    if (notice.selected_before && table->is_excluded()) remove_rows(notice.before, true);
+    return;
+  }
   if (notice.action == DdlAction::kRename || notice.action == DdlAction::kAlter) require_rows(notice);
   if (arrival_) return;
   // A name is given up at once, since the next notice may take it.
@@ -217,6 +220,7 @@ void SchemaTracker::require_rows(const Notice& notice) {
   const std::string cause =
       notice.action == DdlAction::kRename
           ? fmt::format("{} was renamed to {}", before.qualified_name(), table.qualified_name())
+      : before.is_excluded() ? fmt::format("{} is no longer excluded", table.qualified_name())
           : fmt::format("{} came under the entry '{}'", table.qualified_name(), table.bindings.back().entry);
   const TransactionError error =
       refusal(table, cause + ", and the WAL does not hold the rows that it brings along");

@@ -54,6 +54,17 @@ ChangeCounts count_of(Op op) {
           raw(change.commit.xid), entry_word(change.table->schema, change.table->name)));
 }
 
+// A script finds rows by their key, and an undo holds whole rows.
+void refuse_excluded_columns(const Table& table, bool undo) {
+  for (std::size_t i = 0; i < table.columns.size(); ++i) {
+    if (!table.excludes(table.columns[i]) || (!undo && std::ranges::count(table.key, i) == 0)) continue;
+    throw UsageError(
+        fmt::format("{}.{} is excluded, but {}", table.qualified_name(), table.columns[i].name,
+                    undo ? "an undo must put back whole rows" : "a script finds the rows by that key"),
+        worded("Leave out the table with <exclude-table>, or do without that <exclude-column>."));
+  }
+}
+
 bool changes_other_columns(const FoldedTable::Step& step) {
   if (!step.has_before || !step.has_after || step.set_columns.size() == step.after.size()) return false;
   for (std::size_t i = 0; i < step.after.size(); ++i) {
@@ -219,6 +230,7 @@ void ScriptSink::take_row(const Change& change, const FilteredRow& row) {
   if (options_.undo && change.op == Op::kReload) refuse_loss(change, "rewritten");
   Target& target = target_of(table);
   if (target.version != &table) {
+    refuse_excluded_columns(table, options_.undo);
     target.all_columns.resize(table.columns.size());
     std::iota(target.all_columns.begin(), target.all_columns.end(), 0);
     target.folded.adopt(table, options_.undo ? target.all_columns : row.columns);

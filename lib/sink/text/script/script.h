@@ -29,7 +29,7 @@ class ScriptSink : public ChangeSink {
   bool may_name_large_objects() const;
 
   const ScriptOptions& options() const { return options_; }
-  bool selects_tables() const { return !choice_.filter.entries().empty(); }
+  bool selects_tables() const { return !choice_.filter.has_every_table(); }
   bool empties_a_table() const;
   // These two set the `Horizon`. Its xid is the oldest that is noted.
   void note_transaction(Xid xid);

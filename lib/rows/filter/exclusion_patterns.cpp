@@ -1,0 +1,148 @@
+#include "rows/filter/exclusion_patterns.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/ascii.h"
+#include "base/human.h"
+#include "base/option_names.h"
+#include "pg/types/quoted_name.h"
+
+namespace walsift {
+namespace {
+
+constexpr const char* kExceptPattern = "EXCEPT";
+
+// Forgotten quotes must not let "SSN" through.
+bool matches_in_any_case(const Wildcard& pattern, std::string_view name) {
+  return pattern.matches(name) || pattern.matches(to_lower(name));
+}
+
+bool is_near_miss(const Wildcard& pattern, const std::string& name) {
+  return to_lower(name) == to_lower(pattern.text()) || nearest_name(pattern.text(), std::array{name});
+}
+
+std::string quoted_table(const Table& table) { return quoted_name(table.schema) + "." + quoted_name(table.name); }
+
+}  // namespace
+
+const Exclusion* ExclusionPatterns::Pattern::find_in(const Exclusions& exclusions) const {
+  const auto found = std::ranges::find_if(
+      exclusions, [this](const Exclusion& each) { return each.pattern == text && each.whole_table == !column; });
+  return found == exclusions.end() ? nullptr : &*found;
+}
+
+std::vector<const Table*> ExclusionPatterns::Pattern::parents_that_pass_it_on(const Table& child) const {
+  std::vector<const Table*> parents;
+  if (child.parent && find_in(child.parent->exclusions) != nullptr) parents.push_back(child.parent.get());
+  for (const auto& parent : child.inherits) {
+    if (!only && find_in(parent->exclusions) != nullptr) parents.push_back(parent.get());
+  }
+  return parents;
+}
+
+bool ExclusionPatterns::Pattern::names(const Table& candidate) const {
+  if (!column) return table.matches(candidate.schema, candidate.name);
+  return matches_in_any_case(table.schema, candidate.schema) && matches_in_any_case(table.name, candidate.name);
+}
+
+ExclusionPatterns::ExclusionPatterns(const ExclusionList& list, std::shared_ptr<const EntrySelector> entries)
+    : excepted_(list.excepted.begin(), list.excepted.end()), entries_(std::move(entries)) {
+  for (const std::string& text : list.tables) {
+    const TableEntry entry = parse_table_entry(text, worded("<exclude-table>"));
+    if (entry.narrows()) {
+      throw UsageError(worded("<exclude-table> '{}' has a column list or a row filter", text),
+                       worded("Give it a name or a pattern; <exclude-column> leaves out columns."));
+    }
+    patterns_.push_back({.text = text, .table = entry.pattern, .only = entry.only});
+  }
+  for (const std::string& text : list.columns) {
+    const ColumnPattern pattern = parse_column_pattern(text, worded("<exclude-column>"));
+    patterns_.push_back({.text = text, .table = pattern.table, .column = pattern.column});
+  }
+}
+
+Exclusions ExclusionPatterns::exclude(const Table& table, const Exclusions& held) {
+  const std::scoped_lock lock(mutex_);
+  Exclusions exclusions;
+  for (Pattern& pattern : patterns_) {
+    if (!pattern.column) {
+      if (leaves_out(pattern, table, held)) exclusions.push_back({pattern.text, true});
+    } else if (std::optional<Exclusion> columns = columns_left_out(pattern, table, held)) {
+      exclusions.push_back(std::move(*columns));
+    }
+  }
+  if (is_excepted(table)) exclusions.push_back({kExceptPattern, true});
+  return exclusions;
+}
+
+// A table that takes a name which the user has selected is wanted, whatever it was called before.
+bool ExclusionPatterns::leaves_out(Pattern& pattern, const Table& table, const Exclusions& held) const {
+  const bool is_kept = !pattern.table.has_wildcard() && pattern.find_in(held) != nullptr &&
+                       entries_->entries_naming(table.schema, table.name).empty();
+  if (is_kept || pattern.names(table) || !pattern.parents_that_pass_it_on(table).empty())
+    return pattern.matched = true;
+  if (!pattern.matched && is_near_miss(pattern.table.name, table.name)) pattern.near_miss = quoted_table(table);
+  return false;
+}
+
+std::optional<Exclusion> ExclusionPatterns::columns_left_out(Pattern& pattern, const Table& table,
+                                                             const Exclusions& held) {
+  const Wildcard& wanted = pattern.column.value();
+  const Exclusion* const earlier = pattern.find_in(held);
+  const std::vector<const Table*> parents = pattern.parents_that_pass_it_on(table);
+  const bool holds_table = earlier != nullptr || !parents.empty() || pattern.names(table);
+  Exclusion exclusion = earlier != nullptr ? *earlier : Exclusion{pattern.text};
+  for (const Column& column : table.columns) {
+    const auto passes_it_on = [&](const Table* parent) {
+      const Column* const same = parent->column_named(column.name);
+      return same != nullptr && pattern.find_in(parent->exclusions)->columns.contains(same->number);
+    };
+    const bool is_named = matches_in_any_case(wanted, column.name);
+    if (holds_table && (is_named || std::ranges::any_of(parents, passes_it_on))) {
+      exclusion.columns.insert(column.number);
+    } else if (!pattern.matched && (is_named || (holds_table && is_near_miss(wanted, column.name)))) {
+      pattern.near_miss = quoted_table(table) + "." + quoted_name(column.name);
+    }
+  }
+  pattern.matched = pattern.matched || !exclusion.columns.empty();
+  // No name can take a table away from *.*, so that needs no memory.
+  if (exclusion.columns.empty() && (!holds_table || pattern.table.text() == "*.*")) return std::nullopt;
+  return exclusion;
+}
+
+bool ExclusionPatterns::is_excepted(const Table& table) const {
+  return excepted_.contains(table.root().oid) && std::ranges::all_of(table.bindings, [](const Binding& each) {
+           return each.lent || (each.published && each.entry == kAllTablesEntry);
+         });
+}
+
+bool ExclusionPatterns::has(const Exclusion& held) const {
+  return std::ranges::any_of(patterns_, [&](const Pattern& each) { return each.find_in({held}) != nullptr; });
+}
+
+std::vector<std::string> ExclusionPatterns::remarks(const Table& table) const {
+  std::vector<std::string> remarks;
+  for (const Pattern& pattern : patterns_) {
+    if (pattern.column || pattern.find_in(table.exclusions) == nullptr) continue;
+    if (pattern.names(table) || !pattern.parents_that_pass_it_on(table).empty()) continue;
+    remarks.push_back(worded("{} stays out, as <exclude-table> '{}' follows it from its earlier name or parent",
+                             table.qualified_name(), pattern.text));
+  }
+  return remarks;
+}
+
+std::vector<UnmatchedEntry> ExclusionPatterns::unmatched() const {
+  const std::scoped_lock lock(mutex_);
+  std::vector<UnmatchedEntry> unmatched;
+  for (const Pattern& pattern : patterns_) {
+    if (pattern.matched) continue;
+    unmatched.push_back({pattern.column ? worded("<exclude-column> {}", pattern.text) : worded("<exclude-table> {}", pattern.text),
+                         pattern.near_miss ? fmt::format("Did you mean {}?", *pattern.near_miss) : ""});
+  }
+  return unmatched;
+}
+
+}  // namespace walsift
