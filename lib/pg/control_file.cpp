@@ -10,6 +10,7 @@
 #include "base/cursor.h"
 #include "base/error.h"
 #include "base/utf8.h"
+#include "pg/version/file_layout.h"
 
 namespace walsift {
 namespace {
@@ -32,7 +33,8 @@ const Major& parse_version_file(std::string_view text) {
 }
 
 ControlFile parse_control_file(Bytes bytes, const Major& major) {
-  const std::size_t crc_offset = major.number >= 18 ? 292 : 288;
+  const ControlLayout& at = file_layout(major).control;
+  const std::size_t crc_offset = at.crc;
   if (bytes.size() < crc_offset + 4 ||
       load<std::uint32_t>(&bytes[crc_offset]) != crc32c(bytes.first(crc_offset))) {
     throw Error(fmt::format("it is damaged, or not a control file of PostgreSQL {}", major.number),
@@ -43,14 +45,14 @@ ControlFile parse_control_file(Bytes bytes, const Major& major) {
           .catalog_version = word(12),
           .state = ControlFile::State{word(16)},
           .checkpoint_location = load<Lsn>(&bytes[32]),
-          .checkpoint = parse_checkpoint(bytes.subspan(40, 88), major),
-          .min_recovery_point = load<Lsn>(&bytes[136]),
-          .min_recovery_timeline = word(144),
-          .wal_level = load<WalLevel>(&bytes[172]),
-          .block_size = word(216),
-          .blocks_per_file = word(220),
-          .segment_size = word(228),
-          .has_page_checksums = word(252) != 0};
+          .checkpoint = parse_checkpoint(bytes.subspan(40), major),
+          .min_recovery_point = load<Lsn>(&bytes[at.min_recovery_point]),
+          .min_recovery_timeline = word(at.min_recovery_point + sizeof(Lsn)),
+          .wal_level = load<WalLevel>(&bytes[at.wal_level]),
+          .block_size = word(at.block_size),
+          .blocks_per_file = word(at.block_size + sizeof(std::uint32_t)),
+          .segment_size = word(at.segment_size),
+          .has_page_checksums = word(at.checksum_version) != 0};
 }
 
 std::optional<std::string_view> label_field(std::string_view text, std::string_view name) {

@@ -322,12 +322,12 @@ void Pipeline::save() {
     return known != nullptr && known->selected;
   };
   values_.sync(restart.lsn, position(), emitter_.latest_load());
-  context_.sink.save(progress_.point(
-      restart.lsn, context_.wal.lineage,
-      {planner_.coverage_to_save(is_selected), scanner().near_xid(), decoder().empty_tables(), decoder().schema().exclusions()},
-      decoder().exact() ? &catalog : nullptr,
-      decoder().lasting_version() + catalog.placement.moves.size() + catalog.placement.templates.size() +
-          catalog.system_files.size()));
+  context_.sink.save(progress_.point(restart.lsn, context_.wal.lineage,
+                                     {planner_.coverage_to_save(is_selected), scanner().near_xid(),
+                                      decoder().empty_tables(), decoder().schema().exclusions()},
+                                     decoder().exact() ? &catalog : nullptr,
+                                     decoder().lasting_version() + catalog.placement.moves.size() +
+                                         catalog.placement.templates.size() + catalog.system_files.size()));
   values_.release();
 }
 

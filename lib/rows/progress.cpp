@@ -9,8 +9,7 @@ ResumePoint Progress::point(Lsn restart, const Lineage& lineage, ResumeFacts fac
   // The epoch needs no more than a rough xid, and the state should seldom change.
   facts.near_xid = FullXid{raw(facts.near_xid) >> 28 << 28};
   if (!state_ || version != state_version_ || facts != state_facts_) {
-    std::optional<Catalog> lasting =
-        catalog != nullptr ? without_temporary_rows(*catalog) : std::nullopt;
+    std::optional<Catalog> lasting = catalog != nullptr ? without_temporary_rows(*catalog) : std::nullopt;
     if (catalog != nullptr) withhold_defaults(*catalog, facts.exclusions, lasting);
     state_ = std::make_shared<const std::string>(encode_resume_state(facts, lasting ? &*lasting : catalog));
     state_version_ = version;

@@ -41,7 +41,8 @@ std::uint64_t read_number(std::string_view& text) {
 std::string encode_exclusions(const ExclusionsByTable& exclusions) {
   nlohmann::json holds;
   for (const auto& [table, of_table] : exclusions) {
-    for (const Exclusion& each : of_table) holds.push_back({raw(table), each.pattern, each.whole_table, each.columns});
+    for (const Exclusion& each : of_table)
+      holds.push_back({raw(table), each.pattern, each.whole_table, each.columns});
   }
   return holds.dump();
 }
@@ -70,19 +71,22 @@ void for_each_excluded_default(const Catalog& catalog, const ExclusionsByTable& 
 
 }  // namespace
 
-void withhold_defaults(const Catalog& catalog, const ExclusionsByTable& exclusions, std::optional<Catalog>& changed) {
+void withhold_defaults(const Catalog& catalog, const ExclusionsByTable& exclusions,
+                       std::optional<Catalog>& changed) {
   for_each_excluded_default(catalog, exclusions, [&](AttributeRow column, const Exclusion&) {
     if (!changed) changed = catalog;
-    column.missing = {MissingValue::Form::kStoredElement, std::string(static_cast<std::size_t>(std::max<int>(column.length, 0)), '\0')};
+    column.missing = {MissingValue::Form::kStoredElement,
+                      std::string(static_cast<std::size_t>(std::max<int>(column.length, 0)), '\0')};
     changed->put(std::move(column));
   });
 }
 
 bool lacks_defaults(const ResumeState& state, const Selection& selection) {
   bool lacks = false;
-  for_each_excluded_default(state.catalog.value(), state.facts.exclusions, [&](const AttributeRow&, const Exclusion& held) {
-    lacks = lacks || !selection.excluder || !selection.excluder->has(held);
-  });
+  for_each_excluded_default(state.catalog.value(), state.facts.exclusions,
+                            [&](const AttributeRow&, const Exclusion& held) {
+                              lacks = lacks || !selection.excluder || !selection.excluder->has(held);
+                            });
   return lacks;
 }
 

@@ -29,7 +29,8 @@ struct ResumeState {
 
 // Puts zeros in the place of the defaults of excluded columns, which are the values of their older rows.
 // `changed` is a copy of the catalog, which is made only if there is such a default.
-void withhold_defaults(const Catalog& catalog, const ExclusionsByTable& exclusions, std::optional<Catalog>& changed);
+void withhold_defaults(const Catalog& catalog, const ExclusionsByTable& exclusions,
+                       std::optional<Catalog>& changed);
 // Whether the saved catalog lacks a default that is no longer excluded.
 bool lacks_defaults(const ResumeState& state, const Selection& selection);
 

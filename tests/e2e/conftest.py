@@ -26,9 +26,19 @@ def pytest_addoption(parser):
     parser.addoption("--keep", action="store_true", help="leave the servers' files in $TMPDIR/walsift-*")
 
 
+def available(majors):
+    has_server = [
+        major for major in locations.OPTIONAL_MAJORS if (locations.postgres_bin(major) / "postgres").exists()
+    ]
+    return [major for major in majors if major in has_server or major not in locations.OPTIONAL_MAJORS]
+
+
 def majors_of(test, chosen):
     if marker := test.get_closest_marker("majors"):
-        return [major for major in marker.args if not chosen or major in chosen]
+        if not chosen:
+            return available(marker.args)
+        later = locations.OPTIONAL_MAJORS if locations.MAJORS[-1] in marker.args else ()
+        return [major for major in chosen if major in (*marker.args, *later)]
     if chosen:
         return chosen
     if test.get_closest_marker("every_major"):

@@ -169,10 +169,12 @@ void add_table_option(Command& command, std::vector<std::string>& entries) {
 
 void add_exclusion_options(Command& command, ExclusionList& exclusions) {
   command.repeated_option(
-      "--exclude-table", "PATTERN", [&exclusions](const std::string& text) { exclusions.tables.push_back(text); },
+      "--exclude-table", "PATTERN",
+      [&exclusions](const std::string& text) { exclusions.tables.push_back(text); },
       "Not these tables, such as 'staging.*'; may be repeated");
   command.repeated_option(
-      "--exclude-column", "PATTERN", [&exclusions](const std::string& text) { exclusions.columns.push_back(text); },
+      "--exclude-column", "PATTERN",
+      [&exclusions](const std::string& text) { exclusions.columns.push_back(text); },
       "No value of these columns: public.users.email, or '*.*.ssn'; may be repeated");
 }
 
@@ -213,7 +215,8 @@ void DecodeReport::begin(const DecodeStart& start) {
           std::string(trim(fmt::format("no table matches --table {} at the start. {}", name, suggestion))));
   }
   for (const auto& [name, suggestion] : filter_.unmatched_exclusions()) {
-    if (following_) warn_once(std::string(trim(fmt::format("nothing matches {} at the start. {}", name, suggestion))));
+    if (following_)
+      warn_once(std::string(trim(fmt::format("nothing matches {} at the start. {}", name, suggestion))));
   }
 }
 

@@ -25,7 +25,7 @@ struct NewFile {
   Lsn filled_since;  // for kRewritten
 };
 
-// For the changes of one transaction, in their order.
+// For all catalog changes of one transaction, in their order.
 class DdlClassifier {
  public:
   // `catalog` is as the change finds it.
@@ -33,12 +33,17 @@ class DdlClassifier {
 
   // Whether a rewrite is filling this file now.
   bool is_filling(LocalFile file) const { return filling_.contains(file); }
+  // Whether all that it inserts, updates and deletes there only copies the table's rows, as REPACK
+  // (CONCURRENTLY) does. The records are those of ALTER TABLE's rewrite, but that one first changes a column,
+  // the persistence or the access method.
+  bool only_copies(LocalFile file) const { return copies_.contains(file); }
   // Whether this transaction has given the file to a relation.
   bool is_new(LocalFile file) const { return new_files_.contains(file); }
 
  private:
   std::map<LocalFile, Lsn> filling_;
-  std::set<LocalFile> new_files_, left_files_;
+  std::set<LocalFile> new_files_, left_files_, copies_;
+  std::set<Oid> redefined_;  // the relations whose columns have changed
 };
 
 }  // namespace walsift

@@ -12,6 +12,7 @@
 #include "catalog/table_builder.h"
 #include "pg/record/relmap.h"
 #include "pg/types/array.h"
+#include "pg/version/file_layout.h"
 #include "redo/backup/relation_pages.h"
 #include "storage/backup/configuration.h"
 #include "storage/io/patience.h"
@@ -163,7 +164,7 @@ BackupDatabase decode_database(Bytes tuple, int major) {
     const std::string_view padded = as_text(from(offset).take(64, "name"));
     return std::string(padded.substr(0, padded.find('\0')));
   };
-  const bool has_provider = major >= 15;
+  const bool has_provider = file_layout(*find_major(major)).database_has_locale_provider;
   BackupDatabase row{.oid = from(0).read<Oid>("oid"),
                      .tablespace = from(has_provider ? 92 : 224).read<Oid>("dattablespace"),
                      .takes_connections = from(has_provider ? 78 : 205).read<char>("datallowconn") != 0,

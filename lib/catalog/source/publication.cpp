@@ -43,7 +43,8 @@ void add_excepted(Connection& connection, const Encoding& encoding, std::vector<
     SELECT pubname, prrelid FROM pg_publication_rel JOIN pg_publication p ON p.oid = prpubid
     WHERE prexcept ORDER BY prrelid)");
   for (int i = 0; i < result.rows(); ++i) {
-    const auto owner = std::ranges::find(publications, to_utf8(encoding, result.text(i, 0)), &Publication::name);
+    const auto owner =
+        std::ranges::find(publications, to_utf8(encoding, result.text(i, 0)), &Publication::name);
     if (owner != publications.end())
       owner->excepted.push_back(static_cast<Oid>(std::stoul(std::string(result.text(i, 1)))));
   }

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "inspect/dump/dialect.h"
+#include "pg/version/dialect.h"
 
 namespace walsift {
 namespace {

@@ -7,7 +7,7 @@
 #include "inspect/common/decimal.h"
 #include "inspect/common/fields.h"
 #include "inspect/common/id_text.h"
-#include "inspect/dump/dialect.h"
+#include "pg/version/dialect.h"
 
 namespace walsift {
 

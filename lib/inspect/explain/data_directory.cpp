@@ -12,6 +12,7 @@
 #include "base/cursor.h"
 #include "pg/control_file.h"
 #include "pg/record/xlog.h"
+#include "pg/version/file_layout.h"
 #include "wal/reader.h"
 
 namespace walsift {
@@ -37,14 +38,14 @@ ReplicationSlot parse_slot(Bytes bytes, const Major& major) {
   }
   ReplicationSlot slot{.database = read_at<Oid>(bytes, 80, "database"), .restart = lsn_at(bytes, 96)};
   slot.logical = slot.database != Oid{};
-  if (slot.logical) slot.confirmed = lsn_at(bytes, major.number == 12 ? 104 : 112);
-  if (major.number >= 16) {
+  const SlotLoss loss = file_layout(major).slot_loss;
+  if (slot.logical) slot.confirmed = lsn_at(bytes, loss == SlotLoss::kAbsent ? 104 : 112);
+  if (loss == SlotLoss::kCauseNumber || loss == SlotLoss::kCauseBit) {
     const auto cause = read_at<std::uint32_t>(bytes, 104, "invalidation");
     slot.lost = cause != 0;
-    // 18 has a bit for each cause, where earlier majors count them.
-    const auto rank = major.number >= 18 ? static_cast<std::uint32_t>(std::bit_width(cause)) : cause;
+    const auto rank = loss == SlotLoss::kCauseBit ? static_cast<std::uint32_t>(std::bit_width(cause)) : cause;
     if (rank >= 1 && rank <= 4) slot.loss = static_cast<ReplicationSlot::Loss>(rank - 1);
-  } else if (major.number >= 13 && !slot.restart) {
+  } else if (loss == SlotLoss::kOldRestart && !slot.restart) {
     slot.restart = lsn_at(bytes, 104);
     slot.lost = slot.restart.has_value();
   }

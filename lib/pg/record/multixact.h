@@ -3,6 +3,7 @@
 
 #include "pg/record/packed.h"
 #include "pg/record/record.h"
+#include "pg/version/record_layout.h"
 
 namespace walsift {
 
@@ -32,17 +33,23 @@ struct MultiXactMember {
   bool updates() const { return status > MultiXactStatus::kForUpdate; }
 };
 
+inline std::uint64_t read_member_offset(ByteCursor& in, const Major& major) {
+  if (!record_layout(major).wide_multixact_offsets) return in.read<std::uint32_t>("member offset");
+  in.align(8);
+  return in.read<std::uint64_t>("member offset");
+}
+
 // xl_multixact_create
 struct MultiXactCreate {
   std::uint32_t id;
-  std::uint32_t offset;
+  std::uint64_t offset;
   Packed<MultiXactMember> members;
 };
 
 inline MultiXactCreate parse_multixact_create(const Record& record) {
   ByteCursor in(record.main());
   return {.id = in.read<std::uint32_t>("multixact id"),
-          .offset = in.read<std::uint32_t>("member offset"),
+          .offset = read_member_offset(in, record.major()),
           .members = Packed<MultiXactMember>::counted(in, "members")};
 }
 

@@ -3,6 +3,7 @@
 
 #include "base/bytes.h"
 #include "pg/ids.h"
+#include "pg/version/major.h"
 
 namespace walsift {
 
@@ -21,9 +22,14 @@ struct WalPageHeader {
   Lsn address;
   std::uint32_t remaining;  // bytes that are left of the record which this page continues
 
+  // The flags come as the constants above have them, whatever the major.
   static WalPageHeader parse(const std::uint8_t* bytes) {
-    return {load<std::uint16_t>(bytes), load<std::uint16_t>(bytes + 2), load<Timeline>(bytes + 4),
-            Lsn{load<std::uint64_t>(bytes + 8)}, load<std::uint32_t>(bytes + 16)};
+    const auto magic = load<std::uint16_t>(bytes);
+    auto flags = load<std::uint16_t>(bytes + 2);
+    if (magic >= kFirstMagicWithThreePageFlags && flags > 3)
+      flags = flags > 7 ? UINT16_MAX : static_cast<std::uint16_t>((flags & 3) | kOverwritesRecord);
+    return {magic, flags, load<Timeline>(bytes + 4), Lsn{load<std::uint64_t>(bytes + 8)},
+            load<std::uint32_t>(bytes + 16)};
   }
   bool has(std::uint16_t flag) const { return (flags & flag) != 0; }
   bool blank() const { return magic == 0 && flags == 0 && timeline == 0 && address.value == 0; }

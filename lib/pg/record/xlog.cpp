@@ -1,5 +1,6 @@
 #include "pg/record/xlog.h"
 
+#include "pg/record/multixact.h"
 #include "pg/record/packed.h"
 #include "pg/version/record_layout.h"
 
@@ -32,11 +33,12 @@ Checkpoint parse_checkpoint(Bytes bytes, const Major& major) {
   point.full_page_writes = read_bool(in, "full_page_writes");
   in.align(4);
   if (record_layout(major).checkpoint_has_wal_level) point.wal_level = in.read<WalLevel>("wal_level");
+  if (record_layout(major).switches_logical_wal) point.logical_wal = read_bool(in, "logical decoding");
   in.align(8);
   point.next_xid = in.read<FullXid>("next xid");
   point.next_oid = in.read<Oid>("next oid");
   point.next_multi = in.read<std::uint32_t>("next multixact");
-  point.next_multi_offset = in.read<std::uint32_t>("next multixact offset");
+  point.next_multi_offset = read_member_offset(in, major);
   point.oldest_xid = in.read<Xid>("oldest xid");
   point.oldest_xid_database = in.read<Oid>("database of the oldest xid");
   point.oldest_multi = in.read<std::uint32_t>("oldest multixact");

@@ -40,10 +40,11 @@ struct Checkpoint {
   Timeline previous_timeline = 0;
   bool full_page_writes = false;
   std::optional<WalLevel> wal_level;  // 17 and later
+  std::optional<bool> logical_wal;    // 19 and later
   FullXid next_xid{};
   Oid next_oid{};
   std::uint32_t next_multi = 0;
-  std::uint32_t next_multi_offset = 0;
+  std::uint64_t next_multi_offset = 0;
   Xid oldest_xid{};
   Oid oldest_xid_database{};
   std::uint32_t oldest_multi = 0;

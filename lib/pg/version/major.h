@@ -11,8 +11,11 @@ struct ImageFlags {
   std::uint8_t apply, pglz, lz4, zstd;
 };
 
-// What differs between PostgreSQL majors in the framing of WAL. The record layouts that differ are in
-// rmgr/, and the catalog layouts in catalog/.
+// From this page magic on, the flag for an overwritten record has the bit of "removable for a backup", which
+// is gone.
+inline constexpr std::uint16_t kFirstMagicWithThreePageFlags = 0xD120;
+
+// What differs between PostgreSQL majors in the framing of WAL. The other tables are beside this file.
 struct Major {
   int number;
   std::uint16_t page_magic;
@@ -22,5 +25,7 @@ struct Major {
 std::span<const Major> supported_majors();
 const Major* find_major(int number);
 const Major* find_major_by_magic(std::uint16_t page_magic);
+// The major whose betas wrote this magic, with layouts that its release withdrew; else 0.
+int major_previewed_by(std::uint16_t page_magic);
 
 }  // namespace walsift

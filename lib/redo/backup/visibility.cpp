@@ -7,6 +7,7 @@
 #include "pg/record/multixact.h"
 #include "pg/record/standby.h"
 #include "pg/record/xact.h"
+#include "pg/version/file_layout.h"
 
 namespace walsift {
 namespace {
@@ -17,7 +18,6 @@ constexpr const char* kOffsetFolder = "pg_multixact/offsets";  // the index of e
 constexpr const char* kMemberFolder = "pg_multixact/members";  // groups of | 4 status bytes | 4 xids |
 constexpr std::uint32_t kPagesPerSegment = 32;
 constexpr std::uint32_t kXidsPerPage = kBlockSize * 4;
-constexpr std::uint32_t kOffsetsPerPage = kBlockSize / 4;
 constexpr std::size_t kGroupSize = 20;
 constexpr std::uint32_t kMembersPerPage = kBlockSize / kGroupSize * 4;
 
@@ -26,11 +26,14 @@ constexpr std::uint32_t kMaxXidsSinceStart = 2'000'000'000;
 constexpr std::size_t kMaxSegmentsKept = 128;
 constexpr std::uint32_t kMaxMembers = 1 << 20;
 
-std::string status_file_name(const char* folder, std::uint32_t number) {
-  return fmt::format("{}/{:04X}", folder, number);
-}
-
 }  // namespace
+
+std::size_t Visibility::offset_size() const { return file_layout(backup_.major()).multixact_offset_size; }
+
+std::string Visibility::file_name(SegmentKey key) const {
+  const bool is_long = std::string_view(key.first) == kMemberFolder && offset_size() == sizeof(std::uint64_t);
+  return fmt::format("{}/{:0{}X}", key.first, key.second, is_long ? 15 : 4);
+}
 
 void Visibility::take(const Record& record) {
   if (record.rmgr() == Rmgr::kTransaction && is_commit(xact_op(record.info()))) {
@@ -82,8 +85,7 @@ std::shared_ptr<const Visibility::Segment> Visibility::segment(SegmentKey key) c
   if (const auto kept = segments.find(key); kept != segments.end()) return kept->second;
   if (segments.size() >= kMaxSegmentsKept) segments.clear();
   auto content = std::make_shared<Segment>();
-  content->damage =
-      damage_from([&] { content->bytes = backup_.files().read(status_file_name(key.first, key.second)); });
+  content->damage = damage_from([&] { content->bytes = backup_.files().read(file_name(key)); });
   return segments[key] = std::move(content);
 }
 
@@ -104,7 +106,7 @@ void Visibility::Reader::check_hint(Xid xid) {
   throw DamageError(
       fmt::format("\"{}\"", shared_.backup_.files().path()),
       fmt::format("its pages show that transaction {} committed, but {} does not", raw(xid),
-                  is_stored ? status_file_name(kStatusFolder, raw(xid) / kXidsPerPage / kPagesPerSegment)
+                  is_stored ? shared_.file_name({kStatusFolder, raw(xid) / kXidsPerPage / kPagesPerSegment})
                             : "its pg_wal"),
       fmt::format("Put the server's own {} back, whole, or use a backup.", is_stored ? "pg_xact" : "pg_wal"));
 }
@@ -153,13 +155,15 @@ Xid Visibility::Reader::deleter_of(DiskTuple tuple) {
 
 Xid Visibility::Reader::stored_updater(std::uint32_t multixact) {
   const bool is_stored = precedes(Xid{multixact}, Xid{shared_.backup_.checkpoint().next_multi});
-  const std::uint32_t first = is_stored ? first_member(multixact) : 0;
-  const std::uint32_t end = is_stored ? first_member(multixact == UINT32_MAX ? 1 : multixact + 1) : 0;
-  for (std::uint32_t index = first; index != end && end - first <= kMaxMembers; ++index) {
+  const std::uint64_t first = is_stored ? first_member(multixact) : 0;
+  const std::uint64_t end = is_stored ? first_member(multixact == UINT32_MAX ? 1 : multixact + 1) : 0;
+  // Narrow offsets wrap around.
+  const std::uint64_t mask = shared_.offset_size() == sizeof(std::uint64_t) ? UINT64_MAX : UINT32_MAX;
+  for (std::uint64_t index = first; index != end && ((end - first) & mask) <= kMaxMembers;
+       index = (index + 1) & mask) {
     const std::uint8_t* const group =
         stored_page(kMemberFolder, index / kMembersPerPage) + index % kMembersPerPage / 4 * kGroupSize;
-    const MultiXactMember member{load<Xid>(group + 4 + std::size_t{index} % 4 * 4),
-                                 MultiXactStatus{group[index % 4]}};
+    const MultiXactMember member{load<Xid>(group + 4 + index % 4 * 4), MultiXactStatus{group[index % 4]}};
     if (member.xid != Xid{} && member.updates()) return member.xid;
   }
   throw DamageError(fmt::format("the pg_multixact of \"{}\" does not tell the members of multixact {}",
@@ -167,17 +171,19 @@ Xid Visibility::Reader::stored_updater(std::uint32_t multixact) {
                     kUseSoundBackup);
 }
 
-std::uint32_t Visibility::Reader::first_member(std::uint32_t multixact) {
+std::uint64_t Visibility::Reader::first_member(std::uint32_t multixact) {
   if (const auto logged = shared_.logged_multixacts_.find(multixact);
       logged != shared_.logged_multixacts_.end())
     return logged->second.first_member;
   if (multixact == std::max(shared_.backup_.checkpoint().next_multi, 1U))
     return shared_.backup_.checkpoint().next_multi_offset;
-  return load<std::uint32_t>(stored_page(kOffsetFolder, multixact / kOffsetsPerPage) +
-                             std::size_t{multixact} % kOffsetsPerPage * 4);
+  const std::uint64_t place = std::uint64_t{multixact} * shared_.offset_size();
+  const std::uint8_t* const stored = stored_page(kOffsetFolder, place / kBlockSize) + place % kBlockSize;
+  return shared_.offset_size() == sizeof(std::uint64_t) ? load<std::uint64_t>(stored)
+                                                        : load<std::uint32_t>(stored);
 }
 
-const std::uint8_t* Visibility::Reader::find_page(const char* folder, std::uint32_t page) {
+const std::uint8_t* Visibility::Reader::find_page(const char* folder, std::uint64_t page) {
   if (const SegmentKey key(folder, page / kPagesPerSegment); key != segment_key_) {
     segment_ = shared_.segment(key);
     segment_key_ = key;
@@ -186,13 +192,12 @@ const std::uint8_t* Visibility::Reader::find_page(const char* folder, std::uint3
   return offset + kBlockSize <= segment_->bytes.size() ? &to_bytes(segment_->bytes)[offset] : nullptr;
 }
 
-const std::uint8_t* Visibility::Reader::stored_page(const char* folder, std::uint32_t page) {
+const std::uint8_t* Visibility::Reader::stored_page(const char* folder, std::uint64_t page) {
   if (const std::uint8_t* const found = find_page(folder, page)) return found;
   if (segment_->damage) throw DamageError(*segment_->damage);
-  throw DamageError(
-      fmt::format("{} of the backup \"{}\" is cut off", status_file_name(folder, segment_key_.second),
-                  shared_.backup_.files().path()),
-      kUseSoundBackup);
+  throw DamageError(fmt::format("{} of the backup \"{}\" is cut off", shared_.file_name(segment_key_),
+                                shared_.backup_.files().path()),
+                    kUseSoundBackup);
 }
 
 }  // namespace walsift

@@ -18,7 +18,7 @@ namespace walsift {
 inline constexpr std::uint32_t kFirstNormalXid = 3;  // 1 and 2 stand for "always committed"
 
 class Visibility {
-  using SegmentKey = std::pair<const char*, std::uint32_t>;  // a folder, and the number of a file in it
+  using SegmentKey = std::pair<const char*, std::uint64_t>;  // a folder, and the number of a file in it
   struct Segment {
     std::string bytes;
     std::optional<DamageError> damage;  // in their place
@@ -45,9 +45,9 @@ class Visibility {
     bool committed(Xid xid);
     void check_hint(Xid xid);
     Xid stored_updater(std::uint32_t multixact);
-    std::uint32_t first_member(std::uint32_t multixact);
-    const std::uint8_t* find_page(const char* folder, std::uint32_t page);
-    const std::uint8_t* stored_page(const char* folder, std::uint32_t page);
+    std::uint64_t first_member(std::uint32_t multixact);
+    const std::uint8_t* find_page(const char* folder, std::uint64_t page);
+    const std::uint8_t* stored_page(const char* folder, std::uint64_t page);
 
     const Visibility& shared_;
     SegmentKey segment_key_;
@@ -72,7 +72,7 @@ class Visibility {
   static constexpr std::uint32_t kXidsPerBitmap = 1 << 15;
 
   struct MultiXact {
-    std::uint32_t first_member = 0;
+    std::uint64_t first_member = 0;
     Xid updater{};  // 0 if all its members only lock
   };
 
@@ -88,6 +88,8 @@ class Visibility {
   };
 
   std::shared_ptr<const Segment> segment(SegmentKey key) const;
+  std::string file_name(SegmentKey key) const;
+  std::size_t offset_size() const;
 
   const BaseBackup& backup_;
   std::unordered_map<std::uint32_t, std::bitset<kXidsPerBitmap>> logged_commits_;

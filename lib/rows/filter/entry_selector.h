@@ -78,9 +78,9 @@ class EntrySelector final : public Selector {
   std::map<std::pair<bool, std::string>, std::size_t> by_text_;
   std::multimap<std::pair<std::string, std::string>, std::size_t> literals_;  // by schema and name
   std::vector<std::size_t> patterns_;
-  std::vector<bool> via_root_;  // of each publication
+  std::vector<bool> via_root_;           // of each publication
   std::vector<std::set<Oid>> excepted_;  // of each publication
-  mutable std::mutex mutex_;    // for what the entries have seen
+  mutable std::mutex mutex_;             // for what the entries have seen
 };
 
 }  // namespace walsift

@@ -24,13 +24,16 @@ bool is_near_miss(const Wildcard& pattern, const std::string& name) {
   return to_lower(name) == to_lower(pattern.text()) || nearest_name(pattern.text(), std::array{name});
 }
 
-std::string quoted_table(const Table& table) { return quoted_name(table.schema) + "." + quoted_name(table.name); }
+std::string quoted_table(const Table& table) {
+  return quoted_name(table.schema) + "." + quoted_name(table.name);
+}
 
 }  // namespace
 
 const Exclusion* ExclusionPatterns::Pattern::find_in(const Exclusions& exclusions) const {
-  const auto found = std::ranges::find_if(
-      exclusions, [this](const Exclusion& each) { return each.pattern == text && each.whole_table == !column; });
+  const auto found = std::ranges::find_if(exclusions, [this](const Exclusion& each) {
+    return each.pattern == text && each.whole_table == !column;
+  });
   return found == exclusions.end() ? nullptr : &*found;
 }
 
@@ -45,7 +48,8 @@ std::vector<const Table*> ExclusionPatterns::Pattern::parents_that_pass_it_on(co
 
 bool ExclusionPatterns::Pattern::names(const Table& candidate) const {
   if (!column) return table.matches(candidate.schema, candidate.name);
-  return matches_in_any_case(table.schema, candidate.schema) && matches_in_any_case(table.name, candidate.name);
+  return matches_in_any_case(table.schema, candidate.schema) &&
+         matches_in_any_case(table.name, candidate.name);
 }
 
 ExclusionPatterns::ExclusionPatterns(const ExclusionList& list, std::shared_ptr<const EntrySelector> entries)
@@ -84,7 +88,8 @@ bool ExclusionPatterns::leaves_out(Pattern& pattern, const Table& table, const E
                        entries_->entries_naming(table.schema, table.name).empty();
   if (is_kept || pattern.names(table) || !pattern.parents_that_pass_it_on(table).empty())
     return pattern.matched = true;
-  if (!pattern.matched && is_near_miss(pattern.table.name, table.name)) pattern.near_miss = quoted_table(table);
+  if (!pattern.matched && is_near_miss(pattern.table.name, table.name))
+    pattern.near_miss = quoted_table(table);
   return false;
 }
 
@@ -128,8 +133,9 @@ std::vector<std::string> ExclusionPatterns::remarks(const Table& table) const {
   for (const Pattern& pattern : patterns_) {
     if (pattern.column || pattern.find_in(table.exclusions) == nullptr) continue;
     if (pattern.names(table) || !pattern.parents_that_pass_it_on(table).empty()) continue;
-    remarks.push_back(worded("{} stays out, as <exclude-table> '{}' follows it from its earlier name or parent",
-                             table.qualified_name(), pattern.text));
+    remarks.push_back(
+        worded("{} stays out, as <exclude-table> '{}' follows it from its earlier name or parent",
+               table.qualified_name(), pattern.text));
   }
   return remarks;
 }
@@ -139,7 +145,8 @@ std::vector<UnmatchedEntry> ExclusionPatterns::unmatched() const {
   std::vector<UnmatchedEntry> unmatched;
   for (const Pattern& pattern : patterns_) {
     if (pattern.matched) continue;
-    unmatched.push_back({pattern.column ? worded("<exclude-column> {}", pattern.text) : worded("<exclude-table> {}", pattern.text),
+    unmatched.push_back({pattern.column ? worded("<exclude-column> {}", pattern.text)
+                                        : worded("<exclude-table> {}", pattern.text),
                          pattern.near_miss ? fmt::format("Did you mean {}?", *pattern.near_miss) : ""});
   }
   return unmatched;

@@ -48,7 +48,8 @@ class ExclusionPatterns final : public Excluder {
   };
 
   bool leaves_out(Pattern& pattern, const Table& table, const Exclusions& held) const;
-  static std::optional<Exclusion> columns_left_out(Pattern& pattern, const Table& table, const Exclusions& held);
+  static std::optional<Exclusion> columns_left_out(Pattern& pattern, const Table& table,
+                                                   const Exclusions& held);
   bool is_excepted(const Table& table) const;
 
   std::vector<Pattern> patterns_;

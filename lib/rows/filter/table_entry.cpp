@@ -61,7 +61,8 @@ TableEntry parse_entry(std::string_view text) {
 }
 
 ColumnPattern parse_column(std::string_view text) {
-  const std::string form = "Write SCHEMA.TABLE.COLUMN, once for each column; *.*.NAME means it in every table.";
+  const std::string form =
+      "Write SCHEMA.TABLE.COLUMN, once for each column; *.*.NAME means it in every table.";
   if (!is_valid_utf8(text)) throw UsageError("it is not UTF-8");
   std::vector<Wildcard> parts;
   try {

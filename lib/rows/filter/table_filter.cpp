@@ -63,9 +63,11 @@ std::vector<Oid> excepted_by_all(std::span<const Publication> publications) {
 
 }  // namespace
 
-TableFilter::TableFilter(std::vector<std::string> entries, ExclusionList exclusions) : TableFilter(std::move(entries), std::move(exclusions), {}) {}
+TableFilter::TableFilter(std::vector<std::string> entries, ExclusionList exclusions)
+    : TableFilter(std::move(entries), std::move(exclusions), {}) {}
 
-TableFilter::TableFilter(std::vector<std::string> entries, ExclusionList exclusions, const Published& published) {
+TableFilter::TableFilter(std::vector<std::string> entries, ExclusionList exclusions,
+                         const Published& published) {
   State state{.selector = std::make_shared<EntrySelector>(entries, published.publications)};
   state.texts = std::move(entries);
   for (const Publication& publication : published.publications)
@@ -116,7 +118,8 @@ Selection TableFilter::selection() const {
   return {.selector = state_->selector,
           .literal_count = state_->selector->literal_count(),
           .held = state_->published,
-          .schemas = state_->schemas, .excluder = state_->excluder};
+          .schemas = state_->schemas,
+          .excluder = state_->excluder};
 }
 
 TablePlan TableFilter::plan(const Table& table) const {

@@ -22,8 +22,8 @@ struct TablePlan {
   bool lists_columns = false;               // so one that is added stays out
 };
 
-// The tables, columns and rows that `--table` entries and publications choose, less the exclusions. Copies share their state, and
-// threads may share a copy.
+// The tables, columns and rows that `--table` entries and publications choose, less the exclusions. Copies
+// share their state, and threads may share a copy.
 class TableFilter {
  public:
   // No entries choose every user table. Throws UsageError.

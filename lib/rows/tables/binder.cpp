@@ -59,7 +59,8 @@ std::shared_ptr<const Table> Binder::bind(const Table& built) {
   }
   if (selection_.excluder) {
     const auto held = excluded_.find(built.oid);
-    bound->exclusions = selection_.excluder->exclude(*bound, held == excluded_.end() ? Exclusions{} : held->second);
+    bound->exclusions =
+        selection_.excluder->exclude(*bound, held == excluded_.end() ? Exclusions{} : held->second);
     hold_exclusions(built.oid, bound->exclusions);
   }
   return bound;
@@ -106,9 +107,7 @@ void Binder::lend_to_root(Table& partition) {
   partition.parent = with_root(*partition.parent, root);
 }
 
-void Binder::hold(Oid table, const Bindings& bindings) {
-  replace_holds(table, bindings, held_, earlier_);
-}
+void Binder::hold(Oid table, const Bindings& bindings) { replace_holds(table, bindings, held_, earlier_); }
 
 void Binder::hold_exclusions(Oid table, const Exclusions& exclusions) {
   replace_holds(table, exclusions, excluded_, excluded_earlier_);

@@ -11,15 +11,23 @@ namespace walsift {
 // Gives each version of a table its bindings and exclusions, and remembers them for the next version.
 class Binder {
  public:
-  Binder(const Catalog& catalog, TableBuilder& builder, const Selection& selection, BindingsByTable held, ExclusionsByTable excluded)
-      : catalog_(catalog), builder_(builder), selection_(selection), held_(std::move(held)), excluded_(std::move(excluded)) {}
+  Binder(const Catalog& catalog, TableBuilder& builder, const Selection& selection, BindingsByTable held,
+         ExclusionsByTable excluded)
+      : catalog_(catalog),
+        builder_(builder),
+        selection_(selection),
+        held_(std::move(held)),
+        excluded_(std::move(excluded)) {}
 
   // The builder's table, and its parents, with their bindings. Null if there is no such table.
   std::shared_ptr<const Table> table(Oid oid);
   const BindingsByTable& held() const { return held_; }
   const ExclusionsByTable& excluded() const { return excluded_; }
 
-  void commit() { earlier_.clear(); excluded_earlier_.clear(); }
+  void commit() {
+    earlier_.clear();
+    excluded_earlier_.clear();
+  }
   // Takes back what was bound since the last commit, and returns the tables that this concerns.
   std::vector<Oid> roll_back();
 

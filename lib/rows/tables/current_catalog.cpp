@@ -50,7 +50,8 @@ bool CurrentCatalog::reached(Lsn lsn) {
   if (exact() || lsn < rolled_.doubt_ends) return false;
   rolled_.doubt.reset();
   catalog().for_each_origin([](RowOrigin& row) { row.unproven = false; });
-  schema_.emplace(rolled_.catalog, options_.selection, BindingsByTable(schema().bindings()), ExclusionsByTable(schema().exclusions()));
+  schema_.emplace(rolled_.catalog, options_.selection, BindingsByTable(schema().bindings()),
+                  ExclusionsByTable(schema().exclusions()));
   selection_is_certain_.reset();
   ++lasting_version_;
   return true;

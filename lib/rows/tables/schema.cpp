@@ -19,7 +19,8 @@ bool changes_selection(const TableTransition& transition) {
   const Table& after = *transition.after.table;
   if (transition.before.selected != transition.after.selected) return true;
   const Table& before = *transition.before.table;
-  return transition.after.selected && !after.parent && (before.bindings != after.bindings || before.exclusions != after.exclusions);
+  return transition.after.selected && !after.parent &&
+         (before.bindings != after.bindings || before.exclusions != after.exclusions);
 }
 
 // Each step changes one thing, so that a consumer can take them one by one.

@@ -25,7 +25,8 @@ struct TableTransition {
 // so the tables follow only when they are told to settle.
 class Schema {
  public:
-  Schema(Catalog& catalog, const Selection& selection) : Schema(catalog, selection, selection.held, selection.excluded) {}
+  Schema(Catalog& catalog, const Selection& selection)
+      : Schema(catalog, selection, selection.held, selection.excluded) {}
   Schema(Catalog& catalog, const Selection& selection, BindingsByTable held, ExclusionsByTable excluded);
 
   const Catalog& catalog() const { return catalog_; }

@@ -21,7 +21,8 @@ std::vector<std::int16_t> departed_columns(const Table& table) {
   std::vector<std::int16_t> attnums;
   for (std::size_t i = 0; i < table.slots.size(); ++i) {
     const Table::Slot& slot = table.slots[i];
-    if (slot.storage.length == -1 && (slot.column < 0 || table.excludes(table.columns[static_cast<std::size_t>(slot.column)])))
+    if (slot.storage.length == -1 &&
+        (slot.column < 0 || table.excludes(table.columns[static_cast<std::size_t>(slot.column)])))
       attnums.push_back(static_cast<std::int16_t>(i + 1));
   }
   return attnums;

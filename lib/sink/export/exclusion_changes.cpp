@@ -16,7 +16,8 @@ TablesByOid index_by_oid(const std::vector<std::shared_ptr<const Table>>& tables
 }
 
 bool excludes_alike(const Table& a, const Table& b) {
-  return std::ranges::all_of(a.columns, [&](const Column& each) { return a.excludes(each) == b.excludes(each); });
+  return std::ranges::all_of(a.columns,
+                             [&](const Column& each) { return a.excludes(each) == b.excludes(each); });
 }
 
 class PositionExcluder final : public Excluder {
@@ -46,7 +47,8 @@ class PositionExcluder final : public Excluder {
       std::erase_if(each.columns, [&](std::int16_t number) { return known.column(number) != nullptr; });
       if (each.columns.empty()) continue;
       const auto same = std::ranges::find(exclusions, each.pattern, &Exclusion::pattern);
-      (same == exclusions.end() ? exclusions.emplace_back(Exclusion{each.pattern}) : *same).columns.merge(each.columns);
+      (same == exclusions.end() ? exclusions.emplace_back(Exclusion{each.pattern}) : *same)
+          .columns.merge(each.columns);
     }
     return exclusions;
   }
@@ -61,7 +63,8 @@ class PositionExcluder final : public Excluder {
 
 }  // namespace
 
-std::set<Oid> find_reexcluded(Archive& archive, const ExportSink::Context& context, const DecodeStart& position) {
+std::set<Oid> find_reexcluded(Archive& archive, const ExportSink::Context& context,
+                              const DecodeStart& position) {
   const Manifest& manifest = context.folder.manifest();
   const TableFilter& filter = context.options.filter;
   DecodeOptions options = context.options.decode;
@@ -74,14 +77,15 @@ std::set<Oid> find_reexcluded(Archive& archive, const ExportSink::Context& conte
   std::set<Oid> changed;
   for (const auto& table : position.tables) {
     const bool was_selected = then.contains(table->oid);
-    if (was_selected != now.contains(table->oid) || (was_selected && !excludes_alike(*then.at(table->oid), *table)))
+    if (was_selected != now.contains(table->oid) ||
+        (was_selected && !excludes_alike(*then.at(table->oid), *table)))
       changed.insert(table->root().oid);
   }
   return changed;
 }
 
-std::shared_ptr<Excluder> excluder_for_reload(std::shared_ptr<Excluder> excluder, const Resumption& resumption,
-                                              bool backup_is_older) {
+std::shared_ptr<Excluder> excluder_for_reload(std::shared_ptr<Excluder> excluder,
+                                              const Resumption& resumption, bool backup_is_older) {
   if (!excluder) return nullptr;
   return std::make_shared<PositionExcluder>(std::move(excluder), resumption, backup_is_older);
 }

@@ -139,7 +139,8 @@ DecodeSummary run_export(Archive& archive, const ExportOptions& options, ThreadP
     check_can_finish_load(archive, context);
   } else if (!folder.is_new()) {
     const Resumption resumption = plan_resumption(archive, context);
-    const bool reloads = !resumption.load.empty() || !resumption.reexcluded.empty() || !options.reload.empty();
+    const bool reloads =
+        !resumption.load.empty() || !resumption.reexcluded.empty() || !options.reload.empty();
     if (reloads && !reload_tables(archive, context, resumption)) throw_stopped_load(options);
   }
   DecodeSummary summary = export_with_arrivals(archive, context);

@@ -114,7 +114,8 @@ ExportSettings settings_of(const ExportOptions& options) {
           .mapping = {sorted(options.mapping.as_string), options.mapping.mark_unknown},
           .initial_load = options.decode.initial_load,
           .start = options.decode.range.start,
-          .since = options.decode.range.since, .exclusions = options.filter.exclusions()};
+          .since = options.decode.range.since,
+          .exclusions = options.filter.exclusions()};
 }
 
 DecodeStart find_position(Archive& archive, const ExportSink::Context& context) {
@@ -165,7 +166,8 @@ Resumption plan_resumption(Archive& archive, const ExportSink::Context& context)
   Resumption resumption;
   if (then.tables != now.tables || then.exclusions != now.exclusions || !options.reload.empty())
     resumption.position = find_position(archive, context);
-  if (then.exclusions != now.exclusions) resumption.reexcluded = find_reexcluded(archive, context, resumption.position);
+  if (then.exclusions != now.exclusions)
+    resumption.reexcluded = find_reexcluded(archive, context, resumption.position);
   if (resumption.reexcluded.empty()) {
     then.exclusions = now.exclusions;
   } else if (!options.decode.source.backups.given() && archive.repositories().empty()) {
@@ -190,8 +192,8 @@ Resumption plan_resumption(Archive& archive, const ExportSink::Context& context)
   }
   std::ranges::copy(removed, std::back_inserter(resumption.load));
   std::ranges::transform(columns, std::back_inserter(resumption.load), table_of_column);
-  resumption.settings_change =
-      !resumption.load.empty() || !resumption.reexcluded.empty() || then.mapping.mark_unknown != now.mapping.mark_unknown;
+  resumption.settings_change = !resumption.load.empty() || !resumption.reexcluded.empty() ||
+                               then.mapping.mark_unknown != now.mapping.mark_unknown;
   if (then.tables != manifest.settings.tables || then.exclusions != manifest.settings.exclusions) {
     context.folder.commit({.settings = std::move(then), .bindings = std::move(respelling.bindings)}, nullptr);
     resumption.position = find_position(archive, context);

@@ -220,7 +220,8 @@ void SchemaTracker::require_rows(const Notice& notice) {
   const std::string cause =
       notice.action == DdlAction::kRename
           ? fmt::format("{} was renamed to {}", before.qualified_name(), table.qualified_name())
-      : before.is_excluded() ? fmt::format("{} is no longer excluded", table.qualified_name())
+      : before.is_excluded()
+          ? fmt::format("{} is no longer excluded", table.qualified_name())
           : fmt::format("{} came under the entry '{}'", table.qualified_name(), table.bindings.back().entry);
   const TransactionError error =
       refusal(table, cause + ", and the WAL does not hold the rows that it brings along");

@@ -70,6 +70,13 @@ ClusterIdentity identify(const WalFile& file) {
                 worded("If the archive is encrypted, read it through <restore-command> 'COMMAND %f %p'."));
   }
   const Major* const major = find_major_by_magic(page.magic);
+  if (const int previewed = major_previewed_by(page.magic); previewed != 0) {
+    throw Error(place_text(path, page.address),
+                fmt::format("page magic {:04X} is that of a pre-release of PostgreSQL {}, whose records "
+                            "differ from the release's",
+                            page.magic, previewed),
+                "Read it with the pg_waldump of that build; walsift reads the WAL of released versions.");
+  }
   if (major == nullptr) {
     throw Error(place_text(path, page.address),
                 fmt::format("page magic {:04X} belongs to no supported major version", page.magic),

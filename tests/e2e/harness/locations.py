@@ -4,6 +4,8 @@ import os
 from pathlib import Path
 
 MAJORS = (12, 13, 14, 15, 16, 17, 18)
+# Tests run on these only if WALSIFT_PG<major> gives a server, and --majors or a test's own mark names them.
+OPTIONAL_MAJORS = (19,)
 REPOSITORY = Path(__file__).resolve().parents[3]
 TESTDATA = REPOSITORY / "testdata"
 

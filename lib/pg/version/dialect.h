@@ -7,7 +7,8 @@
 
 namespace walsift {
 
-// How the majors' pg_waldump programs differ outside the descriptions of records, which are in forms/.
+// How the majors' pg_waldump programs differ outside the descriptions of records, which are in
+// inspect/dump/forms.
 struct Dialect {
   int major;
   std::string_view tablespace_folder;
@@ -15,6 +16,7 @@ struct Dialect {
   bool titles_stats;          // with the range of LSNs; no records then give no table
   bool combines_rmgrs;        // else the last --rmgr wins
   bool notes_skip_on_stdout;  // that the first record is after --start
+  bool pads_lsns;             // to eight digits after the slash, in descriptions and messages too
 };
 
 const Dialect& dialect_of(const Major& major);
