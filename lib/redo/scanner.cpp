@@ -9,6 +9,8 @@
 #include "pg/record/standby.h"
 #include "pg/record/storage.h"
 #include "pg/record/xlog.h"
+#include "redo/database_router.h"
+#include "redo/record_feed.h"
 
 namespace walsift {
 namespace {
@@ -43,7 +45,36 @@ Scanner::Scanner(const WalSource& wal, DatabaseLocation& placement, const ScanOp
 
 void Scanner::run(Lsn end) {
   redo_.drain();
-  if (redo_.is_stopped() || end <= position()) return;
+  while (!redo_.is_stopped() && position() < end) {
+    if (options_.feed == nullptr) return read_alone(end);
+    if (!take_from_feed(end)) return;
+  }
+}
+
+// Returns false at the end of the WAL.
+bool Scanner::take_from_feed(Lsn end) {
+  using Kind = RecordFeed::Offer::Kind;
+  const Lsn start = position();
+  const bool polls = options_.polling && end == kMaxLsn && start >= options_.wal_reaches;
+  const RecordFeed::Offer offer = options_.feed->take(wal_, placement_.database, start, polls);
+  if (offer.kind == Kind::kEndOfWal) return false;
+  const Lsn until = std::min(offer.until, end);
+  if (offer.kind == Kind::kReadAlone) {
+    read_alone(until);
+    if (reader_.value().end_of_wal()) return false;
+  }
+  reader_.reset();
+  for (const auto& chunk : offer.records) {
+    if (const auto part = records_between(chunk, start, until)) redo_.feed(part);
+  }
+  redo_.drain();
+  if (redo_.is_stopped()) return false;
+  passed_ = until;
+  pause();
+  return true;
+}
+
+void Scanner::read_alone(Lsn end) {
   if (!reader_ || end != reader_end_) {
     ReadOptions read =
         wal_.read_options(position(), end,

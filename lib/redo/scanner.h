@@ -13,6 +13,8 @@
 
 namespace walsift {
 
+class RecordFeed;
+
 // What is done with a file's records.
 enum class FileRole : std::uint8_t {
   kSkip,
@@ -66,6 +68,8 @@ struct ScanOptions {
   bool limits_appends = false;     // see RedoOptions::append_limit
   bool copied_rows = false;        // whether transactions get PendingChange::Kind::kCopiedRow
   bool polling = false;            // see ReadOptions
+  RecordFeed* feed = nullptr;      // `run` takes from it what it has
+  Lsn wal_reaches;                 // so far at least, even if the feed has yet to see that
   std::optional<RedoSizes> sizes;  // by default, what suits the threads and the memory
 };
 
@@ -88,7 +92,7 @@ class Scanner : RedoListener {
   void halt();
   void forget_roles();
 
-  Lsn position() const { return redo_.position(); }
+  Lsn position() const { return std::max(redo_.position(), passed_); }
   // From where another run would see all the changes of the transactions that are open, and the pages they
   // need.
   StartPoint restart_point();
@@ -102,6 +106,9 @@ class Scanner : RedoListener {
   void take_change(const FileUse& use, TupleChange::Kind kind, Xid xid, PendingChange& change) override;
   void take_image(const FileUse& use, const Record& record, const PendingChange& image) override;
   void pause() override;
+
+  void read_alone(Lsn end);
+  bool take_from_feed(Lsn end);
 
   void take_xlog(const Record& record);
   void take_xact(const Record& record);
@@ -130,6 +137,7 @@ class Scanner : RedoListener {
 
   std::optional<RecordReader> reader_;
   Lsn reader_end_;
+  Lsn passed_;  // with a feed: the database has no further record before this
   FullXid near_xid_;
   bool halted_ = false;
   bool full_page_writes_ = true;

@@ -27,6 +27,9 @@ struct SourceOptions {
   std::string dsn;                   // of a server to take the snapshot from, in place of a file
   std::optional<MoneyFormat> money;  // in place of what the sources say
   bool money_as_in_c = false;        // for scripts: that spelling gives the stored value on any server
+  // If not 0, it says which database is meant, whatever becomes of its name. The caller must end the range at
+  // its drop.
+  Oid database_oid{};
 
   bool has_snapshot() const { return !snapshot_path.empty() || !dsn.empty(); }
   bool given() const { return has_snapshot() || backups.given(); }
@@ -65,6 +68,7 @@ struct ResumePoint {
 };
 
 class LoadKeeper;
+class RecordFeed;
 class ValueChoice;
 
 struct DecodeOptions {
@@ -92,7 +96,8 @@ struct DecodeOptions {
   };
   std::optional<Values> values;
   LoadKeeper* load_keeper =
-      nullptr;  // saves an initial load as it goes, so that a later run can go on with it
+      nullptr;                 // saves an initial load as it goes, so that a later run can go on with it
+  RecordFeed* feed = nullptr;  // of a reader that several databases share
   std::optional<ResumePoint> resume;
   // The tables that were loaded after the first run, by their root's oid. Commits before the LSN give none of
   // their rows.

@@ -18,7 +18,7 @@ Pipeline::Pipeline(const PipelineContext& context, PipelineStart start)
       progress_(std::move(start.progress)),
       end_(start.end),
       near_xid_(start.near_xid),
-      watches_database_(start.watches_database),
+      watches_database_(start.watches_database && options_.source.database_oid == Oid{}),
       load_pending_(start.loads_rows),
       needs_([this](const Need& need) { return planner_.can_meet(need, scan_state()); }),
       values_(options_, kValueShare.of(context.wal.memory), context.sources,
@@ -116,7 +116,9 @@ void Pipeline::open_scanner() {
                                .keep_pages_until = plan.keep_pages_until,
                                .limits_appends = plan.limits_appends,
                                .copied_rows = static_cast<bool>(options_.tracks_addresses),
-                               .polling = options_.follow},
+                               .polling = options_.follow,
+                               .feed = options_.feed,
+                               .wal_reaches = std::max(next(), interrupted_ + 1)},
                    static_cast<ScanHandler&>(*this));
   moves_known_ = catalog.placement.moves.size();
   settings_.restart();

@@ -19,6 +19,12 @@ bool holds(const std::shared_ptr<Slice>& slice, Lsn lsn) {
   return slice && slice->begin <= lsn && lsn < slice->end;
 }
 
+std::optional<FileExtent> plain_extent(const WalFile& file) {
+  if (file.must_be_read_whole()) return std::nullopt;
+  const Input input = file.open();
+  return input.compressed() ? std::nullopt : std::optional(input.extent());
+}
+
 std::shared_ptr<Slice> lend_slice(const ObjectPool<Slice>& spares, Lsn begin, Lsn end) {
   std::unique_ptr<Slice> slice = spares.take();
   // One that once held a whole segment would tie its memory up for a few pages.
@@ -128,11 +134,12 @@ void SliceQueue::open_segment() {
     SegmentFiles files = source_.archive.find_segment(source_.lineage, planned_);
     missing_ = files.copies.empty();
     remote_ = std::ranges::any_of(files.copies, &WalFile::is_remote);
-    if (files.copies.size() != 1 || files.copies.front().must_be_read_whole()) return;
+    if (files.copies.size() != 1) return;
     WalFile& file = files.copies.front();
-    const Input input = file.open();
-    if (input.compressed()) return;
-    file.extent = input.extent();
+    std::optional<FileExtent> plain = plain_extent(file);
+    if (!plain) plain = source_.archive.unpacked(file);
+    if (!plain) return;
+    file.extent = std::move(*plain);
     file_ = std::make_shared<const WalFile>(std::move(file));
     limit_ = files.limit;
   } catch (const Error&) {

@@ -8,7 +8,7 @@
 namespace walsift {
 
 std::optional<RolledCatalog> find_later_database(PageSource& backup, const WalSource& wal,
-                                                 const std::string& name, Lsn lsn) {
+                                                 const std::string& name, Oid oid, Lsn lsn) {
   const std::unique_ptr<ClusterSource> source = cluster_in_backup(backup);
   WalIndex wal_index(wal, backup.backup().checkpoint().next_xid);
   ClusterHistory cluster(*source, wal, wal_index, lsn);
@@ -17,8 +17,10 @@ std::optional<RolledCatalog> find_later_database(PageSource& backup, const WalSo
   const auto is_found = [&] {
     for (; naming.database == nullptr && seen < cluster.events().size(); ++seen) {
       const ClusterHistory::Event& event = cluster.events()[seen];
-      if (event.database->dropped >= lsn && event.database->name_at(std::max(event.lsn, lsn)) == name)
-        naming = event;
+      const DatabaseLife& life = *event.database;
+      const bool is_meant =
+          oid != Oid{} ? life.row.oid == oid : life.name_at(std::max(event.lsn, lsn)) == name;
+      if (life.dropped >= lsn && is_meant) naming = event;
     }
     return naming.database != nullptr;
   };

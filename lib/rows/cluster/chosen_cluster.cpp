@@ -38,6 +38,10 @@ std::vector<UsageError> unmatched_databases(const ClusterHistory& cluster, const
     known.insert(database.name_in_source);
     for (const auto& [since, name] : database.names) known.insert(name);
   }
+  return unmatched_databases(std::move(known), choice);
+}
+
+std::vector<UsageError> unmatched_databases(std::set<std::string> known, const DatabaseChoice& choice) {
   known.erase("");
   const std::vector<std::string> names(known.begin(), known.end());
   std::vector<UsageError> errors;

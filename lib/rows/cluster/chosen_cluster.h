@@ -1,6 +1,8 @@
 // Joins a run's sources and its choice of databases to the cluster's history.
 #pragma once
 
+#include <set>
+
 #include "base/error.h"
 #include "catalog/cluster/cluster_history.h"
 #include "rows/cluster/database_choice.h"
@@ -18,5 +20,6 @@ bool is_chosen(const DatabaseLife& database, const DatabaseChoice& choice, Lsn l
 
 // For each name or pattern that none of the databases has ever matched.
 std::vector<UsageError> unmatched_databases(const ClusterHistory& cluster, const DatabaseChoice& choice);
+std::vector<UsageError> unmatched_databases(std::set<std::string> known, const DatabaseChoice& choice);
 
 }  // namespace walsift

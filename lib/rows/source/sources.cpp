@@ -28,6 +28,10 @@ const Snapshot& Sources::snapshot() {
     throw UsageError(fmt::format("the snapshot is of database \"{}\", not \"{}\"", name, options_.database),
                      worded("Take a snapshot of that database, or leave out <dbname>."));
   }
+  if (goes_by_oid() && snapshot.catalog.placement.database != options_.database_oid) {
+    throw Error(fmt::format("on the server, \"{}\" now means another database", options_.database),
+                worded("Use <base-backup> in place of <dsn>."));
+  }
   return snapshot_.emplace(std::move(snapshot));
 }
 
@@ -92,7 +96,7 @@ const std::vector<BackupDatabase>& Sources::databases() {
 const BackupDatabase& Sources::database() {
   backup();
   if (database_) return *database_;
-  const Oid oid = options_.has_snapshot() ? snapshot().catalog.placement.database : Oid{};
+  const Oid oid = options_.has_snapshot() ? snapshot().catalog.placement.database : options_.database_oid;
   return database_.emplace(find_database(*pages(), databases(), oid == Oid{} ? options_.database : "", oid));
 }
 
@@ -166,6 +170,7 @@ void Sources::settle_saved_money(Catalog& catalog, DecodeSummary& summary) {
 
 RolledCatalog Sources::catalog_at(Lsn lsn) {
   RolledCatalog rolled = roll_best_catalog(lsn);
+  if (goes_by_oid()) rolled.database_events.clear();
   settle_money(rolled.catalog);
   return rolled;
 }
@@ -177,8 +182,10 @@ RolledCatalog Sources::roll_best_catalog(Lsn lsn) {
     if (!from_snapshot->doubt || !has_backup()) return std::move(*from_snapshot);
   }
   with_sound_backup([&] { databases(); });
-  if (goes_by_name() && std::ranges::count(databases(), options_.database, &BackupDatabase::name) == 0) {
-    if (auto later = find_later_database(*pages(), wal_, options_.database, lsn)) return std::move(*later);
+  if ((goes_by_name() && std::ranges::count(databases(), options_.database, &BackupDatabase::name) == 0) ||
+      (goes_by_oid() && std::ranges::count(databases(), options_.database_oid, &BackupDatabase::oid) == 0)) {
+    if (auto later = find_later_database(*pages(), wal_, options_.database, options_.database_oid, lsn))
+      return std::move(*later);
   }
   std::optional<Snapshot> stored;
   with_sound_backup([&] { stored = read_catalog(*pages(), database()); });
@@ -187,7 +194,7 @@ RolledCatalog Sources::roll_best_catalog(Lsn lsn) {
   const auto& events = from_backup.database_events;
   if (goes_by_name() &&
       std::ranges::count(events, DatabaseWatch::Event::Kind::kReplaced, &DatabaseWatch::Event::kind) > 0) {
-    if (auto later = find_later_database(*pages(), wal_, options_.database, lsn)) {
+    if (auto later = find_later_database(*pages(), wal_, options_.database, Oid{}, lsn)) {
       if (later->catalog.placement.database != database().oid)
         later->database_events.push_back(succession_at(lsn));
       return std::move(*later);
@@ -205,11 +212,12 @@ RolledCatalog Sources::prepare_load(Lsn lsn) {
   RolledCatalog rolled{.named_at = backup().end()};
   const bool is_named_later = goes_by_name() && lsn > backup().end();
   databases();
-  if (!is_named_later) database();
+  if (!is_named_later && !goes_by_oid()) database();
   pages_->advance(wal_, lsn);
   if (is_named_later) take_name_at(lsn, rolled);
+  if (goes_by_oid()) database_ = find_database(*pages_, read_databases(*pages_), "", options_.database_oid);
   const BackupDatabase& chosen = database();
-  if (lsn > backup().end()) check_name_is_kept(chosen);
+  if (lsn > backup().end() && !goes_by_oid()) check_name_is_kept(chosen);
   rolled.catalog = read_catalog(*pages_, chosen).catalog;
   settle_money(rolled.catalog);
   return rolled;

@@ -79,8 +79,9 @@ class Sources {
   // A snapshot says which database is meant. A name alone means the one that has it at the start of the
   // range.
   bool goes_by_name() const {
-    return !shares_pages_ && !options_.has_snapshot() && !options_.database.empty();
+    return !shares_pages_ && !options_.has_snapshot() && !options_.database.empty() && !goes_by_oid();
   }
+  bool goes_by_oid() const { return options_.database_oid != Oid{}; }
   void take_name_at(Lsn lsn, RolledCatalog& rolled);
   DatabaseWatch::Event succession_at(Lsn lsn) const;
   void check_name_is_kept(const BackupDatabase& database);

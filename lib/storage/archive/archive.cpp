@@ -10,6 +10,7 @@
 #include "base/option_names.h"
 #include "storage/archive/file_index.h"
 #include "storage/archive/remote_archive.h"
+#include "storage/archive/unpacked_segments.h"
 #include "storage/archive/wal_places.h"
 #include "storage/cache/segment_cache.h"
 
@@ -84,13 +85,9 @@ struct Archive::State {
     auto fresh = std::make_shared<const FileIndex>(cluster.select(all_listings()), segment_size());
     const std::lock_guard lock(mutex);
     current = std::move(fresh);
+    ++listing;
     clusters = cluster.clusters();
     foreign_histories = cluster.foreign_histories();
-  }
-
-  std::shared_ptr<const FileIndex> index() const {
-    const std::lock_guard lock(mutex);
-    return current;
   }
 
   std::uint32_t segment_size() const { return cluster.identity().segment_size; }
@@ -106,7 +103,7 @@ struct Archive::State {
 
   SegmentCache cache;
   Patience patience;
-  AwaitedSegment awaited{patience};
+  UnpackedSegments unpacked;
   WalPlaces places;
   std::unique_ptr<RemoteArchive> remote;
   Listings first_found;
@@ -114,11 +111,45 @@ struct Archive::State {
   bool cluster_was_named;
   mutable std::mutex mutex;
   std::shared_ptr<const FileIndex> current;
+  std::uint64_t listing = 0;
   std::vector<ArchivedCluster> clusters;
   std::set<Timeline> foreign_histories;
 };
 
-Archive::Archive(const ArchiveOptions& options) : state_(std::make_unique<State>(options)) {}
+// What is one run's own.
+struct Archive::View {
+  View(const State& state, Patience its_patience, bool is_leader)
+      : patience(std::move(its_patience)), leads(is_leader) {
+    catch_up(state);
+  }
+
+  bool catch_up(const State& state) {
+    const std::scoped_lock lock(mutex, state.mutex);
+    current = state.current;
+    return std::exchange(listing, state.listing) != state.listing;
+  }
+
+  std::shared_ptr<const FileIndex> index() const {
+    const std::lock_guard lock(mutex);
+    return current;
+  }
+
+  Patience patience;
+  AwaitedSegment awaited{patience};
+  const bool leads;
+  mutable std::mutex mutex;
+  std::shared_ptr<const FileIndex> current;
+  std::uint64_t listing = 0;
+};
+
+Archive::Archive(const ArchiveOptions& options)
+    : state_(std::make_shared<State>(options)),
+      view_(std::make_unique<View>(*state_, options.patience, true)) {}
+
+Archive::Archive(const Archive& leader, const std::atomic<bool>& stop)
+    : state_(leader.state_), view_(std::make_unique<View>(*state_, leader.patience(), false)) {
+  view_->patience.stop = &stop;
+}
 
 Archive::~Archive() = default;
 
@@ -150,12 +181,12 @@ const std::vector<std::shared_ptr<Repository>>& Archive::repositories() const {
   return state_->places.repositories();
 }
 
-std::vector<Timeline> Archive::timelines() const { return state_->index()->timelines(); }
+std::vector<Timeline> Archive::timelines() const { return view_->index()->timelines(); }
 
 std::optional<History> Archive::history(Timeline timeline) const {
   std::optional<History> found;
   std::optional<Error> failure;
-  const std::vector<WalFile> files = state_->index()->history_files(timeline);
+  const std::vector<WalFile> files = view_->index()->history_files(timeline);
   for (const WalFile& file : files) {
     std::optional<History> copy;
     try {
@@ -216,7 +247,7 @@ Lineage Archive::lineage(std::optional<Timeline> timeline) const {
 std::optional<Lsn> Archive::next_segment(const Lineage& lineage, Lsn lsn) const {
   const std::uint32_t size = identity().segment_size;
   if (lsn > round_down(kMaxLsn, size)) return std::nullopt;
-  const auto files = state_->index();
+  const auto files = view_->index();
   for (std::size_t i = 0; i < lineage.branches.size(); ++i) {
     const auto& [timeline, begin] = lineage.branches[i];
     const auto found = files->first_from(state_->name(timeline, std::max(round_up(lsn, size), begin)));
@@ -226,7 +257,7 @@ std::optional<Lsn> Archive::next_segment(const Lineage& lineage, Lsn lsn) const 
 }
 
 std::optional<Lsn> Archive::previous_segment(const Lineage& lineage, Lsn lsn) const {
-  const auto files = state_->index();
+  const auto files = view_->index();
   std::optional<Lsn> best;
   for (std::size_t i = 0; i < lineage.branches.size(); ++i) {
     const auto& [timeline, begin] = lineage.branches[i];
@@ -276,7 +307,7 @@ std::string Archive::segment_name(const Lineage& lineage, Lsn lsn) const {
 
 SegmentFiles Archive::find_segment(const Lineage& lineage, Lsn lsn) const {
   const Lsn first_byte = round_down(lsn, identity().segment_size);
-  const auto files = state_->index();
+  const auto files = view_->index();
   // A new timeline's first segment repeats its parent's up to the fork.
   for (std::size_t i = lineage.branch_at(first_byte + (identity().segment_size - 1));; --i) {
     auto copies = files->segment_files(state_->name(lineage.branches[i].timeline, lsn));
@@ -291,19 +322,29 @@ bool Archive::is_unwritten(const Lineage& lineage, Lsn lsn) const {
                              [&](const WalFile& file) { return is_unwritten_file(file, first_byte); });
 }
 
-std::vector<WalFile> Archive::backup_history_files() const { return state_->index()->backup_history_files(); }
+std::vector<WalFile> Archive::backup_history_files() const { return view_->index()->backup_history_files(); }
 
 bool Archive::refresh() {
-  state_->awaited.tell();
-  const bool fetched = state_->remote && state_->remote->refresh(state_->awaited.name());
-  if (!state_->places.refresh(state_->own_homes(), state_->awaited.name()) && !fetched) return false;
+  view_->awaited.tell();
+  if (!view_->leads) return view_->catch_up(*state_);
+  const bool fetched = state_->remote && state_->remote->refresh(view_->awaited.name());
+  if (!state_->places.refresh(state_->own_homes(), view_->awaited.name()) && !fetched) return false;
   state_->rebuild();
-  return true;
+  return view_->catch_up(*state_);
 }
 
-const Patience& Archive::patience() const { return state_->patience; }
+std::uint64_t Archive::listing() const {
+  const std::lock_guard lock(view_->mutex);
+  return view_->listing;
+}
 
-AwaitedSegment& Archive::awaited() const { return state_->awaited; }
+std::optional<FileExtent> Archive::unpacked(const WalFile& file) const {
+  return view_->leads ? std::nullopt : state_->unpacked.find(file, identity().segment_size);
+}
+
+const Patience& Archive::patience() const { return view_->patience; }
+
+AwaitedSegment& Archive::awaited() const { return view_->awaited; }
 
 SegmentCache& Archive::cache() const { return state_->cache; }
 

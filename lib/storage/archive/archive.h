@@ -44,6 +44,9 @@ struct SegmentFiles {
 class Archive {
  public:
   explicit Archive(const ArchiveOptions& options);
+  // For one of several runs that share the files, each on its own thread. It lists what `leader` does, as of
+  // its own last `refresh`, and asks no store itself.
+  Archive(const Archive& leader, const std::atomic<bool>& stop);
   ~Archive();
 
   const ClusterIdentity& identity() const;
@@ -85,13 +88,19 @@ class Archive {
   // Looks for files that have appeared since; cheap enough to poll. True if any came or went. A follower is
   // told of a failure, and a later call tries again.
   bool refresh();
+  // Rises whenever that has found news.
+  std::uint64_t listing() const;
+  // If runs share the files: a plain copy of a segment that could else only be read whole.
+  std::optional<FileExtent> unpacked(const WalFile& file) const;
   const Patience& patience() const;
   AwaitedSegment& awaited() const;
   SegmentCache& cache() const;
 
  private:
   struct State;
-  std::unique_ptr<State> state_;
+  struct View;
+  std::shared_ptr<State> state_;
+  std::unique_ptr<View> view_;
 };
 
 }  // namespace walsift
