@@ -7,6 +7,7 @@
 
 #include "base/ascii.h"
 #include "base/error.h"
+#include "config_file.h"
 #include "manuals.h"
 #include "usage_mistakes.h"
 
@@ -96,6 +97,7 @@ void Command::choices(const std::string& names, const std::vector<std::string>& 
 void Command::operands(const std::string& name, std::vector<std::string>& target, const std::string& help) {
   spec_->operands = name;
   spec_->operands_help = help;
+  actions_->operands = &target;
   app_->add_option(name, target, help)->type_name("");
 }
 
@@ -126,7 +128,13 @@ CommandLine::~CommandLine() = default;
 
 Command CommandLine::add(const std::string& name, const std::string& description) {
   CommandSpec& spec = spec_.commands.emplace_back(CommandSpec{name, description});
-  return {*app_->add_subcommand(name, description), spec, actions_[name]};
+  Command command(*app_->add_subcommand(name, description), spec, actions_[name]);
+  if (shares_config(name)) {
+    command.option(
+        kConfigOption, "FILE", [](const std::string& /*read before all others*/) {},
+        "Take options, and the design of tables, from this TOML file");
+  }
+  return command;
 }
 
 void CommandLine::describe(CommandSpec spec) {
@@ -142,6 +150,8 @@ ExitStatus CommandLine::run(int argc, char** argv) {
   } catch (const CLI::Success& request) {
     app_->exit(request);
     return ExitStatus::kComplete;
+  } catch (const CLI::RequiredError&) {
+    failure.clear();  // the option may be in --config, and is asked for later
   } catch (const CLI::ParseError& error) {
     failure = error.what();
   }
@@ -171,14 +181,32 @@ ExitStatus CommandLine::run(const CLI::App& parsed, const std::string& last_word
           last_word.starts_with('-'))
         reject_missing_value(option);
     }
-    for (const OptionSpec& option : command.options) {
-      if (option.required && parsed.count(option.name) == 0) reject_missing_option(command, option);
-    }
     throw UsageError(failure, "See `walsift " + command.name + " --help`.");
   }
+  return take_and_run(parsed, command);
+}
+
+// What the command line has of an option takes the place of all that the file has of it.
+ExitStatus CommandLine::take_and_run(const CLI::App& parsed, const CommandSpec& command) {
   const Command::Actions& actions = actions_.at(command.name);
-  for (std::size_t i = 0; i < command.options.size(); ++i)
-    std::ranges::for_each(parsed.get_option(command.options[i].name)->results(), actions.takes[i]);
+  std::optional<ConfigFile> file;
+  if (command.has_option(kConfigOption) && parsed.count(kConfigOption) > 0)
+    file.emplace(parsed.get_option(kConfigOption)->results().front(), spec_);
+  for (const OptionSpec& option : command.options) {
+    if (option.required && parsed.count(option.name) == 0 && !(file && file->has(option)))
+      reject_missing_option(command, option);
+  }
+  for (std::size_t i = 0; i < command.options.size(); ++i) {
+    const OptionSpec& option = command.options[i];
+    const std::vector<std::string>& given = parsed.get_option(option.name)->results();
+    if (given.empty() && file) file->give(option, actions.takes[i]);
+    for (const std::string& value : given) {
+      if (option.needs_value() || value == "true") actions.takes[i](value);
+    }
+  }
+  if (file && actions.operands != nullptr && actions.operands->empty())
+    *actions.operands = file->operands(command);
+  if (file && actions.take_designs) actions.take_designs(file->designs());
   return actions.run();
 }
 

@@ -15,6 +15,8 @@ class App;
 
 namespace walsift {
 
+struct TableDesign;
+
 enum class ExitStatus : int { kComplete = 0, kFailed = 1, kWrongUsage = 2, kSomethingUnknown = 3 };
 
 // Declares a subcommand's options. It keeps CLI11, which is slow to compile, in one file.
@@ -22,10 +24,13 @@ enum class ExitStatus : int { kComplete = 0, kFailed = 1, kWrongUsage = 2, kSome
 class Command {
  public:
   using Take = std::function<void(const std::string&)>;
+  using TakeDesigns = std::function<void(const std::vector<TableDesign>&)>;
 
   struct Actions {
     std::vector<Take> takes;  // one for each of the spec's options
     std::function<ExitStatus()> run;
+    std::vector<std::string>* operands = nullptr;
+    TakeDesigns take_designs;
   };
 
   Command(CLI::App& app, CommandSpec& spec, Actions& actions)
@@ -46,6 +51,8 @@ class Command {
   void choices(const std::string& names, const std::vector<std::string>& words, Take take,
                const std::string& help);
   void operands(const std::string& name, std::vector<std::string>& target, const std::string& help);
+  // `take` gets the [tables] of --config, if that is given.
+  void designs(TakeDesigns take) { actions_->take_designs = std::move(take); }
   void require(const std::string& name);
   void footer(const std::string& text);
   void on_run(std::function<ExitStatus()> run);
@@ -72,6 +79,7 @@ class CommandLine {
 
  private:
   ExitStatus run(const CLI::App& parsed, const std::string& last_word, const std::string& failure);
+  ExitStatus take_and_run(const CLI::App& parsed, const CommandSpec& command);
 
   std::unique_ptr<CLI::App> app_;
   ProgramSpec spec_;

@@ -21,6 +21,7 @@ struct OptionSpec {
   bool required = false;
 
   bool needs_value() const { return !value.empty() && !value_is_optional; }
+  bool takes_path() const { return value == "FILE" || value == "DIR" || value == "PATH"; }
 };
 
 struct CommandSpec {

@@ -106,7 +106,9 @@ void reject_missing_value(const OptionSpec& option) {
 void check_values(const CommandSpec& command, const OptionSpec& option, std::span<const std::string> values) {
   for (const std::string& value : values) {
     if (option.needs_value() && command.has_option(value)) reject_missing_value(option);
-    if (!option.needs_value() && value != "true")
+    // It overrides what the file of --config says.
+    const bool turns_off = value == "false" && command.has_option("--config");
+    if (!option.needs_value() && value != "true" && !turns_off)
       throw UsageError(fmt::format("{} takes no value", option.name), see_help(command));
   }
   if (values.size() > 1 && option.needs_value() && !option.repeats)
@@ -138,8 +140,7 @@ void check_is_path(const std::string& name, const std::string& value) {
 
 void check_option_value(const OptionSpec& option, const std::string& value,
                         std::span<const std::string> rest) {
-  if (option.value == "FILE" || option.value == "DIR" || option.value == "PATH")
-    check_is_path(option.name, value);
+  if (option.takes_path()) check_is_path(option.name, value);
   if (option.value == "TIME") check_time_is_whole(option, value, rest);
   if (option.value == "DSN") check_dsn_is_whole(rest);
 }

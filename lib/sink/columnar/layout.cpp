@@ -43,9 +43,9 @@ constexpr std::array<MetaField, 10> kMetaFields = {{{"_lsn", {Scalar::kUInt64}},
                                                     {"_exact", {Scalar::kText, Shape::kMap}},
                                                     {"_unknown", {Scalar::kText, Shape::kArray}}}};
 
-// The first is ours in ClickHouse, and the others are ClickHouse's own.
-constexpr std::array<std::string_view, 4> kHiddenColumns = {"_version", "_row_exists", "_block_number",
-                                                            "_block_offset"};
+// The first two are ours in ClickHouse, and the others are ClickHouse's own.
+constexpr std::array<std::string_view, 5> kHiddenColumns = {"_version", kHiddenFlag, "_row_exists",
+                                                            "_block_number", "_block_offset"};
 
 }  // namespace
 
@@ -92,6 +92,10 @@ const Field* Layout::find(std::int16_t number) const {
 
 bool Layout::is_key(const Field& column) const {
   return std::ranges::any_of(key, [&](std::size_t index) { return columns[index].number == column.number; });
+}
+
+bool Layout::is_identity(const Field& column) const {
+  return is_key(column) || std::ranges::count(design.placing, column.number) > 0;
 }
 
 }  // namespace walsift

@@ -75,4 +75,11 @@ std::string clickhouse_type(const ColumnType& type) {
   return (type.shape == Shape::kArray ? "Array(" : "Map(String, ") + value + ")";
 }
 
+std::string stored_type(const Field& field) {
+  std::string type = field.stored_as.empty() ? clickhouse_type(field.type) : field.stored_as;
+  if (!field.low_cardinality) return type;
+  constexpr std::string_view kArray = "Array(";
+  return type.insert(field.type.shape == Shape::kArray ? kArray.size() : 0, "LowCardinality(") + ")";
+}
+
 }  // namespace walsift

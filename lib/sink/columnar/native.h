@@ -14,5 +14,7 @@ const FileFormat& native_format();
 
 // "Nullable(Decimal(12, 2))"
 std::string clickhouse_type(const ColumnType& type);
+// The type of its column in a table, which the user's design may have narrowed.
+std::string stored_type(const Field& field);
 
 }  // namespace walsift

@@ -1,0 +1,84 @@
+#include "sink/clickhouse/design_expression.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "base/ascii.h"
+#include "base/error.h"
+#include "sink/clickhouse/sql_reading.h"
+
+namespace walsift {
+namespace {
+
+using TokenKind = sql::Token::Kind;
+
+// Where an operand may begin, these are no columns.
+constexpr auto kOperandWords =
+    std::to_array<std::string_view>({"interval", "null", "true", "false", "case", "when", "nan", "inf"});
+// ClickHouse prints these in capitals, which is how they are told from names.
+constexpr auto kLeadingWords = std::to_array<std::string_view>({"not", "distinct"});
+constexpr auto kWordsAfterKeywords =
+    std::to_array<std::string_view>({"in", "like", "ilike", "by", "disk", "volume"});
+
+bool is_among(std::span<const std::string_view> words, std::string_view word) {
+  return std::ranges::count(words, to_lower(word)) > 0;
+}
+
+void check_one_clause(std::string_view text) {
+  const auto refuse = [&](std::string_view why) { throw UsageError(fmt::format("\"{}\" {}", text, why)); };
+  int depth = 0;
+  for (const sql::Token& token : sql::tokens(text)) {
+    const char first = token.text.front();
+    const std::string_view rest(token.text.begin(), text.end());
+    depth += static_cast<int>(first == '(' || first == '[') - static_cast<int>(first == ')' || first == ']');
+    if (depth < 0) refuse("closes a bracket that is not open");
+    if (first == ';' || first == '#' || rest.starts_with("--") || rest.starts_with("/*"))
+      refuse("must be one expression, with no semicolon or comment");
+    if ((first == '\'' || first == '"' || first == '`') &&
+        (token.text.size() < 2 || token.text.back() != first))
+      refuse("lacks a closing quote");
+  }
+  if (depth != 0) refuse("lacks a closing bracket");
+}
+
+// Each word that becomes a keyword changes how those after it are read.
+std::string with_keywords_in_capitals(std::string text) {
+  for (std::size_t i = 0; i < sql::tokens(text).size(); ++i) {
+    const std::vector<sql::Token> tokens = sql::tokens(text);
+    const sql::Token& token = tokens[i];
+    const std::string_view previous = i > 0 ? tokens[i - 1].text : "";
+    const bool completes = previous == "NOT" || previous == "GROUP" || previous == "TO";
+    if (token.kind != TokenKind::kKeyword && !is_among(kLeadingWords, token.text) &&
+        !(completes && is_among(kWordsAfterKeywords, token.text)))
+      continue;
+    const auto at = static_cast<std::size_t>(token.text.data() - text.data());
+    for (char& c : std::span(text).subspan(at, token.text.size())) {
+      if (c >= 'a' && c <= 'z') c = static_cast<char>(c - 'a' + 'A');
+    }
+  }
+  return text;
+}
+
+}  // namespace
+
+DesignExpression read_design_expression(std::string_view text) {
+  check_one_clause(text);
+  DesignExpression expression{with_keywords_in_capitals(std::string(trim(text)))};
+  const std::vector<sql::Token> tokens = sql::tokens(expression.text);
+  std::set<std::string> names, variables;
+  for (std::size_t i = 0; i < tokens.size(); ++i) {
+    const std::string_view previous = i > 0 ? tokens[i - 1].text : "";
+    const std::string_view rest = trim({tokens[i].text.end(), std::string_view(expression.text).end()});
+    if (tokens[i].kind != TokenKind::kName || is_among(kOperandWords, tokens[i].text) || previous == "AS" ||
+        previous == ":" || rest.starts_with("FROM ") || rest.starts_with('('))
+      continue;
+    (rest.starts_with("->") ? variables : names).insert(sql::unquoted(tokens[i].text));
+  }
+  std::ranges::set_difference(names, variables, std::back_inserter(expression.names));
+  return expression;
+}
+
+}  // namespace walsift
