@@ -150,7 +150,7 @@ void read_design_key(const std::string& key, const toml::node& node, TableDesign
     design.partition_by = read_design_expression(items.size() > 1 ? "(" + list + ")" : list);
   }
   if (key == "mode") {
-    const Words modes = {"current", "history", "keep-deleted"};
+    const Words modes(kModeNames.begin(), kModeNames.end());
     check_choice(key, modes, text_of(key, node));
     design.mode = static_cast<Mode>(std::ranges::find(modes, text_of(key, node)) - modes.begin());
   }

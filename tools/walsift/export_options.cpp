@@ -8,6 +8,7 @@
 #include "base/ascii.h"
 #include "log_option.h"
 #include "rows/source/source_cluster.h"
+#include "sink/columnar/hash_key.h"
 #include "sink/export/manifest_reader.h"
 #include "stop_signal.h"
 
@@ -28,6 +29,16 @@ Command::Take append_to(std::vector<std::string>& values) {
   return [&values](const std::string& value) { values.emplace_back(trim(value)); };
 }
 
+std::shared_ptr<const Designs> designs_of(const ExportArguments& arguments) {
+  HashKey::of_process();
+  if (!arguments.designs) return nullptr;
+  Designs designs{
+      .tables = *arguments.designs, .for_parquet = arguments.format == "parquet", .warn = print_warning};
+  for (const std::string& entry : arguments.reload)
+    designs.reloaded.push_back(parse_table_entry(entry, "--reload").pattern);
+  return std::make_shared<const Designs>(std::move(designs));
+}
+
 }  // namespace
 
 ExportOptions ExportArguments::prepare(double following_interval) {
@@ -38,12 +49,13 @@ ExportOptions ExportArguments::prepare(double following_interval) {
     if (const auto first = ManifestReader(Folder(folder)).manifest().settings.since)
       decoding.decode.range.since = first;
   }
-  ExportOptions options{.folder = folder,
-                        .format = format,
-                        .filter = decoding.prepare(source.archive),
-                        .mapping = {.as_string = as_string, .mark_unknown = on_unknown == "mark"},
-                        .reload = reload,
-                        .decode = decoding.decode};
+  ExportOptions options{
+      .folder = folder,
+      .format = format,
+      .filter = decoding.prepare(source.archive),
+      .mapping = {.as_string = as_string, .mark_unknown = on_unknown == "mark", .designs = designs_of(*this)},
+      .reload = reload,
+      .decode = decoding.decode};
   if (interval || options.decode.follow) {
     options.interval = std::chrono::duration<double>(interval.value_or(following_interval));
   }
@@ -82,6 +94,7 @@ void add_export_options(Command& command, ExportArguments& arguments) {
       "--interval", "SECONDS",
       [&arguments](const std::string& text) { arguments.interval = parse_interval(text); },
       "Publish what is new this often");
+  command.designs([&arguments](const std::vector<TableDesign>& designs) { arguments.designs = designs; });
   command.option("--metrics", "FILE", arguments.metrics_path, "Keep lag and counts here, for Prometheus");
   add_log_option(command);
 }

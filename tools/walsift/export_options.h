@@ -3,6 +3,7 @@
 
 #include "archive_options.h"
 #include "decode_options.h"
+#include "sink/columnar/design.h"
 #include "sink/export/export.h"
 
 namespace walsift {
@@ -17,6 +18,7 @@ struct ExportArguments {
   std::string on_unknown = "stop";
   std::optional<double> interval;  // in seconds
   std::string metrics_path;
+  std::optional<std::vector<TableDesign>> designs;  // with --config
 
   // Checks the options, and makes SIGTERM and SIGINT end the export at its next checkpoint.
   // `following_interval` is the default of --interval with --follow.

@@ -7,6 +7,7 @@
 #include <map>
 
 #include "base/error.h"
+#include "sink/clickhouse/designed.h"
 #include "sink/clickhouse/markers.h"
 #include "sink/clickhouse/sql.h"
 
@@ -20,18 +21,6 @@ constexpr auto kColumnExpressions =
     std::to_array<std::string_view>({"DEFAULT", "MATERIALIZED", "ALIAS", "EPHEMERAL", "TTL"});
 constexpr auto kTableExpressions =
     std::to_array<std::string_view>({"PARTITION BY", "PRIMARY KEY", "SAMPLE BY", "TTL"});
-constexpr std::string_view kLowCardinality = "LowCardinality(";
-
-// It is the one change of a type under which batches still load.
-std::string without_low_cardinality(std::string type) {
-  const std::size_t at = type.find(kLowCardinality);
-  if (at == std::string::npos) return type;
-  type.erase(at, kLowCardinality.size());
-  const std::vector<sql::Token> inner = sql::tokens(std::string_view(type).substr(at));
-  const auto close = std::ranges::find(inner, -1, &sql::Token::depth);
-  if (close != inner.end()) type.erase(static_cast<std::size_t>(close->text.data() - type.data()), 1);
-  return without_low_cardinality(std::move(type));
-}
 
 std::string kept_type(const std::string& wanted, const std::string& live) {
   std::string plain = without_low_cardinality(wanted);
@@ -74,6 +63,8 @@ class AdditionMover {
     move_columns();
     move_elements();
     move_table_clauses();
+    copy_design(wanted_, result_);
+    if (result_.clauses.contains("TTL")) result_.clauses["TTL"] = ttl_sparing_markers(result_);
     for (TableDefinition::Element& element : result_.elements)
       element.body = check_sparing_markers(element, result_);
     return std::move(result_);
@@ -112,6 +103,12 @@ class AdditionMover {
     return clauses;
   }
 
+  bool has_served(const DefinedColumn& column) const {
+    const auto comment = column.clauses.find("COMMENT");
+    return comment != column.clauses.end() && comment->second == kFormerNameComment &&
+           (result_.find(column.name) != nullptr || any_reads(column.clauses, kColumnExpressions, gone_));
+  }
+
   // One of the user's stays behind the column that it followed.
   void move_columns() {
     std::vector<DefinedColumn>& columns = result_.columns;
@@ -122,6 +119,7 @@ class AdditionMover {
           warn_(fmt::format("the column {} goes, as the source has none of that name", column.name));
         continue;
       }
+      if (has_served(column)) continue;
       if (column.origin != Origin::kUser) {
         next = std::ranges::find(columns, new_names_.at(column.name), &DefinedColumn::name);
         next->type = kept_type(next->type, column.type);
@@ -151,7 +149,6 @@ class AdditionMover {
   void move_table_clauses() {
     result_.clauses = moved(live_.clauses, kTableExpressions, "the table");
     result_.clauses["ORDER BY"] = wanted_.clause("ORDER BY");
-    if (result_.clauses.contains("TTL")) result_.clauses["TTL"] = ttl_sparing_markers(result_);
     if (live_.owner != wanted_.owner && sql::unquoted(live_.clause("COMMENT")).starts_with(kOwnerPrefix))
       result_.clauses["COMMENT"] = sql::text(wanted_.owner);
     const auto allows_null = [](const TableDefinition& table) {
@@ -180,7 +177,8 @@ std::vector<std::string> plain_words(const std::string& text) {
 }  // namespace
 
 TableDefinition with_additions(const TableDefinition& wanted, const TableDefinition& live, const Warn& warn) {
-  return AdditionMover(wanted, live, warn).move();
+  const TableDefinition undesigned = without_design(live);
+  return AdditionMover(wanted, undesigned, warn).move();
 }
 
 bool has_additions(const DefinedColumn& column) {
@@ -189,6 +187,7 @@ bool has_additions(const DefinedColumn& column) {
 }
 
 bool has_additions(const TableDefinition& table) {
+  if (!table.designed.empty()) return has_additions(without_design(table));
   const std::string usual =
       std::string(kDurableSettings) + ", allow_nullable_key = 1, index_granularity = 8192";
   return !table.elements.empty() || !sql::unquoted(table.clause("COMMENT")).starts_with(kOwnerPrefix) ||

@@ -12,6 +12,9 @@
 // all else that a plain definition lacks.
 namespace walsift {
 
+// Of an ALIAS that keeps a column's old name; see former_names.h.
+inline constexpr std::string_view kFormerNameComment = "'walsift: a former name, which a view reads'";
+
 using Warn = std::function<void(const std::string&)>;
 
 // The source's columns and the key of `wanted`, with the additions of `live`, which follow renamed columns.

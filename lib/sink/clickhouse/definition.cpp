@@ -8,6 +8,7 @@
 #include <functional>
 
 #include "base/ascii.h"
+#include "sink/clickhouse/designed.h"
 #include "sink/clickhouse/sql.h"
 #include "sink/columnar/native.h"
 
@@ -19,7 +20,7 @@ constexpr auto kColumnClauses = std::to_array<std::string_view>(
     {"DEFAULT", "MATERIALIZED", "ALIAS", "EPHEMERAL", "COMMENT", "CODEC", "STATISTICS", "TTL", "SETTINGS"});
 constexpr auto kTableClauses = std::to_array<std::string_view>(
     {"PARTITION BY", "PRIMARY KEY", "ORDER BY", "SAMPLE BY", "TTL", "SETTINGS", "COMMENT"});
-constexpr std::string_view kAwaitsDraft = "Being filled again. ";
+constexpr std::string_view kAwaitsDraft = "Being filled again. ", kDesignLabel = "walsift: designed: ";
 
 // `_rel` keeps a row in one partition from replacing the deletion marker that its key left in another. If it
 // did, dropping the first partition would bring an older row back.
@@ -90,6 +91,15 @@ void take_origins_from_note(std::string_view listed, TableDefinition& table) {
   }
 }
 
+void read_designed(TableDefinition& table) {
+  const auto seq = std::ranges::find(table.columns, "_seq", &TableDefinition::Column::name);
+  if (seq == table.columns.end() || !seq->clauses.contains("COMMENT")) return;
+  const std::string comment = sql::unquoted(seq->clauses.at("COMMENT"));
+  if (!comment.starts_with(kDesignLabel)) return;
+  seq->clauses.erase("COMMENT");
+  table.designed = sql::split_list(std::string_view(comment).substr(kDesignLabel.size()));
+}
+
 // A table with no note has its owner and its stamp in its own comment.
 void read_note(TableDefinition& table) {
   const auto version = std::ranges::find(table.columns, "_version", &TableDefinition::Column::name);
@@ -134,6 +144,7 @@ TableDefinition TableDefinition::plain(const Layout& layout, std::string owner) 
       {"SETTINGS", std::string(kDurableSettings) + (nullable_key ? ", allow_nullable_key = 1" : "")},
       {"COMMENT", sql::text(owner)}};
   table.owner = std::move(owner);
+  apply_design(layout, table);
   return table;
 }
 
@@ -149,6 +160,7 @@ TableDefinition TableDefinition::parse(std::string_view query) {
   table.clauses = sql::split_clauses({close->text.end(), query.end()}, kTableClauses);
   table.clauses.erase("");
   read_note(table);
+  read_designed(table);
   return table;
 }
 
@@ -180,10 +192,16 @@ std::string TableDefinition::note() const {
                      awaits_draft ? kAwaitsDraft : "", kColumnsLabel, sql::list(listed, std::identity()));
 }
 
+std::string_view TableDefinition::engine_arguments() const {
+  return find(kHiddenFlag) != nullptr ? "_version, _walsift_hidden" : "_version, _is_deleted";
+}
+
 std::string TableDefinition::column_list() const {
   std::vector<std::string> lines;
   for (Column column : columns) {
     if (column.name == "_version") column.clauses["COMMENT"] = sql::text(note());
+    if (column.name == "_seq" && !designed.empty())
+      column.clauses["COMMENT"] = sql::text(std::string(kDesignLabel) + sql::list(designed, std::identity()));
     lines.push_back(sql::name(column.name) + " " + column.type +
                     join_clauses(column.clauses, kColumnClauses, ' '));
   }
@@ -193,8 +211,18 @@ std::string TableDefinition::column_list() const {
 
 std::string TableDefinition::clause_list() const { return join_clauses(clauses, kTableClauses, '\n'); }
 
+std::string without_low_cardinality(std::string type) {
+  const std::size_t at = type.find(kLowCardinality);
+  if (at == std::string::npos) return type;
+  type.erase(at, kLowCardinality.size());
+  const std::vector<sql::Token> inner = sql::tokens(std::string_view(type).substr(at));
+  const auto close = std::ranges::find(inner, -1, &sql::Token::depth);
+  if (close != inner.end()) type.erase(static_cast<std::size_t>(close->text.data() - type.data()), 1);
+  return without_low_cardinality(std::move(type));
+}
+
 std::string default_value(const Field& field) {
-  return fmt::format("defaultValueOfTypeName({})", sql::text(clickhouse_type(field.type)));
+  return fmt::format("defaultValueOfTypeName({})", sql::text(stored_type(field)));
 }
 
 std::string blank_value(const Field& field) {

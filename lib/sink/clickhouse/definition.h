@@ -11,7 +11,7 @@
 
 namespace walsift {
 
-inline constexpr std::string_view kOwnerPrefix = "walsift: ";
+inline constexpr std::string_view kOwnerPrefix = "walsift: ", kLowCardinality = "LowCardinality(";
 // Or a power cut could take rows that the ledger has already counted.
 inline constexpr std::string_view kDurableSettings = "fsync_after_insert = 1, fsync_part_directory = 1";
 
@@ -39,10 +39,11 @@ struct TableDefinition {
 
   std::vector<Column> columns;
   std::vector<Element> elements;
-  sql::Clauses clauses;       // ORDER BY, TTL, SETTINGS and so on
-  std::string owner;          // see `owner_comment`; empty if walsift did not make the table
-  std::string stamp;          // a sentence, or nothing
-  bool awaits_draft = false;  // one was begun to take its place
+  sql::Clauses clauses;               // ORDER BY, TTL, SETTINGS and so on
+  std::string owner;                  // see `owner_comment`; empty if walsift did not make the table
+  std::string stamp;                  // a sentence, or nothing
+  bool awaits_draft = false;          // one was begun to take its place
+  std::vector<std::string> designed;  // see designed.h; it is kept in the comment of `_seq`
 
   // Of one that was read from the server.
   std::string checksum;
@@ -60,9 +61,15 @@ struct TableDefinition {
   void number_columns(const Layout& layout);
 
   std::string note() const;
+  std::string_view engine_arguments() const;
   std::string column_list() const;  // in brackets
   std::string clause_list() const;  // what follows the engine
 };
+
+// Whether it is one of ours that no INSERT names.
+inline bool is_computed(std::string_view column) { return column == "_version" || column == kHiddenFlag; }
+// It is the one change of a type under which batches still load.
+std::string without_low_cardinality(std::string type);
 
 // What a deletion marker holds in a column that is no part of the key, as in `CellWriter::append_blank`.
 std::string blank_value(const Field& field);

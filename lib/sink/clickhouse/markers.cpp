@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "pg/time.h"
+#include "sink/clickhouse/designed.h"
 #include "sink/clickhouse/sql.h"
 
 namespace walsift {
@@ -20,7 +21,9 @@ struct TtlRule {
 };
 
 bool is_blank_in_markers(const TableDefinition::Column& column, const TableDefinition& table) {
-  return column.origin != TableDefinition::Origin::kWalsift &&
+  const bool places =
+      !table.designed.empty() && sql::names_in(table.clause("PARTITION BY")).contains(column.name);
+  return column.origin != TableDefinition::Origin::kWalsift && !keeps_past(table) && !places &&
          !sql::names_in(table.clause("ORDER BY")).contains(column.name);
 }
 

@@ -8,6 +8,7 @@
 #include "pg/time.h"
 #include "pg/types/array.h"
 #include "pg/types/numeric.h"
+#include "sink/columnar/recoder.h"
 
 namespace walsift {
 namespace {
@@ -75,12 +76,24 @@ bool write_bytes(Bytes datum, Buffer& to) {
 
 CellWriter::CellWriter(const Type& source, const ColumnType& type, Audience audience)
     : source_(&source),
-      scalar_(type.shape == Shape::kArray ? source.element.get() : &source),
+      scalar_(type.shape == Shape::kArray && source.element ? source.element.get() : &source),
       type_(type),
       audience_(audience),
       width_(type.width()),
       append_scalar_(choose_append()),
       append_stored_(type.shape == Shape::kArray ? append_array : append_scalar_) {}
+
+CellWriter::CellWriter(const Type& source, const Field& field, Audience audience)
+    : CellWriter(source, field.type, audience) {
+  if (!field.chosen && field.hash.empty()) return;
+  recoder_ = std::make_shared<const Recoder>(*scalar_, field);
+  append_scalar_ = append_recoded;
+  if (type_.shape == Shape::kSingle) {
+    append_stored_ = append_recoded;
+  } else if (source.kind == TypeKind::kVector) {
+    append_stored_ = append_vector;
+  }
+}
 
 CellWriter::Append CellWriter::choose_append() const {
   switch (type_.scalar) {
@@ -108,6 +121,10 @@ CellWriter::Append CellWriter::choose_append() const {
 }
 
 void CellWriter::append_null(ColumnData& to) const {
+  if (recoder_) [[unlikely]] {
+    recoder_->append_blank(to);
+    return;
+  }
   if (type_.nullable) to.nulls.append('\1');
   const std::size_t size = std::max<std::size_t>(width_, 1);
   std::memset(to.values.extend(size), 0, size);
@@ -129,7 +146,7 @@ void CellWriter::append_blank(std::int64_t unix_micros, ColumnData& to) const {
 
 // ClickHouse stores the times that only its newer releases show.
 bool CellWriter::stays_distinct(const Value& value) const {
-  if (!is_timestamp(type_.scalar)) return false;
+  if (!is_timestamp(type_.scalar) || recoder_) return false;
   CellWriter wider = *this;
   wider.append_scalar_ = append_with<kWriteTime<in_micros(kYears1To9999)>>;
   if (type_.shape == Shape::kSingle) wider.append_stored_ = wider.append_scalar_;
@@ -147,6 +164,8 @@ void CellWriter::append_exact_text(const Value& value, Buffer& out) const {
 
 bool CellWriter::append_other(const Value& value, ColumnData& to) const {
   const bool single = type_.shape == Shape::kSingle;
+  if (value.state == Value::State::kPrinted && single && recoder_)
+    return recoder_->append_text(as_text(value.bytes), to);
   if (value.state == Value::State::kPrinted && single && type_.scalar == Scalar::kText) {
     return append_with<write_bytes>(*this, value.bytes, to);
   }
@@ -193,6 +212,16 @@ bool CellWriter::append_printed(const CellWriter& self, Bytes datum, ColumnData&
   return true;
 }
 
+bool CellWriter::append_recoded(const CellWriter& self, Bytes datum, ColumnData& to) {
+  return self.recoder_->append(datum, to);
+}
+
+bool CellWriter::append_vector(const CellWriter& self, Bytes datum, ColumnData& to) {
+  const bool exact = self.recoder_->append_vector(datum, to);
+  if (self.audience_ == Audience::kParquet) to.null_rows.append('\0');
+  return exact;
+}
+
 bool CellWriter::append_array(const CellWriter& self, Bytes datum, ColumnData& to) {
   ArrayReader array(*self.source_, datum);
   const auto dimensions = array.dimensions();
@@ -203,6 +232,7 @@ bool CellWriter::append_array(const CellWriter& self, Bytes datum, ColumnData& t
     for (std::size_t i = 0; i < count; ++i) {
       if (const Value element = array.next(); element.state == Value::State::kNull) {
         self.append_null(to);
+        exact &= self.type_.nullable;
       } else {
         exact &= self.append_scalar_(self, element.bytes, to);
       }

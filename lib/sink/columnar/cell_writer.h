@@ -6,10 +6,14 @@
 
 namespace walsift {
 
+class Recoder;
+
 // Turns the values of one source column into cells.
 class CellWriter {
  public:
   CellWriter(const Type& source, const ColumnType& type, Audience audience);
+  // It also heeds the type or the hash that a design gives the field.
+  CellWriter(const Type& source, const Field& field, Audience audience);
 
   // Appends a value that is known. False if readers may get another: the nearest that the column holds, or
   // that they can show. If this throws UnprintableValue, nothing was appended.
@@ -42,6 +46,8 @@ class CellWriter {
   static bool append_text(const CellWriter& self, Bytes datum, ColumnData& to);
   static bool append_printed(const CellWriter& self, Bytes datum, ColumnData& to);
   static bool append_array(const CellWriter& self, Bytes datum, ColumnData& to);
+  static bool append_recoded(const CellWriter& self, Bytes datum, ColumnData& to);
+  static bool append_vector(const CellWriter& self, Bytes datum, ColumnData& to);
 
   bool append_other(const Value& value, ColumnData& to) const;
   void append_null(ColumnData& to) const;
@@ -52,6 +58,7 @@ class CellWriter {
   Audience audience_;
   std::size_t width_;
   Append append_scalar_, append_stored_;
+  std::shared_ptr<const Recoder> recoder_;
 };
 
 }  // namespace walsift

@@ -39,11 +39,17 @@ auto op_cells() {
   return cells;
 }
 
+// Where deleted rows show, it is the op of a marker that is not to.
+constexpr OpCell kMarkerCell = {6, 'm', 'a', 'r', 'k', 'e', 'r'};
+
 // Fills the block of one destination.
 class BlockBuilder {
  public:
   BlockBuilder(std::shared_ptr<const Destination> destination, std::size_t expected_rows)
-      : layout_(&destination->layout), blanks_markers_(destination->audience == Audience::kClickHouse) {
+      : layout_(&destination->layout),
+        blanks_markers_(destination->audience == Audience::kClickHouse &&
+                        layout_->design.mode == Mode::kCurrent),
+        keeps_deleted_(layout_->design.mode == Mode::kKeepDeleted) {
     result_.block.columns.resize(destination->fields.size());
     result_.inexact.resize(layout_->columns.size());
     for (std::size_t i = 0; i < layout_->columns.size(); ++i) {
@@ -59,11 +65,12 @@ class BlockBuilder {
     if (rows_.empty()) result_.first_commit = change.commit.lsn;
     result_.last_commit = change.commit.lsn;
     const std::uint64_t seq = row_sequence(change);
-    if (row.op == Op::kDelete) return add_row(plan, change, row.before, Op::kDelete, seq);
-    if (row.op == Op::kUpdate && leaves_old_identity(plan, change, row)) {
+    const bool deletes = row.op == Op::kDelete;
+    if (deletes ? frees_address() : row.op == Op::kUpdate && leaves_old_identity(plan, change, row)) {
       add_row(plan, change, row.before, Op::kDelete, seq - 1);
+      rows_.back().is_hidden = keeps_deleted_;
     }
-    add_row(plan, change, row.after, row.op, seq);
+    add_row(plan, change, deletes ? row.before : row.after, row.op, seq);
   }
 
   // Of the streams that can be large.
@@ -80,6 +87,7 @@ class BlockBuilder {
     const Change* change;
     std::uint64_t seq;
     Op op;
+    bool is_hidden = false;
   };
 
   static void reserve(const ColumnType& type, std::size_t rows, ColumnData& data) {
@@ -94,12 +102,20 @@ class BlockBuilder {
 
   ColumnData& meta(Meta column) { return meta_[static_cast<std::size_t>(column)]; }
 
+  // The next row at its address would replace a deleted one, so that gets one which no page has.
+  bool frees_address() const { return keeps_deleted_ && layout_->key.empty(); }
+
+  std::uint64_t address_of(const Row& row) const {
+    if (row.op != Op::kDelete) return row.change->new_tid.packed();
+    if (!frees_address() || row.is_hidden) return row.change->old_tid.packed();
+    return std::uint64_t{1} << 63 | row.change->lsn.value;
+  }
+
   // An old key that is not known counts as changed, so that writing its tombstone reports it.
   bool leaves_old_identity(const Plan& plan, const Change& change, const FilteredRow& row) const {
-    if (layout_->key.empty()) return change.old_tid != change.new_tid;
-    return std::ranges::any_of(layout_->key, [&](std::size_t index) {
-      const Value& before = row.before[plan.sources[index].column];
-      const Value& after = row.after[plan.sources[index].column];
+    if (layout_->key.empty() && change.old_tid != change.new_tid) return true;
+    return std::ranges::any_of(plan.telling, [&](std::size_t column) {
+      const Value &before = row.before[column], &after = row.after[column];
       return before.state != after.state || as_text(before.bytes) != as_text(after.bytes);
     });
   }
@@ -111,7 +127,7 @@ class BlockBuilder {
     const bool is_marker = blanks_markers_ && op == Op::kDelete;
     if (is_marker && !result_.first_marker) result_.first_marker = change.commit.time;
     for (std::size_t i = 0; i < sources.size(); ++i) {
-      if (is_marker && !sources[i].is_key) {
+      if (is_marker && !sources[i].is_identity) {
         sources[i].writer.append_blank(commit_time(change), columns[i]);
         continue;
       }
@@ -159,10 +175,10 @@ class BlockBuilder {
       seq(row.seq);
       xid(change.commit.xid);
       time(commit_time(change));
-      op(kOpCells[static_cast<std::size_t>(row.op)]);
+      op(row.is_hidden ? kMarkerCell : kOpCells[static_cast<std::size_t>(row.op)]);
       is_deleted(row.op == Op::kDelete);
       rel(change.table->oid);
-      tid((row.op == Op::kDelete ? change.old_tid : change.new_tid).packed());
+      tid(address_of(row));
     }
   }
 
@@ -174,13 +190,13 @@ class BlockBuilder {
     if (plan.sources[index].is_key && !plan.sources[index].writer.stays_distinct(value)) {
       const std::string column =
           plan.table->root().qualified_name() + "." + plan.table->columns[plan.sources[index].column].name;
-      throw Error(
-          place_of(change),
-          fmt::format("the key column {} cannot hold {}, and a stand-in could merge rows", field.name,
-                      text.text().substr(0, 100)),
-          worded(
-              "Export with <as-string> {}. If the folder holds rows already, use a new one or add <reload>.",
-              column));
+      throw Error(place_of(change),
+                  fmt::format("the key column {} cannot hold {}, and a stand-in could merge rows", field.name,
+                              text.text().substr(0, 100)),
+                  field.chosen ? "Give it a wider type in the table's design."
+                               : worded("Export with <as-string> {}. If the folder holds rows already, use a "
+                                        "new one or add <reload>.",
+                                        column));
     }
     if (is_marker) return;
     ColumnData& exact = meta(Meta::kExact);
@@ -193,7 +209,7 @@ class BlockBuilder {
   [[gnu::cold]] void add_unknown(const Plan& plan, const Change& change, std::size_t index,
                                  const Error* unprintable) {
     const Field& field = layout_->columns[index];
-    const bool is_key = layout_->is_key(field);
+    const bool is_key = layout_->is_identity(field);
     if (is_key || !layout_->marks_unknown) {
       const std::string reason =
           unprintable != nullptr ? unprintable->cause() : "it was written before the available WAL";
@@ -214,7 +230,7 @@ class BlockBuilder {
   }
 
   const Layout* layout_;
-  bool blanks_markers_;
+  bool blanks_markers_, keeps_deleted_;
   ConvertedRows result_;
   ColumnData* meta_;
   std::vector<Row> rows_;
@@ -273,8 +289,11 @@ Plan::Plan(std::shared_ptr<const Table> source, std::shared_ptr<const Destinatio
     : table(std::move(source)), destination(std::move(to)) {
   for (const Field& field : destination->layout.columns) {
     const std::size_t column = source_column(*table, field);
-    sources.push_back({column, CellWriter(*table->columns[column].type, field.type, destination->audience),
-                       destination->layout.is_key(field)});
+    const Layout& layout = destination->layout;
+    sources.push_back({column, CellWriter(*table->columns[column].type, field, destination->audience),
+                       layout.is_key(field), layout.is_identity(field)});
+    if (layout.design.mode == Mode::kHistory ? layout.is_key(field) : layout.is_identity(field))
+      telling.push_back(column);
   }
 }
 

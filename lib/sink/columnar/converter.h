@@ -40,6 +40,7 @@ struct Plan {
     std::size_t column;  // of `table`
     CellWriter writer;
     bool is_key;
+    bool is_identity;
   };
 
   // `to` was made from the root of `source`.
@@ -47,7 +48,8 @@ struct Plan {
 
   std::shared_ptr<const Table> table;
   std::shared_ptr<const Destination> destination;
-  std::vector<Source> sources;  // for each column of the layout
+  std::vector<Source> sources;       // for each column of the layout
+  std::vector<std::size_t> telling;  // the columns of `table` whose change leaves a marker
 };
 
 // The row changes of a batch that are to be converted, each with its plan.

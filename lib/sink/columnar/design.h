@@ -5,10 +5,16 @@
 #include <string>
 #include <vector>
 
+#include <algorithm>
+#include <array>
+#include <functional>
 #include "rows/filter/table_entry.h"
 #include "sink/columnar/layout.h"
 
 namespace walsift {
+
+// In the order of Mode.
+inline constexpr std::array<std::string_view, 3> kModeNames = {"current", "history", "keep-deleted"};
 
 // A piece of ClickHouse's SQL.
 struct DesignExpression {
@@ -31,6 +37,17 @@ struct TableDesign {
   DesignExpression partition_by, ttl;
   std::vector<std::string> settings;
   std::vector<ColumnDesign> columns;
+
+  bool hashes() const {
+    return std::ranges::any_of(columns, [](const ColumnDesign& column) { return column.hash == true; });
+  }
+};
+
+struct Designs {
+  std::vector<TableDesign> tables;
+  bool for_parquet = false;            // whose files have only names, hashes and plain types
+  std::vector<TablePattern> reloaded;  // the user has asked for their rows anew, so their hashes may change
+  std::function<void(const std::string&)> warn;
 };
 
 }  // namespace walsift

@@ -10,9 +10,12 @@
 
 namespace walsift {
 
+struct Designs;
+
 struct MappingOptions {
   std::vector<std::string> as_string;  // "TABLE.COLUMN" or "SCHEMA.TABLE.COLUMN"
   bool mark_unknown = false;
+  std::shared_ptr<const Designs> designs;  // null if the user has given no file of them
 };
 
 bool names_column(std::string_view as_string, const Table& root, const Column& column);

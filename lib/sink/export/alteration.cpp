@@ -24,9 +24,19 @@ AlterStep::Relabel renamed_labels(const Type& before, const Type& after) {
   return relabel;
 }
 
+// For a type that a design has chosen: any other would hold other values, and leave others to `_exact`.
+bool holds_alike(const Field& before, const Field& after) {
+  ColumnType type = before.type;
+  if (!before.chosen && after.type.nullable) type.nullable = true;
+  return type == after.type;
+}
+
 // False if the exported values cannot be brought up to date.
 bool carry_over(const Field& before, const Field& after, const Type& old_type, const Type& new_type,
                 AlterStep& step) {
+  if (before.hash != after.hash || before.stored_as != after.stored_as) return false;
+  if (!after.hash.empty()) return prints_alike(old_type, new_type);
+  if (before.chosen || after.chosen) return holds_alike(before, after) && prints_alike(old_type, new_type);
   if (!converts_exactly(before.type, after.type)) return false;
   if (before.type.scalar != Scalar::kText) return true;
   const bool is_array = after.type.shape == Shape::kArray;
@@ -41,7 +51,7 @@ bool carry_over(const Field& before, const Field& after, const Type& old_type, c
 
 // The default goes the way of any other value, so that old and new rows agree.
 AlterStep::Fill fill_with_default(const Field& field, const Column& column, Audience audience) {
-  const CellWriter writer(*column.type, field.type, audience);
+  const CellWriter writer(*column.type, field, audience);
   AlterStep::Fill fill{.column = field.number};
   ColumnData data;
   Buffer text;
@@ -67,6 +77,10 @@ void add_fill(AlterStep::Fill fill, const Table& relation, std::vector<AlterStep
   if (relation.parent) same->relations.push_back(relation.oid);
 }
 
+bool holds_null(const ColumnType& type, Audience audience) {
+  return type.shape == Shape::kArray ? audience == Audience::kParquet : type.nullable;
+}
+
 // Each partition has defaults of its own; the partitioned table has none.
 void add_fills(const AlteredRelation& relation, const Table& root, Audience audience,
                Alteration& alteration) {
@@ -79,8 +93,7 @@ void add_fills(const AlteredRelation& relation, const Table& root, Audience audi
     const bool is_null = column.missing.state == Value::State::kNull;
     if (column.missing.state == Value::State::kUnknown) {
       alteration.outdated_column = field->name;
-    } else if (!is_null || (audience == Audience::kClickHouse && field->type.shape == Shape::kArray &&
-                            !column.not_null)) {
+    } else if (!is_null || (!column.not_null && !holds_null(field->type, audience))) {
       add_fill(fill_with_default(*field, column, audience), *relation.after, alteration.step.fills);
     }
   }
@@ -120,8 +133,10 @@ Alteration compare_definitions(AlterStep step, const Table& before, const Table&
 bool can_copy(const Layout& from, const Layout& to) {
   return std::ranges::all_of(to.columns, [&](const Field& field) {
     const auto found = std::ranges::find(from.columns, field.name, &Field::name);
-    return found != from.columns.end() && found->type.scalar == field.type.scalar &&
-           converts_exactly(found->type, field.type);
+    if (found == from.columns.end() || found->hash != field.hash || found->stored_as != field.stored_as)
+      return false;
+    if (found->chosen || field.chosen) return holds_alike(*found, field);
+    return found->type.scalar == field.type.scalar && converts_exactly(found->type, field.type);
   });
 }
 

@@ -44,6 +44,21 @@ std::filesystem::path key_folder() {
 
 }  // namespace
 
+void ChosenValues::seal_for(std::shared_ptr<const Designs> designs) {
+  if (designs && std::ranges::any_of(designs->tables, &TableDesign::hashes)) hashing_ = std::move(designs);
+}
+
+void ChosenValues::spare(const Table& root, const DesignTies& ties) {
+  if (hashing_ && !merged_design(*hashing_, ties).hashes()) spared_.insert(root.oid);
+}
+
+bool ChosenValues::may_be_hashed(const Table& table) {
+  if (!hashing_) return false;
+  const Table& root = table.root();
+  if (merged_design(*hashing_, tie_designs(*hashing_, root, {})).hashes()) spared_.erase(root.oid);
+  return !spared_.contains(root.oid);
+}
+
 // A definition that the entries do not suit is refused when its turn comes. Until then none of it is chosen.
 ValueChoice::TableUse ChosenValues::use_of(const Table& table) {
   TablePlan plan;
@@ -60,7 +75,9 @@ ValueChoice::TableUse ChosenValues::use_of(const Table& table) {
       use.columns[find_column(table, name)] = Use::kFilter;
     predicates_[table.oid] = plan.filter;
   }
-  for (const std::size_t column : plan.columns) use.columns[column] = Use::kOutput;
+  const bool is_sealed = may_be_hashed(table);
+  use.lists_columns |= is_sealed;
+  for (const std::size_t column : plan.columns) use.columns[column] = is_sealed ? Use::kFilter : Use::kOutput;
   return use;
 }
 

@@ -5,10 +5,12 @@
 #include <optional>
 #include <unordered_map>
 
+#include <unordered_set>
 #include "rows/filter/predicate.h"
 #include "rows/filter/table_filter.h"
 #include "rows/row_reader.h"
 #include "rows/values/value_choice.h"
+#include "sink/export/design_ties.h"
 
 namespace walsift {
 
@@ -17,6 +19,11 @@ class ChosenValues final : public ValueChoice {
  public:
   ChosenValues(TableFilter filter, std::string export_id)
       : filter_(std::move(filter)), export_id_(std::move(export_id)) {}
+
+  // The large values of tables with hashes are sealed. The decoder runs ahead of the sink, which alone
+  // follows designs through renames, so all tables count as such but those that `spare` names.
+  void seal_for(std::shared_ptr<const Designs> designs);
+  void spare(const Table& root, const DesignTies& ties);
 
   TableUse use_of(const Table& table) override;
   bool passes(const ChangeBatch& batch, const Change& change) override;
@@ -32,10 +39,13 @@ class ChosenValues final : public ValueChoice {
   using Key = std::array<std::uint8_t, 32>;
 
   const Key& key();
+  bool may_be_hashed(const Table& table);
 
   TableFilter filter_;
   std::string export_id_;
   std::unordered_map<Oid, std::shared_ptr<const Predicate>> predicates_;  // of the versions last asked about
+  std::shared_ptr<const Designs> hashing_;                                // null if no design has a hash
+  std::unordered_set<Oid> spared_;
   RowReader reader_;
   RowContext context_;
   std::optional<Key> key_;

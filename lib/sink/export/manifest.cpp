@@ -11,8 +11,8 @@
 namespace walsift {
 
 int Manifest::version() const {
-  const auto is_set_aside = [](const auto& each) { return each.second.set_aside.has_value(); };
-  return position.loading || std::ranges::any_of(tables, is_set_aside) ? kLatestVersion : kVersion;
+  const auto is_news = [](const auto& each) { return each.second.set_aside || each.second.layout; };
+  return position.loading || std::ranges::any_of(tables, is_news) ? kLatestVersion : kVersion;
 }
 
 std::uint32_t Manifest::chain(std::uint64_t number) const {

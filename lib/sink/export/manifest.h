@@ -10,6 +10,7 @@
 #include "rows/filter/exclusion_patterns.h"
 #include "rows/source/load_point.h"
 #include "sink/columnar/mapping.h"
+#include "sink/export/design_ties.h"
 #include "sink/export/entry.h"
 
 namespace walsift {
@@ -49,6 +50,8 @@ struct ExportedTable {
   std::optional<FirstMarker> first_marker;     // since it was loaded
   std::optional<SetAside> set_aside;
   std::vector<std::int16_t> unique_key;  // the attnums of its key, if that is no more than a unique index
+  DesignTies ties;
+  std::optional<Layout> layout;  // the latest, of a table that has or had a design
 };
 
 // The entries that follow a table or partition. None once they have let go of it.

@@ -34,6 +34,29 @@ void members(Io& io, Field& field) {
   io.unless_default("shape", field.type.shape);
   io.unless_default("precision", field.type.precision);
   io.unless_default("scale", field.type.scale);
+  io.unless_default("chosen", field.chosen);
+  io.unless_default("stored_as", field.stored_as);
+  io.unless_default("low_cardinality", field.low_cardinality);
+  io.unless_default("codec", field.codec);
+  io.unless_default("hash", field.hash);
+}
+
+template <class Io>
+void members(Io& io, Arrangement::Name& name) {
+  io("name", name.written);
+  io("number", name.number);
+}
+
+template <class Io>
+void members(Io& io, Arrangement& design) {
+  io("checksum", design.checksum);
+  io("mode", design.mode);
+  io.unless_default("order_by", design.order_by);
+  io.unless_default("partition_by", design.partition_by);
+  io.unless_default("ttl", design.ttl);
+  io.unless_default("settings", design.settings);
+  io.unless_default("names", design.names);
+  io.unless_default("placing", design.placing);
 }
 
 template <class Io>
@@ -41,6 +64,7 @@ void members(Io& io, Layout& layout) {
   io("columns", layout.columns);
   io("key", layout.key);
   io.unless_default("marks_unknown", layout.marks_unknown);
+  io.unless_default("design", layout.design);
 }
 
 template <class Io>
@@ -181,6 +205,15 @@ void members(Io& io, SetAside& aside) {
 }
 
 template <class Io>
+void members(Io& io, DesignTies& ties) {
+  io("designs", ties.designs);
+  io.unless_default("columns", ties.columns);
+  io.unless_default("named_by", ties.named_by);
+  io.unless_default("is_named", ties.is_named);
+  io.unless_default("partitions", ties.partitions);
+}
+
+template <class Io>
 void members(Io& io, ExportedTable& table) {
   io("oid", table.oid);
   io("source_schema", table.schema);
@@ -192,6 +225,8 @@ void members(Io& io, ExportedTable& table) {
   io.unless_default("addresses_moved", table.addresses_moved);
   io.unless_default("as_string", table.as_string);
   io.unless_default("first_marker", table.first_marker);
+  io.unless_default("ties", table.ties);
+  io.unless_default("layout", table.layout);
   io.unless_default("set_aside", table.set_aside);
   io.unless_default("unique_key", table.unique_key);
 }
@@ -245,6 +280,7 @@ class Writer {
   static Json write(Scalar scalar) { return scalar_name(scalar); }
   static Json write(Shape shape) { return kShapes.at(static_cast<std::size_t>(shape)); }
   static Json write(Refill refill) { return kRefills.at(static_cast<std::size_t>(refill)); }
+  static Json write(Mode mode) { return kModeNames.at(static_cast<std::size_t>(mode)); }
   static Json write(const Entry::Action& action) { return kKinds.at(action.index()); }
   template <class T>
   static Json write(const std::optional<T>& value) {
@@ -287,6 +323,8 @@ void validate(const T& /*value*/) {}
 
 void validate(const Layout& layout) {
   for (const std::size_t index : layout.key) require(index < layout.columns.size(), "a key");
+  for (const Arrangement::Name& name : layout.design.names)
+    require(layout.find(name.number) != nullptr, "a design");
   for (const Field& field : layout.columns) {
     require(field.type.precision <= ColumnType::kMaxPrecision && field.type.scale <= field.type.precision,
             "a decimal type");
@@ -331,6 +369,7 @@ class Reader {
   static void read(const Json& json, Refill& refill) {
     refill = static_cast<Refill>(index_in(kRefills, json));
   }
+  static void read(const Json& json, Mode& mode) { mode = static_cast<Mode>(index_in(kModeNames, json)); }
   static void read(const Json& json, Entry::Action& action) {
     const std::array<Entry::Action, kKinds.size()> actions = {BatchFile{}, CreateStep{},   RenameStep{},
                                                               DropStep{},  TruncateStep{}, AlterStep{},

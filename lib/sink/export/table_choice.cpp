@@ -9,6 +9,7 @@
 #include "base/human.h"
 #include "base/option_names.h"
 #include "rows/filter/predicate.h"
+#include "sink/export/manifest.h"
 
 namespace walsift {
 namespace {
@@ -68,7 +69,62 @@ TableChoice::ColumnNames TableChoice::as_string(const Table& root, const ColumnN
   return columns;
 }
 
-Layout TableChoice::layout(const Table& root, const ColumnNames& as_string) const {
+DesignTies TableChoice::ties(const Table& root, DesignTies held) const {
+  return designs() != nullptr ? tie_designs(*designs(), root, std::move(held)) : DesignTies{};
+}
+
+Layout TableChoice::layout(const Table& root, const ColumnNames& as_string, const DesignTies& ties) const {
+  Layout usual = undesigned_layout(root, as_string);
+  if (designs() == nullptr) return usual;
+  std::vector<Misfit> misfits;
+  Layout designed = designed_layout(*designs(), ties, root, std::move(usual), misfits);
+  for (const Misfit& misfit : misfits) warn(misfit);
+  return designed;
+}
+
+void TableChoice::warn(const Misfit& misfit) const {
+  if (designs()->warn && warned_.insert(misfit.cause).second)
+    designs()->warn(fmt::format("{}: {}, so that part is left out", misfit.place, misfit.cause));
+}
+
+// What a migration has made of a design that once suited its table is no reason to stop.
+void TableChoice::check_design(const Table& root, const ExportedTable& record,
+                               std::vector<Misfit>& misfits) const {
+  const DesignTies now = ties(root, record.ties);
+  if (now.designs.empty() && !record.layout) return;
+  std::vector<Misfit> own;
+  const Layout designed =
+      designed_layout(*designs(), now, root, undesigned_layout(root, as_string(root, record.as_string)), own);
+  if (record.layout) check_design_change(*designs(), now, root, *record.layout, designed);
+  if (!record.layout || record.layout->design.checksum != designed.design.checksum)
+    std::ranges::move(own, std::back_inserter(misfits));
+}
+
+void TableChoice::check_designs(const DecodeStart& start, const std::map<Oid, ExportedTable>& known) const {
+  std::vector<std::string> tied;
+  for (const auto& [oid, table] : known) {
+    if (!table.name.empty()) std::ranges::copy(table.ties.designs, std::back_inserter(tied));
+  }
+  if (designs() == nullptr) {
+    if (tied.empty()) return;
+    throw UsageError(worded("the export has a design for {}, and this run has no <config>", tied.front()),
+                     "Give that file. To give up the design, take it out of the file.");
+  }
+  std::vector<Misfit> misfits = idle_designs(*designs(), start.tables, tied);
+  std::set<Oid> seen;
+  for (const auto& table : start.selected) {
+    const Table& root = table->root();
+    if (!seen.insert(root.oid).second) continue;
+    const auto found = known.find(root.oid);
+    check_design(root, found != known.end() ? found->second : ExportedTable{}, misfits);
+  }
+  for (const Misfit& misfit : misfits) {
+    if (misfit.may_be_a_slip) throw UsageError(misfit.place, misfit.cause, misfit.remedy);
+  }
+  for (const Misfit& misfit : misfits) warn(misfit);
+}
+
+Layout TableChoice::undesigned_layout(const Table& root, const ColumnNames& as_string) const {
   MappingOptions mapping = mapping_;
   mapping.as_string.clear();
   for (const auto& [option, number] : as_string) {

@@ -1,0 +1,135 @@
+#include "sink/export/design_ties.h"
+
+#include <algorithm>
+#include <set>
+
+#include "sink/export/output_names.h"
+
+namespace walsift {
+namespace {
+
+const TableDesign* find_design(const Designs& designs, const std::string& pattern) {
+  const auto found =
+      std::ranges::find(designs.tables, pattern, [](const TableDesign& each) { return each.pattern.text(); });
+  return found == designs.tables.end() ? nullptr : &*found;
+}
+
+bool matches_ancestor(const TablePattern& pattern, const Table& table) {
+  return std::ranges::any_of(table.inherits, [&](const auto& parent) {
+    return pattern.matches(parent->schema, parent->name) || matches_ancestor(pattern, *parent);
+  });
+}
+
+void add_first(std::vector<std::string>& patterns, const std::string& pattern) {
+  if (std::ranges::count(patterns, pattern) == 0) patterns.insert(patterns.begin(), pattern);
+}
+
+void add_tie(DesignTies& ties, const Binding::ColumnName& tie) {
+  if (std::ranges::count(ties.columns, tie) == 0) ties.columns.push_back(tie);
+}
+
+std::set<std::string> names_in_design(const TableDesign& design) {
+  std::set<std::string> names;
+  for (const ColumnDesign& column : design.columns) names.insert(column.name);
+  for (const DesignExpression& item : design.order_by) names.insert(item.names.begin(), item.names.end());
+  for (const auto* const read : {&design.partition_by.names, &design.ttl.names})
+    names.insert(read->begin(), read->end());
+  return names;
+}
+
+void overlay_column(const ColumnDesign& over, TableDesign& design) {
+  auto column = std::ranges::find(design.columns, over.name, &ColumnDesign::name);
+  if (column == design.columns.end()) column = design.columns.insert(column, {over.name});
+  if (over.hash) column->hash = over.hash;
+  if (!over.type.empty()) column->type = over.type;
+  if (!over.codec.empty()) column->codec = over.codec;
+}
+
+void overlay(const TableDesign& over, TableDesign& design) {
+  design.pattern = over.pattern;
+  design.place = over.place;
+  if (!over.database.empty()) design.database = over.database;
+  if (over.mode) design.mode = over.mode;
+  if (!over.order_by.empty()) design.order_by = over.order_by;
+  if (!over.partition_by.text.empty()) design.partition_by = over.partition_by;
+  if (!over.ttl.text.empty()) design.ttl = over.ttl;
+  if (!over.settings.empty()) design.settings = over.settings;
+  for (const ColumnDesign& column : over.columns) overlay_column(column, design);
+}
+
+}  // namespace
+
+const Column* DesignTies::column(const Table& root, const std::string& name) const {
+  for (const Binding::ColumnName& tie : columns) {
+    if (tie.name == name && root.column(tie.number) != nullptr) return root.column(tie.number);
+  }
+  return nullptr;
+}
+
+DesignTies tie_designs(const Designs& designs, const Table& root, DesignTies held) {
+  std::erase_if(held.designs, [&](const std::string& each) { return find_design(designs, each) == nullptr; });
+  if (find_design(designs, held.named_by) == nullptr) held.named_by.clear();
+  for (const TableDesign& design : designs.tables) {
+    if (design.pattern.matches(root.schema, root.name) && !design.pattern.has_wildcard()) {
+      held.named_by = design.pattern.text();
+      std::erase(held.designs, held.named_by);
+      held.designs.push_back(held.named_by);
+    } else if (design.pattern.matches(root.schema, root.name) || matches_ancestor(design.pattern, root)) {
+      add_first(held.designs, design.pattern.text());
+    }
+  }
+  const std::set<std::string> names = names_in_design(merged_design(designs, held));
+  std::erase_if(held.columns, [&](const Binding::ColumnName& tie) { return !names.contains(tie.name); });
+  for (const std::string& name : names) {
+    if (const Column* const column = root.column_named(name)) add_tie(held, {name, column->number});
+  }
+  return held;
+}
+
+void inherit_designs(const DesignTies& ties, const Layout& parent, const Table& heir, DesignTies& inherited) {
+  for (auto each = ties.designs.rbegin(); each != ties.designs.rend(); ++each)
+    add_first(inherited.designs, *each);
+  for (const Binding::ColumnName& tie : ties.columns) {
+    const Field* const theirs = parent.find(tie.number);
+    if (const Column* const own = theirs != nullptr ? heir.column_named(theirs->name) : nullptr)
+      add_tie(inherited, {tie.name, own->number});
+  }
+}
+
+bool has_naming_name(const Designs& designs, const DesignTies& ties, std::string_view schema,
+                     std::string_view table) {
+  const TableDesign* const naming = find_design(designs, ties.named_by);
+  return naming != nullptr && naming->pattern.matches(schema, table);
+}
+
+// A longer pattern is taken for the narrower one.
+TableDesign merged_design(const Designs& designs, const DesignTies& ties) {
+  std::vector<const TableDesign*> wide, named;
+  for (const std::string& pattern : ties.designs) {
+    if (const TableDesign* const design = find_design(designs, pattern))
+      (design->pattern.has_wildcard() ? wide : named).push_back(design);
+  }
+  std::ranges::sort(wide, {}, [](const TableDesign* each) {
+    return std::pair(each->pattern.text().size(), each->pattern.text());
+  });
+  TableDesign merged;
+  for (const TableDesign* const design : wide) overlay(*design, merged);
+  for (const TableDesign* const design : named) {
+    if (design == named.back()) overlay(*design, merged);
+    for (const ColumnDesign& column : design->columns) {
+      if (column.hash == true) overlay_column({.name = column.name, .hash = true}, merged);
+    }
+  }
+  return merged;
+}
+
+std::string designed_name(const Designs& designs, const DesignTies& ties, std::string_view schema,
+                          std::string_view table) {
+  const TableDesign* const naming = find_design(designs, ties.named_by);
+  std::string name = naming != nullptr ? naming->name : "";
+  const std::string database = designs.for_parquet ? "" : merged_design(designs, ties).database;
+  if (database.empty()) return name;
+  return database + "/" + (name.empty() ? wanted_name(schema, table) : name);
+}
+
+}  // namespace walsift

@@ -1,0 +1,42 @@
+// Which of the user's designs a table has, whatever it and its columns are called now.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "catalog/table.h"
+#include "sink/columnar/design.h"
+
+namespace walsift {
+
+// A tie is made when a name matches, and lasts as long as the design names it.
+struct DesignTies {
+  // Patterns of designs. Of those with no wildcard the last rules, and the others add only their hashes.
+  std::vector<std::string> designs;
+  // The first that a table still has stands for the name. Those that got the name later share its hash.
+  std::vector<Binding::ColumnName> columns;
+  std::string named_by;         // the design whose `name` it bears, until another table gets that source name
+  bool is_named = false;        // the designs have given it its name or its database
+  std::vector<Oid> partitions;  // sorted; also those that were detached, which have its designs from here
+
+  bool operator==(const DesignTies&) const = default;
+  // Null if the table has no such column.
+  const Column* column(const Table& root, const std::string& name) const;
+};
+
+// `held`, brought up to date with this version of the table.
+DesignTies tie_designs(const Designs& designs, const Table& root, DesignTies held);
+// Gives an inheritance child, or a partition that has left, the designs of its parent.
+void inherit_designs(const DesignTies& ties, const Layout& parent, const Table& heir, DesignTies& inherited);
+// Whether the table has the source name that `named_by` is for.
+bool has_naming_name(const Designs& designs, const DesignTies& ties, std::string_view schema,
+                     std::string_view table);
+
+// All that the ties stand for, as one design. Its pattern and place are those of the last that counted.
+TableDesign merged_design(const Designs& designs, const DesignTies& ties);
+
+// As the entries of an export have it, with the database before a slash. Empty if the designs say nothing.
+std::string designed_name(const Designs& designs, const DesignTies& ties, std::string_view schema,
+                          std::string_view table);
+
+}  // namespace walsift
