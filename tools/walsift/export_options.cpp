@@ -1,14 +1,17 @@
 #include "export_options.h"
 
 #include <fmt/core.h>
+#include <grp.h>
 
 #include <charconv>
 #include <cmath>
 
 #include "base/ascii.h"
+#include "base/duration.h"
 #include "log_option.h"
 #include "rows/source/source_cluster.h"
 #include "sink/columnar/hash_key.h"
+#include "sink/export/database_folders.h"
 #include "sink/export/manifest_reader.h"
 #include "stop_signal.h"
 
@@ -23,6 +26,34 @@ double parse_interval(const std::string& given) {
     throw UsageError(fmt::format("--interval takes a number of seconds, not \"{}\"", given));
   }
   return seconds;
+}
+
+double parse_silence(const std::string& text) {
+  if (const std::optional<double> seconds = parse_duration(text)) return *seconds;
+  throw UsageError(fmt::format("--max-silence takes a duration, not \"{}\"", text),
+                   "Write it as 90s, 15min or 1h.");
+}
+
+gid_t parse_group(const std::string& given) {
+  const std::string name(trim(given));
+  if (const group* const found = ::getgrnam(name.c_str()))
+    return found->gr_gid;  // NOLINT(concurrency-mt-unsafe)
+  gid_t number = 0;
+  const auto [end, error] = std::from_chars(name.data(), name.data() + name.size(), number);
+  if (error == std::errc{} && end == name.data() + name.size()) return number;
+  throw UsageError(fmt::format("--read-group: there is no group \"{}\"", name));
+}
+
+// Of several databases, that of the one which is furthest behind.
+std::optional<Lsn> oldest_restart(const std::string& folder) {
+  const std::optional<ScoutedCluster> cluster = scouted_cluster_of(folder);
+  if (!cluster) return restart_of_export(folder);
+  Lsn oldest = cluster->restart;
+  for (const DatabaseExport& database : list_database_folders(folder)) {
+    if (database.finished_by.empty())
+      oldest = std::min(oldest, restart_of_export(database.path).value_or(oldest));
+  }
+  return oldest;
 }
 
 Command::Take append_to(std::vector<std::string>& values) {
@@ -43,7 +74,6 @@ std::shared_ptr<const Designs> designs_of(const ExportArguments& arguments) {
 
 ExportOptions ExportArguments::prepare(double following_interval) {
   if (decoding.decode.follow) prefer_timed_log();
-  require_one_database(decoding.databases, "an export");
   // A relative time counts from the run that began the export.
   if (decoding.since_is_relative && !folder.empty() && path_exists(Folder(folder).manifest())) {
     if (const auto first = ManifestReader(Folder(folder)).manifest().settings.since)
@@ -66,21 +96,27 @@ ExportOptions ExportArguments::prepare(double following_interval) {
 
 ArchiveOptions ExportArguments::archive_options() const {
   ArchiveOptions options = source.required();
-  if (!options.restore_command.empty()) options.near = restart_of_export(folder);
+  if (!options.restore_command.empty()) options.near = oldest_restart(folder);
   if (!options.near) options.near = decoding.decode.range.start;
   options.patience.follow = decoding.decode.follow;
   options.patience.stop = &stop_on_signal();
   options.hints.source = [this] {
-    const std::optional<std::uint64_t> saved = cluster_of_export(folder);
+    const std::optional<ScoutedCluster> several = scouted_cluster_of(folder);
+    const std::optional<std::uint64_t> saved = several ? several->system_id : cluster_of_export(folder);
     return saved ? saved : cluster_of(decoding.decode.source);
   };
   return options;
 }
 
+bool ExportArguments::has_several_databases() const {
+  return decoding.databases.spans_databases() || has_database_folders(folder);
+}
+
 void add_export_options(Command& command, ExportArguments& arguments) {
   add_archive_arguments(command, arguments.source);
   command.option("--out", "DIR", arguments.folder, "The export's folder; one that exists is continued");
-  add_decode_options(command, arguments.decoding);
+  add_decode_options(command, arguments.decoding,
+                     "The database; with a pattern like 'tenant_*', or repeated, each gets a folder");
   command.flag("--initial-load", arguments.decoding.decode.initial_load,
                "Begin with the rows that the base backup holds");
   command.repeated_option("--reload", "TABLE", append_to(arguments.reload),
@@ -96,6 +132,14 @@ void add_export_options(Command& command, ExportArguments& arguments) {
       "Publish what is new this often");
   command.designs([&arguments](const std::vector<TableDesign>& designs) { arguments.designs = designs; });
   command.option("--metrics", "FILE", arguments.metrics_path, "Keep lag and counts here, for Prometheus");
+  command.option(
+      "--max-silence", "DURATION",
+      [&arguments](const std::string& text) { arguments.max_silence = parse_silence(text); },
+      "With --follow, warn when no WAL has come for this long (default 10min; 0 for never)");
+  command.option(
+      "--read-group", "GROUP",
+      [&arguments](const std::string& text) { arguments.read_group = parse_group(text); },
+      "Let this group read the tables and the manifest, but not the state");
   add_log_option(command);
 }
 

@@ -1,6 +1,8 @@
 // The options of an export.
 #pragma once
 
+#include <sys/types.h>
+
 #include "archive_options.h"
 #include "decode_options.h"
 #include "sink/columnar/design.h"
@@ -18,12 +20,16 @@ struct ExportArguments {
   std::string on_unknown = "stop";
   std::optional<double> interval;  // in seconds
   std::string metrics_path;
+  double max_silence = 600;  // in seconds
+  std::optional<gid_t> read_group;
   std::optional<std::vector<TableDesign>> designs;  // with --config
 
   // Checks the options, and makes SIGTERM and SIGINT end the export at its next checkpoint.
   // `following_interval` is the default of --interval with --follow.
   ExportOptions prepare(double following_interval);
   ArchiveOptions archive_options() const;
+  // Whether each database has a folder of its own below `folder`.
+  bool has_several_databases() const;
 };
 
 // All but --format. The caller makes --out required.
