@@ -210,7 +210,7 @@ Words keys_of(const ProgramSpec& program) {
   return keys;
 }
 
-toml::table parse_file(const std::string& path) {
+toml::table parse_toml(const std::string& path) {
   const std::string content = read_file(path);
   try {
     return toml::parse(without_byte_order_mark(content), path);
@@ -234,7 +234,7 @@ bool shares_config(std::string_view command) {
 
 ConfigFile::ConfigFile(std::string path, const ProgramSpec& program) : path_(std::move(path)) {
   const Words known = keys_of(program);
-  for_each_key(parse_file(path_), "", [&](const std::string& key, const toml::node& node) {
+  for_each_key(parse_toml(path_), "", [&](const std::string& key, const toml::node& node) {
     check_key(key, known, "");
     if (key == "tables") {
       designs_ = read_designs(node, known);
