@@ -10,6 +10,7 @@
 CREATE OR REPLACE MACRO ws_text(text) AS coalesce('''' || replace(text, '''', '''''') || '''', 'NULL');
 CREATE OR REPLACE MACRO ws_name(name) AS '"' || replace(name, '"', '""') || '"';
 CREATE OR REPLACE MACRO ws_list(items) AS array_to_string(items, ', ');
+CREATE OR REPLACE MACRO ws_leading(items) AS coalesce(array_to_string([item || ', ' FOR item IN items], ''), '');
 CREATE OR REPLACE MACRO ws_among(oids) AS if(len(oids) = 0, 'true', '_rel IN (' || ws_list(oids) || ')');
 CREATE OR REPLACE MACRO ws_file(path) AS ws_text(regexp_replace(path, '[[*?]', '[\0]', 'g'));
 
@@ -53,14 +54,14 @@ CREATE OR REPLACE MACRO ws_step(e, files, previous, donor, donor_layout) AS CASE
     WHEN 'truncate' THEN format('FROM {} WHERE NOT {}', previous, ws_among(e.relations))
     WHEN 'mark_unknown' THEN 'SELECT *, []::text[] AS _unknown FROM ' || previous
     WHEN 'create' THEN format(
-        'SELECT {}, 0::uint64 _lsn, 0::uint64 _seq, 0::uint32 _xid, NULL::timestamptz _commit_ts, '''' _op, '
+        'SELECT {} 0::uint64 _lsn, 0::uint64 _seq, 0::uint32 _xid, NULL::timestamptz _commit_ts, '''' _op, '
         'false _is_deleted, 0::uint32 _rel, 0::uint64 _tid, NULL::map(text, text) _exact{} WHERE false',
-        ws_list([format('NULL::{} c{}', ws_type(c), c.number) FOR c IN e.layout.columns]),
+        ws_leading([format('NULL::{} c{}', ws_type(c), c.number) FOR c IN e.layout.columns]),
         if(e.layout.marks_unknown, ', []::text[] _unknown', ''))
     WHEN 'alter' THEN format(
-        'SELECT {}, COLUMNS(''^_(lsn|seq|xid|commit_ts|op|is_deleted|rel|tid)$''), '
+        'SELECT {} COLUMNS(''^_(lsn|seq|xid|commit_ts|op|is_deleted|rel|tid)$''), '
         'map_from_entries([pair FOR pair IN [{}] IF pair[2] IS NOT NULL]) _exact{} FROM {}',
-        ws_list([format('({})::{} c{}', ws_value(e, c), ws_type(c), c.number) FOR c IN e.after.columns]),
+        ws_leading([format('({})::{} c{}', ws_value(e, c), ws_type(c), c.number) FOR c IN e.after.columns]),
         ws_list([format('({}, {})', ws_text(c.name), ws_exact(e, c)) FOR c IN e.after.columns]),
         if(e.after.marks_unknown, format(', [name FOR name IN [{}] IF name IS NOT NULL] _unknown', ws_list(
             [format('if({} IN _unknown, {}, NULL)', ws_text(ws_old(e, c).name), ws_text(c.name))

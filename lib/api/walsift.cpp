@@ -26,6 +26,8 @@ std::string name_in_library(std::string_view option) {
       {"catalog", "RowSource::catalog"},
       {"base-backup", "RowSource::base_backup"},
       {"dbname", "RowSource::dbname"},
+      {"exclude-table", "RowSource::exclude_tables"},
+      {"exclude-column", "RowSource::exclude_columns"},
       {"table", "RowSource::tables"}};
   const auto member = kMembers.find(option);
   return member != kMembers.end() ? member->second
@@ -223,7 +225,7 @@ ChangeSummary Wal::read_changes(const RowSource& source, const WalRange& range,
   if (source.catalog.empty() && source.base_backup.empty() && state_->archive.repositories().empty())
     throw Error("the tables' definitions are missing",
                 "Set RowSource::catalog, RowSource::base_backup, or both.");
-  const TableFilter filter(source.tables);
+  const TableFilter filter(source.tables, {source.exclude_tables, source.exclude_columns});
   VisitingSink sink(filter, visit);
   const DecodeOptions options{
       .source = source_options(source),
@@ -240,6 +242,8 @@ ChangeSummary Wal::read_changes(const RowSource& source, const WalRange& range,
   const std::vector<UnmatchedEntry> unmatched = filter.unmatched();
   if (!sink.done() && !unmatched.empty() && unmatched.size() == source.tables.size())
     throw Error("no table matches " + unmatched.front().name, unmatched.front().suggestion);
+  for (const UnmatchedEntry& pattern : filter.unmatched_exclusions())
+    decoded.warn("nothing matches " + pattern.name);
   ChangeSummary summary{.warnings = std::move(decoded.warnings),
                         .commits_left_out = decoded.commits_left_out};
   for (const UnmatchedEntry& entry : unmatched) summary.unmatched_tables.push_back(entry.name);
@@ -250,8 +254,10 @@ TableSummary Wal::read_table(const RowSource& source, const Moment& moment,
                              const std::function<bool(const TableRow&)>& visit) {
   if (source.base_backup.empty() && state_->archive.repositories().empty())
     throw Error("the tables' rows come from a backup, and none is given", "Set RowSource::base_backup.");
-  const ExtractOptions options{
-      .source = source_options(source), .moment = moment_choice(moment), .tables = source.tables};
+  const ExtractOptions options{.source = source_options(source),
+                               .moment = moment_choice(moment),
+                               .tables = source.tables,
+                               .exclusions = {source.exclude_tables, source.exclude_columns}};
   Extraction extraction(&state_->archive_for(options.source), options, state_->pool);
   const bool is_whole = visit_rows(extraction, visit);
   return {extraction.lsn().value, extraction.timeline(), is_whole && extraction.summary().complete(),

@@ -26,17 +26,11 @@ def pytest_addoption(parser):
     parser.addoption("--keep", action="store_true", help="leave the servers' files in $TMPDIR/walsift-*")
 
 
-def available(majors):
-    has_server = [
-        major for major in locations.OPTIONAL_MAJORS if (locations.postgres_bin(major) / "postgres").exists()
-    ]
-    return [major for major in majors if major in has_server or major not in locations.OPTIONAL_MAJORS]
-
-
 def majors_of(test, chosen):
     if marker := test.get_closest_marker("majors"):
         if not chosen:
-            return available(marker.args)
+            present = (*locations.MAJORS, *locations.installed_majors(locations.OPTIONAL_MAJORS))
+            return [major for major in marker.args if major in present]
         later = locations.OPTIONAL_MAJORS if locations.MAJORS[-1] in marker.args else ()
         return [major for major in chosen if major in (*marker.args, *later)]
     if chosen:
@@ -62,7 +56,25 @@ def pytest_collection_modifyitems(items):
         major = item.callspec.params.get("major") if hasattr(item, "callspec") else None
         return item.path, major if isinstance(major, int) else 0
 
+    items[:] = [item for item in items if has_a_major(item)]
     items.sort(key=place)
+
+
+def has_a_major(item):
+    """A test for an optional major alone is none without its server, and so no skip either."""
+    marker = item.get_closest_marker("majors")
+    is_optional = marker and set(marker.args) <= set(locations.OPTIONAL_MAJORS)
+    return not is_optional or bool(locations.installed_majors(marker.args))
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item, call):
+    """A program that an optional major's build lacks is a visible skip."""
+    report = (yield).get_result()
+    if call.excinfo and isinstance(missing := call.excinfo.value, FileNotFoundError) and missing.filename:
+        program = Path(missing.filename)
+        if any(program.parent == locations.postgres_bin(major) for major in locations.OPTIONAL_MAJORS):
+            report.outcome, report.longrepr = "skipped", (str(item.path), 0, f"{program} is not installed")
 
 
 def require(present, what):
@@ -99,7 +111,7 @@ def cache_home(monkeypatch):
 
 @pytest.fixture(scope="module")
 def major(request):
-    require(request.param in locations.installed_majors(), f"PostgreSQL {request.param}")
+    require(locations.installed_majors((request.param,)), f"PostgreSQL {request.param}")
     return request.param
 
 

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from harness import locations
 from harness.cluster import Cluster, server_folder
 
 SETTINGS = {"wal_level": "logical", "track_commit_timestamp": "on", "wal_log_hints": "on"}
@@ -79,7 +80,8 @@ def _record_cut_by_a_crash(cluster: Cluster):
 
 def run(cluster: Cluster):
     """Leaves the WAL in the archive. It ends on timeline 2."""
-    _move_near_log_boundaries(cluster)
+    if locations.has_client_programs(cluster.major):
+        _move_near_log_boundaries(cluster)
     script = Path(__file__).with_suffix(".sql").read_text()
     cluster.psql(f"\\set space '{server_folder(cluster.home / 'space')}'\n{script}")
     _concurrent_work(cluster)

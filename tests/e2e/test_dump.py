@@ -5,22 +5,19 @@ import os
 import random
 import re
 import signal
-import struct
 import subprocess
 from pathlib import Path
 
 import pytest
 
 import record_workload
-from forged_wal import ForgedSegment
+from forged_wal import XLOG, ForgedSegment, add_random_records
 from harness.cluster import lsn_text, lsn_value
 
 ROOT = Path(__file__).parents[2]
 RECORD_LINE = re.compile(
     r"rmgr: (\S+) +len \(rec/tot\): +(\d+)/ *(\d+), tx: +(\d+), lsn: (\S+), prev (\S+), desc: (\S+) (.*)"
 )
-XLOG, CLOG, MULTIXACT, HEAP2, HEAP, BTREE, HASH, GIST = 0, 3, 6, 9, 10, 11, 12, 14
-SEQUENCE, SPGIST, BRIN, COMMIT_TS, ORIGIN, GENERIC = 15, 16, 17, 18, 19, 20
 
 # The types that the workload does not reach on some major. docs/dump.md lists them too.
 ONLY_FORGED = {
@@ -110,29 +107,8 @@ def test_the_manual_lists_the_types_that_are_only_forged():
 
 @pytest.mark.every_major
 def test_forged_records_with_random_fields_read_the_same(wal, tmp_path):
-    """Bytes of 0 and 1 are valid in any member, and still show a field that is read from the wrong place."""
-    every_code = range(0, 256, 16)
-    codes = dict.fromkeys((CLOG, BTREE, HASH, GIST, SEQUENCE, SPGIST, BRIN, COMMIT_TS, ORIGIN), every_code)
-    switch, overwrite = 0x40, 0xD0  # early releases of 12 do not know the second
-    codes[XLOG] = [code for code in every_code if code != switch and (code, wal.major) != (overwrite, 12)]
-    codes[MULTIXACT] = [0x00, 0x10, 0x30, 0x40]
-    codes[HEAP] = [code for code in every_code if code & 0x70 not in (0x30, 0x70)]
-    codes[HEAP2] = [0x00, 0x40, 0x60, 0x70, 0xC0]
-    if wal.major >= 15:
-        codes |= {128: [0x00, 0x30], 255: [0xF0]}
-    generator = random.Random(wal.major)
     segment = wal.forge()
-    for rmgr, infos in codes.items():
-        for info in infos:
-            for _ in range(8):
-                main, block = (bytes(generator.choices((0, 1), k=96)) for _ in range(2))
-                segment.add(rmgr, info, main, block if (rmgr, info) == (BTREE, 0xE0) else b"")
-    for number in (0.5, 123456789.0, 1e-7, -1.0, float("inf"), float("nan")):
-        segment.add(HASH, 0xB0, struct.pack("<d", number))
-    for micros in (0, -1, -1_500_000, 999_999):
-        segment.add(XLOG, 0x90, struct.pack("<qIIi4x", micros, 2, 1, 1))
-    segment.add(GENERIC, 0, struct.pack("<HH2sHH3s", 24, 2, b"ab", 80, 3, b"cde"))
-    segment.add(XLOG, 0x20, bytes(20_000))
+    add_random_records(segment, wal.major)
     path = segment.save(tmp_path)
 
     reached = types_in(wal.same(path))

@@ -105,6 +105,7 @@ def test_other_exclusions_load_just_the_tables_that_they_touch(walsift, db, back
 def test_rows_scripts_and_extracts_leave_it_out(walsift, db, backup):
     db.run(TABLES, "ALTER TABLE people ALTER ssn SET DEFAULT 'SECRET', ADD CHECK (ssn <> 'no SECRET')")
     source = [db.archive, *backup()[:2]]
+    start = db.lsn()
     db.run("UPDATE people SET name = 'b', ssn = 'SECRET'; INSERT INTO vault VALUES (2, 'SECRET')")
     db.flush()
     for command, form in ("rows", "text"), ("rows", "json"), ("rows", "sql"), ("extract", "sql"):
@@ -112,6 +113,13 @@ def test_rows_scripts_and_extracts_leave_it_out(walsift, db, backup):
         assert "people" in output and "SECRET" not in output, form
     (event,) = map(json.loads, walsift("rows", *source, *EXCLUDED, "--format", "json").stdout.splitlines())
     assert list(event["before"]) == list(event["after"]) == ["id", "name", "note"]
+
+    def transactions(*options):
+        listed = walsift("txns", *source, "--start", start, "--format=json", *options).json_lines()
+        return [each["xid"] for each in listed]
+
+    assert transactions("--exclude-table", "vault") == [event["xid"]]
+    assert transactions("--exclude-table", "vault", "--exclude-table", "peo*") == []
 
     for options, message in [
         (["--exclude-column", "people.ssn", "--format", "undo"], "whole rows"),

@@ -60,4 +60,4 @@ def test_a_snapshot_that_cannot_be_written_leaves_no_file(walsift, cluster, tmp_
 
 def test_help_wins_over_mistakes_and_the_version_names_the_majors(walsift):
     assert "--catalog" in walsift("export", "--bogus", "--help").stdout
-    assert "PostgreSQL 12 to 18" in walsift("--version").stdout
+    assert "PostgreSQL 12 to 19" in walsift("--version").stdout

@@ -110,6 +110,8 @@ ExitStatus run(const TxnsArguments& arguments) {
   TransactionListing listing(wal, arguments.source, options);
   for (const UsageError& mismatch : listing.mismatches())
     print_warning(fmt::format("{}. {}", mismatch.cause(), mismatch.remedy()));
+  for (const std::string& pattern : listing.idle_exclusions())
+    print_warning("nothing matches --exclude-table " + pattern);
 
   const bool spans_databases = listing.names() != nullptr && listing.names()->spans_databases();
   UndoRehearsal rehearsal(archive, arguments.source, spans_databases ? options.databases : DatabaseChoice(),
@@ -148,6 +150,10 @@ void add_filter_options(Command& command, TransactionFilter& filter) {
   command.repeated_option(
       "--table", "PATTERN", [&filter](const std::string& text) { take_table(filter, text); },
       "Only those that changed these tables, or a file such as 1663/5/16384; may be repeated");
+  command.repeated_option(
+      "--exclude-table", "PATTERN",
+      [&filter](const std::string& text) { filter.excluded.push_back(parse_table_pattern(text)); },
+      "Not those that changed only these tables; may be repeated");
   command.choices(
       "--op", operations(),
       [&filter](const std::string& word) {

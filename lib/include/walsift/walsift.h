@@ -53,6 +53,8 @@ struct RowSource {
   std::string base_backup{};
   std::string dbname{};               // if the backup has several databases
   std::vector<std::string> tables{};  // each as for --table; none for every user table
+  std::vector<std::string> exclude_tables{},
+      exclude_columns{};  // as for --exclude-table and --exclude-column
 };
 
 struct RowValue {

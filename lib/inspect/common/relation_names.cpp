@@ -50,13 +50,13 @@ std::optional<Doubt> RelationNames::doubt() const {
   return std::nullopt;
 }
 
-bool RelationNames::choose(const TablePattern& pattern) {
+bool RelationNames::mark(const TablePattern& pattern, bool Name::* flag) {
   bool any = false;
   for (auto& [file, name] : names_) {
     if (!matches_any(pattern, std::array{file->name, file->table_name}) &&
         !matches_any(pattern, file->ancestors))
       continue;
-    name.chosen = true;
+    name.*flag = true;
     any = true;
   }
   return any;

@@ -27,6 +27,7 @@ class RelationNames {
     std::string printable;
     bool chosen = false;
     const FileName* file = nullptr;
+    bool excluded = false;
   };
 
   struct Database {
@@ -47,7 +48,8 @@ class RelationNames {
 
   // Chooses the relations that match a pattern, and their partitions, indexes and TOAST tables. False if
   // there are none.
-  bool choose(const TablePattern& pattern);
+  bool choose(const TablePattern& pattern) { return mark(pattern, &Name::chosen); }
+  bool exclude(const TablePattern& pattern) { return mark(pattern, &Name::excluded); }
   // What to say of a pattern that matched nothing.
   UsageError mismatch(const TablePattern& pattern) const;
   [[noreturn]] void reject(const TablePattern& pattern) const { throw mismatch(pattern); }
@@ -74,6 +76,8 @@ class RelationNames {
 
  private:
   class Reading;
+
+  bool mark(const TablePattern& pattern, bool Name::* flag);
 
   Landmarks landmarks_;
   std::vector<std::unique_ptr<Database>> databases_;  // by oid, and then by age

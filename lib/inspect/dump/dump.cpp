@@ -132,9 +132,11 @@ void Dumper::note_first_record(Lsn lsn) {
   const Lsn start = options_.range.start;
   if (lsn == start || start.value % archive_.identity().segment_size == 0 || options_.range.since) return;
   const auto skipped = static_cast<std::uint32_t>(lsn - start);
-  const std::string note = fmt::format("first record is after {}, at {}, skipping over {} byte{}",
-                                       start.text(), lsn.text(), skipped, skipped == 1 ? "" : "s");
-  if (dialect_of(major_).notes_skip_on_stdout && !options_.json) {
+  const Dialect& dialect = dialect_of(major_);
+  const std::string note =
+      fmt::format("first record is after {}, at {}, skipping over {} byte{}", dialect.lsn_text(start),
+                  dialect.lsn_text(lsn), skipped, skipped == 1 ? "" : "s");
+  if (dialect.notes_skip_on_stdout && !options_.json) {
     out_.write(to_bytes(note + "\n"));
   } else {
     options_.on_note(note);

@@ -77,9 +77,10 @@ void Statistics::print_text(const Major& major, Detail detail, Lsn start, Lsn en
   const std::vector<Row> table = rows(major, detail);
   Volume total;
   for (const Row& row : table) total += row.volume;
-  if (dialect_of(major).titles_stats) {
+  if (const Dialect& dialect = dialect_of(major); dialect.titles_stats) {
     if (total.records == 0) return;
-    out.append(fmt::format("WAL statistics between {} and {}:\n", start.text(), end.text()));
+    out.append(
+        fmt::format("WAL statistics between {} and {}:\n", dialect.lsn_text(start), dialect.lsn_text(end)));
   }
   print_heading({"Type", "N", "Record size", "FPI size", "Combined size"}, "(%)", out);
   print_heading({"----", "-", "-----------", "--------", "-------------"}, "---", out);

@@ -60,7 +60,7 @@ void ValuePrinter::print_other(const RecordField& field, ValueStyle style, Buffe
   } else if (const auto* file = std::get_if<RelFile>(&value)) {
     out.advance_to(write_file(out.prepare_text(kMaxFileSize), *file));
   } else if (const auto* lsn = std::get_if<Lsn>(&value)) {
-    out.advance_to(write_lsn(out.prepare_text(kMaxLsnSize), *lsn));
+    out.append(dialect_->lsn_text(*lsn));
   } else if (const auto* xid = std::get_if<FullXid>(&value)) {
     append_integer(out, raw(*xid) >> 32);
     out.append(':');

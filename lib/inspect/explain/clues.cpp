@@ -46,6 +46,8 @@ constexpr auto kPatterns = std::to_array<Pattern>({
      "logical replication table sync{} subscription \"{name}\", table \"{table}\" has started"},
     {Kind::kCopyFinished,
      "logical replication table sync{} subscription \"{name}\", table \"{table}\" has finished"},
+    {Kind::kCopyStarted, "logical replication sequence sync{} subscription \"{name}\" has started"},
+    {Kind::kCopyFinished, "logical replication sequence sync{} subscription \"{name}\" has finished"},
     {Kind::kDecodingStarted, "starting logical decoding for slot \"{name}\""},
     {Kind::kWorkerExited, "background worker \"logical replication {}worker\" (PID {number}) "},
     {Kind::kDisabled, "subscription \"{name}\" has been disabled because of an error"},
@@ -239,6 +241,8 @@ std::optional<Clue> weigh(Clue clue, const LogEntry& entry) {
   // A file that is merely absent is logged like this for debugging.
   if (clue.kind == Kind::kRestoreFails && entry.severity.starts_with("DEBUG")) return std::nullopt;
   if (clue.kind == Kind::kWorkerExited && mentions(entry.message, "exit code 0")) return std::nullopt;
+  if ((clue.kind == Kind::kCopyStarted || clue.kind == Kind::kCopyFinished) && clue.table.empty())
+    clue.table = kAllSequences;
   if (clue.kind == Kind::kArchiverFails && clue.name.empty()) {
     // One failure is tried again, but a command that cannot be run ends the archiver before it counts them.
     if (entry.severity != "FATAL") return std::nullopt;

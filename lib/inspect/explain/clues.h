@@ -98,7 +98,10 @@ struct Clue {
   }
 };
 
-// Knows the English messages of PostgreSQL 12 to 18.
+// In the place of a table's name, for the worker that copies a subscription's sequences. No name has a NUL.
+inline constexpr std::string_view kAllSequences{"\0sequences", 10};
+
+// Knows the English messages of PostgreSQL 12 to 19.
 std::optional<Clue> find_clue(const LogEntry& entry);
 
 // The fields of a pattern as in clues.cpp, which may begin anywhere in `text`.

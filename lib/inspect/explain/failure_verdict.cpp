@@ -20,6 +20,15 @@ std::string actor_text(const Actor& actor) {
 
 Verdict judge_copy(const Failure& failure) {
   const Actor& actor = failure.actor;
+  if (actor.table == kAllSequences) {
+    return {
+        .code = "sequence-copy-failing",
+        .message = actor_text(actor) + " fails to copy its sequences; its tables are not held up by that",
+        .remedy =
+            "Give the sequences that the message names the publisher's definition, or the grant that they "
+            "lack. For one that the publisher has dropped, run ALTER SUBSCRIPTION ... REFRESH PUBLICATION. "
+            "The copy starts again by itself."};
+  }
   Verdict verdict{
       .code = "table-copy-failing",
       .message = fmt::format("{} fails to make its first copy of {}, which gets no changes until it succeeds",
@@ -167,7 +176,8 @@ Outcome outcome_of(const Failure& failure) {
   // A drop or a CREATE PUBLICATION that followed would not be in the log.
   const bool may_be_meant =
       failure.cause <= Cause::kRestarts || mentions(failure.entry.message, "exist on the publisher");
-  const bool only_warns = failure.cause == Cause::kOther && failure.entry.severity == "WARNING";
+  const bool only_warns = failure.cause == Cause::kOther && failure.entry.severity == "WARNING" &&
+                          failure.actor.table != kAllSequences;
   // A physical sender does not log that its standby has come back.
   if (failure.stale || may_be_meant || only_warns ||
       (times_out && failure.count == 1 && failure.actor.role == Role::kSender))

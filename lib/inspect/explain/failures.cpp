@@ -209,6 +209,8 @@ bool FailureTracker::note_notice(const LogEntry& entry, bool has_clue) {
     record(actor_of(entry).value_or(Actor{Role::kSender}), Cause::kTimeout, entry);
   } else if (entry.severity == "WARNING" && lacks_publication(message)) {
     record(actor_of(entry).value_or(Actor{Role::kDecoder}), Cause::kPublication, entry);
+  } else if (is_known && worker->second.table == kAllSequences && entry.severity == "WARNING") {
+    record(worker->second, Cause::kOther, entry);
   } else if (is_known && worker->second.subscribes() &&
              find_pattern("process {number} still waiting for", message)) {
     record(worker->second, Cause::kLockWait, entry);
@@ -241,11 +243,12 @@ bool FailureTracker::note_error(const LogEntry& entry, const std::optional<Clue>
   return claimed;
 }
 
-// A parallel worker logs the real error, and its leader then fails for that reason.
+// A parallel worker logs the real error, and its leader then fails for that reason. So with the warning that
+// names the sequences which cannot be copied.
 bool FailureTracker::echoes_parallel_worker(const Actor& leader, const LogEntry& entry) const {
   const auto failure = open_.find(leader);
-  return mentions(entry.message, "parallel apply worker") && failure != open_.end() &&
-         !failure->second.retried;
+  return mentions_any(entry.message, {"parallel apply worker", "sequence synchronization failed"}) &&
+         failure != open_.end() && !failure->second.retried;
 }
 
 void FailureTracker::record(const Actor& actor, Cause cause, const LogEntry& entry) {

@@ -24,7 +24,7 @@ LossText loss_text(ReplicationSlot::Loss loss) {
           "First set hot_standby_feedback = on and primary_slot_name on this standby, or it happens again. "};
     case ReplicationSlot::Loss::kWalLevel:
       return {" because the primary's wal_level fell below logical",
-              "First set wal_level = logical on the primary. "};
+              "First set wal_level = logical on the primary or, from 19 on, keep a logical slot there. "};
     case ReplicationSlot::Loss::kIdle:
       return {" because it was unused for longer than idle_replication_slot_timeout", ""};
     default: return {"", ""};

@@ -64,6 +64,7 @@ void DdlLog::take_change(const Catalog& catalog, const LoggedCatalogChange& logg
   if (std::holds_alternative<ClassRow>(row)) {
     take_relation(catalog, logged);
   } else if (std::holds_alternative<AttributeRow>(row)) {
+    classifier_.take(catalog, change, logged.lsn);
     take_column(catalog, change.before_as<AttributeRow>(), change.after_as<AttributeRow>());
   } else if (std::holds_alternative<NamespaceRow>(row)) {
     take_schema(change.before_as<NamespaceRow>(), change.after_as<NamespaceRow>());

@@ -29,6 +29,10 @@ TransactionListing::TransactionListing(const WalSource& wal, const SourceOptions
     if (!names_->may_lack_names()) names_->reject(pattern);
     mismatches_.push_back(names_->mismatch(pattern));
   }
+  for (const TablePattern& pattern : options_.filter.excluded) {
+    if (!(names_ && names_->exclude(pattern)) && !ddl_.concerns(pattern))
+      idle_exclusions_.push_back(pattern.text());
+  }
 }
 
 bool TransactionListing::may_miss_tables() const {

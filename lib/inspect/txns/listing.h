@@ -36,6 +36,8 @@ class TransactionListing {
   Lsn end() const { return end_; }
   // The patterns that match no name, but may mean a table whose name is in doubt.
   const std::vector<UsageError>& mismatches() const { return mismatches_; }
+  // The exclusions that match no table.
+  const std::vector<std::string>& idle_exclusions() const { return idle_exclusions_; }
 
   // These two are for after `run`.
   bool may_miss_tables() const;
@@ -55,6 +57,7 @@ class TransactionListing {
   DdlLog ddl_;
   std::optional<RelationNames> names_;
   std::vector<UsageError> mismatches_;
+  std::vector<std::string> idle_exclusions_;
   std::optional<Lsn> damaged_at_;
   std::uint64_t listed_ = 0;
   std::vector<Transaction> ranked_;

@@ -14,6 +14,11 @@ bool holds_definitions(const TableRows& catalog) {
   return std::ranges::find(kData, oid) == kData.end();
 }
 
+bool any_concerns(std::span<const TablePattern> patterns, const Ddl& step) {
+  return std::ranges::any_of(patterns,
+                             [&](const TablePattern& each) { return matches_any(each, step.tables); });
+}
+
 }  // namespace
 
 bool TransactionFilter::accepts(const Transaction& transaction) const {
@@ -24,9 +29,14 @@ bool TransactionFilter::accepts(const Transaction& transaction) const {
   if (transaction.size < min_size) return false;
   const std::uint64_t rows = count_rows(transaction);
   if (rows < min_rows) return false;
-  if (rows > 0 || (operations.empty() && wants_all_tables())) return true;
+  const bool has_excluded =
+      std::ranges::any_of(
+          transaction.tables,
+          [](const TableRows& each) { return each.name != nullptr && each.name->excluded; }) ||
+      std::ranges::any_of(transaction.ddl, [&](const Ddl& step) { return any_concerns(excluded, step); });
+  if (rows > 0 || (operations.empty() && wants_all_tables() && !has_excluded)) return true;
   return std::ranges::any_of(transaction.ddl, [&](const Ddl& step) { return wants(step); }) ||
-         (wants(Operation::kDdl) && wants_all_tables() &&
+         (wants(Operation::kDdl) && wants_all_tables() && !has_excluded &&
           std::ranges::any_of(transaction.catalogs, holds_definitions));
 }
 
@@ -34,6 +44,7 @@ std::uint64_t TransactionFilter::count_rows(const Transaction& transaction) cons
   std::uint64_t count = 0;
   for (const auto& [file, name, rows] : transaction.tables) {
     if (!wants_all_tables() && !files.contains(file) && (name == nullptr || !name->chosen)) continue;
+    if (name != nullptr && name->excluded) continue;
     count += (wants(Operation::kInsert) ? rows.inserted : 0) +
              (wants(Operation::kUpdate) ? rows.updated : 0) + (wants(Operation::kDelete) ? rows.deleted : 0);
   }
@@ -47,9 +58,8 @@ bool TransactionFilter::wants(const Ddl& step) const {
   if (!wants(Operation::kDdl) && !(drops && wants(Operation::kDrop)) &&
       !(truncates && wants(Operation::kTruncate)))
     return false;
-  return wants_all_tables() || (step.file && files.contains(*step.file)) ||
-         std::ranges::any_of(tables,
-                             [&](const TablePattern& each) { return matches_any(each, step.tables); });
+  if (any_concerns(excluded, step)) return false;
+  return wants_all_tables() || (step.file && files.contains(*step.file)) || any_concerns(tables, step);
 }
 
 }  // namespace walsift

@@ -15,8 +15,9 @@ struct TransactionFilter {
   std::set<Xid> xids;
   std::set<Fate> outcomes;
   std::set<Operation> operations;
-  std::vector<TablePattern> tables;  // these must have been chosen in the RelationNames
-  std::set<RelFile> files;           // wanted besides the tables
+  std::vector<TablePattern> tables;    // these must have been chosen in the RelationNames
+  std::vector<TablePattern> excluded;  // and these excluded there
+  std::set<RelFile> files;             // wanted besides the tables
   std::uint64_t min_size = 0;
   std::uint64_t min_rows = 0;
 

@@ -1,5 +1,7 @@
 #include "pg/version/dialect.h"
 
+#include <fmt/core.h>
+
 #include <array>
 
 namespace walsift {
@@ -20,6 +22,10 @@ constexpr auto kDialects = std::to_array<Dialect>({
 // clang-format on
 
 }  // namespace
+
+std::string Dialect::lsn_text(Lsn lsn) const {
+  return pads_lsns ? fmt::format("{:X}/{:08X}", lsn.value >> 32, lsn.value & UINT32_MAX) : lsn.text();
+}
 
 const Dialect& dialect_of(const Major& major) {
   return kDialects.at(static_cast<std::size_t>(major.number - kDialects.front().major));

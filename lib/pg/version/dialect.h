@@ -1,8 +1,10 @@
 // The differences between the majors' pg_waldump.
 #pragma once
 
+#include <string>
 #include <string_view>
 
+#include "pg/ids.h"
 #include "pg/version/major.h"
 
 namespace walsift {
@@ -17,6 +19,8 @@ struct Dialect {
   bool combines_rmgrs;        // else the last --rmgr wins
   bool notes_skip_on_stdout;  // that the first record is after --start
   bool pads_lsns;             // to eight digits after the slash, in descriptions and messages too
+
+  std::string lsn_text(Lsn lsn) const;
 };
 
 const Dialect& dialect_of(const Major& major);

@@ -24,17 +24,7 @@ class PositionExcluder final : public Excluder {
  public:
   PositionExcluder(std::shared_ptr<Excluder> excluder, const Resumption& resumption, bool decides)
       : excluder_(std::move(excluder)), tables_(index_by_oid(resumption.position.tables)), decides_(decides) {
-    const TablesByOid arrivals = index_by_oid(resumption.arrivals);
-    for (auto& [oid, table] : tables_) {
-      if (!table->parent || !arrivals.contains(table->root().oid)) continue;
-      // It was excluded as a part of a table that no longer is.
-      Table alone = *table;
-      alone.parent = nullptr;
-      std::erase_if(alone.exclusions, std::mem_fn(&Exclusion::whole_table));
-      alone.exclusions = excluder_->exclude(alone, alone.exclusions);
-      table = std::make_shared<const Table>(std::move(alone));
-    }
-    for (const auto& [oid, table] : arrivals) tables_[oid] = table;
+    for (const auto& table : resumption.arrivals) tables_[table->oid] = table;
   }
 
   Exclusions exclude(const Table& table, const Exclusions& held) override {

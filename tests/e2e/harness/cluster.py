@@ -1,5 +1,6 @@
 """Throwaway PostgreSQL servers that archive their WAL and listen only on a private Unix socket."""
 
+import errno
 import fcntl
 import hashlib
 import os
@@ -228,17 +229,40 @@ class Cluster:
     def base_backup(self, *options: object, name: str = "backup") -> Path:
         """Without WAL, unless `options` for pg_basebackup ask for it."""
         target = self.home / name
-        self.tool("pg_basebackup", "-D", target, "--no-sync", "--checkpoint=fast", "-X", "none", *options)
+        self._back_up(target, "-X", "none", *options)
         return target
+
+    def _back_up(self, target: Path, *options: object) -> None:
+        if locations.has_client_programs(self.major):
+            self.tool("pg_basebackup", "-D", target, "--no-sync", "--checkpoint=fast", *options)
+            return
+        is_plain = set(options) <= {"-X", "none", "stream", "--no-manifest", "--no-sync"}
+        if not is_plain or any((self.data / "pg_tblspc").iterdir()):
+            raise FileNotFoundError(errno.ENOENT, "no such program", str(self.bindir / "pg_basebackup"))
+        self._copy_files(target, with_wal="stream" in options)
+
+    def _copy_files(self, target: Path, with_wal: bool) -> None:
+        """A backup by the low-level functions, which has no manifest."""
+        left_out = ("pg_wal/0*", "pg_wal/archive_status/*", "pg_replslot/*", "postmaster.*", "standby.signal")
+        patterns = [f"--exclude=./{pattern}" for pattern in left_out]
+        script = 'cd "$1" && mkdir -m 700 "$2" && tar -c "${@:3}" . | tar -xC "$2"'
+        with self.session() as session:
+            session.run("SELECT pg_backup_start('copy', true)")
+            _run_as_owner(["bash", "-c", script, "copy", self.data, target, *patterns])
+            [(label,)] = session.run("SELECT labelfile FROM pg_backup_stop(false)")
+            if with_wal:
+                _run_as_owner(["cp", *(self.data / "pg_wal").glob("0*[0-9A-Fy]"), target / "pg_wal"])
+        _run_as_owner(["tee", target / "backup_label"], label or "")
 
     @contextmanager
     def receiving_wal(self, folder: Path) -> Iterator[None]:
         """Streams the WAL into `folder`, from the current segment or from where the folder ends."""
+        receiver_path = (self.bindir / "pg_receivewal").resolve(strict=True)
         if not folder.exists():
             folder.mkdir()
             self.run("SELECT pg_create_physical_replication_slot('receiver', true)")
         options = ["--synchronous", "--no-loop", "--slot=receiver", "-d", self.dsn, "-D", str(folder)]
-        program = ["setpriv", "--pdeathsig", "KILL", str(self.bindir / "pg_receivewal")]
+        program = ["setpriv", "--pdeathsig", "KILL", str(receiver_path)]
         with subprocess.Popen([*program, *options], stderr=subprocess.DEVNULL) as receiver:
             try:
                 streams = "SELECT 1 FROM pg_stat_replication WHERE application_name = 'pg_receivewal'"
@@ -255,7 +279,7 @@ class Cluster:
         """A running hot standby, destroyed with this cluster."""
         standby = Cluster(self.major, self.archive)
         self._standbys.append(standby)
-        self.tool("pg_basebackup", "-D", standby.data, "--no-sync", "--checkpoint=fast", "-X", "stream")
+        self._back_up(standby.data, "-X", "stream")
         (standby.data / "standby.signal").touch()
         recovery = {
             "primary_conninfo": self.dsn if streaming else "",

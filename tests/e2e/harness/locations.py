@@ -33,8 +33,13 @@ def postgres_bin(major: int) -> Path:
     return _place(f"WALSIFT_PG{major}", default)
 
 
-def installed_majors() -> list[int]:
-    return [major for major in MAJORS if (postgres_bin(major) / "postgres").exists()]
+def has_client_programs(major: int) -> bool:
+    """An optional major's build may be a server alone."""
+    return major not in OPTIONAL_MAJORS or (postgres_bin(major) / "pg_waldump").exists()
+
+
+def installed_majors(among: tuple[int, ...] = MAJORS) -> list[int]:
+    return [major for major in among if (postgres_bin(major) / "postgres").exists()]
 
 
 def chdb_library() -> Path | None:

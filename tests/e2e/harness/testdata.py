@@ -7,6 +7,7 @@ from harness.locations import TESTDATA
 
 CAPTURES = TESTDATA / "captures"
 SHOP = TESTDATA / "shop"
+REPACKED = TESTDATA / "repacked"
 DROPPED = TESTDATA / "dropped"
 
 

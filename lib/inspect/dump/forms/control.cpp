@@ -19,6 +19,7 @@ void checkpoint(const Record& record, ByteCursor& /*rest*/, Fields& out) {
   out.add("previous_timeline", point.previous_timeline);
   out.add("full_page_writes", point.full_page_writes);
   if (point.wal_level) out.add("wal_level", wal_level_name(*point.wal_level));
+  if (point.logical_wal) out.add("logical_decoding", *point.logical_wal);
   out.add("next_xid", point.next_xid);
   out.add("next_oid", point.next_oid);
   out.add("next_multixact", point.next_multi);
@@ -142,17 +143,23 @@ void logical_message(const Record& /*record*/, ByteCursor& rest, Fields& out) {
   out.add("payload", RecordField::Blob{rest.take(payload_size, "message")});
 }
 
+#define WALSIFT_CHECKPOINT(logical)                                                                \
+  "redo <redo>; tli <timeline>; prev tli <previous_timeline>; fpw <full_page_writes?true|false>; " \
+  "<wal_level?wal_level <wal_level>; >" logical                                                    \
+  "xid <next_xid>; oid <next_oid>; multi <next_multixact>; "                                       \
+  "offset <next_multixact_offset>; oldest xid <oldest_xid> in DB <oldest_xid_database>; "          \
+  "oldest multi <oldest_multixact> in DB <oldest_multixact_database>; "                            \
+  "oldest/newest commit timestamp xid: <oldest_commit_ts_xid>/<newest_commit_ts_xid>; "            \
+  "oldest running xid <oldest_running_xid>; <shutdown?shutdown|online>"
+
 // clang-format off
 constexpr auto kControlForms = std::to_array<Form>({
   {kXlog, "CHECKPOINT_SHUTDOWN CHECKPOINT_ONLINE", {}, checkpoint,
-   {{{12, "redo <redo>; tli <timeline>; prev tli <previous_timeline>; fpw <full_page_writes?true|false>; "
-          "<wal_level?wal_level <wal_level>; >xid <next_xid>; oid <next_oid>; multi <next_multixact>; "
-          "offset <next_multixact_offset>; oldest xid <oldest_xid> in DB <oldest_xid_database>; "
-          "oldest multi <oldest_multixact> in DB <oldest_multixact_database>; "
-          "oldest/newest commit timestamp xid: <oldest_commit_ts_xid>/<newest_commit_ts_xid>; "
-          "oldest running xid <oldest_running_xid>; <shutdown?shutdown|online>"}}}},
+   {{{12, WALSIFT_CHECKPOINT("")}, {19, WALSIFT_CHECKPOINT("logical decoding <logical_decoding?true|false>; ")}}}},
   {kXlog, "CHECKPOINT_REDO", {}, checkpoint_redo, {{{17, "wal_level <wal_level>"}}}},
-  {kXlog, "NOOP SWITCH FPI FPI_FOR_HINT"},
+  {kXlog, "NOOP SWITCH FPI FPI_FOR_HINT ASSIGN_LSN"},
+  {kXlog, "LOGICAL_DECODING_STATUS_CHANGE", {{{19, "bool logical_decoding"}}}, nullptr,
+   {{{19, "<logical_decoding?true|false>"}}}},
   {kXlog, "NEXTOID", {{{12, "u32 next_oid"}}}, nullptr, {{{12, "<next_oid>"}}}},
   {kXlog, "BACKUP_END", {}, backup_end, {{{12, "<backup_start>"}}}},
   {kXlog, "PARAMETER_CHANGE", {}, parameter_change,

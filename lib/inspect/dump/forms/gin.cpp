@@ -102,6 +102,12 @@ void update_meta(const Record& /*record*/, ByteCursor& rest, Fields& out) {
   out.add("previous_tail", rest.read<std::uint32_t>("previous tail"));
   out.add("right", rest.read<std::uint32_t>("right link"));
   out.add("tuple_count", rest.read<std::int32_t>("tuple count"));
+  out.add("has_previous_tail", out.number("previous_tail") != UINT32_MAX);
+  out.add("has_right", out.number("right") != UINT32_MAX);
+}
+
+void insert_list_page(const Record& /*record*/, ByteCursor& /*rest*/, Fields& out) {
+  out.add("has_right", out.number("right") != UINT32_MAX);
 }
 
 void delete_list_pages(const Record& /*record*/, ByteCursor& rest, Fields& out) {
@@ -113,23 +119,27 @@ void delete_list_pages(const Record& /*record*/, ByteCursor& rest, Fields& out) 
 #define WALSIFT_SEGMENTS                            \
   " <segment_count> segments:<segments* <segment> " \
   "<action?(<action><item_count? <item_count> items>)|unknown action <unknown_action> ?\?\?>>"
+#define WALSIFT_GIN_INSERT(image)                                                               \
+  "isdata: <is_data?T|F> isleaf: <is_leaf?T|F><is_leaf?| children: <left_child>/<right_child>>" \
+  "<image?" image "|<is_data?<is_leaf?" WALSIFT_SEGMENTS                                        \
+  "| pitem: <child>-<key_block>/<key_offset>>| isdelete: <is_delete?T|F>>>"
 
 // clang-format off
 constexpr auto kGinForms = std::to_array<Form>({
   {kGin, "CREATE_PTREE", {{{12, "u32 size"}}}},
   {kGin, "INSERT", {}, gin_insert,
-   {{{12, "isdata: <is_data?T|F> isleaf: <is_leaf?T|F><is_leaf?| children: <left_child>/<right_child>>"
-          "<image?" WALSIFT_IMAGE "|<is_data?<is_leaf?" WALSIFT_SEGMENTS
-          "| pitem: <child>-<key_block>/<key_offset>>| isdelete: <is_delete?T|F>>>"}}}},
+   {{{12, WALSIFT_GIN_INSERT(WALSIFT_IMAGE)}, {19, WALSIFT_GIN_INSERT("")}}}},
   {kGin, "SPLIT",
    {{{12, "file file, u32 right, u32 left_child, u32 right_child, bits16 is_data/is_leaf/is_root"}}}, nullptr,
    {{{12, "isrootsplit: <is_root?T|F> isdata: <is_data?T|F> isleaf: <is_leaf?T|F>"}}}},
   {kGin, "VACUUM_PAGE"},
   {kGin, "VACUUM_DATA_LEAF_PAGE", {}, vacuum_data_leaf,
-   {{{12, "<image?" WALSIFT_IMAGE "|" WALSIFT_SEGMENTS ">"}}}},
+   {{{12, "<image?" WALSIFT_IMAGE "|" WALSIFT_SEGMENTS ">"}, {19, "<image?|" WALSIFT_SEGMENTS ">"}}}},
   {kGin, "DELETE_PAGE", {{{12, "u16 parent_offset, u32 right, u32 delete_xid"}}}},
-  {kGin, "UPDATE_META_PAGE", {{{12, "file file"}}}, update_meta},
-  {kGin, "INSERT_LISTPAGE", {{{12, "u32 right, i32 tuple_count"}}}},
+  {kGin, "UPDATE_META_PAGE", {{{12, "file file"}}}, update_meta,
+   {{{19, "ntuples: <tuple_count><has_previous_tail? prevTail: <previous_tail>><has_right? newRightlink: <right>>"}}}},
+  {kGin, "INSERT_LISTPAGE", {{{12, "u32 right, i32 tuple_count"}}}, insert_list_page,
+   {{{19, "ntuples: <tuple_count><has_right? rightlink: <right>>"}}}},
   {kGin, "DELETE_LISTPAGE", {}, delete_list_pages, {{{12, "ndeleted: <deleted_count>"}}}},
 });
 // clang-format on

@@ -15,6 +15,8 @@ using Offsets = Packed<std::uint16_t>;
 constexpr std::array kInfobits = {"IS_MULTI"sv, "LOCK_ONLY"sv, "EXCL_LOCK"sv, "KEYSHR_LOCK"sv,
                                   "KEYS_UPDATED"sv};
 
+constexpr std::uint8_t kAllVisible = 0x01, kAllFrozen = 0x03;  // in the visibility map
+
 void insert(const Record& record, ByteCursor& /*rest*/, Fields& out) {
   const HeapInsert inserted = parse_heap_insert(record);
   out.add("offset", inserted.offset);
@@ -63,6 +65,9 @@ void multi_insert(const Record& record, ByteCursor& /*rest*/, Fields& out) {
   const HeapMultiInsert inserted = parse_heap_multi_insert(record);
   out.add("tuple_count", inserted.count);
   out.add("flags", inserted.flags);
+  constexpr std::uint8_t kSetsAllFrozen = 0x20;
+  if (record_layout(record.major()).pruning_sets_visibility && (inserted.flags & kSetsAllFrozen) != 0)
+    out.add("vm_flags", kAllFrozen);
   if (!inserted.offsets.empty()) out.add("offsets", inserted.offsets);
   out.add("has_tuples", !first_block_data(record).empty());
 }
@@ -131,20 +136,24 @@ Packed<T> read_announced(bool announced, ByteCursor& in, const char* field) {
 }
 
 // xl_heap_prune from 17 on.  Main data:  | reason | flags | conflict xid, unaligned
+// From 19 on the flags take the reason's byte too.
 // Block data:  | plans | redirects | dead | unused | the plans' offsets
 void prune_and_freeze(const Record& record, ByteCursor& rest, Fields& out) {
-  enum : std::uint8_t {
+  enum : std::uint16_t {
     kIsCatalog = 0x02,
     kHasConflict = 0x08,
     kHasPlans = 0x10,
     kHasRedirects = 0x20,
     kHasDead = 0x40,
     kHasUnused = 0x80,
+    kSetsVisible = 0x100,
+    kSetsFrozen = 0x200,
   };
-  rest.skip(1, "reason");
-  const auto flags = rest.read<std::uint8_t>("flags");
+  const auto word = rest.read<std::uint16_t>("flags");
+  const int flags = record_layout(record.major()).pruning_sets_visibility ? word : word >> 8;
   if (flags & kHasConflict) out.add("conflict_xid", rest.read<Xid>("conflict xid"));
   out.add("is_catalog", (flags & kIsCatalog) != 0);
+  if (flags & kSetsVisible) out.add("vm_flags", (flags & kSetsFrozen) != 0 ? kAllFrozen : kAllVisible);
   ByteCursor in(first_block_data(record));
   if (in.empty()) return;
   const auto plans = read_announced<FreezePlan>(flags & kHasPlans, in, "freeze plans");
@@ -208,6 +217,7 @@ constexpr auto kHeapForms = std::to_array<Form>({
      {16, "snapshotConflictHorizon: <conflict_xid>, nplans: <plan_count>" WALSIFT_PLANS}}}},
   {kHeap2, "PRUNE_ON_ACCESS PRUNE_VACUUM_SCAN PRUNE_VACUUM_CLEANUP", {}, prune_and_freeze,
    {{{17, "<conflict_xid?snapshotConflictHorizon: <conflict_xid>>, isCatalogRel: <is_catalog?T|F>"
+          "<vm_flags?, vm_flags: <vm_flags:hex>>"
           "<plan_count?, nplans: <plan_count>, nredirected: <redirected_count>, ndead: <dead_count>, "
           "nunused: <unused_count>>" WALSIFT_PLANS "<redirected?" WALSIFT_REDIRECTED ">"
           "<dead?, dead: [<dead*<>|, >]><unused?, unused: [<unused*<>|, >]>"}}}},
@@ -216,7 +226,8 @@ constexpr auto kHeapForms = std::to_array<Form>({
      {16, "snapshotConflictHorizon: <conflict_xid>, flags: <flags:hex>"}}}},
   {kHeap2, "MULTI_INSERT", {}, multi_insert,
    {{{12, "<tuple_count> tuples flags <flags:hex>"},
-     {16, "ntuples: <tuple_count>, flags: <flags:hex><has_tuples?<offsets?, offsets: [<offsets*<>|, >]>>"}}}},
+     {16, "ntuples: <tuple_count>, flags: <flags:hex><vm_flags?, vm_flags: <vm_flags:hex>>"
+          "<has_tuples?<offsets?, offsets: [<offsets*<>|, >]>>"}}}},
   {kHeap2, "LOCK_UPDATED", {}, delete_or_lock,
    {{{12, "off <offset>: xmax <xmax>: flags <flags:hex> <infobits*<> >"}, {16, kDeleteOrLock}}}},
   {kHeap2, "NEW_CID",

@@ -10,7 +10,8 @@ using enum Rmgr;
 // clang-format off
 constexpr auto kOtherIndexForms = std::to_array<Form>({
   {kHash, "INIT_META_PAGE", {{{12, "f64 tuple_count, u32 hash_function, u16 fill_factor"}}}, nullptr,
-   {{{12, "num_tuples <tuple_count>, fillfactor <fill_factor>"}}}},
+   {{{12, "num_tuples <tuple_count>, fillfactor <fill_factor>"},
+     {19, "num_tuples <tuple_count>, procid <hash_function>, fillfactor <fill_factor>"}}}},
   {kHash, "INIT_BITMAP_PAGE", {{{12, "u16 bitmap_size"}}}, nullptr, {{{12, "bmsize <bitmap_size>"}}}},
   {kHash, "INSERT", {{{12, "u16 offset"}}}, nullptr, {{{12, "off <offset>"}}}},
   {kHash, "ADD_OVFL_PAGE", {{{12, "u16 bitmap_size, bool bitmap_page_found"}}}, nullptr,
@@ -19,16 +20,20 @@ constexpr auto kOtherIndexForms = std::to_array<Form>({
    {{{12, "u32 new_bucket, u16 old_bucket_flags, u16 new_bucket_flags, "
           "bits8 masks_updated/split_point_changed"}}}, nullptr,
    {{{12, "new_bucket <new_bucket>, meta_page_masks_updated <masks_updated?T|F>, "
-          "issplitpoint_changed <split_point_changed?T|F>"}}}},
+          "issplitpoint_changed <split_point_changed?T|F>"},
+     {19, "new_bucket <new_bucket>, old_bucket_flag <old_bucket_flags>, new_bucket_flag <new_bucket_flags>, "
+          "meta_page_masks_updated <masks_updated?T|F>, issplitpoint_changed <split_point_changed?T|F>"}}}},
   {kHash, "SPLIT_PAGE SPLIT_CLEANUP"},
   {kHash, "SPLIT_COMPLETE", {{{12, "u16 old_bucket_flags, u16 new_bucket_flags"}}}, nullptr,
    {{{12, "old_bucket_flag <old_bucket_flags>, new_bucket_flag <new_bucket_flags>"}}}},
   {kHash, "MOVE_PAGE_CONTENTS", {{{12, "u16 tuple_count, bool is_primary"}}}, nullptr,
    {{{12, "ntups <tuple_count>, is_primary <is_primary?T|F>"}}}},
   {kHash, "SQUEEZE_PAGE",
-   {{{12, "u32 previous_block, u32 next_block, u16 tuple_count, bool is_primary"}}}, nullptr,
+   {{{12, "u32 previous_block, u32 next_block, u16 tuple_count, bool is_primary, bool is_previous"}}}, nullptr,
    {{{12, "prevblkno <previous_block>, nextblkno <next_block>, ntups <tuple_count>, "
-          "is_primary <is_primary?T|F>"}}}},
+          "is_primary <is_primary?T|F>"},
+     {19, "prevblkno <previous_block>, nextblkno <next_block>, ntups <tuple_count>, "
+          "is_primary <is_primary?T|F>, is_previous <is_previous?T|F>"}}}},
   {kHash, "DELETE", {{{12, "bool clear_dead_marking, bool is_primary"}}}, nullptr,
    {{{12, "clear_dead_marking <clear_dead_marking?T|F>, is_primary <is_primary?T|F>"}}}},
   {kHash, "UPDATE_META_PAGE", {{{12, "f64 tuple_count"}}}, nullptr, {{{12, "ntuples <tuple_count>"}}}},

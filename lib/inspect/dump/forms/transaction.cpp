@@ -194,8 +194,10 @@ constexpr auto kTransactionForms = std::to_array<Form>({
    {{{12, "<multixact> offset <offset> nmembers <members:count>: <members*<xid> (<status>) >"}}}},
   {kMultiXact, "TRUNCATE_ID",
    {{{12, "u32 oldest_multixact_database, u32 start_multixact, u32 end_multixact, u32 start_offset, "
-          "u32 end_offset"}}}, nullptr,
-   {{{12, "offsets [<start_multixact>, <end_multixact>), members [<start_offset>, <end_offset>)"}}}},
+          "u32 end_offset"},
+     {19, "u32 oldest_multixact_database, u32 end_multixact, u64 end_offset"}}}, nullptr,
+   {{{12, "offsets [<start_multixact>, <end_multixact>), members [<start_offset>, <end_offset>)"},
+     {19, "oldestMulti <end_multixact>, oldestOffset <end_offset>"}}}},
 
   {kCommitTs, "ZEROPAGE", kPageNumber, nullptr, {{{12, "<page>"}}}},
   {kCommitTs, "TRUNCATE", {{{12, "i32 page, u32 oldest_xid"}, {17, "i64 page, u32 oldest_xid"}}}, nullptr,
