@@ -41,7 +41,7 @@ Command::Take name_into(const std::string& option, std::string& target) {
 }  // namespace
 
 LoadOptions ClickHouseArguments::prepare(const std::string& folder, bool follow) const {
-  if (load.connection.url.empty() && !dry_run) {
+  if (load.urls.empty() && !dry_run) {
     throw UsageError("--url is required", "Give ClickHouse's HTTP interface, such as http://localhost:8123.");
   }
   LoadOptions options = load;
@@ -57,14 +57,16 @@ LoadOptions ClickHouseArguments::prepare(const std::string& folder, bool follow)
 
 void add_clickhouse_options(Command& command, ClickHouseArguments& arguments) {
   LoadOptions& load = arguments.load;
-  command.option("--url", "URL", load.connection.url,
-                 "ClickHouse's HTTP interface, such as http://localhost:8123");
+  command.repeated_option(
+      "--url", "URL", [&load](const std::string& url) { load.urls.push_back(url); },
+      "ClickHouse's HTTP interface, such as http://localhost:8123; one for each shard");
   command.option("--target-database", "NAME", name_into("--target-database", load.target.database),
                  "The database in ClickHouse, which is made if need be (default: default)");
   command.option("--password-file", "FILE", arguments.password_file, "Its first line is the password");
   command.option("--ca-file", "FILE", load.connection.ca_file, "Trust these certificates, not the system's");
   command.option("--cluster", "NAME", name_into("--cluster", load.target.cluster),
-                 "Make replicated tables ON CLUSTER");
+                 "Make replicated tables ON CLUSTER, and Distributed ones over shards");
+  command.flag("--take-over", load.target.takes_over, "Replace tables that were made from another cluster");
   command.flag("--prune", load.prune, "Delete batches once ClickHouse has them");
   command.flag("--dry-run", arguments.dry_run, "Print the SQL, and change nothing");
   command.footer("The account comes from CLICKHOUSE_USER and CLICKHOUSE_PASSWORD.");

@@ -8,11 +8,11 @@
 #include <thread>
 #include <vector>
 
-#include "sink/clickhouse/loader.h"
+#include "sink/clickhouse/sharded_loader.h"
 
 namespace walsift {
 
-// A Loader on a thread of its own, so that an export never waits for ClickHouse.
+// A ShardedLoader on a thread of its own, so that an export never waits for ClickHouse.
 class BackgroundLoader {
  public:
   struct Status {
@@ -51,7 +51,7 @@ class BackgroundLoader {
   std::vector<std::string> warnings_;
   std::exception_ptr error_;
 
-  Loader loader_;
+  ShardedLoader loader_;
   std::thread thread_;
 };
 

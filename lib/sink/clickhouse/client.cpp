@@ -7,11 +7,15 @@
 #include <array>
 #include <charconv>
 #include <optional>
+#include <sstream>
 #include <thread>
 #include <utility>
 
 #include "base/ascii.h"
 #include "base/option_names.h"
+#include "sink/clickhouse/row_stream.h"
+#include "sink/clickhouse/sql.h"
+#include "sink/columnar/compressor.h"
 
 namespace walsift {
 namespace {
@@ -19,6 +23,9 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto kShortestPause = 10ms;
+constexpr auto kLongStatement = 5s;
+constexpr auto kLogDelay = 20s;  // system.query_log is written every 7.5 s by default
+constexpr const char* kCodeHeader = "X-ClickHouse-Exception-Code";
 
 template <auto Free>
 struct FreeWith {
@@ -29,68 +36,20 @@ template <class T, auto Free>
 using Owned = std::unique_ptr<T, FreeWith<Free>>;
 using Url = Owned<CURLU, curl_url_cleanup>;
 
+constexpr std::array kTransientFailures = {
+    CURLE_COULDNT_RESOLVE_HOST, CURLE_COULDNT_CONNECT, CURLE_PARTIAL_FILE, CURLE_OPERATION_TIMEDOUT,
+    CURLE_GOT_NOTHING,          CURLE_SEND_ERROR,      CURLE_RECV_ERROR,   CURLE_SSL_CONNECT_ERROR};
+
 // An answer means that the work is done, and a file that does not match its table is an error.
-constexpr std::array kSettings = {"wait_end_of_query=1",
-                                  "async_insert=0",
-                                  "mutations_sync=2",
-                                  "alter_sync=2",
+constexpr std::array kSettings = {"async_insert=0",
                                   "insert_null_as_default=1",
                                   "input_format_null_as_default=0",
                                   "input_format_skip_unknown_fields=0",
                                   "input_format_native_allow_types_conversion=0",
                                   "max_query_size=67108864",
+                                  "max_partitions_per_insert_block=0",
+                                  "max_partition_size_to_drop=0",
                                   "max_table_size_to_drop=0"};
-
-enum Code : std::uint16_t {
-  kNoSuchColumn = 16,
-  kUnknownName = 47,
-  kTypeMismatch = 53,
-  kTableExists = 57,
-  kUnknownTable = 60,
-  kUnknownDatabase = 81,
-  kIncorrectData = 117,
-  kReadOnly = 164,
-  kPasswordRequired = 194,
-  kSameQueryId = 216,
-  kOutOfMemory = 241,
-  kNoSession = 372,
-  kSessionInUse = 373,
-  kAccessDenied = 497,
-  kLoginFailed = 516,
-};
-
-// clang-format off
-constexpr auto kTransientCodes = std::to_array<int>({
-    3, 33, 209, 210,     // the connection broke
-    159, 236, 319, 394,  // timed out, aborted, of unknown status, cancelled
-    75, 243,             // a file cannot be written
-    202, 252, 439, 745,  // too many queries, parts or threads; overloaded
-    242, 517, 999,       // a replica is read-only or behind, or Keeper is away
-    kSameQueryId, kOutOfMemory});
-// clang-format on
-
-constexpr std::array kTransientFailures = {
-    CURLE_COULDNT_RESOLVE_HOST, CURLE_COULDNT_CONNECT, CURLE_PARTIAL_FILE, CURLE_OPERATION_TIMEDOUT,
-    CURLE_GOT_NOTHING,          CURLE_SEND_ERROR,      CURLE_RECV_ERROR,   CURLE_SSL_CONNECT_ERROR};
-
-std::string remedy_for(int code) {
-  switch (code) {
-    case kPasswordRequired:
-    case kLoginFailed: return worded("Set CLICKHOUSE_USER and CLICKHOUSE_PASSWORD, or give <password-file>.");
-    case kReadOnly:
-    case kAccessDenied: return "Grant the account what the message names, and run again.";
-    case kTableExists: return "Rename or drop the table that is in the way, and run again.";
-    case kNoSuchColumn:
-    case kTypeMismatch:
-    case kUnknownTable:
-    case kUnknownDatabase:
-    case kIncorrectData:
-      return worded(
-          "If the table was changed in ClickHouse, undo that and run again, or begin a new export with "
-          "<initial-load>.");
-    default: return "Once that is put right, the same command goes on where this one stopped.";
-  }
-}
 
 std::string url_part(CURLU* url, CURLUPart part) {
   char* text = nullptr;
@@ -111,7 +70,7 @@ Url parse_url(const std::string& text) {
   if (!url_part(url.get(), CURLUPART_PASSWORD).empty() || !url_part(url.get(), CURLUPART_USER).empty() ||
       url_part(url.get(), CURLUPART_QUERY).find("password=") != std::string::npos) {
     throw UsageError(worded("<url> holds credentials, which other users can see in the list of processes"),
-                     remedy_for(kLoginFailed));
+                     remedy_for(ClickHouseError::kLoginFailed));
   }
   return url;
 }
@@ -123,31 +82,28 @@ T leading_number(std::string_view text) {
   return number;
 }
 
-std::size_t collect(char* data, std::size_t /*one*/, std::size_t size, void* body) {
-  constexpr std::size_t kMaxBody = 64 << 20;
-  auto& text = *static_cast<std::string*>(body);
-  if (text.size() < kMaxBody) text.append(data, size);
-  return size;
-}
-
 // libcurl would send a request again by itself if a connection that it has used before breaks.
 int send_once(void* sent, char* /*server*/, char* /*client*/, int /*server_port*/, int /*client_port*/) {
   return std::exchange(*static_cast<bool*>(sent), true) ? CURL_PREREQFUNC_ABORT : CURL_PREREQFUNC_OK;
 }
 
-// ClickHouse goes on to quote the statement or the data.
-std::string_view gist(std::string_view message) {
-  constexpr std::size_t kMaxSize = 400;
-  message = trim(message);
-  return message.substr(0, std::min({message.find('\n'), message.find(": while executing"), kMaxSize}));
+// A value of 0 would let a statement overtake the one before it.
+bool url_decides(const std::string& query, std::string_view setting) {
+  const std::string name = "&" + std::string(setting.substr(0, setting.find('=') + 1));
+  const std::size_t at = ("&" + query).rfind(name);
+  return at != std::string::npos && !(name.ends_with("_sync=") && query[at + name.size() - 1] == '0');
+}
+
+std::string unique_mark(const std::string& query_id) {
+  return fmt::format("{}-{}", query_id, std::chrono::system_clock::now().time_since_epoch().count());
+}
+
+ClickHouseError still_running(const std::string& server) {
+  return {fmt::format("{} is still busy with an earlier statement", server), "",
+          ClickHouseError::kSameQueryId, true};
 }
 
 }  // namespace
-
-bool ClickHouseError::names_something_missing() const {
-  return code_ == kUnknownDatabase || code_ == kUnknownTable || code_ == kUnknownName ||
-         code_ == kNoSuchColumn;
-}
 
 struct Client::Handles {
   Url url;
@@ -155,7 +111,26 @@ struct Client::Handles {
   std::array<char, CURL_ERROR_SIZE> error{};
 };
 
+struct Client::Request {
+  Bytes body;
+  std::string sql;   // if the body is rows, which are compressed
+  std::string mark;  // for system.query_log
+  bool is_bare = false;
+  std::function<void(Bytes)> take;  // gets the answer piece by piece
+};
+
+// A statement that was sent, and whose outcome is not known.
+struct Client::LostAnswer {
+  std::string mark;       // empty if there is none
+  bool was_long = false;  // or it is simply sent again
+  std::optional<Clock::time_point> ended;
+  int unknown = 0;  // how many long attempts have left no trace
+};
+
 struct Client::Response {
+  const Client* client = nullptr;
+  const Request* request = nullptr;
+  std::exception_ptr failure;  // of `take`
   CURLcode result = CURLE_OK;
   long status = 0;
   std::string body;
@@ -176,7 +151,9 @@ Client::Client(ConnectionOptions options)
   curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);
   curl_easy_setopt(curl, CURLOPT_USERAGENT, "walsift");
   curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, handles_->error.data());
-  curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, collect);
+  curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, receive);
+  // A proxy resets HTTP/2 streams in ways that cannot be told from faults.
+  curl_easy_setopt(curl, CURLOPT_HTTP_VERSION, CURL_HTTP_VERSION_1_1);
   curl_easy_setopt(curl, CURLOPT_PREREQFUNCTION, send_once);
   const curl_xferinfo_callback keep_waiting = [](void* client, auto... /*counts*/) {
     return static_cast<Client*>(client)->out_of_time() ? 1 : 0;
@@ -196,43 +173,70 @@ Client::Client(ConnectionOptions options)
 
 Client::~Client() = default;
 
-std::string Client::request_url(const std::string& sql) {
+std::string Client::request_url(const Request& request) {
   const Url url(curl_url_dup(handles_->url.get()));
+  const std::string given = url_part(url.get(), CURLUPART_QUERY);
   const auto add = [&](const std::string& parameter) {
     curl_url_set(url.get(), CURLUPART_QUERY, parameter.c_str(), CURLU_APPENDQUERY | CURLU_URLENCODE);
   };
+  if (request.is_bare) return url_part(url.get(), CURLUPART_URL);
+  if (!request.take) add("wait_end_of_query=1");
   for (const char* setting : kSettings) add(setting);
-  if (!query_id_.empty()) {
-    add("query_id=" + query_id_);
+  for (const std::string& setting : options_.habits->settings) {
+    if (!url_decides(given, setting)) add(setting);
+  }
+  if (!query_id_.empty()) add("query_id=" + query_id_);
+  // Servers that share their storage lose nothing when one takes another's place.
+  if (!query_id_.empty() && options_.habits->balanced_over.empty()) {
     add("session_id=" + session_id_);
     add(fmt::format("session_timeout={}", kSessionLife.count()));
     if (has_session_) add("session_check=1");
   }
   // Never the same twice: after a crash a server may know a token whose rows it lost. Doubles collapse
   // anyway.
-  add(fmt::format("insert_deduplication_token={}-{}", query_id_,
-                  std::chrono::system_clock::now().time_since_epoch().count()));
-  if (!sql.empty()) add("query=" + sql);
+  add("insert_deduplication_token=" + unique_mark(query_id_));
+  if (!request.mark.empty()) add("log_comment=" + request.mark);
+  if (!request.sql.empty()) add("query=" + request.sql);
   return url_part(url.get(), CURLUPART_URL);
 }
 
-Client::Response Client::post(const std::string& sql_in_url, Bytes body) {
+std::size_t Client::receive(char* data, std::size_t /*one*/, std::size_t size, void* response) {
+  constexpr std::size_t kMaxBody = 64 << 20;
+  auto& answer = *static_cast<Response*>(response);
+  curl_easy_getinfo(answer.client->handles_->curl.get(), CURLINFO_RESPONSE_CODE, &answer.status);
+  if (!answer.request->take || answer.status != 200 || !answer.client->header(kCodeHeader).empty()) {
+    if (answer.body.size() < kMaxBody) answer.body.append(data, size);
+    return size;
+  }
+  try {
+    answer.request->take(to_bytes(std::string_view(data, size)));
+    return size;
+  } catch (...) {
+    answer.failure = std::current_exception();
+    return 0;
+  }
+}
+
+Client::Response Client::ask(std::string_view sql) { return post({.body = to_bytes(sql)}); }
+
+Client::Response Client::post(const Request& request) {
   if (out_of_time()) throw Stopped();
   CURL* const curl = handles_->curl.get();
   const Owned<curl_slist, curl_slist_free_all> headers(curl_slist_append(nullptr, "Expect:"));
   curl_slist_append(headers.get(), "Content-Type: application/octet-stream");
-  if (!sql_in_url.empty()) curl_slist_append(headers.get(), "Content-Encoding: zstd");
-  Response response;
-  curl_easy_setopt(curl, CURLOPT_URL, request_url(sql_in_url).c_str());
+  if (!request.sql.empty()) curl_slist_append(headers.get(), "Content-Encoding: zstd");
+  Response response{this, &request};
+  curl_easy_setopt(curl, CURLOPT_URL, request_url(request).c_str());
   curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers.get());
-  curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(body.size()));
-  curl_easy_setopt(curl, CURLOPT_POSTFIELDS, body.data());
-  curl_easy_setopt(curl, CURLOPT_WRITEDATA, &response.body);
+  curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(request.body.size()));
+  curl_easy_setopt(curl, CURLOPT_POSTFIELDS, request.body.data());
+  curl_easy_setopt(curl, CURLOPT_WRITEDATA, &response);
   bool sent = false;
   curl_easy_setopt(curl, CURLOPT_PREREQDATA, &sent);
   response.result = curl_easy_perform(curl);
   curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &response.status);
   answered_ |= response.status != 0;
+  if (response.failure) std::rethrow_exception(response.failure);
   if (response.result == CURLE_ABORTED_BY_CALLBACK && out_of_time()) throw Stopped();
   if (response.result == CURLE_ABORTED_BY_CALLBACK || is_cut_off(response)) {
     response.result = CURLE_GOT_NOTHING;
@@ -250,24 +254,16 @@ std::string_view Client::header(const char* name) const {
 
 // To libcurl, a connection that ends among the headers has brought an empty answer.
 bool Client::is_cut_off(const Response& response) const {
-  long version = 0;
-  curl_easy_getinfo(handles_->curl.get(), CURLINFO_HTTP_VERSION, &version);
-  return response.result == CURLE_OK && response.body.empty() && version < CURL_HTTP_VERSION_2_0 &&
-         header("Content-Length").empty() && header("Transfer-Encoding").empty();
+  return response.result == CURLE_OK && response.body.empty() && header("Content-Length").empty() &&
+         header("Transfer-Encoding").empty();
 }
 
 // A failed statement can come with status 200.
 void Client::check(const Response& response) const {
-  int code = response.status == 0 ? 0 : leading_number<int>(header("X-ClickHouse-Exception-Code"));
-  if (code == kNoSession) throw ServerChanged();
-  if (code == kSessionInUse) code = kSameQueryId;
-  if (code != 0) {
-    // A full disk comes under many codes.
-    const bool disk_full = response.body.find("No space left on device") != std::string::npos ||
-                           response.body.find("NOT_ENOUGH_SPACE") != std::string::npos;
-    throw ClickHouseError(fmt::format("{} says: {}", server_, gist(response.body)), remedy_for(code), code,
-                          disk_full || std::ranges::count(kTransientCodes, code) > 0);
-  }
+  int code = response.status == 0 ? 0 : leading_number<int>(header(kCodeHeader));
+  if (code == ClickHouseError::kNoSession) throw ServerChanged();
+  if (code == ClickHouseError::kSessionInUse) code = ClickHouseError::kSameQueryId;
+  if (code != 0) throw server_error(server_, code, response.body);
   if (response.result != CURLE_OK) {
     const bool untrusted = response.result == CURLE_PEER_FAILED_VERIFICATION;
     const char* const detail = handles_->error.data();
@@ -278,41 +274,116 @@ void Client::check(const Response& response) const {
                   : worded("Check <url> and the server. The same command goes on where this one stopped."),
         0, std::ranges::count(kTransientFailures, response.result) > 0);
   }
-  if (response.status != 200 || header("X-ClickHouse-Query-Id").empty()) {
-    throw ClickHouseError(
-        fmt::format("the answer from {} is not ClickHouse's own (HTTP status {}): {}", server_,
-                    response.status, gist(response.body)),
-        worded("<url> must name ClickHouse's HTTP interface, which is usually on port 8123 or 8443."), 0,
-        response.status == 429 || (response.status >= 502 && response.status <= 504));
-  }
+  if (response.status != 200 || header("X-ClickHouse-Query-Id").empty())
+    throw proxy_error(server_, response.status, response.body, response.request->body.size());
 }
 
 void Client::connect() {
   retrying([&] {
     try {
-      post({}, to_bytes("SELECT 1"));
+      post({.body = to_bytes("SELECT 1"), .is_bare = true});
     } catch (const ClickHouseError& error) {
       if (!answered_ || !error.transient()) throw;
     }
   });
 }
 
+std::string Client::version() {
+  std::string body;
+  retrying(
+      [&] { body = post({.body = to_bytes("SELECT version() FORMAT TabSeparated"), .is_bare = true}).body; });
+  return body;
+}
+
+// A server refuses a query id that is in use, but knows nothing of the others behind a load balancer.
+void Client::await_earlier_attempts() {
+  const std::string& cluster = options_.habits->balanced_over;
+  if (cluster.empty()) {
+    ask("SELECT 1");
+    return;
+  }
+  const Response running = ask(fmt::format(
+      "SELECT count() FROM clusterAllReplicas({}, system.processes) WHERE query_id = {} AND query_kind != "
+      "'Select' SETTINGS skip_unavailable_shards = 1 FORMAT TabSeparated",
+      sql::text(cluster), sql::text(query_id_)));
+  if (running.body != "0\n") throw still_running(server_);
+}
+
 void Client::take_over(std::string query_id) {
   query_id_ = std::move(query_id);
   // It stays the same, so that all servers behind a load balancer come to know it.
-  if (session_id_.empty())
-    session_id_ =
-        fmt::format("{}-{}", query_id_, std::chrono::system_clock::now().time_since_epoch().count());
+  if (session_id_.empty()) session_id_ = unique_mark(query_id_);
   answered_ = true;  // another connection has, to get this far
   has_session_ = false;
-  run("SELECT 1");
+  retrying([&] { await_earlier_attempts(); });
   has_session_ = true;
 }
 
 std::string Client::run(const std::string& sql) {
   std::string body;
-  retrying([&] { body = post({}, to_bytes(sql)).body; });
+  retrying([&] { body = ask(sql).body; });
   return body;
+}
+
+void Client::attempt(const std::string& sql, LostAnswer& lost) {
+  const std::string mark = unique_mark(query_id_);
+  const Clock::time_point began = Clock::now();
+  try {
+    post({.body = to_bytes(sql), .mark = mark});
+  } catch (const ClickHouseError& error) {
+    if (error.code() == 0) lost = {mark, Clock::now() - began > kLongStatement, {}, lost.unknown};
+    throw;
+  }
+}
+
+// The exception code and the message, or nothing.
+std::string Client::look_up(const LostAnswer& lost) {
+  const std::string& cluster = options_.habits->balanced_over;
+  const std::string log = cluster.empty()
+                              ? "system.query_log"
+                              : fmt::format("clusterAllReplicas({}, system.query_log)", sql::text(cluster));
+  std::string row;
+  try {
+    row = ask(fmt::format("SELECT exception_code, exception FROM {} WHERE event_date >= yesterday() AND "
+                          "log_comment = {} AND is_initial_query AND type != 'QueryStart' LIMIT 1 "
+                          "SETTINGS skip_unavailable_shards = 1 FORMAT TabSeparatedRaw",
+                          log, sql::text(lost.mark)))
+              .body;
+  } catch (const ClickHouseError& error) {
+    if (error.transient()) throw;
+    return {};
+  }
+  if (row.empty() && Clock::now() - *lost.ended < kLogDelay) throw still_running(server_);
+  return row;
+}
+
+bool Client::has_succeeded(LostAnswer& lost) {
+  constexpr int kUnknownAttempts = 3;
+  if (lost.mark.empty()) return false;
+  try {
+    await_earlier_attempts();
+  } catch (const ClickHouseError& error) {
+    lost.was_long |= error.code() == ClickHouseError::kSameQueryId;
+    throw;
+  }
+  if (!lost.ended) lost.ended = Clock::now();
+  const std::string row = lost.was_long ? look_up(lost) : "";
+  lost.mark.clear();
+  if (const int code = leading_number<int>(row); code != 0)
+    throw server_error(server_, code, std::string_view(row).substr(row.find('\t') + 1));
+  if (row.empty() && lost.was_long && ++lost.unknown == kUnknownAttempts) {
+    throw Error(fmt::format("the connection to {} ends each time before a long statement does", server_),
+                "Raise the idle timeout of the proxy in between, or let walsift look up the outcome: enable "
+                "system.query_log, and grant SELECT on it.");
+  }
+  return !row.empty();
+}
+
+void Client::execute(const std::string& sql) {
+  LostAnswer lost;
+  retrying([&] {
+    if (!has_succeeded(lost)) attempt(sql, lost);
+  });
 }
 
 // An insert reserves its space. ALTER does not, and has been seen to succeed with the table's definition cut
@@ -320,24 +391,55 @@ std::string Client::run(const std::string& sql) {
 void Client::change(const std::string& sql, const std::string& done) {
   constexpr std::string_view kHasSpace =
       "SELECT throwIf(filesystemAvailable() < 8 * 1024 * 1024, 'No space left on device') FORMAT Null";
+  LostAnswer lost;
   retrying([&] {
-    post({}, to_bytes(kHasSpace));
-    if (done.empty() || post({}, to_bytes(done)).body == "0\n") post({}, to_bytes(sql));
+    if (has_succeeded(lost)) return;
+    ask(kHasSpace);
+    if (done.empty() || ask(done).body == "0\n") attempt(sql, lost);
   });
 }
 
 void Client::insert(const std::string& sql, Bytes zstd_body, std::uint64_t rows) {
+  constexpr std::size_t kLongestInUrl = 2000;  // proxies allow some kilobytes, and escapes triple a byte
+  Request request{.body = zstd_body, .sql = sql};
+  Buffer joined;
+  if (sql.size() > kLongestInUrl) {  // ClickHouse reads on from the URL into the body
+    const std::shared_ptr<Compressor> compressor = Compressor::borrow();
+    request.sql.resize(sql.find(' '));
+    compressor->input().append(sql.substr(request.sql.size()) + "\n");
+    joined.append(compressor->compress());
+    joined.append(zstd_body);
+    request.body = joined.bytes();
+  }
   Response response;
-  retrying([&] { response = post(sql, zstd_body); });
-  constexpr std::string_view kField = R"("written_rows":")";
+  bool is_repeated = false;
+  retrying([&] {
+    if (std::exchange(is_repeated, true) && !options_.habits->balanced_over.empty()) await_earlier_attempts();
+    response = post(request);
+  });
   const std::string_view summary = header("X-ClickHouse-Summary");
-  const std::size_t at = summary.find(kField);
-  const auto written =
-      at == std::string_view::npos ? 0 : leading_number<std::uint64_t>(summary.substr(at + kField.size()));
-  if (written < rows || !response.body.empty()) {
-    throw ClickHouseError(fmt::format("{} confirmed {} of {} rows", server_, written, rows),
+  const auto count = [&](std::string_view field) {
+    const std::size_t at = summary.find(field);
+    return at == std::string_view::npos ? 0
+                                        : leading_number<std::uint64_t>(summary.substr(at + field.size()));
+  };
+  // A shard writes only its share of what it reads.
+  const std::uint64_t confirmed =
+      count(sql.find(") SELECT ") == std::string::npos ? R"("written_rows":")" : R"("read_rows":")");
+  if (confirmed < rows || !response.body.empty()) {
+    throw ClickHouseError(fmt::format("{} confirmed {} of {} rows", server_, confirmed, rows),
                           "A proxy in between must pass on the header X-ClickHouse-Summary.", 0, false);
   }
+}
+
+void Client::read_rows(const std::string& values, const std::string& rest,
+                       const std::function<void(Bytes)>& take) {
+  const std::string sql = RowStream::query(values, rest);
+  retrying([&] {
+    RowStream stream(server_, take);
+    post({.body = to_bytes(sql), .take = [&](Bytes piece) { stream.add(piece); }});
+    stream.end();
+  });
 }
 
 bool Client::out_of_time() {
@@ -349,22 +451,23 @@ void Client::retrying(const std::function<void()>& attempt) {
   constexpr int kMemoryAttempts = 5;
   std::optional<Clock::time_point> failing_since;
   Clock::duration pause = kShortestPause;
-  for (int attempts = 1;; ++attempts, pause = std::min<Clock::duration>(2 * pause, 5s)) {
+  for (int out_of_memory = 0;; pause = std::min<Clock::duration>(2 * pause, 5s)) {
     try {
       return attempt();
     } catch (const ClickHouseError& error) {
       // An earlier statement may run for as long as it needs to. A server that never answered is likelier a
       // typo.
-      if (!failing_since || error.code() == kSameQueryId) failing_since = Clock::now();
+      if (!failing_since || error.code() == ClickHouseError::kSameQueryId) failing_since = Clock::now();
       const auto patience =
           answered_ ? options_.retry_for : std::min<decltype(options_.retry_for)>(options_.retry_for, 2s);
       if (!error.transient() || Clock::now() - *failing_since > patience ||
-          (error.code() == kOutOfMemory && attempts >= kMemoryAttempts)) {
+          (error.exceeds_own_memory() && ++out_of_memory == kMemoryAttempts)) {
         throw;
       }
+      if (error.code() == ClickHouseError::kOutOfMemory) pause = std::max<Clock::duration>(pause, 100ms);
       // A healthy server may free the id only just after it has answered.
-      if (stopping() && error.code() != kSameQueryId) throw Stopped();
-      if (options_.on_retry && answered_ && (error.code() != kSameQueryId || pause > 1s))
+      if (stopping() && error.code() != ClickHouseError::kSameQueryId) throw Stopped();
+      if (options_.on_retry && answered_ && (error.code() != ClickHouseError::kSameQueryId || pause > 1s))
         options_.on_retry(error);
     }
     rest_until(Clock::now() + pause);

@@ -6,11 +6,18 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/bytes.h"
-#include "base/error.h"
+#include "sink/clickhouse/client_errors.h"
 
 namespace walsift {
+
+// What a kind of server needs from each of its clients.
+struct ServerHabits {
+  std::vector<std::string> settings = {"mutations_sync=2", "alter_sync=2"};  // unless the URL has them
+  std::string balanced_over;  // the cluster, if each request may reach another of its servers
+};
 
 struct ConnectionOptions {
   std::string url;
@@ -19,6 +26,7 @@ struct ConnectionOptions {
   std::chrono::duration<double> retry_for{300};
   std::function<bool()> stop;                  // once true, requests have a few more seconds
   std::function<void(const Error&)> on_retry;  // called from several threads
+  std::shared_ptr<ServerHabits> habits = std::make_shared<ServerHabits>();  // copies share them
 };
 
 // The time after `ConnectionOptions::stop` has run out.
@@ -30,23 +38,6 @@ struct Stopped : std::exception {
 // may lack what it has confirmed since its ledger was written.
 struct ServerChanged : std::exception {
   const char* what() const noexcept override { return "ClickHouse was restarted or replaced"; }
-};
-
-// The server's exception code, or 0 if there was no answer from it.
-class ClickHouseError : public Error {
- public:
-  static constexpr int kThrown = 395;  // by the function throwIf
-
-  ClickHouseError(std::string cause, std::string remedy, int code, bool transient)
-      : Error(std::move(cause), std::move(remedy)), code_(code), transient_(transient) {}
-
-  int code() const { return code_; }
-  bool transient() const { return transient_; }
-  bool names_something_missing() const;  // a database, a table or a column
-
- private:
-  int code_;
-  bool transient_;
 };
 
 // One connection to ClickHouse's HTTP interface. It repeats a request, ever more slowly, while that fails in
@@ -61,6 +52,11 @@ class Client {
 
   // Throws if the address or the account is wrong. A server that is only in trouble passes.
   void connect();
+  // It sends no settings, which an old server would refuse.
+  std::string version();
+  const std::string& server() const { return server_; }  // for messages
+  // For all clients with these options, none of which may be in use.
+  void set_habits(ServerHabits habits) const { *options_.habits = std::move(habits); }
 
   // The server runs one statement with an id at a time. This waits for any that a killed run left under
   // `query_id`, and uses it from then on, so that no attempt can overtake a later statement.
@@ -69,17 +65,30 @@ class Client {
   void take_over(std::string query_id);
 
   std::string run(const std::string& sql);
-  // For DDL. If there is a query `done`, each attempt is made only if that gives 0.
+  // For a statement with no result, which may take long. If a proxy gives up on it, it is awaited and its
+  // outcome is looked up, as another attempt would only end in the same way.
+  void execute(const std::string& sql);
+  // The same for DDL. If there is a query `done`, each attempt is made only if that gives 0.
   void change(const std::string& sql, const std::string& done = {});
   void insert(const std::string& sql, Bytes zstd_body, std::uint64_t rows);
+  // Hands out the rows of `SELECT values rest` in RowBinary as they come. A retry gives some of them again.
+  void read_rows(const std::string& values, const std::string& rest, const std::function<void(Bytes)>& take);
 
  private:
   using Clock = std::chrono::steady_clock;
   struct Handles;
+  struct Request;
   struct Response;
+  struct LostAnswer;
 
-  Response post(const std::string& sql_in_url, Bytes body);
-  std::string request_url(const std::string& sql);
+  Response post(const Request& request);
+  Response ask(std::string_view sql);
+  std::string request_url(const Request& request);
+  void await_earlier_attempts();
+  void attempt(const std::string& sql, LostAnswer& lost);
+  bool has_succeeded(LostAnswer& lost);
+  std::string look_up(const LostAnswer& lost);
+  static std::size_t receive(char* data, std::size_t one, std::size_t size, void* response);
   bool is_cut_off(const Response& response) const;
   void check(const Response& response) const;
   std::string_view header(const char* name) const;
@@ -90,7 +99,7 @@ class Client {
 
   ConnectionOptions options_;
   std::unique_ptr<Handles> handles_;
-  std::string server_;  // for messages
+  std::string server_;
   std::string query_id_, session_id_;
   bool has_session_ = false;
   bool answered_ = false;

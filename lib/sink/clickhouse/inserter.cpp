@@ -28,7 +28,7 @@ void Inserter::take_over(const std::string& export_id) {
 }
 
 std::vector<Inserter::Request> Inserter::group(std::span<const Entry> batches,
-                                               std::span<const std::string> tables) {
+                                               std::span<const std::string> statements) {
   std::vector<Request> requests;
   std::unordered_map<Oid, std::size_t> latest;
   for (std::size_t i = 0; i < batches.size(); ++i) {
@@ -38,7 +38,7 @@ std::vector<Inserter::Request> Inserter::group(std::span<const Entry> batches,
     if (is_new || requests[slot->second].bytes + file.bytes > kMaxJoinedBytes ||
         requests[slot->second].rows + file.rows > kMaxJoinedRows) {
       slot->second = requests.size();
-      requests.push_back({tables[i]});
+      requests.push_back({statements[i]});
     }
     Request& request = requests[slot->second];
     request.batches.push_back(&entry);
@@ -48,8 +48,8 @@ std::vector<Inserter::Request> Inserter::group(std::span<const Entry> batches,
   return requests;
 }
 
-void Inserter::insert(std::span<const Entry> batches, std::span<const std::string> tables) {
-  const std::vector<Request> requests = group(batches, tables);
+void Inserter::insert(std::span<const Entry> batches, std::span<const std::string> statements) {
+  const std::vector<Request> requests = group(batches, statements);
   std::atomic<std::size_t> next = 0;
   const auto work = [&](Client& client) {
     try {
@@ -76,8 +76,7 @@ void Inserter::send(Client& client, const Request& request) const {
   }
   const Entry& first = *request.batches.front();
   try {
-    client.insert(fmt::format("INSERT INTO {} FORMAT Native", target_.table(request.table)), body,
-                  request.rows);
+    client.insert(request.statement, body, request.rows);
   } catch (Error& error) {
     error.locate(fmt::format("\"{}\"", folder_.batch(first)));
     throw;

@@ -17,17 +17,17 @@ class Inserter {
 
   // Returns once nothing that an earlier run began for this export is still running.
   void take_over(const std::string& export_id);
-  // `batches` have no step between them, so their order does not matter. `tables` names where each goes.
-  void insert(std::span<const Entry> batches, std::span<const std::string> tables);
+  // `batches` have no step between them, so their order does not matter. Each has its INSERT in `statements`.
+  void insert(std::span<const Entry> batches, std::span<const std::string> statements);
 
  private:
   struct Request {
-    std::string table;
+    std::string statement;
     std::vector<const Entry*> batches;
     std::uint64_t rows = 0, bytes = 0;
   };
 
-  static std::vector<Request> group(std::span<const Entry> batches, std::span<const std::string> tables);
+  static std::vector<Request> group(std::span<const Entry> batches, std::span<const std::string> statements);
   void send(Client& client, const Request& request) const;
   void read_batch(const Entry& entry, std::span<std::uint8_t> into) const;
 

@@ -6,7 +6,11 @@
 
 #include "base/crc32c.h"
 #include "base/option_names.h"
+#include "sink/clickhouse/deployment.h"
+#include "sink/clickhouse/distributed.h"
 #include "sink/clickhouse/markers.h"
+#include "sink/clickhouse/row_move.h"
+#include "sink/clickhouse/shard_rule.h"
 #include "sink/clickhouse/sql.h"
 
 namespace walsift {
@@ -38,22 +42,35 @@ std::string place_of_step(const Target& target, const Entry& step) {
 
 }  // namespace
 
-Loader::Loader(LoadOptions options)
-    : options_(std::move(options)),
+Loader::Loader(LoadOptions all, std::size_t shard, Pruner* pruner)
+    : all_(std::move(all)),
+      options_(all_.for_shard(shard)),
+      pruner_(pruner),
       folder_(options_.folder),
       client_(options_.connection),
       inserter_(options_.connection, options_.target, folder_) {
   client_.connect();
 }
 
-void Loader::prepare() { ledger_.prepare(); }
+void Loader::prepare() {
+  fit_to_server(client_, options_.target);
+  ledger_.prepare();
+  choose_replica_path(client_, options_.target, Ledger::kTable);
+}
 
 void Loader::open() {
   reader_.emplace(folder_);
   check_loadable(manifest());
-  lock_ = Folder::lock(folder_.path());
-  if (!lock_) {
-    throw Error(fmt::format("another walsift is loading \"{}\"", folder_.path()), "Wait until it has ended.");
+}
+
+std::string Loader::join() {
+  for (;;) {
+    try {
+      read_ledger();
+      return ledger_.uuid();
+    } catch (const ServerChanged&) {
+      read_at_.reset();
+    }
   }
 }
 
@@ -63,8 +80,11 @@ void Loader::read_ledger() {
   inserter_.take_over(manifest().id);
   ledger_.prepare();
   tables_.forget();
+  insert_statements_.clear();
+  is_covered_ = false;
   done_ = saved_ = ledger_.read(manifest().id);
   reader_->refresh();
+  ledger_.check_shard(manifest());
   check_bookmark();
   if (done_.entry < expected.entry && options_.on_warning) {
     options_.on_warning(fmt::format("ClickHouse has gone back from {} to {}; what it lacks is sent again",
@@ -74,6 +94,7 @@ void Loader::read_ledger() {
   read_at_ = Clock::now();
   counted_ = done_.entry;
   status_.waiting = status_.waiting_bytes = 0;
+  status_.entry = done_.entry;
   status_.lsn = done_.lsn;
   prune();
 }
@@ -138,7 +159,7 @@ void Loader::check_bookmark() {
 }
 
 bool Loader::load(bool last) {
-  if (!reader_) open();
+  waits_for_shards_ = false;
   for (;;) {
     try {
       if (read_at_) {
@@ -147,6 +168,8 @@ bool Loader::load(bool last) {
         read_ledger();
       }
       reader_->refresh();
+      if (!is_covered_) cover_tables();
+      if (done_.reached() == 0) succeed_earlier_export();
       if (Clock::now() >= next_idle_check_) check_idle_tables();
       const bool has_news = done_.entry < manifest().last_number();
       load_listed();
@@ -170,7 +193,7 @@ void Loader::load_listed() {
     status_.waiting_bytes += file != nullptr ? file->bytes : 0;
   }
   report();
-  while (done_.entry < manifest().last_number()) {
+  while (done_.entry < manifest().last_number() && !waits_for_shards_) {
     // An idle session would end, and look like a new server.
     if (read_at_ < Clock::now() - Client::kSessionLife / 2) {
       save();
@@ -204,12 +227,28 @@ void Loader::load_batches() {
     context_of(round[index]).check_continues(table);
     check_markers(round[index].oid, tables[index], table);
   });
-  inserter_.insert(round, tables);
+  std::vector<std::string> statements;
+  statements.reserve(tables.size());
+  for (const std::string& table : tables) statements.push_back(insert_statement_of(table));
+  inserter_.insert(round, statements);
   for (const Entry& entry : round) {
     if (swaps && &entry == &round.back()) swap_draft(entry);
     advance_to(entry);
   }
   if (swaps || round.size() < rest.size()) save();
+}
+
+// A single server needs no definition, as the batch has the columns' names.
+const std::string& Loader::insert_statement_of(const std::string& table) {
+  if (const auto known = insert_statements_.find(table); known != insert_statements_.end())
+    return known->second;
+  const Target& target = options_.target;
+  const std::optional<TableDefinition> live =
+      target.shard.count > 1 ? tables_.find(table) : TableDefinition();
+  if (!live)
+    throw server_error(client_.server(), ClickHouseError::kUnknownTable,
+                       target.table(table) + " does not exist");
+  return insert_statements_[table] = insert_statement(target, table, *live);
 }
 
 StepContext Loader::context_of(const Entry& entry) {
@@ -228,8 +267,17 @@ StepContext Loader::context_of(const Entry& entry) {
 }
 
 void Loader::apply_step(const Entry& step) {
-  if (done_.statement != LedgerPosition::kSwapping) run_plan(step);
+  insert_statements_.clear();
+  if (done_.statement != LedgerPosition::kSwapping) {
+    if (done_.statement < LedgerPosition::kOffering && !RowMove::is_needed(context_of(step))) {
+      run_plan(step);
+    } else if (!move_rows(step)) {
+      waits_for_shards_ = true;
+      return;
+    }
+  }
   if (needs_swap(step)) swap_draft(step);
+  run_observed(plan_distributed(context_of(step)));
   advance_to(step);
   save();
 }
@@ -253,14 +301,20 @@ void Loader::run_plan(const Entry& step) try {
 
 // From here on, nothing may be sent to the draft again: its name may stand for the old table.
 void Loader::swap_draft(const Entry& entry) try {
-  done_.statement = LedgerPosition::kSwapping;
-  done_.fingerprint = 0;
-  done_.chain = entry.chain;
-  save();
+  reach(LedgerPosition::kSwapping, entry);
   for (bool done = false; !done;) done = run_observed(plan_swap(context_of(entry)));
+  insert_statements_.clear();
+  if (entry.batch() != nullptr) run_observed(plan_distributed(context_of(entry)));
 } catch (Error& error) {
   error.locate(place_of_step(options_.target, entry));
   throw;
+}
+
+void Loader::reach(std::uint32_t stage, const Entry& entry) {
+  done_.statement = stage;
+  done_.fingerprint = 0;
+  done_.chain = entry.chain;
+  save();
 }
 
 // False if they must be planned anew.
@@ -290,7 +344,7 @@ bool Loader::execute(const Statement& statement) {
     if (statement.changes_something) {
       client_.change(statement.sql, statement.unless);
     } else {
-      client_.run(statement.sql);
+      client_.execute(statement.sql);
     }
     return true;
   } catch (const ClickHouseError& error) {
@@ -306,6 +360,7 @@ bool Loader::execute(const Statement& statement) {
 void Loader::advance_to(const Entry& entry) {
   done_ = {.entry = entry.number, .chain = entry.chain, .lsn = entry.lsn};
   --status_.waiting;
+  status_.entry = entry.number;
   status_.lsn = std::max(status_.lsn, entry.lsn);
   if (const BatchFile* const file = entry.batch()) {
     ++status_.batches;
@@ -323,23 +378,14 @@ void Loader::report() {
 
 void Loader::save() {
   if (done_ == saved_) return;
-  ledger_.write(done_);
+  ledger_.write(done_, selection_checksum(manifest()));
   saved_ = done_;
   next_save_ = Clock::now() + kSaveInterval;
   prune();
 }
 
-// The files go first, as the export's writer forgets the names of what is marked as pruned.
 void Loader::prune() {
-  if (!options_.prune) return;
-  bool any = false;
-  for (pruned_ = std::max(pruned_, manifest().pruned); pruned_ < saved_.entry; ++pruned_) {
-    const Entry& entry = manifest().entry(pruned_ + 1);
-    if (entry.batch() == nullptr) continue;
-    remove_file(folder_.batch(entry));
-    any = true;
-  }
-  if (any) folder_.set_pruned(pruned_);
+  if (pruner_ != nullptr) pruner_->note_saved(options_.target.shard.index, saved_.entry, manifest());
 }
 
 // Each insert makes a part. Waiting makes them fewer and larger, long before the server would refuse any.

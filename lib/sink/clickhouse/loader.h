@@ -1,31 +1,17 @@
-// Loads an export into ClickHouse.
+// Loads an export into one shard.
 #pragma once
 
 #include "sink/clickhouse/inserter.h"
 #include "sink/clickhouse/ledger.h"
+#include "sink/clickhouse/load_options.h"
+#include "sink/clickhouse/pruner.h"
 #include "sink/clickhouse/steps.h"
 #include "sink/clickhouse/tables.h"
 #include "sink/export/manifest_reader.h"
 
 namespace walsift {
 
-struct LoadStatus {
-  std::uint64_t rows = 0, batches = 0, bytes = 0, steps = 0;  // of this run
-  std::uint64_t waiting = 0, waiting_bytes = 0;               // entries that are listed but not loaded
-  std::chrono::steady_clock::time_point waiting_since;        // if there are any
-  Lsn lsn;                                                    // of the last entry loaded
-};
-
-struct LoadOptions {
-  std::string folder;
-  ConnectionOptions connection;
-  Target target;
-  bool prune = false;  // delete the batches that are loaded
-  std::function<void(const LoadStatus&)> on_progress;
-  Warn on_warning;
-};
-
-// Applies an export's entries to ClickHouse, each in effect once.
+// Applies an export's entries to one shard of ClickHouse, each in effect once.
 //
 // Rows are versioned, so a batch can be sent again as long as no later step has run. A statement can be run
 // again as long as nothing at all has come after it. So the ledger is written on both sides of a statement,
@@ -35,15 +21,19 @@ struct LoadOptions {
 // refused; the loader then reads the ledger again, and goes on from there. Any call may throw Stopped.
 class Loader {
  public:
-  // Connects. The folder need not exist before the first `load`.
-  explicit Loader(LoadOptions options);
+  // Connects. `pruner` may be null.
+  Loader(LoadOptions all, std::size_t shard, Pruner* pruner);
 
-  // Makes the database and its ledger. Call it first.
-  void prepare();
+  // Call these first, in this order. The folder need not exist before `open`.
+  void prepare();      // makes the database and its ledger
+  void open();         // reads the manifest
+  std::string join();  // reads the ledger, and gives its uuid
 
   // Loads all that the manifest lists by now. False if there was nothing. If it is the `last` time, the
   // ledger is brought up to date.
   bool load(bool last);
+  // The last `load` has stopped at a step that other shards must reach first.
+  bool waits_for_shards() const { return waits_for_shards_; }
   // For a caller that loads again and again: how long to wait, so that the server's merges keep up.
   std::chrono::milliseconds pause() const { return pause_; }
 
@@ -51,8 +41,9 @@ class Loader {
   using Clock = std::chrono::steady_clock;
 
   const Manifest& manifest() { return reader_->manifest(); }
-  void open();
   void read_ledger();
+  void succeed_earlier_export();
+  void cover_tables();
   void check_bookmark();
   void check_idle_tables();
   void check_markers(Oid oid, const std::string& name, const TableDefinition& table);
@@ -60,6 +51,9 @@ class Loader {
   bool needs_swap(const Entry& entry);
   StepContext context_of(const Entry& entry);
   void run_plan(const Entry& step);
+  bool move_rows(const Entry& step);
+  void reach(std::uint32_t stage, const Entry& entry);
+  const std::string& insert_statement_of(const std::string& table);
   void swap_draft(const Entry& entry);
   bool run_observed(std::span<const Statement> statements);
   void run_counted(std::span<const Statement> statements, const Entry& step);
@@ -72,17 +66,20 @@ class Loader {
   void prune();
   void watch_parts();
 
-  const LoadOptions options_;
+  const LoadOptions all_;  // as they were given
+  LoadOptions options_;    // fitted to this shard
+  Pruner* const pruner_;
   const Folder folder_;
   Client client_;
   Ledger ledger_{client_, options_.target};
   TargetTables tables_{client_, options_.target};
   Inserter inserter_;
-  std::optional<File> lock_;
+  std::map<std::string, std::string> insert_statements_;  // by table, until the next step
   std::optional<ManifestReader> reader_;
 
   LedgerPosition done_, saved_;
-  std::uint64_t pruned_ = 0, counted_ = 0;    // the last entry that is deleted, and that `status_` knows
+  bool waits_for_shards_ = false, is_covered_ = false;
+  std::uint64_t counted_ = 0;                 // the last entry that `status_` knows
   std::optional<Clock::time_point> read_at_;  // when the ledger was read, unless it must be read again
   Clock::time_point next_save_, next_idle_check_;
   std::chrono::milliseconds pause_{0};

@@ -14,6 +14,11 @@ std::string StepContext::stamp(std::string_view deed, std::uint64_t number) cons
   return fmt::format("{} entry {}{}{}.", deed, number, kHolderLabel, manifest.id);
 }
 
+bool StepContext::may_replace(const TableDefinition& live) const {
+  return live.owner.ends_with(source_words(manifest.source) + ".") ||
+         (target.takes_over && !live.owner.empty());
+}
+
 void StepContext::check_continues(const TableDefinition& live) const {
   if (entry.follows_refill() && !has_draft && live.awaits_draft) {
     throw Error(target.table(entry.table),
@@ -101,6 +106,20 @@ void Replacement::exchange(const std::string& aside, const std::string& name,
   await_replicas(name);
   add(guard(fmt::format("countIf(comment = {}) = 0", sql::text(defined.note())), target_.from_columns(name),
             "the tables were exchanged twice", ""));
+}
+
+void Replacement::put_in_place(const std::string& aside, const TableDefinition& filled,
+                               const std::string& name, const TableDefinition& live,
+                               const TableDefinition& result) {
+  const bool is_current = is_same_table(result, filled);
+  if (is_current) {
+    write_note(aside, result);
+  } else {
+    create(spare_, result);
+    copy(spare_, result, aside, filled);
+  }
+  require_unchanged(name, live);
+  exchange(is_current ? aside : spare_, name, result);
 }
 
 void Replacement::feed_views(const std::string& name, const TableDefinition& live, Lsn since) {

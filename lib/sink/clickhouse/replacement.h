@@ -30,6 +30,8 @@ struct StepContext {
   std::string stamp(std::string_view deed) const { return stamp(deed, entry.number); }
   std::string stamp(std::string_view deed, std::uint64_t number) const;
 
+  // Whether an initial load may replace the rows of `live`, which has the entry's name.
+  bool may_replace(const TableDefinition& live) const;
   // Throws if the entry's table, which is `live`, lacks what the entries before this one have done.
   void check_continues(const TableDefinition& live) const;
 };
@@ -58,6 +60,10 @@ class Replacement {
   void require_unchanged(const std::string& name, const TableDefinition& read);
   // Materialized views stay with the names.
   void exchange(const std::string& aside, const std::string& name, const TableDefinition& defined);
+  // Exchanges `live` for `result`, with the rows of the table `aside`. That is copied first if the user has
+  // altered `live` since it was made.
+  void put_in_place(const std::string& aside, const TableDefinition& filled, const std::string& name,
+                    const TableDefinition& live, const TableDefinition& result);
   // Inserts the rows from `since` on once more, if materialized views have missed them. Doubles collapse.
   void feed_views(const std::string& name, const TableDefinition& live, Lsn since);
   void drop(const std::string& name);

@@ -31,7 +31,8 @@ class StepTranslator {
     Replacement aside(context_);
     const bool is_aside = context_.table() != entry_.table;
     const bool may_inherit = !live || is_heir(context_, *live);
-    if (!may_inherit && ((is_ours && step.replaces) || is_aside || is_handed_over(context_, *live))) {
+    if (!may_inherit &&
+        ((step.replaces && context_.may_replace(*live)) || is_aside || is_handed_over(context_, *live))) {
       aside.begin_draft(context_, with_additions(wanted, *live, context_.warn), *live);
       return {.observed = aside.take()};
     }
@@ -43,6 +44,11 @@ class StepTranslator {
       plan.observed.push_back(table_guard(
           fmt::format("countIf(NOT startsWith(comment, {})) > 0", sql::text(wanted.owner)),
           target_.from_tables(entry_.table), "exists, and walsift did not make it from this source table"));
+      if (live && !live->owner.empty()) {
+        plan.observed.back().remedy = worded(
+            "If this source has taken that one's place, as after pg_upgrade, give <take-over> and "
+            "<initial-load>. Else rename or drop the table, or give another <target-database>.");
+      }
     }
     const std::string definition = target_.definition(entry_.table, wanted);
     plan.counted = {
@@ -157,15 +163,7 @@ std::vector<Statement> plan_swap(const StepContext& context) {
     result = with_additions(*draft, *live, [](const std::string& /*said when the draft was made*/) {});
     result.stamp = stamp;
     result.has_views = live->has_views;
-    const bool is_current = is_same_table(result, *draft);  // or the user has altered the table since
-    if (is_current) {
-      swap.write_note(draft_table, result);
-    } else {
-      swap.create(swap.spare(), result);
-      swap.copy(swap.spare(), result, draft_table, *draft);
-    }
-    swap.require_unchanged(name, *live);
-    swap.exchange(is_current ? draft_table : swap.spare(), name, result);
+    swap.put_in_place(draft_table, *draft, name, *live, result);
   }
   swap.feed_views(name, result, context.entry.refill_lsn);
   swap.drop(swap.spare());

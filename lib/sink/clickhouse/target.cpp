@@ -21,7 +21,8 @@ std::string Target::table(std::string_view name) const { return sql::name(databa
 std::string Target::on_cluster() const { return cluster.empty() ? "" : " ON CLUSTER " + sql::name(cluster); }
 
 std::string Target::engine(std::string_view arguments) const {
-  return fmt::format("ENGINE = {}ReplacingMergeTree({})", cluster.empty() ? "" : "Replicated", arguments);
+  return fmt::format("ENGINE = {}ReplacingMergeTree({}{})", is_replicated() ? "Replicated" : "", replica_path,
+                     arguments);
 }
 
 std::string Target::create_database() const {
@@ -33,7 +34,7 @@ Statement Target::rename(std::string_view from, std::string_view to) const {
 }
 
 std::vector<Statement> Target::catch_up(std::string_view name) const {
-  if (cluster.empty()) return {};
+  if (!is_replicated()) return {};
   return {{.sql = "SYSTEM SYNC REPLICA " + table(name), .changes_something = false}};
 }
 
@@ -41,9 +42,16 @@ std::string Target::query_id(std::string_view export_id, std::size_t connection)
   return fmt::format("walsift-{}-{:08x}-{}", export_id, crc32c(to_bytes(database)), connection);
 }
 
+// Cloud's tables lie in object storage, which has nothing to sync, and it allows only some settings.
+std::string Target::fit_settings(std::string clauses) const {
+  const std::size_t at = sharing == Sharing::kCloud ? clauses.find(kDurableSettings) : std::string::npos;
+  if (at != std::string::npos) clauses.replace(at, kDurableSettings.size(), "index_granularity = 8192");
+  return clauses;
+}
+
 std::string Target::definition(std::string_view name, const TableDefinition& defined) const {
   return fmt::format("{}{} {} {}{}", table(name), on_cluster(), defined.column_list(),
-                     engine("_version, _is_deleted"), defined.clause_list());
+                     engine("_version, _is_deleted"), fit_settings(defined.clause_list()));
 }
 
 std::string Target::from_tables(std::string_view name) const {
@@ -61,8 +69,11 @@ std::string aside_name(std::string_view prefix, const Entry& entry) {
 }
 
 std::string owner_comment(const SourceIdentity& source, Oid table) {
-  return fmt::format("{}table {} of database {} in cluster {}.", kOwnerPrefix, raw(table),
-                     raw(source.database), source.system_id);
+  return fmt::format("{}table {} {}.", kOwnerPrefix, raw(table), source_words(source));
+}
+
+std::string source_words(const SourceIdentity& source) {
+  return fmt::format("of database {} in cluster {}", raw(source.database), source.system_id);
 }
 
 void check_loadable(const Manifest& manifest) {

@@ -22,10 +22,32 @@ struct Statement {
 // Fails with `problem` if `condition` holds. `rest` follows the list of a SELECT.
 Statement guard(std::string_view condition, std::string_view rest, std::string problem, std::string remedy);
 
+// One of the servers among which the rows are shared out.
+struct Shard {
+  std::size_t index = 0, count = 1;
+
+  bool operator==(const Shard&) const = default;
+};
+
+// How a database gets to other servers without ON CLUSTER.
+enum class Sharing : std::uint8_t { kNone, kReplicatedDatabase, kCloud };
+
 // Where in ClickHouse an export's tables go.
 struct Target {
   std::string database = "default";
-  std::string cluster;  // empty for one server
+  std::string cluster;  // for ON CLUSTER; empty for one server
+  Shard shard;
+  bool takes_over = false;  // an initial load may replace tables that were made from another source
+
+  // `fit_to_server` finds these out.
+  Sharing sharing = Sharing::kNone;
+  struct {
+    std::string cluster;  // of all shards, for Distributed tables; `cluster` is then of this shard's replicas
+    bool weighted = false;
+  } spread;
+  std::string replica_path;  // the engine's first arguments, if the server's default will not do
+
+  bool is_replicated() const { return !cluster.empty() || sharing == Sharing::kReplicatedDatabase; }
 
   std::string table(std::string_view name) const;  // quoted and qualified
   std::string on_cluster() const;                  // the clause with a space before it, or nothing
@@ -36,6 +58,7 @@ struct Target {
   std::vector<Statement> catch_up(std::string_view name) const;
   std::string query_id(std::string_view export_id, std::size_t connection) const;
 
+  std::string fit_settings(std::string clauses) const;
   // What follows CREATE TABLE.
   std::string definition(std::string_view name, const TableDefinition& defined) const;
   // " FROM ... WHERE ...": the table's row of system.tables, or its rows of system.columns.
@@ -45,11 +68,14 @@ struct Target {
 
 // A table is filled again in a draft, and rebuilt within one step in a spare.
 inline constexpr std::string_view kDraftPrefix = "_walsift_refill_", kSparePrefix = "_walsift_rebuild_";
+// Rows that move between shards pass through a third.
+inline constexpr std::string_view kMovePrefix = "_walsift_move_";
 // It has a checksum of the entry's table name, as several sources may feed one database with the same oids.
 std::string aside_name(std::string_view prefix, const Entry& entry);
 
 // Says which source table a table is made from.
 std::string owner_comment(const SourceIdentity& source, Oid table);
+std::string source_words(const SourceIdentity& source);  // the part of it that names the source
 
 // Throws unless ClickHouse can be given this export.
 void check_loadable(const Manifest& manifest);

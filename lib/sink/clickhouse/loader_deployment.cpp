@@ -1,0 +1,88 @@
+// The parts of Loader that deal with other shards and with earlier exports.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <sstream>
+
+#include "sink/clickhouse/distributed.h"
+#include "sink/clickhouse/loader.h"
+#include "sink/clickhouse/row_move.h"
+#include "sink/clickhouse/sql.h"
+#include "sink/clickhouse/succession.h"
+
+namespace walsift {
+
+// False if other shards must catch up first.
+bool Loader::move_rows(const Entry& step) try {
+  if (done_.statement < LedgerPosition::kOffering) {
+    save();
+    if (std::holds_alternative<CopyStep>(step.action)) {
+      run_observed(RowMove(all_, client_, context_of(step)).plan_offer());
+    } else {
+      run_plan(step);
+    }
+    reach(LedgerPosition::kOffering, step);
+  }
+  RowMove move(all_, client_, context_of(step));
+  if (done_.statement == LedgerPosition::kOffering) {
+    if (!move.others_have_reached(LedgerPosition::kOffering)) return false;
+    run_observed(move.plan_own_share());
+    move.fetch_share_of_others();
+    run_observed(move.plan_check());
+    reach(LedgerPosition::kGathered, step);
+  }
+  if (done_.statement == LedgerPosition::kGathered) {
+    if (!move.others_have_reached(LedgerPosition::kGathered)) return false;
+    reach(LedgerPosition::kPlacing, step);
+  }
+  for (bool done = false; !done;) done = run_observed(move.plan_placing());
+  return true;
+} catch (Error& error) {
+  error.locate(fmt::format("{} at {}", options_.target.table(step.table), step.lsn.text()));
+  throw;
+}
+
+// Steps keep the Distributed tables up to date, but the cluster may have been named only now.
+void Loader::cover_tables() {
+  const Target& target = options_.target;
+  if (!target.spread.cluster.empty()) {
+    const Target over = distributed_target(target);
+    if (client_.run("EXISTS DATABASE " + sql::name(over.database)) != "1\n")
+      client_.change(over.create_database());
+    std::istringstream rows(client_.run(fmt::format(
+        "SELECT name FROM system.tables WHERE database = {} FORMAT TabSeparated", sql::text(over.database))));
+    std::set<std::string> covered;
+    for (std::string line; std::getline(rows, line);) covered.insert(sql::unquoted("'" + line + "'"));
+    for (const OwnedTable& table : list_owned_tables(client_, target)) {
+      if (table.holder != manifest().id || table.name.starts_with("_walsift_") ||
+          covered.contains(table.name))
+        continue;
+      const Entry subject{.table = table.name};
+      run_observed(plan_distributed(context_of(subject)));
+    }
+  }
+  is_covered_ = true;
+}
+
+void Loader::succeed_earlier_export() {
+  if (!manifest().settings.initial_load || manifest().entries.empty()) return;
+  const std::vector<LoadedExport> exports = ledger_.exports();
+  if (exports.empty()) return;
+  const Target& target = options_.target;
+  Succession succession = plan_succession(list_owned_tables(client_, target), exports, target, manifest());
+  if (const std::size_t before = exports.front().shard.count; before > target.shard.count) {
+    succession.warnings.push_back(
+        fmt::format("{} had {} shards, and now has {}; drop its tables on the servers that are left out",
+                    sql::name(target.database), before, target.shard.count));
+  }
+  for (const Entry& step : succession.steps) {
+    StepPlan plan = plan_step(context_of(step));
+    while (!run_observed(plan.observed)) plan = plan_step(context_of(step));
+    run_observed(plan.counted);
+    run_observed(plan_distributed(context_of(step)));
+  }
+  if (options_.on_warning) std::ranges::for_each(succession.warnings, options_.on_warning);
+}
+
+}  // namespace walsift

@@ -1,0 +1,22 @@
+#include "sink/clickhouse/pruner.h"
+
+#include <algorithm>
+
+namespace walsift {
+
+// The files go first, as the export's writer forgets the names of what is marked as pruned.
+void Pruner::note_saved(std::size_t shard, std::uint64_t entry, const Manifest& manifest) {
+  const std::lock_guard lock(mutex_);
+  saved_[shard] = entry;
+  const std::uint64_t everywhere = std::ranges::min(saved_);
+  bool any = false;
+  for (pruned_ = std::max(pruned_, manifest.pruned); pruned_ < everywhere; ++pruned_) {
+    const Entry& next = manifest.entry(pruned_ + 1);
+    if (next.batch() == nullptr) continue;
+    remove_file(folder_.batch(next));
+    any = true;
+  }
+  if (any) folder_.set_pruned(pruned_);
+}
+
+}  // namespace walsift
