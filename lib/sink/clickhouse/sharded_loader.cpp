@@ -9,6 +9,12 @@
 #include "base/option_names.h"
 
 namespace walsift {
+namespace {
+
+// What the tables in clickhouse-local's default database have.
+constexpr std::string_view kNoUuid = "00000000-0000-0000-0000-000000000000";
+
+}  // namespace
 
 ShardedLoader::ShardedLoader(LoadOptions options)
     : options_(with_own_callbacks(std::move(options))), statuses_(options_.urls.size()) {
@@ -48,7 +54,7 @@ void ShardedLoader::open() {
   std::map<std::string, std::size_t> numbers;
   for (std::size_t shard = 0; shard < loaders_.size(); ++shard) {
     const auto [first, is_new] = numbers.emplace(loaders_[shard].join(), shard);
-    if (is_new) continue;
+    if (is_new || first->first == kNoUuid) continue;
     throw Error(worded("<url> number {} and number {} lead to the same tables", first->second + 1, shard + 1),
                 worded("Give one <url> for each shard, and none for its other replicas."));
   }
