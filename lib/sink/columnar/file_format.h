@@ -47,6 +47,9 @@ struct FileFormat {
   Audience audience;
   Chunk (*encode)(std::span<const Field> fields, const Block& block);
   std::unique_ptr<ChunkJoiner> (*join)(std::span<const Field> fields, WriteBytes write);
+  // A file that was written with these fields, as chunks that can be joined again. Null where files can be
+  // put end to end.
+  std::vector<Chunk> (*split)(std::span<const Field> fields, Bytes file) = nullptr;
 };
 
 }  // namespace walsift

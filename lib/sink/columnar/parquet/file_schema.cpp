@@ -1,5 +1,7 @@
 #include "sink/columnar/parquet/file_schema.h"
 
+#include <algorithm>
+
 namespace walsift::parquet {
 namespace {
 
@@ -11,29 +13,47 @@ struct Annotation {
 };
 constexpr Annotation kString{0, 1}, kMap{1, 2}, kList{3, 3}, kDecimal{5, 5}, kDate{6, 6};
 constexpr Annotation kTimestamp{10, 8}, kUInt32{13, 10}, kUInt64{14, 10}, kInt16{16, 10};
-constexpr int kConvertedField = 6, kLogicalField = 10;
+constexpr int kConvertedField = 6, kIdField = 9, kLogicalField = 10;
 
 constexpr ColumnType kMapKey{.scalar = Scalar::kText, .shape = Shape::kMap};
 
-void annotate(Thrift& out, Annotation annotation) {
-  out.i32(kConvertedField, annotation.converted);
-  out.structure(kLogicalField, [&] { out.empty_structure(annotation.logical); });
+// A column of the source has its attnum as field id, which is at most 1600 and outlasts renames.
+constexpr int kFirstOwnId = 10'001, kElementIdOffset = 2000, kKeyIdOffset = 4000;
+
+int field_id(const Field& field) {
+  if (field.number != 0) return field.number;
+  const std::vector<Field> own = Layout{.marks_unknown = true}.all_fields();
+  return kFirstOwnId + static_cast<int>(std::ranges::find(own, field.name, &Field::name) - own.begin());
 }
 
-void annotate_integer(Thrift& out, Annotation annotation, int bits, bool is_signed) {
+int leaf_id(const Leaf& leaf, const Field& field) {
+  if (leaf.type.shape == Shape::kSingle) return field_id(field);
+  return field_id(field) + (leaf.map_keys ? kKeyIdOffset : kElementIdOffset);
+}
+
+// The field id stands between the two annotations.
+void annotate(Thrift& out, Annotation annotation, int id, const auto& parameters) {
   out.i32(kConvertedField, annotation.converted);
-  out.structure(kLogicalField, [&] {
-    out.structure(annotation.logical, [&] {
-      out.byte(1, bits);
-      out.boolean(2, is_signed);
-    });
+  out.i32(kIdField, id);
+  out.structure(kLogicalField, [&] { out.structure(annotation.logical, parameters); });
+}
+
+void annotate(Thrift& out, Annotation annotation, int id) {
+  annotate(out, annotation, id, [] {});
+}
+
+void annotate_integer(Thrift& out, Annotation annotation, int id, int bits, bool is_signed) {
+  annotate(out, annotation, id, [&] {
+    out.byte(1, bits);
+    out.boolean(2, is_signed);
   });
 }
 
-void annotate_decimal(Thrift& out, const ColumnType& type) {
+void annotate_decimal(Thrift& out, const ColumnType& type, int id) {
   out.i32(kConvertedField, kDecimal.converted);
   out.i32(7, type.scale);
   out.i32(8, type.precision);
+  out.i32(kIdField, id);
   out.structure(kLogicalField, [&] {
     out.structure(kDecimal.logical, [&] {
       out.i32(1, type.scale);
@@ -42,51 +62,48 @@ void annotate_decimal(Thrift& out, const ColumnType& type) {
   });
 }
 
-void annotate_timestamp(Thrift& out, bool in_utc) {
+void annotate_timestamp(Thrift& out, int id, bool in_utc) {
   constexpr int kMicros = 2;
-  out.i32(kConvertedField, kTimestamp.converted);
-  out.structure(kLogicalField, [&] {
-    out.structure(kTimestamp.logical, [&] {
-      out.boolean(1, in_utc);
-      out.structure(2, [&] { out.empty_structure(kMicros); });
-    });
+  annotate(out, kTimestamp, id, [&] {
+    out.boolean(1, in_utc);
+    out.structure(2, [&] { out.empty_structure(kMicros); });
   });
 }
 
-void annotate_values(Thrift& out, const ColumnType& type) {
+void annotate_values(Thrift& out, const ColumnType& type, int id) {
   if (type.scalar != Scalar::kBinary && physical_type(type) == Physical::kByteArray) {
-    return annotate(out, kString);
+    return annotate(out, kString, id);
   }
   switch (type.scalar) {
-    case Scalar::kInt16: return annotate_integer(out, kInt16, 16, true);
-    case Scalar::kUInt32: return annotate_integer(out, kUInt32, 32, false);
-    case Scalar::kUInt64: return annotate_integer(out, kUInt64, 64, false);
-    case Scalar::kDecimal: return annotate_decimal(out, type);
-    case Scalar::kDate: return annotate(out, kDate);
-    case Scalar::kTimestamp: return annotate_timestamp(out, false);
-    case Scalar::kTimestampTz: return annotate_timestamp(out, true);
-    default: return;
+    case Scalar::kInt16: return annotate_integer(out, kInt16, id, 16, true);
+    case Scalar::kUInt32: return annotate_integer(out, kUInt32, id, 32, false);
+    case Scalar::kUInt64: return annotate_integer(out, kUInt64, id, 64, false);
+    case Scalar::kDecimal: return annotate_decimal(out, type, id);
+    case Scalar::kDate: return annotate(out, kDate, id);
+    case Scalar::kTimestamp: return annotate_timestamp(out, id, false);
+    case Scalar::kTimestampTz: return annotate_timestamp(out, id, true);
+    default: return out.i32(kIdField, id);
   }
 }
 
-void write_values(Thrift& out, std::string_view name, const ColumnType& type) {
+void write_values(Thrift& out, std::string_view name, const ColumnType& type, int id) {
   out.struct_element([&] {
     out.i32(1, physical_type(type));
     if (physical_type(type) == Physical::kFixed16) out.i32(2, 16);
     out.i32(3, type.nullable ? Repetition::kOptional : Repetition::kRequired);
     out.binary(4, name);
-    annotate_values(out, type);
+    annotate_values(out, type, id);
   });
 }
 
 // group NAME (ANNOTATION) { repeated group INNER { `children` follow } }
-void write_groups(Thrift& out, std::string_view name, bool optional, Annotation annotation,
+void write_groups(Thrift& out, const Field& field, bool optional, Annotation annotation,
                   std::string_view inner, int children) {
   out.struct_element([&] {
     out.i32(3, optional ? Repetition::kOptional : Repetition::kRequired);
-    out.binary(4, name);
+    out.binary(4, field.name);
     out.i32(5, 1);
-    annotate(out, annotation);
+    annotate(out, annotation, field_id(field));
   });
   out.struct_element([&] {
     out.i32(3, Repetition::kRepeated);
@@ -145,11 +162,12 @@ void write_schema(Thrift& out, int id, std::span<const Field> fields) {
     out.i32(5, fields.size());
   });
   for (const Leaf& leaf : leaves) {
-    const std::vector<std::string_view> path = path_of(leaf, fields[leaf.field]);
+    const Field& field = fields[leaf.field];
+    const std::vector<std::string_view> path = path_of(leaf, field);
     if (leaf.type.shape == Shape::kArray)
-      write_groups(out, path[0], is_optional_list(leaf.type), kList, path[1], 1);
-    if (leaf.map_keys) write_groups(out, path[0], false, kMap, path[1], 2);
-    write_values(out, path.back(), leaf.type);
+      write_groups(out, field, is_optional_list(leaf.type), kList, path[1], 1);
+    if (leaf.map_keys) write_groups(out, field, false, kMap, path[1], 2);
+    write_values(out, path.back(), leaf.type, leaf_id(leaf, field));
   }
 }
 

@@ -1,6 +1,7 @@
 #include "sink/columnar/parquet/parquet.h"
 
 #include "sink/columnar/parquet/data_page.h"
+#include "sink/columnar/parquet/footer.h"
 
 namespace walsift {
 namespace parquet {
@@ -26,15 +27,16 @@ Chunk encode(std::span<const Field> fields, const Block& block) {
 
 void add_page(const ColumnType& type, Chunk::Page& sum, const Chunk::Page& page) {
   const bool first = sum.values == sum.nulls;
-  if (page.values > page.nulls && (first || sorts_before(type, page.min, sum.min))) {
+  sum.unordered |= page.unordered;
+  const bool has_bounds = !sum.unordered && page.values > page.nulls;
+  if (has_bounds && (first || sorts_before(type, page.min, sum.min))) {
     sum.min = page.min;
     sum.min_exact = page.min_exact;
   }
-  if (page.values > page.nulls && (first || sorts_before(type, sum.max, page.max))) {
+  if (has_bounds && (first || sorts_before(type, sum.max, page.max))) {
     sum.max = page.max;
     sum.max_exact = page.max_exact;
   }
-  sum.unordered |= page.unordered;
   sum.size += page.size;
   sum.inflated_size += page.inflated_size;
   sum.values += page.values;
@@ -114,6 +116,18 @@ class FileWriter final : public ChunkJoiner {
     out.i64(3, group.rows);
   }
 
+  void write_key_values(Thrift& out) const {
+    // Spark 3 refuses dates before 1582 and times before 1900, unless this says that they are Gregorian.
+    std::vector<std::pair<std::string, std::string>> pairs = {{"org.apache.spark.version", "3.0.0"}};
+    out.list(5, Thrift::Kind::kStruct, pairs.size());
+    for (const auto& pair : pairs) {
+      out.struct_element([&] {
+        out.binary(1, pair.first);
+        out.binary(2, pair.second);
+      });
+    }
+  }
+
   void write_file_metadata(Thrift& out) const {
     constexpr int kTypeDefinedOrder = 1;
     out.i32(1, 1);  // version
@@ -121,6 +135,7 @@ class FileWriter final : public ChunkJoiner {
     out.i64(3, rows_);
     out.list(4, Thrift::Kind::kStruct, groups_.size());
     for (const RowGroup& group : groups_) out.struct_element([&] { write_row_group(out, group); });
+    write_key_values(out);
     out.binary(
         6, "walsift version " WALSIFT_VERSION);  // some readers ignore the bounds if they cannot parse this
     out.list(7, Thrift::Kind::kStruct, leaves_.size());
@@ -145,8 +160,8 @@ std::unique_ptr<ChunkJoiner> join(std::span<const Field> fields, WriteBytes writ
 }  // namespace parquet
 
 const FileFormat& parquet_format() {
-  static constexpr FileFormat kFormat{"parquet", ".parquet", Audience::kParquet, parquet::encode,
-                                      parquet::join};
+  static constexpr FileFormat kFormat{"parquet",       ".parquet",    Audience::kParquet,
+                                      parquet::encode, parquet::join, parquet::split};
   return kFormat;
 }
 
