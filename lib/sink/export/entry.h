@@ -17,6 +17,9 @@ struct BatchFile {
   std::uint64_t rows = 0;
   std::uint64_t bytes = 0;
   std::uint32_t crc32c = 0;
+  // It has taken in so many earlier batches: all those of its folder from the entry `first` on.
+  std::uint64_t first = 0, merged = 0;
+  std::string alias;  // see FileMerger
 };
 
 struct CreateStep {
@@ -85,7 +88,7 @@ struct Entry {
   using Action =
       std::variant<BatchFile, CreateStep, RenameStep, DropStep, TruncateStep, AlterStep, CopyStep, MarkStep>;
 
-  std::uint64_t number = 0;  // from 1, with no holes
+  std::uint64_t number = 0;  // from 1; only a batch that a later one has taken in is missing
   Lsn lsn;                   // of the commit; a batch's last one
   Oid oid{};
   std::string table;  // its name just before this entry

@@ -1,5 +1,6 @@
 #include "sink/export/folder.h"
 
+#include <fmt/core.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -7,6 +8,7 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
+#include <fstream>
 #include <vector>
 
 #include "base/error.h"
@@ -17,11 +19,17 @@ Folder::Folder(std::string path) : path_(std::move(path)) {
   while (path_.size() > 1 && path_.ends_with('/')) path_.pop_back();
 }
 
+// Only a manifest that has this very merge leads to its file.
+std::string Folder::staged(const Entry& entry) const {
+  if (entry.batch() == nullptr || entry.batch()->merged == 0) return staged(entry.number);
+  return fmt::format("{}/merged-{}-{:08x}", staging(), entry.number, entry.batch()->crc32c);
+}
+
 void Folder::publish(std::span<const Entry> batches) const {
   std::vector<const Entry*> waiting;
   bool has_new_folders = false;
   for (const Entry& entry : batches) {
-    if (!path_exists(staged(entry.number))) continue;
+    if (!path_exists(staged(entry))) continue;
     waiting.push_back(&entry);
     const std::string parent = path_ + "/" + entry.folder;
     if (path_exists(parent)) continue;
@@ -30,7 +38,7 @@ void Folder::publish(std::span<const Entry> batches) const {
   }
   if (has_new_folders) File::open(path_).sync();
   for (const Entry* entry : waiting) {
-    if (std::rename(staged(entry->number).c_str(), batch(*entry).c_str()) != 0 && errno != ENOENT)
+    if (std::rename(staged(*entry).c_str(), batch(*entry).c_str()) != 0 && errno != ENOENT)
       throw_system_error("publish", batch(*entry));
   }
 }
@@ -43,6 +51,19 @@ std::uint64_t Folder::pruned() const {
 void Folder::set_pruned(std::uint64_t number) const {
   make_folder(internal());
   replace_file(internal("pruned"), to_bytes(std::to_string(number) + "\n"));
+}
+
+std::uint64_t Folder::loaded() const {
+  std::uint64_t number = 0;
+  std::ifstream(internal("loaded")) >> number;
+  return number;
+}
+
+void Folder::set_loaded(std::uint64_t number) const {
+  try {
+    File::edit(internal("loaded")).write_at(0, to_bytes(fmt::format("{:20}\n", number)));
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): as in a folder that is mounted read-only
+  }
 }
 
 std::optional<File> Folder::lock(const std::string& path) {

@@ -14,10 +14,14 @@ namespace walsift {
 //   manifest.json         the state at some checkpoint
 //   manifest.journal      the checkpoints since, one to a line
 //   TABLE/N.EXTENSION     batches
+//   .aliases/N-CRC        hard links to small batches, which outlast a merge
 //   .walsift/staging/N    batches that no checkpoint lists yet, or that one has only just listed
 //                         (draft-N while they still grow)
 //   .walsift/state-N      the decoder's state at checkpoint N
 //   .walsift/pruned       the entry up to which batches may have been deleted
+//   .walsift/loaded       the entry that a loader has last got to
+//   .walsift/merges       the merged batches that are being published, as a line of the journal
+//   .walsift/chains       the chains of the batches that were merged away
 class Folder {
  public:
   explicit Folder(std::string path);
@@ -28,6 +32,9 @@ class Folder {
   std::string internal(std::string_view name = {}) const { return path_ + "/.walsift/" + std::string(name); }
   std::string staging() const { return internal("staging"); }
   std::string staged(std::uint64_t number) const { return staging() + "/" + std::to_string(number); }
+  std::string staged(const Entry& entry) const;
+  std::string aliases() const { return path_ + "/.aliases"; }
+  std::string merges() const { return internal("merges"); }
   std::string draft(std::uint64_t count) const { return staging() + "/draft-" + std::to_string(count); }
   std::string batch(const Entry& entry) const {
     return path_ + "/" + entry.folder + "/" + entry.batch()->name;
@@ -38,6 +45,10 @@ class Folder {
 
   std::uint64_t pruned() const;
   void set_pruned(std::uint64_t number) const;
+
+  // Only a hint for merging, so a loader that cannot leave it goes on.
+  std::uint64_t loaded() const;
+  void set_loaded(std::uint64_t number) const;
 
   // Held until the file is closed or the process ends. Nothing if another process holds it.
   static std::optional<File> lock(const std::string& path);

@@ -10,7 +10,25 @@
 
 namespace walsift {
 
+namespace {
+
+std::uint64_t batches_taken_in(const Entry& entry) {
+  return entry.batch() != nullptr ? entry.batch()->merged : 0;
+}
+
+}  // namespace
+
+std::span<const Entry> Manifest::after(std::uint64_t number) const {
+  return {std::ranges::upper_bound(entries, number, {}, &Entry::number), entries.end()};
+}
+
+const Entry* Manifest::find(std::uint64_t number) const {
+  const auto found = std::ranges::lower_bound(entries, number, {}, &Entry::number);
+  return found != entries.end() && found->number == number ? &*found : nullptr;
+}
+
 int Manifest::version() const {
+  if (has_merged) return kLatestVersion;
   const auto is_news = [](const auto& each) { return each.second.set_aside || each.second.layout; };
   return position.loading || std::ranges::any_of(tables, is_news) ? kLatestVersion : kVersion;
 }
@@ -40,17 +58,50 @@ void Manifest::apply(ManifestUpdate update) {
     if (table.bindings.empty()) bindings.erase(table.oid);
   }
   link(update.entries);
+  std::uint64_t holes = 0;
+  for (const Entry& added : update.entries) holes += batches_taken_in(added);
+  has_merged = has_merged || holes > 0;
   for (Entry& added : update.entries) {
-    if (added.number != last_number() + 1) throw Error(fmt::format("entry {} is missing", last_number() + 1));
+    const std::uint64_t skipped = added.number - last_number() - 1;
+    if (added.number <= last_number() || skipped > holes)
+      throw Error(fmt::format("entry {} is missing", last_number() + 1));
+    holes -= skipped;
     entries.push_back(std::move(added));
   }
 }
 
+void Manifest::take_merged(std::span<const Entry> merged) {
+  std::map<std::string_view, std::map<std::uint64_t, const Entry*>> by_folder;
+  for (const Entry& each : merged) {
+    const Entry* const listed = find(each.number);
+    if (listed != nullptr && batches_taken_in(*listed) < batches_taken_in(each))
+      by_folder[each.folder][each.number] = &each;
+  }
+  if (by_folder.empty()) return;
+  has_merged = true;
+  std::vector<Entry> kept;
+  kept.reserve(entries.size());
+  for (Entry& each : entries) {
+    const Entry* heir = nullptr;
+    if (const auto table = by_folder.find(each.folder); table != by_folder.end()) {
+      const auto found = table->second.lower_bound(each.number);
+      if (found != table->second.end() && found->second->batch()->first <= each.number) heir = found->second;
+    }
+    if (heir == nullptr) {
+      kept.push_back(std::move(each));
+    } else if (heir->number == each.number) {
+      kept.push_back(*heir);
+    }
+  }
+  entries = std::move(kept);
+}
+
 void Manifest::forget_up_to(std::uint64_t number) {
-  const std::uint64_t last = std::clamp(number, pruned, last_number());
-  pruned_chain = chain(last);
-  entries.erase(entries.begin(), entries.begin() + static_cast<std::ptrdiff_t>(last - pruned));
-  pruned = last;
+  const auto kept = std::ranges::upper_bound(entries, number, {}, &Entry::number);
+  if (kept == entries.begin()) return;
+  pruned = std::prev(kept)->number;
+  pruned_chain = std::prev(kept)->chain.value_or(0);
+  entries.erase(entries.begin(), kept);
 }
 
 }  // namespace walsift

@@ -3,6 +3,7 @@
 
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -99,17 +100,24 @@ struct Manifest {
   std::uint64_t pruned = 0;  // entries up to this number are no longer listed
   std::uint32_t pruned_chain = 0;
   std::vector<Entry> entries;
+  bool has_merged = false;  // so the entries' numbers have holes
 
   int version() const;
-  std::uint64_t last_number() const { return pruned + entries.size(); }
-  const Entry& entry(std::uint64_t number) const { return entries[number - pruned - 1]; }
-  // At an entry from `pruned` on. Two copies of an export that agree in it have the same history up to there.
+  std::uint64_t last_number() const { return entries.empty() ? pruned : entries.back().number; }
+  std::span<const Entry> after(std::uint64_t number) const;
+  // That entry or, if it is no longer listed, the next one.
+  const Entry& entry(std::uint64_t number) const { return after(number - 1).front(); }
+  const Entry* find(std::uint64_t number) const;
+  // At a listed entry from `pruned` on. Two copies of an export that agree in it have the same history up to
+  // there.
   std::uint32_t chain(std::uint64_t number) const;
   // Gives entries that are to follow the last one their `chain`, unless they have it.
   void link(std::vector<Entry>& added) const;
 
   // Ignores an update that it already has, and throws if one in between is missing.
   void apply(ManifestUpdate update);
+  // Puts merged batches in the place of their members, unless that has been done.
+  void take_merged(std::span<const Entry> merged);
   void forget_up_to(std::uint64_t number);
 };
 

@@ -73,6 +73,9 @@ void members(Io& io, BatchFile& batch) {
   io("rows", batch.rows);
   io("bytes", batch.bytes);
   io("crc32c", batch.crc32c);
+  io.unless_default("first", batch.first);
+  io.unless_default("merged", batch.merged);
+  io.unless_default("alias", batch.alias);
 }
 
 template <class Io>
@@ -338,7 +341,9 @@ void validate(const AlterStep& step) {
   }
 }
 
-void validate(const BatchFile& batch) { require(is_file_name(batch.name), "a file name"); }
+void validate(const BatchFile& batch) {
+  require(is_file_name(batch.name) && (batch.alias.empty() || is_file_name(batch.alias)), "a file name");
+}
 void validate(const Entry& entry) { require(is_file_name(entry.folder), "a folder name"); }
 void validate(const ExportedTable& table) { require(is_file_name(table.folder), "a folder name"); }
 

@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 #include <sys/stat.h>
 
+#include <filesystem>
+
 #include "base/error.h"
 #include "sink/export/manifest_json.h"
 
@@ -37,6 +39,14 @@ std::string read_from(const File& file, std::uint64_t offset) {
 
 }  // namespace
 
+std::vector<Entry> parse_merges(const Folder& folder, std::string_view text) try {
+  std::vector<Entry> merged = parse_update(text).entries;
+  if (merged.empty() || !std::ranges::all_of(merged, &Entry::batch)) throw Error("it lists no batches");
+  return merged;
+} catch (const Error& error) {
+  throw_unreadable(folder.merges(), error);
+}
+
 ManifestReader::ManifestReader(Folder folder) : folder_(std::move(folder)) {
   if (!path_exists(folder_.manifest())) {
     throw Error(fmt::format("\"{}\" holds no export: it has no manifest.json", folder_.path()),
@@ -46,13 +56,18 @@ ManifestReader::ManifestReader(Folder folder) : folder_(std::move(folder)) {
 }
 
 // The journal is opened first: it never begins later than a manifest that is read after it.
+// Merges are read before both, which then have all their members.
 void ManifestReader::refresh() {
+  std::error_code denied;  // to a reader of the tables alone, for whom the manifest is enough
+  const std::optional<File> merges =
+      std::filesystem::exists(folder_.merges(), denied) ? open_if_there(folder_.merges()) : std::nullopt;
   if (!is_at(journal_, folder_.journal())) {
     journal_ = open_if_there(folder_.journal());
     journal_offset_ = 0;
   }
   if (!is_at(manifest_file_, folder_.manifest())) read_manifest();
   if (journal_) read_journal();
+  if (merges) manifest_.take_merged(parse_merges(folder_, read_from(*merges, 0)));
 }
 
 void ManifestReader::read_manifest() {

@@ -25,4 +25,7 @@ class ManifestReader {
   std::uint64_t journal_offset_ = 0;
 };
 
+// The content of `Folder::merges`.
+std::vector<Entry> parse_merges(const Folder& folder, std::string_view text);
+
 }  // namespace walsift

@@ -103,6 +103,7 @@ void ManifestWriter::commit(ManifestUpdate update, const ResumePoint* point,
       update.bindings.empty() && !update.settings)
     return;
 
+  if (merger_) merger_->give_aliases(update.entries);
   std::vector<Entry> batches;
   std::ranges::copy_if(update.entries, std::back_inserter(batches), &Entry::batch);
   if (!batches.empty()) File::open(folder_.staging()).sync();
@@ -117,6 +118,22 @@ void ManifestWriter::commit(ManifestUpdate update, const ResumePoint* point,
 
   folder_.publish(batches);
   if (earlier.state != manifest_.position.state) remove_file(state_path(earlier.state));
+  if (merger_)
+    merger_->run(manifest_, [this](std::vector<Entry> merged) { commit_merged(std::move(merged)); });
+}
+
+// Merges have happened once their list is written. They are no checkpoint, as they change no row.
+void ManifestWriter::commit_merged(std::vector<Entry> merged) {
+  const ManifestUpdate list{.entries = std::move(merged)};
+  File::open(folder_.staging()).sync();
+  replace_file(folder_.merges(), to_bytes(update_json(list)));
+  manifest_.take_merged(list.entries);
+  finish_merges(list.entries);
+}
+
+void ManifestWriter::finish_merges(std::span<const Entry> merged) {
+  publish_merged(folder_, merged, [this] { write_manifest(); });
+  remove_file(folder_.merges());
 }
 
 void ManifestWriter::append_to_journal(const std::string& line) {
@@ -140,10 +157,11 @@ void ManifestWriter::write_manifest() {
 }
 
 void ManifestWriter::tidy() {
+  if (path_exists(folder_.merges())) finish_merges(parse_merges(folder_, read_file(folder_.merges())));
   for (const fs::directory_entry& item : fs::directory_iterator(folder_.staging())) {
     const std::uint64_t number = std::strtoull(item.path().filename().c_str(), nullptr, 10);
-    const bool listed = number > manifest_.pruned && number <= manifest_.last_number();
-    if (listed && manifest_.entry(number).batch() != nullptr) folder_.publish({&manifest_.entry(number), 1});
+    const Entry* const listed = manifest_.find(number);
+    if (listed != nullptr && listed->batch() != nullptr) folder_.publish({listed, 1});
     remove_file(item.path());
   }
   for (const fs::directory_entry& item : fs::directory_iterator(folder_.internal())) {

@@ -1,6 +1,7 @@
 // Publishes an export's entries, safely against crashes.
 #pragma once
 
+#include "sink/export/file_merger.h"
 #include "sink/export/folder.h"
 #include "sink/export/manifest.h"
 
@@ -21,6 +22,8 @@ class ManifestWriter {
   std::optional<ResumePoint> resume_point();
 
   void set_source(const SourceIdentity& source) { manifest_.source = source; }
+  // From now on, a checkpoint also merges the small files that are due.
+  void merge_small_files(FileMerger::Warn warn) { merger_.emplace(folder_, std::move(warn)); }
   // `update` lacks its number and position. Without a `point`, the position stays.
   void commit(ManifestUpdate update, const ResumePoint* point, std::optional<RowAddress> loading = {});
 
@@ -32,12 +35,15 @@ class ManifestWriter {
   Position store_position(const ResumePoint& point);
   void append_to_journal(const std::string& line);
   void write_manifest();
+  void commit_merged(std::vector<Entry> merged);
+  void finish_merges(std::span<const Entry> merged);
   std::string state_path(std::uint64_t checkpoint) const;
 
   Folder folder_;
   std::optional<File> lock_;
   Manifest manifest_;
   std::shared_ptr<const std::string> state_;
+  std::optional<FileMerger> merger_;
   std::optional<File> journal_;
   std::size_t journal_size_ = 0, manifest_size_ = 0;
 };
