@@ -11,6 +11,7 @@ BRANCHES: dict[str, list[str]] = {
     "sink/text": [],
     "sink/columnar": [],
     "sink/export": ["sink/columnar"],
+    "sink/stream": ["sink/text", "sink/columnar", "sink/export"],
     "sink/extract": ["sink/text", "sink/columnar", "sink/export"],
     "sink/clickhouse": ["sink/columnar", "sink/export"],
     "inspect/common": [],

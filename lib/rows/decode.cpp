@@ -75,7 +75,8 @@ class DecodeRun {
     const ResolvedRange range =
         resolve_range(options_.range, defaults, time_rules(options_, wal_), wal_, map.index());
     if (loads_rows) check_load_precedes_end(range, options_.range, sources_.backup(), wal_);
-    Planner planner = Planner::for_first_run(map, range.start, options_.values.has_value(), options_.follow);
+    Planner planner =
+        Planner::for_first_run(map, range.start, options_.values || options_.saves_position, options_.follow);
     const FullXid horizon = planner.plan().rows_from.horizon;
     open(range, {.planner = std::move(planner),
                  .progress = {range.start, Witnesses()},

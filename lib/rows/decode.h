@@ -65,6 +65,7 @@ struct ResumePoint {
   Timeline timeline = 0;                     // of the last byte before `next`
   std::shared_ptr<const std::string> state;  // for the decoder alone; the same object while it is unchanged
   Witness witness;
+  const BindingsByTable* bindings = nullptr;  // only while `save` runs: what the next run's selection holds
 };
 
 class LoadKeeper;
@@ -82,6 +83,10 @@ struct DecodeOptions {
   // VACUUM FULL and CLUSTER move rows. If this is set, they are reported: as rewrites for the tables that it
   // accepts, else as DdlAction::kMove. It runs ahead of the sink, so it must depend on the table alone.
   std::function<bool(const Table&)> tracks_addresses;
+
+  // A commit that has changed only the catalog gives a kDdl with no table and no notice.
+  bool tells_empty_commits = false;
+  bool saves_position = false;  // a later run will go on from the sink's last `save`; `values` implies it
 
   bool follow = false;                           // at the end of the WAL, wait for more
   const std::atomic<bool>* stop = nullptr;       // once true, the run ends after the current transaction

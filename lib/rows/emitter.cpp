@@ -201,6 +201,12 @@ void Emitter::truncate(const std::shared_ptr<const Table>& table, Lsn lsn) {
   finish_change(table);
 }
 
+void Emitter::tell_if_empty() {
+  if (added_ != 0) return;
+  batch_->changes.push_back({.op = Op::kDdl, .commit = commit_, .lsn = commit_.lsn});
+  finish_change(nullptr);
+}
+
 void Emitter::add_notice(Op op, Notice notice, const std::shared_ptr<const Table>& table, Lsn lsn) {
   const auto kept = std::make_shared<const Notice>(std::move(notice));
   batch_->owned.push_back(kept);

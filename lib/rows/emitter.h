@@ -24,6 +24,8 @@ class Emitter {
   // had are then passed over, and must be the same ones.
   void begin(const Commit& commit);
   void end();
+  // After `end`; see DecodeOptions::tells_empty_commits.
+  void tell_if_empty();
   // Takes back the changes of the transaction that was begun, if none has left yet. Returns whether the sink
   // and the current batch hold whole transactions only.
   bool retract();

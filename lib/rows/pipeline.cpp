@@ -232,6 +232,9 @@ bool Pipeline::decode(CommittedTransaction& transaction) {
   const bool changes_roles = decoder().decode(transaction);
   if (needs_.is_raised()) return false;
   interrupted_ = {};
+  if (options_.tells_empty_commits &&
+      (transaction.changes_catalog || transaction.record.invalidations.size() > 0))
+    emitter_.tell_if_empty();
   if (changes_roles) scanner().forget_roles();
   return true;
 }
@@ -248,7 +251,7 @@ void Pipeline::observe(const Record& record) {
   if (record.rmgr() == Rmgr::kXlog && is_checkpoint(xlog_op(record.info()))) {
     const Checkpoint checkpoint = parse_checkpoint(record);
     planner_.saw_checkpoint(checkpoint.redo, checkpoint.next_xid);
-    if (options_.values) witnesses().take_checkpoint(record.raw());
+    if (options_.values || options_.saves_position) witnesses().take_checkpoint(record.raw());
   }
   // A backup tool expires the WAL up to a backup's start, and no commit may have come since.
   if (record.rmgr() == Rmgr::kXlog && xlog_op(record.info()) == XlogOp::kBackupEnd)
@@ -324,12 +327,14 @@ void Pipeline::save() {
     return known != nullptr && known->selected;
   };
   values_.sync(restart.lsn, position(), emitter_.latest_load());
-  context_.sink.save(progress_.point(restart.lsn, context_.wal.lineage,
-                                     {planner_.coverage_to_save(is_selected), scanner().near_xid(),
-                                      decoder().empty_tables(), decoder().schema().exclusions()},
-                                     decoder().exact() ? &catalog : nullptr,
-                                     decoder().lasting_version() + catalog.placement.moves.size() +
-                                         catalog.placement.templates.size() + catalog.system_files.size()));
+  ResumePoint point = progress_.point(restart.lsn, context_.wal.lineage,
+                                      {planner_.coverage_to_save(is_selected), scanner().near_xid(),
+                                       decoder().empty_tables(), decoder().schema().exclusions()},
+                                      decoder().exact() ? &catalog : nullptr,
+                                      decoder().lasting_version() + catalog.placement.moves.size() +
+                                          catalog.placement.templates.size() + catalog.system_files.size());
+  point.bindings = &decoder().schema().bindings();
+  context_.sink.save(point);
   values_.release();
 }
 

@@ -14,14 +14,14 @@ void check_mark(const Witness::Mark& mark, const WalSource& wal) {
   if (!chunk && reader.end_of_wal()) {
     throw Error(
         place, "the WAL ends before this record, which an earlier run has read",
-        "Add the WAL that it read. If the server was put back to an earlier state, export into another "
-        "folder, from a new base backup.");
+        "Add the WAL that it read. If the server was put back to an earlier state, begin anew from a new "
+        "base backup, with another folder or state file.");
   }
   throw Error(place,
-              "the WAL holds another record here than when it was exported: the server was put back to an "
+              "the WAL holds another record here than when it was last read: the server was put back to an "
               "earlier state, as from a disk snapshot, and went on in the same timeline",
-              "The export has commits that the server has lost. Export into another folder, from a new base "
-              "backup.");
+              "The output has commits that the server has lost. Begin anew from a new base backup, with "
+              "another folder or state file.");
 }
 
 }  // namespace

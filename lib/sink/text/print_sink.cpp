@@ -3,8 +3,9 @@
 namespace walsift {
 namespace {
 
-std::unique_ptr<ChangePrinter> make_printer(const PrintOptions& options) {
+std::unique_ptr<ChangePrinter> make_printer(const PrintOptions& options, const std::string& database) {
   if (options.make_printer) return options.make_printer();
+  if (options.format == RowFormat::kDebezium) return make_debezium_printer(database);
   return options.format == RowFormat::kText ? make_text_printer(options.palette) : make_json_printer();
 }
 
@@ -15,30 +16,51 @@ Crossings crossings_in(RowFormat format) {
 }  // namespace
 
 PrintSink::PrintSink(PrintOptions options, ThreadPool& pool, File& out)
-    : options_(std::move(options)),
-      out_(out),
-      probe_(options_.choice.filter, crossings_in(options_.format)),
-      jobs_(pool, options_.memory) {}
+    : options_(std::move(options)), out_(out), jobs_(pool, options_.memory) {
+  probe_ = take_worker();
+}
+
+void PrintSink::begin(const DecodeStart& start) { database_ = start.identity.database_name; }
 
 void PrintSink::consume(std::shared_ptr<const ChangeBatch> batch) {
-  while (jobs_.full() || jobs_.ready()) deliver(jobs_.take());
+  while (jobs_.full() || jobs_.ready()) deliver_next();
   jobs_.submit(*batch, 0, batch->changes.size(),
                [this, batch](ChangeSlice& slice) { return print(*batch, slice); });
 }
 
 bool PrintSink::misses_unknowns(const ChangeBatch& batch, const Change& change) {
-  return options_.choice.has_transaction(change) &&
-         probe_.misses_unknowns(batch, change, options_.choice.ops);
+  if (!options_.choice.has_transaction(change) ||
+      !probe_->reader.misses_unknowns(batch, change, options_.choice.ops))
+    return false;
+  try {
+    return probe_->printer->shows_unknowns(change, *probe_->reader.read(batch, change));
+  } catch (const Error&) {
+    return true;  // they leave the filter undecided
+  }
 }
 
 void PrintSink::flush() {
-  while (!jobs_.empty()) deliver(jobs_.take());
+  if (failure_) std::rethrow_exception(failure_);
+  while (!jobs_.empty()) deliver_next();
+  close_transaction();
+}
+
+// The changes after a failure are dropped, so nothing may pass for flushed from then on.
+void PrintSink::deliver_next() try { deliver(jobs_.take()); } catch (...) {
+  failure_ = std::current_exception();
+  throw;
+}
+
+void PrintSink::close_transaction() {
+  if (is_open_) out_.write(to_bytes(probe_->printer->closing()));
+  is_open_ = false;
 }
 
 std::unique_ptr<PrintSink::Worker> PrintSink::take_worker() const {
   if (std::unique_ptr<Worker> spare = workers_.take()) return spare;
   return std::make_unique<Worker>(
-      Worker{FilteredReader(options_.choice.filter, crossings_in(options_.format)), make_printer(options_)});
+      Worker{FilteredReader(options_.choice.filter, crossings_in(options_.format)),
+             make_printer(options_, database_)});
 }
 
 PrintSink::Printed PrintSink::print(const ChangeBatch& batch, ChangeSlice& slice) {
@@ -70,6 +92,7 @@ void PrintSink::print(Worker& worker, const ChangeBatch& batch, const Change& ch
   if (row == nullptr || !options_.choice.has_op(row->op)) return;
 
   if (commit.lsn != printed.edges.last_commit) {
+    if (printed.edges.last_commit) printed.out.text.append(worker.printer->closing());
     worker.printer->heading(commit, printed.out.text);
     if (!printed.edges.first_commit) printed.edges = {commit.lsn, {}, printed.out.text.size()};
     printed.edges.last_commit = commit.lsn;
@@ -85,12 +108,18 @@ void PrintSink::print(Worker& worker, const ChangeBatch& batch, const Change& ch
 void PrintSink::deliver(Printed printed) {
   const EdgeCommits& edges = printed.edges;
   const bool continues = edges.first_commit && edges.first_commit == last_delivered_;
-  if (edges.first_commit) last_delivered_ = edges.last_commit;
+  if (edges.first_commit) {
+    if (!continues) close_transaction();
+    last_delivered_ = edges.last_commit;
+    is_open_ = true;
+  }
   printed_.transactions += printed.transactions - (continues && printed.transactions > 0 ? 1 : 0);
   printed_.rows += printed.rows;
   printed_.rows_with_unknowns += printed.rows_with_unknowns;
   printed_.gaps += printed.gaps;
   for (const std::string& warning : printed.out.warnings) printed_.warn(warning);
+  for (const auto& [table, reason] : printed.out.omitted) printed_.declare_unshown(table, reason);
+  omitted_.merge(printed.out.omitted);
   printed_xids_.merge(printed.xids);
 
   Buffer& text = printed.out.text;
@@ -112,6 +141,7 @@ void PrintSink::finish(DecodeSummary& summary) {
   summary.rows_with_unknowns = printed_.rows_with_unknowns;
   summary.gaps = printed_.gaps;
   for (std::string& warning : printed_.warnings) summary.warn(std::move(warning));
+  for (const auto& [table, reason] : omitted_) summary.declare_unshown(table, reason);
 }
 
 }  // namespace walsift

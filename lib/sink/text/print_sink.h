@@ -1,6 +1,7 @@
 // The sink that prints changes.
 #pragma once
 
+#include <array>
 #include <set>
 
 #include "base/file.h"
@@ -11,7 +12,8 @@
 
 namespace walsift {
 
-enum class RowFormat : std::uint8_t { kText, kJson };
+enum class RowFormat : std::uint8_t { kText, kJson, kWal2Json, kDebezium };
+inline constexpr std::array<std::string_view, 4> kRowFormatNames = {"text", "json", "wal2json", "debezium"};
 
 struct PrintOptions {
   RowFormat format = RowFormat::kText;
@@ -26,12 +28,13 @@ class PrintSink : public ChangeSink {
  public:
   PrintSink(PrintOptions options, ThreadPool& pool, File& out);
 
+  void begin(const DecodeStart& start) override;
   void consume(std::shared_ptr<const ChangeBatch> batch) override;
   bool misses_unknowns(const ChangeBatch& batch, const Change& change) override;
   void save(const ResumePoint& /*point*/) override { flush(); }
   void idle() override { flush(); }
 
-  // Writes what has been consumed.
+  // Writes what has been consumed, which must be whole transactions. After a failure it fails again.
   void flush();
   // Completes the output, and makes `summary` count what was printed. Throws if an xid had no change.
   void finish(DecodeSummary& summary);
@@ -61,14 +64,20 @@ class PrintSink : public ChangeSink {
   std::unique_ptr<Worker> take_worker() const;
   Printed print(const ChangeBatch& batch, ChangeSlice& slice);
   void print(Worker& worker, const ChangeBatch& batch, const Change& change, Printed& printed) const;
+  void deliver_next();
   void deliver(Printed printed);
+  void close_transaction();
 
   PrintOptions options_;
   File& out_;
-  FilteredReader probe_;  // on the decoder's thread
+  std::string database_;
+  std::unique_ptr<Worker> probe_;  // on the decoder's thread
   DecodeSummary printed_;
   std::set<Xid> printed_xids_;
+  std::map<Oid, std::string> omitted_;
   std::optional<Lsn> last_delivered_;
+  bool is_open_ = false;  // the last transaction that was written lacks its closing
+  std::exception_ptr failure_;
 
   ObjectPool<Worker> workers_;
   ObjectPool<Buffer> texts_;

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "base/json_text.h"
+
 namespace walsift {
 
 bool is_unchanged(const Value& before, const Value& after) {
@@ -14,6 +16,14 @@ bool is_unchanged(const Value& before, const Value& after) {
 std::string unprintable_warning(const Table& table, const Column& column, const UnprintableValue& error) {
   return fmt::format("a value of {}.{} is declared unknown: {}", table.qualified_name(), column.name,
                      error.cause());
+}
+
+std::string gap_warning(const Notice& gap) { return fmt::format("{}. {}", gap.reason, gap.remedy); }
+
+std::string json_string(std::string_view text) {
+  Buffer quoted;
+  append_json_string(quoted, text);
+  return std::string(quoted.text());
 }
 
 }  // namespace walsift
