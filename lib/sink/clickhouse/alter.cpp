@@ -7,6 +7,8 @@
 #include <set>
 
 #include "base/option_names.h"
+#include "sink/clickhouse/former_names.h"
+#include "sink/clickhouse/past.h"
 #include "sink/clickhouse/sql.h"
 #include "sink/columnar/native.h"
 
@@ -71,6 +73,20 @@ std::vector<std::int16_t> key_numbers(const Layout& layout) {
   return numbers;
 }
 
+bool is_designed(const Field& field) {
+  return !field.stored_as.empty() || field.low_cardinality || !field.codec.empty() || !field.hash.empty();
+}
+
+bool changes_design(const AlterStep& step) {
+  const TableDefinition before = TableDefinition::plain(step.before, ""),
+                        after = TableDefinition::plain(step.after, "");
+  if (before.designed != after.designed || before.clauses != after.clauses) return true;
+  return std::ranges::any_of(step.after.columns, [&](const Field& now) {
+    const Field* const then = step.before.find(now.number);
+    return then != nullptr && *then != now && (is_designed(*then) || is_designed(now));
+  });
+}
+
 // To ALTER, `x.y` is a part of `x`: it goes when `x` is dropped.
 bool looks_nested(const Layout& layout) {
   return std::ranges::any_of(layout.columns,
@@ -89,6 +105,8 @@ class TableAlterer {
       }
       if (is_timestamp(before.type.scalar) && before.type.scalar != after->type.scalar)
         (after->type.scalar == Scalar::kTimestampTz ? to_utc_ : to_local_).push_back(after->name);
+      if (step.before.design.mode != Mode::kCurrent && before.type.nullable && !after->type.nullable)
+        had_nulls_.push_back(before.name);
       if (after->name == before.name) continue;
       old_names_.push_back(before.name);
       new_names_.push_back(after->name);
@@ -106,8 +124,10 @@ class TableAlterer {
     if (context_.begun) move.drop(fmt::format("{}{}", kSparePrefix, raw(context_.entry.oid)));
     wanted.stamp = context_.stamp("Altered by");
     if (live.stamp == context_.stamp("Rebuilt by")) {
-      move.drop(move.spare());
-    } else if (live.stamp == wanted.stamp || (works_in_place() && !touches_additions(live))) {
+      if (const auto old = context_.find(move.spare())) retire(*old, move);
+    } else if (live.stamp == wanted.stamp ||
+               (works_in_place() && live.designed == wanted.designed && !touches_additions(live) &&
+                former_names(context_, live, wanted).empty())) {
       move.write_note(name_, wanted);
       return {move.take(), in_place()};
     } else {
@@ -118,14 +138,15 @@ class TableAlterer {
 
  private:
   bool works_in_place() const {
-    if (!step_.relabels.empty() || key_changes()) return false;
+    if (!step_.relabels.empty() || key_changes() || !had_nulls_.empty() || changes_design(step_))
+      return false;
     if (looks_nested(step_.before) || looks_nested(step_.after)) return false;
     if (std::ranges::find_first_of(new_names_, old_names_) != new_names_.end()) return false;
     return std::ranges::all_of(step_.before.columns, [&](const Field& before) {
       const Field* const after = step_.after.find(before.number);
       if (after == nullptr) return true;
       if (!same_but_for_null(before.type, after->type)) return false;
-      return !step_.before.is_key(before) ||
+      return !step_.before.is_identity(before) ||
              (before.name == after->name && before.type.nullable == after->type.nullable);
     });
   }
@@ -167,6 +188,8 @@ class TableAlterer {
     TableDefinition result =
         with_additions(wanted, name_ == seen ? live : context_.find(seen).value_or(live), context_.warn);
     result.stamp = context_.stamp("Rebuilt by");
+    if (name_ == seen)
+      std::ranges::move(former_names(context_, live, result), std::back_inserter(result.columns));
     // Rows that expire at once would look as if the new key had merged them.
     const auto ttl = result.clauses.extract(key_changes() ? "TTL" : "");
     move.create(move.spare(), result);
@@ -181,19 +204,27 @@ class TableAlterer {
       columns.push_back(name);
       values.push_back(sql::name(name));
     }
-    move.copy(move.spare(), columns, name_, values, " FINAL");
+    const std::string rows =
+        keeps_past(live) && !carries_past() ? current_rows(context_.target, name_, live) : table_ + " FINAL";
+    move.add_all(context_.target.catch_up(name_));
+    move.add({copy_statement(context_.target, move.spare(), columns, values, rows)});
 
     const std::string spare = context_.target.table(move.spare());
     if (key_changes()) {
       move.add(guard(
-          fmt::format("(SELECT count() FROM {} FINAL) < (SELECT count() FROM {} FINAL)", spare, table_), "",
+          fmt::format("(SELECT count() FROM {} FINAL) < (SELECT count() FROM {})", spare, rows), "",
           "the table's new key would merge some of its rows",
           worded("Begin a new export with <initial-load>, and with <as-string> for the key's columns.")));
     }
     if (ttl) move.add({fmt::format("ALTER TABLE {} MODIFY TTL {}", spare, ttl.mapped())});
     move.require_unchanged(name_, live);
     move.exchange(move.spare(), name_, result);
-    move.drop(move.spare());
+    retire(live, move);
+  }
+
+  bool carries_past() const { return !key_changes() && step_.before.design.mode == step_.after.design.mode; }
+  void retire(const TableDefinition& old, Replacement& move) const {
+    retire_replaced(context_, move.spare(), old, carries_past() || name_ != context_.entry.table, move);
   }
 
   bool key_changes() const { return key_numbers(step_.before) != key_numbers(step_.after); }
@@ -264,7 +295,8 @@ class TableAlterer {
   std::string filled_value(const Field& field, std::string value) const {
     for (const AlterStep::Fill& fill : step_.fills) {
       if (fill.column != field.number) continue;
-      const std::string filled = sql::value(field.type, fill.cells);
+      std::string filled = sql::value(field.type, fill.cells);
+      if (!field.stored_as.empty()) filled = fmt::format("CAST({}, {})", filled, sql::text(field.stored_as));
       value = fill.relations.empty()
                   ? filled
                   : fmt::format("if({}, {}, {})", sql::in_relations(fill.relations), filled, value);
@@ -302,14 +334,14 @@ class TableAlterer {
       const Field* const after = step_.after.find(before.number);
       if (after != nullptr && becomes_text(before, *after)) now_exact.push_back(before.name);
     }
-    Annotations annotations{.exact = Annotations().forget(now_exact).exact};
+    Annotations annotations{.exact = exact_with_nulls(Annotations().forget(now_exact).exact, had_nulls_)};
     return annotations.forget(dropped_).rename(old_names_, new_names_).rezone(to_utc_, to_local_).fill(step_);
   }
 
   const StepContext& context_;
   const AlterStep& step_;
   const std::string name_, table_;
-  Names dropped_, old_names_, new_names_, to_utc_, to_local_;
+  Names dropped_, old_names_, new_names_, to_utc_, to_local_, had_nulls_;
   std::vector<Statement> statements_;
 };
 

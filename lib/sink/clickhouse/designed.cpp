@@ -102,6 +102,7 @@ void apply_design(const Layout& layout, TableDefinition& table) {
                              TableDefinition::Origin::kWalsift});
   }
   table.clauses["ORDER BY"] = sorting_key(layout);
+  if (!design.order_by.empty()) marks.emplace_back("ORDER BY");
   if (!design.partition_by.empty())
     table.clauses["PARTITION BY"] = with_current_names(design.partition_by, layout);
   if (!design.ttl.empty()) table.clauses["TTL"] = with_current_names(design.ttl, layout);

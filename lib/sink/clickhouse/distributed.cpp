@@ -35,20 +35,24 @@ Target distributed_target(const Target& target) {
 std::vector<Statement> plan_distributed(const StepContext& context, const std::string& name) {
   const Target& target = context.target;
   if (target.spread.cluster.empty()) return {};
-  const Target over = distributed_target(target);
+  const auto [database, bare] = target.locate(name);
+  Target over = target;
+  over.database = database;
+  over = distributed_target(over);
   std::vector<Statement> statements = {
-      guard("countIf(engine != 'Distributed') > 0", over.from_tables(name),
-            fmt::format("{} exists, and is no Distributed table", over.table(name)),
+      guard("countIf(engine != 'Distributed') > 0", over.from_tables(bare),
+            fmt::format("{} exists, and is no Distributed table", over.table(bare)),
             worded("Rename or drop it, or give another <target-database>."))};
   const std::optional<TableDefinition> table = context.find(name);
   if (!table) {
-    statements.push_back({fmt::format("DROP TABLE IF EXISTS {}{}", over.table(name), over.on_cluster())});
+    statements.push_back({fmt::format("DROP TABLE IF EXISTS {}{}", over.table(bare), over.on_cluster())});
     return statements;
   }
-  statements.push_back({fmt::format(
-      "CREATE OR REPLACE TABLE {}{} ({}) ENGINE = Distributed({}, {}, {}{})", over.table(name),
-      over.on_cluster(), distributed_columns(*table), sql::text(target.spread.cluster),
-      sql::text(target.database), sql::text(name), target.spread.weighted ? "" : ", " + shard_key(*table))});
+  if (database != target.database) statements.push_back({over.create_database()});
+  statements.push_back({fmt::format("CREATE OR REPLACE TABLE {}{} ({}) ENGINE = Distributed({}, {}, {}{})",
+                                    over.table(bare), over.on_cluster(), distributed_columns(*table),
+                                    sql::text(target.spread.cluster), sql::text(database), sql::text(bare),
+                                    target.spread.weighted ? "" : ", " + shard_key(*table))});
   return statements;
 }
 

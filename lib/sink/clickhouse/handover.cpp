@@ -116,6 +116,8 @@ bool is_handed_over(const StepContext& context, const TableDefinition& table) {
   return table.stamp == context.stamp(kKeptFor);
 }
 
+bool was_handed_over(const TableDefinition& table) { return table.stamp.starts_with(kKeptFor); }
+
 bool is_heir(const StepContext& context, const TableDefinition& table) {
   return table.stamp == context.stamp(kInheritedBy);
 }

@@ -18,6 +18,9 @@ namespace walsift {
 // Whether the table is kept for this entry to replace.
 bool is_handed_over(const StepContext& context, const TableDefinition& table);
 
+// Whether it was kept for any entry, so that its rows are under another name too.
+bool was_handed_over(const TableDefinition& table);
+
 // Whether this entry has made the table, with the additions of one that had its name.
 bool is_heir(const StepContext& context, const TableDefinition& table);
 // For an entry that makes `wanted`. False if there is nothing to inherit.

@@ -229,7 +229,8 @@ void Loader::load_batches() {
   });
   std::vector<std::string> statements;
   statements.reserve(tables.size());
-  for (const std::string& table : tables) statements.push_back(insert_statement_of(table));
+  for (std::size_t i = 0; i < tables.size(); ++i)
+    statements.push_back(insert_statement_of(tables[i], round[i].oid));
   inserter_.insert(round, statements);
   for (const Entry& entry : round) {
     if (swaps && &entry == &round.back()) swap_draft(entry);
@@ -238,13 +239,15 @@ void Loader::load_batches() {
   if (swaps || round.size() < rest.size()) save();
 }
 
-// A single server needs no definition, as the batch has the columns' names.
-const std::string& Loader::insert_statement_of(const std::string& table) {
+// With no shards and no design it needs no definition, as the batch has the columns' names.
+const std::string& Loader::insert_statement_of(const std::string& table, Oid oid) {
   if (const auto known = insert_statements_.find(table); known != insert_statements_.end())
     return known->second;
   const Target& target = options_.target;
+  const auto record = manifest().tables.find(oid);
+  const bool is_designed = record != manifest().tables.end() && record->second.layout;
   const std::optional<TableDefinition> live =
-      target.shard.count > 1 ? tables_.find(table) : TableDefinition();
+      target.shard.count > 1 || is_designed ? tables_.find(table) : TableDefinition();
   if (!live)
     throw server_error(client_.server(), ClickHouseError::kUnknownTable,
                        target.table(table) + " does not exist");
@@ -263,7 +266,8 @@ StepContext Loader::context_of(const Entry& entry) {
           .find_by_deed = [this](const std::string& deed) { return tables_.find_by_deed(deed); },
           .warn = warn,
           .has_draft = may_have_draft && tables_.has_draft(aside_name(kDraftPrefix, entry)),
-          .begun = done_.statement > 0};
+          .begun = done_.statement > 0,
+          .ask = [this](const std::string& query) { return client_.run(query); }};
 }
 
 void Loader::apply_step(const Entry& step) {
@@ -282,7 +286,7 @@ void Loader::apply_step(const Entry& step) {
   save();
 }
 
-void Loader::run_plan(const Entry& step) try {
+void Loader::run_plan(const Entry& step, bool may_strip) try {
   save();
   const StepContext context = context_of(step);
   if (const auto live = tables_.find(context.table())) {
@@ -295,6 +299,8 @@ void Loader::run_plan(const Entry& step) try {
   if (std::holds_alternative<RenameStep>(step.action) || std::holds_alternative<DropStep>(step.action))
     tables_.forget();
 } catch (Error& error) {
+  if (const std::optional<Entry> bare = may_strip ? in_barest_design(step, manifest()) : std::nullopt)
+    return run_plan(*bare, false);
   error.locate(place_of_step(options_.target, step));
   throw;
 }

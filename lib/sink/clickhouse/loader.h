@@ -50,10 +50,10 @@ class Loader {
   void save();
   bool needs_swap(const Entry& entry);
   StepContext context_of(const Entry& entry);
-  void run_plan(const Entry& step);
+  void run_plan(const Entry& step, bool may_strip = true);
   bool move_rows(const Entry& step);
   void reach(std::uint32_t stage, const Entry& entry);
-  const std::string& insert_statement_of(const std::string& table);
+  const std::string& insert_statement_of(const std::string& table, Oid oid);
   void swap_draft(const Entry& entry);
   bool run_observed(std::span<const Statement> statements);
   void run_counted(std::span<const Statement> statements, const Entry& step);

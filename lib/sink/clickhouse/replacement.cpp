@@ -34,25 +34,38 @@ void StepContext::check_continues(const TableDefinition& live) const {
              "export with <initial-load>."));
 }
 
+std::string copy_statement(const Target& target, const std::string& to,
+                           const std::vector<std::string>& columns, const std::vector<std::string>& values,
+                           std::string_view rows) {
+  return fmt::format("INSERT INTO {} ({}) SETTINGS insert_allow_materialized_columns = 1\nSELECT {}\nFROM {}",
+                     target.table(to), sql::list(columns, sql::name), sql::list(values, std::identity()),
+                     rows);
+}
+
+Statement with_remedy(Statement create, const TableDefinition& defined) {
+  if (has_additions(defined)) {
+    create.problem = "the table cannot be made anew with all that was added to it in ClickHouse";
+    create.remedy = "Change or remove there what does not suit the source's new columns, and run again.";
+    if (!defined.designed.empty()) create.remedy += worded(" Or the fault is in its design in <config>.");
+  } else if (!defined.designed.empty()) {
+    create.problem = "the table cannot be made in its design";
+    create.remedy = worded("Mend that in <config>, and run the export again.");
+  }
+  return create;
+}
+
 Replacement::Replacement(const StepContext& context)
     : target_(context.target), spare_(aside_name(kSparePrefix, context.entry)) {}
 
 void Replacement::create(const std::string& name, const TableDefinition& defined) {
-  Statement statement{"CREATE OR REPLACE TABLE " + target_.definition(name, defined)};
-  if (has_additions(defined)) {
-    statement.problem = "the table cannot be made anew with all that was added to it in ClickHouse";
-    statement.remedy = "Change or remove there what does not suit the source's new columns, and run again.";
-  }
-  add(std::move(statement));
+  add(with_remedy({"CREATE OR REPLACE TABLE " + target_.definition(name, defined)}, defined));
 }
 
 void Replacement::copy(const std::string& to, const std::vector<std::string>& columns,
                        const std::string& from, const std::vector<std::string>& values,
                        std::string_view rest) {
   for (Statement& statement : target_.catch_up(from)) add(std::move(statement));
-  add({fmt::format("INSERT INTO {} ({}) SETTINGS insert_allow_materialized_columns = 1\nSELECT {}\nFROM {}{}",
-                   target_.table(to), sql::list(columns, sql::name), sql::list(values, std::identity()),
-                   target_.table(from), rest)});
+  add({copy_statement(target_, to, columns, values, target_.table(from).append(rest))});
 }
 
 // With `final = 1` in the account's profile, the markers would stay behind.
@@ -61,7 +74,7 @@ void Replacement::copy(const std::string& to, const TableDefinition& defined, co
   const std::vector<std::string> stored = stored_additions(defined);
   std::vector<std::string> columns, values;
   for (const TableDefinition::Column& column : defined.columns) {
-    if (column.name == "_version" || source.find(column.name) == nullptr) continue;
+    if (is_computed(column.name) || source.find(column.name) == nullptr) continue;
     if (column.origin == TableDefinition::Origin::kUser && std::ranges::count(stored, column.name) == 0)
       continue;
     columns.push_back(column.name);
@@ -108,9 +121,9 @@ void Replacement::exchange(const std::string& aside, const std::string& name,
             "the tables were exchanged twice", ""));
 }
 
-void Replacement::put_in_place(const std::string& aside, const TableDefinition& filled,
-                               const std::string& name, const TableDefinition& live,
-                               const TableDefinition& result) {
+std::string Replacement::put_in_place(const std::string& aside, const TableDefinition& filled,
+                                      const std::string& name, const TableDefinition& live,
+                                      const TableDefinition& result) {
   const bool is_current = is_same_table(result, filled);
   if (is_current) {
     write_note(aside, result);
@@ -120,6 +133,7 @@ void Replacement::put_in_place(const std::string& aside, const TableDefinition& 
   }
   require_unchanged(name, live);
   exchange(is_current ? aside : spare_, name, result);
+  return is_current ? aside : spare_;
 }
 
 void Replacement::feed_views(const std::string& name, const TableDefinition& live, Lsn since) {

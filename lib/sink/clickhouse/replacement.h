@@ -7,6 +7,8 @@
 #include <utility>
 #include <vector>
 
+#include <algorithm>
+#include <iterator>
 #include "sink/clickhouse/additions.h"
 #include "sink/clickhouse/target.h"
 
@@ -22,6 +24,7 @@ struct StepContext {
   Warn warn;
   bool has_draft = false;  // the entry's table is being filled aside
   bool begun = false;      // the ledger has counted some of the entry's statements
+  std::function<std::string(const std::string& query)> ask;  // null for a script, which has no server
 
   // The table that the entry acts on.
   std::string table() const { return entry.follows_refill() && has_draft ? draft() : entry.table; }
@@ -36,6 +39,14 @@ struct StepContext {
   void check_continues(const TableDefinition& live) const;
 };
 
+// `values` are expressions for `columns`, and `rows` is all that follows FROM.
+std::string copy_statement(const Target& target, const std::string& to,
+                           const std::vector<std::string>& columns, const std::vector<std::string>& values,
+                           std::string_view rows);
+
+// Says what to do if a statement that makes the table fails.
+Statement with_remedy(Statement create, const TableDefinition& defined);
+
 // Writes the statements that put a new table in an old one's place. The new one has a stamp, so the table's
 // name tells whether the move was made, and until then all can be begun again.
 class Replacement {
@@ -46,6 +57,7 @@ class Replacement {
   const std::string& spare() const { return spare_; }
 
   void add(Statement statement) { statements_.push_back(std::move(statement)); }
+  void add_all(std::vector<Statement> more) { std::ranges::move(more, std::back_inserter(statements_)); }
   void create(const std::string& name, const TableDefinition& defined);
   // `values` are expressions for `columns`. `rest` follows FROM and the table.
   void copy(const std::string& to, const std::vector<std::string>& columns, const std::string& from,
@@ -61,9 +73,9 @@ class Replacement {
   // Materialized views stay with the names.
   void exchange(const std::string& aside, const std::string& name, const TableDefinition& defined);
   // Exchanges `live` for `result`, with the rows of the table `aside`. That is copied first if the user has
-  // altered `live` since it was made.
-  void put_in_place(const std::string& aside, const TableDefinition& filled, const std::string& name,
-                    const TableDefinition& live, const TableDefinition& result);
+  // altered `live` since it was made. Returns the name that `live` then has.
+  std::string put_in_place(const std::string& aside, const TableDefinition& filled, const std::string& name,
+                           const TableDefinition& live, const TableDefinition& result);
   // Inserts the rows from `since` on once more, if materialized views have missed them. Doubles collapse.
   void feed_views(const std::string& name, const TableDefinition& live, Lsn since);
   void drop(const std::string& name);

@@ -25,7 +25,7 @@ std::vector<TableDefinition::Column> moved_columns(const TableDefinition& into, 
   std::erase_if(columns, [&](const TableDefinition::Column& column) {
     return column.origin == TableDefinition::Origin::kUser
                ? from.find(column.name) == nullptr || std::ranges::count(stored, column.name) == 0
-               : column.name == "_version";
+               : is_computed(column.name);
   });
   return columns;
 }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "sink/clickhouse/designed.h"
 #include "sink/clickhouse/sql.h"
 
 namespace walsift {
@@ -12,6 +13,7 @@ namespace {
 using KeyColumns = std::vector<const TableDefinition::Column*>;
 
 KeyColumns shard_columns(const TableDefinition& table) {
+  if (!table.designed.empty()) return source_key(table);
   const std::string order = table.clause("ORDER BY");
   KeyColumns columns;
   for (const sql::Token& token : sql::tokens(order)) {
@@ -76,16 +78,20 @@ std::string is_on_shard(const TableDefinition& table, Shard shard) {
 }
 
 std::string insert_statement(const Target& target, const std::string& name, const TableDefinition& table) {
-  if (target.shard.count == 1) return fmt::format("INSERT INTO {} FORMAT Native", target.table(name));
+  const char* const settings =
+      narrows(table) ? " SETTINGS input_format_native_allow_types_conversion = 1" : "";
+  if (target.shard.count == 1)
+    return fmt::format("INSERT INTO {}{} FORMAT Native", target.table(name), settings);
   std::vector<TableDefinition::Column> sent = table.columns;
   std::erase_if(sent, [](const TableDefinition::Column& column) {
-    return column.origin == TableDefinition::Origin::kUser || column.name == "_version";
+    return column.origin == TableDefinition::Origin::kUser || is_computed(column.name);
   });
   const std::string structure =
       sql::list(sent, [](const auto& column) { return sql::name(column.name) + " " + column.type; });
-  return fmt::format("INSERT INTO {} ({}) SELECT * FROM input({}) WHERE {} FORMAT Native", target.table(name),
+  return fmt::format("INSERT INTO {} ({}) SELECT * FROM input({}) WHERE {}{} FORMAT Native",
+                     target.table(name),
                      sql::list(sent, [](const auto& column) { return sql::name(column.name); }),
-                     sql::text(structure), is_on_shard(table, target.shard));
+                     sql::text(structure), is_on_shard(table, target.shard), settings);
 }
 
 bool changes_shards(const AlterStep& step) {

@@ -10,7 +10,7 @@
 // shard is sent every batch, and keeps its own rows.
 namespace walsift {
 
-// The hash, over the source's columns that ORDER BY names, or else over `_tid`. `_rel` is no part of it, so a
+// The hash, over the columns of the source's key, or else over `_tid`. `_rel` is no part of it, so a
 // row stays where it is when it changes partitions.
 std::string shard_key(const TableDefinition& table);
 std::string is_on_shard(const TableDefinition& table, Shard shard);

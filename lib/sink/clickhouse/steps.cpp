@@ -5,7 +5,10 @@
 #include "base/error.h"
 #include "base/option_names.h"
 #include "sink/clickhouse/alter.h"
+#include "sink/clickhouse/former_names.h"
 #include "sink/clickhouse/handover.h"
+#include "sink/clickhouse/partitions.h"
+#include "sink/clickhouse/past.h"
 #include "sink/clickhouse/sql.h"
 #include "sink/columnar/native.h"
 
@@ -29,6 +32,7 @@ class StepTranslator {
     const std::optional<TableDefinition> live = context_.find(entry_.table);
     const bool is_ours = live && live->owner == wanted.owner;
     Replacement aside(context_);
+    aside.add_all(target_.make_room(entry_.table));
     const bool is_aside = context_.table() != entry_.table;
     const bool may_inherit = !live || is_heir(context_, *live);
     if (!may_inherit &&
@@ -51,8 +55,8 @@ class StepTranslator {
       }
     }
     const std::string definition = target_.definition(entry_.table, wanted);
-    plan.counted = {
-        {(step.replaces ? "CREATE OR REPLACE TABLE " : "CREATE TABLE IF NOT EXISTS ") + definition}};
+    plan.counted = {with_remedy(
+        {(step.replaces ? "CREATE OR REPLACE TABLE " : "CREATE TABLE IF NOT EXISTS ") + definition}, wanted)};
     if (step.replaces) return plan;
     plan.counted.push_back(has_columns(step.layout));
     if (is_ours) {
@@ -66,6 +70,11 @@ class StepTranslator {
 
   StepPlan operator()(const DropStep& step) const {
     if (!step.kept_as.empty()) return rename(step.kept_as);
+    if (const auto live = context_.find(entry_.table); live && keeps_past(*live)) {
+      Replacement keep(context_);
+      retire_replaced(context_, entry_.table, *live, false, keep);
+      return {.observed = keep.take()};
+    }
     return {.counted = {{fmt::format("DROP TABLE IF EXISTS {}{}", table_, target_.on_cluster())}}};
   }
 
@@ -79,6 +88,14 @@ class StepTranslator {
         aside.copy(context_.draft(), draft, entry_.table, *live, fmt::format(" WHERE NOT ({})", emptied));
       return {.observed = aside.take()};
     }
+    const std::optional<TableDefinition> table = context_.find(context_.table());
+    if (table && keeps_past(*table)) {
+      Replacement removal(context_);
+      delete_current_rows(context_, *table, step.relations, removal);
+      return {.observed = removal.take()};
+    }
+    if (table && table->clauses.contains("PARTITION BY") && !step.relations.empty() && !context_.begun)
+      return {.observed = plan_partition_removal(context_, step.relations)};
     if (step.relations.empty())
       return {.counted = {{fmt::format("TRUNCATE TABLE {}{}", table_, target_.on_cluster())}}};
     return {.counted = {{fmt::format("ALTER TABLE {} DELETE WHERE {}", table_, emptied)}}};
@@ -99,9 +116,13 @@ class StepTranslator {
       return field.name == "_seq" ? fmt::format("toUInt64({})", step.seq) : sql::name(field.name);
     });
     StepPlan plan{.counted = target_.catch_up(step.from)};
+    const std::optional<TableDefinition> from = context_.find(step.from);
+    const std::string moving = sql::in_relations(step.relations);
+    const std::string rows = from && keeps_past(*from)
+                                 ? current_rows(target_, step.from, *from, moving)
+                                 : fmt::format("{} FINAL WHERE {}", target_.table(step.from), moving);
     plan.counted.push_back(
-        {fmt::format("INSERT INTO {} ({})\nSELECT {}\nFROM {} FINAL WHERE {}", table_, columns, values,
-                     target_.table(step.from), sql::in_relations(step.relations))});
+        {fmt::format("INSERT INTO {} ({})\nSELECT {}\nFROM {}", table_, columns, values, rows)});
     return plan;
   }
 
@@ -112,14 +133,20 @@ class StepTranslator {
 
  private:
   StepPlan rename(const std::string& to) const {
-    if (std::optional<std::vector<Statement>> handover = plan_handover(context_, to))
-      return {.observed = std::move(*handover)};
-    return {.counted = {target_.rename(entry_.table, to)}};
+    if (target_.locate(to) == target_.locate(entry_.table)) return {};
+    StepPlan plan{.observed = target_.make_room(to)};
+    if (std::optional<std::vector<Statement>> handover = plan_handover(context_, to)) {
+      std::ranges::move(*handover, std::back_inserter(plan.observed));
+    } else {
+      plan.counted = {target_.rename(entry_.table, to)};
+    }
+    return plan;
   }
 
   Statement has_columns(const Layout& layout) const {
     const std::string columns = sql::list(layout.all_fields(), [](const Field& field) {
-      return fmt::format("({}, {})", sql::text(field.name), sql::text(clickhouse_type(field.type)));
+      return fmt::format("({}, {})", sql::text(field.name),
+                         sql::text(without_low_cardinality(stored_type(field))));
     });
     constexpr std::string_view kPlainType = R"(replaceRegexpOne(type, 'LowCardinality\\((.*)\\)', '\\1'))";
     return table_guard(fmt::format("NOT hasAll(groupArray((name, {})), [{}])", kPlainType, columns),
@@ -144,6 +171,20 @@ StepPlan plan_step(const StepContext& context) {
   return std::visit(StepTranslator(context), context.entry.action);
 }
 
+std::optional<Entry> in_barest_design(const Entry& step, const Manifest& manifest) {
+  Entry bare = step;
+  auto* const create = std::get_if<CreateStep>(&bare.action);
+  auto* const alter = std::get_if<AlterStep>(&bare.action);
+  const auto table = manifest.tables.find(step.oid);
+  if ((create == nullptr && alter == nullptr) || table == manifest.tables.end()) return std::nullopt;
+  Layout& layout = create != nullptr ? create->layout : alter->after;
+  const std::optional<Layout>& latest = table->second.layout;
+  if (layout.design.checksum == 0 || !latest || latest->design.checksum == layout.design.checksum)
+    return std::nullopt;
+  layout = barest_design(std::move(layout));
+  return bare;
+}
+
 bool completes_draft(const Entry& entry) {
   return entry.refill == Refill::kEnds ||
          (entry.refill == Refill::kNone && std::holds_alternative<CreateStep>(entry.action));
@@ -159,15 +200,25 @@ std::vector<Statement> plan_swap(const StepContext& context) {
   }
   Replacement swap(context);
   TableDefinition result = *live;
+  std::map<std::string, std::optional<TableDefinition>> replaced;  // where the old table is after the move
   if (const std::string stamp = context.stamp("Filled by"); live->stamp != stamp) {
     result = with_additions(*draft, *live, [](const std::string& /*said when the draft was made*/) {});
     result.stamp = stamp;
     result.has_views = live->has_views;
-    swap.put_in_place(draft_table, *draft, name, *live, result);
+    std::ranges::move(former_names(context, *live, result), std::back_inserter(result.columns));
+    pass_past_on(context, *live, *draft, swap);
+    replaced[swap.put_in_place(draft_table, *draft, name, *live, result)] = live;
+  } else if (std::optional<TableDefinition> spare = context.find(swap.spare())) {
+    replaced[swap.spare()] = std::move(spare);
+  } else if (draft->awaits_draft) {
+    replaced[draft_table] = draft;
   }
   swap.feed_views(name, result, context.entry.refill_lsn);
-  swap.drop(swap.spare());
-  swap.drop(draft_table);
+  for (const std::string& aside : {swap.spare(), draft_table}) {
+    const TableDefinition old = replaced[aside].value_or(TableDefinition());
+    retire_replaced(context, aside, old,
+                    keeps_past(old) && (was_handed_over(old) || can_take_past(old, result)), swap);
+  }
   return swap.take();
 }
 

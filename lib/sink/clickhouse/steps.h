@@ -18,6 +18,10 @@ struct StepPlan {
 // Nothing for a batch.
 StepPlan plan_step(const StepContext& context);
 
+// The step in a design that ClickHouse cannot refuse, if a later entry gives the table another one anyway.
+// Else a design that the user has mended would keep all entries after it waiting for ever.
+std::optional<Entry> in_barest_design(const Entry& step, const Manifest& manifest);
+
 // Whether the table's draft, if it has one, is whole after this entry.
 bool completes_draft(const Entry& entry);
 // Puts the draft in the table's place. They are `observed` statements.

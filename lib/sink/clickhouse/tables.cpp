@@ -26,7 +26,26 @@ std::string marker_sparing_actions(const TableDefinition& table) {
 
 }  // namespace
 
+std::string TargetTables::meet(const std::string& name) {
+  const Target::Location location = target_.locate(name);
+  if (location.database == target_.database) return std::string(location.name);
+  if (other_databases_.emplace(location.database).second) forget();
+  return name;
+}
+
+std::string TargetTables::in_databases() const {
+  if (other_databases_.empty()) return "database = " + sql::text(target_.database);
+  return fmt::format("database IN ({}, {})", sql::text(target_.database),
+                     sql::list(other_databases_, sql::text));
+}
+
+std::string TargetTables::listed_name(std::string_view column) const {
+  return fmt::format("if(database = {0}, {1}, concat(database, '/', {1}))", sql::text(target_.database),
+                     column);
+}
+
 std::optional<TableDefinition> TargetTables::find(const std::string& name) {
+  meet(name);
   std::istringstream row(
       client_.run(fmt::format("SELECT cityHash64(create_table_query), notEmpty(dependencies_table), "
                               "create_table_query{} FORMAT TabSeparatedRaw",
@@ -41,21 +60,23 @@ std::optional<TableDefinition> TargetTables::find(const std::string& name) {
 }
 
 bool TargetTables::has_draft(const std::string& name) {
+  const std::string listed = meet(name);
   if (!drafts_) {
-    std::istringstream names(client_.run(fmt::format(
-        "SELECT name FROM system.tables WHERE database = {} AND startsWith(name, {}) FORMAT TabSeparated",
-        sql::text(target_.database), sql::text(kDraftPrefix))));
-    drafts_.emplace(std::istream_iterator<std::string>(names), std::istream_iterator<std::string>());
+    std::istringstream names(client_.run(
+        fmt::format("SELECT {} FROM system.tables WHERE {} AND startsWith(name, {}) FORMAT TabSeparated",
+                    listed_name("name"), in_databases(), sql::text(kDraftPrefix))));
+    drafts_.emplace();
+    for (std::string line; std::getline(names, line);) drafts_->insert(sql::unquoted("'" + line + "'"));
   }
-  return drafts_->contains(name);
+  return drafts_->contains(listed);
 }
 
 std::optional<std::string> TargetTables::find_by_deed(const std::string& deed) {
   if (!moved_) {
     std::istringstream rows(client_.run(
-        fmt::format("SELECT extract(comment, 'Moved from [0-9a-f]+ by') AS deed, table FROM system.columns "
-                    "WHERE database = {} AND name = '_version' AND deed != '' FORMAT TabSeparated",
-                    sql::text(target_.database))));
+        fmt::format("SELECT extract(comment, 'Moved from [0-9a-f]+ by') AS deed, {} FROM system.columns "
+                    "WHERE {} AND name = '_version' AND deed != '' FORMAT TabSeparated",
+                    listed_name("table"), in_databases())));
     moved_.emplace();
     for (std::string found, name; std::getline(rows, found, '\t') && std::getline(rows, name);)
       (*moved_)[found] = sql::unquoted("'" + name + "'");
@@ -71,12 +92,18 @@ void TargetTables::forget() {
 
 void TargetTables::prepare_for_rows(const std::vector<std::string>& names, const std::string& export_id,
                                     const Check& check) {
+  std::vector<std::string> listed, bare;
+  for (const std::string& name : names) {
+    listed.push_back(meet(name));
+    bare.emplace_back(target_.locate(name).name);
+  }
   std::istringstream rows(client_.run(fmt::format(
-      "SELECT indexOf({0}, name) - 1, cityHash64(create_table_query) FROM system.tables WHERE database = {1} "
-      "AND name IN {0} AND (multiSearchAny(create_table_query, [' TTL ', ' CHECK ']) OR "
+      "SELECT indexOf({0}, {3}) - 1 AS place, cityHash64(create_table_query) FROM system.tables WHERE {1} "
+      "AND name IN {4} AND place >= 0 AND (multiSearchAny(create_table_query, [' TTL ', ' CHECK ']) OR "
       "position(create_table_query, {2}) = 0) FORMAT TabSeparated",
-      sql::texts(names), sql::text(target_.database),
-      sql::text(fmt::format("{}{}. {}", kHolderLabel, export_id, kColumnsLabel)))));
+      sql::texts(listed), in_databases(),
+      sql::text(fmt::format("{}{}. {}", kHolderLabel, export_id, kColumnsLabel)), listed_name("name"),
+      sql::texts(bare))));
   std::size_t index = 0;
   for (std::string checksum; rows >> index >> checksum && index < names.size();) {
     const std::string& name = names[index];
@@ -95,11 +122,12 @@ void TargetTables::prepare_for_rows(const std::vector<std::string>& names, const
 void TargetTables::check_own(const std::vector<std::string>& names, const std::string& export_id,
                              const Check& check) {
   if (names.empty()) return;
-  std::istringstream rows(client_.run(fmt::format(
-      "SELECT name FROM system.tables WHERE database = {} AND position(create_table_query, ' TTL ') > 0 AND "
-      "position(create_table_query, {}) > 0 FORMAT TabSeparated",
-      sql::text(target_.database),
-      sql::text(fmt::format("{}{}. {}", kHolderLabel, export_id, kColumnsLabel)))));
+  for (const std::string& name : names) meet(name);
+  std::istringstream rows(client_.run(
+      fmt::format("SELECT {} FROM system.tables WHERE {} AND position(create_table_query, ' TTL ') > 0 AND "
+                  "position(create_table_query, {}) > 0 FORMAT TabSeparated",
+                  listed_name("name"), in_databases(),
+                  sql::text(fmt::format("{}{}. {}", kHolderLabel, export_id, kColumnsLabel)))));
   for (std::string line; std::getline(rows, line);) {
     const auto name = std::ranges::find(names, sql::unquoted("'" + line + "'"));
     if (name == names.end()) continue;

@@ -35,8 +35,15 @@ class TargetTables {
   void check_own(const std::vector<std::string>& names, const std::string& export_id, const Check& check);
 
  private:
+  // Later listings cover the name's database too. Returns the name as they give it.
+  std::string meet(const std::string& name);
+  // Of system.tables or system.columns: the condition for those databases, and a table's name.
+  std::string in_databases() const;
+  std::string listed_name(std::string_view column) const;
+
   Client& client_;
   const Target& target_;
+  std::set<std::string> other_databases_;
   std::optional<std::set<std::string>> drafts_;
   std::optional<std::map<std::string, std::string>> moved_;  // names, by the deeds in their stamps
   std::map<std::string, std::string> checked_;  // the checksum with which each table needed no mending

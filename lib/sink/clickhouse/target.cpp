@@ -16,7 +16,23 @@ Statement guard(std::string_view condition, std::string_view rest, std::string p
           .remedy = std::move(remedy)};
 }
 
-std::string Target::table(std::string_view name) const { return sql::name(database) + "." + sql::name(name); }
+Target::Location Target::locate(std::string_view name) const {
+  const std::size_t slash = name.find('/');
+  if (slash == std::string_view::npos) return {database, name};
+  return {name.substr(0, slash), name.substr(slash + 1)};
+}
+
+// An account may lack the right to make a database that is there.
+std::vector<Statement> Target::make_room(std::string_view name) const {
+  Target other = *this;
+  other.database = locate(name).database;
+  if (other.database == database) return {};
+  return {{other.create_database(), "EXISTS DATABASE " + sql::name(other.database)}};
+}
+
+std::string Target::table(std::string_view name) const {
+  return sql::name(locate(name).database) + "." + sql::name(locate(name).name);
+}
 
 std::string Target::on_cluster() const { return cluster.empty() ? "" : " ON CLUSTER " + sql::name(cluster); }
 
@@ -51,21 +67,22 @@ std::string Target::fit_settings(std::string clauses) const {
 
 std::string Target::definition(std::string_view name, const TableDefinition& defined) const {
   return fmt::format("{}{} {} {}{}", table(name), on_cluster(), defined.column_list(),
-                     engine("_version, _is_deleted"), fit_settings(defined.clause_list()));
+                     engine(defined.engine_arguments()), fit_settings(defined.clause_list()));
 }
 
 std::string Target::from_tables(std::string_view name) const {
-  return fmt::format(" FROM system.tables WHERE database = {} AND name = {}", sql::text(database),
-                     sql::text(name));
+  return fmt::format(" FROM system.tables WHERE database = {} AND name = {}",
+                     sql::text(locate(name).database), sql::text(locate(name).name));
 }
 
 std::string Target::from_columns(std::string_view name) const {
-  return fmt::format(" FROM system.columns WHERE database = {} AND table = {}", sql::text(database),
-                     sql::text(name));
+  return fmt::format(" FROM system.columns WHERE database = {} AND table = {}",
+                     sql::text(locate(name).database), sql::text(locate(name).name));
 }
 
 std::string aside_name(std::string_view prefix, const Entry& entry) {
-  return fmt::format("{}{}_{:08x}", prefix, raw(entry.oid), crc32c(to_bytes(entry.table)));
+  const std::string database = entry.table.substr(0, entry.table.find('/') + 1);
+  return fmt::format("{}{}{}_{:08x}", database, prefix, raw(entry.oid), crc32c(to_bytes(entry.table)));
 }
 
 std::string owner_comment(const SourceIdentity& source, Oid table) {

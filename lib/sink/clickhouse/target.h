@@ -49,6 +49,16 @@ struct Target {
 
   bool is_replicated() const { return !cluster.empty() || sharing == Sharing::kReplicatedDatabase; }
 
+  // A table's name is "DATABASE/NAME" if its design puts it elsewhere.
+  struct Location {
+    std::string_view database, name;
+
+    bool operator==(const Location&) const = default;
+  };
+  Location locate(std::string_view name) const;
+  // What must run before a table is made under this name.
+  std::vector<Statement> make_room(std::string_view name) const;
+
   std::string table(std::string_view name) const;  // quoted and qualified
   std::string on_cluster() const;                  // the clause with a space before it, or nothing
   std::string engine(std::string_view arguments) const;

@@ -123,13 +123,14 @@ TableDesign merged_design(const Designs& designs, const DesignTies& ties) {
   return merged;
 }
 
-std::string designed_name(const Designs& designs, const DesignTies& ties, std::string_view schema,
-                          std::string_view table) {
-  const TableDesign* const naming = find_design(designs, ties.named_by);
-  std::string name = naming != nullptr ? naming->name : "";
-  const std::string database = designs.for_parquet ? "" : merged_design(designs, ties).database;
-  if (database.empty()) return name;
-  return database + "/" + (name.empty() ? wanted_name(schema, table) : name);
+std::string wanted_name(const Designs* designs, const DesignTies& ties, std::string_view schema,
+                        std::string_view table) {
+  if (designs == nullptr || ties.designs.empty()) return wanted_name(schema, table);
+  const TableDesign* const naming = find_design(*designs, ties.named_by);
+  const std::string name =
+      naming != nullptr && !naming->name.empty() ? naming->name : wanted_name(schema, table);
+  const std::string database = designs->for_parquet ? "" : merged_design(*designs, ties).database;
+  return (database.empty() ? "" : database + "/") + name;
 }
 
 }  // namespace walsift

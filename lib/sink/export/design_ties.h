@@ -35,8 +35,9 @@ bool has_naming_name(const Designs& designs, const DesignTies& ties, std::string
 // All that the ties stand for, as one design. Its pattern and place are those of the last that counted.
 TableDesign merged_design(const Designs& designs, const DesignTies& ties);
 
-// As the entries of an export have it, with the database before a slash. Empty if the designs say nothing.
-std::string designed_name(const Designs& designs, const DesignTies& ties, std::string_view schema,
-                          std::string_view table);
+// What the table is called if that is not taken, with a database of its own before a slash. `designs` may be
+// null.
+std::string wanted_name(const Designs* designs, const DesignTies& ties, std::string_view schema,
+                        std::string_view table);
 
 }  // namespace walsift
