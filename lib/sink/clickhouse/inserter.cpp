@@ -84,7 +84,7 @@ void Inserter::send(Client& client, const Request& request) const {
 }
 
 // ClickHouse accepts a file that was cut short, and stores nothing or a part of it.
-void Inserter::read_batch(const Entry& entry, std::span<std::uint8_t> into) const {
+void Inserter::read_batch(const Entry& entry, std::span<std::uint8_t> into) const try {
   folder_.publish({&entry, 1});
   const std::string path = folder_.batch(entry);
   const auto refuse = [&](const char* cause) {
@@ -96,6 +96,8 @@ void Inserter::read_batch(const Entry& entry, std::span<std::uint8_t> into) cons
   if (file.size() != into.size()) throw refuse("the batch has another size than the manifest says");
   file.read_exactly(0, into);
   if (crc32c(into) != entry.batch()->crc32c) throw refuse("the batch is damaged: its checksum is wrong");
+} catch (const Error& error) {
+  throw BatchMismatch(error, entry);
 }
 
 }  // namespace walsift

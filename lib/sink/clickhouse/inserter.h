@@ -7,8 +7,26 @@
 #include "sink/clickhouse/client.h"
 #include "sink/clickhouse/target.h"
 #include "sink/export/folder.h"
+#include "sink/export/manifest.h"
 
 namespace walsift {
+
+// A batch's file is missing, or is not what its entry says. A merge may have replaced it since.
+class BatchMismatch : public Error {
+ public:
+  BatchMismatch(const Error& error, const Entry& entry)
+      : Error(error), number_(entry.number), crc_(entry.batch()->crc32c) {}
+
+  bool is_outdated_by(const Manifest& manifest) const {
+    const Entry* const entry = manifest.find(number_);
+    return manifest.has_merged &&
+           (entry == nullptr || entry->batch() == nullptr || entry->batch()->crc32c != crc_);
+  }
+
+ private:
+  std::uint64_t number_;
+  std::uint32_t crc_;
+};
 
 // Sends batches over a few connections at once. Small batches of one table share a request, and so a part.
 class Inserter {

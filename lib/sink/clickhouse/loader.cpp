@@ -12,6 +12,7 @@
 #include "sink/clickhouse/row_move.h"
 #include "sink/clickhouse/shard_rule.h"
 #include "sink/clickhouse/sql.h"
+#include "sink/export/file_merger.h"
 
 namespace walsift {
 namespace {
@@ -90,9 +91,8 @@ void Loader::read_ledger() {
     options_.on_warning(fmt::format("ClickHouse has gone back from {} to {}; what it lacks is sent again",
                                     expected.lsn.text(), done_.lsn.text()));
   }
-  if (done_.reached() > 0) done_.chain = manifest().chain(done_.reached());
+  if (done_.reached() > 0) done_.chain = chain_at(folder_, manifest(), done_.reached());
   read_at_ = Clock::now();
-  counted_ = done_.entry;
   status_.waiting = status_.waiting_bytes = 0;
   status_.entry = done_.entry;
   status_.lsn = done_.lsn;
@@ -103,8 +103,7 @@ void Loader::read_ledger() {
 void Loader::check_idle_tables() {
   next_idle_check_ = Clock::now() + std::chrono::seconds(30);
   std::set<Oid> busy;
-  for (std::uint64_t number = done_.entry + 1; number <= manifest().last_number(); ++number)
-    busy.insert(manifest().entry(number).oid);
+  for (const Entry& entry : manifest().after(done_.entry)) busy.insert(entry.oid);
   std::vector<std::string> names;
   std::vector<Oid> oids;
   for (const auto& [oid, table] : manifest().tables) {
@@ -146,9 +145,10 @@ void Loader::check_bookmark() {
                        "<initial-load> and another <out>: it replaces the tables' rows."));
   }
   const auto has_other_history = [&] {
-    if (done_.chain) return *done_.chain != manifest().chain(done_.reached());
-    return done_.statement == 0 && done_.entry > manifest().pruned &&
-           fingerprint(manifest().entry(done_.entry)) != done_.fingerprint;
+    if (done_.chain) return *done_.chain != chain_at(folder_, manifest(), done_.reached());
+    const Entry* const last = manifest().find(done_.entry);
+    if (last == nullptr || (last->batch() != nullptr && last->batch()->merged > 0)) return false;
+    return done_.statement == 0 && fingerprint(*last) != done_.fingerprint;
   };
   if (done_.reached() > manifest().last_number() || has_other_history()) {
     throw Error(fmt::format("{} was loaded from a later copy of \"{}\", up to {}", database, folder_.path(),
@@ -179,6 +179,9 @@ bool Loader::load(bool last) {
       }
       if (last) save();
       return has_news;
+    } catch (const BatchMismatch& mismatch) {
+      reader_->refresh();
+      if (!mismatch.is_outdated_by(manifest())) throw;
     } catch (const ServerChanged&) {
       read_at_.reset();
     }
@@ -187,11 +190,10 @@ bool Loader::load(bool last) {
 
 void Loader::load_listed() {
   if (status_.waiting == 0) status_.waiting_since = Clock::now();
-  for (; counted_ < manifest().last_number(); ++counted_) {
-    const BatchFile* const file = manifest().entry(counted_ + 1).batch();
-    ++status_.waiting;
-    status_.waiting_bytes += file != nullptr ? file->bytes : 0;
-  }
+  status_.waiting = manifest().after(done_.entry).size();
+  status_.waiting_bytes = 0;
+  for (const Entry& entry : manifest().after(done_.entry))
+    status_.waiting_bytes += entry.batch() != nullptr ? entry.batch()->bytes : 0;
   report();
   while (done_.entry < manifest().last_number() && !waits_for_shards_) {
     // An idle session would end, and look like a new server.
@@ -212,7 +214,7 @@ void Loader::load_listed() {
 bool Loader::needs_swap(const Entry& entry) { return completes_draft(entry) && context_of(entry).has_draft; }
 
 void Loader::load_batches() {
-  const std::span<const Entry> rest = std::span(manifest().entries).subspan(done_.entry - manifest().pruned);
+  const std::span<const Entry> rest = manifest().after(done_.entry);
   std::vector<std::string> tables;
   std::uint64_t bytes = 0;
   bool swaps = false;
@@ -270,7 +272,15 @@ StepContext Loader::context_of(const Entry& entry) {
           .ask = [this](const std::string& query) { return client_.run(query); }};
 }
 
+// The ledger counts statements towards the very next number. The batches in between come in later entries.
+void Loader::skip_merged_before(const Entry& entry) {
+  if (done_.entry + 1 == entry.number) return;
+  done_.entry = entry.number - 1;
+  done_.chain = chain_at(folder_, manifest(), done_.entry);
+}
+
 void Loader::apply_step(const Entry& step) {
+  skip_merged_before(step);
   insert_statements_.clear();
   if (done_.statement != LedgerPosition::kSwapping) {
     if (done_.statement < LedgerPosition::kOffering && !RowMove::is_needed(context_of(step))) {
@@ -307,6 +317,7 @@ void Loader::run_plan(const Entry& step, bool may_strip) try {
 
 // From here on, nothing may be sent to the draft again: its name may stand for the old table.
 void Loader::swap_draft(const Entry& entry) try {
+  skip_merged_before(entry);
   reach(LedgerPosition::kSwapping, entry);
   for (bool done = false; !done;) done = run_observed(plan_swap(context_of(entry)));
   insert_statements_.clear();
@@ -391,6 +402,7 @@ void Loader::save() {
 }
 
 void Loader::prune() {
+  folder_.set_loaded(saved_.entry);
   if (pruner_ != nullptr) pruner_->note_saved(options_.target.shard.index, saved_.entry, manifest());
 }
 

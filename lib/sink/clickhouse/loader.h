@@ -59,6 +59,7 @@ class Loader {
   void run_counted(std::span<const Statement> statements, const Entry& step);
   void load_listed();
   void load_batches();
+  void skip_merged_before(const Entry& entry);
   void apply_step(const Entry& step);
   bool execute(const Statement& statement);
   void advance_to(const Entry& entry);
@@ -79,7 +80,6 @@ class Loader {
 
   LedgerPosition done_, saved_;
   bool waits_for_shards_ = false, is_covered_ = false;
-  std::uint64_t counted_ = 0;                 // the last entry that `status_` knows
   std::optional<Clock::time_point> read_at_;  // when the ledger was read, unless it must be read again
   Clock::time_point next_save_, next_idle_check_;
   std::chrono::milliseconds pause_{0};

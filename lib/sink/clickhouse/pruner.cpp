@@ -10,8 +10,9 @@ void Pruner::note_saved(std::size_t shard, std::uint64_t entry, const Manifest& 
   saved_[shard] = entry;
   const std::uint64_t everywhere = std::ranges::min(saved_);
   bool any = false;
-  for (pruned_ = std::max(pruned_, manifest.pruned); pruned_ < everywhere; ++pruned_) {
-    const Entry& next = manifest.entry(pruned_ + 1);
+  for (const Entry& next : manifest.after(pruned_)) {
+    if (next.number > everywhere) break;
+    pruned_ = next.number;
     if (next.batch() == nullptr) continue;
     remove_file(folder_.batch(next));
     any = true;
