@@ -81,15 +81,15 @@ char short_escape(char c) {
 }
 
 // Returns the count of bytes that it has dealt with.
-std::size_t append_special(Buffer& out, std::string_view text) {
+std::size_t append_special(Buffer& out, std::string_view text, C1Controls controls) {
   if (const char letter = short_escape(text[0])) {
     out.append_raw(std::array{'\\', letter});
     return 1;
   }
   const std::size_t size = utf8_character_size(text);
-  if (size == 1) {
+  if (size == 1 || (controls == C1Controls::kEscaped && starts_with_c1(text))) {
     out.append("\\u00");
-    append_hex(out, to_bytes(text).first(1));
+    append_hex(out, to_bytes(text).subspan(size - 1, 1));
   } else {
     out.append(size == 0 ? "\xEF\xBF\xBD" : text.substr(0, size));
   }
@@ -108,13 +108,31 @@ bool copy_plain_json(std::string_view text, char* to) {
   return true;
 }
 
-void append_json_string(Buffer& out, std::string_view text) {
+bool has_c1(std::string_view utf8) {
+  for (std::size_t at = 0; (at = utf8.find('\xC2', at)) != std::string_view::npos; ++at) {
+    if (starts_with_c1(utf8.substr(at))) return true;
+  }
+  return false;
+}
+
+std::string with_c1_escaped(std::string_view json) {
+  if (!has_c1(json)) return std::string(json);
+  Buffer out;
+  while (!json.empty()) {
+    const bool is_control = starts_with_c1(json);
+    if (!is_control) out.append(json.front());
+    json.remove_prefix(is_control ? append_special(out, json, C1Controls::kEscaped) : 1);
+  }
+  return std::string(out.text());
+}
+
+void append_json_string(Buffer& out, std::string_view text, C1Controls controls) {
   const auto prepare = [&] { return out.prepare_text(2 * text.size() + sizeof(Block) + 2); };
   char* to = prepare();
   *to++ = '"';
   for (to = copy_usual_bytes(text, to); !text.empty(); to = copy_usual_bytes(text, prepare())) {
     out.advance_to(to);
-    text.remove_prefix(append_special(out, text));
+    text.remove_prefix(append_special(out, text, controls));
   }
   *to++ = '"';
   out.advance_to(to);

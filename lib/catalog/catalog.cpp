@@ -25,6 +25,8 @@ void Catalog::put(CatalogRow row) {
     served_[index->index] = index->relation;
   } else if (const auto* attribute = std::get_if<AttributeRow>(&row); attribute && attribute->number <= 0) {
     return;
+  } else if (const auto* trigger = std::get_if<TriggerRow>(&row)) {
+    if (!trigger->marks_citus_table() && !trigger->marks_hypertable()) return;
   }
   std::visit(
       [&]<class Row>(Row& typed) {
@@ -64,6 +66,12 @@ void Catalog::apply(const CatalogChange& change) {
   if (change.before) erase(*change.before);
   if (change.after) put(*change.after);
   if (stays_unproven) set_unproven(changed->oid, true);
+}
+
+bool Catalog::is_heap(const ClassRow& relation) const {
+  if (relation.access_method == kHeapAccessMethod) return true;
+  const auto* const method = find<AccessMethodRow>(relation.access_method);
+  return method != nullptr && method->handler == AccessMethodRow::kHeapHandler;
 }
 
 const ClassRow* Catalog::relation_in(LocalFile file) const {

@@ -16,6 +16,7 @@ struct DatabaseInfo {
   int encoding = 0;
   std::string collation;  // "C" only if the default collation orders by bytes
   MoneyFormat money;
+  std::map<Oid, std::string> roles;  // as the source had them: they do not follow the WAL
 };
 
 // One database's catalogs at one moment. Names are in the server's encoding.
@@ -58,6 +59,11 @@ class Catalog {
   Parts<Row> parts(Oid owner) const {
     return {all<Row>().lower_bound({owner}), all<Row>().upper_bound({owner, UINT32_MAX})};
   }
+
+  // Whether it has all of the catalogs of LaterRow, and not just what the WAL has added to them.
+  bool has_later_rows() const { return find<AccessMethodRow>(kHeapAccessMethod) != nullptr; }
+  // Whether the relation's access method stores rows as `heap` does.
+  bool is_heap(const ClassRow& relation) const;
 
   // The relation whose pg_class row names the file.
   const ClassRow* relation_in(LocalFile file) const;

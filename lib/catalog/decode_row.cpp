@@ -43,6 +43,10 @@ class FieldDecoder {
     for (std::uint32_t i = 0; i < count; ++i) values.push_back(in.read<std::int16_t>(name));
   }
 
+  void read(ByteCursor& /*in*/, const char* /*name*/, IsSet& last) const {
+    last.value = tuple_.column_count() > 0 && !tuple_.is_null(tuple_.column_count() - 1);
+  }
+
   void read(ByteCursor& in, const char* /*name*/, MissingValue& value) const {
     const auto last = static_cast<std::size_t>(AttributeRow::kColumnCount.in(major_)-1);
     if (tuple_.column_count() <= last || tuple_.is_null(last)) return;

@@ -27,12 +27,20 @@ class At {
     for (std::size_t i = index(major); i < offsets_.size(); ++i) changed.offsets_.at(i) = offset;
     return changed;
   }
+  // For a column that the first release's snapshots and states lack.
+  constexpr At added() const {
+    At changed = *this;
+    changed.is_added_ = true;
+    return changed;
+  }
   constexpr int in(int major) const { return offsets_.at(index(major)); }
+  constexpr bool is_added() const { return is_added_; }
 
  private:
   static constexpr std::size_t index(int major) { return static_cast<std::size_t>(major - 12); }
 
-  std::array<int, 7> offsets_{};
+  std::array<int, 8> offsets_{};
+  bool is_added_ = false;
 };
 
 // Rows sort by the object that they describe, then by the part of it.
@@ -64,7 +72,8 @@ struct ClassRow : RowOrigin {
   char persistence = 0;
   char kind = 0;
   bool is_partition = false;
-  Oid rewrites{};  // the table that this transient one will replace
+  Oid rewrites{};             // the table that this transient one will replace
+  char replica_identity = 0;  // 0 in a snapshot from before it was saved
 
   RowKey key() const { return {oid}; }
   LocalFile file() const { return {tablespace, file_number}; }
@@ -81,6 +90,7 @@ struct ClassRow : RowOrigin {
     field("relkind", row.kind, At(115).from(18, 119));
     field("relispartition", row.is_partition, At(127).from(18, 131));
     field("relrewrite", row.rewrites, At(128).from(18, 132));
+    field("relreplident", row.replica_identity, At(126).from(18, 130).added());
   }
 };
 
@@ -196,6 +206,11 @@ struct EnumRow : RowOrigin {
   }
 };
 
+// Whether the last column of a catalog is not NULL.
+struct IsSet {
+  bool value = false;
+};
+
 struct IndexRow : RowOrigin {
   static constexpr const char* kName = "pg_index";
   static constexpr Oid kOid{2610};
@@ -207,6 +222,8 @@ struct IndexRow : RowOrigin {
   bool immediate = false;
   bool replica_identity = false;
   std::vector<std::int16_t> columns;
+  bool unique = false, valid = false;
+  IsSet partial;
 
   RowKey key() const { return {relation, raw(index)}; }
   static void fields(auto& row, auto&& field) {
@@ -217,6 +234,9 @@ struct IndexRow : RowOrigin {
     field("indimmediate", row.immediate, At(15).from(15, 16));
     field("indisreplident", row.replica_identity, At(21).from(15, 22));
     field("indkey", row.columns, At(24));
+    field("indisunique", row.unique, At(12).added());
+    field("indisvalid", row.valid, At(17).from(15, 18).added());
+    field("indpred", row.partial, At(0).added());
   }
 };
 
@@ -250,9 +270,83 @@ struct RangeRow : RowOrigin {
   }
 };
 
+// The first release's snapshots and states lack the catalogs from here on.
+struct LaterRow : RowOrigin {};
+
+struct AccessMethodRow : LaterRow {
+  static constexpr const char* kName = "pg_am";
+  static constexpr Oid kOid{2601};
+  static constexpr Oid kHeapHandler{3};
+
+  Oid oid{};
+  std::string name;
+  Oid handler{};
+
+  RowKey key() const { return {oid}; }
+  static void fields(auto& row, auto&& field) {
+    field("oid", row.oid, At(0));
+    field("amname", row.name, At(4));
+    field("amhandler", row.handler, At(68));
+  }
+};
+
+// Only the triggers are kept with which an extension marks its tables.
+struct TriggerRow : LaterRow {
+  static constexpr const char* kName = "pg_trigger";
+  static constexpr Oid kOid{2620};
+
+  Oid oid{};
+  Oid relation{};
+  std::string name;
+  bool internal = false;
+
+  bool marks_citus_table() const { return internal && name.starts_with("truncate_trigger_"); }
+  bool marks_hypertable() const { return name == "ts_insert_blocker"; }
+
+  RowKey key() const { return {relation, raw(oid)}; }
+  static void fields(auto& row, auto&& field) {
+    field("oid", row.oid, At(0));
+    field("tgrelid", row.relation, At(4));
+    field("tgname", row.name, At(8).from(13, 12));
+    field("tgisinternal", row.internal, At(79).from(13, 83));
+  }
+};
+
+struct SearchConfigurationRow : LaterRow {
+  static constexpr const char* kName = "pg_ts_config";
+  static constexpr Oid kOid{3602};
+
+  Oid oid{};
+  std::string name;
+  Oid schema{};
+
+  RowKey key() const { return {oid}; }
+  static void fields(auto& row, auto&& field) {
+    field("oid", row.oid, At(0));
+    field("cfgname", row.name, At(4));
+    field("cfgnamespace", row.schema, At(68));
+  }
+};
+
+struct SearchDictionaryRow : LaterRow {
+  static constexpr const char* kName = "pg_ts_dict";
+  static constexpr Oid kOid{3600};
+
+  Oid oid{};
+  std::string name;
+  Oid schema{};
+
+  RowKey key() const { return {oid}; }
+  static void fields(auto& row, auto&& field) {
+    field("oid", row.oid, At(0));
+    field("dictname", row.name, At(4));
+    field("dictnamespace", row.schema, At(68));
+  }
+};
+
 template <template <class...> class List>
-using WithRowTypes =
-    List<ClassRow, AttributeRow, TypeRow, NamespaceRow, EnumRow, IndexRow, InheritsRow, RangeRow>;
+using WithRowTypes = List<ClassRow, AttributeRow, TypeRow, NamespaceRow, EnumRow, IndexRow, InheritsRow,
+                          RangeRow, AccessMethodRow, TriggerRow, SearchConfigurationRow, SearchDictionaryRow>;
 
 using CatalogRow = WithRowTypes<std::variant>;
 

@@ -41,18 +41,25 @@ struct Table {
     std::int16_t column = -1;  // index into `columns`
   };
 
+  // Why WAL does not hold its rows, other than that it is unlogged.
+  enum class Elsewhere : std::uint8_t { kNo, kOtherMethod, kUnknownMethod, kCitus };
+
   Oid oid{};
   std::string schema;
   std::string name;
   char kind = 'r';     // relkind: 'r' table, 'm' materialized view, 'p' partitioned table
   bool logged = true;  // whether WAL holds its rows
+  Elsewhere elsewhere = Elsewhere::kNo;
+  bool holds_batches = false;  // it is where TimescaleDB keeps the compressed rows of a chunk
   std::vector<Column> columns;
   std::vector<Slot> slots;
   // Indexes into `columns`: the primary key, else the replica identity index, else empty.
   std::vector<std::size_t> key;
   bool key_deferrable = false;
-  bool default_collation_is_c = false;                 // the database's
-  std::shared_ptr<const Table> parent;                 // of a partition; its columns may be in another order
+  char replica_identity = 0;            // relreplident; 0 if the snapshot lacks it
+  std::vector<std::size_t> identity;    // the columns of the index that serves as that, if any
+  bool default_collation_is_c = false;  // the database's
+  std::shared_ptr<const Table> parent;  // of a partition or chunk; its columns may be in another order
   std::vector<std::shared_ptr<const Table>> inherits;  // the parents of a table that is no partition
   std::vector<std::string> virtual_columns;            // generated on reading, so no row holds them
   Bindings bindings;                                   // the decoder adds them

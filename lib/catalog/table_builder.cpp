@@ -6,6 +6,7 @@
 
 #include "base/cursor.h"
 #include "base/error.h"
+#include "catalog/timescale.h"
 
 namespace walsift {
 namespace {
@@ -54,6 +55,21 @@ bool same_column(const Column& a, const Column& b) {
          a.generated == b.generated;
 }
 
+// A deferrable key does not serve.
+void add_identity(Table& table, const ClassRow& relation, const Catalog& catalog) {
+  table.replica_identity = relation.replica_identity;
+  for (const auto& [key, index] : catalog.parts<IndexRow>(table.oid)) {
+    const bool serves = relation.replica_identity == 'd'
+                            ? index.primary
+                            : relation.replica_identity == 'i' && index.replica_identity;
+    for (std::size_t i = 0;
+         serves && index.immediate && i < index.columns.size() && std::cmp_less(i, index.key_count); ++i) {
+      if (const Column* const column = table.column(index.columns[i]))
+        table.identity.push_back(static_cast<std::size_t>(column - table.columns.data()));
+    }
+  }
+}
+
 }  // namespace
 
 bool is_user_table(const ClassRow& relation) {
@@ -91,8 +107,6 @@ Table TableBuilder::build(const ClassRow& relation, Provenance& provenance) {
   Table table{.oid = relation.oid,
               .name = types_.utf8(relation.name),
               .kind = relation.kind,
-              .logged = relation.kind == 'p' ||
-                        (relation.persistence == 'p' && relation.access_method == kHeapAccessMethod),
               .default_collation_is_c = catalog_.database.collation == "C"};
   try {
     table.schema = types_.schema_name(relation.schema, provenance);
@@ -105,8 +119,23 @@ Table TableBuilder::build(const ClassRow& relation, Provenance& provenance) {
     table.slots.clear();
   }
   add_key(table, provenance);
-  add_parents(table, relation.is_partition, provenance);
+  add_identity(table, relation, catalog_);
+  locate_rows(table, relation, provenance);
+  table.holds_batches = has_columns_of_batches(table) && has_timescale(catalog_);
+  add_parents(table, relation, provenance);
   return table;
+}
+
+void TableBuilder::locate_rows(Table& table, const ClassRow& relation, Provenance& provenance) const {
+  using enum Table::Elsewhere;
+  if (relation.kind != 'p' && !catalog_.is_heap(relation))
+    table.elsewhere = catalog_.find<AccessMethodRow>(relation.access_method) ? kOtherMethod : kUnknownMethod;
+  for (const auto& [key, trigger] : catalog_.parts<TriggerRow>(relation.oid)) {
+    if (!trigger.marks_citus_table()) continue;
+    provenance.add(trigger);
+    table.elsewhere = kCitus;
+  }
+  table.logged = table.elsewhere == kNo && (relation.kind == 'p' || relation.persistence == 'p');
 }
 
 void TableBuilder::add_column(Table& table, const AttributeRow& attribute, Provenance& provenance) {
@@ -161,7 +190,8 @@ void TableBuilder::add_key(Table& table, Provenance& provenance) const {
   table.key_deferrable = !chosen->immediate;
 }
 
-void TableBuilder::add_parents(Table& table, bool is_partition, Provenance& provenance) {
+void TableBuilder::add_parents(Table& table, const ClassRow& relation, Provenance& provenance) {
+  const bool is_partition = relation.is_partition || (!table.holds_batches && is_chunk(catalog_, relation));
   for (const auto& [key, link] : catalog_.parts<InheritsRow>(table.oid)) {
     provenance.add(link);
     if (++depth_ > kMaxPartitionDepth) {

@@ -25,12 +25,14 @@ class TableBuilder {
 
   // Call it for each catalog row that changes. Returns the tables that were built from rows of `owner`.
   std::vector<Oid> forget(Oid owner);
+  bool follow_names(const CatalogChange& change) { return types_.follow_names(change); }
 
  private:
   Table build(const ClassRow& relation, Provenance& provenance);
   void add_column(Table& table, const AttributeRow& attribute, Provenance& provenance);
+  void locate_rows(Table& table, const ClassRow& relation, Provenance& provenance) const;
   void add_key(Table& table, Provenance& provenance) const;
-  void add_parents(Table& table, bool is_partition, Provenance& provenance);
+  void add_parents(Table& table, const ClassRow& relation, Provenance& provenance);
 
   const Catalog& catalog_;
   TypeBuilder types_;

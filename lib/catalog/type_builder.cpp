@@ -34,7 +34,10 @@ std::shared_ptr<const Type> TypeBuilder::type(Oid oid, Provenance& provenance) {
       throw;
     }
     --depth_;
-    if (oid < kFirstUserOid) built.provenance = {};
+    if (oid < kFirstUserOid) {
+      std::erase_if(built.provenance.owners, [](Oid owner) { return owner != Provenance::kAllNames; });
+      built.provenance.proven = true;
+    }
     owners_.insert(built.provenance.owners.begin(), built.provenance.owners.end());
     found = built_.emplace(oid, std::move(built)).first;
   }
@@ -54,6 +57,13 @@ void TypeBuilder::forget(Oid owner) {
   if (!owners_.contains(owner)) return;
   std::erase_if(built_, [&](const auto& entry) { return entry.second.provenance.owners.contains(owner); });
   owners_.erase(owner);
+}
+
+bool TypeBuilder::follow_names(const CatalogChange& change) {
+  std::shared_ptr<const CatalogDirectory> changed = directory_ ? directory_->after(change) : nullptr;
+  if (!changed) return false;
+  directory_ = std::move(changed);
+  return true;
 }
 
 Type TypeBuilder::build(Oid oid, Provenance& provenance) {
@@ -104,10 +114,21 @@ void TypeBuilder::fill(Type& type, const TypeRow& row, Provenance& provenance) {
       break;
     default:
       type.kind = base_type_kind(row.oid, row.name);
+      fill_names(type, provenance);
       if (row.element != Oid{} && row.length == -1) {
         if (type.kind == TypeKind::kOpaque) type.kind = TypeKind::kArray;
         type.element = this->type(row.element, provenance);
       }
+  }
+}
+
+void TypeBuilder::fill_names(Type& type, Provenance& provenance) {
+  if (type.kind == TypeKind::kAclItem) {
+    for (const auto& [role, name] : catalog_.database.roles) type.labels[role] = utf8(name);
+  } else if (type.kind == TypeKind::kReference && CatalogDirectory::serves(catalog_, type.base_oid)) {
+    if (!directory_) directory_ = std::make_shared<const CatalogDirectory>(catalog_, encoding_);
+    type.objects = directory_;
+    provenance.owners.insert(Provenance::kAllNames);
   }
 }
 

@@ -5,12 +5,16 @@
 #include <unordered_map>
 
 #include "catalog/catalog.h"
+#include "catalog/catalog_directory.h"
 #include "pg/types/type.h"
 
 namespace walsift {
 
 // What a type or a table was built from.
 struct Provenance {
+  // Stands for the names of all objects, on which a reg* type depends.
+  static constexpr Oid kAllNames{UINT32_MAX};
+
   std::set<Oid> owners;  // of the catalog rows; see RowKey
   bool proven = true;
 
@@ -38,6 +42,8 @@ class TypeBuilder {
 
   // Call it for each catalog row that changes.
   void forget(Oid owner);
+  // And this, once the catalog has the change. True if Provenance::kAllNames is to be forgotten.
+  bool follow_names(const CatalogChange& change);
 
  private:
   struct Built {
@@ -47,12 +53,14 @@ class TypeBuilder {
 
   Type build(Oid oid, Provenance& provenance);
   void fill(Type& type, const TypeRow& row, Provenance& provenance);
+  void fill_names(Type& type, Provenance& provenance);
   void fill_composite(Type& type, Oid relation, Provenance& provenance);
 
   const Catalog& catalog_;
   std::shared_ptr<const Encoding> encoding_;
   std::unordered_map<Oid, Built> built_;
   std::set<Oid> owners_;
+  std::shared_ptr<const CatalogDirectory> directory_;  // once a type needs it
   int depth_ = 0;
 };
 

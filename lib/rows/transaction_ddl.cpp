@@ -4,6 +4,7 @@
 
 #include "base/option_names.h"
 #include "catalog/decode_row.h"
+#include "catalog/timescale.h"
 #include "rows/transaction_decoder.h"
 
 namespace walsift {
@@ -52,6 +53,7 @@ void TransactionDecoder::take_relation(const CatalogChange& change) {
 
 void TransactionDecoder::take_new_file(const ClassRow& table, NewFile::Cause cause) {
   if (table.persistence != 'p') set_empty(table.oid, false);
+  if (is_compression_step(table.oid, cause)) return;
   switch (cause) {
     case NewFile::Cause::kEmptied:
       if (const auto wanted = wanted_table(table.oid); wanted && table.persistence == 'p')
@@ -134,6 +136,9 @@ void TransactionDecoder::announce(const TableTransition& transition) {
   }
   if (needs_.is_raised()) return;
   shortfalls_.check(transition);
+  if (const Table& table = *(after.table ? after.table : before.table);
+      table.holds_batches || is_chunk(table))
+    compression().note_transition(transition);
   names_changed_ |= before.table && !before.table->parent && before.selected != after.selected &&
                     options_.selection.selector;
   const Lsn lsn = scope_.value().catalog_lsn;
@@ -148,12 +153,13 @@ void TransactionDecoder::announce(const TableTransition& transition) {
     emitter_.ddl(std::move(step), lsn);
   }
   if (before.table && after.selected && before.table->logged && !after.table->logged) {
-    emitter_.gap(
-        after.table, lsn,
-        fmt::format(
-            "{} became unlogged, or ceased to be a heap table, so WAL holds none of its rows from here on",
-            after.table->qualified_name()),
-        worded("Leave it out with <table>. Once it is SET LOGGED again, WAL holds all of its rows."));
+    const bool is_unlogged = after.table->elsewhere == Table::Elsewhere::kNo;
+    emitter_.gap(after.table, lsn,
+                 is_unlogged ? after.table->qualified_name() +
+                                   " became unlogged, so WAL holds none of its rows from here on"
+                             : "from here on " + where_rows_are(*after.table),
+                 worded("Leave it out with <table>.{}",
+                        is_unlogged ? " Once it is SET LOGGED again, WAL holds all of its rows." : ""));
   }
   if (!after.table) {
     set_empty(oid, false);
@@ -162,6 +168,7 @@ void TransactionDecoder::announce(const TableTransition& transition) {
 }
 
 void TransactionDecoder::announce_rows(DdlAction action, const std::shared_ptr<const Table>& table, Lsn lsn) {
+  if (action == DdlAction::kRewrite) guard_compressed_rows(*table, lsn);
   emitter_.ddl(
       {.action = action, .before = table, .after = table, .selected_before = true, .selected_after = true},
       lsn);

@@ -8,6 +8,7 @@
 
 #include "base/option_names.h"
 #include "catalog/history/catalog_scan.h"
+#include "catalog/timescale.h"
 
 namespace walsift {
 namespace {
@@ -48,11 +49,16 @@ bool TransactionDecoder::decode(CommittedTransaction& transaction) {
                     raw(transaction.record.xid)),
         worded("Add earlier segments, or pass a <start> after its commit."));
   }
+  compression_.reset();
   applies_catalog_ = !has_hidden_catalog_changes(transaction);
   if (!applies_catalog_) take_hidden_changes(transaction);
   while (const PendingChange* change = needs_.is_raised() ? nullptr : transaction.changes.next())
     take(*change);
   if (scope_ && !needs_.is_raised()) settle();
+  if (compression_ && !needs_.is_raised()) [[unlikely]] {
+    compression_->finish(schema());
+    declare_hidden_chunks(transaction.lsn);
+  }
   if (scope_ && !needs_.is_raised()) [[unlikely]] {
     for (const Oid table : scope_->swapped) emitter_.swapped_files(schema(), table);
     current_.schema().commit();
@@ -84,6 +90,8 @@ inline void TransactionDecoder::take(const PendingChange& change) {
     case Target::Kind::kTable: take_row(target, change); break;
     case Target::Kind::kTransient: take_rewritten(target, change); break;
     case Target::Kind::kCatalog: take_catalog(target.catalog, change); break;
+    case Target::Kind::kChunk: take_chunk_row(target, change); break;
+    case Target::Kind::kBatches: take_batch(target, change); break;
     case Target::Kind::kIgnored: break;
   }
 }
@@ -100,6 +108,19 @@ inline void TransactionDecoder::take_row(const Target& target, const PendingChan
     case Kind::kCopiedPage:
     case Kind::kCopiedRow: break;
   }
+}
+
+void TransactionDecoder::take_chunk_row(const Target& target, const PendingChange& change) {
+  const Table& chunk = *target.table;
+  const bool adds_row = change.kind == Kind::kInsert || change.kind == Kind::kUpdate;
+  if (adds_row) compression().note_chunk_insert();
+  if (adds_row && target.reuses_addresses) compression().hide(chunk);
+  if (change.kind == Kind::kDelete) compression().note_chunk_delete(chunk);
+  if (change.kind == Kind::kEmptyFile && scope_ && scope_->classifier.is_new(change.file) &&
+      compression().note_truncation(chunk))
+    return;
+  declare_hidden_chunks(change.lsn);
+  if (!compression().is_hidden(chunk)) take_row(target, change);
 }
 
 void TransactionDecoder::take_rewritten(const Target& target, const PendingChange& change) {
@@ -144,9 +165,16 @@ TransactionDecoder::Target TransactionDecoder::resolve(const PendingChange& chan
   const Oid table = is_transient ? relation.rewrites : relation.oid;
   Target target{.table = wanted_table(table)};
   set_empty(table, false);
+  if (const KnownTable* const known = schema().find(table); known != nullptr && known->table->holds_batches)
+    return is_transient ? Target{} : Target{.kind = Target::Kind::kBatches, .table = known->table};
   if (!target.table) return {};
   warn_if_opaque(*target.table);
   target.kind = is_transient ? Target::Kind::kTransient : Target::Kind::kTable;
+  if (!is_transient && is_chunk(*target.table)) {
+    target.kind = Target::Kind::kChunk;
+    target.reuses_addresses = options_.tracks_addresses && options_.tracks_addresses(*target.table) &&
+                              may_be_compressed(schema(), *target.table);
+  }
   if (const auto* toast = catalog().find<ClassRow>(relation.toast)) target.toast = toast->file();
   return target;
 }

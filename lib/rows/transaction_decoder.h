@@ -8,6 +8,7 @@
 #include "catalog/history/ddl_classifier.h"
 #include "rows/emitter.h"
 #include "rows/tables/current_catalog.h"
+#include "rows/tables/hypertables.h"
 #include "rows/tables/shortfalls.h"
 
 namespace walsift {
@@ -45,12 +46,13 @@ class TransactionDecoder {
  private:
   // What a file's changes are, until the catalog changes.
   struct Target {
-    enum class Kind : std::uint8_t { kIgnored, kCatalog, kTable, kTransient };
+    enum class Kind : std::uint8_t { kIgnored, kCatalog, kTable, kTransient, kChunk, kBatches };
 
     Kind kind = Kind::kIgnored;
     Oid catalog{};
     std::shared_ptr<const Table> table;  // for kTransient, the one that it will replace
     LocalFile toast;
+    bool reuses_addresses = false;  // of rows that the sink knows by them, and that were compressed
   };
   struct Rewrite {
     bool copies_pages = false;  // as VACUUM FULL and CLUSTER do
@@ -75,6 +77,13 @@ class TransactionDecoder {
   void take_rewrite(const ClassRow& table);
   void take_swap(Oid oid);
   void take_hidden_changes(const CommittedTransaction& transaction);
+
+  void take_chunk_row(const Target& target, const PendingChange& change);
+  void take_batch(const Target& target, const PendingChange& change);
+  bool is_compression_step(Oid oid, NewFile::Cause cause);
+  void guard_compressed_rows(const Table& table, Lsn lsn);
+  void declare_hidden_chunks(Lsn lsn);
+  CompressionWatch& compression() { return compression_ ? *compression_ : compression_.emplace(); }
 
   const Target& target_of(const PendingChange& change);
   Target resolve(const PendingChange& change);
@@ -103,6 +112,7 @@ class TransactionDecoder {
   LocalFile last_file_;
   const Target* last_target_ = nullptr;
   std::optional<Scope> scope_;
+  std::optional<CompressionWatch> compression_;  // of a transaction that has touched a hypertable
   bool applies_catalog_ = true;
   bool names_changed_ = false;  // so that other views and foreign tables may be asked for
 };

@@ -111,7 +111,8 @@ ODDITIES = f"""{FUNCTION}
     CREATE TABLE orphans (customer int REFERENCES customers CHECK (customer > 0));
     SET session_replication_role = replica;
     INSERT INTO orphans VALUES (404);
-    CREATE TABLE rights AS SELECT makeaclitem(0, 10, 'SELECT', false) AS item;
+    CREATE EXTENSION isn;
+    CREATE TABLE rights AS SELECT '4006381333931'::ean13 AS item;
     CREATE INDEX ON rights USING hash (item);
     CREATE TABLE trees AS SELECT adbin FROM pg_attrdef LIMIT 1;
     CREATE EXTENSION citext;
@@ -247,7 +248,9 @@ def test_a_column_whose_type_has_no_known_text_keeps_its_bytes(shop):
     outcome = shop.extract("--table=rights", status=3)
     assert "the column public.rights.item is text" in outcome.stderr
     assert "the index rights_item_idx of public.rights is left out" in outcome.stderr
-    assert shop.cluster.psql("TABLE rights", shop.load(outcome)).startswith("\\x000000000a00000002")
+    assert shop.cluster.psql("TABLE rights", shop.load(outcome)).endswith(
+        (2 * 4006381333931).to_bytes(8, "little").hex()
+    )
 
 
 def test_a_salvage_keeps_rows_that_break_a_key(shop):

@@ -110,6 +110,12 @@ def seed_values(cluster: Cluster) -> None:
             f"SELECT encode(t_data, 'hex') FROM heap_page_items(get_raw_page('{method}', 0))"
         )
         seed("values", 2, bytes([names.index("text")]) + bytes.fromhex(data)[4:])
+    # A geometry: a collection of an empty point and a polygon with a ring of one point.
+    seed(
+        "values",
+        3,
+        bytes.fromhex("0010e6400700000002000000010000000000000003000000010000000100000000000000") + bytes(16),
+    )
 
 
 def seed_entries(cluster: Cluster) -> None:

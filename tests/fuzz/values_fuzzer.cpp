@@ -4,6 +4,7 @@
 #include "base/utf8.h"
 #include "catalog/table_builder.h"
 #include "pg/types/numeric.h"
+#include "pg/types/postgis.h"
 #include "support.h"
 
 namespace walsift::fuzz {
@@ -34,11 +35,22 @@ void read_literal(const Type& type, std::string_view text) {
   require(!again || text_of(type, to_bytes(*again)) == printed, "printed text reads back as the same value");
 }
 
+void read_geometry(Bytes input) {
+  const Type type{.name = "geometry", .kind = TypeKind::kGeometry};
+  read_literal(type, as_text(input));
+  const std::string text = text_of(type, input);
+  require(text.size() <= 10 * input.size(), "a geometry's text is bounded by its size");
+  Buffer wkb;
+  append_iso_wkb(input, wkb);
+  read_literal(type, text);
+}
+
 }  // namespace
 
 // The input's first byte chooses the type.
 void run(std::uint8_t mode, Bytes input) {
-  enum Mode : std::uint8_t { kStored, kLiteral, kCompressed, kCount };
+  enum Mode : std::uint8_t { kStored, kLiteral, kCompressed, kGeometry, kCount };
+  if (mode % kCount == kGeometry) return read_geometry(input);
   const Type& type = type_of_column(read_at<std::uint8_t>(input, 0, "type"));
   input = input.subspan(1);
   Arena scratch(0);

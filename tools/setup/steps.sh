@@ -58,13 +58,13 @@ install_pgvector() {
 
 install_programs() { install_from_conda programs weed duckdb-cli=1.5.1 ruff=0.16.9 seaweedfs=4.18; }
 
-# Debian 12's is older than block-incremental backups. Debian 13's is unpacked into the cache with its own libc,
-# from the mirror that this machine uses, and nothing is installed.
-install_recent_pgbackrest() (
-  local folder=$cache/pgbackrest keyring=/usr/share/keyrings/debian-archive-keyring.gpg mirror package loader
-  if [[ -x $folder/pgbackrest || ! -f $keyring ]] || ! have apt-get; then return; fi
-  say "Unpacking Debian 13's pgBackRest into $folder"
-  umask 022
+keyring=/usr/share/keyrings/debian-archive-keyring.gpg
+
+# unpack_from_debian_13 FOLDER PACKAGE...: into FOLDER/root with all that they need, libc too, from the mirror that
+# this machine uses. Nothing is installed.
+unpack_from_debian_13() {
+  local folder=$1 mirror package
+  shift
   mkdir -p "$folder"/apt/{lists,archives}/partial
   touch "$folder/apt/status"
   # shellcheck disable=SC2016 # apt fills it in
@@ -74,13 +74,45 @@ install_recent_pgbackrest() (
     -o "Dir::State::Lists=$folder/apt/lists" -o "Dir::State::Status=$folder/apt/status" -o "Dir::Cache=$folder/apt"
     -o Debug::NoLocking=true)
   "${apt[@]}" update
-  "${apt[@]}" install --download-only --no-install-recommends pgbackrest
+  "${apt[@]}" install --download-only --no-install-recommends "$@"
+  rm -f "$folder"/apt/archives/{libllvm,libz3,libperl,perl,locales}*.deb # large, and no test needs them
   for package in "$folder"/apt/archives/*.deb; do dpkg --extract "$package" "$folder/root"; done
   rm -r "$folder/apt"
-  loader=$(find "$folder/root/usr/lib" -mindepth 2 -name 'ld-linux-*' -print -quit)
-  printf '#!/bin/sh\nexec "%s" --library-path "%s" "%s" "$@"\n' "$loader" "${loader%/*}" \
-    "$folder/root/usr/bin/pgbackrest" >"$folder/pgbackrest"
-  chmod +x "$folder/pgbackrest"
+}
+
+# write_launcher FOLDER PROGRAM LAUNCHER: a script that runs an unpacked program with its own libraries.
+write_launcher() {
+  local loader
+  loader=$(find "$1/root/usr/lib" -mindepth 2 -name 'ld-linux-*' -print -quit)
+  printf '#!/bin/sh\nexec "%s" --library-path "%s" "%s" "$@"\n' "$loader" "${loader%/*}" "$2" >"$3"
+  chmod +x "$3"
+}
+
+# Debian 12's is older than block-incremental backups.
+install_recent_pgbackrest() (
+  local folder=$cache/pgbackrest
+  if [[ -x $folder/pgbackrest || ! -f $keyring ]] || ! have apt-get; then return; fi
+  say "Unpacking Debian 13's pgBackRest into $folder"
+  umask 022
+  unpack_from_debian_13 "$folder" pgbackrest
+  write_launcher "$folder" "$folder/root/usr/bin/pgbackrest" "$folder/pgbackrest"
+)
+
+# Debian 12 has none. The launchers take the programs' places, as these look for each other in their own folder.
+install_timescaledb() (
+  local folder=$cache/timescaledb program
+  local server=$folder/root/usr/lib/postgresql/17
+  if [[ -e $folder/bin || ! -f $keyring ]] || ! have apt-get; then return; fi
+  say "Unpacking Debian 13's PostgreSQL 17 with TimescaleDB into $folder"
+  umask 022
+  rm -rf "$folder"
+  unpack_from_debian_13 "$folder" postgresql-17 postgresql-17-timescaledb
+  rm -f "$server/lib/llvmjit.so"
+  for program in "$server"/bin/*; do
+    mv "$program" "$program.real"
+    write_launcher "$folder" "$program.real" "$program"
+  done
+  ln -s "$server/bin" "$folder/bin"
 )
 
 install_clickhouse() {

@@ -188,7 +188,10 @@ void ClusterHistory::take_creation(const BackupDatabase& row, const Copy* copy, 
   life.names = {{Lsn{}, row.name()}};
   if (is_in_source && commit < source_.earliest) return;
   if (copy != nullptr) {
-    if (!is_in_source) life.row.info.money = source_.money;
+    if (!is_in_source) {
+      life.row.info.money = source_.money;
+      life.row.info.roles = source_.roles;
+    }
     life.origin = copy->source ? Origin::kFileCopy : Origin::kLoggedCopy;
     life.copy_start = copy->start;
     life.created = commit;

@@ -23,7 +23,9 @@ class ClusterInBackup final : public ClusterSource {
     latest = pages.position();
     redo = {earliest, pages.backup().checkpoint().next_xid};
     for (const BackupDatabase& database : databases) {
-      if (database.info.name == "template0") money = database.info.money;
+      if (database.info.name != "template0") continue;
+      money = database.info.money;
+      roles = database.info.roles;
     }
   }
 

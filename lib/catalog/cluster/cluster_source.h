@@ -35,7 +35,8 @@ class ClusterSource {
   std::vector<BackupDatabase> databases;  // as of `latest`
   Lsn earliest, latest;                   // it was taken between these
   std::optional<StartPoint> redo;         // of a backup: `earliest`, with its horizon
-  MoneyFormat money;                      // of a database that has no setting of its own
+  std::map<Oid, std::string> roles;
+  MoneyFormat money;  // of a database that has no setting of its own
 };
 
 std::unique_ptr<ClusterSource> cluster_in_backup(PageSource& pages);

@@ -66,7 +66,8 @@ std::string referenced_name(const Type& type, Oid oid, ObjectNames& names) {
 std::string printed(const Type& type, std::string_view bytes) {
   constexpr int kCString = -2;  // as `unknown` is stored
   const bool is_string = type.storage.length == kCString;
-  if (!is_string && find_opaque(type) != nullptr) refuse_constant(type);
+  if (!is_string && (find_opaque(type) != nullptr || find_kind(type, TypeKind::kReference) != nullptr))
+    refuse_constant(type);
   Buffer out;
   try {
     if (is_string) return std::string(as_utf8(type, bytes, out));

@@ -21,6 +21,7 @@ namespace walsift {
 namespace {
 
 constexpr Oid kDatabaseCatalog{1262};
+constexpr Oid kRoleCatalog{1260};
 constexpr Oid kRoleSettingCatalog{2964};
 constexpr Oid kGlobalTablespace{1664};
 constexpr std::size_t kSnapshotMemory = std::size_t{256} << 20;
@@ -98,6 +99,22 @@ void read_money_formats(PageSource& pages, std::vector<BackupDatabase>& database
   throw;
 } catch (const Error&) {
   for (BackupDatabase& database : databases) database.info.money = {};
+}
+
+// pg_authid: | oid | rolname | ... |. Damage here costs only the values that name roles.
+std::map<Oid, std::string> read_roles(PageSource& pages) try {
+  std::map<Oid, std::string> roles;
+  for_each_shared_row(pages, kRoleCatalog, [&](DiskTuple tuple) {
+    ByteCursor in(Tuple(tuple.logged()).values());
+    std::string& name = roles[in.read<Oid>("oid")];
+    const std::string_view padded = as_text(in.take(64, "rolname"));
+    name = padded.substr(0, padded.find('\0'));
+  });
+  return roles;
+} catch (const Interruption&) {
+  throw;
+} catch (const Error&) {
+  return {};
 }
 
 // As in a snapshot from a server, the columns of indexes, sequences and temporary tables are left out.
@@ -185,6 +202,8 @@ std::vector<BackupDatabase> read_databases(PageSource& pages) {
     databases.push_back(decode_database(tuple.logged(), pages.backup().major().number));
   });
   read_money_formats(pages, databases);
+  const std::map<Oid, std::string> roles = read_roles(pages);
+  for (BackupDatabase& database : databases) database.info.roles = roles;
   return databases;
 }
 

@@ -19,6 +19,12 @@ constexpr const char* kSettings = R"(
   SET LOCAL IntervalStyle = postgres; SET LOCAL extra_float_digits = 1; SET LOCAL bytea_output = hex;
   SET LOCAL lc_monetary = 'C'; SET LOCAL standard_conforming_strings = on; SET LOCAL quote_all_identifiers = off)";
 
+// That of a reg* type is taken as its oid, which is the end of the array's binary form.
+constexpr const char* kMissingValueSql = R"(,
+  CASE WHEN attmissingval IS NOT NULL AND atttypid IN (SELECT oid FROM pg_type WHERE typname ~ '^reg' AND oid < 10000)
+       THEN ('x' || right(encode(anyarray_send(attmissingval), 'hex'), 8))::bit(32)::int8::text
+       ELSE array_to_string(attmissingval, '') END)";
+
 // Reads one result row into a catalog row's fields.
 class CellReader {
  public:
@@ -29,6 +35,7 @@ class CellReader {
     value = static_cast<T>(result_.integer(row_, column_++));
   }
   void read(bool& value) { value = result_.text(row_, column_++) == "t"; }
+  void read(IsSet& column) { column.value = result_.at(row_, column_++).has_value(); }
   void read(std::string& value) { value = result_.text(row_, column_++); }
   void read(char& value) {
     const std::string_view text = result_.text(row_, column_++);
@@ -61,8 +68,9 @@ std::string select_statement(int major) {
     if (at.in(major) == At::kAbsent) {
       sql += ", 0";
     } else {
-      sql += std::is_same_v<T, MissingValue> ? fmt::format(", array_to_string({}, '')", name)
-                                             : fmt::format(", {}", name);
+      sql += std::is_same_v<T, MissingValue>
+                 ? kMissingValueSql
+                 : fmt::format(", {}{}", name, std::is_same_v<T, Oid> ? "::oid" : "");
     }
   });
   sql += fmt::format(" FROM {}", Row::kName);
@@ -72,6 +80,7 @@ std::string select_statement(int major) {
         "'v', 'f')"
         " AND relpersistence <> 't')";
   }
+  if constexpr (std::is_same_v<Row, TriggerRow>) sql += " WHERE tgconstraint = 0";
   return sql;
 }
 
@@ -106,6 +115,12 @@ void query_database(Connection& connection, Catalog& catalog) {
     throw Error(fmt::format("the server was built with pages of {} bytes, and walsift reads only {}",
                             block_size, kBlockSize));
   }
+}
+
+void query_roles(Connection& connection, Catalog& catalog) {
+  const QueryResult result = connection.query("SELECT oid, rolname FROM pg_roles");
+  for (int i = 0; i < result.rows(); ++i)
+    catalog.database.roles[static_cast<Oid>(result.integer(i, 0))] = result.text(i, 1);
 }
 
 // pg_relation_filenode() ignores the transaction's snapshot, so it serves only where relfilenode cannot.
@@ -167,6 +182,7 @@ Snapshot query_snapshot(const std::string& dsn, const std::string& database) {
 
   begin_transaction(connection);
   query_database(connection, catalog);
+  query_roles(connection, catalog);
   query_relation_map(connection, catalog);
   for_each_catalog([&]<class Row>(const Row&) { query_rows<Row>(connection, catalog); });
   snapshot.publications = query_publications(connection, *find_encoding(catalog.database.encoding));

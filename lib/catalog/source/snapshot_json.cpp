@@ -40,6 +40,8 @@ Json encode(const std::string& bytes) {
 
 Json encode(char letter) { return encode(letter == 0 ? std::string() : std::string(1, letter)); }
 
+Json encode(IsSet column) { return column.value; }
+
 Json encode(const MissingValue& value) {
   if (value.form == MissingValue::Form::kNone) return nullptr;
   return {{"form", kMissingForms.at(static_cast<std::size_t>(value.form))}, {"value", encode(value.bytes)}};
@@ -56,6 +58,8 @@ Json encode_database(const Catalog& catalog) {
       {"tablespace", catalog.placement.tablespace}, {"moves", moves}};
   if (const MoneyFormat& money = catalog.database.money; money.digits)
     json["money"] = {{"digits", *money.digits}, {"dollars", money.dollars}};
+  for (const auto& [role, name] : catalog.database.roles)
+    json["roles"].push_back(Json::array({role, encode(name)}));
   for (const auto& [lsn, original] : catalog.placement.templates)
     json["templates"].push_back({{"lsn", encode(lsn)}, {"oid", original}});
   return json;
@@ -106,6 +110,8 @@ void decode(const Json& json, T& value) {
 }
 
 void decode(const Json& json, bool& flag) { json.get_to(flag); }
+
+void decode(const Json& json, IsSet& column) { json.get_to(column.value); }
 
 template <class T>
 void decode(const Json& json, std::vector<T>& numbers) {
@@ -163,6 +169,8 @@ void decode_database(const Json& json, Catalog& catalog) {
     decode(json.at("money").at("dollars"), money.dollars);
     if (money.digits > MoneyFormat::kMaxDigits) throw Error("money has too many digits");
   }
+  for (const Json& role : json.value("roles", Json::array()))
+    decode(role.at(1), catalog.database.roles[whole_number<Oid>(role.at(0))]);
   for (const Json& move : json.at("moves")) {
     Lsn lsn;
     decode(move.at("lsn"), lsn);
@@ -190,19 +198,24 @@ void decode_moment(const Json& json, CatalogMoment& moment) {
 template <class Row>
 void decode_catalog(const Json& json, Catalog& catalog) {
   const auto columns = json.at("columns").get<std::vector<std::string>>();
-  const auto position_of = [&](const char* name) {
+  const auto position_of = [&](const char* name, bool may_lack) {
     const auto found = std::ranges::find(columns, name);
-    if (found == columns.end()) throw Error(fmt::format("{} lacks the column {}", Row::kName, name));
+    if (found == columns.end() && !may_lack)
+      throw Error(fmt::format("{} lacks the column {}", Row::kName, name));
     return static_cast<std::size_t>(found - columns.begin());
   };
-  std::vector<std::size_t> positions = {position_of("xmin")};
+  std::vector<std::size_t> positions = {position_of("xmin", false)};
   const Row blank;
-  Row::fields(blank, [&](const char* name, const auto&, At) { positions.push_back(position_of(name)); });
+  Row::fields(blank, [&](const char* name, const auto&, At at) {
+    positions.push_back(position_of(name, at.is_added()));
+  });
   for (const Json& values : json.at("rows")) {
     Row row;
     auto position = positions.begin();
     decode(values.at(*position), row.xmin);
-    Row::fields(row, [&](const char*, auto& value, At) { decode(values.at(*++position), value); });
+    Row::fields(row, [&](const char*, auto& value, At) {
+      if (*++position < columns.size()) decode(values.at(*position), value);
+    });
     catalog.put(std::move(row));
   }
 }
@@ -227,7 +240,10 @@ Snapshot decode_snapshot(const Json& json) {
     catalog.system_files[{whole_number<Oid>(file.at(0)), whole_number<Oid>(file.at(1))}] =
         whole_number<Oid>(file.at(2));
   }
-  for_each_catalog([&]<class Row>(const Row&) { decode_catalog<Row>(json.at(Row::kName), catalog); });
+  for_each_catalog([&]<class Row>(const Row&) {
+    if (!std::is_base_of_v<LaterRow, Row> || json.contains(Row::kName))
+      decode_catalog<Row>(json.at(Row::kName), catalog);
+  });
   for (const Json& each : json.value("publications", Json::array())) {
     snapshot.publications.push_back({each.at("name"), each.at("via_root"), each.at("tables")});
     decode(each.value("except", Json::array()), snapshot.publications.back().excepted);

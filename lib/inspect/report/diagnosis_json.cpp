@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/ascii.h"
+#include "base/json_text.h"
 #include "inspect/report/diagnosis.h"
 #include "pg/time.h"
 
@@ -117,7 +118,7 @@ Json array_of(const Items& items, Convert convert) {
 }
 
 std::string text_of(const Json& json) {
-  return json.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n';
+  return with_c1_escaped(json.dump(-1, ' ', false, Json::error_handler_t::replace)) + '\n';
 }
 
 }  // namespace

@@ -35,13 +35,14 @@ void quote_tail(Buffer& out, std::size_t start, Escape escape, Buffer& scratch) 
   append_quoted(out, scratch.text(), '"', escape);
 }
 
-void append_element(const Type& type, const Value& value, Buffer& out, Buffer& scratch) {
+void append_element(const Type& type, const Value& value, const DatumStyle& style, Buffer& out,
+                    Buffer& scratch) {
   if (value.state == Value::State::kNull) {
     out.append("NULL");
     return;
   }
   const std::size_t start = out.size();
-  append_datum_text(type, value.bytes, out);
+  append_datum_text(type, value.bytes, out, style);
   const std::string_view text = out.text().substr(start);
   if (needs_quotes(text, [&](char c) { return is_array_syntax(c) || c == type.delimiter; }) ||
       (text.size() == 4 && to_lower(text) == "null")) {
@@ -49,9 +50,10 @@ void append_element(const Type& type, const Value& value, Buffer& out, Buffer& s
   }
 }
 
-void append_member(const Type& type, Bytes datum, bool (*is_syntax)(char), Buffer& out, Buffer& scratch) {
+void append_member(const Type& type, Bytes datum, bool (*is_syntax)(char), const DatumStyle& style,
+                   Buffer& out, Buffer& scratch) {
   const std::size_t start = out.size();
-  append_datum_text(type, datum, out);
+  append_datum_text(type, datum, out, style);
   if (needs_quotes(out.text().substr(start), is_syntax)) quote_tail(out, start, Escape::kByDoubling, scratch);
 }
 
@@ -68,21 +70,23 @@ void append_bounds(std::span<const ArrayReader::Dimension> dimensions, Buffer& o
   out.append('=');
 }
 
-void append_level(const Type& element, ArrayReader& array, std::size_t depth, Buffer& out, Buffer& scratch) {
+void append_level(const Type& element, ArrayReader& array, std::size_t depth, const DatumStyle& style,
+                  Buffer& out, Buffer& scratch) {
   const auto dimensions = array.dimensions();
   out.append('{');
   for (std::int32_t i = 0; depth < dimensions.size() && i < dimensions[depth].length; ++i) {
     if (i > 0) out.append(element.delimiter);
     if (depth + 1 < dimensions.size()) {
-      append_level(element, array, depth + 1, out, scratch);
+      append_level(element, array, depth + 1, style, out, scratch);
     } else {
-      append_element(element, array.next(), out, scratch);
+      append_element(element, array.next(), style, out, scratch);
     }
   }
   out.append('}');
 }
 
-void append_range(const Type& subtype, std::uint8_t flags, Bytes bounds, Buffer& out) {
+void append_range(const Type& subtype, std::uint8_t flags, Bytes bounds, const DatumStyle& style,
+                  Buffer& out) {
   if ((flags & kEmptyRange) != 0) {
     out.append("empty");
     return;
@@ -90,8 +94,8 @@ void append_range(const Type& subtype, std::uint8_t flags, Bytes bounds, Buffer&
   ValueWalker walker(bounds);
   Buffer scratch;
   const auto append_bound = [&] {
-    append_member(subtype, inner_payload(subtype.storage, walker.next(subtype.storage)), is_range_syntax, out,
-                  scratch);
+    append_member(subtype, inner_payload(subtype.storage, walker.next(subtype.storage)), is_range_syntax,
+                  style, out, scratch);
   };
   out.append((flags & kLowerIncluded) != 0 ? '[' : '(');
   if ((flags & kNoLowerBound) == 0) append_bound();
@@ -102,11 +106,11 @@ void append_range(const Type& subtype, std::uint8_t flags, Bytes bounds, Buffer&
 
 }  // namespace
 
-void print_array(const Type& type, Bytes datum, Buffer& out) {
+void print_array(const Type& type, Bytes datum, const DatumStyle& style, Buffer& out) {
   ArrayReader array(type, datum);
   Buffer scratch;
   append_bounds(array.dimensions(), out);
-  append_level(*type.element, array, 0, out, scratch);
+  append_level(*type.element, array, 0, style, out, scratch);
 }
 
 void print_oid_vector(const Type& type, Bytes datum, Buffer& out) {
@@ -122,7 +126,7 @@ void print_oid_vector(const Type& type, Bytes datum, Buffer& out) {
 }
 
 // A composite is a heap tuple whose first 4 bytes serve as the varlena's header.
-void print_composite(const Type& type, Bytes datum, Buffer& out) {
+void print_composite(const Type& type, Bytes datum, const DatumStyle& style, Buffer& out) {
   ByteCursor in(datum);
   in.skip(Tuple::kUnloggedPrefix - 4, "composite header");
   const Tuple tuple(in.rest());
@@ -143,20 +147,20 @@ void print_composite(const Type& type, Bytes datum, Buffer& out) {
       if (is_toast_pointer(value)) throw_malformed(type.name);
       value = varlena_payload(value, inflated);
     }
-    append_member(*field.type, value, is_row_syntax, out, scratch);
+    append_member(*field.type, value, is_row_syntax, style, out, scratch);
   }
   out.append(')');
 }
 
 // | range type | the bounds that are not infinite | flags |
-void print_range(const Type& type, Bytes datum, Buffer& out) {
+void print_range(const Type& type, Bytes datum, const DatumStyle& style, Buffer& out) {
   if (datum.size() < 5) throw_malformed(type.name);
-  append_range(*type.element, datum.back(), datum.subspan(4, datum.size() - 5), out);
+  append_range(*type.element, datum.back(), datum.subspan(4, datum.size() - 5), style, out);
 }
 
 // | multirange type | count | a step to each range but the first | flags of each | padding | bounds |
 // A step is the size of the range before, or with its top bit set an offset.
-void print_multirange(const Type& type, Bytes datum, Buffer& out) {
+void print_multirange(const Type& type, Bytes datum, const DatumStyle& style, Buffer& out) {
   constexpr std::uint32_t kIsOffset = 0x80000000;
   const Type& subtype = *type.element->element;
   ByteCursor in(datum);
@@ -172,7 +176,7 @@ void print_multirange(const Type& type, Bytes datum, Buffer& out) {
     if (i + 1 == count) end = datum.size();
     if (start > end || end > datum.size()) throw_malformed(type.name);
     if (i > 0) out.append(',');
-    append_range(subtype, flags[i], datum.subspan(start, end - start), out);
+    append_range(subtype, flags[i], datum.subspan(start, end - start), style, out);
     start = end;
   }
   out.append('}');

@@ -6,6 +6,7 @@
 #include "pg/types/floats.h"
 #include "pg/types/jsonb.h"
 #include "pg/types/numeric.h"
+#include "pg/types/postgis.h"
 #include "pg/types/printers.h"
 
 namespace walsift {
@@ -90,6 +91,19 @@ void print_unsigned(const Type& type, Bytes datum, Buffer& out) {
   append_integer(out, wide ? whole<std::uint64_t>(type, datum) : whole<std::uint32_t>(type, datum));
 }
 
+void print_position(const Type& type, Bytes datum, Buffer& out) {
+  constexpr int kFirstMajorWithZeros = 19;
+  const auto lsn = whole<std::uint64_t>(type, datum);
+  out.append(
+      fmt::format("{:X}/{:0{}X}", lsn >> 32, lsn & UINT32_MAX, type.major >= kFirstMajorWithZeros ? 8 : 1));
+}
+
+void print_unless_stored(const Type& type, Bytes datum, const DatumStyle& style, Buffer& out) {
+  if (style.form == DatumStyle::Form::kStored) return print_bytes(datum, out);
+  if (type.kind == TypeKind::kAclItem) return print_acl_item(type, datum, style, out);
+  append_spatial_text(datum, out);
+}
+
 template <class T>
 void print_with(char* (*write)(char*, T), const Type& type, Bytes datum, Buffer& out) {
   out.advance_to(write(out.prepare_text(kMaxTimeSize), whole<T>(type, datum)));
@@ -115,7 +129,7 @@ void append_quoted(Buffer& out, std::string_view text, char quote, Escape escape
   out.advance_to(to);
 }
 
-void append_datum_text(const Type& type, Bytes datum, Buffer& out) {
+void append_datum_text(const Type& type, Bytes datum, Buffer& out, const DatumStyle& style) {
   using enum TypeKind;
   switch (type.kind) {
     case kOpaque:
@@ -125,7 +139,6 @@ void append_datum_text(const Type& type, Bytes datum, Buffer& out) {
     case kInt4: append_integer(out, whole<std::int32_t>(type, datum)); break;
     case kInt8: append_integer(out, whole<std::int64_t>(type, datum)); break;
     case kOid:
-    case kReference:
     case kCounter: print_unsigned(type, datum, out); break;
     case kFloat4: append_float(out, whole<float>(type, datum)); break;
     case kFloat8: append_float(out, whole<double>(type, datum)); break;
@@ -147,11 +160,11 @@ void append_datum_text(const Type& type, Bytes datum, Buffer& out) {
     case kJsonPath: print_jsonpath(type, datum, out); break;
     case kXml: print_xml(type, datum, out); break;
     case kEnum: print_enum(type, datum, out); break;
-    case kArray: print_array(type, datum, out); break;
+    case kArray: print_array(type, datum, style, out); break;
     case kOidVector: print_oid_vector(type, datum, out); break;
-    case kComposite: print_composite(type, datum, out); break;
-    case kRange: print_range(type, datum, out); break;
-    case kMultirange: print_multirange(type, datum, out); break;
+    case kComposite: print_composite(type, datum, style, out); break;
+    case kRange: print_range(type, datum, style, out); break;
+    case kMultirange: print_multirange(type, datum, style, out); break;
     case kInet:
     case kCidr: print_network_address(type, datum, out); break;
     case kMacAddress: print_mac_address(type, datum, out); break;
@@ -164,13 +177,17 @@ void append_datum_text(const Type& type, Bytes datum, Buffer& out) {
     case kCircle: print_shape(type, datum, out); break;
     case kTsVector: print_tsvector(type, datum, out); break;
     case kTsQuery: print_tsquery(type, datum, out); break;
-    case kLsn: out.append(Lsn{whole<std::uint64_t>(type, datum)}.text()); break;
+    case kLsn: print_position(type, datum, out); break;
     case kTid: print_tid(type, datum, out); break;
     case kSnapshot: print_snapshot(type, datum, out); break;
     case kHstore: print_hstore(type, datum, out); break;
     case kLtree: print_ltree(type, datum, out); break;
     case kVector: print_vector(type, datum, out); break;
     case kSparseVector: print_sparse_vector(type, datum, out); break;
+    case kReference: print_reference(type, datum, style, out); break;
+    case kAclItem:
+    case kGeometry:
+    case kGeography: print_unless_stored(type, datum, style, out); break;
   }
 }
 

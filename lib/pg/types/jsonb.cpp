@@ -130,7 +130,7 @@ class JsonbPrinter {
 
   [[gnu::noinline]] void print_any_string(Bytes stored) {
     const std::size_t start = out_.size();
-    append_json_string(out_, as_utf8(type_, as_text(stored), scratch_));
+    append_json_string(out_, as_utf8(type_, as_text(stored), scratch_), C1Controls::kKept);
     if (!InString) return;
     scratch_.clear();
     append_json_string(scratch_, out_.text().substr(start));

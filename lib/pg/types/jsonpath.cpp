@@ -135,7 +135,8 @@ class PathPrinter {
   void add_string(ByteCursor& in) {
     Buffer scratch;
     Buffer quoted;
-    append_json_string(quoted, as_utf8(type_, as_text(in.take(read_word(in), "jsonpath string")), scratch));
+    append_json_string(quoted, as_utf8(type_, as_text(in.take(read_word(in), "jsonpath string")), scratch),
+                       C1Controls::kKept);
     text_.add(quoted.text());
   }
 

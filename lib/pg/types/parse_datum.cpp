@@ -7,6 +7,7 @@
 #include "pg/types/encoding.h"
 #include "pg/types/jsonb.h"
 #include "pg/types/numeric.h"
+#include "pg/types/postgis.h"
 #include "pg/types/printers.h"
 
 namespace walsift {
@@ -34,16 +35,6 @@ Datum parse_bool(std::string_view text) {
   if (abbreviates("true") || abbreviates("yes") || word == "on" || word == "1") return stored(true);
   if (abbreviates("false") || abbreviates("no") || word == "off" || word == "0") return stored(false);
   return std::nullopt;
-}
-
-Datum parse_hex(std::string_view digits) {
-  std::string bytes;
-  for (; digits.size() >= 2; digits.remove_prefix(2)) {
-    std::uint8_t byte = 0;
-    if (std::from_chars(digits.data(), digits.data() + 2, byte, 16).ptr != digits.data() + 2) break;
-    bytes += static_cast<char>(byte);
-  }
-  return digits.empty() ? Datum(bytes) : std::nullopt;
 }
 
 Datum parse_bytea(const Type& type, std::string_view text) {
@@ -123,6 +114,16 @@ Datum parse_label(const Type& type, std::string_view text) {
 
 }  // namespace
 
+std::optional<std::string> parse_hex(std::string_view digits) {
+  std::string bytes;
+  for (; digits.size() >= 2; digits.remove_prefix(2)) {
+    std::uint8_t byte = 0;
+    if (std::from_chars(digits.data(), digits.data() + 2, byte, 16).ptr != digits.data() + 2) break;
+    bytes += static_cast<char>(byte);
+  }
+  return digits.empty() ? Datum(bytes) : std::nullopt;
+}
+
 std::optional<std::string> parse_datum(const Type& type, std::string_view text) {
   using enum TypeKind;
   switch (type.kind) {
@@ -130,6 +131,7 @@ std::optional<std::string> parse_datum(const Type& type, std::string_view text) 
     case kInt2: return parse_number<std::int16_t>(text);
     case kInt4: return parse_number<std::int32_t>(text);
     case kInt8: return parse_number<std::int64_t>(text);
+    case kReference:
     case kOid: return parse_number<std::uint32_t>(text);
     case kFloat4: return parse_number<float>(text);
     case kFloat8: return parse_number<double>(text);
@@ -153,6 +155,8 @@ std::optional<std::string> parse_datum(const Type& type, std::string_view text) 
     case kLsn: return parse_position(text);
     case kJsonb: return parse_jsonb(type, text);
     case kEnum: return parse_label(type, text);
+    case kGeometry:
+    case kGeography: return parse_spatial(text);
     case kArray: return parse_array(type, text);
     default: return std::nullopt;
   }

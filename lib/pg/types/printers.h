@@ -27,17 +27,18 @@ enum class Escape : std::uint8_t { kByBackslash, kByDoubling };
 // Appends `text` between two `quote`s, escaping these and backslashes.
 void append_quoted(Buffer& out, std::string_view text, char quote, Escape escape);
 
-void print_array(const Type& type, Bytes datum, Buffer& out);
+void print_array(const Type& type, Bytes datum, const DatumStyle& style, Buffer& out);
 void print_oid_vector(const Type& type, Bytes datum, Buffer& out);
-void print_composite(const Type& type, Bytes datum, Buffer& out);
-void print_range(const Type& type, Bytes datum, Buffer& out);
-void print_multirange(const Type& type, Bytes datum, Buffer& out);
+void print_composite(const Type& type, Bytes datum, const DatumStyle& style, Buffer& out);
+void print_range(const Type& type, Bytes datum, const DatumStyle& style, Buffer& out);
+void print_multirange(const Type& type, Bytes datum, const DatumStyle& style, Buffer& out);
 
 void print_time(const Type& type, Bytes datum, Buffer& out);
 void print_timetz(const Type& type, Bytes datum, Buffer& out);
 void print_interval(const Type& type, Bytes datum, Buffer& out);
 
 // For `parse_datum`.
+std::optional<std::string> parse_hex(std::string_view digits);
 std::optional<std::string> parse_interval(const Type& type, std::string_view text);
 std::optional<std::string> parse_network_address(std::string_view text);
 
@@ -48,6 +49,9 @@ void print_xml(const Type& type, Bytes datum, Buffer& out);
 void print_tsvector(const Type& type, Bytes datum, Buffer& out);
 void print_tsquery(const Type& type, Bytes datum, Buffer& out);
 void print_jsonpath(const Type& type, Bytes datum, Buffer& out);
+
+void print_reference(const Type& type, Bytes datum, const DatumStyle& style, Buffer& out);
+void print_acl_item(const Type& type, Bytes datum, const DatumStyle& style, Buffer& out);
 
 void print_hstore(const Type& type, Bytes datum, Buffer& out);
 void print_ltree(const Type& type, Bytes datum, Buffer& out);

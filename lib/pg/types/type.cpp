@@ -6,6 +6,7 @@
 #include <array>
 
 #include "pg/types/numeric.h"
+#include "pg/types/postgis.h"
 #include "pg/types/quoted_name.h"
 
 namespace walsift {
@@ -52,6 +53,7 @@ constexpr auto kBuiltInTypes = std::to_array<BuiltInType>({
     {790, kMoney},
     {829, kMacAddress},
     {869, kInet},
+    {1033, kAclItem},
     {1042, kText, "character"},
     {1043, kText, "character varying"},
     {1082, kDate},
@@ -83,10 +85,14 @@ constexpr auto kBuiltInTypes = std::to_array<BuiltInType>({
     {4191, kReference},
     {5038, kSnapshot},
     {5069, kCounter},
+    {6437, kCounter},
+    {6490, kReference},
 });
 
 constexpr auto kExtensionTypes = std::to_array<std::pair<std::string_view, TypeKind>>({
     {"citext", kText},
+    {"geography", kGeography},
+    {"geometry", kGeometry},
     {"halfvec", kVector},
     {"hstore", kHstore},
     {"ltree", kLtree},
@@ -126,6 +132,7 @@ std::string interval_modifier(std::int32_t typmod) {
 std::string modifier(const Type& type, std::int32_t typmod) {
   if (typmod < 0) return "";
   if (type.kind == kInterval) return interval_modifier(typmod);
+  if (type.kind == kGeometry || type.kind == kGeography) return SpatialModifier(typmod).text().value_or("");
   if (const auto limits = type.kind == kNumeric ? numeric_limits(typmod) : std::nullopt) {
     return fmt::format("({},{})", limits->precision, limits->scale);
   }
@@ -137,7 +144,20 @@ std::string_view zone_suffix(TypeKind kind) {
   return kind == kTimeTz || kind == kTimestampTz ? " with time zone" : "";
 }
 
+const Type* find_within(const Type& type, const auto& is_it) {
+  if (is_it(type)) return &type;
+  for (const Type::Field& field : type.fields) {
+    if (const Type* const found = field.type ? find_within(*field.type, is_it) : nullptr) return found;
+  }
+  return type.element && type.kind != kOidVector ? find_within(*type.element, is_it) : nullptr;
+}
+
 }  // namespace
+
+const DatumStyle DatumStyle::kShown{Form::kShown};
+const DatumStyle DatumStyle::kScript{Form::kScript};
+const DatumStyle DatumStyle::kLasting{Form::kLasting};
+const DatumStyle DatumStyle::kStored{Form::kStored};
 
 TypeKind base_type_kind(Oid oid, std::string_view name) {
   if (const BuiltInType* const type = find_built_in(oid)) return type->kind;
@@ -160,18 +180,15 @@ std::string type_name(const Type& type, std::int32_t typmod) {
                      zone_suffix(type.kind));
 }
 
-bool holds_money(const Type& type) {
-  return type.kind == kMoney || (type.element && holds_money(*type.element)) ||
-         std::ranges::any_of(type.fields,
-                             [](const auto& field) { return field.type && holds_money(*field.type); });
+const Type* find_kind(const Type& type, TypeKind kind) {
+  return find_within(type, [kind](const Type& each) { return each.kind == kind; });
 }
 
+bool holds_money(const Type& type) { return find_kind(type, kMoney) != nullptr; }
+
 const Type* find_opaque(const Type& type) {
-  if (type.kind == kOpaque || type.kind == kReference) return &type;
-  for (const Type::Field& field : type.fields) {
-    if (const Type* const found = field.type ? find_opaque(*field.type) : nullptr) return found;
-  }
-  return type.element && type.kind != kOidVector ? find_opaque(*type.element) : nullptr;
+  if (const Type* const opaque = find_kind(type, kOpaque)) return opaque;
+  return find_within(type, [](const Type& each) { return each.kind == kReference && !each.objects; });
 }
 
 }  // namespace walsift

@@ -11,6 +11,7 @@
 #include "rows/filter/predicate.h"
 #include "rows/source/snapshot_source.h"
 #include "rows/source/table_reader.h"
+#include "rows/tables/hypertables.h"
 #include "rows/tables/shortfalls.h"
 #include "storage/backup/named_backups.h"
 #include "storage/io/patience.h"
@@ -186,7 +187,7 @@ bool Extraction::is_wanted(const Schema& schema, const KnownTable& known) const 
 
 bool Extraction::is_stored(const Catalog& catalog, const Table& table) const {
   const ClassRow& relation = *catalog.find<ClassRow>(table.oid);
-  return table.logged || (relation.persistence == 'u' && relation.access_method == kHeapAccessMethod &&
+  return table.logged || (relation.persistence == 'u' && table.elsewhere == Table::Elsewhere::kNo &&
                           pages_->has_unlogged_relations());
 }
 
@@ -224,14 +225,17 @@ void Extraction::choose_tables() {
         chosen.top = above->table.get();
     }
     chosen.is_stored = is_stored(catalog_, table);
-    if (!chosen.is_stored) {
-      summary_.declare_unshown(
-          table.oid, fmt::format("{} is unlogged, or not a heap table: backups and WAL hold none of its rows",
-                                 table.qualified_name()));
+    if (table.elsewhere != Table::Elsewhere::kNo) {
+      summary_.declare_unshown(table.oid, where_rows_are(table));
+    } else if (!chosen.is_stored) {
+      summary_.declare_unshown(table.oid, fmt::format("{} is unlogged: backups and WAL hold none of its rows",
+                                                      table.qualified_name()));
     } else if (table.logged && (!options_.for_server || table.virtual_columns.empty())) {
       shortfalls.check({.after = known});
     }
   }
+  for (const auto& hypertable : compressed_hypertables(schema))
+    summary_.declare_unshown(hypertable->oid, compressed_rows_gap(*hypertable).reason);
   std::ranges::sort(tables_, {}, [](const ExtractedTable& each) {
     return std::tuple(each.top->oid, each.top != each.table.get(), each.table->oid);
   });

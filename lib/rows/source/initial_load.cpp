@@ -7,6 +7,7 @@
 #include "pg/record/xact.h"
 #include "pg/time.h"
 #include "rows/source/table_reader.h"
+#include "rows/tables/hypertables.h"
 #include "rows/witness.h"
 
 namespace walsift {
@@ -30,6 +31,7 @@ class LoadRun {
       if (TableReader::Rows rows = reader_.next(); rows.batch) give(std::move(rows));
     }
     load_.sink.load_progress(reader_.total(), reader_.total());
+    for (const auto& hypertable : compressed_hypertables(load_.schema)) declare_compressed(hypertable);
     if (was_saved_) save();
     return true;
   }
@@ -66,6 +68,20 @@ class LoadRun {
     load_.summary.rows += batch.changes.size();
     load_.sink.consume(std::move(rows.batch));
     has_news_ = true;
+  }
+
+  void declare_compressed(const std::shared_ptr<const Table>& hypertable) {
+    const auto notice = std::make_shared<const Notice>(compressed_rows_gap(*hypertable));
+    const Lsn lsn{load_.pages.position().value - 1};
+    auto batch = std::make_shared<ChangeBatch>();
+    batch->owned = {hypertable, notice};
+    batch->changes.push_back({.op = Op::kGap,
+                              .commit = {.lsn = lsn},
+                              .lsn = lsn,
+                              .table = hypertable.get(),
+                              .notice = notice.get()});
+    ++load_.summary.gaps;
+    load_.sink.consume(std::move(batch));
   }
 
   void save() {

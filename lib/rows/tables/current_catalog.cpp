@@ -83,6 +83,9 @@ FileRole CurrentCatalog::role(LocalFile file) {
   const ClassRow* const relation = catalog().relation_in(file);
   if (relation == nullptr) return FileRole::kUnknown;
   const bool is_toast = relation->kind == 't';
+  if (const KnownTable* const known = schema().find(relation->oid);
+      known != nullptr && known->table->holds_batches)
+    return FileRole::kRows;
   if (!is_followed(is_toast ? catalog().table_of(relation->oid) : relation->oid)) return FileRole::kSkip;
   return is_toast ? FileRole::kToast : FileRole::kRows;
 }

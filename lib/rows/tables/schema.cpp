@@ -96,7 +96,7 @@ bool Schema::selection_is_certain() const {
 KnownTable Schema::build(Oid oid) {
   std::shared_ptr<const Table> table = binder_.table(oid);
   if (!table) return {};
-  const bool selected = selection_.selects(*table);
+  const bool selected = !table->holds_batches && selection_.selects(*table);
   return {std::move(table), selected, builder_.table(oid)->provenance.proven};
 }
 
@@ -114,6 +114,7 @@ void Schema::touch(Oid owner) {
 void Schema::apply(CatalogChange change) {
   catalog_.apply(change);
   touch(std::visit([](const auto& row) { return row.key().owner; }, change.row()));
+  if (builder_.follow_names(change)) touch(Provenance::kAllNames);
   applied_.push_back(std::move(change));
 }
 

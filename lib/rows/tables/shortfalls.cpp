@@ -8,6 +8,19 @@
 
 namespace walsift {
 
+std::string where_rows_are(const Table& table) {
+  const std::string name = table.qualified_name();
+  switch (table.elsewhere) {
+    case Table::Elsewhere::kCitus:
+      return name + " is a Citus table: its rows are in its shards, and not in this table";
+    case Table::Elsewhere::kUnknownMethod:
+      return name +
+             " has an access method that the snapshot or the saved state is too old to describe: its rows "
+             "are not read";
+    default: return name + " is not a heap table: the rows of its access method cannot be read";
+  }
+}
+
 // A pattern may well sweep up a scratch table. But one that the user named is missed, and so is a partition.
 void Shortfalls::check(const TableTransition& transition) {
   const KnownTable& known = transition.after;
@@ -19,8 +32,9 @@ void Shortfalls::check(const TableTransition& transition) {
   if (!known.selected) return;
   const Table& table = *known.table;
   if (table.logged) return check_columns(table);
+  if (table.elsewhere != Table::Elsewhere::kNo) return summary_.declare_unshown(oid, where_rows_are(table));
   const std::string warning =
-      fmt::format("{} is unlogged, or not a heap table: WAL holds none of its rows", table.qualified_name());
+      fmt::format("{} is unlogged: WAL holds none of its rows", table.qualified_name());
   if (table.parent || (selection_.selector && selection_.selector->is_named(table))) {
     summary_.declare_unshown(oid, warning);
   } else {
@@ -43,6 +57,7 @@ void Shortfalls::check_others(const Schema& schema) {
   for (const Oid oid : std::exchange(others_, {})) summary_.unshown[oid] = false;
   if (selection_.admits) return;
   const Catalog& catalog = schema.catalog();
+  check_citus(catalog);
   const auto encoding = find_encoding(catalog.database.encoding);
   for (const auto& [key, relation] : catalog.all<ClassRow>()) {
     const auto* const space =
@@ -54,6 +69,19 @@ void Shortfalls::check_others(const Schema& schema) {
     summary_.declare_unshown(relation.oid,
                              fmt::format("{}.{} is a {}: WAL holds none of its rows", schema_name, name,
                                          relation.kind == 'v' ? "view" : "foreign table"));
+  }
+}
+
+// Without pg_trigger nothing tells a distributed table from an idle one.
+void Shortfalls::check_citus(const Catalog& catalog) {
+  if (catalog.has_later_rows()) return;
+  for (const auto& [key, relation] : catalog.all<ClassRow>()) {
+    if (relation.name != "pg_dist_partition" || !is_built_in(relation.schema)) continue;
+    others_.push_back(relation.oid);
+    summary_.declare_unshown(
+        relation.oid,
+        "the database has Citus, and the snapshot or the saved state is too old to tell which "
+        "tables are distributed: their rows are missing");
   }
 }
 

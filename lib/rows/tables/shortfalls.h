@@ -5,6 +5,9 @@
 
 namespace walsift {
 
+// For a table whose rows are elsewhere: its name, and the cause.
+std::string where_rows_are(const Table& table);
+
 // Declares what the WAL cannot show of the selected tables.
 class Shortfalls {
  public:
@@ -16,6 +19,7 @@ class Shortfalls {
   void check_others(const Schema& schema);
 
  private:
+  void check_citus(const Catalog& catalog);
   void check_columns(const Table& table);
   bool is_asked_for(const Schema& schema, const ClassRow& relation, std::string_view schema_name,
                     std::string_view name) const;

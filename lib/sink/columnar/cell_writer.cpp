@@ -8,6 +8,8 @@
 #include "pg/time.h"
 #include "pg/types/array.h"
 #include "pg/types/numeric.h"
+#include "pg/types/postgis.h"
+#include "sink/columnar/mapping.h"
 #include "sink/columnar/recoder.h"
 
 namespace walsift {
@@ -114,7 +116,8 @@ CellWriter::Append CellWriter::choose_append() const {
       if (audience_ == Audience::kParquet) return append_with<kWriteTime<kAllMicros>>;
       return append_with<kWriteTime<in_micros(kYears1900To2299)>>;
     case Scalar::kUuid: return append_with<write_uuid>;
-    case Scalar::kBinary: return append_with<write_bytes>;
+    case Scalar::kBinary:
+      return type_.spatial == ColumnType::Spatial::kNo ? append_with<write_bytes> : append_wkb;
     case Scalar::kText: break;
   }
   return scalar_->kind == TypeKind::kText ? append_text : append_printed;
@@ -158,7 +161,7 @@ void CellWriter::append_exact_text(const Value& value, Buffer& out) const {
   if (value.state == Value::State::kNull) {
     out.append("NULL");
   } else {
-    append_value_text(*source_, value, out);
+    append_value_text(*source_, value, out, style_of(type_));
   }
 }
 
@@ -202,7 +205,7 @@ bool CellWriter::append_printed(const CellWriter& self, Bytes datum, ColumnData&
   const std::size_t size = to.values.size();
   const std::size_t start = begin_string(to.values);
   try {
-    append_datum_text(*self.scalar_, datum, to.values);
+    append_datum_text(*self.scalar_, datum, to.values, style_of(self.type_));
   } catch (const UnprintableValue&) {
     to.values.truncate(size);
     throw;
@@ -220,6 +223,27 @@ bool CellWriter::append_vector(const CellWriter& self, Bytes datum, ColumnData& 
   const bool exact = self.recoder_->append_vector(datum, to);
   if (self.audience_ == Audience::kParquet) to.null_rows.append('\0');
   return exact;
+}
+
+// GeoParquet has one SRID for a column, and a curve would make its readers refuse the whole file.
+bool CellWriter::append_wkb(const CellWriter& self, Bytes datum, ColumnData& to) {
+  const std::size_t size = to.values.size();
+  const std::size_t start = begin_string(to.values);
+  WkbFacts facts;
+  try {
+    facts = append_iso_wkb(datum, to.values);
+  } catch (const UnprintableValue&) {
+    to.values.truncate(size);
+    throw;
+  }
+  if (!facts.is_simple_feature) {
+    to.values.truncate(size);
+    self.append_null(to);
+    return false;
+  }
+  end_string(to.values, start);
+  to.nulls.append('\0');
+  return facts.srid == self.type_.srid;
 }
 
 bool CellWriter::append_array(const CellWriter& self, Bytes datum, ColumnData& to) {

@@ -45,6 +45,7 @@ class CellWriter {
   static bool append_decimal(const CellWriter& self, Bytes datum, ColumnData& to);
   static bool append_text(const CellWriter& self, Bytes datum, ColumnData& to);
   static bool append_printed(const CellWriter& self, Bytes datum, ColumnData& to);
+  static bool append_wkb(const CellWriter& self, Bytes datum, ColumnData& to);
   static bool append_array(const CellWriter& self, Bytes datum, ColumnData& to);
   static bool append_recoded(const CellWriter& self, Bytes datum, ColumnData& to);
   static bool append_vector(const CellWriter& self, Bytes datum, ColumnData& to);

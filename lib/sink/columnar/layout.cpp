@@ -65,7 +65,9 @@ std::optional<Scalar> parse_scalar(std::string_view name) {
 
 // These are the changes that PostgreSQL makes without rewriting the table.
 bool converts_exactly(const ColumnType& from, const ColumnType& to) {
-  if (from.shape != to.shape) return false;
+  if (from.shape != to.shape || from.spatial != to.spatial || from.srid != to.srid ||
+      from.as_stored != to.as_stored)
+    return false;
   if (from.scalar == Scalar::kDecimal && to.scalar == Scalar::kDecimal) {
     return from.scale == to.scale && from.precision <= to.precision;
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "pg/types/numeric.h"
+#include "pg/types/postgis.h"
 
 namespace walsift {
 namespace {
@@ -65,6 +66,18 @@ std::string field_name(const Table& root, const Column& column, const ColumnType
 bool names_column(std::string_view as_string, const Table& root, const Column& column) {
   const std::string name = root.name + "." + column.name;
   return as_string == name || as_string == root.schema + "." + name;
+}
+
+void use_wkb(Field& field, const Column& column) {
+  constexpr std::int32_t kGeographySrid = 4326;
+  const bool is_geography = column.type->kind == TypeKind::kGeography;
+  const SpatialModifier modifier(column.typmod);
+  if ((!is_geography && column.type->kind != TypeKind::kGeometry) || !modifier.allows_simple_features())
+    return;
+  field.type = {.scalar = Scalar::kBinary,
+                .nullable = true,
+                .spatial = is_geography ? ColumnType::Spatial::kSpherical : ColumnType::Spatial::kPlanar,
+                .srid = is_geography && modifier.srid == 0 ? kGeographySrid : modifier.srid};
 }
 
 Layout map_table(const Table& root, std::span<const std::size_t> columns, const MappingOptions& options) {

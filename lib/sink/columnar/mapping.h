@@ -23,4 +23,11 @@ bool names_column(std::string_view as_string, const Table& root, const Column& c
 // The layout of a table that is no partition. `columns` are the indexes of the ones to export.
 Layout map_table(const Table& root, std::span<const std::size_t> columns, const MappingOptions& options);
 
+// For Parquet: turns the text of a geometry or geography into WKB. Any other field stays as it is.
+void use_wkb(Field& field, const Column& column);
+
+inline const DatumStyle& style_of(const ColumnType& type) {
+  return type.as_stored ? DatumStyle::kStored : DatumStyle::kLasting;
+}
+
 }  // namespace walsift

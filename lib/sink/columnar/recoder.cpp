@@ -64,7 +64,7 @@ std::string_view printed(const Type& type, Bytes datum) {
   thread_local Buffer text;
   if (text.capacity() > 1 << 20) text = Buffer();
   text.clear();
-  append_datum_text(type, datum, text);
+  append_datum_text(type, datum, text, DatumStyle::kLasting);
   return text.text();
 }
 

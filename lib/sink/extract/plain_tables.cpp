@@ -97,6 +97,7 @@ class ParquetTable {
       const Column* const column = root.column_named(top.table->columns[i].name);
       const auto index = static_cast<std::size_t>(column - root.columns.data());
       Field& field = layout.columns.emplace_back(map_table(root, {&index, 1}, {}).columns.front());
+      use_wkb(field, *column);
       if (column->name != "_exact") field.name = column->name;
     }
     Destination destination{root.oid, top.table->qualified_name(), {},

@@ -1,7 +1,5 @@
 #include "sink/extract/script_frame.h"
 
-#include <fmt/core.h>
-
 #include "pg/sql_quoting.h"
 
 namespace walsift {
@@ -65,17 +63,6 @@ END $$;
 std::string_view restore_triggers() {
   return "\nSET CONSTRAINTS ALL IMMEDIATE;\nDO $$ BEGIN EXECUTE current_setting('walsift.triggers'); END "
          "$$;\n";
-}
-
-std::string require_encoding(std::string_view name) {
-  return fmt::format(R"(
-DO $$ BEGIN
-  IF current_setting('server_encoding') <> '{0}' THEN
-    RAISE EXCEPTION 'some values have no form in UTF-8, so this script needs a database in the encoding {0}';
-  END IF;
-END $$;
-)",
-                     name);
 }
 
 }  // namespace walsift

@@ -17,6 +17,4 @@ std::string_view frame_abandoning();
 std::string silence_triggers(std::span<const std::string> tables);
 std::string_view restore_triggers();
 
-std::string require_encoding(std::string_view name);
-
 }  // namespace walsift

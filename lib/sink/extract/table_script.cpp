@@ -4,9 +4,11 @@
 
 #include <algorithm>
 #include <atomic>
+#include <mutex>
 #include <unordered_map>
 
 #include "base/option_names.h"
+#include "catalog/timescale.h"
 #include "pg/sql_quoting.h"
 #include "pg/types/encoding.h"
 #include "pg/types/quoted_name.h"
@@ -20,10 +22,25 @@ namespace {
 // By a table's oid, the indexes of the columns that COPY takes.
 using CopiedColumns = std::unordered_map<Oid, std::vector<std::size_t>>;
 
+// What the printers have met, on their threads.
+struct CopyFindings {
+  std::atomic<bool> utf8_bytes = false, own_bytes = false;
+  std::mutex mutex;
+  std::set<std::pair<Oid, std::string>> columns_with_oids;  // with their tables
+
+  EscapedBytes escaped_bytes() const {
+    return own_bytes ? EscapedBytes::kOwn : utf8_bytes ? EscapedBytes::kUtf8 : EscapedBytes::kNone;
+  }
+};
+
 class CopyPrinter final : public ChangePrinter {
  public:
-  CopyPrinter(const CopiedColumns& columns, std::atomic<bool>& has_own_bytes)
-      : all_columns_(columns), has_own_bytes_(has_own_bytes) {}
+  CopyPrinter(const CopiedColumns& columns, std::function<bool(Oid)> exists, bool for_terminal,
+              CopyFindings& findings)
+      : all_columns_(columns),
+        findings_(findings),
+        values_{DatumStyle::Form::kScript, std::move(exists), [this] { gave_oid_ = true; }},
+        style_{values_, !for_terminal} {}
 
   void print(const ChangeBatch& /*batch*/, const Change& change, const FilteredRow& row,
              Printout& out) override {
@@ -45,7 +62,13 @@ class CopyPrinter final : public ChangePrinter {
 
  private:
   void append_known(const Change& change, const Column& column, const Value& value, Buffer& out) try {
-    if (!append_copy_value(out, *column.type, value)) has_own_bytes_ = true;
+    const EscapedBytes escaped = append_copy_value(out, *column.type, value, style_);
+    if (escaped != EscapedBytes::kNone)
+      (escaped == EscapedBytes::kOwn ? findings_.own_bytes : findings_.utf8_bytes) = true;
+    if (!std::exchange(gave_oid_, false)) return;
+    const std::lock_guard lock(findings_.mutex);
+    findings_.columns_with_oids.emplace(change.table->oid,
+                                        change.table->root().qualified_name() + "." + column.name);
   } catch (const UnprintableValue& error) {
     refuse(change, column, error.cause());
   }
@@ -58,10 +81,18 @@ class CopyPrinter final : public ChangePrinter {
   }
 
   const CopiedColumns& all_columns_;
-  std::atomic<bool>& has_own_bytes_;
+  CopyFindings& findings_;
+  bool gave_oid_ = false;
+  DatumStyle values_;
+  CopyStyle style_;
   const Table* table_ = nullptr;
   std::span<const std::size_t> columns_;
 };
+
+// A hypertable comes as one table, with the rows of its chunks.
+const Table& receiver_of(const ExtractedTable& chosen) {
+  return is_chunk(*chosen.table) && chosen.top != chosen.table.get() ? *chosen.table->parent : *chosen.table;
+}
 
 class TableScript {
  public:
@@ -96,7 +127,9 @@ class TableScript {
     DefinitionOptions wanted{.into = options_.into,
                              .data_only = options_.data_only,
                              .rows_are_in_doubt = extraction_.is_salvage()};
-    for (const ExtractedTable& chosen : extraction_.tables()) wanted.tables.push_back(describe(chosen));
+    for (const ExtractedTable& chosen : extraction_.tables()) {
+      if (&receiver_of(chosen) == chosen.table.get()) wanted.tables.push_back(describe(chosen));
+    }
     definitions_ = define_tables(catalogs_, wanted);
     head_remarks_ = summary_.warnings;
     for (const std::string& note : definitions_.notes) summary_.warn(note);
@@ -114,34 +147,34 @@ class TableScript {
     return wanted;
   }
 
-  // An oid means the same only in its own database. A new table takes other opaque values as text, in hex.
+  // A new table takes opaque values as text, in hex.
   bool can_carry(const ExtractedTable& chosen, const Column& column) {
-    const Type* const opaque = find_opaque(*column.type);
-    if (opaque == nullptr) return true;
-    const bool is_reference = opaque->kind == TypeKind::kReference;
-    if (!is_reference && !options_.data_only) return true;
-    const std::string name = chosen.top->qualified_name() + "." + column.name;
+    const Type* const opaque = find_kind(*column.type, TypeKind::kOpaque);
+    if (opaque == nullptr || !options_.data_only) return true;
     summary_.declare_unshown(
         chosen.table->oid,
-        is_reference
-            ? fmt::format("the {} values of {} come as oids, which name other objects in another database",
-                          opaque->name, name)
-            : worded(
-                  "{} is left out, as the text form of type {} is not known; <format> json gives its bytes",
-                  name, opaque->name));
-    return is_reference;
+        worded("{}.{} is left out, as the text form of type {} is not known; <format> json gives its bytes",
+               chosen.top->qualified_name(), column.name, opaque->name));
+    return false;
+  }
+
+  // The name of an object that the server lacks would fail the whole script.
+  bool exists_before_rows(Oid object) const {
+    if (is_built_in(object)) return true;
+    return options_.into.empty() && definitions_.targets.contains(object);
   }
 
   std::vector<const ExtractedTable*> tables_to_fill() {
     std::vector<const ExtractedTable*> tables;
     for (const ExtractedTable& chosen : extraction_.tables()) {
-      const auto target = definitions_.targets.find(chosen.table->oid);
+      const auto target = definitions_.targets.find(receiver_of(chosen).oid);
       if (!chosen.has_rows() || target == definitions_.targets.end()) continue;
       tables.push_back(&chosen);
       std::vector<std::size_t>& columns = columns_[chosen.table->oid];
-      for (const std::int16_t number : target->second.columns)
-        columns.push_back(
-            static_cast<std::size_t>(chosen.table->column(number) - chosen.table->columns.data()));
+      for (const std::int16_t number : target->second.columns) {
+        const Column* const own = chosen.table->column_named(receiver_of(chosen).column(number)->name);
+        columns.push_back(static_cast<std::size_t>(own - chosen.table->columns.data()));
+      }
     }
     if (options_.data_only) put_referenced_first(tables);
     return tables;
@@ -198,17 +231,21 @@ class TableScript {
       std::vector<std::string> names;
       names.reserve(tables.size());
       for (const ExtractedTable* const chosen : tables) {
-        const Table& table = *chosen->table;
+        const Table& table = receiver_of(*chosen);
         names.push_back(quoted_name(options_.into.empty() ? table.schema : options_.into) + "." +
                         quoted_name(table.name));
       }
       put(silence_triggers(names));
     }
-    std::atomic<bool> has_own_bytes = false;
-    PrintSink sink({.choice = {extraction_.filter()},
-                    .memory = extraction_.sink_memory(),
-                    .make_printer = [&] { return std::make_unique<CopyPrinter>(columns_, has_own_bytes); }},
-                   extraction_.pool(), out_);
+    CopyFindings findings;
+    const auto make_printer = [&] {
+      return std::make_unique<CopyPrinter>(
+          columns_, [this](Oid object) { return exists_before_rows(object); }, is_terminal(Stream::kOutput),
+          findings);
+    };
+    PrintSink sink(
+        {.choice = {extraction_.filter()}, .memory = extraction_.sink_memory(), .make_printer = make_printer},
+        extraction_.pool(), out_);
     extraction_.read(tables, [&](const ExtractedTable& chosen, std::shared_ptr<const ChangeBatch> batch) {
       if (&chosen != copying_) {
         sink.flush();
@@ -218,12 +255,17 @@ class TableScript {
     });
     sink.finish(summary_);
     end_copy();
-    if (has_own_bytes) put(require_encoding(catalogs_.encoding().name()));
+    put(require_encoding(findings.escaped_bytes(), catalogs_.encoding()));
+    for (const auto& [table, column] : findings.columns_with_oids) {
+      summary_.declare_unshown(
+          table, fmt::format("some values of {} come as oids, which name other objects in another database",
+                             column));
+    }
     if (options_.data_only) put(restore_triggers());
   }
 
   const CopyTarget& target_of(const ExtractedTable& chosen) const {
-    return definitions_.targets.at(chosen.table->oid);
+    return definitions_.targets.at(receiver_of(chosen).oid);
   }
 
   void begin_copy(const ExtractedTable& chosen) {

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "base/digits.h"
 #include "base/human.h"
 #include "pg/time.h"
 #include "sink/text/ddl_text.h"
@@ -101,8 +102,11 @@ class TextPrinter final : public ChangePrinter {
   void append_value(const Table& table, const Column& column, const Value& value, Printout& out) {
     if (value.state == Value::State::kNull) {
       out.text.append("NULL");
-    } else if (value.state == Value::State::kUnknown || !take_text(table, column, value, out)) {
+    } else if (value.state == Value::State::kUnknown) {
       palette_.append(out.text, Color::kRed, "UNKNOWN");
+      out.lacks_value = true;
+    } else if (!take_text(table, column, value, out)) {
+      append_stored_bytes(value.bytes, out.text);
       out.lacks_value = true;
     } else if (column.type->kind == TypeKind::kBool) {
       out.text.append(text_.text() == "t" ? "true" : "false");
@@ -120,6 +124,14 @@ class TextPrinter final : public ChangePrinter {
       out.warnings.insert(unprintable_warning(table, column, error));
       return false;
     }
+  }
+
+  // Whole, as no other format shows them.
+  void append_stored_bytes(Bytes bytes, Buffer& out) const {
+    out.append(palette_.begin(Color::kRed));
+    out.append("\\x");
+    append_hex(out, bytes);
+    out.append(palette_.end());
   }
 
   void append_text(std::string_view quote, Buffer& out) const {

@@ -24,6 +24,7 @@ RESTORE_BACKUP = _place("WALSIFT_RESTORE_BACKUP", REPOSITORY / "build/bin/restor
 DUCKDB = _place("WALSIFT_DUCKDB", CACHE / "programs/bin/duckdb")
 SEAWEEDFS = _place("WALSIFT_SEAWEEDFS", CACHE / "programs/bin/weed")
 RECENT_PGBACKREST = _place("WALSIFT_PGBACKREST", CACHE / "pgbackrest/pgbackrest")
+TIMESCALEDB = _place("WALSIFT_TIMESCALEDB", CACHE / "timescaledb/bin")  # PostgreSQL 17 with it
 CHDB = _place("CHDB_DIR", CACHE / "chdb")
 
 

@@ -1,6 +1,7 @@
 #include "sink/columnar/parquet/parquet.h"
 
 #include "sink/columnar/parquet/data_page.h"
+#include "sink/columnar/parquet/geo_metadata.h"
 #include "sink/columnar/parquet/footer.h"
 
 namespace walsift {
@@ -119,6 +120,7 @@ class FileWriter final : public ChunkJoiner {
   void write_key_values(Thrift& out) const {
     // Spark 3 refuses dates before 1582 and times before 1900, unless this says that they are Gregorian.
     std::vector<std::pair<std::string, std::string>> pairs = {{"org.apache.spark.version", "3.0.0"}};
+    if (std::string geo = geo_metadata(fields_); !geo.empty()) pairs.emplace_back("geo", std::move(geo));
     out.list(5, Thrift::Kind::kStruct, pairs.size());
     for (const auto& pair : pairs) {
       out.struct_element([&] {

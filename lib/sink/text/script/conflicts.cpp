@@ -139,7 +139,8 @@ BEGIN
         UNION ALL SELECT -l.n, $1%s || ': ' || l.why FROM walsift_left_out l JOIN walsift_matches m USING (n) JOIN ONLY %s t ON t.ctid = m.tid
           WHERE m.tab = %2$s AND m.n < 0) lines ORDER BY n$q$, staged, t.tab, coalesce(live, $q$ || ' ctid=' || t.ctid$q$), t.name) USING t.name
     LOOP
-      RAISE NOTICE '%', regexp_replace(line, '[\x01-\x1f\x7f]', '?', 'g');
+      RAISE NOTICE '%', regexp_replace(line, '[\x01-\x1f\x7f]' || CASE WHEN getdatabaseencoding() = 'SQL_ASCII' THEN '|\xc2[\x80-\x9f]'
+        WHEN getdatabaseencoding() ~ '^(UTF8|LATIN|ISO)' THEN '|[\x80-\x9f]' ELSE '' END, '?', 'g');
       total := total + 1;
     END LOOP;
   END LOOP;

@@ -52,7 +52,7 @@ CREATE TEMP TABLE walsift_horizon ON COMMIT DROP AS SELECT {} AS timeline, '{}':
 // Changes are held in the base types of domains, as a domain may refuse the NULL of a value that a line
 // omits.
 constexpr std::string_view kDeclarations = R"sql(
--- Each of `columns` is (name, number, place, type, modifier, key, updated), and each of `labels` (oid, label).
+-- Each of `columns` is (name, number, place, type, modifier, key, updated), and each of `labels` (oid, label or role).
 CREATE TEMP TABLE walsift_tables (tab int PRIMARY KEY, name text, rel oid UNIQUE, id oid, last_column int,
   inserts bigint, updates bigint, deletes bigint, is_emptied bool, columns text[], labels text[]) ON COMMIT DROP;
 CREATE TEMP TABLE walsift_ties (a bigint, b bigint) ON COMMIT DROP;
@@ -97,7 +97,14 @@ BEGIN
   FOR i IN 1..coalesce(array_length(t.labels, 1), 0) LOOP
     PERFORM FROM pg_enum WHERE is_source AND oid = t.labels[i][1]::oid AND enumlabel <> t.labels[i][2];
     IF FOUND THEN changed := format('enum label %L in %s', t.labels[i][2], t.name); END IF;
+    PERFORM FROM pg_roles WHERE is_source AND oid = t.labels[i][1]::oid AND rolname <> t.labels[i][2];
+    IF FOUND THEN changed := format('role %I in %s', t.labels[i][2], t.name); END IF;
   END LOOP;
+  -- Values of the reg* types come as oids.
+  IF NOT is_source THEN
+    SELECT coalesce(changed, min(format('what the oids in column %I of %s refer to', name, t.name))) INTO changed
+      FROM pg_temp.walsift_columns(t.rel, t.columns) WHERE i > 0 AND type ~ '^reg[a-z]+(\[\])?$';
+  END IF;
   IF t.rel IS NULL OR is_source AND t.rel <> t.id THEN changed := 'table ' || t.name; END IF;
   IF t.rel IS NULL OR is_fatal OR changed IS NOT NULL AND current_setting('walsift.trust_names', true) IS DISTINCT FROM 'on' THEN
     RAISE '% is not what it was when these changes were made', changed USING HINT =

@@ -81,6 +81,9 @@ void ScriptTable::survey(const FoldedRow& row, Action action) {
       const Need needed = need(action, is_new, i, field);
       uses_[i].named |= needed != Need::kNothing;
       if (needed == Need::kValue) cell(field, is_new).require_field(table(), folded_.column(i), row.lsn);
+      if (needed != Need::kNothing && cell(field, is_new).kind() == Cell::Kind::kField)
+        escaped_bytes_ =
+            std::max(escaped_bytes_, escaped_bytes_in(cell(field, is_new).field(), *folded_.column(i).type));
     }
   }
 }
@@ -141,7 +144,10 @@ void ScriptTable::write(std::size_t number, std::size_t first_row, File& out) co
     out.write(to_bytes(text));
     text.clear();
   }
-  out.write(to_bytes(text + "\\.\n"));
+  text += "\\.\n";
+  if (escaped_bytes_ != EscapedBytes::kNone)
+    text += require_encoding(escaped_bytes_, *folded_.column(0).type->encoding);
+  out.write(to_bytes(text));
 }
 
 void ScriptTable::append_line(const FoldedRow& row, Action action, bool is_new, std::size_t number,

@@ -10,6 +10,7 @@
 #pragma once
 
 #include "base/file.h"
+#include "sink/text/copy_text.h"
 #include "sink/text/script/fold.h"
 #include "sink/text/script/options.h"
 
@@ -51,6 +52,7 @@ class ScriptTable {
   bool undo_, checks_values_;
   std::vector<Use> uses_;
   ChangeCounts effect_;
+  EscapedBytes escaped_bytes_ = EscapedBytes::kNone;
   std::uint64_t unchecked_rows_ = 0;
 };
 
