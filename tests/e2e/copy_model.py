@@ -13,8 +13,8 @@ from pathlib import Path
 from exports import stored_words
 from harness.cluster import lsn_text, lsn_value
 from harness.recording import NOISE
+from model_deployments import DeploymentSteps
 from random_workload import COLUMNS, TABLES, RandomWorkload
-from replica import Replica
 
 SETUP = f"""{NOISE}
 CREATE SCHEMA audit; CREATE PROCEDURE audit.watch() LANGUAGE sql AS '';
@@ -61,11 +61,11 @@ class Saved:
     folders: dict = field(default_factory=dict)
 
 
-class CopyModel:
-    def __init__(self, walsift, cluster, clickhouse, folder, seed):
+class CopyModel(DeploymentSteps):
+    def __init__(self, walsift, cluster, shards, folder, seed):
         self.random = random.Random(seed)
-        self.cluster, self.clickhouse, self.folder = cluster, clickhouse, folder
-        self.replica = Replica(walsift, cluster, clickhouse, folder, cluster.archive)
+        self.cluster, self.clickhouse, self.folder = cluster, shards[0], folder
+        self.replica = self.make_replica(walsift, shards)
         self.numbers = itertools.count(1)
         self.done = Counter()
         self.prunes_batches = self.random.random() < 0.5
@@ -86,7 +86,7 @@ class CopyModel:
         if self.follower:
             self.follower.kill()
             self.follower.wait()
-        self.clickhouse.execute(f"DROP DATABASE IF EXISTS {self.replica.database} SYNC")
+        self.drop_databases()
 
     def step(self):
         steps = {
@@ -103,6 +103,7 @@ class CopyModel:
             self.follow: 2,
             self.save: 2,
             self.restore: 4 if self.saved else 0,
+            **self.deployment_steps(),
         }
         [step] = self.random.choices(list(steps), list(steps.values()))
         self.work(self.random.randrange(2, 14))
@@ -303,7 +304,7 @@ class CopyModel:
         """What is restored by halves is put right or refused, however often it is tried."""
         saved, self.saved = self.saved, None
         ours, theirs = self.replica.out, self.clickhouse.folder
-        can_go_on = saved.entries == self.entries() and not saved.needs_lost_wal
+        can_go_on = saved.entries == self.entries() and not saved.needs_lost_wal and not self.is_sharded()
         places = self.random.choice([[ours], [theirs], [ours, theirs] if can_go_on else [ours]])
         self.done["restored " + " and ".join(place.name.rstrip("0123456789") for place in places)] += 1
         heals = len(places) == 2 or (places == [theirs] and not self.prunes_batches)

@@ -10,8 +10,8 @@ import pytest
 
 from copy_model import CopyModel
 from harness import locations
-from harness.clickhouse import ClickHouse
 from harness.cluster import Cluster
+from sharded_replica import shard_servers
 
 FIRST_SEED = int(os.environ.get("WALSIFT_SEED", "1"))
 SEEDS = int(os.environ.get("WALSIFT_SEEDS", "4"))
@@ -19,16 +19,14 @@ STEPS = 10
 
 
 @pytest.fixture(scope="module")
-def own_clickhouse(clickhouse_library, tmp_path_factory):
-    """Its whole folder is put back to earlier states."""
-    with ClickHouse(clickhouse_library, tmp_path_factory.mktemp("clickhouse")) as server:
-        yield server
+def servers(clickhouse_library, tmp_path_factory):
+    """Every third seed has both as shards. The whole folder of the first is put back to earlier states."""
+    with shard_servers(clickhouse_library, tmp_path_factory.mktemp("clickhouse")) as shards:
+        yield shards
 
 
 @pytest.mark.parametrize("seed", range(FIRST_SEED, FIRST_SEED + SEEDS))
-def test_the_copy_equals_the_source_after_every_step(
-    walsift, own_clickhouse, require, request, tmp_path, seed
-):
+def test_the_copy_equals_the_source_after_every_step(walsift, servers, require, request, tmp_path, seed):
     require(locations.installed_majors(), "PostgreSQL")
     choices = random.Random(-seed)
     cluster = Cluster.create(
@@ -38,7 +36,7 @@ def test_the_copy_equals_the_source_after_every_step(
         max_prepared_transactions=50,
     )
     request.addfinalizer(lambda: cluster.destroy(request.config.getoption("keep")))
-    model = CopyModel(walsift, cluster, own_clickhouse, tmp_path, seed)
+    model = CopyModel(walsift, cluster, servers if seed % 3 == 0 else servers[:1], tmp_path, seed)
     request.addfinalizer(model.close)
     for _ in range(STEPS):
         model.step()

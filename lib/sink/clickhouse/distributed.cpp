@@ -48,7 +48,8 @@ std::vector<Statement> plan_distributed(const StepContext& context, const std::s
     statements.push_back({fmt::format("DROP TABLE IF EXISTS {}{}", over.table(bare), over.on_cluster())});
     return statements;
   }
-  if (database != target.database) statements.push_back({over.create_database()});
+  if (database != target.database)
+    statements.push_back({over.create_database(), "EXISTS DATABASE " + sql::name(over.database)});
   statements.push_back({fmt::format("CREATE OR REPLACE TABLE {}{} ({}) ENGINE = Distributed({}, {}, {}{})",
                                     over.table(bare), over.on_cluster(), distributed_columns(*table),
                                     sql::text(target.spread.cluster), sql::text(database), sql::text(bare),

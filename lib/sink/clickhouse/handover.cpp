@@ -110,6 +110,12 @@ std::optional<std::vector<Statement>> plan_rename(const StepContext& context, Ta
   return move.take();
 }
 
+// An export whose place this one has taken kept the same table, at the same drop.
+bool is_earlier_copy(const StepContext& context, const TableDefinition& kept, const TableDefinition& moving) {
+  return std::holds_alternative<DropStep>(context.entry.action) && kept.owner == moving.owner &&
+         moving.holder == context.manifest.id && kept.holder != context.manifest.id;
+}
+
 }  // namespace
 
 bool is_handed_over(const StepContext& context, const TableDefinition& table) {
@@ -138,6 +144,12 @@ std::optional<std::vector<Statement>> plan_handover(const StepContext& context, 
   std::optional<TableDefinition> moving = context.find(context.entry.table);
   if (!moving) return std::nullopt;
   const std::optional<TableDefinition> there = context.find(to);
+  if (there && is_earlier_copy(context, *there, *moving)) {
+    Replacement clear(context);
+    clear.drop(to);
+    clear.add(guard("1", "", "the step is planned anew", ""));
+    return clear.take();
+  }
   const Entry* const successor =
       moving->has_views || has_additions(*moving) ? find_successor(context) : nullptr;
   const bool is_moved = there && was_moved(context, *there);

@@ -54,10 +54,8 @@ void Loader::cover_tables() {
         "SELECT name FROM system.tables WHERE database = {} FORMAT TabSeparated", sql::text(over.database))));
     std::set<std::string> covered;
     for (std::string line; std::getline(rows, line);) covered.insert(sql::unquoted("'" + line + "'"));
-    for (const OwnedTable& table : list_owned_tables(client_, target)) {
-      if (table.holder != manifest().id || table.name.starts_with("_walsift_") ||
-          covered.contains(table.name))
-        continue;
+    for (const OwnedTable& table : list_owned_tables(client_, target, manifest())) {
+      if (table.holder != manifest().id || table.is_aside() || covered.contains(table.name)) continue;
       const Entry subject{.table = table.name};
       run_observed(plan_distributed(context_of(subject)));
     }
@@ -70,7 +68,8 @@ void Loader::succeed_earlier_export() {
   const std::vector<LoadedExport> exports = ledger_.exports();
   if (exports.empty()) return;
   const Target& target = options_.target;
-  Succession succession = plan_succession(list_owned_tables(client_, target), exports, target, manifest());
+  Succession succession =
+      plan_succession(list_owned_tables(client_, target, manifest()), exports, target, manifest());
   if (const std::size_t before = exports.front().shard.count; before > target.shard.count) {
     succession.warnings.push_back(
         fmt::format("{} had {} shards, and now has {}; drop its tables on the servers that are left out",

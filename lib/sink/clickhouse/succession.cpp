@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <set>
 #include <sstream>
@@ -13,8 +14,15 @@
 namespace walsift {
 namespace {
 
-bool is_aside(const std::string& name) {
-  return name.starts_with(kDraftPrefix) || name.starts_with(kSparePrefix) || name.starts_with(kMovePrefix);
+// A design may name the target's own database.
+std::string shortest_name(const Target& target, const std::string& name) {
+  const Target::Location location = target.locate(name);
+  return location.database == target.database ? std::string(location.name) : name;
+}
+
+bool is_retired(const std::string& name) {
+  return std::ranges::any_of(std::array{"__dropped_", "__until_", "_tmp_replace_"},
+                             [&](const char* mark) { return name.find(mark) != std::string::npos; });
 }
 
 class SuccessionPlanner {
@@ -24,8 +32,8 @@ class SuccessionPlanner {
     for (const Entry& entry : manifest.entries) {
       const auto* const create = std::get_if<CreateStep>(&entry.action);
       if (create == nullptr || !create->replaces || entry.lsn != manifest.entries.front().lsn) continue;
-      names_.emplace(entry.oid, entry.table);
-      wanted_.insert(entry.table);
+      names_.emplace(entry.oid, shortest_name(target, entry.table));
+      wanted_.insert(shortest_name(target, entry.table));
     }
     for (const OwnedTable& table : tables) {
       present_.insert(table.name);
@@ -35,16 +43,13 @@ class SuccessionPlanner {
   }
 
   void add(const OwnedTable& table, const std::vector<LoadedExport>& exports, Succession& succession) {
-    if (wanted_.contains(table.name) || table.holder == manifest_.id ||
-        table.name.find("__dropped_") != std::string::npos || table.name.starts_with("_tmp_replace_")) {
-      return;
-    }
+    if (wanted_.contains(table.name) || table.holder == manifest_.id || is_retired(table.name)) return;
     if (!displaced_.contains({table.source, table.holder})) return;
     const Lsn lsn = manifest_.entries.front().lsn;
     const auto step = [&](Entry::Action action) {
       succession.steps.push_back({0, lsn, table.oid, table.name, "", std::move(action)});
     };
-    if (is_aside(table.name)) return step(DropStep{});
+    if (table.is_aside()) return step(DropStep{});
     if (const std::string* const name = new_name(table); name != nullptr && present_.insert(*name).second)
       return step(RenameStep{*name});
     const auto earlier = std::ranges::find(exports, table.holder, &LoadedExport::id);
@@ -79,14 +84,22 @@ class SuccessionPlanner {
 
 }  // namespace
 
+bool OwnedTable::is_aside() const {
+  const std::string_view bare = std::string_view(name).substr(name.find('/') + 1);
+  return bare.starts_with(kDraftPrefix) || bare.starts_with(kSparePrefix) || bare.starts_with(kMovePrefix);
+}
+
 // A table of the first release has its owner in its own comment.
-std::vector<OwnedTable> list_owned_tables(Client& client, const Target& target) {
+std::vector<OwnedTable> list_owned_tables(Client& client, const Target& target, const Manifest& manifest) {
+  std::set<std::string_view> databases = {target.database};
+  for (const auto& [oid, table] : manifest.tables) databases.insert(target.locate(table.name).database);
   std::istringstream rows(client.run(fmt::format(
-      "SELECT extractGroups(create_table_query, {}) AS owner, extract(create_table_query, {}), name FROM "
-      "system.tables WHERE database = {} AND notEmpty(owner) AND endsWith(engine, 'MergeTree') FORMAT "
-      "TabSeparated",
+      "SELECT extractGroups(create_table_query, {}) AS owner, extract(create_table_query, {}), "
+      "if(database = {}, name, concat(database, '/', name)) FROM system.tables WHERE database IN ({}) AND "
+      "notEmpty(owner) AND endsWith(engine, 'MergeTree') FORMAT TabSeparated",
       sql::text(fmt::format("{}table ([0-9]+) (of database [0-9]+ in cluster [0-9]+)", kOwnerPrefix)),
-      sql::text(fmt::format("{}([^. ]+)[.] ", kHolderLabel)), sql::text(target.database))));
+      sql::text(fmt::format("{}([^. ]+)[.] ", kHolderLabel)), sql::text(target.database),
+      sql::list(databases, sql::text))));
   std::vector<OwnedTable> tables;
   for (std::string owner, holder, name;
        std::getline(rows, owner, '\t') && std::getline(rows, holder, '\t') && std::getline(rows, name);) {

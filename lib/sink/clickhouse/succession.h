@@ -14,13 +14,16 @@ namespace walsift {
 
 // A table that walsift has made, by its note.
 struct OwnedTable {
-  std::string name;
+  std::string name;  // as an entry would have it
   Oid oid{};
   std::string source;  // as `source_words` gives it
   std::string holder;  // the export that feeds it; empty for the first release's
+
+  bool is_aside() const;  // a draft or a spare
 };
 
-std::vector<OwnedTable> list_owned_tables(Client& client, const Target& target);
+// In the target's database, and in those to which the design sends tables of the manifest.
+std::vector<OwnedTable> list_owned_tables(Client& client, const Target& target, const Manifest& manifest);
 
 struct Succession {
   std::vector<Entry> steps;  // renames and drops, with the number 0, to be applied before the first entry

@@ -5,6 +5,7 @@ import os
 import socket
 import subprocess
 import sys
+from collections.abc import Sequence
 from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any
@@ -34,8 +35,13 @@ class ClickHouse:
     USER, PASSWORD = "loader", "open sesame"  # a second account, with every right too
     TENANT = "tenant"  # a third, with few rights, and only in the database of that name
 
-    def __init__(self, library: Path, folder: Path, script: str = "") -> None:
-        """Its command line client runs `script` first."""
+    SHARDED = "sharded"  # a fourth, with what Distributed tables need besides
+    CLUSTER = "all_shards"
+
+    def __init__(
+        self, library: Path, folder: Path, script: str = "", shard_ports: Sequence[int] = (), shard: int = 0
+    ) -> None:
+        """Its command line client runs `script` first. `shard_ports` are the native ones of CLUSTER."""
         self.folder = folder
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
@@ -44,6 +50,11 @@ class ClickHouse:
         self._lifeline = -1
         least = f"SELECT, INSERT, ALTER, CREATE TABLE, DROP TABLE, TRUNCATE ON {self.TENANT}.*"
         least += ", TABLE ENGINE ON ReplacingMergeTree"
+        spread = (
+            least
+            + f", SELECT, INSERT, CREATE TABLE, DROP TABLE ON {self.TENANT}_all.*, SELECT ON system.clusters"
+        )
+        spread += ", TABLE ENGINE ON Distributed, REMOTE ON *.*"
         accounts = "".join(
             f"<{name}><password>{password}</password><profile>default</profile>"
             f"<grants><query>GRANT {rights}</query></grants></{name}>"
@@ -51,11 +62,21 @@ class ClickHouse:
                 ("default", "", "ALL ON *.*"),
                 (self.USER, self.PASSWORD, "ALL ON *.*"),
                 (self.TENANT, "", least),
+                (self.SHARDED, "", spread),
             ]
         )
         folder.mkdir(parents=True, exist_ok=True)
+        config = "<users_config>users.xml</users_config>"
+        if shard_ports:
+            script += "SYSTEM START LISTEN TCP;"
+            shards = "".join(
+                f"<shard><replica><host>127.0.0.1</host><port>{port}</port></replica></shard>"
+                for port in shard_ports
+            )
+            config += f"<tcp_port>{shard_ports[shard]}</tcp_port>"
+            config += f"<remote_servers><{self.CLUSTER}>{shards}</{self.CLUSTER}></remote_servers>"
         (folder / "listen.sql").write_text(script + "SYSTEM START LISTEN HTTP")
-        (folder / "config.xml").write_text("<clickhouse><users_config>users.xml</users_config></clickhouse>")
+        (folder / "config.xml").write_text(f"<clickhouse>{config}</clickhouse>")
         (folder / "users.xml").write_text(
             f"<clickhouse><profiles><default/></profiles><users>{accounts}</users></clickhouse>"
         )

@@ -1,0 +1,176 @@
+"""Two real servers as shards, with Distributed tables over them."""
+
+import itertools
+import re
+import threading
+
+import pytest
+
+from clickhouse_proxy import Proxy, exception
+from harness.clickhouse import ClickHouse
+from sharded_replica import ShardedReplica, shard_servers
+
+WIDE = ", ".join(f"a_column_with_a_long_name_{n} int" for n in range(40))
+SETUP = f"""
+    CREATE TYPE mood AS ENUM ('sad', 'ok', 'glad');
+    CREATE TABLE t (id int PRIMARY KEY, code text NOT NULL, day date, tags text[]);
+    INSERT INTO t SELECT g, 'c' || g, 'infinity', ARRAY['x', NULL] FROM generate_series(1, 60) g;
+    CREATE TABLE typed (m mood, n numeric(6, 2), at timestamptz, f float8, {WIDE}, PRIMARY KEY (m, n, at, f));
+    INSERT INTO typed SELECT 'ok', g, '2024-01-01', 0 FROM generate_series(1, 30) g;
+    CREATE TABLE parted (id int NOT NULL, v int NOT NULL) PARTITION BY RANGE (id);
+    CREATE TABLE part (id int NOT NULL, v int PRIMARY KEY);
+    INSERT INTO part SELECT g, -g FROM generate_series(1, 30) g"""
+# After each change of identity, rows are changed: a marker on another shard would not hide its row.
+MIGRATIONS = [
+    "UPDATE t SET id = id + 100 WHERE id % 2 = 0; DELETE FROM t WHERE id < 6",
+    "ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (code)",
+    "DELETE FROM t WHERE id % 3 = 0; UPDATE t SET id = -id",
+    "ALTER TYPE mood RENAME VALUE 'ok' TO 'fine'",
+    "ALTER TABLE typed ALTER n TYPE numeric(20, 2)",
+    "DELETE FROM typed WHERE n < 9; UPDATE typed SET f = '-0' WHERE n < 20",
+    "ALTER TABLE parted ATTACH PARTITION part FOR VALUES FROM (0) TO (100)",
+    "DELETE FROM parted WHERE id < 10",
+    "ALTER TABLE parted DETACH PARTITION part",
+    "DELETE FROM part WHERE id < 20",
+    "ALTER TABLE t RENAME TO renamed; DROP TABLE parted",
+]
+
+
+@pytest.fixture(scope="module")
+def shards(clickhouse_library, tmp_path_factory):
+    with shard_servers(clickhouse_library, tmp_path_factory.mktemp("shards")) as servers:
+        yield servers
+
+
+@pytest.fixture(scope="module")
+def history(new_module_cluster):
+    cluster = new_module_cluster()
+    cluster.run(SETUP)
+    source = [cluster.archive, "--base-backup", cluster.base_backup(), "--initial-load"]
+    first = cluster.lsn()
+    cluster.run(*MIGRATIONS)
+    cluster.flush()
+    return cluster, source, first
+
+
+@pytest.fixture
+def replica(walsift, history, shards, tmp_path):
+    made = ShardedReplica(walsift, history[0], shards, tmp_path, *history[1])
+    yield made
+    made.drop()
+
+
+def assert_by_the_rule(replica):
+    assert replica.differences() == []
+    for table, texts in ("renamed", "code"), ("part", "toString(v)"):
+        for number, shard in enumerate(replica.shards):
+            query = f"SELECT DISTINCT xxHash64({texts}) % 2 FROM {replica.local_table(table)}"
+            assert [int(found) for (found,) in shard.query(query)] == [number]
+
+
+def test_rows_follow_their_identity_through_kills(replica, shards, history):
+    replica.replay("--end", history[2])
+    for shard in shards:
+        mine = "ADD COLUMN mine UInt8 DEFAULT 7, ADD INDEX by_day day TYPE minmax"
+        shard.execute(f"ALTER TABLE {replica.local_table('t')} {mine}")
+        shard.execute(
+            f"ALTER TABLE {replica.local_table('t')} UPDATE mine = 9 WHERE 1 SETTINGS mutations_sync = 1"
+        )
+    replica.export()
+    lock, left, stages, crashes = threading.Lock(), 0, set(), [shards[1]]
+
+    def answer(request):
+        nonlocal left
+        reply = request.forward()
+        with lock:
+            if crashes and "formatRow" in request.sql and request.port == shards[1].port:
+                crashes.pop().kill()
+                shards[1].start()
+            left -= not request.sql.startswith(("SELECT", "EXISTS"))
+            if left == 0:
+                stages.add(" ".join(request.sql.split()[:2]))
+                process.kill()
+        return reply
+
+    with Proxy(shards[0], answer) as first, Proxy(shards[1], answer) as second:
+        replica.urls = [first.url, second.url]
+        for statements in itertools.count(3, 2):
+            left = statements
+            with replica.start("--prune") as process:
+                pass
+            if process.returncode >= 0:
+                break
+    assert process.returncode == 0, replica.log.read_text()
+    assert len(stages) > 1 and not crashes and not list(replica.out.glob("*/*.zst"))
+    assert replica.clickhouse.query(
+        f"SELECT DISTINCT mine FROM {replica.table('renamed')} FINAL ORDER BY 1"
+    ) == [[7]]
+    for shard in shards:
+        shard.execute(f"ALTER TABLE {replica.local_table('renamed')} DROP INDEX by_day, DROP COLUMN mine")
+    assert_by_the_rule(replica)
+    query = f"SELECT count() FROM {replica.table('part')} FINAL WHERE v IN (-20, -21, -22, -23)"
+    assert shards[1].execute(query + " SETTINGS optimize_skip_unused_shards = 1") == "4\n"
+
+
+def test_other_urls_are_refused_and_a_new_export_shares_the_rows_out_anew(replica, shards, tmp_path):
+    one, two = replica.urls
+    spread, replica.cluster_option = replica.cluster_option, []
+    replica.urls = [one, one]
+    assert "lead to the same tables" in replica.replay(status=1).stderr
+    replica.urls = [one]
+    replica.replay()
+    for urls in [one, two], [two, one]:
+        replica.urls = urls
+        assert "was loaded as shard 1 of 1" in replica.load(status=1).stderr
+    assert shards[1].query(f"SHOW TABLES FROM {replica.database}") == [["_walsift_ledger"]]
+
+    replica.out, replica.urls = tmp_path / "anew", [one, two]
+    replica.export()
+    replica.load()
+    for urls in [one], [two, one]:
+        replica.urls = urls
+        assert " of 2, and is now --url number" in replica.load(status=1).stderr
+        replica.cluster_option = spread
+        assert "in the order of shard_num" in replica.load(status=1).stderr
+        replica.cluster_option = []
+    replica.urls, replica.cluster_option = [one, two], spread
+    replica.load()
+    assert_by_the_rule(replica)
+
+
+def test_batches_are_kept_for_a_shard_that_fails_and_the_listed_grants_suffice(replica, shards, history):
+    replica.database, account = ClickHouse.TENANT, {"CLICKHOUSE_USER": ClickHouse.SHARDED}
+    for shard, name in itertools.product(shards, ["tenant", "tenant_all"]):
+        shard.execute(f"CREATE DATABASE {name}")
+    replica.export()
+    batches = sorted(replica.out.glob("*/*.zst"))
+    with Proxy(shards[1], lambda request: exception(497) if request.is_batch else request.forward()) as proxy:
+        replica.urls[1] = proxy.url
+        assert "Code: 497" in replica.load("--prune", env=account, status=1).stderr
+    assert sorted(replica.out.glob("*/*.zst")) == batches
+    sent = []
+    with Proxy(shards[1], lambda request: sent.append(request) or request.forward()) as proxy:
+        replica.urls[1] = proxy.url
+        replica.load(env=account)
+    assert_by_the_rule(replica)
+    assert max(len(request.path) for request in sent) < 8000
+    assert too_new(shards[0], sent) == []
+
+    shards[1].execute("DROP DATABASE tenant SYNC")
+    shards[1].execute("CREATE DATABASE tenant")
+    replica.urls[1] = shards[1].url
+    assert "shard 1 no longer has its share" in replica.load(status=1).stderr
+
+
+def too_new(server, requests):
+    """The settings and functions in the requests that, by ClickHouse's own records, 24.8 lacks."""
+    words = {word for request in requests for word in [*request.parameters, *re.findall(r"\w+", request.sql)]}
+    later = "arrayMap(toUInt32OrZero, arraySlice(splitByChar('.', {}), 1, 2)) > [24, 8]"
+    names = server.query(
+        f"""SELECT name FROM system.functions WHERE {later.format("introduced_in")} UNION ALL
+        SELECT c.name FROM system.settings_changes ARRAY JOIN changes AS c
+        WHERE {later.format("version")}
+          AND (c.previous_value = c.new_value OR c.reason ILIKE '%new setting%')"""
+    )
+    assert len(names) > 100
+    return sorted(words & {name for (name,) in names})
