@@ -14,6 +14,7 @@ BRANCHES: dict[str, list[str]] = {
     "sink/stream": ["sink/text", "sink/columnar", "sink/export"],
     "sink/extract": ["sink/text", "sink/columnar", "sink/export"],
     "sink/clickhouse": ["sink/columnar", "sink/export"],
+    "sink/compare": ["sink/columnar", "sink/export", "sink/clickhouse"],
     "inspect/common": [],
     "inspect/dump": ["inspect/common"],
     "inspect/top": ["inspect/common"],

@@ -1,3 +1,3 @@
-foreach(sink IN ITEMS text columnar export stream extract clickhouse)
+foreach(sink IN ITEMS text columnar export stream extract clickhouse compare)
   add_subdirectory(${sink})
 endforeach()

@@ -6,6 +6,7 @@
 namespace walsift {
 
 // Each is defined in the file of its name.
+void add_compare_command(CommandLine& command_line);
 void add_export_command(CommandLine& command_line);
 void add_extract_command(CommandLine& command_line);
 void add_load_command(CommandLine& command_line);

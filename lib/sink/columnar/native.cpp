@@ -30,17 +30,7 @@ std::string scalar_type(const ColumnType& type) {
 
 Chunk encode(std::span<const Field> fields, const Block& block) {
   const auto compressor = Compressor::borrow();
-  Buffer& plain = compressor->input();
-  append_varint(plain, fields.size());
-  append_varint(plain, block.rows);
-  for (std::size_t i = 0; i < fields.size(); ++i) {
-    append_string(plain, fields[i].name);
-    append_string(plain, clickhouse_type(fields[i].type));
-    const ColumnData& data = block.columns[i];
-    for (const Buffer* stream : {&data.ends, &data.keys, &data.nulls, &data.values}) {
-      plain.append(stream->bytes());
-    }
-  }
+  append_native_block(fields, block, compressor->input());
   Chunk chunk{.rows = block.rows};
   chunk.bytes.append(compressor->compress());
   return chunk;
@@ -63,6 +53,18 @@ std::unique_ptr<ChunkJoiner> join(std::span<const Field> /*fields*/, WriteBytes 
 }
 
 }  // namespace
+
+void append_native_block(std::span<const Field> fields, const Block& block, Buffer& out) {
+  append_varint(out, fields.size());
+  append_varint(out, block.rows);
+  for (std::size_t i = 0; i < fields.size(); ++i) {
+    append_string(out, fields[i].name);
+    append_string(out, clickhouse_type(fields[i].type));
+    const ColumnData& data = block.columns[i];
+    for (const Buffer* stream : {&data.ends, &data.keys, &data.nulls, &data.values})
+      out.append(stream->bytes());
+  }
+}
 
 const FileFormat& native_format() {
   static constexpr FileFormat kFormat{"native", ".native.zst", Audience::kClickHouse, encode, join};

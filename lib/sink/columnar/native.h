@@ -11,6 +11,8 @@ namespace walsift {
 //   column count, row count, then for each column: name, type, and the streams of its ColumnData
 // Counts are LEB128, and names have a length before them.
 const FileFormat& native_format();
+// One block, not compressed.
+void append_native_block(std::span<const Field> fields, const Block& block, Buffer& out);
 
 // "Nullable(Decimal(12, 2))"
 std::string clickhouse_type(const ColumnType& type);

@@ -1,0 +1,1 @@
+walsift_layer(compare USES clickhouse LINKS PkgConfig::XXHASH)
