@@ -131,6 +131,10 @@ class StepTranslator {
                 "ALTER TABLE {} ADD COLUMN IF NOT EXISTS _unknown Array(String) AFTER _exact", table_)}}};
   }
 
+  StepPlan operator()(const RewindStep& /*step*/) const {
+    return {.counted = {{fmt::format("ALTER TABLE {} DELETE WHERE _lsn >= {}", table_, entry_.lsn.value)}}};
+  }
+
  private:
   StepPlan rename(const std::string& to) const {
     if (target_.locate(to) == target_.locate(entry_.table)) return {};

@@ -70,6 +70,9 @@ struct CopyStep {
 // The table gets the column `_unknown`.
 struct MarkStep {};
 
+// The rows from the entry's LSN on are void, as a failover has abandoned their commits.
+struct RewindStep {};
+
 // The entries of a table from one that empties it to the last with rows that take the old ones' place. They
 // are all in one checkpoint, unless they are an export's initial load. Who applies them to a second table,
 // and then swaps, never shows a table half full.
@@ -85,8 +88,8 @@ struct FirstMarker {
 
 // One item of an export's history. Applied in order of `number`, entries give the tables.
 struct Entry {
-  using Action =
-      std::variant<BatchFile, CreateStep, RenameStep, DropStep, TruncateStep, AlterStep, CopyStep, MarkStep>;
+  using Action = std::variant<BatchFile, CreateStep, RenameStep, DropStep, TruncateStep, AlterStep, CopyStep,
+                              MarkStep, RewindStep>;
 
   std::uint64_t number = 0;  // from 1; only a batch that a later one has taken in is missing
   Lsn lsn;                   // of the commit; a batch's last one

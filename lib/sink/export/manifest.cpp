@@ -28,7 +28,7 @@ const Entry* Manifest::find(std::uint64_t number) const {
 }
 
 int Manifest::version() const {
-  if (has_merged) return kLatestVersion;
+  if (has_merged || has_rewound) return kLatestVersion;
   const auto is_news = [](const auto& each) { return each.second.set_aside || each.second.layout; };
   return position.loading || std::ranges::any_of(tables, is_news) ? kLatestVersion : kVersion;
 }
@@ -50,6 +50,7 @@ void Manifest::apply(ManifestUpdate update) {
   if (update.checkpoint != checkpoint + 1)
     throw Error(fmt::format("checkpoint {} is missing", checkpoint + 1));
   checkpoint = update.checkpoint;
+  if (checkpoint == 1) began = update.position.next;
   position = update.position;
   if (update.settings) settings = std::move(*update.settings);
   for (const ExportedTable& table : update.tables) tables[table.oid] = table;
@@ -66,6 +67,7 @@ void Manifest::apply(ManifestUpdate update) {
     if (added.number <= last_number() || skipped > holes)
       throw Error(fmt::format("entry {} is missing", last_number() + 1));
     holes -= skipped;
+    has_rewound |= std::holds_alternative<RewindStep>(added.action);
     entries.push_back(std::move(added));
   }
 }

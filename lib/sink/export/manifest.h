@@ -95,12 +95,14 @@ struct Manifest {
   ExportSettings settings;
   std::uint64_t checkpoint = 0;  // how many there were
   Position position;
+  Lsn began;  // the position of the first checkpoint; 0 if an earlier release made that
   std::map<Oid, ExportedTable> tables;
   BindingsByTable bindings;
   std::uint64_t pruned = 0;  // entries up to this number are no longer listed
   std::uint32_t pruned_chain = 0;
   std::vector<Entry> entries;
   bool has_merged = false;  // so the entries' numbers have holes
+  bool has_rewound = false;
 
   int version() const;
   std::uint64_t last_number() const { return entries.empty() ? pruned : entries.back().number; }

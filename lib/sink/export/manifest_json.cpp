@@ -18,8 +18,8 @@ namespace {
 using Json = nlohmann::json;
 
 // In the order of Entry::Action, of Shape and of Refill.
-constexpr std::array<std::string_view, 8> kKinds = {"batch",    "create", "rename", "drop",
-                                                    "truncate", "alter",  "copy",   "mark_unknown"};
+constexpr std::array<std::string_view, 9> kKinds = {"batch", "create", "rename",       "drop",  "truncate",
+                                                    "alter", "copy",   "mark_unknown", "rewind"};
 constexpr std::array<std::string_view, 2> kShapes = {"single", "array"};
 constexpr std::array<std::string_view, 4> kRefills = {"none", "begins", "continues", "ends"};
 
@@ -132,6 +132,9 @@ void members(Io& io, CopyStep& step) {
 
 template <class Io>
 void members(Io& /*io*/, MarkStep& /*step*/) {}
+
+template <class Io>
+void members(Io& /*io*/, RewindStep& /*step*/) {}
 
 template <class Io>
 void members(Io& io, Entry& entry) {
@@ -378,7 +381,7 @@ class Reader {
   static void read(const Json& json, Entry::Action& action) {
     const std::array<Entry::Action, kKinds.size()> actions = {BatchFile{}, CreateStep{},   RenameStep{},
                                                               DropStep{},  TruncateStep{}, AlterStep{},
-                                                              CopyStep{},  MarkStep{}};
+                                                              CopyStep{},  MarkStep{},     RewindStep{}};
     action = actions[index_in(kKinds, json)];
   }
   template <class T>
@@ -442,10 +445,11 @@ auto parse_json(std::string_view text, Parse parse) {
 std::string manifest_json(const Manifest& manifest) {
   return fmt::format(
       "{{\"version\":{},\n\"id\":{},\n\"source\":{},\n\"options\":{},\n\"checkpoint\":{},\n\"position\":{},\n"
-      "\"pruned\":{},\n\"pruned_chain\":{},\n\"tables\":{},\n\"bindings\":{},\n\"entries\":{}}}\n",
+      "\"began\":{},\n\"pruned\":{},\n\"pruned_chain\":{},\n\"tables\":{},\n\"bindings\":{},\n\"entries\":{}}"
+      "}\n",
       manifest.version(), line(manifest.id), line(manifest.source), line(manifest.settings),
-      manifest.checkpoint, line(manifest.position), manifest.pruned, manifest.pruned_chain,
-      lines(manifest.tables, &std::pair<const Oid, ExportedTable>::second),
+      manifest.checkpoint, line(manifest.position), line(manifest.began), manifest.pruned,
+      manifest.pruned_chain, lines(manifest.tables, &std::pair<const Oid, ExportedTable>::second),
       lines(manifest.bindings, [](const auto& each) { return BoundTable{each.first, each.second}; }),
       lines(manifest.entries));
 }
@@ -465,6 +469,7 @@ Manifest parse_manifest(std::string_view json) {
     Reader reader(object);
     reader("id", manifest.id);
     reader("source", manifest.source);
+    reader.unless_default("began", manifest.began);
     reader("pruned", manifest.pruned);
     reader.unless_default("pruned_chain", manifest.pruned_chain);
     ManifestUpdate content;

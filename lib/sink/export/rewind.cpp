@@ -1,0 +1,256 @@
+#include "sink/export/rewind.h"
+
+#include <fmt/core.h>
+
+#include "base/human.h"
+#include "base/log.h"
+#include "base/memory_shares.h"
+#include "sink/columnar/native.h"
+#include "sink/export/abandoned_commits.h"
+#include "sink/export/reload_requests.h"
+#include "sink/export/restored_values.h"
+#include "sink/export/saved_choices.h"
+#include "storage/io/patience.h"
+
+namespace walsift {
+namespace {
+
+class Rewind {
+ public:
+  Rewind(Archive& archive, ExportSink::Context& context, Lsn fork)
+      : context_(context),
+        manifest_(context.folder.manifest()),
+        fork_(fork),
+        memory_(kSinkShare.of(context.options.decode.memory)),
+        commits_(archive, context, fork),
+        writer_(context.folder.folder(), native_format(), commits_.filter(), context.pool, memory_ / 2,
+                manifest_.last_number()),
+        tables_(manifest_, writer_) {}
+
+  void run() {
+    find_layouts();
+    survey();
+    for (const auto& [oid, table] : manifest_.tables) {
+      if (tables_.is_live(oid) && !commits_.roots().contains(oid)) retire(oid);
+      // A table that is filled again passes its past on.
+      const bool keeps_past =
+          tables_.is_live(oid) && table.layout && table.layout->design.mode != Mode::kCurrent;
+      if (reloaded_.contains(oid) ? keeps_past : touched_.contains(oid))
+        tables_.add_step(oid, RewindStep{}, fork_);
+    }
+    // Parquet is a history, and has the earlier versions still.
+    if (manifest_.settings.format == "native" && !touched_.empty()) write_rows();
+    publish();
+  }
+
+ private:
+  bool is_loaded_later(const ExportedTable& table) const {
+    const bool is_of_first_load = manifest_.settings.initial_load && table.loaded_at == Lsn{};
+    return (is_of_first_load ? manifest_.began : table.loaded_at) > fork_ ||
+           (table.set_aside && table.set_aside->since > fork_);
+  }
+
+  void find_layouts() {
+    const TableChoice choice(commits_.filter(), manifest_.settings.mapping);
+    for (const auto& [oid, table] : manifest_.tables) {
+      const auto root = commits_.roots().find(oid);
+      if (root == commits_.roots().end()) continue;
+      try {
+        if (is_loaded_later(table)) {
+          reloaded_.insert(oid);
+        } else if (tables_.is_live(oid) && !table.set_aside) {
+          layouts_.emplace(oid, saved_layout(choice, *root->second, table));
+        }
+      } catch (const UsageError&) {
+        reloaded_.insert(oid);  // the options suit only what an abandoned commit made of it
+      }
+    }
+  }
+
+  // A layout of the manifest's may have a column that the table does not have at the fork.
+  FirstImages first_images() {
+    const auto find = [this](Oid root) -> const Layout* {
+      const auto found = layouts_.find(root);
+      if (found == layouts_.end() || reloaded_.contains(root)) return nullptr;
+      const Table& table = *commits_.roots().at(root);
+      const auto is_there = [&](std::size_t index) {
+        return table.column(found->second.columns[index].number);
+      };
+      return std::ranges::all_of(found->second.key, is_there) ? &found->second : nullptr;
+    };
+    return {find, memory_ / 4};
+  }
+
+  void survey() {
+    while (true) {
+      try {
+        return survey_once();
+      } catch (const Interruption&) {
+        throw;
+      } catch (const Error& error) {
+        if (commits_.do_without_backup()) continue;
+        log_warning("failover", "the abandoned commits cannot be read, so all tables are loaded again: " +
+                                    error.summary());
+        for (const auto& [oid, root] : commits_.roots()) reloaded_.insert(oid);
+        touched_.clear();
+        return;
+      }
+    }
+  }
+
+  void survey_once() {
+    FirstImages images = first_images();
+    std::set<Oid> lacking;
+    values_.clear();
+    std::size_t held = 0;
+    commits_.read(images, [&](const ChangeBatch* batch, const std::shared_ptr<ChangeBatch>& undone) {
+      if (batch == nullptr) return;
+      const auto note = [&](const Change& change, const auto& in_values) {
+        const Oid root = change.table->root().oid;
+        if (lacking.contains(root)) return;
+        RestoredValues& values = values_[root];
+        held -= values.memory();
+        in_values(values);
+        if (change.has_unknown || held + values.memory() > memory_ / 4) {
+          lacking.insert(root);
+          values_.erase(root);
+        } else {
+          held += values.memory();
+        }
+      };
+      for (const Change& change : batch->changes) {
+        if (change.has_after()) note(change, [&](RestoredValues& values) { values.note_change(change); });
+      }
+      for (const Change& change : undone->changes) {
+        touched_.insert(change.table->root().oid);
+        note(change, [&](RestoredValues& values) { values.note_undoing(*undone, change); });
+      }
+    });
+    for (const auto& [oid, root] : commits_.roots()) {
+      if (images.is_upset(oid) || lacking.contains(oid)) reloaded_.insert(oid);
+    }
+  }
+
+  void retire(Oid table) {
+    tables_.retire(table, true, fork_);
+    tables_.drop_bindings(table);
+  }
+
+  // Their `_seq` is above that of any commit which may lie just before the fork.
+  void write_rows() {
+    constexpr std::uint64_t kPastTheCommit = std::uint64_t{1} << 45;
+    std::erase_if(layouts_, [](const auto& each) { return each.second.design.mode == Mode::kHistory; });
+    for (const auto& [oid, layout] : layouts_) tables_.set_layout(oid, layout);
+    FirstImages images = first_images();
+    std::map<Oid, std::shared_ptr<const Plan>> plans;
+    commits_.read(images, [&](const ChangeBatch* batch, const std::shared_ptr<ChangeBatch>& undone) {
+      if (batch == nullptr) return writer_.finish_conversions();
+      // There it would show as a row that was deleted.
+      std::erase_if(undone->changes, [this](const Change& change) {
+        return change.op == Op::kDelete &&
+               layouts_.at(change.table->root().oid).design.mode == Mode::kKeepDeleted;
+      });
+      for (Change& change : undone->changes) {
+        change.commit.lsn = Lsn{fork_.value - 1};
+        change.lsn = change.commit.lsn + kPastTheCommit;
+      }
+      writer_.begin_batch(undone);
+      for (std::size_t i = 0; i < undone->changes.size(); ++i) {
+        const Table& table = *undone->changes[i].table;
+        std::shared_ptr<const Plan>& plan = plans[table.oid];
+        if (!plan || plan->table.get() != &table)
+          plan = std::make_shared<const Plan>(shared_table(*undone, table),
+                                              tables_.destination(table.root().oid));
+        writer_.add_row(plan, i);
+      }
+      writer_.end_batch();
+    });
+  }
+
+  // Nothing may claim a moment that the new timeline does not have.
+  std::vector<ExportedTable> changed_tables() {
+    std::map<Oid, ExportedTable> changed;
+    for (const auto& [oid, table] : manifest_.tables) {
+      if (table.loaded_at > fork_ || table.set_aside) changed[oid] = table;
+    }
+    for (ExportedTable& table : tables_.take_changes()) changed[table.oid] = std::move(table);
+    std::vector<ExportedTable> tables;
+    for (auto& [oid, table] : changed) {
+      if (table.loaded_at > fork_) table.loaded_at = {};
+      if (!commits_.roots().contains(oid)) table.set_aside.reset();
+      if (table.set_aside) {
+        table.set_aside->since = std::min(table.set_aside->since, fork_);
+        table.set_aside->refused = std::min(table.set_aside->refused, Lsn{fork_.value - 1});
+      }
+      tables.push_back(std::move(table));
+    }
+    return tables;
+  }
+
+  // A crash before the checkpoint leaves requests that the next run would make again.
+  void publish() {
+    const Folder& folder = context_.folder.folder();
+    BatchWriter::Staged staged = writer_.flush();
+    for (const auto& [table, marker] : staged.first_markers) tables_.note_marker(table, marker);
+    for (const Oid oid : reloaded_) {
+      const Table& root = *commits_.roots().at(oid);
+      tables_.note_bindings(root);
+      if (root.logged || root.kind == 'p')
+        request_reload(folder, oid, "a failover has abandoned changes to it");
+    }
+    ChosenValues choice(commits_.filter(), manifest_.id);
+    LargeValues store({folder.internal(), &choice, manifest_.position.next}, memory_ / 4);
+    store.forget_logged_since(fork_);
+    RowValues values(store, &choice, [](LocalFile /*file*/) { return false; });
+    for (const auto& [oid, restored] : values_) {
+      if (commits_.catalog() != nullptr && !reloaded_.contains(oid))
+        restored.apply(*commits_.catalog(), values);
+    }
+    store.sync(fork_);
+    log_warning(
+        "failover",
+        fmt::format("timeline {} abandons the commits from {} to {}: {} put back, {} to be loaded again",
+                    context_.options.decode.range.timeline.value(), fork_.text(),
+                    manifest_.position.next.text(), count_text(touched_count(), "table"),
+                    count_text(reloaded_.size())));
+    context_.folder.commit({.tables = changed_tables(),
+                            .bindings = tables_.take_bindings(),
+                            .entries = std::move(staged.entries)},
+                           &commits_.point());
+    store.release();
+    context_.status.counts.add(staged.counts);
+  }
+
+  std::size_t touched_count() const {
+    return static_cast<std::size_t>(
+        std::ranges::count_if(touched_, [this](Oid oid) { return !reloaded_.contains(oid); }));
+  }
+
+  ExportSink::Context& context_;
+  const Manifest& manifest_;
+  const Lsn fork_;
+  const std::size_t memory_;
+  AbandonedCommits commits_;
+  BatchWriter writer_;
+  TableRegister tables_;
+
+  std::map<Oid, Layout> layouts_;
+  std::set<Oid> touched_, reloaded_;
+  std::map<Oid, RestoredValues> values_;
+};
+
+}  // namespace
+
+void rewind_to_fork(Archive& archive, ExportSink::Context& context) {
+  const Manifest& manifest = context.folder.manifest();
+  const std::optional<Timeline> meant = context.options.decode.range.timeline;
+  if (!meant || archive.identity().system_id != manifest.source.system_id) return;
+  const Lineage lineage = archive.lineage(meant);
+  const Position& position = manifest.position;
+  if (*meant <= position.timeline || lineage.timeline_at(Lsn{position.next.value - 1}) == position.timeline)
+    return;
+  Rewind(archive, context, lineage.fork_from(archive.lineage(position.timeline))).run();
+  context.folder.tidy();
+}
+
+}  // namespace walsift
