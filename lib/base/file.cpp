@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/group_mark.h"
 
 namespace walsift {
 namespace {
@@ -37,7 +38,9 @@ File File::open(const std::string& path) {
 }
 
 File File::create(const std::string& path) {
-  return {::open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600), path, "create"};
+  File file(::open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600), path, "create");
+  inherit_readers(path);
+  return file;
 }
 
 File File::edit(const std::string& path) {

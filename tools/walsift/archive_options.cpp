@@ -5,6 +5,7 @@
 #include <charconv>
 #include <cstdlib>
 
+#include "base/log.h"
 #include "decode_options.h"
 
 namespace walsift {
@@ -55,7 +56,7 @@ void add_archive_arguments(Command& command, ArchiveArguments& arguments) {
 
 void add_archive_options(Command& command, ArchiveArguments& arguments) {
   arguments.archive.hints.on_note = print_warning;
-  arguments.archive.patience.warn = print_warning;
+  arguments.archive.patience.warn = [](const std::string& text) { log_warning("outage", text); };
   command.option("--restore-command", "COMMAND", arguments.archive.restore_command,
                  "Fetch file %f to path %p with this shell command, as a server would");
   command.option("--key-file", "FILE", arguments.archive.key_file,

@@ -1,7 +1,7 @@
 #include <memory>
 
 #include "commands.h"
-#include "export_options.h"
+#include "database_runs.h"
 #include "export_report.h"
 
 namespace walsift {
@@ -11,10 +11,10 @@ constexpr double kFollowingInterval = 10;  // seconds; each checkpoint makes a f
 
 ExitStatus run(ExportArguments& arguments) {
   const ExportOptions options = arguments.prepare(kFollowingInterval);
-  Archive archive(arguments.archive_options());
-  ThreadPool pool(arguments.source.threads);
-  ExportReport report(options, arguments.metrics_path);
-  return report.finish(report.run(archive, options, pool));
+  return run_export_jobs(arguments, options, "export", [](const ExportJob& job) {
+    ExportReport report(job);
+    return report.finish(report.run());
+  });
 }
 
 }  // namespace

@@ -9,38 +9,89 @@
 namespace walsift {
 namespace {
 
-constexpr auto kMetricsInterval = std::chrono::seconds(1);
+// 0 stands for none.
+double earliest_of(double one, double other) {
+  return one == 0 || other == 0 ? one + other : std::min(one, other);
+}
 
 }  // namespace
 
+ExportReport::ExportReport(const ExportJob& job, bool is_loaded)
+    : job_(job),
+      is_loaded_(is_loaded),
+      report_(job.options.filter),
+      tally_(Folder(job.options.folder), is_loaded),
+      behind_since_(earliest_of(job.stalled_since, unix_now())) {
+  if (job.is_alone() && job.options.decode.follow) watch_.emplace(job.max_silence);
+}
+
+void ExportReport::begin(const DecodeStart& start) {
+  report_.begin(start);
+  if (std::exchange(has_begun_, true)) return;
+  log_info("start",
+           fmt::format("{} {} of the database \"{}\" from {}, into {}",
+                       is_loaded_ ? "replaying" : "exporting", count_text(start.selected.size(), "table"),
+                       job_.is_alone() ? start.identity.database_name : job_.database, start.start.text(),
+                       job_.options.folder),
+           {{"lsn", start.start.text()}});
+}
+
+// At the end of the WAL, `read` is the end of its last file, of which only a part may be written.
 void ExportReport::progress(const ExportStatus& status) {
-  if (status.loaded < status.to_load) {
+  const bool is_loading = status.loaded < status.to_load;
+  if (is_loading) {
     report_.load_progress(status.loaded, status.to_load);
   } else if (status.read != Lsn{}) {
     report_.progress(status.read, status.end);
   }
-  if (metrics_path_.empty() || Clock::now() < next_metrics_) return;
-  status_ = status;
-  write_metrics();
+  const bool is_idle = !is_loading && status.read != Lsn{} && status.read >= status.end;
+  if (!is_idle || status.end != status_.end) wal_position_ = status.read;
+  if (watch_) watch_->note(wal_position_, is_idle);
+  behind_since_ = is_idle ? 0 : earliest_of(behind_since_, unix_now());
+  if (is_idle && !entries_when_idle_ && status.first_unpublished == 0)
+    entries_when_idle_ = tally_.last_entry();
+  status_.end = status.end;
+  first_unpublished_ = unix_seconds(status.first_unpublished);
+  if (Clock::now() < next_metrics_) return;
+  take(status);
+  update_metrics();
 }
 
 void ExportReport::checkpoint(const ExportStatus& status) {
-  status_ = status;
+  const std::size_t set_aside = tally_.tables_set_aside();
+  const double last_commit = status.last_commit != status_.last_commit ? unix_seconds(status.last_commit) : 0;
+  if (status.manifest != nullptr) {
+    tally_.take_checkpoint(*status.manifest, first_unpublished_ != 0
+                                                 ? first_unpublished_
+                                                 : earliest_of(behind_since_, last_commit));
+  }
+  first_unpublished_ = 0;
+  if (status.read < status.end && last_commit != 0) behind_since_ = last_commit;
+  take(status);
   for (const auto& [column, count] : status.counts.inexact) {
     report_.warn_if_following(
         fmt::format("a value of {} did not fit the column's type; `_exact` holds the text", column));
   }
   if (status.counts.unknown > 0) report_.warn_if_following("an unknown value is named in `_unknown`");
-  if (Clock::now() >= next_metrics_) write_metrics();
+  if (tally_.tables_set_aside() != set_aside) next_metrics_ = {};
+  update_metrics_if_due();
 }
 
-DecodeSummary ExportReport::run(Archive& archive, const ExportOptions& options, ThreadPool& pool) {
+void ExportReport::take(const ExportStatus& status) {
+  status_ = status;
+  status_.manifest = nullptr;
+  if (status.manifest != nullptr) tally_.take_tables(*status.manifest);
+}
+
+DecodeSummary ExportReport::run() {
   try {
-    ExportOptions heard = options;
+    ExportOptions heard = job_.options;
     report_.listen_to(heard.decode);
-    return run_export(archive, heard, pool, *this);
+    DecodeSummary summary = run_export(job_.archive, heard, job_.pool, *this);
+    behind_since_ = 0;
+    return summary;
   } catch (const WaitStopped&) {
-    write_metrics();
+    update_metrics();
     throw;
   } catch (const std::exception&) {
     note_failure();
@@ -50,11 +101,16 @@ DecodeSummary ExportReport::run(Archive& archive, const ExportOptions& options, 
 
 void ExportReport::note_failure() {
   failed_ = true;
+  behind_since_ = earliest_of(earliest_of(behind_since_, job_.stalled_since), unix_now());
   try {
-    write_metrics();
+    update_metrics();
   } catch (const Error& error) {
     report_.warn(error.summary());
   }
+}
+
+double ExportReport::oldest_unpublished() const {
+  return first_unpublished_ != 0 ? first_unpublished_ : behind_since_;
 }
 
 std::vector<Metric> ExportReport::metrics() const {
@@ -62,8 +118,12 @@ std::vector<Metric> ExportReport::metrics() const {
   std::uint64_t inexact = 0;
   for (const auto& [column, count] : counts.inexact) inexact += count;
   const auto number = [](std::uint64_t value) { return static_cast<double>(value); };
-  return {
-      {"lag_seconds", "Age of the newest commit that is read but not published", status_.lag},
+  std::vector<Metric> all = {
+      {.name = "lag_seconds",
+       .help = is_loaded_ ? "Age of the oldest commit that is not yet in ClickHouse"
+                          : "Age of the oldest commit that is not yet published",
+       .value = earliest_of(tally_.oldest_waiting().first, oldest_unpublished()),
+       .is_age = true},
       {"lag_bytes", "WAL that is there but not read",
        number(std::max(status_.end, status_.read) - status_.read)},
       {"last_commit_timestamp_seconds", "Time of the last commit published",
@@ -80,21 +140,40 @@ std::vector<Metric> ExportReport::metrics() const {
       {"warnings_total", "Different warnings about the source and its tables", number(report_.warnings())},
       {"errors_total", "Errors that ended the run", failed_ ? 1.0 : 0.0},
   };
-}
-
-void ExportReport::write_metrics() {
-  if (metrics_path_.empty()) return;
-  next_metrics_ = Clock::now() + kMetricsInterval;
-  std::vector<Metric> all = metrics();
+  if (watch_) all.push_back(watch_->metric());
   if (!status_.oldest_segment.empty()) {
     all.push_back({"oldest_segment", "The segment that holds walsift_restart_lsn", 1,
-                   fmt::format("name=\"{}\"", status_.oldest_segment)});
+                   metric_label("name", status_.oldest_segment)});
   }
-  write_metrics_file(metrics_path_, all);
+  add_metrics(all);
+  tally_.add_metrics(counts.table_rows, all);
+  return all;
+}
+
+void ExportReport::update_metrics_if_due() {
+  if (Clock::now() >= next_metrics_) update_metrics();
+}
+
+// The file of several databases is written by the run as a whole.
+void ExportReport::update_metrics() {
+  next_metrics_ = Clock::now() + MetricsFile::kInterval;
+  look_at_loader();
+  if (job_.caught_up != nullptr && !failed_ && entries_when_idle_ &&
+      (!is_loaded_ || tally_.loaded_entry() >= *entries_when_idle_))
+    *job_.caught_up = true;
+  if (!job_.metrics.is_kept()) return;
+  job_.metrics.put(job_.database, metrics());
+  if (job_.is_alone()) job_.metrics.write();
 }
 
 ExitStatus ExportReport::finish(const DecodeSummary& summary) {
-  write_metrics();
+  behind_since_ = 0;
+  update_metrics();
+  // Whether no database at all has such a table is for the run as a whole to say.
+  if (!job_.is_alone() && job_.options.filter.matches_nothing()) {
+    log_note("no table matches --table");
+    return ExitStatus::kComplete;
+  }
   const ExportCounts& counts = status_.counts;
   for (const auto& [column, count] : counts.inexact) {
     report_.warn(fmt::format("{} of {} did not fit the column's type; `_exact` holds the text",
@@ -107,7 +186,8 @@ ExitStatus ExportReport::finish(const DecodeSummary& summary) {
   }
   const ExitStatus status = report_.finish(summary);
   log_note(fmt::format("{} ({}) and {} added to {}", count_text(counts.files, "file"),
-                       size_text(counts.bytes), count_text(counts.steps, "schema step"), folder_));
+                       size_text(counts.bytes), count_text(counts.steps, "schema step"),
+                       job_.options.folder));
   if (!status_.oldest_segment.empty()) {
     log_note(fmt::format("the next run needs the WAL from segment {} on", status_.oldest_segment));
   }

@@ -4,13 +4,34 @@
 
 #include "base/human.h"
 #include "base/log.h"
+#include "sink/clickhouse/database_place.h"
 
 namespace walsift {
+
+void check_for_several_databases(const LoadOptions& options) {
+  if (options.target.database != Target().database) {
+    throw UsageError("--target-database is for one database, and there are several",
+                     "Leave it out: each gets a ClickHouse database of its name.");
+  }
+  for (std::size_t shard = 0; shard < options.urls.size(); ++shard)
+    Client(options.for_shard(shard).connection).connect();
+}
+
+BackgroundLoader::Prelude prelude_within(const std::string& all) {
+  return [all](const LoadOptions& options) { take_database_name(options, all); };
+}
 
 void LoadReport::poll() {
   for (const std::string& warning : loader_.take_warnings()) report_.warn(warning);
   const std::string trouble = loader_.status().trouble;
-  if (trouble != last_trouble_ && !trouble.empty()) report_.warn(trouble + "; trying again");
+  if (trouble == last_trouble_) return;
+  if (last_trouble_.empty()) trouble_since_ = report_.seconds();
+  report_.clear_progress();
+  if (trouble.empty()) {
+    log_info("outage", "loading goes on, after " + duration_text(report_.seconds() - trouble_since_));
+  } else {
+    log_warning("outage", trouble + "; trying again");
+  }
   last_trouble_ = trouble;
 }
 

@@ -10,8 +10,11 @@ constexpr auto kIdleInterval = std::chrono::seconds(2);
 
 }  // namespace
 
-BackgroundLoader::BackgroundLoader(LoadOptions options)
-    : loader_(with_callbacks(std::move(options))), thread_([this] { run(); }) {}
+BackgroundLoader::BackgroundLoader(LoadOptions options, Prelude prelude)
+    : options_(with_callbacks(std::move(options))),
+      prelude_(std::move(prelude)),
+      loader_(options_),
+      thread_([this] { run(); }) {}
 
 BackgroundLoader::~BackgroundLoader() {
   abandoned_ = true;
@@ -31,6 +34,7 @@ LoadOptions BackgroundLoader::with_callbacks(LoadOptions options) {
     const std::lock_guard lock(mutex_);
     if (status.waiting <= status_.load.waiting) status_.trouble.clear();
     status_.load = status;
+    status_.has_position = true;
   };
   options.on_warning = [this](const std::string& text) {
     const std::lock_guard lock(mutex_);
@@ -43,8 +47,8 @@ void BackgroundLoader::run() {
   std::exception_ptr error;
   bool stopped = false;
   try {
-    loader_.prepare();
-    load_until_the_end();
+    if (!prelude_) loader_.prepare();
+    if (await_work()) load_until_the_end();
   } catch (const Stopped&) {
     stopped = true;
   } catch (const std::exception&) {
@@ -57,11 +61,21 @@ void BackgroundLoader::run() {
   changed_.notify_all();
 }
 
+// False if it is ended first.
+bool BackgroundLoader::await_work() {
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [this] { return woken_ || ending_; });
+  return woken_;
+}
+
 void BackgroundLoader::load_until_the_end() {
+  if (prelude_) {
+    prelude_(options_);
+    loader_.prepare();
+  }
   const auto is_needed = [this] { return woken_ || ending_; };
   std::unique_lock lock(mutex_);
-  changed_.wait(lock, is_needed);
-  for (bool last = !woken_; !last;) {
+  for (bool last = false; !last;) {
     woken_ = false;
     last = ending_;
     lock.unlock();

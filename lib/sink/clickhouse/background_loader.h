@@ -18,12 +18,16 @@ class BackgroundLoader {
   struct Status {
     LoadStatus load;
     std::uint64_t retries = 0;
-    bool stopped = false;  // before it was done
-    std::string trouble;   // the cause of the last retry, if no progress has been made since
+    bool has_position = false;  // the ledger has been read
+    bool stopped = false;       // before it was done
+    std::string trouble;        // the cause of the last retry, if no progress has been made since
   };
 
+  // Comes before all else on the loader's thread, and only once it is woken. It is given the callbacks.
+  using Prelude = std::function<void(const LoadOptions&)>;
+
   // Connects before it returns. It sets the callbacks in `options`, but for `connection.stop`.
-  explicit BackgroundLoader(LoadOptions options);
+  explicit BackgroundLoader(LoadOptions options, Prelude prelude = {});
   ~BackgroundLoader();
 
   // The manifest may list more.
@@ -41,6 +45,7 @@ class BackgroundLoader {
  private:
   LoadOptions with_callbacks(LoadOptions options);
   void run();
+  bool await_work();
   void load_until_the_end();
 
   mutable std::mutex mutex_;
@@ -51,6 +56,8 @@ class BackgroundLoader {
   std::vector<std::string> warnings_;
   std::exception_ptr error_;
 
+  const LoadOptions options_;
+  const Prelude prelude_;
   ShardedLoader loader_;
   std::thread thread_;
 };

@@ -30,6 +30,7 @@ void ExportCounts::add(const ExportCounts& other) {
   steps += other.steps;
   unknown += other.unknown;
   for (const auto& [column, count] : other.inexact) inexact[column] += count;
+  for (const auto& [table, count] : other.table_rows) table_rows[table] += count;
 }
 
 void BatchWriter::Tail::add(Block block) {
@@ -180,6 +181,7 @@ void BatchWriter::gather(Written written) {
   staged_.counts.rows += written.file.rows;
   staged_.counts.bytes += written.file.bytes;
   Entry& entry = staged_.entries[*written.entry];
+  staged_.counts.table_rows[entry.oid] += written.file.rows;
   written.file.name = batch_file_name(entry.number, format_.extension);
   entry.action = std::move(written.file);
 }

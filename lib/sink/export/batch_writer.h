@@ -16,6 +16,7 @@ struct ExportCounts {
   std::uint64_t rows = 0, files = 0, bytes = 0, steps = 0;
   std::uint64_t unknown = 0;                     // values marked in `_unknown`
   std::map<std::string, std::uint64_t> inexact;  // values in `_exact`, by "table.column"
+  std::map<Oid, std::uint64_t> table_rows;
 
   void add(const ExportCounts& other);
 };

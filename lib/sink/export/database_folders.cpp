@@ -19,10 +19,6 @@ namespace {
 constexpr int kDatabaseListVersion = 1;
 constexpr std::string_view kDatabaseListName = "databases.json";
 
-std::string database_list_path(const std::string& folder) {
-  return fmt::format("{}/{}", folder, kDatabaseListName);
-}
-
 // A name in SQL_ASCII need not be UTF-8, and JSON must be.
 std::string list_json(const DatabaseList& list) {
   const ScoutedCluster& cluster = list.cluster;
@@ -120,16 +116,24 @@ void require_unused_folder(const std::string& folder) {
     throw UsageError(worded("\"{}\" holds the export of one database, but <dbname> may mean several", folder),
                      worded("Give <out> another folder. For a * or ? in a name, write \\* or \\?."));
   }
+  require_no_foreign_content(folder);
+}
+
+}  // namespace
+
+void require_no_foreign_content(const std::string& folder) {
   for (const auto& item : std::filesystem::directory_iterator(folder)) {
     const std::string name = item.path().filename();
     if (name.starts_with('.') || name == "lost+found" || !(item.is_directory() || parse_wal_file_name(name)))
       continue;
-    throw Error(fmt::format("\"{}\" has no {}, but holds \"{}\"", folder, kDatabaseListName, name),
+    throw Error(fmt::format("\"{}\" holds no export, but holds \"{}\"", folder, name),
                 worded("Give <out> a new or empty folder."));
   }
 }
 
-}  // namespace
+std::string database_list_path(const std::string& folder) {
+  return fmt::format("{}/{}", folder, kDatabaseListName);
+}
 
 bool has_database_folders(const std::string& folder) {
   return !folder.empty() && path_exists(database_list_path(folder));

@@ -24,6 +24,10 @@ struct DatabaseExport {
   std::string finished_by;  // the command that has taken it up to its drop
 };
 
+// For a folder that is to get an export: folders could pass for tables, and an archive is only ever read.
+void require_no_foreign_content(const std::string& folder);
+
+std::string database_list_path(const std::string& folder);
 bool has_database_folders(const std::string& folder);
 // Empty for any other folder. One that has had no checkpoint yet lacks its manifest, or even its folder.
 std::vector<DatabaseExport> list_database_folders(const std::string& folder);

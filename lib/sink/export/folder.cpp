@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/group_mark.h"
 
 namespace walsift {
 
@@ -37,7 +38,14 @@ void Folder::publish(std::span<const Entry> batches) const {
     has_new_folders = true;
   }
   if (has_new_folders) File::open(path_).sync();
+  const std::optional<gid_t> readers = waiting.empty() ? std::nullopt : readers_of(path_);
   for (const Entry* entry : waiting) {
+    if (readers) {
+      const std::string parent = path_ + "/" + entry->folder;
+      if (readers_of(parent) != readers) let_read(parent, *readers);
+      let_read(staged(*entry), *readers);
+      if (!entry->batch()->alias.empty()) let_read(aliases(), *readers);
+    }
     if (std::rename(staged(*entry).c_str(), batch(*entry).c_str()) != 0 && errno != ENOENT)
       throw_system_error("publish", batch(*entry));
   }
@@ -85,6 +93,7 @@ bool path_exists(const std::string& path) {
 
 void make_folder(const std::string& path) {
   if (::mkdir(path.c_str(), 0700) != 0 && errno != EEXIST) throw_system_error("create the folder", path);
+  inherit_readers(path);
 }
 
 void remove_file(const std::string& path) {
