@@ -42,9 +42,9 @@ class Tenants(Replica):
         cluster.run("CREATE DATABASE model")
         self.run("model", TEMPLATE)
 
-    def back_up(self, archive=None):
+    def back_up(self, *archives):
         backup = self.cluster.base_backup()
-        self.source = [archive or self.cluster.archive, "--base-backup", backup, "--initial-load"]
+        self.source = [*(archives or [self.cluster.archive]), "--base-backup", backup, "--initial-load"]
         self.source += ["--dbname", f"{self.prefix}*"]
 
     def target(self):

@@ -79,7 +79,7 @@ def test_a_group_reads_tables_and_manifest_but_not_the_state(cluster, walsift, c
     group = next((each for each in groups if each != os.getegid()), os.getegid())
     tenants = Tenants(walsift, cluster, clickhouse, tmp_path, "shop_")
     tenants.create("shop_a", strategy="file_copy")
-    tenants.back_up(cluster.data / "pg_wal")
+    tenants.back_up(cluster.archive, cluster.data / "pg_wal")
 
     def open_to_group():
         paths = {path: path.stat() for path in [tenants.out, *tenants.out.rglob("*")]}

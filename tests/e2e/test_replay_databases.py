@@ -126,7 +126,7 @@ def test_trouble_in_one_database_stops_no_other(cluster, walsift, clickhouse, tm
     good, bad = f"{tenants.prefix}good", f"{tenants.prefix}bad"
     for name in good, bad:
         tenants.create(name, strategy="file_copy")
-    tenants.back_up(cluster.data / "pg_wal")
+    tenants.back_up(cluster.archive, cluster.data / "pg_wal")
     clickhouse.execute(f"CREATE DATABASE {bad}")
     clickhouse.execute(f"CREATE TABLE {bad}.t (mine Int8) ENGINE = Log")
 
