@@ -241,11 +241,12 @@ class DatabaseScout {
       if (known != all.end()) known->dropped = commit;
       return;
     }
-    ScoutedDatabase& database =
-        known != all.end() ? *known : all.emplace_back(ScoutedDatabase{.oid = change.database});
+    const bool is_new = known == all.end();
+    ScoutedDatabase& database = is_new ? all.emplace_back(ScoutedDatabase{.oid = change.database}) : *known;
     database.name = decode_database(to_bytes(change.tuple), wal_.major().number).name();
-    if (database.chosen_as.empty()) database.since = commit + 1;
+    const bool was_chosen = !database.chosen_as.empty();
     choose(database, database.name);
+    if (!was_chosen && (is_new || !database.chosen_as.empty())) database.since = commit + 1;
     connect(database, commit + 1);
   }
 

@@ -200,7 +200,8 @@ void DatabaseListWriter::update(ScoutedCluster cluster) {
   list_.cluster = std::move(cluster);
   const auto wanted = [this](std::size_t index) { return wanted_folder(list_.cluster.databases[index]); };
   std::vector<std::size_t> waiting = misnamed(list_.cluster);
-  if (!has_changed && waiting.empty()) return;
+  // The first list fixes the start, which a mistyped pattern must not do.
+  if (waiting.empty() && (!has_changed || list_.places.empty())) return;
   while (!waiting.empty()) {
     const auto ready = std::ranges::find_if(waiting, [&](std::size_t index) {
       const std::optional<std::size_t> holder = holder_of(wanted(index));
