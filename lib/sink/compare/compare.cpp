@@ -134,11 +134,21 @@ class Round {
         task.give_up(std::move(doubt));
         continue;
       }
+      if (reads_chunks_from_server(relations[oid])) {
+        task.give_up(worded("its chunks may be compressed; compare it without <dsn>"));
+        continue;
+      }
       listed += task.listed_rows();
       Look& look = looks_[oid];
       look.relations = std::move(relations[oid]);
       look.layout.emplace(oid, saved_layout(choice, *roots[oid], table));
     }
+  }
+
+  bool reads_chunks_from_server(std::span<const Table* const> relations) const {
+    const auto is_chunk = [](const Table* table) { return table->parent && table->root().kind != 'p'; };
+    return !decode_.source.dsn.empty() && std::ranges::any_of(relations, is_chunk) &&
+           std::ranges::any_of(start_.tables, [](const auto& table) { return table->holds_batches; });
   }
 
   std::size_t max_rows() const {

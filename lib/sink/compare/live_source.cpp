@@ -49,9 +49,13 @@ std::string selected_value(const Table& table, const Column& column) {
   const Type& type = *column.type;
   if (type.kind == TypeKind::kReference) return name + "::oid";
   if (type.kind == TypeKind::kArray && type.element->kind == TypeKind::kReference) return name + "::oid[]";
-  if (const Type* const opaque = find_opaque(type)) {
-    throw Error(worded("{}.{} holds the type {}, whose stored bytes no query shows; compare it without <dsn>",
-                       table.qualified_name(), column.name, opaque->name));
+  for (const TypeKind kind : {TypeKind::kOpaque, TypeKind::kReference, TypeKind::kAclItem}) {
+    const Type* const opaque = find_kind(type, kind);
+    if (opaque == nullptr) continue;
+    throw Error(
+        worded("{}.{} holds the type {}, which a query shows in another form than the export; compare it "
+               "without <dsn>",
+               table.qualified_name(), column.name, opaque->name));
   }
   return name;
 }
@@ -67,6 +71,8 @@ class TupleMaker {
       const std::size_t index = source_column(table, field);
       const Column& column = table.columns[index];
       values[index] = selected_value(table, column);
+      if (field.type.as_stored)
+        throw Error(worded("{} has the stored bytes of its values; compare it without <dsn>", field.name));
       if (field.type.scalar == Scalar::kText && !(condition && condition->columns().contains(column.name)))
         stand_in.columns[index].type = as_printed(*column.type, field.type.shape == Shape::kArray);
     }

@@ -131,7 +131,17 @@ void SourcePass::read_backup(Lsn moment, const Progress& progress) {
   options.range.start = options.range.end = moment;
   RowHasher rows =
       hasher([are_later](TableCheck& check, const HashedRows& each) { check.take_rows(each, are_later); });
-  ForwardingSink sink([&](const auto& batch) { rows.add(batch); }, true, progress);
+  const auto take = [&](const std::shared_ptr<const ChangeBatch>& batch) {
+    for (const Change& change : batch->changes) {
+      Look* const look =
+          change.op == Op::kGap && change.table != nullptr ? open_look(change.table->root().oid) : nullptr;
+      if (look == nullptr) continue;
+      look->failure = change.notice->reason;
+      look->is_hopeless = true;
+    }
+    rows.add(batch);
+  };
+  ForwardingSink sink(take, true, progress);
   decode_changes(archive_, options, pool_, sink);
   rows.finish();
 }
