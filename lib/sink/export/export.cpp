@@ -2,11 +2,11 @@
 
 #include <fmt/core.h>
 
-#include <set>
-
 #include "base/option_names.h"
 #include "sink/export/manifest_reader.h"
+#include "sink/export/recovery.h"
 #include "sink/export/reload.h"
+#include "sink/export/scratch_tables.h"
 #include "storage/io/patience.h"
 
 namespace walsift {
@@ -18,25 +18,17 @@ bool awaits_load(const ExportSink::Context& context) {
   return context.folder.is_loading() || (context.folder.is_new() && context.options.decode.initial_load);
 }
 
-[[noreturn]] void throw_stopped_load(const ExportOptions& options) {
-  throw WaitStopped(options.decode.follow,
-                    "stopped before the tables had all their rows from the base backup",
-                    "Run the same command again to finish that.");
-}
-
 struct ExportPass {
   DecodeSummary summary;
-  std::optional<TableArrival> arrival;  // if that is what ended it
+  bool has_halted = false;
 };
 
-ExportPass export_changes(Archive& archive, ExportSink::Context& context, std::optional<Lsn> stop_before) {
+// A pass with no end of its own halts when `recovery` has work.
+ExportPass export_changes(Archive& archive, ExportSink::Context& context, Recovery& recovery,
+                          std::optional<Lsn> stop_before) {
   ManifestWriter& folder = context.folder;
-  std::optional<ExportSettings> settings;
-  if (folder.is_new() ||
-      folder.manifest().settings.mapping.mark_unknown != context.options.mapping.mark_unknown) {
-    settings = settings_of(context.options);
-  }
-  ExportSink sink(context, std::move(settings));
+  ExportSink sink(context, settings_to_save(context));
+  sink.expect_squeezes();
   DecodeOptions options = sink.decode_options();
   options.resume = folder.resume_point();
   options.initial_load &= !options.resume;
@@ -49,79 +41,98 @@ ExportPass export_changes(Archive& archive, ExportSink::Context& context, std::o
     options.range.end = stop_before;
     options.range.until.reset();
     options.follow = false;
+  } else {
+    sink.halt_when([&recovery] { return recovery.is_due(); });
   }
   DecodeSummary summary = decode_changes(archive, options, context.pool, sink);
-  if (sink.arrival()) return {.arrival = sink.arrival()};
+  if (stop_before || sink.has_halted()) return {std::move(summary), sink.has_halted()};
   for (const std::string& name : sink.choice().unused_as_string()) {
     summary.warn(worded("<as-string> ") + name + " names no exported column");
   }
   return {std::move(summary)};
 }
 
-ExportPass export_whole_transactions(Archive& archive, ExportSink::Context& context,
-                                     std::optional<Lsn> stop_before);
+// The passes over the WAL of one run. One ends early when tables must be loaded, and the next goes on.
+class ExportRun {
+ public:
+  ExportRun(Archive& archive, ExportSink::Context& context)
+      : archive_(archive), context_(context), recovery_(archive, context) {}
 
-// A transaction is found wanting only when part of it is in files already. Decoding once more, up to it,
-// publishes all that came before.
-void publish_up_to(Lsn commit, Archive& archive, ExportSink::Context& context) {
-  context.folder.tidy();
-  if (commit <= context.folder.manifest().position.next || awaits_load(context)) return;
-  const ExportPass pass = export_whole_transactions(archive, context, commit);
-  if (pass.arrival) throw TransactionError(pass.arrival->refusal);
-}
-
-// An error ends the run, but only after the transactions before it are published.
-ExportPass export_whole_transactions(Archive& archive, ExportSink::Context& context,
-                                     std::optional<Lsn> stop_before) {
-  try {
-    return export_changes(archive, context, stop_before);
-  } catch (const TransactionError& error) {
-    if (error.commit() != stop_before) publish_up_to(error.commit(), archive, context);
-    throw;
-  } catch (const BackupTooNew&) {
-    if (!context.folder.is_loading()) throw;
-    throw Error(
-        fmt::format("the initial load in \"{}\" has the rows as of {}, and this base backup ends later",
-                    context.options.folder, context.folder.manifest().position.next.text()),
-        worded("Finish it with the backup that it began with, or give <out> another folder."));
+  DecodeSummary run() {
+    recovery_.catch_up();
+    while (!pass_up_to(std::nullopt) && !is_stopped()) {
+      context_.folder.tidy();
+      if (recovery_.is_due()) recovery_.catch_up();
+    }
+    DecodeSummary summary = std::move(summary_).value_or(DecodeSummary{});
+    // Any that mattered has been met, or is in the counts.
+    summary.gaps = summary.rows_with_unknowns = 0;
+    // SET LOGGED brings all of a table's rows.
+    std::erase_if(summary.unshown, [](const auto& table) { return !table.second; });
+    recovery_.finish(summary);
+    return summary;
   }
-}
 
-// The backup may be too old for the WAL that is left, in which case the user must hear of a new one.
-bool load_arrivals(Archive& archive, ExportSink::Context& context, const TableArrival& arrival) {
-  const TransactionError& refusal = arrival.refusal;
-  try {
-    return reload_tables(archive, context,
-                         {.settings_change = true,
-                          .arrivals = arrival.tables,
-                          .arrived_at = refusal.commit(),
-                          .position = find_position(archive, context)});
-  } catch (const Interruption&) {
-    throw;
-  } catch (const Error& error) {
-    context.folder.tidy();
-    throw Error(
-        refusal.place(),
-        fmt::format("{}; the base backup could not supply them: {}", refusal.cause(), error.summary()),
-        refusal.remedy());
-  }
-}
+  bool is_stopped() const { return context_.options.decode.stop != nullptr && *context_.options.decode.stop; }
 
-// A table that comes into the selection gets an initial load, as one does that is added.
-DecodeSummary export_with_arrivals(Archive& archive, ExportSink::Context& context) {
-  std::set<std::pair<Lsn, Oid>> loaded;
-  const bool may_load = context.options.decode.initial_load || !context.options.reload.empty();
-  while (true) {
-    ExportPass pass = export_whole_transactions(archive, context, std::nullopt);
-    if (!pass.arrival) return std::move(pass.summary);
-    const auto& [tables, refusal] = *pass.arrival;
-    publish_up_to(refusal.commit(), archive, context);
-    const bool is_news = loaded.emplace(refusal.commit(), tables.front()->oid).second;
-    if (!is_news || !may_load || context.folder.is_new() || context.folder.is_loading())
-      throw TransactionError(refusal);
-    if (!load_arrivals(archive, context, *pass.arrival)) throw_stopped_load(context.options);
+ private:
+  // False if it must be made again. An error ends the run, but only after the transactions before it are
+  // published.
+  bool pass_up_to(std::optional<Lsn> stop_before) {
+    try {
+      ExportPass pass = export_changes(archive_, context_, recovery_, stop_before);
+      add(std::move(pass.summary));
+      return !pass.has_halted;
+    } catch (const TransactionError& error) {
+      if (error.commit() == stop_before) throw;
+      if (!publish_up_to(error.commit())) return false;
+      if (!meet(error)) throw;
+      return false;
+    } catch (const BackupTooNew&) {
+      if (!context_.folder.is_loading()) throw;
+      throw Error(
+          fmt::format("the initial load in \"{}\" has the rows as of {}, and this base backup ends later",
+                      context_.options.folder, context_.folder.manifest().position.next.text()),
+          worded("Finish it with the backup that it began with, or give <out> another folder."));
+    }
   }
-}
+
+  // A transaction is found wanting only when part of it is in files already. Decoding once more, up to it,
+  // publishes all that came before. False if that was stopped, or an earlier one had to be seen to.
+  bool publish_up_to(Lsn commit) {
+    context_.folder.tidy();
+    if (commit <= context_.folder.manifest().position.next || awaits_load(context_)) return true;
+    return pass_up_to(commit) && !is_stopped();
+  }
+
+  bool meet(const TransactionError& error) {
+    if (const auto* const mistaken = dynamic_cast<const MistakenForScratch*>(&error)) {
+      context_.lasting_tables.insert(mistaken->tables().begin(), mistaken->tables().end());
+      return true;
+    }
+    const auto* const lacking = dynamic_cast<const RowsLacking*>(&error);
+    if (lacking == nullptr || context_.folder.is_new() || context_.folder.is_loading()) return false;
+    recovery_.meet(*lacking);
+    return true;
+  }
+
+  void add(DecodeSummary later) {
+    if (summary_) {
+      later.start = summary_->start;
+      later.since = summary_->since;
+      later.transactions += summary_->transactions;
+      later.rows += summary_->rows;
+      later.commits_left_out += summary_->commits_left_out;
+      later.trusted_catalog |= summary_->trusted_catalog;
+    }
+    summary_ = std::move(later);
+  }
+
+  Archive& archive_;
+  ExportSink::Context& context_;
+  Recovery recovery_;
+  std::optional<DecodeSummary> summary_;
+};
 
 }  // namespace
 
@@ -141,16 +152,12 @@ DecodeSummary run_export(Archive& archive, const ExportOptions& options, ThreadP
     const Resumption resumption = plan_resumption(archive, context);
     const bool reloads =
         !resumption.load.empty() || !resumption.reexcluded.empty() || !options.reload.empty();
-    if (reloads && !reload_tables(archive, context, resumption)) throw_stopped_load(options);
+    if (reloads) reload_tables(archive, context, resumption);
   }
-  DecodeSummary summary = export_with_arrivals(archive, context);
+  ExportRun run(archive, context);
+  DecodeSummary summary = run.run();
   folder.tidy();
-  if (awaits_load(context) && options.decode.stop != nullptr && *options.decode.stop)
-    throw_stopped_load(options);
-  // Any that mattered has stopped the run, or is in the counts.
-  summary.gaps = summary.rows_with_unknowns = 0;
-  // SET LOGGED brings all of a table's rows.
-  std::erase_if(summary.unshown, [](const auto& table) { return !table.second; });
+  if (awaits_load(context) && run.is_stopped()) throw_stopped_load(options);
   return summary;
 }
 

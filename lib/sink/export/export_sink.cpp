@@ -63,8 +63,10 @@ DecodeOptions ExportSink::decode_options() {
 
 // The options need not suit a definition that a reload has left behind.
 DecodeStart ExportSink::without_reloaded(DecodeStart start) const {
-  std::erase_if(start.selected,
-                [&](const auto& table) { return tables_.is_loaded_past(table->root().oid, start.start); });
+  std::erase_if(start.selected, [&](const auto& table) {
+    const Oid root = table->root().oid;
+    return tables_.is_loaded_past(root, start.start) || tables_.aside(root) != nullptr;
+  });
   return start;
 }
 
@@ -89,7 +91,6 @@ void ExportSink::begin(const DecodeStart& start) {
   context_.observer.begin(without_reloaded(start));
   check_source(start);
   if (!context_.folder.is_new()) schema_.require_tables(start);
-  if (has_halted()) return;
   schema_.begin(start, context_.folder.is_new() && context_.options.decode.initial_load);
   unpublished_ = true;
 }
@@ -107,7 +108,6 @@ void ExportSink::consume(std::shared_ptr<const ChangeBatch> batch) {
     } else {
       if (last_row != nullptr) schema_.note_row(*std::exchange(last_row, nullptr));
       schema_.take_notice(*batch, change);
-      if (has_halted()) return;
     }
   }
   if (last_row != nullptr) schema_.note_row(*last_row);
@@ -123,6 +123,7 @@ void ExportSink::consume(std::shared_ptr<const ChangeBatch> batch) {
 
 // With no rows to publish, a checkpoint only lets old WAL go. With a backlog, larger files are worth a wait.
 bool ExportSink::save_due() {
+  if (halt_is_due_ && halt_is_due_()) return true;
   std::chrono::duration<double> interval = context_.options.interval;
   if (context_.options.decode.follow && !idle_) interval = std::max<decltype(interval)>(interval, 2s);
   if (!unpublished_) interval = std::max<decltype(interval)>(interval, 5s);
@@ -137,6 +138,7 @@ bool ExportSink::has_waited(std::chrono::duration<double> interval) const {
 void ExportSink::save(const ResumePoint& point) {
   publish(&point);
   context_.is_past_load = true;
+  has_halted_ = halt_is_due_ && halt_is_due_();
 }
 
 std::optional<LoadPoint> ExportSink::saved_load() {

@@ -18,7 +18,8 @@ class ExportSink : public ChangeSink, public LoadKeeper {
     ManifestWriter& folder;
     ExportObserver& observer;
     ExportStatus status;
-    bool is_past_load = false;  // the latest sink is, even if it has had nothing to publish
+    bool is_past_load = false;     // the latest sink is, even if it has had nothing to publish
+    std::set<Oid> lasting_tables;  // that were mistaken for scratch tables
   };
 
   // `settings` are published with the first checkpoint.
@@ -28,14 +29,16 @@ class ExportSink : public ChangeSink, public LoadKeeper {
   DecodeOptions decode_options();
 
   const TableChoice& choice() const { return choice_; }
-  // What it has halted for.
-  const std::optional<TableArrival>& arrival() const { return schema_.arrival(); }
+  // Has it halt at the next checkpoint once `is_due` says so, and bring that checkpoint forward.
+  void halt_when(std::function<bool()> is_due) { halt_is_due_ = std::move(is_due); }
+  // For a sink that follows the WAL, as against one that loads tables.
+  void expect_squeezes() { schema_.expect_squeezes(context_.lasting_tables); }
 
   void begin(const DecodeStart& start) override;
   void consume(std::shared_ptr<const ChangeBatch> batch) override;
   bool save_due() override;
   void save(const ResumePoint& point) override;
-  bool has_halted() const override { return arrival().has_value(); }
+  bool has_halted() const override { return has_halted_; }
   void idle() override;
   void progress(Lsn read, Lsn end) override;
   void load_progress(std::uint64_t done, std::uint64_t total) override;
@@ -68,6 +71,8 @@ class ExportSink : public ChangeSink, public LoadKeeper {
   TableRegister tables_;
   SchemaTracker schema_;
 
+  std::function<bool()> halt_is_due_;
+  bool has_halted_ = false;
   std::exception_ptr failure_;
   Timestamp last_commit_ = 0;
   bool unpublished_ = false, idle_ = false;

@@ -32,7 +32,7 @@ struct SetAside {
   Lsn since;              // every commit before this is in its rows
   Lsn refused;            // the last commit that left it without rows
   std::string cause;      // what took its rows
-  std::string obstacle;   // why no backup supplied them
+  std::string obstacle;   // why no backup supplied them; empty if that is worth another attempt
   bool unlogged = false;  // no backup has them before the table is logged again
 
   bool operator==(const SetAside&) const = default;
@@ -49,6 +49,7 @@ struct ExportedTable {
   bool addresses_moved = false;                // the `_tid` of its exported rows is out of date
   std::vector<Binding::ColumnName> as_string;  // the columns that --as-string options stand for
   std::optional<FirstMarker> first_marker;     // since it was loaded
+  Lsn reloaded_from;                           // the end of the backup from which the user last reloaded it
   std::optional<SetAside> set_aside;
   std::vector<std::int16_t> unique_key;  // the attnums of its key, if that is no more than a unique index
   DesignTies ties;

@@ -233,6 +233,7 @@ void members(Io& io, ExportedTable& table) {
   io.unless_default("first_marker", table.first_marker);
   io.unless_default("ties", table.ties);
   io.unless_default("layout", table.layout);
+  io.unless_default("reloaded_from", table.reloaded_from);
   io.unless_default("set_aside", table.set_aside);
   io.unless_default("unique_key", table.unique_key);
 }

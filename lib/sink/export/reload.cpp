@@ -1,17 +1,20 @@
 #include "sink/export/reload.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "rows/resume_state.h"
 #include "sink/export/reload_scope.h"
+#include "storage/io/patience.h"
 
 namespace walsift {
 namespace {
 
 class ReloadSink final : public ExportSink {
  public:
-  explicit ReloadSink(Context& context)
-      : ExportSink(context, settings_of(context.options)),
+  ReloadSink(Context& context, bool is_automatic)
+      : ExportSink(context, is_automatic ? settings_to_save(context) : settings_of(context.options)),
         position_(context.folder.manifest().position.next) {}
 
   void set_scope(const ReloadScope& scope, const Resumption& resumption) {
@@ -25,13 +28,17 @@ class ReloadSink final : public ExportSink {
     for (const auto& table : resumption.arrivals) {
       tables().note_bindings(*table);
       tables().note_as_string(table->oid, choice().as_string(*table, tables().as_string(table->oid)));
-      if (backup_end_ > resumption.arrived_at) tables().set_loaded_at(*table, backup_end_);
+      if (backup_end_ > std::max(resumption.arrived_at, position_))
+        tables().set_loaded_at(*table, backup_end_);
     }
   }
 
   // A table that the backup has, but the options no longer cover, leaves the export. So does one that it
   // lacks.
   void begin(const DecodeStart& start) override {
+    for (const Oid oid : reloaded_) {
+      if (tables().aside(oid) != nullptr) tables().set_loaded_at(oid, start.start);
+    }
     check_source(start);
     for (const auto& table : start.selected) {
       if (table->root().logged || table->root().kind == 'p') loaded_.insert(table->root().oid);
@@ -49,8 +56,10 @@ class ReloadSink final : public ExportSink {
   // The large values that the rows point to may be wiped after this.
   void save(const ResumePoint& /*point*/) override { writer().finish_conversions(); }
 
-  void finish(const ResumePoint& position, const std::map<Oid, Lsn>& loaded_at) {
+  void finish(const ResumePoint& position, const std::map<Oid, Lsn>& loaded_at,
+              std::optional<Lsn> backup_end) {
     for (const Oid oid : reloaded_) {
+      if (backup_end && tables().all().contains(oid)) tables().note_reload(oid, *backup_end);
       if (!tables().is_live(oid) || !loaded_.insert(oid).second) continue;
       // It was made after the backup, and is as new to the export as the others.
       const bool moved = tables().addresses_moved(oid);
@@ -73,29 +82,64 @@ void heed_end_of_range(CommitRange& range, const DecodeOptions& asked) {
   if (!asked.follow) range.until = asked.range.until;
 }
 
-}  // namespace
+// A load that the user has not asked for must not take a table out of the export.
+void check_suits(const DecodeStart& start, const Resumption& resumption) {
+  if (start.start < resumption.as_of.value_or(Lsn{})) throw Error("no backup is new enough");
+  for (const auto& table : start.selected) {
+    if (resumption.is_automatic && !table->parent && !table->logged)
+      throw Error(fmt::format("{} is unlogged at {}", table->qualified_name(), start.start.text()));
+  }
+}
 
-bool reload_tables(Archive& archive, ExportSink::Context& context, const Resumption& resumption) {
+// `backup_end` is noted for a reload of the user's, and set if it is not.
+void run_reload(Archive& archive, ExportSink::Context& context, const Resumption& resumption,
+                std::optional<Lsn>& backup_end) {
   const Manifest& manifest = context.folder.manifest();
-  ReloadSink sink(context);
+  ReloadSink sink(context, resumption.is_automatic);
   DecodeOptions options = sink.decode_options();
   options.initial_load = true;
   options.follow = false;
   const std::map<Oid, Lsn> loaded_at = std::exchange(options.loaded_at, {});
   options.range = {.timeline = options.range.timeline};
+  if (resumption.takes_later_backup) {
+    options.source.backups.label.clear();
+  } else {
+    options.range.start = resumption.as_of;
+  }
   const ReloadScope scope = find_reload_scope(archive, context, resumption, options);
-  if (!resumption.settings_change && scope.is_done) return true;
+  if (scope.is_done) return;
   const DecodeStart& start = scope.start;
+  check_suits(start, resumption);
+  if (!resumption.as_of) backup_end = start.start;
   sink.set_scope(scope, resumption);
   options.selection = scope.selection;
   options.range.end = std::max(start.start, manifest.position.next);
   if (start.start > manifest.position.next) heed_end_of_range(options.range, context.options.decode);
   options.values.value().of_reload = true;
   decode_changes(archive, options, context.pool, sink);
-  if (const auto& arrival = sink.arrival()) throw TransactionError(arrival->refusal);
-  if (options.stop != nullptr && *options.stop) return false;
-  sink.finish(context.folder.resume_point().value(), loaded_at);
-  return true;
+  if (options.stop != nullptr && *options.stop) throw_stopped_load(context.options);
+  sink.finish(context.folder.resume_point().value(), loaded_at, backup_end);
+}
+
+}  // namespace
+
+void throw_stopped_load(const ExportOptions& options) {
+  throw WaitStopped(options.decode.follow,
+                    "stopped before the tables had all their rows from the base backup",
+                    "Run the same command again to finish that.");
+}
+
+void reload_tables(Archive& archive, ExportSink::Context& context, const Resumption& resumption) {
+  std::optional<Lsn> backup_end;
+  try {
+    run_reload(archive, context, resumption, backup_end);
+  } catch (const RowsLacking&) {
+    // The changes since the backup do not give the rows, but its pages with the WAL laid over them do.
+    context.folder.tidy();
+    Resumption at_position = resumption;
+    at_position.as_of = context.folder.manifest().position.next;
+    run_reload(archive, context, at_position, backup_end);
+  }
 }
 
 }  // namespace walsift

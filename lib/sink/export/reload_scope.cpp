@@ -62,11 +62,12 @@ bool is_within(const std::set<Oid>& tables, const Table& table) {
 std::set<Oid> named_in_export(ReloadNames& names, const Manifest& manifest, const Resumption& resumption,
                               const MappingOptions& mapping) {
   std::set<Oid> tables = resumption.reexcluded;
+  tables.insert(resumption.again.begin(), resumption.again.end());
   const auto is_given_up = [&](const Binding::ColumnName& each) {
     return std::ranges::count(mapping.as_string, each.name) == 0;
   };
   for (const auto& [oid, table] : manifest.tables) {
-    if (table.name.empty()) continue;
+    if (table.name.empty() && !table.set_aside) continue;
     if (names.has(table.schema, table.source_name) || std::ranges::any_of(table.as_string, is_given_up))
       tables.insert(oid);
   }
@@ -150,16 +151,18 @@ void refuse_idle_reloads(const ExportSink::Context& context, const DecodeStart& 
 
 // Partitions that joined the tables after the backup have come with them.
 bool was_reloaded(const ReloadScope& scope, const std::set<Oid>& named, const Manifest& manifest) {
-  if (scope.start.selected.empty()) {  // they were all made after it
-    return !scope.tables.empty() && std::ranges::all_of(scope.tables, [&](Oid oid) {
-      return manifest.tables.contains(oid) && manifest.tables.at(oid).loaded_at == scope.start.start;
-    });
-  }
+  const auto is_from_it = [&](Oid oid) {
+    const auto found = manifest.tables.find(oid);
+    return found != manifest.tables.end() &&
+           (found->second.loaded_at == scope.start.start || found->second.reloaded_from == scope.start.start);
+  };
+  if (scope.start.selected.empty())  // they were all made after it
+    return !scope.tables.empty() && std::ranges::all_of(scope.tables, is_from_it);
   return std::ranges::all_of(scope.start.selected, [&](const auto& table) {
     const auto found = manifest.tables.find(table->root().oid);
     const bool is_live = found != manifest.tables.end() && !found->second.name.empty();
     if (!is_live && !is_within(named, *table)) return true;
-    return found != manifest.tables.end() && found->second.loaded_at == scope.start.start;
+    return is_from_it(table->root().oid);
   });
 }
 
@@ -169,23 +172,24 @@ ReloadScope find_reload_scope(Archive& archive, const ExportSink::Context& conte
                               const Resumption& resumption, DecodeOptions options) {
   const Manifest& manifest = context.folder.manifest();
   const DecodeStart& position = resumption.position;
-  ReloadNames names(resumption, context.options.reload);
+  ReloadNames names(resumption,
+                    resumption.is_automatic ? std::vector<std::string>() : context.options.reload);
   ReloadScope scope{.tables = named_in_export(names, manifest, resumption, context.options.mapping),
                     .selection = export_selection(context.options.filter, manifest)};
   options.selection = scope.selection;
   options.warn = nullptr;
-  scope.start = find_start(archive, options, context.pool);
-  const bool is_newer = scope.start.start >= manifest.position.next;
+  if (!resumption.as_of) scope.start = find_start(archive, options, context.pool);
+  const bool is_newer = resumption.as_of || scope.start.start >= manifest.position.next;
   if (!is_newer) scope.later_tables = position.tables;
   if (scope.selection.selector) hold_from_position(scope.selection.held, position, manifest, is_newer);
   for (const auto& table : resumption.arrivals) scope.selection.held[table->oid] = table->bindings;
   scope.selection.excluder = excluder_for_reload(scope.selection.excluder, resumption, !is_newer);
-  if (scope.selection.held != options.selection.held || scope.selection.excluder) {
+  if (resumption.as_of || scope.selection.held != options.selection.held || scope.selection.excluder) {
     options.selection = scope.selection;
     scope.start = find_start(archive, options, context.pool);
   }
 
-  if (resumption.arrivals.empty()) refuse_idle_reloads(context, position, scope.start);
+  if (!resumption.is_automatic) refuse_idle_reloads(context, position, scope.start);
   for (const auto& table : scope.start.tables) {
     if ((is_newer || manifest.tables.contains(table->oid)) &&
         (names.has(*table) || names.has(table->bindings)))
@@ -201,8 +205,8 @@ ReloadScope find_reload_scope(Archive& archive, const ExportSink::Context& conte
   scope.selection.literal_count.reset();
   scope.selection.admits = [tables = scope.tables](const Table& table) { return is_within(tables, table); };
   std::erase_if(scope.start.selected, [&](const auto& table) { return !is_within(scope.tables, *table); });
-  scope.is_done = was_reloaded(scope, named, manifest);
-  if (!scope.is_done || resumption.settings_change) refuse_lone_partitions(scope, manifest);
+  scope.is_done = !resumption.as_of && !resumption.settings_change && was_reloaded(scope, named, manifest);
+  if (!scope.is_done) refuse_lone_partitions(scope, manifest);
   return scope;
 }
 

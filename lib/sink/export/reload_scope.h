@@ -15,7 +15,7 @@ struct ReloadScope {
   DecodeStart start;     // of the backup; `selected` has the tables to load
   // The tables at the export's position, if the backup is older: the options use the names of that moment.
   std::vector<std::shared_ptr<const Table>> later_tables;
-  bool is_done = false;  // the export has them all from this backup
+  bool is_done = false;  // the export has them all from this backup, and with these options
 };
 
 // `options` are those of the initial load. Throws UsageError for a part of a table.

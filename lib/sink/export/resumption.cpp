@@ -118,6 +118,12 @@ ExportSettings settings_of(const ExportOptions& options) {
           .exclusions = options.filter.exclusions()};
 }
 
+std::optional<ExportSettings> settings_to_save(const ExportSink::Context& context) {
+  const bool marked = context.folder.manifest().settings.mapping.mark_unknown;
+  if (!context.folder.is_new() && marked == context.options.mapping.mark_unknown) return std::nullopt;
+  return settings_of(context.options);
+}
+
 DecodeStart find_position(Archive& archive, const ExportSink::Context& context) {
   DecodeOptions options = context.options.decode;
   options.selection = export_selection(context.options.filter, context.folder.manifest());

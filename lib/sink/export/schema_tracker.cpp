@@ -6,6 +6,7 @@
 
 #include "base/option_names.h"
 #include "sink/export/output_names.h"
+#include "sink/export/scratch_tables.h"
 
 namespace walsift {
 namespace {
@@ -32,16 +33,17 @@ bool is_inherited(const Binding& binding) { return binding.generation > 0; }
 }  // namespace
 
 void SchemaTracker::require_tables(const DecodeStart& start) {
+  commit_ = start.start;
   require_children(start);
-  if (!arrival_) require_published(start);
+  require_published(start);
 }
 
 void SchemaTracker::require_children(const DecodeStart& start) {
-  TableArrival::Tables lacking;
+  TableList lacking;
   for (const TablePointer& table : start.selected) {
     const auto saved = tables_.saved_bindings().find(table->oid);
     if (table->parent || !table->logged || std::ranges::none_of(table->bindings, is_inherited) ||
-        tables_.is_loaded_past(table->oid, start.start) ||
+        is_covered(*table) ||
         (saved != tables_.saved_bindings().end() && std::ranges::any_of(saved->second, is_inherited))) {
       continue;
     }
@@ -53,33 +55,24 @@ void SchemaTracker::require_children(const DecodeStart& start) {
     lacking.push_back(table);
   }
   if (lacking.empty()) return;
-  const TablePointer first = lacking.front();
-  const std::string& entry = std::ranges::find_if(first->bindings, is_inherited)->entry;
-  arrival_ = TableArrival{
-      std::move(lacking),
-      {start.start,
-       Error(
-           fmt::format("the entry '{}' covers inheritance children, and the export lacks the rows of {}",
-                       entry, first->qualified_name()),
-           worded("Run again with <initial-load> and a new <base-backup>, or begin the entry with ONLY."))}};
+  const Table& first = *lacking.front();
+  lack_at(commit_, lacking,
+          fmt::format("the entry '{}' covers inheritance children, and the export lacks the rows of {}",
+                      std::ranges::find_if(first.bindings, is_inherited)->entry, first.qualified_name()));
 }
 
 // A newer snapshot may show a publication to have a schema that the export has not followed.
 void SchemaTracker::require_published(const DecodeStart& start) {
-  TableArrival::Tables lacking;
+  TableList lacking;
   for (const TablePointer& table : start.selected) {
     if (!table->parent && is_exportable(*table) && !tables_.all().contains(table->oid) &&
-        std::ranges::any_of(table->bindings, &Binding::published)) {
+        !is_scratch(*table) && std::ranges::any_of(table->bindings, &Binding::published)) {
       lacking.push_back(table);
     }
   }
   if (lacking.empty()) return;
-  const TablePointer first = lacking.front();
-  arrival_ = TableArrival{
-      std::move(lacking),
-      {start.start,
-       Error(fmt::format("{} is published, and the export lacks its rows", first->qualified_name()),
-             worded("Run again with <initial-load> and a new <base-backup>."))}};
+  lack_at(commit_, lacking,
+          fmt::format("{} is published, and the export lacks its rows", lacking.front()->qualified_name()));
 }
 
 void SchemaTracker::begin(const DecodeStart& start, bool replace) {
@@ -91,7 +84,8 @@ void SchemaTracker::begin(const DecodeStart& start, bool replace) {
     tables_.note_bindings(*table);
     if (table->parent) parents_[table->oid] = table->parent->oid;
     const TablePointer& root = root_of(table);
-    if (definitions_.contains(root->oid) || !is_exportable(*root) || (!replace && is_covered(*root)))
+    if (definitions_.contains(root->oid) || !is_exportable(*root) ||
+        (replace ? is_scratch(*root) : is_covered(*root)))
       continue;
     if (replace || !tables_.is_live(root->oid)) tables_.create(*root, {layout_of(*root), replace}, commit_);
     adopt(root);
@@ -101,6 +95,15 @@ void SchemaTracker::begin(const DecodeStart& start, bool replace) {
   for (const TablePointer& table : start.selected) {
     if (!table->parent && tables_.is_live(table->oid)) tables_.claim_name(*table, commit_);
   }
+}
+
+bool SchemaTracker::is_scratch(const Table& table) const {
+  return squeezed_.contains(table.oid) || (is_repack_table(table) && !tables_.is_live(table.oid));
+}
+
+bool SchemaTracker::is_covered(const Table& table) const {
+  const Oid root = table.root().oid;
+  return tables_.is_loaded_past(root, commit_) || tables_.aside(root) != nullptr || is_scratch(table);
 }
 
 Layout SchemaTracker::layout_of(const Table& root) {
@@ -117,7 +120,7 @@ void SchemaTracker::adopt(const TablePointer& root) {
 const std::shared_ptr<const Plan>& SchemaTracker::find_plan(const ChangeBatch& batch, const Change& change) {
   static const std::shared_ptr<const Plan> kNone;
   settle();
-  if (change.commit.xid != Xid{} && is_covered(*change.table)) return kNone;
+  if (change.commit.xid != Xid{} ? is_covered(*change.table) : is_scratch(*change.table)) return kNone;
   const Oid root_oid = change.table->root().oid;
   std::shared_ptr<const Plan>& plan = plans_[change.table->oid];
   if (!plan || plan->table.get() != change.table || plan->destination != tables_.destination(root_oid)) {
@@ -144,17 +147,17 @@ SchemaTracker::Pending& SchemaTracker::pending(const TablePointer& table) {
 
 void SchemaTracker::take_notice(const ChangeBatch& batch, const Change& change) {
   last_plan_ = nullptr;
-  if (change.op == Op::kGap) return take_gap(change);
+  if (change.op == Op::kGap) return take_gap(batch, change);
   if (change.op == Op::kDdl) return take_ddl(*change.notice);
-  if (is_covered(*change.table)) return;
   const TablePointer table = share(batch, *change.table);
+  if (is_covered(*table)) return bring_back(table);
   adopt(root_of(table));
   pending(table).emptied.insert(table->oid);
 }
 
-void SchemaTracker::take_gap(const Change& change) const {
+void SchemaTracker::take_gap(const ChangeBatch& batch, const Change& change) const {
   if (change.table != nullptr) {
-    if (!is_covered(*change.table)) stop(*change.table, change.notice->reason);
+    if (!is_covered(*change.table)) lack(share(batch, *change.table), change.notice->reason);
     return;
   }
   const auto is_past = [this](const auto& entry) {
@@ -171,9 +174,52 @@ void SchemaTracker::take_ddl(const Notice& notice) {
   parents_.erase(table->oid);
   if (notice.after && table->parent) parents_[table->oid] = table->parent->oid;
   if (notice.before && notice.selected_before && !is_covered(*notice.before)) adopt(root_of(notice.before));
-  if (notice.action == DdlAction::kAttach || notice.action == DdlAction::kDetach) return take_move(notice);
-  if (is_covered(*table)) return;
+  if (notice.action == DdlAction::kAttach || notice.action == DdlAction::kDetach) {
+    take_move(notice);
+  } else if (notice.action == DdlAction::kCreate && lasting_ != nullptr && may_be_squeeze_table(*table) &&
+             !lasting_->contains(table->oid) && !is_covered(*table)) {
+    squeezed_.insert(table->oid);
+  } else if (!is_covered(*table)) {
+    return take_change(notice);
+  }
+  if (!notice.after) squeezed_.erase(table->oid);
+  if (notice.before) follow_aside(notice);
+}
 
+// A table that is set aside keeps its place among the names.
+void SchemaTracker::follow_aside(const Notice& notice) {
+  const Table& before = *notice.before;
+  const Oid root = before.root().oid;
+  const SetAside* const aside = tables_.aside(root);
+  if (aside == nullptr) return;
+  if (before.parent) {
+    if (before.logged) return;
+    SetAside hopeful = *aside;  // it may be logged now, or gone
+    hopeful.obstacle.clear();
+    return tables_.set_aside(root, std::move(hopeful));
+  }
+  if (!notice.after || notice.after->parent || (notice.selected_before && !notice.selected_after)) {
+    tables_.set_aside(root, std::nullopt);
+    return remove_rows(notice.before, true);
+  }
+  if (notice.action == DdlAction::kRewrite) return bring_back(notice.after);
+  if (notice.action != DdlAction::kRename) return;
+  if (!tables_.is_live(root)) return tables_.note_source_name(*notice.after);
+  tables_.follow_name(*notice.after, commit_);
+}
+
+// The table is empty, and the WAL has all that it holds from here on.
+void SchemaTracker::bring_back(const TablePointer& table) {
+  const SetAside* const aside = tables_.aside(table->oid);
+  if (aside == nullptr || commit_ <= aside->refused || table->parent || !table->logged) return;
+  tables_.set_aside(table->oid, std::nullopt);
+  tables_.note_moved_addresses(table->oid, false);
+  tables_.create(*table, {layout_of(*table), true}, commit_);
+  definitions_[table->oid] = table;
+}
+
+void SchemaTracker::take_change(const Notice& notice) {
+  const TablePointer& table = notice.after ? notice.after : notice.before;
   if (notice.action == DdlAction::kDrop) {
     plans_.erase(table->oid);
     return remove_rows(table, true);
@@ -187,7 +233,6 @@ void SchemaTracker::take_ddl(const Notice& notice) {
     return;
   }
   if (notice.action == DdlAction::kRename || notice.action == DdlAction::kAlter) require_rows(notice);
-  if (arrival_) return;
   // A name is given up at once, since the next notice may take it.
   if (notice.action == DdlAction::kRename && !table->parent && tables_.is_live(table->oid))
     tables_.follow_name(*table, commit_);
@@ -215,7 +260,8 @@ void SchemaTracker::require_rows(const Notice& notice) {
   const Table& before = *notice.before;
   const Table& table = *notice.after;
   if (is_empty(notice) || !before.logged || !table.logged) return;
-  if (notice.selected_before && (before.bindings == table.bindings || choice_.same_rows(before, table)))
+  if (notice.selected_before && !is_scratch(before) &&
+      (before.bindings == table.bindings || choice_.same_rows(before, table)))
     return;
   const std::string cause =
       notice.action == DdlAction::kRename
@@ -223,10 +269,9 @@ void SchemaTracker::require_rows(const Notice& notice) {
       : before.is_excluded()
           ? fmt::format("{} is no longer excluded", table.qualified_name())
           : fmt::format("{} came under the entry '{}'", table.qualified_name(), table.bindings.back().entry);
-  const TransactionError error =
-      refusal(table, cause + ", and the WAL does not hold the rows that it brings along");
-  if (table.parent) throw TransactionError(error);
-  arrival_ = TableArrival{{notice.after}, error};
+  const std::string whole_cause = cause + ", and the WAL does not hold the rows that it brings along";
+  if (table.parent || is_scratch(before)) lack(notice.after, whole_cause);
+  lack_at(commit_, {notice.after}, whole_cause);
 }
 
 void SchemaTracker::take_move(const Notice& notice) {
@@ -238,7 +283,6 @@ void SchemaTracker::take_move(const Notice& notice) {
     pending(root_of(notice.after));
     settle();
     if (!is_empty(notice)) copy_rows(notice);
-    if (arrival_) return;
   }
   if (notice.selected_before && !is_covered(*notice.before))
     remove_rows(notice.before, !notice.selected_after);
@@ -252,7 +296,7 @@ void SchemaTracker::copy_rows(const Notice& notice) {
   if (!is_exported || !choice_.same_rows(*notice.before, *notice.after) ||
       !can_copy(tables_.destination(from)->layout, layout) ||
       (layout.key.empty() && tables_.addresses_moved(from))) {
-    return require_moved_rows(notice);
+    require_moved_rows(notice);
   }
   if (tables_.addresses_moved(from)) tables_.note_moved_addresses(to);
   writer_.end_file(from);
@@ -262,20 +306,14 @@ void SchemaTracker::copy_rows(const Notice& notice) {
                    commit_);
 }
 
-void SchemaTracker::require_moved_rows(const Notice& notice) {
-  const TransactionError error =
-      refusal(*notice.after, fmt::format("{} was {}ed with rows that neither the WAL nor this export holds",
-                                         notice.after->qualified_name(), action_name(notice.action)));
-  // It was made after its table's reload began to pass over changes, and left before that backup.
-  if (!notice.after->parent && is_covered(*notice.before)) {
-    arrival_ = TableArrival{{notice.after}, error};
-    return;
-  }
-  if (notice.selected_before || notice.before->parent) throw TransactionError(error);
+void SchemaTracker::require_moved_rows(const Notice& notice) const {
+  const std::string cause = fmt::format("{} was {}ed with rows that neither the WAL nor this export holds",
+                                        notice.after->qualified_name(), action_name(notice.action));
+  if (notice.selected_before || notice.before->parent) lack(notice.after, cause);
   // It is loaded as a table of its own, whose rows then move like any other's.
   auto alone = std::make_shared<Table>(*notice.after);
   alone->parent = nullptr;
-  arrival_ = TableArrival{{std::move(alone)}, error};
+  throw RowsLacking(commit_, {{root_of(notice.after), cause}}, {std::move(alone)});
 }
 
 void SchemaTracker::remove_rows(const TablePointer& table, bool keep) {
@@ -359,9 +397,10 @@ void SchemaTracker::alter(const Pending& pending, Alteration alteration) {
   }
   if (!alteration.changes_anything()) return;
   if (after.key.empty() && !alteration.step.before.key.empty() && tables_.addresses_moved(root.oid)) {
-    stop(root, fmt::format(
-                   "{} lost its key, and VACUUM FULL or CLUSTER has moved its rows since they were exported",
-                   root.qualified_name()));
+    lack(
+        pending.root,
+        fmt::format("{} lost its key, and VACUUM FULL or CLUSTER has moved its rows since they were exported",
+                    root.qualified_name()));
   }
   tables_.add_step(root.oid, std::move(alteration.step), commit_);
   tables_.set_layout(root.oid, after);
@@ -369,23 +408,32 @@ void SchemaTracker::alter(const Pending& pending, Alteration alteration) {
 
 void SchemaTracker::end_transaction() {
   settle();
+  if (!squeezed_.empty()) throw MistakenForScratch(commit_, squeezed_);
   if (awaited_.empty()) return;
-  const AwaitedRewrite& awaited = awaited_.begin()->second;
-  stop(*awaited.root, awaited.cause);
+  std::vector<Lack> lacks;
+  for (const auto& [oid, awaited] : awaited_) lacks.push_back(awaited);
+  throw RowsLacking(commit_, std::move(lacks));
 }
 
-TransactionError SchemaTracker::refusal(const Table& table, const std::string& cause) const {
-  return {commit_,
-          Error("at " + commit_.text(), cause,
-                worded("Take a new base backup, and run again with it as <base-backup> and with <reload> {}.",
-                       entry_word(table.root())))};
+void SchemaTracker::lack(const TablePointer& table, std::string cause) const {
+  throw RowsLacking(commit_, {{root_of(table), std::move(cause), !table->logged}});
+}
+
+void SchemaTracker::lack_at(Lsn position, const TableList& roots, const std::string& cause) {
+  std::vector<Lack> lacks;
+  for (const TablePointer& root : roots) lacks.push_back({root, cause});
+  throw RowsLacking(position, std::move(lacks), roots);
 }
 
 void SchemaTracker::check_partition(const Table& table) const {
   try {
     choice_.check_partition(table);
   } catch (const UsageError& error) {
-    stop(table, error.summary() + ", whose entry needs the same list");
+    throw TransactionError(
+        commit_,
+        Error("at " + commit_.text(), error.summary() + ", whose entry needs the same list",
+              worded("Give both the same list, and run again with <base-backup> and with <reload> {}.",
+                     entry_word(table.root()))));
   }
 }
 

@@ -2,30 +2,26 @@
 #pragma once
 
 #include "sink/export/alteration.h"
+#include "sink/export/lack.h"
 #include "sink/export/table_choice.h"
 #include "sink/export/table_register.h"
 
 namespace walsift {
 
-// Tables have come into the selection with rows that the export lacks. A backup may supply them.
-struct TableArrival {
-  using Tables = std::vector<std::shared_ptr<const Table>>;
-
-  Tables tables;
-  TransactionError refusal;  // to stop with, if none does
-};
-
 // Turns DDL into steps, and finds the plan for each row.
 //
 // Changes to a table are collected until a row or the commit comes, and then make one step. So replacing a
 // key is one copy, and the rows of a table that is about to be rewritten or dropped are not touched first.
+//
+// It throws RowsLacking or MistakenForScratch for a transaction that it cannot follow. What was written since
+// the last checkpoint is then void.
 class SchemaTracker {
  public:
   SchemaTracker(TableRegister& tables, BatchWriter& writer, const TableChoice& choice)
       : tables_(tables), writer_(writer), choice_(choice) {}
 
-  // Once there is one, nothing more may be called, and what was written since the last checkpoint is void.
-  const std::optional<TableArrival>& arrival() const { return arrival_; }
+  // Has it leave out the tables that may be pg_squeeze's, but for those that have turned out to last.
+  void expect_squeezes(const std::set<Oid>& lasting) { lasting_ = &lasting; }
 
   // For an export that goes on: tables arrive if it began without them, although its entries cover them.
   void require_tables(const DecodeStart& start);
@@ -40,7 +36,7 @@ class SchemaTracker {
     }
   }
   void take_notice(const ChangeBatch& batch, const Change& change);
-  // Null for a row that a later initial load has already covered.
+  // Null for a row that the export passes over.
   const std::shared_ptr<const Plan>& plan(const ChangeBatch& batch, const Change& change) {
     if (last_plan_ == nullptr || (*last_plan_)->table.get() != change.table) [[unlikely]] {
       return find_plan(batch, change);
@@ -59,26 +55,27 @@ class SchemaTracker {
     std::set<Oid> emptied;  // the table, or some of its partitions
     bool rewritten = false;
   };
-  struct AwaitedRewrite {
-    std::shared_ptr<const Table> root;
-    std::string cause;  // to stop with, if none comes
-  };
 
   const std::shared_ptr<const Plan>& find_plan(const ChangeBatch& batch, const Change& change);
-  bool is_covered(const Table& table) const { return tables_.is_loaded_past(table.root().oid, commit_); }
+  bool is_scratch(const Table& table) const;
+  // Whether its changes are passed over: a later load has them, it is set aside, or it is a scratch table.
+  bool is_covered(const Table& table) const;
   Layout layout_of(const Table& root);
   void adopt(const std::shared_ptr<const Table>& root);
   Pending& pending(const std::shared_ptr<const Table>& table);
 
   void require_children(const DecodeStart& start);
   void require_published(const DecodeStart& start);
-  void take_gap(const Change& change) const;
+  void take_gap(const ChangeBatch& batch, const Change& change) const;
   void take_ddl(const Notice& notice);
+  void take_change(const Notice& notice);
+  void follow_aside(const Notice& notice);
+  void bring_back(const std::shared_ptr<const Table>& table);
   void note_bindings(const Notice& notice);
   void require_rows(const Notice& notice);
   void take_move(const Notice& notice);
   void copy_rows(const Notice& notice);
-  void require_moved_rows(const Notice& notice);
+  [[noreturn]] void require_moved_rows(const Notice& notice) const;
   void remove_rows(const std::shared_ptr<const Table>& table, bool keep);
   std::vector<Oid> with_partitions(Oid table) const;
 
@@ -87,8 +84,10 @@ class SchemaTracker {
   std::string why_outdated(const Pending& pending, const Alteration& alteration) const;
   void alter(const Pending& pending, Alteration alteration);
 
-  TransactionError refusal(const Table& table, const std::string& cause) const;
-  [[noreturn]] void stop(const Table& table, const std::string& cause) const { throw refusal(table, cause); }
+  // Has the table loaded as of after this commit.
+  [[noreturn]] void lack(const std::shared_ptr<const Table>& table, std::string cause) const;
+  // Has roots loaded as of the export's position, which is `position`.
+  [[noreturn]] static void lack_at(Lsn position, const TableList& roots, const std::string& cause);
   void check_partition(const Table& table) const;
 
   TableRegister& tables_;
@@ -103,8 +102,9 @@ class SchemaTracker {
   Lsn commit_;
   std::pair<Lsn, std::uint64_t> last_row_;
   std::map<Oid, Pending> pending_;
-  std::map<Oid, AwaitedRewrite> awaited_;
-  std::optional<TableArrival> arrival_;
+  std::map<Oid, Lack> awaited_;  // unless the transaction goes on to rewrite them
+  std::set<Oid> squeezed_;       // what this transaction has made that may be pg_squeeze's
+  const std::set<Oid>* lasting_ = nullptr;
 };
 
 }  // namespace walsift

@@ -58,16 +58,31 @@ void TableRegister::create(const Table& root, CreateStep step, Lsn lsn) {
 
 void TableRegister::follow_name(const Table& root, Lsn lsn) {
   const ExportedTable& table = tables_.at(root.oid);
-  if (table.schema != root.schema || table.source_name != root.name) claim_name(root, lsn);
+  if (table.schema == root.schema && table.source_name == root.name) return;
+  const ExportedTable before = table;
+  claim_name(root, lsn);
+  pass_name_on(before, lsn);
 }
 
-void TableRegister::claim_name(const Table& root, Lsn lsn) {
-  const ExportedTable before = tables_.at(root.oid);
-  ExportedTable& table = edit(root);
-  set_name(table, wanted_name(root.schema, root.name));
-  if (table.name == before.name) return;
-  writer_.add_step({0, lsn, root.oid, before.name, table.folder, RenameStep{table.name}});
-  if (destination(root.oid)) set_layout(root.oid, destination(root.oid)->layout);
+void TableRegister::claim_name(const Table& root, Lsn lsn) { claim_name(edit(root), lsn); }
+
+void TableRegister::claim_name(ExportedTable& table, Lsn lsn) {
+  const std::string before = table.name;
+  set_name(table, wanted_name(table.schema, table.source_name));
+  if (table.name == before) return;
+  changed_.insert(table.oid);
+  writer_.add_step({0, lsn, table.oid, before, table.folder, RenameStep{table.name}});
+  if (destination(table.oid)) set_layout(table.oid, destination(table.oid)->layout);
+}
+
+void TableRegister::pass_name_on(const ExportedTable& before, Lsn lsn) {
+  if (lsn >= latest_load_) return;
+  for (auto& [oid, table] : tables_) {
+    if (!table.name.empty() && lsn < table.loaded_at && table.schema == before.schema &&
+        table.source_name == before.source_name) {
+      claim_name(table, lsn);
+    }
+  }
 }
 
 void TableRegister::retire(Oid table, bool keep_rows, Lsn lsn) {
@@ -76,6 +91,7 @@ void TableRegister::retire(Oid table, bool keep_rows, Lsn lsn) {
   names_.erase(std::exchange(name, {}));
   destinations_[table] = nullptr;
   changed_.insert(table);
+  pass_name_on(tables_.at(table), lsn);
 }
 
 void TableRegister::add_step(Oid table, Entry::Action action, Lsn lsn) {
@@ -95,7 +111,27 @@ void TableRegister::set_loaded_at(const Table& root, Lsn lsn) { set_loaded_at(ed
 void TableRegister::set_loaded_at(Oid table, Lsn lsn) {
   tables_.at(table).loaded_at = lsn;
   tables_.at(table).first_marker.reset();
+  tables_.at(table).set_aside.reset();
   moved_.erase(table);
+  changed_.insert(table);
+}
+
+const SetAside* TableRegister::aside(Oid table) const {
+  const auto found = tables_.find(table);
+  if (found == tables_.end()) return nullptr;
+  const std::optional<SetAside>& aside = found->second.set_aside;
+  return aside ? &*aside : nullptr;
+}
+
+// Its rows stand where they stood when it was first set aside.
+void TableRegister::set_aside(Oid table, std::optional<SetAside> aside) {
+  std::optional<SetAside>& held = tables_.at(table).set_aside;
+  if (held && aside) aside->since = held->since;
+  if (std::exchange(held, aside) != aside) changed_.insert(table);
+}
+
+void TableRegister::note_reload(Oid table, Lsn backup_end) {
+  tables_.at(table).reloaded_from = backup_end;
   changed_.insert(table);
 }
 

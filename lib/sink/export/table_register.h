@@ -35,6 +35,13 @@ class TableRegister {
     return commit < latest_load_ && tables_.contains(table) && commit < tables_.at(table).loaded_at;
   }
 
+  // Null unless the table is set aside. `set_loaded_at` ends that too.
+  const SetAside* aside(Oid table) const;
+  void set_aside(Oid table, std::optional<SetAside> aside);
+  // For a table that is not live.
+  void note_source_name(const Table& root) { edit(root); }
+  void note_reload(Oid table, Lsn backup_end);
+
   void note_marker(Oid table, FirstMarker marker);
 
   // The tables whose initial load has begun and is not finished.
@@ -62,6 +69,9 @@ class TableRegister {
 
  private:
   ExportedTable& edit(const Table& root);
+  void claim_name(ExportedTable& table, Lsn lsn);
+  // A table that was loaded as of a later commit may be waiting for a name that has just been given up.
+  void pass_name_on(const ExportedTable& before, Lsn lsn);
   std::string take_name(const std::string& wanted);
   void set_name(ExportedTable& table, const std::string& wanted);
 
