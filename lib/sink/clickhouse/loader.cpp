@@ -82,6 +82,8 @@ void Loader::read_ledger() {
   ledger_.prepare();
   tables_.forget();
   insert_statements_.clear();
+  lost_.clear();
+  next_review_ = {};
   is_covered_ = false;
   done_ = saved_ = ledger_.read(manifest().id);
   reader_->refresh();
@@ -172,7 +174,8 @@ bool Loader::load(bool last) {
       if (done_.reached() == 0) succeed_earlier_export();
       if (Clock::now() >= next_idle_check_) check_idle_tables();
       const bool has_news = done_.entry < manifest().last_number();
-      load_listed();
+      load_or_pass_over();
+      if (done_.entry == manifest().last_number()) review_tables();
       if (done_ != saved_ && Clock::now() >= next_save_) {
         save();
         watch_parts();
@@ -184,6 +187,16 @@ bool Loader::load(bool last) {
       if (!mismatch.is_outdated_by(manifest())) throw;
     } catch (const ServerChanged&) {
       read_at_.reset();
+    }
+  }
+}
+
+void Loader::load_or_pass_over() {
+  for (;;) {
+    try {
+      return load_listed();
+    } catch (const Error& error) {
+      if (!finds_loss(error)) throw;
     }
   }
 }
@@ -202,7 +215,9 @@ void Loader::load_listed() {
       throw ServerChanged();
     }
     const Entry& next = manifest().entry(done_.entry + 1);
-    if (next.batch() != nullptr && done_.statement == 0) {
+    if (passes_over(next)) {
+      advance_to(next, /*is_sent=*/false);
+    } else if (next.batch() != nullptr && done_.statement == 0) {
       load_batches();
     } else {
       apply_step(next);
@@ -219,7 +234,7 @@ void Loader::load_batches() {
   std::uint64_t bytes = 0;
   bool swaps = false;
   for (const Entry& entry : rest.first(std::min(rest.size(), kRoundBatches))) {
-    if (entry.batch() == nullptr || bytes >= kRoundBytes || swaps) break;
+    if (entry.batch() == nullptr || bytes >= kRoundBytes || swaps || lost_.contains(entry.oid)) break;
     bytes += entry.batch()->bytes;
     tables.push_back(context_of(entry).table());
     swaps = needs_swap(entry);
@@ -374,16 +389,18 @@ bool Loader::execute(const Statement& statement) {
   }
 }
 
-void Loader::advance_to(const Entry& entry) {
+void Loader::advance_to(const Entry& entry, bool is_sent) {
   done_ = {.entry = entry.number, .chain = entry.chain, .lsn = entry.lsn};
   --status_.waiting;
   status_.entry = entry.number;
   status_.lsn = std::max(status_.lsn, entry.lsn);
-  if (const BatchFile* const file = entry.batch()) {
+  const BatchFile* const file = entry.batch();
+  if (file != nullptr) status_.waiting_bytes -= file->bytes;
+  if (!is_sent) return;
+  if (file != nullptr) {
     ++status_.batches;
     status_.rows += file->rows;
     status_.bytes += file->bytes;
-    status_.waiting_bytes -= file->bytes;
   } else {
     ++status_.steps;
   }

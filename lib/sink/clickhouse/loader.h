@@ -57,15 +57,24 @@ class Loader {
   void swap_draft(const Entry& entry);
   bool run_observed(std::span<const Statement> statements);
   void run_counted(std::span<const Statement> statements, const Entry& step);
+  void load_or_pass_over();
   void load_listed();
   void load_batches();
   void skip_merged_before(const Entry& entry);
   void apply_step(const Entry& step);
   bool execute(const Statement& statement);
-  void advance_to(const Entry& entry);
+  void advance_to(const Entry& entry, bool is_sent = true);
   void report();
   void prune();
   void watch_parts();
+
+  // In loader_losses.cpp. A table that ClickHouse has lost is asked for anew, and its entries are passed over
+  // up to the one that makes it again.
+  bool finds_loss(const Error& error);  // true if that explains the error
+  std::string loss_at(const Entry& entry);
+  void give_up(Oid table, const std::string& name, const std::string& cause);
+  bool passes_over(const Entry& entry);
+  void review_tables();
 
   const LoadOptions all_;  // as they were given
   LoadOptions options_;    // fitted to this shard
@@ -84,6 +93,10 @@ class Loader {
   Clock::time_point next_save_, next_idle_check_;
   std::chrono::milliseconds pause_{0};
   LoadStatus status_;
+
+  std::set<Oid> lost_;
+  std::map<std::string, std::string> marks_;  // of the tables that are set aside, as ClickHouse has them
+  Clock::time_point next_review_;
 };
 
 }  // namespace walsift

@@ -59,6 +59,20 @@ std::optional<TableDefinition> TargetTables::find(const std::string& name) {
   return table;
 }
 
+std::vector<std::optional<std::string>> TargetTables::comments_on_lsn(const std::vector<std::string>& names) {
+  std::map<std::string, std::size_t> places;
+  for (std::size_t i = 0; i < names.size(); ++i) places[meet(names[i])] = i;
+  std::istringstream rows(client_.run(
+      fmt::format("SELECT {}, comment FROM system.columns WHERE {} AND name = '_lsn' FORMAT TabSeparated",
+                  listed_name("table"), in_databases())));
+  std::vector<std::optional<std::string>> comments(names.size());
+  for (std::string name, comment; std::getline(rows, name, '\t') && std::getline(rows, comment);) {
+    if (const auto place = places.find(sql::unquoted("'" + name + "'")); place != places.end())
+      comments[place->second] = sql::unquoted("'" + comment + "'");
+  }
+  return comments;
+}
+
 bool TargetTables::has_draft(const std::string& name) {
   const std::string listed = meet(name);
   if (!drafts_) {

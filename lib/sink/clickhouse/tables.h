@@ -19,6 +19,8 @@ class TargetTables {
   TargetTables(Client& client, const Target& target) : client_(client), target_(target) {}
 
   std::optional<TableDefinition> find(const std::string& name);
+  // For each of the tables, the comment of its `_lsn`, or nothing if the table is missing.
+  std::vector<std::optional<std::string>> comments_on_lsn(const std::vector<std::string>& names);
 
   // The answers hold until `forget`.
   bool has_draft(const std::string& name);

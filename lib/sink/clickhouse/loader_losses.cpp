@@ -1,0 +1,114 @@
+// What a loader does about tables that lack rows: those that ClickHouse has lost, and those that the export
+// has set aside.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "sink/clickhouse/loader.h"
+#include "sink/clickhouse/sql.h"
+#include "sink/export/reload_requests.h"
+
+namespace walsift {
+namespace {
+
+constexpr std::string_view kAsideMark = "walsift: set aside";
+constexpr const char* kTableIsGone = "its table is gone from ClickHouse";
+
+bool moves_or_drops(const Entry& entry) {
+  return std::holds_alternative<RenameStep>(entry.action) || std::holds_alternative<DropStep>(entry.action);
+}
+
+}  // namespace
+
+// The request is durable before an entry is passed over. A later run finds the loss in the same way.
+void Loader::give_up(Oid table, const std::string& name, const std::string& cause) {
+  lost_.insert(table);
+  for (std::uint64_t number = done_.entry + 1; number <= manifest().last_number(); ++number) {
+    const Entry& later = manifest().entry(number);
+    if (later.oid == table && std::holds_alternative<CreateStep>(later.action)) return;
+  }
+  const auto record = manifest().tables.find(table);
+  if (record == manifest().tables.end() || record->second.name.empty() || record->second.set_aside) return;
+  if (std::ranges::count(reload_requests(folder_), table, &ReloadRequest::table) == 0)
+    request_reload(folder_, table, cause);
+  if (options_.on_warning) {
+    options_.on_warning(fmt::format("{}: {}, so the export is asked to load it again from backup and WAL",
+                                    options_.target.table(name), cause));
+  }
+}
+
+std::string Loader::loss_at(const Entry& entry) {
+  if (std::holds_alternative<CreateStep>(entry.action)) return {};
+  const std::optional<TableDefinition> live = tables_.find(entry.table);
+  if (!live) return kTableIsGone;
+  if (entry.follows_refill() && live->awaits_draft && !context_of(entry).has_draft &&
+      done_.statement != LedgerPosition::kSwapping)
+    return "the table in which it was being filled again is gone from ClickHouse";
+  const auto* const copy = std::get_if<CopyStep>(&entry.action);
+  if (copy != nullptr && !tables_.find(copy->from)) return "the table that had its new partition is gone";
+  return {};
+}
+
+bool Loader::finds_loss(const Error& error) {
+  const auto* const refusal = dynamic_cast<const ClickHouseError*>(&error);
+  if (!read_at_ || (refusal != nullptr && refusal->code() != ClickHouseError::kUnknownTable)) return false;
+  tables_.forget();
+  const std::size_t known = lost_.size();
+  std::set<Oid> seen = lost_;
+  for (std::uint64_t number = done_.entry + 1; number <= manifest().last_number(); ++number) {
+    const Entry& entry = manifest().entry(number);
+    if (entry.batch() == nullptr && number > done_.entry + 1) break;
+    const std::string cause = seen.insert(entry.oid).second ? loss_at(entry) : "";
+    if (!cause.empty()) give_up(entry.oid, entry.table, cause);
+    if (entry.batch() == nullptr) break;
+  }
+  return lost_.size() > known;
+}
+
+bool Loader::passes_over(const Entry& entry) {
+  if (lost_.empty()) return false;
+  if (std::holds_alternative<CreateStep>(entry.action)) lost_.erase(entry.oid);
+  if (std::holds_alternative<CopyStep>(entry.action) && !lost_.contains(entry.oid)) {
+    const std::string& from = std::get<CopyStep>(entry.action).from;
+    const std::optional<TableDefinition> donor = tables_.find(from);
+    if (!donor || donor->awaits_draft) give_up(entry.oid, entry.table, "its new partition's rows are gone");
+  }
+  // What is left of the table keeps to its names.
+  return lost_.contains(entry.oid) && !(moves_or_drops(entry) && tables_.find(entry.table));
+}
+
+// Only once all is loaded do the manifest's tables say what ClickHouse should have.
+void Loader::review_tables() {
+  std::map<std::string, std::string> marks;
+  for (const auto& [oid, table] : manifest().tables) {
+    if (table.name.empty() || !table.set_aside) continue;
+    marks[table.name] =
+        fmt::format("{} at {}: {}", kAsideMark, table.set_aside->since.text(), table.set_aside->cause);
+  }
+  if (marks == marks_ && Clock::now() < next_review_) return;
+  std::vector<std::string> names;
+  std::vector<Oid> oids;
+  for (const auto& [oid, table] : manifest().tables) {
+    if (table.name.empty()) continue;
+    names.push_back(table.name);
+    oids.push_back(oid);
+  }
+  const std::vector<std::optional<std::string>> comments = tables_.comments_on_lsn(names);
+  // A part of a backfill is not all that is known of its tables: a later one may have renamed them.
+  const bool owns_names = !manifest().settings.start || manifest().settings.initial_load;
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    const std::optional<std::string>& comment = comments[i];
+    const std::string mark = marks.contains(names[i]) ? marks.at(names[i]) : "";
+    if (!comment) {
+      if (owns_names && !lost_.contains(oids[i])) give_up(oids[i], names[i], kTableIsGone);
+    } else if (*comment != mark && (!mark.empty() || comment->starts_with(kAsideMark))) {
+      client_.change(fmt::format("ALTER TABLE {}{} COMMENT COLUMN _lsn {}", options_.target.table(names[i]),
+                                 options_.target.on_cluster(), sql::text(mark)));
+    }
+  }
+  marks_ = std::move(marks);
+  next_review_ = Clock::now() + std::chrono::seconds(10);
+}
+
+}  // namespace walsift
