@@ -70,6 +70,36 @@ void add_identity(Table& table, const ClassRow& relation, const Catalog& catalog
   }
 }
 
+// From 18 on, a column counts as NOT NULL also while that is NOT VALID. A date or a decimal may be infinite
+// or NaN, and as a key that would stop an export which has no trouble with it otherwise.
+bool suits_a_key(const Column* column, int major) {
+  if (column == nullptr || !column->not_null || (major >= 18 && column->identity == 0)) return false;
+  const TypeKind kind = column->type->kind;
+  return kind != TypeKind::kDate && kind != TypeKind::kTimestamp && kind != TypeKind::kTimestampTz &&
+         kind != TypeKind::kNumeric && kind != TypeKind::kArray;
+}
+
+// The choice goes by columns alone, so that REINDEX CONCURRENTLY does not change it. Before 14, an index's
+// validity may be overwritten in place, which is not followed.
+const IndexRow* best_unique_index(const Catalog& catalog, const Table& table) {
+  const IndexRow* best = nullptr;
+  std::vector<std::int16_t> best_columns;
+  for (const auto& [key, index] : catalog.parts<IndexRow>(table.oid)) {
+    if (catalog.major < 14 || !index.unique || !index.valid || !index.immediate || index.partial.value) continue;
+    std::vector<std::int16_t> columns = index.columns;
+    columns.resize(std::min(columns.size(), static_cast<std::size_t>(index.key_count)));
+    const auto suits = [&](std::int16_t number) {
+      return suits_a_key(table.column(number), catalog.major) && std::ranges::count(columns, number) == 1;
+    };
+    if (!std::ranges::all_of(columns, suits)) continue;
+    if (best != nullptr && std::pair(best_columns.size(), best_columns) <= std::pair(columns.size(), columns))
+      continue;
+    best = &index;
+    best_columns = std::move(columns);
+  }
+  return best;
+}
+
 }  // namespace
 
 bool is_user_table(const ClassRow& relation) {
@@ -177,6 +207,7 @@ void TableBuilder::add_key(Table& table, Provenance& provenance) const {
   for (const auto& [key, index] : catalog_.parts<IndexRow>(table.oid)) {
     if (index.primary || (index.replica_identity && chosen == nullptr)) chosen = &index;
   }
+  if (chosen == nullptr) chosen = best_unique_index(catalog_, table);
   if (chosen == nullptr) return;
   provenance.add(*chosen);
   for (std::size_t i = 0; i < chosen->columns.size() && std::cmp_less(i, chosen->key_count); ++i) {

@@ -104,7 +104,7 @@ def test_a_reload_across_a_rename_takes_either_name(cluster, export_from, duckdb
     ],
     ids=["added again", "relabelled"],
 )
-def test_a_filter_whose_column_changes_meaning_stops_the_run(
+def test_a_filter_whose_column_changes_meaning_has_the_table_loaded_again(
     cluster, export_from, duckdb, condition, trouble
 ):
     cluster.run(
@@ -115,10 +115,12 @@ def test_a_filter_whose_column_changes_meaning_stops_the_run(
     export = export_from(cluster.base_backup(), f"t WHERE ({condition})")
     cluster.run(trouble)
     cluster.flush()
-    assert "--reload public.t" in export.run(status=1).stderr
-
-    export = export_from(cluster.base_backup(name="newer"), f"t WHERE ({condition})")
+    export.run()
+    export.assert_equals(duckdb, cluster, t=f"SELECT * FROM t WHERE {condition}")
     export.run("--reload", "t")
+    files = export.files()
+    export.run("--reload", "t")
+    assert export.files() == files
     export.assert_equals(duckdb, cluster, t=f"SELECT * FROM t WHERE {condition}")
 
 
@@ -146,7 +148,7 @@ def test_a_corrected_entry_is_not_held_against_what_its_reload_covers(cluster, e
                 "DELETE FROM later WHERE id = 9",
                 "ALTER TABLE later SET LOGGED",
             ],
-            "--reload public.later",
+            "public.later is set aside",
             [],
         ),
         (
@@ -170,7 +172,7 @@ def test_reloading_from_a_newer_backup_gets_past_a_stop(
     export.run()
     cluster.run(*trouble)
     change_rows(cluster, 2)
-    assert message in export.run(status=1).stderr
+    assert message in export.run(status=1 if options else 0).stderr
 
     export = export_from(cluster.base_backup(name="newer"))
     change_rows(cluster, 3)

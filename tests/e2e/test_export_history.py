@@ -63,7 +63,7 @@ def test_a_first_run_holds_the_wal_of_a_transaction_that_is_older_than_the_backu
     export.assert_equals(duckdb, cluster, "b")
 
 
-def test_if_that_wal_is_gone_the_added_table_stops_the_run_until_it_is_reloaded(cluster, make, duckdb):
+def test_if_that_wal_is_gone_the_added_table_is_loaded_again(cluster, make, duckdb):
     job = open_a_long_job(cluster)
     export = make("a")
     export.run()
@@ -72,10 +72,7 @@ def test_if_that_wal_is_gone_the_added_table_stops_the_run_until_it_is_reloaded(
     make("a", "b", backup=newer).run()
     job.run("COMMIT")
     export = make("a", "b", backup=newer)
-    for _ in range(2):
-        message = export.run(status=1).stderr
-        assert "public.b was added while transaction" in message and "--reload public.b" in message
-    export.run("--reload", "b")
+    assert "public.b was added while transaction" in export.run("--log", "text").stderr
     export.assert_equals(duckdb, cluster, "a", "b")
 
 
@@ -199,12 +196,9 @@ def test_rows_that_pg_surgery_removes_are_a_gap_in_their_table(cluster, make, wa
     catalog = walsift.snapshot(cluster)
     make("a", "b").run()
     cluster.run("SELECT heap_force_kill('a', '{\"(0,1)\"}')", "INSERT INTO b VALUES (1, 'later')")
-    message = make("a", "b").run(status=1).stderr
-    assert "pg_surgery" in message and "--reload public.a" in message
+    export = make("a", "b")
+    assert "pg_surgery" in export.run("--log", "text").stderr
+    export.assert_equals(duckdb, cluster, "a", "b")
     events = walsift.rows(cluster.archive, "--catalog", catalog, status=3)
     assert [event["table"] for event in events if event["op"] == "gap"] == ["a"]
     walsift.rows(cluster.archive, "--catalog", catalog, "--table", "b")
-
-    export = make("a", "b", backup=cluster.base_backup(name="newer"))
-    export.run("--reload", "a")
-    export.assert_equals(duckdb, cluster, "a", "b")

@@ -1,6 +1,5 @@
 """What the user adds to a table in ClickHouse lasts, and readers never see a table half full."""
 
-import re
 
 import pytest
 
@@ -321,9 +320,9 @@ def test_a_refill_does_not_go_on_in_the_old_table(new_shop):
     shop = new_shop()
     draft = begin_refill(shop)
     shop.sql(f"RENAME TABLE {draft} TO away")
-    assert f"{draft}, in which it was being filled again, is gone" in shop.replay(status=1).stderr
+    assert "in which it was being filled again is gone" in shop.load(status=3).stderr
     assert shop.ids("t") == [1, 2, 3]
-    shop.sql(f"RENAME TABLE away TO {draft}")
+    shop.sql("DROP TABLE away")
     shop.replay()
     assert shop.differences() == []
 
@@ -413,7 +412,7 @@ def test_a_ttl_does_not_bring_a_deleted_row_back(new_shop, ttl, comes_first):
         ("toDateTime(due) WHERE id > 0", "ALTER TABLE t RENAME due TO until"),
     ],
 )
-def test_a_ttl_that_has_brought_a_deleted_row_back_stops_the_run(new_shop, ttl, later):
+def test_a_ttl_that_has_brought_a_deleted_row_back_has_the_table_loaded_again(new_shop, ttl, later):
     shop = new_shop(
         """CREATE TABLE t (id int PRIMARY KEY, due timestamptz NOT NULL, epoch bigint NOT NULL);
         INSERT INTO t VALUES (1, '2090-1-1', 4e9), (2, '2090-1-1', 4e9)"""
@@ -424,8 +423,5 @@ def test_a_ttl_that_has_brought_a_deleted_row_back_stops_the_run(new_shop, ttl, 
     shop.add(f"MODIFY TTL {ttl} SETTINGS mutations_sync = 2")
     assert shop.ids("t FINAL") == [1, 2]
     shop.commit(later)
-    stderr = shop.replay(status=1).stderr
-    shop.sql(re.search("Run `(.*)`. Then", stderr)[1])
-    shop.back_up()
-    shop.replay("--reload", "t")
+    assert "deleted deletion markers" in shop.replay().stderr
     assert shop.differences() == []

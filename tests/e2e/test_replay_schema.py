@@ -130,15 +130,15 @@ def test_a_table_whose_rows_the_wal_lacks_is_reloaded(walsift, cluster, clickhou
         "INSERT INTO other VALUES (2)",
     )
     cluster.flush()
-    assert "--reload public.t" in replica.replay("--base-backup", first, status=1).stderr
-    assert clickhouse.query(f"SELECT id FROM {replica.table('other')} FINAL") == [[1]]
+    assert "public.t is set aside" in replica.replay("--base-backup", first, status=3).stderr
+    assert clickhouse.query(f"SELECT id FROM {replica.table('other')} FINAL ORDER BY id") == [[1], [2]]
     assert clickhouse.query(f"SELECT id FROM {replica.table('t')} FINAL ORDER BY id") == [[1], [11]]
 
     cluster.run("ALTER TABLE a SET LOGGED")
     second = cluster.base_backup(name="second")
     cluster.run("INSERT INTO t VALUES (3)", "INSERT INTO other VALUES (3)")
     cluster.flush()
-    replica.replay("--base-backup", second, "--reload", "public.t")
+    replica.replay("--base-backup", second)
     assert [problem for problem in replica.differences() if not problem.startswith("outside_p ")] == []
 
 

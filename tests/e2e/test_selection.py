@@ -156,12 +156,12 @@ def test_a_table_that_takes_a_selected_name_comes_with_its_rows(db, backup, copy
     copy.holds(**{f"app_{t}": f"SELECT id, name FROM app.{t} WHERE region = 1" for t in ("users", "old")})
 
 
-def test_the_hint_for_such_a_table_loads_its_list_alone(walsift, db, backup, copy):
+def test_such_a_table_is_set_aside_until_a_backup_has_its_list(walsift, db, backup, copy):
     source = Source(db, walsift, "CREATE SCHEMA app; CREATE TABLE app.fresh (id int, name text, ssn text)")
     options = ["--catalog", source.snapshot, "--start", source.start, "--table", 'app."Users" (id, name)']
     db.run("INSERT INTO app.fresh VALUES (1, 'a', 'SECRET')", 'ALTER TABLE app.fresh RENAME TO "Users"')
-    assert """--reload 'app."Users"'.""" in copy.run(*options, status=1).stderr
-    copy.run(*options, *backup(), "--reload", 'app."Users"')
+    assert "app.Users is set aside" in copy.run(*options, status=3).stderr
+    copy.run(*options, *backup()[:2])
     copy.holds(app_Users='SELECT id, name FROM app."Users"')
 
 
@@ -273,17 +273,15 @@ def test_an_export_gets_children_that_are_made_or_attached_later(db, backup, cop
     copy.holds(**{t: f"SELECT id, amount FROM ONLY {t}" for t in ("pay", "card", "cash", "gold")})
 
 
-def test_an_export_that_lacks_the_children_loads_them_or_refuses(db, backup, copy):
+def test_an_export_that_lacks_the_children_loads_them(db, backup, copy):
     db.run(PAY)
     source = backup()
     copy.run(*source, "--table", "ONLY pay (id)")
     copy.forget_bindings()
     db.run("INSERT INTO card VALUES (3)")
-    refusal = copy.run(*source[:2], "--table", "pay (id)", status=1).stderr
-    assert "lacks the rows of public.card" in refusal and "ONLY" in refusal
     copy.run(*source[:2], "--table", "ONLY pay (id)")
     copy.holds(pay="SELECT id FROM ONLY pay")
-    copy.run(*source, "--table", "pay (id)")
+    copy.run(*source[:2], "--table", "pay (id)")
     copy.holds(pay="SELECT id FROM ONLY pay", card="SELECT id FROM card")
     assert "options have changed" in copy.run(*source, "--table", "ONLY pay (id)", status=1).stderr
 
@@ -315,7 +313,7 @@ def test_clickhouse_follows_too(walsift, db, backup, clickhouse, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("steps", "status"),
+    ("steps", "loads"),
     [
         (
             [
@@ -338,9 +336,9 @@ def test_clickhouse_follows_too(walsift, db, backup, clickhouse, tmp_path):
     ],
     ids=["new key", "emptied", "lost key"],
 )
-def test_moved_rows_count_at_their_place_in_the_stream(db, backup, copy, steps, status):
+def test_moved_rows_count_at_their_place_in_the_stream(db, backup, copy, steps, loads):
     db.run("CREATE TABLE k (id int PRIMARY KEY, v int NOT NULL); INSERT INTO k VALUES (1, 2), (2, 1)")
     source = backup()
     db.run(*steps)
-    assert ("lost its key" in copy.run(*source, status=status).stderr) == (status == 1)
+    assert ("lost its key" in copy.run(*source, "--log", "text").stderr) == (loads == 1)
     copy.holds(k="TABLE k")

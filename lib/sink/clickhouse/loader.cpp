@@ -127,14 +127,8 @@ void Loader::check_markers(Oid oid, const std::string& name, const TableDefiniti
   const std::string quoted = options_.target.table(name);
   const auto query = query_for_exposed_rows(table, quoted, first->time);
   if (!query || client_.run(*query).empty()) return;
-  throw Error(
-      fmt::format(
-          "the TTL of {} deletes deletion markers before the rows that they hide, so deleted rows may "
-          "have come back",
-          quoted),
-      worded("Run `ALTER TABLE {} MODIFY TTL {}`. Then take a new base backup, and run again with it and "
-             "with <reload> for that table.",
-             quoted, ttl_sparing_markers(table)));
+  ask_for_reload(oid, name,
+                 "its TTL has deleted deletion markers before the rows that they hide, which may have come back");
 }
 
 void Loader::check_bookmark() {

@@ -28,6 +28,10 @@ void Loader::give_up(Oid table, const std::string& name, const std::string& caus
     const Entry& later = manifest().entry(number);
     if (later.oid == table && std::holds_alternative<CreateStep>(later.action)) return;
   }
+  ask_for_reload(table, name, cause);
+}
+
+void Loader::ask_for_reload(Oid table, const std::string& name, const std::string& cause) {
   const auto record = manifest().tables.find(table);
   if (record == manifest().tables.end() || record->second.name.empty() || record->second.set_aside) return;
   if (std::ranges::count(reload_requests(folder_), table, &ReloadRequest::table) == 0)

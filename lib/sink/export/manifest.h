@@ -51,7 +51,7 @@ struct ExportedTable {
   std::optional<FirstMarker> first_marker;     // since it was loaded
   Lsn reloaded_from;                           // the end of the backup from which the user last reloaded it
   std::optional<SetAside> set_aside;
-  std::vector<std::int16_t> unique_key;  // the attnums of its key, if that is no more than a unique index
+  std::optional<std::vector<std::int16_t>> key;  // the attnums that its exported rows go by
   DesignTies ties;
   std::optional<Layout> layout;  // the latest, of a table that has or had a design
 };

@@ -235,7 +235,7 @@ void members(Io& io, ExportedTable& table) {
   io.unless_default("layout", table.layout);
   io.unless_default("reloaded_from", table.reloaded_from);
   io.unless_default("set_aside", table.set_aside);
-  io.unless_default("unique_key", table.unique_key);
+  io.unless_default("key", table.key);
 }
 
 template <class Io>

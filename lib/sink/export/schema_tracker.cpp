@@ -28,6 +28,12 @@ bool is_exportable(const Table& root) { return root.logged || root.kind == 'p'; 
 // A partitioned table has no rows of its own, whatever its partitions have.
 bool is_empty(const Notice& notice) { return notice.known_empty && notice.after->kind != 'p'; }
 
+std::vector<std::int16_t> key_numbers(const Table& root) {
+  std::vector<std::int16_t> numbers;
+  for (const std::size_t index : root.key) numbers.push_back(root.columns[index].number);
+  return root.key_deferrable ? std::vector<std::int16_t>() : numbers;
+}
+
 bool is_inherited(const Binding& binding) { return binding.generation > 0; }
 
 }  // namespace
@@ -107,6 +113,7 @@ bool SchemaTracker::is_covered(const Table& table) const {
 }
 
 Layout SchemaTracker::layout_of(const Table& root) {
+  tables_.note_key(root.oid, key_numbers(root));
   tables_.note_as_string(root.oid, choice_.as_string(root, tables_.as_string(root.oid)));
   return choice_.layout(root, tables_.as_string(root.oid));
 }
@@ -114,7 +121,32 @@ Layout SchemaTracker::layout_of(const Table& root) {
 // For a live table whose definition this run has not seen yet.
 void SchemaTracker::adopt(const TablePointer& root) {
   if (!tables_.is_live(root->oid) || !definitions_.emplace(root->oid, root).second) return;
-  if (!tables_.destination(root->oid)) tables_.set_layout(root->oid, layout_of(*root));
+  if (tables_.destination(root->oid)) return;
+  follow_key(root);
+  tables_.set_layout(root->oid, layout_of(*root));
+}
+
+// The first release's catalogs do not tell which indexes are unique. So the source of a table's rows and the
+// catalog that is followed may differ in its key.
+void SchemaTracker::follow_key(const TablePointer& root) {
+  const std::optional<std::vector<std::int16_t>> held = tables_.all().at(root->oid).key;
+  const std::vector<std::int16_t> now = key_numbers(*root);
+  if (!held && !now.empty() && root->replica_identity != 0 && root->key != root->identity)
+    lack_at(commit_, {root}, fmt::format("the key by which {} was exported is not known", root->qualified_name()));
+  if (!held || *held == now) return;
+  Table exported = *root;
+  exported.key.clear();
+  exported.key_deferrable = false;
+  for (const std::int16_t number : *held) {
+    const Column* const column = root->column(number);
+    if (column == nullptr) lack(root, fmt::format("{} has lost a column of its key", root->qualified_name()));
+    exported.key.push_back(static_cast<std::size_t>(column - root->columns.data()));
+  }
+  AlterStep step{layout_of(exported), layout_of(*root)};
+  if (step.before == step.after) return;
+  if (step.after.key.empty() && tables_.addresses_moved(root->oid))
+    lack(root, fmt::format("{} has no key now, and its rows have moved", root->qualified_name()));
+  tables_.add_step(root->oid, std::move(step), commit_);
 }
 
 const std::shared_ptr<const Plan>& SchemaTracker::find_plan(const ChangeBatch& batch, const Change& change) {

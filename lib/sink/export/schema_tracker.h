@@ -62,6 +62,7 @@ class SchemaTracker {
   bool is_covered(const Table& table) const;
   Layout layout_of(const Table& root);
   void adopt(const std::shared_ptr<const Table>& root);
+  void follow_key(const std::shared_ptr<const Table>& root);
   Pending& pending(const std::shared_ptr<const Table>& table);
 
   void require_children(const DecodeStart& start);

@@ -135,6 +135,12 @@ void TableRegister::note_reload(Oid table, Lsn backup_end) {
   changed_.insert(table);
 }
 
+void TableRegister::note_key(Oid table, std::vector<std::int16_t> key) {
+  const auto known = tables_.find(table);
+  if (known != tables_.end() && std::exchange(known->second.key, key) != key) changed_.insert(table);
+  keys_[table] = std::move(key);
+}
+
 void TableRegister::note_marker(Oid table, FirstMarker marker) {
   if (tables_.at(table).first_marker) return;
   tables_.at(table).first_marker = marker;
@@ -193,6 +199,7 @@ std::vector<ExportedTable> TableRegister::take_changes() {
     changes.push_back(tables_.at(oid));
     changes.back().addresses_moved = moved_.contains(oid);
     changes.back().as_string = as_string_[oid];
+    if (keys_.contains(oid)) changes.back().key = keys_.at(oid);
   }
   return changes;
 }

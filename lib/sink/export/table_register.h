@@ -42,6 +42,9 @@ class TableRegister {
   void note_source_name(const Table& root) { edit(root); }
   void note_reload(Oid table, Lsn backup_end);
 
+  // The table need not be known yet.
+  void note_key(Oid table, std::vector<std::int16_t> key);
+
   void note_marker(Oid table, FirstMarker marker);
 
   // The tables whose initial load has begun and is not finished.
@@ -82,6 +85,7 @@ class TableRegister {
   std::set<std::string> names_, folders_;
   std::set<Oid> changed_, moved_;
   std::map<Oid, std::vector<Binding::ColumnName>> as_string_;
+  std::map<Oid, std::vector<std::int16_t>> keys_;  // noted in this run
   BindingsByTable bindings_;  // noted since the last checkpoint
   Bindings legacies_;
   Lsn latest_load_;
