@@ -85,7 +85,8 @@ const IndexRow* best_unique_index(const Catalog& catalog, const Table& table) {
   const IndexRow* best = nullptr;
   std::vector<std::int16_t> best_columns;
   for (const auto& [key, index] : catalog.parts<IndexRow>(table.oid)) {
-    if (catalog.major < 14 || !index.unique || !index.valid || !index.immediate || index.partial.value) continue;
+    if (catalog.major < 14 || !index.unique || !index.valid || !index.immediate || index.partial.value)
+      continue;
     std::vector<std::int16_t> columns = index.columns;
     columns.resize(std::min(columns.size(), static_cast<std::size_t>(index.key_count)));
     const auto suits = [&](std::int16_t number) {

@@ -78,7 +78,9 @@ class RecoverySteps:
         self.workload.unlock()
         self.cluster.flush()
         self.replica.replay(*self.options(), status=3)
-        told = json.loads(self.replica.walsift("status", self.replica.out, "--format", "json", status=3).stdout)
+        told = json.loads(
+            self.replica.walsift("status", self.replica.out, "--format", "json", status=3).stdout
+        )
         assert [t["table"] for t in told["databases"][0]["tables"] if t["state"] != "current"] == ["mended"]
         assert not [line for line in self.differences() if not line.startswith("mended")]
         self.cluster.run("ALTER TABLE mended SET LOGGED")

@@ -1,6 +1,5 @@
 """What the user adds to a table in ClickHouse lasts, and readers never see a table half full."""
 
-
 import pytest
 
 from clickhouse_proxy import Proxy, exception

@@ -77,7 +77,11 @@ def test_which_unique_indexes_are_keys(db, backup, copy):
     db.run("UPDATE plain SET b = -b; UPDATE dated SET b = -b")
     copy.run("--catalog", "/dev/null")
     keys = {table["name"]: table["key"] for table in copy.manifest()["tables"]}
-    assert {name: key for name, key in keys.items() if key} == {"plain": [1, 2], "covering": [2], "dated": [2]}
+    assert {name: key for name, key in keys.items() if key} == {
+        "plain": [1, 2],
+        "covering": [2],
+        "dated": [2],
+    }
     assert [step["kind"] for step in copy.steps("plain")] == ["create"]
     copy.holds(**{name: f"TABLE {name}" for name in keys})
 
@@ -142,7 +146,9 @@ def test_a_reader_of_parquet_is_told(walsift, db, copy):
         copy.current(copy.duckdb, ["b"])
 
 
-def test_a_follower_mends_what_clickhouse_loses_and_takes_a_new_backup(walsift, cluster, clickhouse, tmp_path):
+def test_a_follower_mends_what_clickhouse_loses_and_takes_a_new_backup(
+    walsift, cluster, clickhouse, tmp_path
+):
     cluster.run(TWO, PAIRS)
     walg = WalG(cluster)
     first, _ = walg.backup()

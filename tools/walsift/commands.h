@@ -13,6 +13,7 @@ void add_load_command(CommandLine& command_line);
 void add_replay_command(CommandLine& command_line);
 void add_rows_command(CommandLine& command_line);
 void add_snapshot_command(CommandLine& command_line);
+void add_status_command(CommandLine& command_line);
 void add_verify_command(CommandLine& command_line);
 void add_timelines_command(CommandLine& command_line);
 void add_explain_command(CommandLine& command_line);

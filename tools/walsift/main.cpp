@@ -54,6 +54,7 @@ ExitStatus run(int argc, char** argv) {
   add_load_command(command_line);
   add_replay_command(command_line);
   add_compare_command(command_line);
+  add_status_command(command_line);
   add_verify_command(command_line);
   add_timelines_command(command_line);
   add_explain_command(command_line);

@@ -127,8 +127,9 @@ void Loader::check_markers(Oid oid, const std::string& name, const TableDefiniti
   const std::string quoted = options_.target.table(name);
   const auto query = query_for_exposed_rows(table, quoted, first->time);
   if (!query || client_.run(*query).empty()) return;
-  ask_for_reload(oid, name,
-                 "its TTL has deleted deletion markers before the rows that they hide, which may have come back");
+  ask_for_reload(
+      oid, name,
+      "its TTL has deleted deletion markers before the rows that they hide, which may have come back");
 }
 
 void Loader::check_bookmark() {

@@ -24,8 +24,7 @@ bool moves_or_drops(const Entry& entry) {
 // The request is durable before an entry is passed over. A later run finds the loss in the same way.
 void Loader::give_up(Oid table, const std::string& name, const std::string& cause) {
   lost_.insert(table);
-  for (std::uint64_t number = done_.entry + 1; number <= manifest().last_number(); ++number) {
-    const Entry& later = manifest().entry(number);
+  for (const Entry& later : manifest().after(done_.entry)) {
     if (later.oid == table && std::holds_alternative<CreateStep>(later.action)) return;
   }
   ask_for_reload(table, name, cause);
@@ -60,9 +59,9 @@ bool Loader::finds_loss(const Error& error) {
   tables_.forget();
   const std::size_t known = lost_.size();
   std::set<Oid> seen = lost_;
-  for (std::uint64_t number = done_.entry + 1; number <= manifest().last_number(); ++number) {
-    const Entry& entry = manifest().entry(number);
-    if (entry.batch() == nullptr && number > done_.entry + 1) break;
+  const std::span<const Entry> waiting = manifest().after(done_.entry);
+  for (const Entry& entry : waiting) {
+    if (entry.batch() == nullptr && &entry != &waiting.front()) break;
     const std::string cause = seen.insert(entry.oid).second ? loss_at(entry) : "";
     if (!cause.empty()) give_up(entry.oid, entry.table, cause);
     if (entry.batch() == nullptr) break;

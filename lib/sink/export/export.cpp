@@ -6,6 +6,7 @@
 #include "sink/export/manifest_reader.h"
 #include "sink/export/recovery.h"
 #include "sink/export/reload.h"
+#include "sink/export/rewind.h"
 #include "sink/export/scratch_tables.h"
 #include "storage/io/patience.h"
 
@@ -144,11 +145,13 @@ DecodeSummary run_export(Archive& archive, const ExportOptions& options, ThreadP
                      worded("Add <base-backup> PATH."));
   }
   ManifestWriter folder{Folder(options.folder)};
+  if (options.merges) folder.merge_small_files(options.decode.warn);
   ExportSink::Context context{archive, options, pool, folder, observer};
   if (!folder.is_new()) options.filter.keep_dropped_tables(folder.manifest().bindings);
   if (folder.is_loading()) {
     check_can_finish_load(archive, context);
   } else if (!folder.is_new()) {
+    rewind_to_fork(archive, context);
     const Resumption resumption = plan_resumption(archive, context);
     const bool reloads =
         !resumption.load.empty() || !resumption.reexcluded.empty() || !options.reload.empty();

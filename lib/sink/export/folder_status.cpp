@@ -29,7 +29,7 @@ std::string source_name_of(const TableStatus& status) {
 }
 
 Timestamp time_written(const Folder& folder) {
-  struct stat file {};
+  struct stat file{};
   if (::stat(folder.journal().c_str(), &file) != 0 && ::stat(folder.manifest().c_str(), &file) != 0)
     throw_system_error("examine", folder.manifest());
   return file.st_mtime * kMicrosPerSecond - kUnixMicrosAtEpoch;
@@ -87,8 +87,8 @@ std::string tables_text(const std::vector<TableStatus>& tables) {
   }
   std::string text = "\n";
   for (const auto& [table, name, position, state] : rows) {
-    text +=
-        fmt::format("{:{}}  {:{}}  {:{}}  {}\n", table, widths[0], name, widths[1], position, widths[2], state);
+    text += fmt::format("{:{}}  {:{}}  {:{}}  {}\n", table, widths[0], name, widths[1], position, widths[2],
+                        state);
   }
   return text + notes;
 }
@@ -110,7 +110,8 @@ StatusJson table_json(const TableStatus& status) {
 
 bool FolderStatus::is_sound() const {
   return position && !position->loading && trouble.empty() &&
-         std::ranges::all_of(tables, [](const TableStatus& each) { return each.state == TableState::kCurrent; });
+         std::ranges::all_of(tables,
+                             [](const TableStatus& each) { return each.state == TableState::kCurrent; });
 }
 
 std::vector<FolderStatus> read_status(const std::string& folder) {
@@ -147,9 +148,10 @@ std::string status_text(const std::vector<FolderStatus>& exports) {
 std::string status_json(const std::vector<FolderStatus>& exports) {
   StatusJson all = StatusJson::array();
   for (const FolderStatus& each : exports) {
-    StatusJson json = {{"database", each.database}, {"folder", each.path}, {"trouble", text_or_null(each.trouble)},
-                       {"position", nullptr},       {"restart", nullptr},  {"timeline", nullptr},
-                       {"saved_at", nullptr},       {"tables", StatusJson::array()}};
+    StatusJson json = {
+        {"database", each.database}, {"folder", each.path},          {"trouble", text_or_null(each.trouble)},
+        {"position", nullptr},       {"restart", nullptr},           {"timeline", nullptr},
+        {"saved_at", nullptr},       {"tables", StatusJson::array()}};
     if (each.position) {
       json["position"] = each.position->next.text();
       json["restart"] = each.position->restart.text();
@@ -159,7 +161,8 @@ std::string status_json(const std::vector<FolderStatus>& exports) {
     for (const TableStatus& table : each.tables) json["tables"].push_back(table_json(table));
     all.push_back(std::move(json));
   }
-  const StatusJson whole = {{"ok", std::ranges::all_of(exports, &FolderStatus::is_sound)}, {"databases", all}};
+  const StatusJson whole = {{"ok", std::ranges::all_of(exports, &FolderStatus::is_sound)},
+                            {"databases", all}};
   return whole.dump(2, ' ', false, StatusJson::error_handler_t::replace) + "\n";
 }
 

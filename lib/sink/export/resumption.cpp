@@ -86,8 +86,9 @@ void check_history(const Manifest& manifest, const ExportOptions& options, const
   if (lineage.timeline_at(Lsn{position.next.value - 1}) == position.timeline) return;
   throw Error(fmt::format("timeline {} abandons what was exported from timeline {}, up to {}", lineage.tip(),
                           position.timeline, position.next.text()),
-              worded("Export the new history into another folder, or stay on the old one with <timeline> {}.",
-                     position.timeline));
+              worded("If the failover was meant, <timeline> {} takes those commits back; <timeline> {} stays "
+                     "on the old history.",
+                     lineage.tip(), position.timeline));
 }
 
 // The entry for the table that an --as-string is about, in any schema that it may mean.

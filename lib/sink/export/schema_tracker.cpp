@@ -132,7 +132,8 @@ void SchemaTracker::follow_key(const TablePointer& root) {
   const std::optional<std::vector<std::int16_t>> held = tables_.all().at(root->oid).key;
   const std::vector<std::int16_t> now = key_numbers(*root);
   if (!held && !now.empty() && root->replica_identity != 0 && root->key != root->identity)
-    lack_at(commit_, {root}, fmt::format("the key by which {} was exported is not known", root->qualified_name()));
+    lack_at(commit_, {root},
+            fmt::format("the key by which {} was exported is not known", root->qualified_name()));
   if (!held || *held == now) return;
   Table exported = *root;
   exported.key.clear();
@@ -302,7 +303,7 @@ void SchemaTracker::require_rows(const Notice& notice) {
           ? fmt::format("{} is no longer excluded", table.qualified_name())
           : fmt::format("{} came under the entry '{}'", table.qualified_name(), table.bindings.back().entry);
   const std::string whole_cause = cause + ", and the WAL does not hold the rows that it brings along";
-  if (table.parent || is_scratch(before)) lack(notice.after, whole_cause);
+  if (table.parent || is_scratch(before) || before.is_excluded()) lack(notice.after, whole_cause);
   lack_at(commit_, {notice.after}, whole_cause);
 }
 
@@ -341,7 +342,8 @@ void SchemaTracker::copy_rows(const Notice& notice) {
 void SchemaTracker::require_moved_rows(const Notice& notice) const {
   const std::string cause = fmt::format("{} was {}ed with rows that neither the WAL nor this export holds",
                                         notice.after->qualified_name(), action_name(notice.action));
-  if (notice.selected_before || notice.before->parent) lack(notice.after, cause);
+  if (notice.selected_before || notice.before->parent || notice.before->is_excluded())
+    lack(notice.after, cause);
   // It is loaded as a table of its own, whose rows then move like any other's.
   auto alone = std::make_shared<Table>(*notice.after);
   alone->parent = nullptr;

@@ -86,7 +86,7 @@ class TableRegister {
   std::set<Oid> changed_, moved_;
   std::map<Oid, std::vector<Binding::ColumnName>> as_string_;
   std::map<Oid, std::vector<std::int16_t>> keys_;  // noted in this run
-  BindingsByTable bindings_;  // noted since the last checkpoint
+  BindingsByTable bindings_;                       // noted since the last checkpoint
   Bindings legacies_;
   Lsn latest_load_;
 };
