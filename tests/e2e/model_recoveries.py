@@ -1,4 +1,4 @@
-"""The model's steps after which an export lacks rows: repacks, swaps by name, and tables that are set aside."""
+"""The model's steps after which an export lacks rows: repacks, swaps by name, tables set aside."""
 
 import json
 
@@ -49,7 +49,8 @@ class RecoverySteps:
     def fill_mended(self, name):
         self.cluster.run(
             f"""CREATE TABLE IF NOT EXISTS {name} (id int PRIMARY KEY, v text);
-            INSERT INTO {name} SELECT g, md5(random()::text) FROM generate_series(1, {self.random.randrange(9)}) g
+            INSERT INTO {name} SELECT g, md5(random()::text)
+            FROM generate_series(1, {self.random.randrange(9)}) g
             ON CONFLICT (id) DO UPDATE SET v = excluded.v"""
         )
 

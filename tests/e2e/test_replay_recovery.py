@@ -15,8 +15,8 @@ from walg_repository import WalG
 
 TWO = """CREATE TABLE a (id int PRIMARY KEY, v text); INSERT INTO a SELECT generate_series(1, 9), 'old';
     CREATE TABLE b (id int PRIMARY KEY, v text); INSERT INTO b VALUES (1, 'old')"""
-PAIRS = """CREATE TYPE pair AS (x int); CREATE TABLE c (id int PRIMARY KEY, p pair); INSERT INTO c VALUES (1, '(1)');
-    CREATE TABLE d AS TABLE c"""
+PAIRS = """CREATE TYPE pair AS (x int); CREATE TABLE c (id int PRIMARY KEY, p pair);
+    INSERT INTO c VALUES (1, '(1)'); CREATE TABLE d AS TABLE c"""
 
 
 def replay(replica, *options, status=0):
@@ -93,11 +93,13 @@ def test_migrations_need_no_new_backup(walsift, db, backup, clickhouse, tmp_path
     replay(replica)
     seen = replica.table("seen")
     clickhouse.execute(
-        f"CREATE MATERIALIZED VIEW {seen} ENGINE = MergeTree ORDER BY id AS SELECT id FROM {replica.table('a')}"
+        f"CREATE MATERIALIZED VIEW {seen} ENGINE = MergeTree ORDER BY id "
+        f"AS SELECT id FROM {replica.table('a')}"
     )
     db.run(
         "DROP TABLE a; ALTER TABLE b RENAME TO a; INSERT INTO a VALUES (77)",
-        "CREATE TABLE n (LIKE a INCLUDING ALL); INSERT INTO n TABLE a; DROP TABLE a; ALTER TABLE n RENAME TO a",
+        "CREATE TABLE n (LIKE a INCLUDING ALL); INSERT INTO n TABLE a;"
+        "DROP TABLE a; ALTER TABLE n RENAME TO a",
         "CREATE UNLOGGED TABLE p1 (id int NOT NULL); INSERT INTO p1 VALUES (1)",
         "ALTER TABLE p1 SET LOGGED",
         "ALTER TABLE p ATTACH PARTITION p1 DEFAULT",

@@ -22,7 +22,7 @@ using namespace std::chrono_literals;
 constexpr auto kSaveInterval = 2s;
 // A round is what a crash can make us send again.
 constexpr std::uint64_t kRoundBytes = 512 << 20;
-constexpr std::size_t kRoundBatches = 10'000;
+constexpr std::size_t kRoundBatches = 50'000;  // enough to join several of each table, among thousands
 
 // What a ledger without a chain says of its last entry.
 std::uint32_t fingerprint(const Entry& entry) {
