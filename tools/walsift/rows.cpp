@@ -5,6 +5,7 @@
 
 #include "archive_options.h"
 #include "base/ascii.h"
+#include "base/log.h"
 #include "commands.h"
 #include "decode_options.h"
 #include "inspect/txns/script_context.h"
@@ -12,6 +13,7 @@
 #include "rows/cluster/decode_databases.h"
 #include "rows/source/snapshot_source.h"
 #include "rows/source/source_cluster.h"
+#include "sink/stream/stream_state.h"
 #include "sink/text/print_sink.h"
 #include "sink/text/script/script.h"
 #include "stop_signal.h"
@@ -25,8 +27,29 @@ struct RowsArguments {
   ChangeChoice choice;
   std::string format = "text";
   std::string on_conflict;
+  std::string state_path;
 
   bool wants_script() const { return format == "sql" || format == "undo"; }
+};
+
+// Saves the position whenever all before it is written.
+class StreamSink : public PrintSink {
+ public:
+  StreamSink(const PrintOptions& options, ThreadPool& pool, File& out, StreamState* state)
+      : PrintSink(options, pool, out), state_(state) {}
+
+  void begin(const DecodeStart& start) override {
+    PrintSink::begin(start);
+    if (state_ != nullptr) state_->begin(start);
+  }
+  bool save_due() override { return state_ != nullptr && state_->save_due(); }
+  void save(const ResumePoint& point) override {
+    PrintSink::save(point);
+    if (state_ != nullptr) state_->save(point);
+  }
+
+ private:
+  StreamState* state_;
 };
 
 template <class Sink>
@@ -54,7 +77,7 @@ class ReportingSink final : public Sink {
 
  private:
   void warn_so_far() {
-    if constexpr (std::is_same_v<Sink, PrintSink>) {
+    if constexpr (std::is_same_v<Sink, StreamSink>) {
       const DecodeSummary& printed = Sink::printed();
       for (const std::string& warning : printed.warnings) report_.warn_if_following(warning);
       if (printed.gaps > 0)
@@ -75,25 +98,32 @@ Op parse_op(std::string_view text) {
                    "Choose from insert, update, delete, truncate, reload and ddl.");
 }
 
-DecodeSummary print_rows(const RowsArguments& arguments, Archive& archive, ThreadPool& pool,
-                         DecodeReport& report) {
-  const PrintOptions options{arguments.format == "json" ? RowFormat::kJson : RowFormat::kText,
-                             arguments.choice, Palette(Stream::kOutput),
+DecodeSummary print_rows(RowsArguments& arguments, Archive& archive, ThreadPool& pool, DecodeReport& report,
+                         File& out, StreamState* state) {
+  const auto format =
+      static_cast<RowFormat>(std::ranges::find(kRowFormatNames, arguments.format) - kRowFormatNames.begin());
+  const PrintOptions options{format, arguments.choice, Palette(Stream::kOutput),
                              arguments.decoding.decode.memory / 4};
-  File out = File::standard_output();
-  ReportingSink<PrintSink> sink(report, !is_terminal(Stream::kOutput), options, pool, out);
-  const DecodeArguments& decoding = arguments.decoding;
+  DecodeArguments& decoding = arguments.decoding;
+  decoding.decode.tells_empty_commits = format == RowFormat::kWal2Json;
+  if (state != nullptr) state->prepare(archive, options, decoding.decode, decoding.since_is_relative);
+  ReportingSink<StreamSink> sink(report, !is_terminal(Stream::kOutput), options, pool, out, state);
   DecodeSummary summary = decoding.databases.spans_databases()
                               ? decode_databases(archive, decoding.decode, decoding.databases, pool, sink)
                               : decode_changes(archive, decoding.decode, pool, sink);
   // A table that does not exist is the better explanation of an xid that has no change.
   if (arguments.choice.filter.matches_nothing()) report.report_unmatched();
   sink.finish(summary);
+  if (const std::string oldest = state != nullptr ? state->oldest_segment(archive, decoding.decode) : "";
+      !oldest.empty()) {
+    report.clear_progress();
+    log_note(fmt::format("the next run needs the WAL from segment {} on", oldest));
+  }
   return summary;
 }
 
 DecodeSummary write_script(const RowsArguments& arguments, Archive& archive, ThreadPool& pool,
-                           DecodeReport& report) {
+                           DecodeReport& report, File& out) {
   const DecodeOptions& decode = arguments.decoding.decode;
   ScriptOptions options{.undo = arguments.format == "undo"};
   if (const auto* const name = std::ranges::find(kOnConflictNames, arguments.on_conflict);
@@ -105,9 +135,20 @@ DecodeSummary write_script(const RowsArguments& arguments, Archive& archive, Thr
   add_context(wal_source(archive, decode.range.timeline, pool), decode.source, summary.start, sink);
   add_later_changes(archive, decode, pool, summary, sink);
   report.clear_progress();
-  File out = File::standard_output();
   sink.write(out, summary);
   return summary;
+}
+
+void check_stream_options(const RowsArguments& arguments) {
+  const DatabaseChoice& databases = arguments.decoding.databases;
+  if (arguments.format == "wal2json") require_one_database(databases, "--format wal2json");
+  if (arguments.state_path.empty()) return;
+  require_one_database(databases, "--state");
+  if (arguments.wants_script())
+    throw UsageError("--state is for streams, not for scripts",
+                     "Use --start and --end for a script's range.");
+  if (!arguments.choice.xids.empty())
+    throw UsageError("--state goes on through all transactions, so it takes no --xid");
 }
 
 ExitStatus run_rows(RowsArguments& arguments) {
@@ -128,13 +169,21 @@ ExitStatus run_rows(RowsArguments& arguments) {
   archive_options.patience.follow = decode.follow;
   archive_options.patience.stop = decode.stop;
 
-  archive_options.hints.source = [&] { return cluster_of(decode.source); };
+  check_stream_options(arguments);
+  File out = File::standard_output();
+  std::optional<StreamState> state;
+  if (!arguments.state_path.empty()) state.emplace(arguments.state_path, out);
+  if (state && state->restart()) archive_options.near = state->restart();
+  archive_options.hints.source = [&] {
+    return state && state->system_id() ? state->system_id() : cluster_of(decode.source);
+  };
   Archive archive(archive_options);
   ThreadPool pool(arguments.archive.threads);
   DecodeReport report(arguments.choice.filter);
   report.listen_to(decode);
-  return report.finish(arguments.wants_script() ? write_script(arguments, archive, pool, report)
-                                                : print_rows(arguments, archive, pool, report));
+  return report.finish(arguments.wants_script()
+                           ? write_script(arguments, archive, pool, report, out)
+                           : print_rows(arguments, archive, pool, report, out, state ? &*state : nullptr));
 }
 
 }  // namespace
@@ -147,8 +196,9 @@ void add_rows_command(CommandLine& command_line) {
   add_decode_options(
       command, arguments->decoding,
       "The database, or a pattern such as 'tenant_*'; may be repeated, for several in one pass");
-  command.choice("--format", {"text", "json", "sql", "undo"}, arguments->format,
-                 "For people, one JSON object a line, or a script that redoes or undoes the changes");
+  command.choice("--format", {"text", "json", "wal2json", "debezium", "sql", "undo"}, arguments->format,
+                 "For people, one JSON object a line (walsift's, wal2json's or Debezium's), or a script that "
+                 "redoes or undoes the changes");
   command.choice("--on-conflict", {kOnConflictNames.begin(), kOnConflictNames.end()}, arguments->on_conflict,
                  "Where rows have changed since, a script changes nothing (the default), leaves them out, or "
                  "writes over their values");
@@ -162,6 +212,8 @@ void add_rows_command(CommandLine& command_line) {
   command.flag("--initial-load", arguments->decoding.decode.initial_load,
                "Begin with every row of the base backup");
   command.flag("--follow", arguments->decoding.decode.follow, "At the end of the WAL, wait for more");
+  command.option("--state", "FILE", arguments->state_path,
+                 "Keep the position in this file, and go on from there: each change comes at least once");
   command.on_run([arguments] { return run_rows(*arguments); });
 }
 

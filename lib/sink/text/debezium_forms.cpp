@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "base/ascii.h"
+#include "base/cursor.h"
 #include "base/digits.h"
 #include "pg/time.h"
 #include "pg/types/floats.h"
@@ -114,6 +115,18 @@ void append_debezium_figure(TypeKind kind, std::string_view text, Buffer& out) {
   out.append(fmt::format(R"(,"extensions":{{"type":{}}}}})", extensions));
 }
 
+// PostGIS prints extended WKB in hex: 1 for little-endian | kind, with a bit that announces an SRID | SRID
+void append_debezium_geometry(std::string_view hex, Buffer& out) {
+  constexpr std::uint32_t kHasSrid = 0x2000'0000;
+  std::vector<std::uint8_t> wkb(hex.size() / 2);
+  for (std::size_t i = 0; i < wkb.size(); ++i) std::from_chars(&hex[2 * i], &hex[2 * i] + 2, wkb[i], 16);
+  out.append(R"({"wkb":)");
+  append_base64_string(out, wkb);
+  const bool has_srid = (read_at<std::uint32_t>(wkb, 1, "a geometry's kind") & kHasSrid) != 0;
+  out.append(fmt::format(R"(,"srid":{},"extensions":null}})",
+                         has_srid ? std::to_string(read_at<std::int32_t>(wkb, 5, "an SRID")) : "null"));
+}
+
 }  // namespace
 
 void append_debezium_date(std::int32_t days, Buffer& out) {
@@ -161,6 +174,10 @@ void append_debezium_zoned_time(std::string_view text, Buffer& out) {
 
 bool append_debezium_shape(TypeKind kind, std::string_view text, Buffer& out) {
   using enum TypeKind;
+  if (kind == kGeometry || kind == kGeography) {
+    append_debezium_geometry(text, out);
+    return true;
+  }
   if (kind == kSegment || kind == kPath || kind == kBox || kind == kPolygon) {
     append_debezium_figure(kind, text, out);
     return true;

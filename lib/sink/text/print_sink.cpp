@@ -5,6 +5,7 @@ namespace {
 
 std::unique_ptr<ChangePrinter> make_printer(const PrintOptions& options, const std::string& database) {
   if (options.make_printer) return options.make_printer();
+  if (options.format == RowFormat::kWal2Json) return make_wal2json_printer();
   if (options.format == RowFormat::kDebezium) return make_debezium_printer(database);
   return options.format == RowFormat::kText ? make_text_printer(options.palette) : make_json_printer();
 }

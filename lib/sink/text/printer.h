@@ -37,6 +37,7 @@ std::unique_ptr<ChangePrinter> make_json_printer();
 // Only the object of the new row's columns. One whose value is unknown is left out.
 std::unique_ptr<ChangePrinter> make_json_row_printer();
 std::unique_ptr<ChangePrinter> make_text_printer(Palette palette);
+std::unique_ptr<ChangePrinter> make_wal2json_printer();
 std::unique_ptr<ChangePrinter> make_debezium_printer(std::string database);
 
 // Whether an update is known to have left a value as it was. Equal TOAST pointers prove it without the value.
