@@ -52,6 +52,8 @@ CREATE OR REPLACE MACRO ws_exact(e, c) AS ws_case(
 CREATE OR REPLACE MACRO ws_step(e, files, previous, donor, donor_layout) AS CASE e.kind
     WHEN 'batch' THEN format('FROM {} UNION ALL FROM read_parquet([{}], hive_partitioning = false)', previous, files)
     WHEN 'truncate' THEN format('FROM {} WHERE NOT {}', previous, ws_among(e.relations))
+    WHEN 'rewind' THEN format('FROM {} WHERE _lsn < {}', previous,
+        ('0x' || split_part(e.lsn, '/', 1) || lpad(split_part(e.lsn, '/', 2), 8, '0'))::uint64)
     WHEN 'mark_unknown' THEN 'SELECT *, []::text[] AS _unknown FROM ' || previous
     WHEN 'create' THEN format(
         'SELECT {} 0::uint64 _lsn, 0::uint64 _seq, 0::uint32 _xid, NULL::timestamptz _commit_ts, '''' _op, '
@@ -82,7 +84,8 @@ CREATE OR REPLACE MACRO current_state(folder_path, table_name) AS (
         SELECT unnest(if(filename LIKE '%.json', [content], string_split(content, chr(10))[:-2])) AS document
         FROM read_text(folder_path || '/manifest.j*[nl]')),
     listed AS (SELECT DISTINCT unnest(from_json(document -> 'entries', '[{"n": "bigint", "kind": "text", "lsn": "text",
-        "oid": "bigint", "table": "text", "folder": "text", "file": "text", "to": "text", "kept_as": "text",
+        "oid": "bigint", "table": "text", "folder": "text", "file": "text", "alias": "text",
+        "to": "text", "kept_as": "text",
         "from": "text", "seq": "text", "relations": ["bigint"],
         "fills": [{"column": "int", "relations": ["bigint"], "cells": ["text"], "exact": "text"}],
         "relabels": [{"column": "int", "from": ["text"], "to": ["text"]}],
@@ -97,7 +100,8 @@ CREATE OR REPLACE MACRO current_state(folder_path, table_name) AS (
     -- A run of batches ends at the next step of any table, as that step may copy from it.
     runs AS (SELECT e, count(*) FILTER (e.kind != 'batch') OVER (ORDER BY e.n) AS era FROM listed),
     grouped AS (
-        SELECT arg_max(e, e.n) AS e, string_agg(ws_file(concat_ws('/', folder_path, e.folder, e.file)), ', ') AS files
+        SELECT arg_max(e, e.n) AS e, string_agg(ws_file(folder_path || '/' || coalesce(
+                   '.aliases/' || e.alias, e.folder || '/' || e.file)), ', ') AS files
         FROM runs GROUP BY e.oid, era, e.kind),
     steps AS (
         SELECT e, files, e.n AS n, if(e.kind = 'drop', e.kept_as, coalesce(e."to", e."table")) AS name,

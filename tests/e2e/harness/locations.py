@@ -22,6 +22,7 @@ CACHE = _place(
 WALSIFT = _place("WALSIFT_BINARY", REPOSITORY / "build/bin/walsift")
 RESTORE_BACKUP = _place("WALSIFT_RESTORE_BACKUP", REPOSITORY / "build/bin/restore-backup")
 DUCKDB = _place("WALSIFT_DUCKDB", CACHE / "programs/bin/duckdb")
+PYARROW = _place("WALSIFT_PYARROW", CACHE / "pyarrow/bin/python")
 SEAWEEDFS = _place("WALSIFT_SEAWEEDFS", CACHE / "programs/bin/weed")
 RECENT_PGBACKREST = _place("WALSIFT_PGBACKREST", CACHE / "pgbackrest/pgbackrest")
 TIMESCALEDB = _place("WALSIFT_TIMESCALEDB", CACHE / "timescaledb/bin")  # PostgreSQL 17 with it
