@@ -58,6 +58,8 @@ install_pgvector() {
 
 install_programs() { install_from_conda programs weed duckdb-cli=1.5.1 ruff=0.16.9 seaweedfs=4.18; }
 
+install_pyarrow() { install_from_conda pyarrow python pyarrow-core=25 libparquet python=3.12; }
+
 keyring=/usr/share/keyrings/debian-archive-keyring.gpg
 
 # unpack_from_debian_13 FOLDER PACKAGE...: into FOLDER/root with all that they need, libc too, from the mirror that
