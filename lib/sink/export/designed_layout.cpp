@@ -48,13 +48,14 @@ class LayoutDesigner {
         misfits_(misfits) {}
 
   Layout make() {
-    layout_.design.checksum = checksum_of(design_);
+    const Layout usual = layout_;
     for (const Binding::ColumnName& tie : ties_.columns) {
       const auto column = std::ranges::find(design_.columns, tie.name, &ColumnDesign::name);
       if (column != design_.columns.end() && column->hash == true) hash(tie.number);
     }
     for (const ColumnDesign& column : design_.columns) design_column(column);
     if (!for_parquet_) arrange();
+    if (layout_ != usual) layout_.design.checksum = checksum_of(design_);
     return std::move(layout_);
   }
 

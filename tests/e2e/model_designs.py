@@ -1,0 +1,79 @@
+"""The model's tables in designs, which the operator keeps changing."""
+
+import json
+import os
+import random
+
+from random_workload import TABLES
+from replica import quoted
+
+KEY = b"the model's key"
+CHOICES = {
+    "mode": ["keep-deleted", "history"],
+    "order-by": [["n"], ["length(body) % 3", "id"], ["n", "_rel"]],
+    "partition-by": ["_rel", "id % 3", "length(body) % 2"],
+    "ttl": ["toDateTime(_commit_ts) + interval 70 year"],
+    "settings": ["index_granularity = 64"],
+    "columns.n.type": ["Nullable(Int8)", "Nullable(Decimal(9, 0))", "Int64"],
+    "columns.body.type": ["LowCardinality(Nullable(String))"],
+    "columns.body.codec": ["ZSTD(2)", "LZ4HC(3)"],
+}
+
+
+def hmac_in_sql(value):
+    inner, outer = (bytes(byte ^ pad for byte in KEY.ljust(64, b"\0")).hex() for pad in (0x36, 0x5C))
+    return rf"encode(sha256('\x{outer}'::bytea || sha256('\x{inner}'::bytea || convert_to({value}, 'UTF8'))), 'hex')"
+
+
+class DesignSteps:
+    """Even seeds have designs; with WALSIFT_DESIGNS=1, all do."""
+
+    def begin_designs(self, seed):
+        self.designs = {} if seed % 2 == 0 or os.environ.get("WALSIFT_DESIGNS") else None
+        if self.designs is None:
+            return
+        self.design_dice = random.Random(f"designs {seed}")
+        os.environ["WALSIFT_HASH_KEY"] = KEY.decode()
+        os.environ["XDG_STATE_HOME"] = str(self.folder / "keys")
+        self.hashes = self.design_dice.random() < 0.5
+        self.replica.current_rows = self.current_rows
+        self.replica.source_value = self.source_value
+        self.write_designs("*.*", *TABLES, "split")
+
+    def design_options(self):
+        return [] if self.designs is None else ["--config", self.folder / "walsift.toml"]
+
+    def design_steps(self):
+        return {self.redesign: 0 if self.designs is None else 6}
+
+    def write_designs(self, *names):
+        for name in names:
+            keys = [key for key in CHOICES if self.design_dice.random() < 0.4]
+            self.designs[name] = {key: self.design_dice.choice(CHOICES[key]) for key in keys}
+        sections = {**self.designs, "public.*": {"columns.body.hash": self.hashes}}
+        (self.folder / "walsift.toml").write_text(
+            "".join(
+                f'[tables."{name}"]\n' + "".join(f"{key} = {json.dumps(value)}\n" for key, value in keys.items())
+                for name, keys in sections.items()
+            )
+        )
+
+    def redesign(self):
+        """What was saved has the earlier design, whose tables may need a backup that is gone."""
+        self.choose_backup()
+        self.saved = None
+        self.hashes ^= self.design_dice.random() < 0.3
+        self.write_designs(*self.design_dice.sample(list(self.designs), 2))
+        if self.design_dice.random() < 0.3:
+            self.kill()
+
+    def source_value(self, table, column):
+        is_hashed = self.hashes and column == '"body"' and table in [*TABLES, "split"]
+        return hmac_in_sql(column) if is_hashed else column
+
+    def current_rows(self, name):
+        table = self.replica.table(name)
+        place = f"""database = {quoted(self.replica.database, "'")} AND name = {quoted(name, "'")}"""
+        if self.clickhouse.query(f"SELECT 1 FROM system.tables WHERE {place} AND sorting_key LIKE '%_seq'"):
+            return f"(SELECT * FROM {table} ORDER BY _version DESC LIMIT 1 BY id, _rel) WHERE NOT _is_deleted"
+        return f"{table} FINAL WHERE NOT _is_deleted"

@@ -1,0 +1,337 @@
+"""Tables of the user's design equal the source, through migrations and changes of the design."""
+
+import hmac
+import subprocess
+
+import pytest
+
+from exports import stored_words
+from replica import Replica
+
+KEY = "pepper"
+
+
+class Designed(Replica):
+    """A replay with --config, whose queries give lists of rows."""
+
+    def __init__(self, walsift, cluster, clickhouse, folder, schema, design):
+        cluster.run(schema)
+        self.config = folder / "walsift.toml"
+        self.config.write_text(design)
+        source = [cluster.archive, "--initial-load", "--base-backup", cluster.base_backup()]
+        super().__init__(walsift, cluster, clickhouse, folder, *source)
+
+    def go(self, *transactions, more=(), **options):
+        self.cluster.run(*transactions, "SELECT 1")
+        self.cluster.flush()
+        return self.replay("--config", self.config, *more, **options)
+
+    def redesign(self, old, new):
+        assert old in self.config.read_text()
+        self.config.write_text(self.config.read_text().replace(old, new))
+
+    def sql(self, statement):
+        return self.clickhouse.execute(statement, database=self.database).strip()
+
+    def rows(self, query):
+        return [tuple(line.split("\t")) for line in self.sql(f"{query} FORMAT TabSeparatedRaw").splitlines()]
+
+    def source_rows(self, query):
+        return [tuple(r"\N" if value is None else value for value in row) for row in self.cluster.run(query)]
+
+    def definition(self, table):
+        return self.sql(f"SHOW CREATE {table} FORMAT TabSeparatedRaw")
+
+
+@pytest.fixture
+def designed(walsift, cluster, clickhouse, tmp_path, monkeypatch):
+    monkeypatch.setenv("WALSIFT_HASH_KEY", KEY)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "keys"))
+    return lambda schema, design: Designed(walsift, cluster, clickhouse, tmp_path, schema, design)
+
+
+def hashed(text, key=KEY):
+    return hmac.new(key.encode(), text.encode(), "sha256").hexdigest()
+
+
+def test_the_design_outlasts_migrations_and_changes_in_one_move(designed):
+    shop = designed(
+        """CREATE TABLE orders (id int PRIMARY KEY, customer int, day date NOT NULL, note text NOT NULL);
+        INSERT INTO orders SELECT g, nullif(g % 3, 0), date '2020-01-01' + 31 * g, 'n' FROM generate_series(1, 120) g""",
+        """[tables.orders]
+        name = "sales"
+        order-by = "customer"
+        partition-by = "toYYYYMM(day)"
+        ttl = "day + interval 60 year where note != 'kept'"
+        settings = { index_granularity = 1024 }
+        columns.note = { type = "LowCardinality(String)", codec = "ZSTD(5)" }""",
+    )
+
+    def check(table="sales", source="orders"):
+        expected = shop.source_rows(f"SELECT * FROM {source} ORDER BY id")
+        assert shop.rows(f"SELECT * EXCEPT '^_' FROM {table} FINAL ORDER BY id") == expected
+        apart = "SETTINGS do_not_merge_across_partitions_select_final = 1"
+        assert shop.rows(f"SELECT count() FROM {table} FINAL {apart}") == [(str(len(expected)),)]
+        return shop.definition(table)
+
+    preview = shop.go(more=["--dry-run"]).stdout
+    for part in [
+        "`sales`",
+        "PARTITION BY toYYYYMM(day)",
+        "ORDER BY (customer, `id`, _rel)",
+        "CODEC (ZSTD(5))",
+    ]:
+        assert part in preview
+    shop.go(
+        "UPDATE orders SET customer = CASE WHEN customer IS NULL THEN 7 END WHERE id < 9",
+        "UPDATE orders SET day = day + 40 WHERE id % 5 = 0",
+        "UPDATE orders SET day = day - 40, id = -id WHERE id = 10; DELETE FROM orders WHERE id IN (3, 15)",
+    )
+    check()
+    shop.sql("ALTER TABLE sales ADD INDEX by_note note TYPE bloom_filter")
+    shop.sql("CREATE VIEW notes AS SELECT note FROM sales FINAL")
+    shop.sql("CREATE MATERIALIZED VIEW seen ENGINE = Log AS SELECT note FROM sales")
+    shop.go(
+        "ALTER TABLE orders RENAME day TO due; ALTER TABLE orders RENAME note TO remark",
+        "ALTER TABLE orders RENAME TO deals",
+        "INSERT INTO deals VALUES (500, 1, '2026-01-01', 'new')",
+    )
+    assert (
+        shop.rows("SELECT * FROM seen") == shop.rows("SELECT * FROM notes WHERE note = 'new'") == [("new",)]
+    )
+    shop.go("ALTER TABLE deals ALTER id TYPE bigint", "UPDATE deals SET due = due + 99 WHERE id < 30")
+    definition = check(source="deals")
+    for part in ["toYYYYMM(due)", "TTL due + ", "LowCardinality(String) CODEC(ZSTD(5))", "= 1024", "by_note"]:
+        assert part in definition
+
+    shop.redesign('ttl = "day + interval 60 year', '# ttl = "')
+    shop.redesign('"customer"', '["lower(note)", "day"]')
+    shop.redesign("ZSTD(5)", "ZSTD(6)")
+    assert "0 rows" in shop.go().stderr
+    shop.go("UPDATE deals SET remark = 'Other' WHERE id < 50")
+    definition = check(source="deals")
+    assert "(lower(remark), due, id, _rel)" in definition and "ZSTD(6)" in definition
+    assert "by_note" in definition and "\nTTL" not in definition
+
+    # A table that takes the source's name takes the designed one, in any database.
+    shop.sql("DROP VIEW seen")
+    shop.redesign('name = "sales"', f'name = "sold"\ndatabase = "{shop.database}_marts"')
+    marts = f"{shop.database}_marts"
+    outcome = shop.go("ALTER TABLE deals DROP due", "UPDATE deals SET remark = 'last' WHERE id < 20")
+    assert "partition-by reads day" in outcome.stderr
+    assert "PARTITION BY" not in check(f"{marts}.sold", "deals").replace("designed:", "").split("ENGINE")[1]
+    shop.go(
+        "CREATE TABLE fresh (id int PRIMARY KEY, day date NOT NULL, note text NOT NULL)",
+        "INSERT INTO fresh VALUES (1, '2026-01-01', 'a')",
+        "ALTER TABLE fresh RENAME TO orders",
+        "BEGIN; TRUNCATE orders; INSERT INTO orders VALUES (2, '2026-02-01', 'b'); COMMIT",
+    )
+    assert "PARTITION BY toYYYYMM(day)" in check(f"{marts}.sold")
+    check(f"{marts}.deals", "deals")
+    assert "no --config" in shop.replay(status=2).stderr
+
+
+# The source's type, the chosen one, values that it holds with what ClickHouse shows, and values that it does not
+TYPES = [
+    ("numeric", "Nullable(Decimal(9, 2))", {"1.5": "1.5", "-3": "-3"}, ["1.005", "10000000", "NaN"]),
+    ("numeric", "UInt64", {"18446744073709551615": None}, ["-1", "0.5", "18446744073709551616", None]),
+    ("numeric", "Nullable(Float64)", {"0.1": None}, ["0.1000000000000000000001"]),
+    ("bigint", "Int8", {"-128": None}, ["128", None]),
+    ("int", "Nullable(UInt16)", {"65535": None}, ["-1", "65536"]),
+    ("int", "Nullable(Decimal(4, 2))", {"99": None}, ["100"]),
+    ("smallint", "Nullable(Bool)", {"1": "true"}, ["2"]),
+    ("float8", "Nullable(Float32)", {"0.5": None, "Infinity": "inf"}, ["0.1", "1e+300"]),
+    ("text", "Nullable(Int32)", {"-7": None}, ["007", "seven", ""]),
+    ("text", "Nullable(UUID)", {"00112233-4455-6677-8899-aabbccddeeff": None}, ["0011"]),
+    ("text", "Enum8('a' = 1, 'b' = 2)", {"b": None}, ["c", None]),
+    ("text", "LowCardinality(Nullable(FixedString(2)))", {"de": None}, ["d", "deu"]),
+    ("date", "Date", {"2149-06-06": None}, ["1969-12-31", "infinity"]),
+    ("timestamp", "Nullable(Date32)", {"1950-01-02 00:00:00": "1950-01-02"}, ["1950-01-02 00:00:01"]),
+    ("timestamptz", "DateTime", {"2026-01-01 10:00:00+00": "2026-01-01 10:00:00"}, ["2026-01-01 10:00:00.5+00"]),
+    ("inet", "Nullable(IPv4)", {"10.0.0.1": None}, ["10.0.0.1/8", "::1"]),
+    ("inet", "IPv6", {"10.0.0.1": "::ffff:10.0.0.1", "2001:db8::1": None}, ["2001:db8::/32"]),
+    ("bigint[]", "Array(UInt8)", {"{1,255}": "[1,255]"}, ["{1,NULL}", "{256}", "{{1}}", None]),
+    ("int[]", "Nullable(String)", {"{{1}}": None}, []),
+    (
+        "json",
+        "JSON",
+        {'{"b": [1, "x", null], "a": {"c": 1.5}}': '{"a":{"c":1.5},"b":[1,"x",null]}'},
+        ["[1]", '{"a": null}', '{"a": 1.10}', '{"a": 1, "a": 2}', '{"a.b": 1, "a": {"b": 2}}', '{"a": 1e400}',
+         '{"a": "2020/01/01"}', '{"a": [true, 2]}', '{"a": 123456789012345678901234}', '{"a": {}}', None],
+    ),
+]  # fmt: skip
+
+
+def test_a_chosen_type_holds_a_value_exactly_or_exact_does(designed):
+    design = "".join(f'columns.c{n}.type = "{chosen}"\n' for n, (_, chosen, _, _) in enumerate(TYPES))
+    design = "[tables.t]\n" + design + 'columns.later.type = "UInt8"\ncolumns.id.type = "UInt16"\n'
+    columns = ", ".join(f"c{n} {source}" for n, (source, *_) in enumerate(TYPES))
+    copy = designed(f"CREATE TABLE t (id serial PRIMARY KEY, {columns})", design)
+    cases = [
+        (n, value, fits.get(value) or value, value in fits)
+        for n, (_, _, fits, misfits) in enumerate(TYPES)
+        for value in [*fits, *misfits]
+    ]
+    literals = ["NULL" if value is None else f"'{value}'" for _, value, _, _ in cases]
+    copy.go(
+        ";".join(
+            f"INSERT INTO t (c{case[0]}) VALUES ({text})" for case, text in zip(cases, literals, strict=True)
+        ),
+        "INSERT INTO t DEFAULT VALUES; DELETE FROM t WHERE id = lastval()",
+        "ALTER TABLE t ADD later int DEFAULT 300",
+    )
+    shown = ", ".join(f"toString(c{n})" for n in range(len(TYPES)))
+    rows = copy.clickhouse.query(f"SELECT _exact, {shown} FROM {copy.table('t')} FINAL ORDER BY id")
+    for (n, value, text, fits), (exact, *cells) in zip(cases, rows, strict=True):
+        expected = (text, None) if fits else (cells[n], "NULL" if value is None else value)
+        assert (cells[n], exact.get(f"c{n}")) == expected, TYPES[n][1]
+        assert exact["later"] == "300"
+
+    copy.redesign('later.type = "UInt8"', 'later.type = "UInt16"')
+    copy.go()
+    assert copy.rows("SELECT DISTINCT later, _exact['later'] = '' FROM t FINAL") == [("300", "1")]
+    assert "wider type" in copy.go("INSERT INTO t (id) VALUES (70000)", status=None).stderr
+
+
+@pytest.mark.majors(18)
+def test_a_vector_becomes_an_array(designed, cluster, require):
+    require(cluster.run("SELECT 1 FROM pg_available_extensions WHERE name = 'vector'"), "pgvector")
+    copy = designed(
+        "CREATE EXTENSION vector; CREATE TABLE t (id int PRIMARY KEY, v vector(3))",
+        '[tables.t]\ncolumns.v.type = "Array(Float32)"',
+    )
+    copy.go("INSERT INTO t VALUES (1, '[0.1,-2,3e-20]'), (2, NULL)")
+    assert copy.rows("SELECT v, _exact FROM t FINAL ORDER BY id") == [
+        ("[0.1,-2,3e-20]", "{}"),
+        ("[]", "{'v':'NULL'}"),
+    ]
+
+
+def test_history_and_deleted_rows_outlast_rewrites_and_truncates(designed):
+    tables = {"h": "PRIMARY KEY", "k": "PRIMARY KEY", "bare": ""}
+    copy = designed(
+        ";".join(
+            f"CREATE TABLE {name} (id int {key}, v text); INSERT INTO {name} VALUES (1, 'a'), (2, 'b'), (3, NULL)"
+            for name, key in tables.items()
+        ),
+        """[tables."*"]
+        mode = "keep-deleted"
+        order-by = ["v"]
+        [tables.h]
+        mode = "history"
+        """,
+    )
+
+    def on_all(*statements):
+        return copy.go(*(";".join(each.format(name) for name in tables) for each in statements))
+
+    def check_kept(*expected):
+        for name in ("k", "bare"):
+            assert copy.rows(f"SELECT id, v, _is_deleted FROM {name} FINAL ORDER BY id") == list(expected), (
+                name
+            )
+
+    def history():
+        return " ".join(map(":".join, copy.rows("SELECT id, _op, v FROM h FINAL ORDER BY id, _lsn, _seq")))
+
+    on_all(
+        "UPDATE {} SET v = 'c' WHERE id = 1",
+        "DELETE FROM {} WHERE id > 1",
+        "ALTER TABLE {} ALTER v SET NOT NULL",
+    )
+    copy.cluster.run("VACUUM bare")
+    on_all("INSERT INTO {} VALUES (4, 'd')")
+    kept = [("2", "b", "true"), ("3", "", "true")]
+    check_kept(("1", "c", "false"), *kept, ("4", "d", "false"))
+    assert history() == "1:insert:a 1:update:c 2:insert:b 2:delete:b 3:insert: 3:delete: 4:insert:d"
+    assert copy.rows("SELECT _exact FROM k FINAL WHERE id = 3") == [("{'v':'NULL'}",)]
+
+    on_all("ALTER TABLE {} ALTER id TYPE bigint")
+    check_kept(("1", "c", "false"), *kept, ("4", "d", "false"))
+    on_all("TRUNCATE {0}; INSERT INTO {0} VALUES (5, 'e')")
+    on_all("TRUNCATE {}")
+    check_kept(("1", "c", "true"), *kept, ("4", "d", "true"), ("5", "e", "true"))
+    whole = history()
+    assert whole == (
+        "1:insert:a 1:update:c 1:reload:c 1:delete:c 2:insert:b 2:delete:b 3:insert: 3:delete: "
+        "4:insert:d 4:reload:d 4:delete:d 5:insert:e 5:delete:e"
+    )
+
+    copy.redesign('"history"', '"current"')
+    outcome = copy.go("INSERT INTO h VALUES (6, 'f')")
+    [(old,)] = copy.rows("SHOW TABLES LIKE 'h__until%'")
+    assert old in outcome.stderr and history() == "6:insert:f"
+    assert copy.rows(f"SELECT count() FROM {old} FINAL") == [(str(len(whole.split())),)]
+
+
+def test_hashed_values_reach_neither_clickhouse_nor_the_folder(designed, monkeypatch):
+    large = "repeat('<secret 1>', 2000)"
+    copy = designed(
+        f"""
+        CREATE TABLE people (email text PRIMARY KEY, born date, bio text, n int) PARTITION BY LIST (email);
+        CREATE TABLE rest PARTITION OF people DEFAULT; ALTER TABLE people ALTER bio SET STORAGE external;
+        INSERT INTO people VALUES ('<secret 2>', 'infinity', {large}, 1), ('<secret 3>', NULL, NULL, 2)""",
+        """[tables.people]
+        columns = { email.hash = true, born.hash = true, bio.hash = true, token.hash = true }""",
+    )
+
+    def check(table, key=KEY):
+        source = copy.source_rows(f"SELECT * FROM {table} ORDER BY n")
+        expected = [
+            tuple(v if v == r"\N" or at == 3 else hashed(v, key) for at, v in enumerate(row))
+            for row in source
+        ]
+        assert copy.rows(f"SELECT * EXCEPT '^_' FROM {table} FINAL ORDER BY n") == expected
+        assert copy.rows(f"SELECT count() FROM {table} WHERE notEmpty(_exact)") == [("0",)]
+        assert stored_words(copy.out) == set()
+        for path in [*copy.out.glob("manifest*"), *copy.out.glob("*/*.zst")]:
+            content = subprocess.run(["zstd", "-dcf", path], capture_output=True, check=True).stdout
+            assert b"secret" not in content, path
+
+    copy.redesign("email.hash", "emial.hash")
+    assert "Did you mean email?" in copy.go(status=2).stderr
+    copy.redesign("emial.hash", "email.hash")
+    monkeypatch.delenv("WALSIFT_HASH_KEY")
+    assert "WALSIFT_HASH_KEY is not set" in copy.go(status=2).stderr
+    monkeypatch.setenv("WALSIFT_HASH_KEY", KEY)
+    copy.go("UPDATE people SET email = '<secret 4>' WHERE n = 2", "ALTER TABLE people RENAME bio TO story")
+    copy.go(
+        "ALTER TABLE people ADD token text DEFAULT 'secret'",
+        "UPDATE people SET n = 0 WHERE n = 1",
+        f"INSERT INTO people VALUES ('<secret 5>', NULL, {large}, 3)",
+    )
+    check("people")
+
+    monkeypatch.setenv("WALSIFT_HASH_KEY", "salt")
+    assert "is not the key" in copy.go(status=1).stderr
+    copy.go(more=["--reload", "people"])
+    check("people", "salt")
+    copy.go("ALTER TABLE people DETACH PARTITION rest", f"UPDATE rest SET story = {large} || 'x' WHERE n = 2")
+    check("rest", "salt")
+    copy.redesign("born.hash = true, ", "")
+    assert "hash = false" in copy.go(status=2).stderr
+
+
+def test_a_source_partition_goes_without_a_mutation_of_the_table(designed):
+    parts = {"jan": ("01-01", "02-01"), "feb_a": ("02-01", "02-15"), "feb_b": ("02-15", "03-01")}
+    copy = designed(
+        "CREATE TABLE t (day date PRIMARY KEY) PARTITION BY RANGE (day);"
+        + "".join(
+            f"CREATE TABLE {name} PARTITION OF t FOR VALUES FROM ('2026-{start}') TO ('2026-{end}');"
+            for name, (start, end) in parts.items()
+        )
+        + "INSERT INTO t SELECT date '2026-01-01' + g FROM generate_series(0, 58) g",
+        '[tables.t]\npartition-by = "toYYYYMM(dya)"',
+    )
+    assert "Did you mean day?" in copy.go(status=2).stderr
+    # Only ClickHouse can tell that this is wrong, and by then the export has it.
+    copy.redesign("toYYYYMM(dya)", "toYYYYM(day)")
+    assert "toYYYYM" in copy.go(status=1).stderr
+    copy.redesign("toYYYYM(day)", "toYYYYMM(day)")
+    copy.go()
+    mutations = f"SELECT command FROM system.mutations WHERE database = '{copy.database}'"
+    copy.go("DROP TABLE jan")
+    assert not copy.differences() and copy.rows(mutations) == []
+    copy.go("DROP TABLE feb_a")
+    [(command,)] = copy.rows(mutations)
+    assert not copy.differences() and "IN PARTITION ID '202602'" in command
