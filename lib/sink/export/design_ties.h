@@ -17,7 +17,7 @@ struct DesignTies {
   std::vector<Binding::ColumnName> columns;
   std::string named_by;         // the design whose `name` it bears, until another table gets that source name
   bool is_named = false;        // the designs have given it its name or its database
-  std::vector<Oid> partitions;  // sorted; also those that were detached, which have its designs from here
+  std::vector<Oid> partitions;  // also those that were detached, which have its designs from here
 
   bool operator==(const DesignTies&) const = default;
   // Null if the table has no such column.

@@ -43,7 +43,7 @@ ExportSink::ExportSink(Context& context, std::optional<ExportSettings> settings)
               context.options.format == "parquet" ? parquet_format() : native_format(),
               context.options.filter, context.pool, kSinkShare.of(context.options.decode.memory),
               context.folder.manifest().last_number()),
-      tables_(context.folder.manifest(), writer_),
+      tables_(context.folder.manifest(), writer_, choice_.designs()),
       schema_(tables_, writer_, choice_) {
   context.status.manifest = &context.folder.manifest();
   context.status.first_unpublished = 0;
@@ -51,6 +51,7 @@ ExportSink::ExportSink(Context& context, std::optional<ExportSettings> settings)
 
 DecodeOptions ExportSink::decode_options() {
   DecodeOptions options = context_.options.decode;
+  values_->seal_for(context_.options.mapping.designs);
   options.selection = export_selection(context_.options.filter, context_.folder.manifest());
   options.start_after_gaps = true;
   options.values = {context_.folder.folder().internal(), values_, context_.folder.manifest().position.next};
@@ -80,6 +81,11 @@ void ExportSink::check_source(const DecodeStart& start) {
                 worded("Give <out> another folder."));
   }
   choice_.check(without_reloaded(start), context_.folder.is_new());
+  choice_.check_designs(without_reloaded(start), manifest.tables);
+  for (const auto& table : start.selected) {
+    if (choice_.designs() != nullptr && !tables_.is_loaded_past(table->root().oid, start.start))
+      values_->spare(table->root(), tables_.tie(table->root()));
+  }
   if (!settings_ || manifest.settings.mapping.mark_unknown == settings_->mapping.mark_unknown) return;
   for (const auto& [oid, table] : manifest.tables) {
     if (tables_.is_live(oid)) tables_.add_step(oid, MarkStep{}, manifest.position.next);

@@ -21,13 +21,12 @@ class ReloadSink final : public ExportSink {
     reloaded_ = scope.tables;
     backup_end_ = scope.start.start;
     for (const auto& table : scope.later_tables) {
-      if (reloaded_.contains(table->oid))
-        tables().note_as_string(table->oid, choice().as_string(*table, tables().as_string(table->oid)));
+      if (reloaded_.contains(table->oid)) note_column_names(*table);
     }
     // The backup may lack one of these, as it is still to be made, or was dropped by then.
     for (const auto& table : resumption.arrivals) {
       tables().note_bindings(*table);
-      tables().note_as_string(table->oid, choice().as_string(*table, tables().as_string(table->oid)));
+      note_column_names(*table);
       if (backup_end_ > std::max(resumption.arrived_at, position_))
         tables().set_loaded_at(*table, backup_end_);
     }
@@ -71,6 +70,12 @@ class ReloadSink final : public ExportSink {
   }
 
  private:
+  // The options use the names of the export's position, and the backup may have others.
+  void note_column_names(const Table& table) {
+    tables().note_as_string(table.oid, choice().as_string(table, tables().as_string(table.oid)));
+    if (!table.parent) tables().tie(table);
+  }
+
   Lsn position_;  // the export's
   std::set<Oid> reloaded_, loaded_;
   Lsn backup_end_;

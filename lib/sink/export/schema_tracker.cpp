@@ -13,6 +13,8 @@ namespace {
 
 using TablePointer = std::shared_ptr<const Table>;
 
+constexpr std::string_view kOtherCells = "its design has other types or hashes than it was exported with";
+
 const TablePointer& root_of(const TablePointer& table) {
   return table->parent ? root_of(table->parent) : table;
 }
@@ -42,6 +44,33 @@ void SchemaTracker::require_tables(const DecodeStart& start) {
   commit_ = start.start;
   require_children(start);
   require_published(start);
+  require_redesigned(start);
+}
+
+void SchemaTracker::require_redesigned(const DecodeStart& start) {
+  if (choice_.designs() == nullptr) return;
+  TableList lacking;
+  std::set<Oid> seen;
+  for (const TablePointer& table : start.selected) {
+    const TablePointer& root = root_of(table);
+    if (!tables_.is_live(root->oid) || is_covered(*root) || !seen.insert(root->oid).second) continue;
+    const std::optional<AlterStep> step = find_redesign(*root);
+    if (step && !has_same_cells(step->before, step->after)) lacking.push_back(root);
+  }
+  if (!lacking.empty()) lack_at(commit_, lacking, std::string(kOtherCells));
+}
+
+std::optional<AlterStep> SchemaTracker::find_redesign(const Table& root) {
+  if (choice_.designs() == nullptr) return std::nullopt;
+  const Layout now = layout_of(root);
+  const std::optional<Layout>& saved = tables_.all().at(root.oid).layout;
+  Layout then = saved ? *saved : choice_.undesigned_layout(root, tables_.as_string(root.oid));
+  if (then.design.checksum == now.design.checksum &&
+      std::ranges::equal(then.columns, now.columns, {}, &Field::hash, &Field::hash))
+    return std::nullopt;
+  then.marks_unknown = now.marks_unknown;
+  check_design_change(*choice_.designs(), tables_.tie(root), root, then, now);
+  return AlterStep{std::move(then), now};
 }
 
 void SchemaTracker::require_children(const DecodeStart& start) {
@@ -96,10 +125,16 @@ void SchemaTracker::begin(const DecodeStart& start, bool replace) {
     if (replace || !tables_.is_live(root->oid)) tables_.create(*root, {layout_of(*root), replace}, commit_);
     adopt(root);
   }
-  if (!replace) return;
-  // A table may have wanted a name that another one gave up after it.
+  // A table may have wanted a name that another one gave up after it, or two have swapped theirs.
+  claim_names(start, replace);
+  claim_names(start, replace);
+}
+
+void SchemaTracker::claim_names(const DecodeStart& start, bool replace) {
   for (const TablePointer& table : start.selected) {
-    if (!table->parent && tables_.is_live(table->oid)) tables_.claim_name(*table, commit_);
+    if (table->parent || !tables_.is_live(table->oid)) continue;
+    if (replace) tables_.claim_name(*table, commit_);
+    if (!replace && !is_covered(*table)) tables_.follow_designed_name(*table, commit_);
   }
 }
 
@@ -115,14 +150,19 @@ bool SchemaTracker::is_covered(const Table& table) const {
 Layout SchemaTracker::layout_of(const Table& root) {
   tables_.note_key(root.oid, key_numbers(root));
   tables_.note_as_string(root.oid, choice_.as_string(root, tables_.as_string(root.oid)));
-  return choice_.layout(root, tables_.as_string(root.oid));
+  return choice_.layout(root, tables_.as_string(root.oid), tables_.tie(root));
 }
 
 // For a live table whose definition this run has not seen yet.
 void SchemaTracker::adopt(const TablePointer& root) {
   if (!tables_.is_live(root->oid) || !definitions_.emplace(root->oid, root).second) return;
   if (tables_.destination(root->oid)) return;
+  std::optional<AlterStep> redesign = find_redesign(*root);
+  if (redesign && !has_same_cells(redesign->before, redesign->after))
+    lack_at(commit_, {root}, std::string(kOtherCells));
   follow_key(root);
+  if (redesign) tables_.add_step(root->oid, std::move(*redesign), commit_);
+  tables_.follow_designed_name(*root, commit_);
   tables_.set_layout(root->oid, layout_of(*root));
 }
 
@@ -282,6 +322,7 @@ void SchemaTracker::take_change(const Notice& notice) {
 // Only a reload lets go of a table that still exists, and it has no say in that table's bindings.
 void SchemaTracker::note_bindings(const Notice& notice) {
   if (notice.before) tables_.note_legacies(notice.after ? *notice.after : *notice.before);
+  if (!notice.after) tables_.forget_partition(notice.before->oid);
   if (!notice.after) return tables_.drop_bindings(notice.before->oid);
   if (!notice.selected_after) return tables_.keep_bindings(notice.after->oid);
   tables_.note_bindings(*notice.after);
@@ -342,7 +383,9 @@ void SchemaTracker::copy_rows(const Notice& notice) {
 void SchemaTracker::require_moved_rows(const Notice& notice) const {
   const std::string cause = fmt::format("{} was {}ed with rows that neither the WAL nor this export holds",
                                         notice.after->qualified_name(), action_name(notice.action));
-  if (notice.selected_before || notice.before->parent || notice.before->is_excluded())
+  const auto record = tables_.all().find(notice.after->root().oid);
+  const bool is_designed = record != tables_.all().end() && record->second.layout;
+  if (notice.selected_before || notice.before->parent || notice.before->is_excluded() || is_designed)
     lack(notice.after, cause);
   // It is loaded as a table of its own, whose rows then move like any other's.
   auto alone = std::make_shared<Table>(*notice.after);

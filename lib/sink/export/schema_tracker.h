@@ -63,9 +63,13 @@ class SchemaTracker {
   Layout layout_of(const Table& root);
   void adopt(const std::shared_ptr<const Table>& root);
   void follow_key(const std::shared_ptr<const Table>& root);
+  // From the layout that a live table was exported with, if its design has changed since.
+  std::optional<AlterStep> find_redesign(const Table& root);
   Pending& pending(const std::shared_ptr<const Table>& table);
 
   void require_children(const DecodeStart& start);
+  void claim_names(const DecodeStart& start, bool replace);
+  void require_redesigned(const DecodeStart& start);
   void require_published(const DecodeStart& start);
   void take_gap(const ChangeBatch& batch, const Change& change) const;
   void take_ddl(const Notice& notice);

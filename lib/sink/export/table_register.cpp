@@ -6,13 +6,15 @@
 
 namespace walsift {
 
-TableRegister::TableRegister(const Manifest& manifest, BatchWriter& writer)
-    : manifest_(manifest), writer_(writer), tables_(manifest.tables), legacies_(saved_legacies(manifest)) {
+TableRegister::TableRegister(const Manifest& manifest, BatchWriter& writer, const Designs* designs)
+    : manifest_(manifest), writer_(writer), tables_(manifest.tables), legacies_(saved_legacies(manifest)), designs_(designs) {
   for (const auto& [oid, table] : tables_) {
     names_.insert(table.name);
     folders_.insert(table.folder);
     if (table.addresses_moved) moved_.insert(oid);
     as_string_[oid] = table.as_string;
+    ties_[oid] = table.ties;
+    for (const Oid partition : table.ties.partitions) partitions_.emplace(partition, oid);
     latest_load_ = std::max(latest_load_, table.loaded_at);
   }
 }
@@ -27,8 +29,10 @@ ExportedTable& TableRegister::edit(const Table& root) {
   table.oid = root.oid;
   table.schema = root.schema;
   table.source_name = root.name;
+  const DesignTies& ties = tie(root);
   if (table.folder.empty()) {
-    table.folder = free_name(wanted_name(root.schema, root.name),
+    const std::string wanted = wanted_name(designs_, ties, root.schema, root.name);
+    table.folder = free_name(wanted.substr(wanted.find('/') + 1),
                              [this](const std::string& name) { return folders_.contains(name); });
     folders_.insert(table.folder);
   }
@@ -41,7 +45,8 @@ std::string TableRegister::take_name(const std::string& wanted) {
               .first;
 }
 
-void TableRegister::set_name(ExportedTable& table, const std::string& wanted) {
+void TableRegister::set_name(ExportedTable& table, Lsn lsn) {
+  const std::string wanted = settle_wanted_name(table, lsn);
   names_.erase(table.name);
   table.name = take_name(wanted);
 }
@@ -50,7 +55,7 @@ void TableRegister::create(const Table& root, CreateStep step, Lsn lsn) {
   if (is_live(root.oid)) {
     follow_name(root, lsn);
   } else {
-    set_name(edit(root), wanted_name(root.schema, root.name));
+    set_name(edit(root), lsn);
   }
   set_layout(root.oid, step.layout);
   add_step(root.oid, std::move(step), lsn);
@@ -68,7 +73,7 @@ void TableRegister::claim_name(const Table& root, Lsn lsn) { claim_name(edit(roo
 
 void TableRegister::claim_name(ExportedTable& table, Lsn lsn) {
   const std::string before = table.name;
-  set_name(table, wanted_name(table.schema, table.source_name));
+  set_name(table, lsn);
   if (table.name == before) return;
   changed_.insert(table.oid);
   writer_.add_step({0, lsn, table.oid, before, table.folder, RenameStep{table.name}});
@@ -100,7 +105,9 @@ void TableRegister::add_step(Oid table, Entry::Action action, Lsn lsn) {
 }
 
 void TableRegister::set_layout(Oid table, Layout layout) {
-  const ExportedTable& record = tables_.at(table);
+  ExportedTable& record = tables_.at(table);
+  if ((record.layout || layout.design.checksum != 0 || ties_[table].is_named) && std::exchange(record.layout, layout) != layout)
+    changed_.insert(table);
   std::vector<Field> fields = layout.all_fields();
   destinations_[table] = std::make_shared<const Destination>(Destination{
       table, record.name, record.folder, std::move(layout), std::move(fields), writer_.audience()});
@@ -173,6 +180,7 @@ void TableRegister::note_as_string(Oid table, std::vector<Binding::ColumnName> c
 
 // What a partition has from its table, the next run finds there again.
 void TableRegister::note_bindings(const Table& table) {
+  note_partition(table);
   Bindings& noted = bindings_[table.oid] = table.bindings;
   if (table.parent && table.parent->is_bound())
     std::erase_if(noted, [](const Binding& each) { return each.level > 0; });
@@ -200,6 +208,7 @@ std::vector<ExportedTable> TableRegister::take_changes() {
     changes.back().addresses_moved = moved_.contains(oid);
     changes.back().as_string = as_string_[oid];
     if (keys_.contains(oid)) changes.back().key = keys_.at(oid);
+    changes.back().ties = ties_[oid];
   }
   return changes;
 }

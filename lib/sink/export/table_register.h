@@ -13,7 +13,7 @@ namespace walsift {
 // those.
 class TableRegister {
  public:
-  TableRegister(const Manifest& manifest, BatchWriter& writer);
+  TableRegister(const Manifest& manifest, BatchWriter& writer, const Designs* designs = nullptr);
 
   const std::map<Oid, ExportedTable>& all() const { return tables_; }
   bool is_live(Oid table) const;
@@ -58,6 +58,12 @@ class TableRegister {
   const std::vector<Binding::ColumnName>& as_string(Oid table) { return as_string_[table]; }
   void note_as_string(Oid table, std::vector<Binding::ColumnName> columns);
 
+  // Brings the table's ties to the designs up to date. It need not be known yet.
+  const DesignTies& tie(const Table& root);
+  // Renames a live table if the designs now say so.
+  void follow_designed_name(const Table& root, Lsn lsn);
+  void forget_partition(Oid table);  // it is dropped
+
   // Of any table or partition. `keep_bindings` takes back what was noted since the last checkpoint.
   void note_bindings(const Table& table);
   // Of a table that has changed, or is dropped.
@@ -76,7 +82,9 @@ class TableRegister {
   // A table that was loaded as of a later commit may be waiting for a name that has just been given up.
   void pass_name_on(const ExportedTable& before, Lsn lsn);
   std::string take_name(const std::string& wanted);
-  void set_name(ExportedTable& table, const std::string& wanted);
+  void set_name(ExportedTable& table, Lsn lsn);
+  std::string settle_wanted_name(const ExportedTable& table, Lsn lsn);
+  void note_partition(const Table& table);
 
   const Manifest& manifest_;
   BatchWriter& writer_;
@@ -88,6 +96,9 @@ class TableRegister {
   std::map<Oid, std::vector<std::int16_t>> keys_;  // noted in this run
   BindingsByTable bindings_;                       // noted since the last checkpoint
   Bindings legacies_;
+  const Designs* designs_;
+  std::map<Oid, DesignTies> ties_;
+  std::set<std::pair<Oid, Oid>> partitions_;  // each with a root that it has or had
   Lsn latest_load_;
 };
 
