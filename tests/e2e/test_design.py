@@ -243,7 +243,7 @@ def test_history_and_deleted_rows_outlast_rewrites_and_truncates(designed):
     on_all("INSERT INTO {} VALUES (4, 'd')")
     kept = [("2", "b", "true"), ("3", "", "true")]
     check_kept(("1", "c", "false"), *kept, ("4", "d", "false"))
-    assert history() == "1:insert:a 1:update:c 2:insert:b 2:delete:b 3:insert: 3:delete: 4:insert:d"
+    assert history() == "1:reload:a 1:update:c 2:reload:b 2:delete:b 3:reload: 3:delete: 4:insert:d"
     assert copy.rows("SELECT _exact FROM k FINAL WHERE id = 3") == [("{'v':'NULL'}",)]
 
     on_all("ALTER TABLE {} ALTER id TYPE bigint")
@@ -253,7 +253,7 @@ def test_history_and_deleted_rows_outlast_rewrites_and_truncates(designed):
     check_kept(("1", "c", "true"), *kept, ("4", "d", "true"), ("5", "e", "true"))
     whole = history()
     assert whole == (
-        "1:insert:a 1:update:c 1:reload:c 1:delete:c 2:insert:b 2:delete:b 3:insert: 3:delete: "
+        "1:reload:a 1:update:c 1:reload:c 1:delete:c 2:reload:b 2:delete:b 3:reload: 3:delete: "
         "4:insert:d 4:reload:d 4:delete:d 5:insert:e 5:delete:e"
     )
 

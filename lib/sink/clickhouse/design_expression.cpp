@@ -23,6 +23,9 @@ constexpr auto kLeadingWords = std::to_array<std::string_view>({"not", "distinct
 constexpr auto kWordsAfterKeywords =
     std::to_array<std::string_view>({"in", "like", "ilike", "by", "disk", "volume"});
 
+constexpr auto kIntervalUnits =
+    std::to_array<std::string_view>({"second", "minute", "hour", "day", "week", "month", "quarter", "year"});
+
 bool is_among(std::span<const std::string_view> words, std::string_view word) {
   return std::ranges::count(words, to_lower(word)) > 0;
 }
@@ -42,6 +45,26 @@ void check_one_clause(std::string_view text) {
       refuse("lacks a closing quote");
   }
   if (depth != 0) refuse("lacks a closing bracket");
+}
+
+// A keyword cannot be told from a name after another keyword, so these go as in ClickHouse's own spelling:
+// INTERVAL 2 YEAR is toIntervalYear(2), and DELETE, which a TTL does anyway, is left out.
+std::string with_fewer_keywords(std::string text) {
+  const std::vector<sql::Token> tokens = sql::tokens(text);
+  for (std::size_t i = 0; i < tokens.size(); ++i) {
+    const auto at = static_cast<std::size_t>(tokens[i].text.data() - text.data());
+    const std::string word = to_lower(tokens[i].text);
+    if (word == "delete" && tokens[i].kind == TokenKind::kKeyword)
+      return with_fewer_keywords(text.erase(at, word.size()));
+    if (word != "interval" || i + 2 >= tokens.size()) continue;
+    std::string unit = to_lower(tokens[i + 2].text);
+    if (unit.ends_with('s')) unit.pop_back();
+    if (!is_among(kIntervalUnits, unit)) continue;
+    unit[0] = static_cast<char>(unit[0] - 'a' + 'A');
+    const auto size = static_cast<std::size_t>(tokens[i + 2].text.end() - tokens[i].text.begin());
+    return with_fewer_keywords(text.replace(at, size, fmt::format("toInterval{}({})", unit, tokens[i + 1].text)));
+  }
+  return text;
 }
 
 // Each word that becomes a keyword changes how those after it are read.
@@ -66,7 +89,7 @@ std::string with_keywords_in_capitals(std::string text) {
 
 DesignExpression read_design_expression(std::string_view text) {
   check_one_clause(text);
-  DesignExpression expression{with_keywords_in_capitals(std::string(trim(text)))};
+  DesignExpression expression{with_keywords_in_capitals(std::string(trim(with_fewer_keywords(std::string(text)))))};
   const std::vector<sql::Token> tokens = sql::tokens(expression.text);
   std::set<std::string> names, variables;
   for (std::size_t i = 0; i < tokens.size(); ++i) {
