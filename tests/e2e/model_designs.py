@@ -53,7 +53,8 @@ class DesignSteps:
         sections = {**self.designs, "public.*": {"columns.body.hash": self.hashes}}
         (self.folder / "walsift.toml").write_text(
             "".join(
-                f'[tables."{name}"]\n' + "".join(f"{key} = {json.dumps(value)}\n" for key, value in keys.items())
+                f'[tables."{name}"]\n'
+                + "".join(f"{key} = {json.dumps(value)}\n" for key, value in keys.items())
                 for name, keys in sections.items()
             )
         )

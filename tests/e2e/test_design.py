@@ -26,6 +26,9 @@ class Designed(Replica):
         self.cluster.flush()
         return self.replay("--config", self.config, *more, **options)
 
+    def compare(self):
+        return self.walsift("compare", *self.arguments("--config", self.config)[1:])
+
     def redesign(self, old, new):
         assert old in self.config.read_text()
         self.config.write_text(self.config.read_text().replace(old, new))
@@ -128,6 +131,7 @@ def test_the_design_outlasts_migrations_and_changes_in_one_move(designed):
     )
     assert "PARTITION BY toYYYYMM(day)" in check(f"{marts}.sold")
     check(f"{marts}.deals", "deals")
+    shop.compare()
     assert "no --config" in shop.replay(status=2).stderr
 
 
@@ -190,6 +194,7 @@ def test_a_chosen_type_holds_a_value_exactly_or_exact_does(designed):
     copy.redesign('later.type = "UInt8"', 'later.type = "UInt16"')
     copy.go()
     assert copy.rows("SELECT DISTINCT later, _exact['later'] = '' FROM t FINAL") == [("300", "1")]
+    copy.compare()
     assert "wider type" in copy.go("INSERT INTO t (id) VALUES (70000)", status=None).stderr
 
 
@@ -248,6 +253,7 @@ def test_history_and_deleted_rows_outlast_rewrites_and_truncates(designed):
 
     on_all("ALTER TABLE {} ALTER id TYPE bigint")
     check_kept(("1", "c", "false"), *kept, ("4", "d", "false"))
+    copy.compare()
     on_all("TRUNCATE {0}; INSERT INTO {0} VALUES (5, 'e')")
     on_all("TRUNCATE {}")
     check_kept(("1", "c", "true"), *kept, ("4", "d", "true"), ("5", "e", "true"))
@@ -308,6 +314,7 @@ def test_hashed_values_reach_neither_clickhouse_nor_the_folder(designed, monkeyp
     check("people", "salt")
     copy.go("ALTER TABLE people DETACH PARTITION rest", f"UPDATE rest SET story = {large} || 'x' WHERE n = 2")
     check("rest", "salt")
+    copy.compare()
     copy.redesign("born.hash = true, ", "")
     assert "hash = false" in copy.go(status=2).stderr
 

@@ -170,7 +170,8 @@ TableDesign read_design(const std::string& entry, const toml::node& keys, const 
   const Words known = {"name", "database", "order-by", "partition-by", "ttl", "settings", "mode", "columns"};
   for_each_key(keys, "[tables.\"public.orders\"]", [&](const std::string& key, const toml::node& node) {
     // Only `columns` and `settings` are tables, so another is likely a table's name after its schema's.
-    if (node.is_table() && entry.find('.') == std::string::npos && !key.starts_with("col") && !key.starts_with("set")) {
+    if (node.is_table() && entry.find('.') == std::string::npos && !key.starts_with("col") &&
+        !key.starts_with("set")) {
       throw UsageError(fmt::format("there is no key \"{}\" for a table", key),
                        fmt::format("A name with a schema takes quotes: [tables.\"{}.{}\"].", entry, key));
     }

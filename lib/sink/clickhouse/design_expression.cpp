@@ -62,7 +62,8 @@ std::string with_fewer_keywords(std::string text) {
     if (!is_among(kIntervalUnits, unit)) continue;
     unit[0] = static_cast<char>(unit[0] - 'a' + 'A');
     const auto size = static_cast<std::size_t>(tokens[i + 2].text.end() - tokens[i].text.begin());
-    return with_fewer_keywords(text.replace(at, size, fmt::format("toInterval{}({})", unit, tokens[i + 1].text)));
+    return with_fewer_keywords(
+        text.replace(at, size, fmt::format("toInterval{}({})", unit, tokens[i + 1].text)));
   }
   return text;
 }
@@ -89,7 +90,8 @@ std::string with_keywords_in_capitals(std::string text) {
 
 DesignExpression read_design_expression(std::string_view text) {
   check_one_clause(text);
-  DesignExpression expression{with_keywords_in_capitals(std::string(trim(with_fewer_keywords(std::string(text)))))};
+  DesignExpression expression{
+      with_keywords_in_capitals(std::string(trim(with_fewer_keywords(std::string(text)))))};
   const std::vector<sql::Token> tokens = sql::tokens(expression.text);
   std::set<std::string> names, variables;
   for (std::size_t i = 0; i < tokens.size(); ++i) {

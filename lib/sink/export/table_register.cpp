@@ -7,7 +7,11 @@
 namespace walsift {
 
 TableRegister::TableRegister(const Manifest& manifest, BatchWriter& writer, const Designs* designs)
-    : manifest_(manifest), writer_(writer), tables_(manifest.tables), legacies_(saved_legacies(manifest)), designs_(designs) {
+    : manifest_(manifest),
+      writer_(writer),
+      tables_(manifest.tables),
+      legacies_(saved_legacies(manifest)),
+      designs_(designs) {
   for (const auto& [oid, table] : tables_) {
     names_.insert(table.name);
     folders_.insert(table.folder);
@@ -106,7 +110,8 @@ void TableRegister::add_step(Oid table, Entry::Action action, Lsn lsn) {
 
 void TableRegister::set_layout(Oid table, Layout layout) {
   ExportedTable& record = tables_.at(table);
-  if ((record.layout || layout.design.checksum != 0 || ties_[table].is_named) && std::exchange(record.layout, layout) != layout)
+  if ((record.layout || layout.design.checksum != 0 || ties_[table].is_named) &&
+      std::exchange(record.layout, layout) != layout)
     changed_.insert(table);
   std::vector<Field> fields = layout.all_fields();
   destinations_[table] = std::make_shared<const Destination>(Destination{

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "sink/export/table_register.h"
 #include "sink/export/output_names.h"
+#include "sink/export/table_register.h"
 
 namespace walsift {
 
@@ -17,7 +17,8 @@ const DesignTies& TableRegister::tie(const Table& root) {
     inherit_designs(ties_[parent], has_layout ? found->second.layout.value() : Layout{}, root, now);
   };
   for (const auto& parent : root.inherits) inherit_from(parent->oid);
-  for (auto each = partitions_.lower_bound({root.oid, Oid{}}); each != partitions_.end() && each->first == root.oid; ++each)
+  for (auto each = partitions_.lower_bound({root.oid, Oid{}});
+       each != partitions_.end() && each->first == root.oid; ++each)
     inherit_from(each->second);
   now = tie_designs(*designs_, root, std::move(now));
   if (std::exchange(held, now) != now) changed_.insert(root.oid);
@@ -32,7 +33,8 @@ void TableRegister::note_partition(const Table& table) {
 }
 
 void TableRegister::forget_partition(Oid table) {
-  for (auto each = partitions_.lower_bound({table, Oid{}}); each != partitions_.end() && each->first == table;) {
+  for (auto each = partitions_.lower_bound({table, Oid{}});
+       each != partitions_.end() && each->first == table;) {
     std::erase(ties_[each->second].partitions, table);
     changed_.insert(each->second);
     each = partitions_.erase(each);
@@ -51,7 +53,8 @@ std::string TableRegister::settle_wanted_name(const ExportedTable& table, Lsn ls
   const auto has_claim = [this](const ExportedTable& each) {
     return has_naming_name(*designs_, ties_[each.oid], each.schema, each.source_name);
   };
-  for (auto each = tables_.begin(); designs_ != nullptr && !ties.named_by.empty() && each != tables_.end(); ++each) {
+  for (auto each = tables_.begin(); designs_ != nullptr && !ties.named_by.empty() && each != tables_.end();
+       ++each) {
     ExportedTable& other = each->second;
     if (other.oid == table.oid || ties_[other.oid].named_by != ties.named_by || other.name.empty() ||
         has_claim(other) == has_claim(table))
