@@ -1,4 +1,4 @@
-"""Records testdata/captures, testdata/shop and testdata/dropped anew, on real servers.
+"""Records the WAL in testdata/ anew, on real servers.
 
 Usage, after tools/test:  PYTHONPATH=tests/e2e /usr/bin/python3 testdata/capture.py
 """
@@ -8,11 +8,13 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import repack_workload
 from harness import locations
 from harness.cluster import Cluster
 from harness.program import Walsift
 from harness.recording import Recording
-from harness.testdata import CAPTURES, DROPPED, SHOP
+from harness.testdata import CAPTURES, DROPPED, REPACKED, SHOP
+from walinspect import inspected
 
 WALSIFT = Walsift(locations.WALSIFT)
 SHOP_MAJOR = 17
@@ -73,8 +75,39 @@ def capture_dropped() -> None:
                 compress(segment, DROPPED / "wal" / f"{segment.name}.zst")
 
 
+def capture_repacked() -> None:
+    """A backup of 19 whose rows only pg_multixact tells the fate of, and then a concurrent repack."""
+    shutil.rmtree(REPACKED, ignore_errors=True)
+    with Cluster.create(19, wal_recycle="off", wal_keep_size="1GB") as cluster:
+        cluster.run("CREATE EXTENSION pg_walinspect", repack_workload.TABLES, repack_workload.ROWS)
+        repack_workload.update_under_a_lock(cluster, 20)
+        repack_workload.update_under_a_lock(cluster, 22, "ROLLBACK")
+        earlier = cluster.flush()
+        start = cluster.checkpoint()
+        backup = cluster.base_backup("--no-manifest")
+        templates = ["--exclude=./base/1/*", "--exclude=./base/4/*"]
+        subprocess.run(["tar", "-cf", cluster.home / "base.tar", "-C", backup, *templates, "."], check=True)
+        compress(cluster.home / "base.tar", REPACKED / "backup/base.tar.zst", "--long=25")
+        repack_workload.update_under_a_lock(cluster, 23)
+        repack_workload.repack_while(cluster, lambda: cluster.run(*repack_workload.MEANWHILE))
+        cluster.run(repack_workload.AFTERWARDS, "VACUUM FREEZE docs")
+        repack_workload.update_under_a_lock(cluster, 24)
+        end = cluster.checkpoint()
+        cluster.flush()
+        for segment in cluster.segments():
+            if segment.name > earlier:
+                compress(segment, REPACKED / "wal" / f"{segment.name}.zst")
+        for name, text in (
+            ("docs.csv", cluster.psql("COPY docs TO stdout (FORMAT csv, HEADER)")),
+            ("records.json", json.dumps(inspected(cluster, start, end))),
+        ):
+            (cluster.home / name).write_text(text)
+            compress(cluster.home / name, REPACKED / f"{name}.zst")
+
+
 if __name__ == "__main__":
-    for number in locations.MAJORS:
+    for number in locations.MAJORS + locations.OPTIONAL_MAJORS:
         capture(number)
     capture_shop()
     capture_dropped()
+    capture_repacked()

@@ -34,7 +34,11 @@ void TransactionDecoder::take_catalog(Oid owner, const PendingChange& change) {
   if (renames) settle();
   scope_->catalog_lsn = change.lsn;
   names_changed_ |= concerns_other_relations(decoded, catalog());
-  if (after != nullptr) take_relation(decoded);
+  if (after != nullptr) {
+    take_relation(decoded);
+  } else {
+    scope_->classifier.take(catalog(), decoded, change.lsn);
+  }
   apply(std::move(decoded));
   if (renames) settle();
 }
@@ -69,7 +73,7 @@ void TransactionDecoder::take_new_file(const ClassRow& table, NewFile::Cause cau
 void TransactionDecoder::take_rewrite(const ClassRow& table) {
   Scope& scope = scope_.value();
   const auto rewrite = scope.rewrites.extract(table.file());
-  if (rewrite && (rewrite.mapped().announced || rewrite.mapped().copies_pages)) return;
+  if (rewrite && (rewrite.mapped().announced || rewrite.mapped().keeps_rows)) return;
   if (table.persistence == 'p') make_logged(table.oid, table);
   const std::shared_ptr<const Table> wanted = wanted_table(table.oid);
   if (wanted && table.persistence == 'p' && (table.kind == 'm' || scope.altered.contains(table.oid)))

@@ -15,6 +15,10 @@ namespace {
 
 using Kind = PendingChange::Kind;
 
+bool changes_a_row(const PendingChange& change) {
+  return change.kind == Kind::kInsert || change.kind == Kind::kUpdate || change.kind == Kind::kDelete;
+}
+
 }  // namespace
 
 TransactionDecoder::TransactionDecoder(RolledCatalog rolled, std::set<Oid> empty_tables,
@@ -123,19 +127,39 @@ void TransactionDecoder::take_chunk_row(const Target& target, const PendingChang
   if (!compression().is_hidden(chunk)) take_row(target, change);
 }
 
+// REPACK (CONCURRENTLY) inserts a table's rows, and then repeats what others have committed meanwhile. That
+// changes nothing but their addresses, and only a sink that goes by those is given it.
 void TransactionDecoder::take_rewritten(const Target& target, const PendingChange& change) {
-  Rewrite& rewrite = scope_.value().rewrites[change.file];
-  if (change.kind == Kind::kCopiedPage && !std::exchange(rewrite.copies_pages, true)) {
+  if (change.kind == Kind::kEmptyFile) return;
+  Scope& scope = scope_.value();
+  Rewrite& rewrite = scope.rewrites[change.file];
+  const bool only_copies = scope.classifier.only_copies(change.file);
+  const bool edits = change.kind == Kind::kUpdate || change.kind == Kind::kDelete;
+  if (edits && !only_copies) refuse_transient(*target.table, change);
+  if (!only_copies && change.kind == Kind::kInsert) {
+    if (!std::exchange(rewrite.announced, true)) announce_rows(DdlAction::kRewrite, target.table, change.lsn);
+  } else if (!std::exchange(rewrite.keeps_rows, true)) {
     rewrite.announced = announce_moved_rows(target.table, change.lsn);
     if (rewrite.announced) announce_rows(DdlAction::kRewrite, target.table, change.lsn);
   }
-  if (change.kind == Kind::kInsert && !std::exchange(rewrite.announced, true))
-    announce_rows(DdlAction::kRewrite, target.table, change.lsn);
-  if (rewrite.announced && (change.kind == Kind::kInsert || change.kind == Kind::kCopiedRow)) {
+  if (change.kind == Kind::kCopiedPage) return;
+  if (rewrite.announced && edits) {
+    take_row(target, change);
+  } else if (rewrite.announced) {
     emitter_.row(Op::kReload, target.table, target.toast, change);
-  } else if (change.kind == Kind::kCopiedRow) {
+  } else if (!change.after.empty()) {
     emitter_.moved_row(target.table, target.toast, change.after);
+  } else if (change.kind != Kind::kDelete && options_.values) {
+    needs_.raise(need::RowPage{});  // for the large values that the row points to
   }
+}
+
+void TransactionDecoder::refuse_transient(const Table& table, const PendingChange& change) {
+  throw Error(
+      fmt::format("at {}", change.lsn.text()),
+      fmt::format("a file that is to replace that of {} has a change which no rewrite of PostgreSQL makes",
+                  table.qualified_name()),
+      worded("Leave the table out with <exclude-table>, or load it from a later base backup."));
 }
 
 const TransactionDecoder::Target& TransactionDecoder::target_of(const PendingChange& change) {
@@ -160,7 +184,12 @@ TransactionDecoder::Target TransactionDecoder::resolve(const PendingChange& chan
 
   const ClassRow relation = *found;
   const bool is_transient = relation.rewrites != Oid{};
-  if (is_transient && !(scope_ && scope_->classifier.is_filling(change.file))) return {};
+  if (is_transient && !(scope_ && scope_->classifier.is_filling(change.file))) {
+    const auto replaced =
+        changes_a_row(change) && applies_catalog_ ? wanted_table(relation.rewrites) : nullptr;
+    if (replaced) refuse_transient(*replaced, change);
+    return {};
+  }
   if (is_transient) make_logged(relation.rewrites, relation);
   const Oid table = is_transient ? relation.rewrites : relation.oid;
   Target target{.table = wanted_table(table)};
@@ -181,9 +210,7 @@ TransactionDecoder::Target TransactionDecoder::resolve(const PendingChange& chan
 
 // Pages are copied into a file before pg_class names it, and the other catalogs are not followed.
 void TransactionDecoder::refuse_unowned(const PendingChange& change) {
-  const bool is_row =
-      change.kind == Kind::kInsert || change.kind == Kind::kUpdate || change.kind == Kind::kDelete;
-  if (!is_row || !applies_catalog_ || catalog().system_files.contains(change.file)) return;
+  if (!changes_a_row(change) || !applies_catalog_ || catalog().system_files.contains(change.file)) return;
   const std::string subject =
       fmt::format("the table in file {}, changed at {},", raw(change.file.number), change.lsn.text());
   if (exact()) {

@@ -55,7 +55,7 @@ class TransactionDecoder {
     bool reuses_addresses = false;  // of rows that the sink knows by them, and that were compressed
   };
   struct Rewrite {
-    bool copies_pages = false;  // as VACUUM FULL and CLUSTER do
+    bool keeps_rows = false;  // as VACUUM FULL, CLUSTER and REPACK do
     bool announced = false;
   };
   // What is known only within one transaction.
@@ -88,6 +88,7 @@ class TransactionDecoder {
   const Target& target_of(const PendingChange& change);
   Target resolve(const PendingChange& change);
   void make_logged(Oid oid, const ClassRow& successor);
+  [[noreturn]] static void refuse_transient(const Table& table, const PendingChange& change);
   void refuse_unowned(const PendingChange& change);
   std::shared_ptr<const Table> wanted_table(Oid oid);
 

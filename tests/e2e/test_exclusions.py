@@ -131,6 +131,8 @@ def test_rows_scripts_and_extracts_leave_it_out(walsift, db, backup):
     ]:
         refused = walsift("rows", *source, *options, status=2)
         assert message in refused.stderr and not refused.stdout
+    partial = walsift("extract", *source, "--exclude-column", "early.secret", status=2)
+    assert "comes as a part of public.events" in partial.stderr
     for command in "rows", "extract":
         slips = walsift(command, *source, "--exclude-column", "peeple.ssn", "--exclude-table", "valt").stderr
         assert "--exclude-column peeple.ssn. Did you mean public.people.ssn?" in slips

@@ -136,7 +136,7 @@ def damaged(capture, pick):
     return files
 
 
-@pytest.mark.parametrize("number", locations.MAJORS)
+@pytest.mark.parametrize("number", locations.MAJORS + locations.OPTIONAL_MAJORS)
 def test_random_damage_never_gives_a_wrong_row(walsift, tmp_path, number):
     capture, pick = Capture(walsift, tmp_path, number), random.Random(SEED * 100 + number)
     outcomes = [

@@ -161,3 +161,11 @@ def test_a_table_takes_over_the_files_of_its_copy_as_with_pg_repack(record):
     assert outline(recording.events("--start", late)) == ["update t"]
     audit.assert_matches(recording.events("--table=t", "--start", late), recording.expected[1:])
     assert "pg_repack" in recording.decode().stderr
+
+
+def test_a_change_on_a_transient_file_that_no_rewrite_makes_is_refused(record):
+    recording = record("CREATE TABLE t (a int); CREATE TABLE stray (a int)")
+    recording.psql("UPDATE pg_class SET relrewrite = 't'::regclass WHERE relname = 'stray'")
+    recording.psql("INSERT INTO stray VALUES (1); UPDATE pg_class SET relrewrite = 0 WHERE relname = 'stray'")
+    assert "that of public.t has a change which no rewrite" in recording.decode(status=1).stderr
+    recording.decode("--exclude-table", "t")

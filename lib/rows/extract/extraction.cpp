@@ -54,6 +54,16 @@ std::vector<bool> needed_columns(const ExtractedTable& chosen) {
   return needed;
 }
 
+// A table comes with the same columns for all of its partitions.
+void refuse_partial_exclusion(const Table& partition, const Table& top) {
+  for (const Column& column : partition.columns) {
+    const Column* const above = top.column_named(column.name);
+    if (!partition.excludes(column) || above == nullptr || top.excludes(*above)) continue;
+    throw UsageError(fmt::format("{}.{} is excluded, but comes as a part of {}", partition.qualified_name(), column.name, top.qualified_name()),
+                     worded("Give <exclude-column> the partitioned table."));
+  }
+}
+
 }  // namespace
 
 Extraction::Extraction(const Archive* archive, const ExtractOptions& options, ThreadPool& pool)
@@ -224,6 +234,7 @@ void Extraction::choose_tables() {
       if (const KnownTable* const above = schema.find(parent->oid); above->selected)
         chosen.top = above->table.get();
     }
+    refuse_partial_exclusion(table, *chosen.top);
     chosen.is_stored = is_stored(catalog_, table);
     if (table.elsewhere != Table::Elsewhere::kNo) {
       summary_.declare_unshown(table.oid, where_rows_are(table));

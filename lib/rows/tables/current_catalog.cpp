@@ -86,7 +86,9 @@ FileRole CurrentCatalog::role(LocalFile file) {
   if (const KnownTable* const known = schema().find(relation->oid);
       known != nullptr && known->table->holds_batches)
     return FileRole::kRows;
-  if (!is_followed(is_toast ? catalog().table_of(relation->oid) : relation->oid)) return FileRole::kSkip;
+  // A transient table that has outlived its transaction is followed so that its changes are refused.
+  const Oid table = relation->rewrites != Oid{} ? relation->rewrites : relation->oid;
+  if (!is_followed(is_toast ? catalog().table_of(relation->oid) : table)) return FileRole::kSkip;
   return is_toast ? FileRole::kToast : FileRole::kRows;
 }
 
