@@ -34,7 +34,7 @@ install(FILES "${PROJECT_BINARY_DIR}/walsift-config.cmake" "${PROJECT_BINARY_DIR
 set(CPACK_GENERATOR DEB)
 set(CPACK_PACKAGE_CONTACT "The walsift developers")
 set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "turns PostgreSQL WAL archives into answers and analytics tables")
-set(CPACK_PACKAGE_DESCRIPTION "It reads the WAL of PostgreSQL 12 to 18 with no server running: as records, as
+set(CPACK_PACKAGE_DESCRIPTION "It reads the WAL of PostgreSQL 12 to 19 with no server running: as records, as
 committed rows, or as tables for ClickHouse and Parquet. It also finds damage
 in an archive, and the transaction that deleted rows.")
 set(CPACK_STRIP_FILES ON)

@@ -59,7 +59,8 @@ void refuse_partial_exclusion(const Table& partition, const Table& top) {
   for (const Column& column : partition.columns) {
     const Column* const above = top.column_named(column.name);
     if (!partition.excludes(column) || above == nullptr || top.excludes(*above)) continue;
-    throw UsageError(fmt::format("{}.{} is excluded, but comes as a part of {}", partition.qualified_name(), column.name, top.qualified_name()),
+    throw UsageError(fmt::format("{}.{} is excluded, but comes as a part of {}", partition.qualified_name(),
+                                 column.name, top.qualified_name()),
                      worded("Give <exclude-column> the partitioned table."));
   }
 }
