@@ -1,6 +1,7 @@
 """What earlier releases stored still opens. testdata/formats/make.py made the samples."""
 
 import json
+import lzma
 import tarfile
 from collections import Counter
 from pathlib import Path
@@ -39,3 +40,11 @@ def test_the_export_goes_on_from_its_journal_state_and_large_values(walsift, duc
         if int(segment.name[-8:], 16) < first_needed:
             segment.unlink()
     assert_gives_the_rows(walsift, duckdb, sample, "export", "/dev/null")
+
+
+def test_a_stream_goes_on_from_its_state(walsift, sample):
+    """`rows --format json --table '*.*' --end 0/908000 --state` wrote it, from the first sample."""
+    (sample / "state").write_bytes(lzma.decompress(SAMPLES[0].with_name("stream-1.xz").read_bytes()))
+    source = [sample / "archive", "--catalog", sample / "catalog.json", "--table", "*.*"]
+    rest = walsift.rows(*source, "--state", sample / "state")
+    assert rest and rest == walsift.rows(*source, "--start", "0/908000")

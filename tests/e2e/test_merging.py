@@ -252,6 +252,27 @@ def test_ledgers_stay_valid_wherever_they_stand_in_a_merge(walsift, cluster, cli
     assert "later copy" in replicas[0].load(status=1).stderr
 
 
+def test_a_replay_keeps_few_files_and_sends_no_row_twice(walsift, cluster, clickhouse, tmp_path):
+    source = Source(cluster, walsift, "CREATE TABLE t (id serial PRIMARY KEY)")
+    replica = Replica(
+        walsift, cluster, clickhouse, tmp_path, cluster.data / "pg_wal", "--catalog", source.snapshot
+    )
+
+    def has_merged():
+        count = int(cluster.value("INSERT INTO t DEFAULT VALUES RETURNING id"))
+        replica.wait_for(
+            process, lambda: sum(e.get("rows", 0) for e in listing(replica.out)[0]) == count, "a batch"
+        )
+        return any("merged" in entry for entry in listing(replica.out)[0])
+
+    with replica.following("--interval", "0") as process:
+        replica.wait_for(process, has_merged, "a merge")
+        replica.catch_up(process)
+    count = int(cluster.value("SELECT count(*) FROM t"))
+    assert f" {count} rows in {count} batches" in replica.log.read_text()
+    assert len(list((replica.out / "t").iterdir())) <= count - 23
+
+
 def test_the_files_of_the_last_release_are_merged_too(walsift, duckdb, tmp_path):
     with tarfile.open(locations.TESTDATA / "releases/a4f90cd.tar.xz") as archive:
         archive.extractall(tmp_path)

@@ -97,7 +97,9 @@ void LoadedPosition::await_ledgers(std::deque<CopyServer>& servers) {
   }
   if (loaded < last_entry_) loaded = read_ledgers(servers);
   for (const Entry& entry : reader_.manifest().entries) {
-    if (entry.number > loaded && entry.number <= last_entry_) waiting_.insert(entry.oid);
+    const BatchFile* const file = entry.batch();
+    const std::uint64_t first = file != nullptr && file->merged > 0 ? file->first : entry.number;
+    if (entry.number > loaded && first <= last_entry_ && loaded < last_entry_) waiting_.insert(entry.oid);
   }
 }
 
