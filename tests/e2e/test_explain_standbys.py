@@ -65,7 +65,8 @@ def test_recoveries_that_stop_short(cluster, explain):
         start_to_fail(server)
         report = explain(cluster.archive, "--log", server.log)
         assert judged(report) == ("target-before-consistency", False)
-        assert f"STOP WAL LOCATION: {report['lsn']} " in next(cluster.archive.glob("*.backup")).read_text()
+        stop = cluster.value(f"SELECT '{report['lsn']}'::pg_lsn")  # as this major spells it
+        assert f"STOP WAL LOCATION: {stop} " in next(cluster.archive.glob("*.backup")).read_text()
         settings = server.data / "postgresql.conf"
         settings.write_text(settings.read_text().replace(f"recovery_target_lsn = '{early}'", ""))
         server.configure(recovery_target="immediate")

@@ -6,7 +6,6 @@ from os.path import commonprefix
 import pytest
 
 import expression_cases
-from harness import locations
 from harness.session import literal
 from type_values import DEFINITIONS, TYPES
 
@@ -145,7 +144,7 @@ def test_a_postfix_operator(walsift, cluster):
 
 @pytest.mark.majors(18)
 def test_the_modifier_of_an_extensions_type(walsift, cluster, require):
-    require((locations.postgres_bin(18).parent / "share/extension/vector.control").exists(), "pgvector")
+    require((cluster.bindir.parent / "share/extension/vector.control").exists(), "pgvector")
     cluster.run("CREATE EXTENSION vector; CREATE TABLE t (v vector(2) DEFAULT '[1,2]', w halfvec(3)[])")
     rescue(walsift, cluster)
     types = """SELECT format_type(atttypid, atttypmod) FROM pg_attribute

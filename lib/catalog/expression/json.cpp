@@ -47,7 +47,10 @@ std::string SqlWriter::json_constructor(const NodeTree& node) {
   const std::string_view nulls = values.empty()                  ? ""
                                  : node["absent_on_null"].flag() ? " ABSENT ON NULL"
                                                                  : " NULL ON NULL";
-  switch (node["type"].integer()) {
+  // With the field for its query, 19 gave JSON_ARRAY(SELECT ...) the number 3, which moves the later ones.
+  const std::int32_t stored = node["type"].integer();
+  if (stored == kArray + 1) node["type"].refuse();
+  switch (stored > kArray && node.has("orig_query") ? stored - 1 : stored) {
     case kObject: {
       if (values.size() % 2 != 0) node["args"].refuse();
       Words pairs;

@@ -249,9 +249,10 @@ class Cluster:
         with self.session() as session:
             session.run("SELECT pg_backup_start('copy', true)")
             _run_as_owner(["bash", "-c", script, "copy", self.data, target, *patterns])
-            [(label,)] = session.run("SELECT labelfile FROM pg_backup_stop(false)")
-            if with_wal:
-                _run_as_owner(["cp", *(self.data / "pg_wal").glob("0*[0-9A-Fy]"), target / "pg_wal"])
+            [(label, last)] = session.run("SELECT labelfile, pg_walfile_name(lsn) FROM pg_backup_stop(false)")
+        if with_wal:
+            written = [path for path in (self.data / "pg_wal").glob("0*[0-9A-Fy]") if path.name <= str(last)]
+            _run_as_owner(["cp", *written, target / "pg_wal"])
         _run_as_owner(["tee", target / "backup_label"], label or "")
 
     @contextmanager
