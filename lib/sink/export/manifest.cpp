@@ -29,7 +29,9 @@ const Entry* Manifest::find(std::uint64_t number) const {
 
 int Manifest::version() const {
   if (has_merged || has_rewound) return kLatestVersion;
-  const auto is_news = [](const auto& each) { return each.second.set_aside || each.second.layout; };
+  const auto is_news = [](const auto& each) {
+    return each.second.set_aside || each.second.forms != LaterForms{} || each.second.layout;
+  };
   return position.loading || std::ranges::any_of(tables, is_news) ? kLatestVersion : kVersion;
 }
 

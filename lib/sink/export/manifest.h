@@ -38,6 +38,14 @@ struct SetAside {
   bool operator==(const SetAside&) const = default;
 };
 
+// What a table holds that the first release exported otherwise.
+struct LaterForms {
+  bool prints_types = false;  // geometry, geography or aclitem, which that gave as stored bytes
+  bool has_chunks = false;    // it is a hypertable, with the rows of its chunks
+
+  bool operator==(const LaterForms&) const = default;
+};
+
 // A table that the export has or had.
 struct ExportedTable {
   Oid oid{};
@@ -51,6 +59,7 @@ struct ExportedTable {
   std::optional<FirstMarker> first_marker;     // since it was loaded
   Lsn reloaded_from;                           // the end of the backup from which the user last reloaded it
   std::optional<SetAside> set_aside;
+  LaterForms forms;
   std::optional<std::vector<std::int16_t>> key;  // the attnums that its exported rows go by
   DesignTies ties;
   std::optional<Layout> layout;  // the latest, of a table that has or had a design

@@ -21,6 +21,7 @@ using Json = nlohmann::json;
 constexpr std::array<std::string_view, 9> kKinds = {"batch", "create", "rename",       "drop",  "truncate",
                                                     "alter", "copy",   "mark_unknown", "rewind"};
 constexpr std::array<std::string_view, 2> kShapes = {"single", "array"};
+constexpr std::array<std::string_view, 3> kSpatials = {"no", "planar", "spherical"};
 constexpr std::array<std::string_view, 4> kRefills = {"none", "begins", "continues", "ends"};
 
 // Each structure lists its members once, for both the Writer and the Reader.
@@ -34,6 +35,9 @@ void members(Io& io, Field& field) {
   io.unless_default("shape", field.type.shape);
   io.unless_default("precision", field.type.precision);
   io.unless_default("scale", field.type.scale);
+  io.unless_default("spatial", field.type.spatial);
+  io.unless_default("srid", field.type.srid);
+  io.unless_default("as_stored", field.type.as_stored);
   io.unless_default("chosen", field.chosen);
   io.unless_default("stored_as", field.stored_as);
   io.unless_default("low_cardinality", field.low_cardinality);
@@ -231,6 +235,8 @@ void members(Io& io, ExportedTable& table) {
   io.unless_default("addresses_moved", table.addresses_moved);
   io.unless_default("as_string", table.as_string);
   io.unless_default("first_marker", table.first_marker);
+  io.unless_default("prints_types", table.forms.prints_types);
+  io.unless_default("has_chunks", table.forms.has_chunks);
   io.unless_default("ties", table.ties);
   io.unless_default("layout", table.layout);
   io.unless_default("reloaded_from", table.reloaded_from);
@@ -286,6 +292,7 @@ class Writer {
   static Json write(Oid oid) { return raw(oid); }
   static Json write(Scalar scalar) { return scalar_name(scalar); }
   static Json write(Shape shape) { return kShapes.at(static_cast<std::size_t>(shape)); }
+  static Json write(ColumnType::Spatial kind) { return kSpatials.at(static_cast<std::size_t>(kind)); }
   static Json write(Refill refill) { return kRefills.at(static_cast<std::size_t>(refill)); }
   static Json write(Mode mode) { return kModeNames.at(static_cast<std::size_t>(mode)); }
   static Json write(const Entry::Action& action) { return kKinds.at(action.index()); }
@@ -375,6 +382,9 @@ class Reader {
   static void read(const Json& json, Lsn& lsn) { lsn = parsed(json, parse_lsn); }
   static void read(const Json& json, Scalar& scalar) { scalar = parsed(json, parse_scalar); }
   static void read(const Json& json, Shape& shape) { shape = static_cast<Shape>(index_in(kShapes, json)); }
+  static void read(const Json& json, ColumnType::Spatial& kind) {
+    kind = static_cast<ColumnType::Spatial>(index_in(kSpatials, json));
+  }
   static void read(const Json& json, Refill& refill) {
     refill = static_cast<Refill>(index_in(kRefills, json));
   }

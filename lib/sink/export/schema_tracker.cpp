@@ -1,4 +1,6 @@
 #include "sink/export/schema_tracker.h"
+#include "catalog/timescale.h"
+#include "sink/export/column_spelling.h"
 
 #include <fmt/core.h>
 
@@ -25,7 +27,7 @@ TablePointer share(const ChangeBatch& batch, const Table& table) {
 }
 
 // Partitions are logged or not one by one.
-bool is_exportable(const Table& root) { return root.logged || root.kind == 'p'; }
+bool is_exportable(const Table& root) { return root.logged; }
 
 // A partitioned table has no rows of its own, whatever its partitions have.
 bool is_empty(const Notice& notice) { return notice.known_empty && notice.after->kind != 'p'; }
@@ -43,6 +45,7 @@ bool is_inherited(const Binding& binding) { return binding.generation > 0; }
 void SchemaTracker::require_tables(const DecodeStart& start) {
   commit_ = start.start;
   require_children(start);
+  require_chunks(start);
   require_published(start);
   require_redesigned(start);
 }
@@ -61,10 +64,11 @@ void SchemaTracker::require_redesigned(const DecodeStart& start) {
 }
 
 std::optional<AlterStep> SchemaTracker::find_redesign(const Table& root) {
+  recall_spelling(root);
   if (choice_.designs() == nullptr) return std::nullopt;
   const Layout now = layout_of(root);
   const std::optional<Layout>& saved = tables_.all().at(root.oid).layout;
-  Layout then = saved ? *saved : choice_.undesigned_layout(root, tables_.as_string(root.oid));
+  Layout then = saved ? *saved : spelt(choice_.undesigned_layout(root, tables_.as_string(root.oid)), root);
   if (then.design.checksum == now.design.checksum &&
       std::ranges::equal(then.columns, now.columns, {}, &Field::hash, &Field::hash))
     return std::nullopt;
@@ -96,6 +100,18 @@ void SchemaTracker::require_children(const DecodeStart& start) {
                       std::ranges::find_if(first.bindings, is_inherited)->entry, first.qualified_name()));
 }
 
+// The first release took chunks for tables of their own.
+void SchemaTracker::require_chunks(const DecodeStart& start) {
+  for (const TablePointer& table : start.selected) {
+    if (!is_chunk(*table) || is_covered(*table)) continue;
+    const Oid root = table->parent->oid;
+    if (tables_.is_live(root) && !tables_.forms(root).has_chunks) {
+      lack_at(commit_, {table->parent},
+              fmt::format("the export lacks the rows of the chunks of {}", table->parent->qualified_name()));
+    }
+  }
+}
+
 // A newer snapshot may show a publication to have a schema that the export has not followed.
 void SchemaTracker::require_published(const DecodeStart& start) {
   TableList lacking;
@@ -125,6 +141,12 @@ void SchemaTracker::begin(const DecodeStart& start, bool replace) {
     if (replace || !tables_.is_live(root->oid)) tables_.create(*root, {layout_of(*root), replace}, commit_);
     adopt(root);
   }
+  for (const TablePointer& table : start.selected) {
+    if (!is_chunk(*table) || !tables_.is_live(table->parent->oid) || (!replace && is_covered(*table)))
+      continue;
+    tables_.note_form(*table->parent, &LaterForms::has_chunks);
+    if (tables_.is_live(table->oid)) tables_.retire(table->oid, true, commit_);
+  }
   // A table may have wanted a name that another one gave up after it, or two have swapped theirs.
   claim_names(start, replace);
   claim_names(start, replace);
@@ -150,7 +172,24 @@ bool SchemaTracker::is_covered(const Table& table) const {
 Layout SchemaTracker::layout_of(const Table& root) {
   tables_.note_key(root.oid, key_numbers(root));
   tables_.note_as_string(root.oid, choice_.as_string(root, tables_.as_string(root.oid)));
-  return choice_.layout(root, tables_.as_string(root.oid), tables_.tie(root));
+  return spelt(choice_.layout(root, tables_.as_string(root.oid), tables_.tie(root)), root);
+}
+
+Layout SchemaTracker::spelt(Layout layout, const Table& root) {
+  if (keeping_hex_.contains(root.oid)) {
+    keep_stored_bytes(layout, root);
+  } else if (has_respelt_columns(layout, root)) {
+    tables_.note_form(root, &LaterForms::prints_types);
+    if (writer_.audience() == Audience::kParquet) use_wkb(layout, root, tables_.as_string(root.oid));
+  }
+  return layout;
+}
+
+// For a table that an earlier run has exported, before its layout is made.
+void SchemaTracker::recall_spelling(const Table& root) {
+  if (!tables_.forms(root.oid).prints_types &&
+      has_respelt_columns(choice_.undesigned_layout(root, tables_.as_string(root.oid)), root))
+    keeping_hex_.insert(root.oid);
 }
 
 // For a live table whose definition this run has not seen yet.
@@ -228,7 +267,13 @@ void SchemaTracker::take_notice(const ChangeBatch& batch, const Change& change) 
   pending(table).emptied.insert(table->oid);
 }
 
-void SchemaTracker::take_gap(const ChangeBatch& batch, const Change& change) const {
+void SchemaTracker::take_gap(const ChangeBatch& batch, const Change& change) {
+  if (change.table != nullptr && change.commit.xid == Xid{} && has_chunks(*change.table)) {
+    const std::string& cause = change.notice->reason;
+    // A part of the rows is better than none, but must not take the place of all of them in a reload.
+    if (tables_.is_loaded_past(change.table->oid, commit_)) throw Error(cause, change.notice->remedy);
+    return tables_.set_aside(change.table->oid, SetAside{commit_, commit_, cause, change.notice->remedy});
+  }
   if (change.table != nullptr) {
     if (!is_covered(*change.table)) lack(share(batch, *change.table), change.notice->reason);
     return;
@@ -275,7 +320,7 @@ void SchemaTracker::follow_aside(const Notice& notice) {
     tables_.set_aside(root, std::nullopt);
     return remove_rows(notice.before, true);
   }
-  if (notice.action == DdlAction::kRewrite) return bring_back(notice.after);
+  if (notice.action == DdlAction::kRewrite && !has_chunks(before)) return bring_back(notice.after);
   if (notice.action != DdlAction::kRename) return;
   if (!tables_.is_live(root)) return tables_.note_source_name(*notice.after);
   tables_.follow_name(*notice.after, commit_);
@@ -285,6 +330,7 @@ void SchemaTracker::follow_aside(const Notice& notice) {
 void SchemaTracker::bring_back(const TablePointer& table) {
   const SetAside* const aside = tables_.aside(table->oid);
   if (aside == nullptr || commit_ <= aside->refused || table->parent || !table->logged) return;
+  keeping_hex_.erase(table->oid);
   tables_.set_aside(table->oid, std::nullopt);
   tables_.note_moved_addresses(table->oid, false);
   tables_.create(*table, {layout_of(*table), true}, commit_);
@@ -427,6 +473,7 @@ void SchemaTracker::settle(const Pending& pending) {
   const Table& root = *pending.root;
   if (!is_exportable(root)) return;
   const TablePointer before = std::exchange(definitions_[root.oid], pending.root);
+  if (has_chunks(root)) tables_.note_form(root, &LaterForms::has_chunks);
   Layout layout = layout_of(root);
   if (!tables_.is_live(root.oid)) return tables_.create(root, {std::move(layout)}, commit_);
   tables_.follow_name(root, commit_);
@@ -456,7 +503,7 @@ void SchemaTracker::alter(const Pending& pending, Alteration alteration) {
   const Layout after = alteration.step.after;
   const std::string cause = why_outdated(pending, alteration);
   const bool outdated = !cause.empty();
-  const bool wholly_emptied = pending.emptied.contains(root.oid);
+  const bool wholly_emptied = pending.emptied.contains(root.oid) && !has_chunks(root);
   if (outdated && (root.kind != 'p' || with_partitions(root.oid).size() > 1)) {
     awaited_[root.oid] = {pending.root, cause};
   }

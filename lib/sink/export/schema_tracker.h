@@ -61,6 +61,12 @@ class SchemaTracker {
   // Whether its changes are passed over: a later load has them, it is set aside, or it is a scratch table.
   bool is_covered(const Table& table) const;
   Layout layout_of(const Table& root);
+  Layout spelt(Layout layout, const Table& root);
+  void recall_spelling(const Table& root);
+  void require_chunks(const DecodeStart& start);
+  bool has_chunks(const Table& root) const {
+    return root.kind == 'r' && with_partitions(root.oid).size() > 1;
+  }
   void adopt(const std::shared_ptr<const Table>& root);
   void follow_key(const std::shared_ptr<const Table>& root);
   // From the layout that a live table was exported with, if its design has changed since.
@@ -71,7 +77,7 @@ class SchemaTracker {
   void claim_names(const DecodeStart& start, bool replace);
   void require_redesigned(const DecodeStart& start);
   void require_published(const DecodeStart& start);
-  void take_gap(const ChangeBatch& batch, const Change& change) const;
+  void take_gap(const ChangeBatch& batch, const Change& change);
   void take_ddl(const Notice& notice);
   void take_change(const Notice& notice);
   void follow_aside(const Notice& notice);
@@ -104,6 +110,7 @@ class SchemaTracker {
   std::unordered_map<Oid, std::shared_ptr<const Plan>> plans_;  // by relation
   const std::shared_ptr<const Plan>* last_plan_ = nullptr;
 
+  std::set<Oid> keeping_hex_;  // tables that the first release began, with types that are printed since
   Lsn commit_;
   std::pair<Lsn, std::uint64_t> last_row_;
   std::map<Oid, Pending> pending_;

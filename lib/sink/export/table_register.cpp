@@ -173,6 +173,16 @@ void TableRegister::set_loading(const std::set<Oid>& tables) {
   }
 }
 
+LaterForms TableRegister::forms(Oid table) const {
+  return tables_.contains(table) ? tables_.at(table).forms : LaterForms{};
+}
+
+void TableRegister::note_form(const Table& root, bool LaterForms::* form) {
+  if (forms(root.oid).*form) return;
+  (tables_.contains(root.oid) ? tables_.at(root.oid) : edit(root)).forms.*form = true;
+  changed_.insert(root.oid);
+}
+
 void TableRegister::note_moved_addresses(Oid table, bool moved) {
   if (moved ? moved_.insert(table).second : moved_.erase(table) != 0) changed_.insert(table);
 }

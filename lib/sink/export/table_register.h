@@ -52,6 +52,8 @@ class TableRegister {
   void set_loading(const std::set<Oid>& tables);
 
   // The table need not be known yet.
+  LaterForms forms(Oid table) const;
+  void note_form(const Table& root, bool LaterForms::* form);
   void note_moved_addresses(Oid table, bool moved = true);
   bool addresses_moved(Oid table) const { return moved_.contains(table); }
 
