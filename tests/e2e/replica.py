@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 import signal
 import subprocess
 from collections import Counter
@@ -12,6 +13,7 @@ from harness.session import identifier
 from harness.waiting import wait_until
 
 _numbers = itertools.count()
+_KEPT = re.compile("__dropped_|__until_")
 
 _COLUMNS = """
     SELECT nspname, relname, json_agg(attname ORDER BY attnum)
@@ -31,6 +33,7 @@ _META = [
     "_exact",
     "_unknown",
     "_version",
+    "_walsift_hidden",
 ]
 
 
@@ -132,7 +135,7 @@ class Replica:
 
     def differences_from(self, expected, names=None):
         """`expected` has the source table, its columns and a condition for each table in ClickHouse."""
-        found = {name: columns for name, columns in self.columns().items() if "__dropped_" not in name}
+        found = {name: columns for name, columns in self.columns().items() if not _KEPT.search(name)}
         problems = []
         for name, (source, columns, condition) in expected.items():
             kinds = found.pop(name, {})
@@ -142,16 +145,28 @@ class Replica:
             problems += self._compare(f"{source} WHERE {condition}", columns, name, kinds)
         return problems + [f"{name} is not in the source" for name in found]
 
+    def source_value(self, _table, column):
+        """What ClickHouse is to have of the column, as an expression for PostgreSQL."""
+        return column
+
+    def current_rows(self, name):
+        return f"{self.table(name)} FINAL"
+
     def _compare(self, source, columns, name, kinds):
         texts = [
-            _as_text(kind, identifier(column), quoted(target), "_exact[" + quoted(target, "'") + "]")
+            _as_text(
+                kind,
+                self.source_value(name, identifier(column)),
+                quoted(target),
+                "_exact[" + quoted(target, "'") + "]",
+            )
             for column, (target, kind) in zip(columns, kinds.items(), strict=True)
         ]
         theirs, ours = zip(*texts, strict=True)
         rows = self.cluster.run(f"SELECT json_build_array({', '.join(theirs)}) FROM {source}")
         expected = Counter(repr(json.loads(row)) for (row,) in rows)
         try:
-            rows = self.clickhouse.query(f"SELECT {', '.join(ours)} FROM {self.table(name)} FINAL")
+            rows = self.clickhouse.query(f"SELECT {', '.join(ours)} FROM {self.current_rows(name)}")
         except ClickHouseError as error:  # its columns may just have changed
             return [f"{name}: {error}"]
         found = Counter(map(repr, rows))
