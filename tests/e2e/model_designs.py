@@ -22,7 +22,8 @@ CHOICES = {
 
 def hmac_in_sql(value):
     inner, outer = (bytes(byte ^ pad for byte in KEY.ljust(64, b"\0")).hex() for pad in (0x36, 0x5C))
-    return rf"encode(sha256('\x{outer}'::bytea || sha256('\x{inner}'::bytea || convert_to({value}, 'UTF8'))), 'hex')"
+    first = rf"sha256('\x{inner}'::bytea || convert_to({value}, 'UTF8'))"
+    return rf"encode(sha256('\x{outer}'::bytea || {first}), 'hex')"
 
 
 class DesignSteps:

@@ -60,7 +60,8 @@ def hashed(text, key=KEY):
 def test_the_design_outlasts_migrations_and_changes_in_one_move(designed):
     shop = designed(
         """CREATE TABLE orders (id int PRIMARY KEY, customer int, day date NOT NULL, note text NOT NULL);
-        INSERT INTO orders SELECT g, nullif(g % 3, 0), date '2020-01-01' + 31 * g, 'n' FROM generate_series(1, 120) g""",
+        INSERT INTO orders SELECT g, nullif(g % 3, 0), date '2020-01-01' + 31 * g, 'n'
+        FROM generate_series(1, 120) g""",
         """[tables.orders]
         name = "sales"
         order-by = "customer"
@@ -135,7 +136,7 @@ def test_the_design_outlasts_migrations_and_changes_in_one_move(designed):
     assert "no --config" in shop.replay(status=2).stderr
 
 
-# The source's type, the chosen one, values that it holds with what ClickHouse shows, and values that it does not
+# The source's type, the chosen one, values that it holds with what ClickHouse shows, and other values
 TYPES = [
     ("numeric", "Nullable(Decimal(9, 2))", {"1.5": "1.5", "-3": "-3"}, ["1.005", "10000000", "NaN"]),
     ("numeric", "UInt64", {"18446744073709551615": None}, ["-1", "0.5", "18446744073709551616", None]),
@@ -151,7 +152,8 @@ TYPES = [
     ("text", "LowCardinality(Nullable(FixedString(2)))", {"de": None}, ["d", "deu"]),
     ("date", "Date", {"2149-06-06": None}, ["1969-12-31", "infinity"]),
     ("timestamp", "Nullable(Date32)", {"1950-01-02 00:00:00": "1950-01-02"}, ["1950-01-02 00:00:01"]),
-    ("timestamptz", "DateTime", {"2026-01-01 10:00:00+00": "2026-01-01 10:00:00"}, ["2026-01-01 10:00:00.5+00"]),
+    ("timestamptz", "DateTime", {"2026-01-01 10:00:00+00": "2026-01-01 10:00:00"},
+     ["2026-01-01 10:00:00.5+00"]),
     ("inet", "Nullable(IPv4)", {"10.0.0.1": None}, ["10.0.0.1/8", "::1"]),
     ("inet", "IPv6", {"10.0.0.1": "::ffff:10.0.0.1", "2001:db8::1": None}, ["2001:db8::/32"]),
     ("bigint[]", "Array(UInt8)", {"{1,255}": "[1,255]"}, ["{1,NULL}", "{256}", "{{1}}", None]),
@@ -216,7 +218,8 @@ def test_history_and_deleted_rows_outlast_rewrites_and_truncates(designed):
     tables = {"h": "PRIMARY KEY", "k": "PRIMARY KEY", "bare": ""}
     copy = designed(
         ";".join(
-            f"CREATE TABLE {name} (id int {key}, v text); INSERT INTO {name} VALUES (1, 'a'), (2, 'b'), (3, NULL)"
+            f"CREATE TABLE {name} (id int {key}, v text);"
+            f"INSERT INTO {name} VALUES (1, 'a'), (2, 'b'), (3, NULL)"
             for name, key in tables.items()
         ),
         """[tables."*"]
