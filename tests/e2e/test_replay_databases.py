@@ -137,6 +137,7 @@ def test_trouble_in_one_database_stops_no_other(cluster, walsift, clickhouse, tm
     }
     assert "`t`" in listed[bad]["trouble"]
     assert "trouble" not in listed[good]
+    assert "`t`" in walsift("status", tenants.out, status=3).stdout
 
     def is_up(name):
         return read_metrics(tenants.metrics).get(("database_up", name))
@@ -152,6 +153,14 @@ def test_trouble_in_one_database_stops_no_other(cluster, walsift, clickhouse, tm
         clickhouse.execute(f"DROP TABLE {bad}.t")
         tenants.wait_for(process, lambda: is_up(bad) == 1, "it to come back")
         assert tenants.differences_of(bad) == []
+
+        later = f"{tenants.prefix}later"
+        tenants.create(later, template=good)
+        tenants.wait_for(process, lambda: not tenants.differences_of(later), "a new database")
+        clickhouse.execute(f"DROP TABLE {later}.t")
+        tenants.run(later, "UPDATE t SET v = 'after its table was lost' WHERE id = 1")
+        tenants.wait_for(process, lambda: not tenants.differences_of(later), "its table to be loaded again")
+
         cluster.promote()
         tenants.run(bad, "UPDATE t SET v = 'on the next timeline'")
         tenants.wait_for(process, lambda: not tenants.differences_of(bad), "the promotion")
