@@ -5,7 +5,6 @@ from random import Random
 
 import pytest
 
-from harness import locations
 from harness.audit import as_text
 from harness.session import SqlError, literal
 from type_values import DEFINITIONS, TYPES, VECTOR_TYPES, random_array
@@ -96,7 +95,7 @@ def test_no_built_in_type_is_left_out(cluster):
 
 @pytest.mark.majors(18)
 def test_pgvector(walsift, cluster, require):
-    require((locations.postgres_bin(18).parent / "share/extension/vector.control").exists(), "pgvector")
+    require((cluster.bindir.parent / "share/extension/vector.control").exists(), "pgvector")
     cluster.run("CREATE EXTENSION vector")
     assert_printed_alike(walsift, cluster, VECTOR_TYPES)
 

@@ -290,6 +290,7 @@ TYPES = {
     "xid": Values(["0", "4294967295"]),
     "cid": Values(["7"]),
     "xid8": Values(["9223372036854775807"], since=13),
+    "oid8": Values(["0", "4294967296", "18446744073709551615"], since=19),
     "txid_snapshot": Values(["1:1:", "10:20:10,14,15"]),
     "pg_snapshot": Values(["5000000000:5000000002:5000000001"], since=13),
     "int2vector": Values(["", "1 -2 3"]),
