@@ -14,6 +14,7 @@ from exports import stored_words
 from harness.cluster import lsn_text, lsn_value
 from harness.recording import NOISE
 from model_deployments import DeploymentSteps
+from model_recoveries import RecoverySteps
 from random_workload import COLUMNS, TABLES, RandomWorkload
 
 SETUP = f"""{NOISE}
@@ -23,8 +24,6 @@ CREATE SEQUENCE words;
 CREATE FUNCTION large(word text) RETURNS text LANGUAGE sql
   AS $$ SELECT repeat(format('<%s %s>', word, nextval('words')), 400) $$;
 """
-# The one stop that these steps may cause. The operator then does what its hint says.
-PRUNED_TOO_EARLY = re.compile(r"was added while transaction.*--reload (\S+)\.$", re.S | re.M)
 
 
 @dataclass
@@ -61,7 +60,7 @@ class Saved:
     folders: dict = field(default_factory=dict)
 
 
-class CopyModel(DeploymentSteps):
+class CopyModel(DeploymentSteps, RecoverySteps):
     def __init__(self, walsift, cluster, shards, folder, seed):
         self.random = random.Random(seed)
         self.cluster, self.clickhouse, self.folder = cluster, shards[0], folder
@@ -104,6 +103,7 @@ class CopyModel(DeploymentSteps):
             self.save: 2,
             self.restore: 4 if self.saved else 0,
             **self.deployment_steps(),
+            **self.recovery_steps(),
         }
         [step] = self.random.choices(list(steps), list(steps.values()))
         self.work(self.random.randrange(2, 14))
@@ -258,7 +258,7 @@ class CopyModel(DeploymentSteps):
             self.follower = None
             follower.send_signal(signal.SIGTERM)
             status, log = follower.wait(120), self.replica.log.read_text()
-            assert status == 0 or PRUNED_TOO_EARLY.search(log), log
+            assert status == 0 or (status == 3 and self.awaits_a_backup()), log
 
     def replay(self, *more):
         self.cluster.flush()
@@ -266,13 +266,11 @@ class CopyModel(DeploymentSteps):
             began = time.monotonic()
             outcome = self.replica.replay(*self.options(*more), status=None)
             self.last_duration = time.monotonic() - began
-            stop = PRUNED_TOO_EARLY.search(outcome.stderr)
-            if outcome.status == 0 or not stop:
+            if outcome.status != 3 or not self.awaits_a_backup():
                 break
-            self.done["stopped for pruned WAL"] += 1
+            self.done["set aside for pruned WAL"] += 1
             self.take_backup()
             self.cluster.flush()
-            more = *more, "--reload", stop[1]
         assert outcome.status == 0, f"{self.options(*more)}\n{outcome.stderr}"
         return outcome
 
@@ -317,7 +315,7 @@ class CopyModel(DeploymentSteps):
         for _ in range(2):
             self.cluster.flush()
             outcome = self.replica.replay(*self.options(), status=None)
-            if outcome.status == 0:
+            if outcome.status == 0 or (outcome.status == 3 and self.awaits_a_backup()):
                 return
             assert outcome.status == 1, outcome.stderr
         self.done["refused"] += 1
@@ -331,7 +329,7 @@ class CopyModel(DeploymentSteps):
             self.cluster.flush()
             deadline = time.monotonic() + 120
             # One look counts: it may be equal before the follower has begun on a step that changes no row.
-            while follower.poll() is None:
+            while follower.poll() is None and not self.awaits_a_backup():
                 if not (differences := self.differences()):
                     return
                 assert time.monotonic() < deadline, differences
@@ -343,7 +341,10 @@ class CopyModel(DeploymentSteps):
         assert not [word for word in stored_words(self.replica.out) if word.startswith("secret")]
 
     def differences(self):
-        expected = {name: (name, self.columns_of(name), "true") for name in [*TABLES, "split"]}
+        expected = {
+            name: (name, self.columns_of(name), "true")
+            for name in [*TABLES, "split", *self.recovery_tables()]
+        }
         for side in self.sides:
             if side.entry:
                 expected[side.name.replace(".", "_")] = side.name, side.columns(), side.condition()

@@ -46,6 +46,15 @@ class RecoverySteps:
     def recovery_tables(self):
         return ["mended"] if self.cluster.value("SELECT count(to_regclass('mended'))") == "1" else []
 
+    def tables_set_aside(self):
+        told = self.replica.walsift("status", self.replica.out, "--format", "json", status=None).stdout
+        databases = json.loads(told)["databases"] if told else []
+        return [table for each in databases for table in each["tables"] if table["state"] == "set_aside"]
+
+    def awaits_a_backup(self):
+        """Only an operator who has pruned the WAL since the backup may cause that."""
+        return self.backup not in self.backups and bool(self.tables_set_aside())
+
     def fill_mended(self, name):
         self.cluster.run(
             f"""CREATE TABLE IF NOT EXISTS {name} (id int PRIMARY KEY, v text);
@@ -79,10 +88,7 @@ class RecoverySteps:
         self.workload.unlock()
         self.cluster.flush()
         self.replica.replay(*self.options(), status=3)
-        told = json.loads(
-            self.replica.walsift("status", self.replica.out, "--format", "json", status=3).stdout
-        )
-        assert [t["table"] for t in told["databases"][0]["tables"] if t["state"] != "current"] == ["mended"]
+        assert [table["table"] for table in self.tables_set_aside()] == ["mended"]
         assert not [line for line in self.differences() if not line.startswith("mended")]
         self.cluster.run("ALTER TABLE mended SET LOGGED")
         if self.random.random() < 0.3:

@@ -136,15 +136,20 @@ void throw_stopped_load(const ExportOptions& options) {
 
 void reload_tables(Archive& archive, ExportSink::Context& context, const Resumption& resumption) {
   std::optional<Lsn> backup_end;
+  const Lsn position = context.folder.manifest().position.next;
   try {
-    run_reload(archive, context, resumption, backup_end);
+    return run_reload(archive, context, resumption, backup_end);
   } catch (const RowsLacking&) {
-    // The changes since the backup do not give the rows, but its pages with the WAL laid over them do.
-    context.folder.tidy();
-    Resumption at_position = resumption;
-    at_position.as_of = context.folder.manifest().position.next;
-    run_reload(archive, context, at_position, backup_end);
+    if (resumption.as_of) throw;
+  } catch (const UsageError&) {
+    if (backup_end.value_or(position) >= position) throw;
   }
+  // The changes since the backup do not give the rows, or the options do not suit the tables of that time.
+  // But its pages with the WAL laid over them may do.
+  context.folder.tidy();
+  Resumption at_position = resumption;
+  at_position.as_of = position;
+  run_reload(archive, context, at_position, backup_end);
 }
 
 }  // namespace walsift

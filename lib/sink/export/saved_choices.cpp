@@ -31,8 +31,12 @@ DecodeOptions saved_decode_options(DecodeOptions options, const TableFilter& fil
 }
 
 Layout saved_layout(const TableChoice& choice, const Table& root, const ExportedTable& table) {
-  return table.layout ? *table.layout
-                      : choice.undesigned_layout(root, choice.as_string(root, table.as_string));
+  if (table.layout) return *table.layout;
+  Table exported = root;
+  // An export of the first release goes without a key where a backup's catalog shows a unique index.
+  if (table.key ? table.key->empty() : root.key != root.identity && root.replica_identity == 'd')
+    exported.key.clear();
+  return choice.undesigned_layout(exported, choice.as_string(root, table.as_string));
 }
 
 }  // namespace walsift
