@@ -83,7 +83,7 @@ void RecordFeed::set_awaited(Oid database, bool is_awaited) {
 RecordFeed::Offer RecordFeed::take(const WalSource& wal, Oid database, Lsn position, bool polls) {
   using Kind = Offer::Kind;
   std::unique_lock lock(mutex_);
-  const Offer alone{Kind::kReadAlone, position + kWithinReach};
+  Offer alone{Kind::kReadAlone, position + kWithinReach};
   const auto found = takers_.find(database);
   if (found == takers_.end() || wal.lineage.branches != lineage_.branches) return alone;
   Taker& taker = found->second;

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 #include "base/log.h"
@@ -70,8 +71,7 @@ void TableTally::take_earlier_entries(const Manifest& manifest) {
   double time = began_;
   const std::uint64_t last = std::exchange(earlier_, 0);
   const std::span<const Entry> waiting = manifest.after(loaded_entry());
-  for (auto each = waiting.rbegin(); each != waiting.rend(); ++each) {
-    const Entry& entry = *each;
+  for (const Entry& entry : std::views::reverse(waiting)) {
     if (entry.number > last) continue;
     if (struct stat file{}; entry.batch() != nullptr && ::stat(folder_.batch(entry).c_str(), &file) == 0)
       time = std::min(time, static_cast<double>(file.st_mtime));

@@ -9,9 +9,9 @@
 
 #include "base/error.h"
 #include "base/option_names.h"
+#include "sink/export/database_folders.h"
 #include "sink/export/manifest_json.h"
 #include "sink/export/manifest_reader.h"
-#include "storage/archive/file_names.h"
 
 namespace walsift {
 namespace {
@@ -27,17 +27,6 @@ std::string random_id() {
   return fmt::format("{:016x}{:016x}", words[0], words[1]);
 }
 
-// Folders could pass for tables, and an archive is only ever read.
-void refuse_foreign_content(const Folder& folder) {
-  for (const fs::directory_entry& item : fs::directory_iterator(folder.path())) {
-    const std::string name = item.path().filename();
-    if (name.starts_with('.') || name == "lost+found") continue;
-    if (!item.is_directory() && !parse_wal_file_name(name)) continue;
-    throw Error(fmt::format("\"{}\" has no manifest.json, but holds \"{}\"", folder.path(), name),
-                worded("Give <out> a new or empty folder."));
-  }
-}
-
 }  // namespace
 
 ManifestWriter::ManifestWriter(Folder folder) : folder_(std::move(folder)) {
@@ -45,7 +34,7 @@ ManifestWriter::ManifestWriter(Folder folder) : folder_(std::move(folder)) {
   std::error_code ignored;  // `make_folder` reports it
   fs::create_directories(parent, ignored);
   make_folder(folder_.path());
-  if (!path_exists(folder_.manifest())) refuse_foreign_content(folder_);
+  if (!path_exists(folder_.manifest())) require_no_foreign_content(folder_.path());
   make_folder(folder_.internal());
   lock_ = Folder::lock(folder_.internal());
   if (!lock_) {
