@@ -385,7 +385,7 @@ bool Loader::execute(const Statement& statement) {
 }
 
 void Loader::advance_to(const Entry& entry, bool is_sent) {
-  done_ = {.entry = entry.number, .chain = entry.chain, .lsn = entry.lsn};
+  done_ = {.entry = entry.number, .chain = entry.chain, .lsn = std::max(done_.lsn, entry.lsn)};
   --status_.waiting;
   status_.entry = entry.number;
   status_.lsn = std::max(status_.lsn, entry.lsn);

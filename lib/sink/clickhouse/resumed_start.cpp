@@ -22,6 +22,7 @@ std::optional<Lsn> moment_of_loaded_tables(Archive& archive, DecodeOptions decod
 
   Ledger ledger(client, first.target);
   ledger.prepare();
+  decode.warn = nullptr;
   const DecodeStart usual = find_start(archive, decode, pool);
   const std::string source = source_words(usual.identity);
   Lsn reached;

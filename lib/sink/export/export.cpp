@@ -34,6 +34,7 @@ ExportPass export_changes(Archive& archive, ExportSink::Context& context, Recove
   options.resume = folder.resume_point();
   options.initial_load &= !options.resume;
   options.load_keeper = &sink;
+  if (folder.is_new() && context.options.load_at) options.range.start = context.options.load_at;
   if (folder.is_loading()) {
     options.range.start = folder.manifest().position.next;
     options.range.since.reset();

@@ -17,7 +17,8 @@ struct ExportOptions {
   std::chrono::duration<double> interval{30};      // between checkpoints, at the least
   std::chrono::duration<double> load_interval{2};  // the same during the initial load
   bool merges = false;                             // small files are merged as they come
-  DecodeOptions decode;                            // the source, range, memory, initial load and following
+  std::optional<Lsn> load_at;  // a new export begins there; unlike a start, later runs need not repeat it
+  DecodeOptions decode;        // the source, range, memory, initial load and following
 };
 
 struct ExportStatus {
