@@ -110,7 +110,7 @@ std::optional<std::string> CatalogDirectory::name(Oid reference_type, Oid object
   if (reference_type == kRegType && entry->schema == kSystemSchemaOid && is_built_in(object) &&
       entry->name != "any")
     return built_in_type_name(object, entry->name) + brackets;
-  const std::string own = quote_identifier(entry->name, major_) + brackets;
+  std::string own = quote_identifier(entry->name, major_) + brackets;
   if (entry->schema == Oid{} || entry->schema == kSystemSchemaOid) return own;
   const Entry* const schema = find({kRegNamespace, entry->schema});
   if (schema == nullptr) return std::nullopt;

@@ -194,8 +194,9 @@ TransactionDecoder::Target TransactionDecoder::resolve(const PendingChange& chan
   const Oid table = is_transient ? relation.rewrites : relation.oid;
   Target target{.table = wanted_table(table)};
   set_empty(table, false);
-  if (const KnownTable* const known = schema().find(table); known != nullptr && known->table->holds_batches)
-    return is_transient ? Target{} : Target{.kind = Target::Kind::kBatches, .table = known->table};
+  const KnownTable* const known = schema().find(table);
+  if (!is_transient && known != nullptr && known->table->holds_batches)
+    return {.kind = Target::Kind::kBatches, .table = known->table};
   if (!target.table) return {};
   warn_if_opaque(*target.table);
   target.kind = is_transient ? Target::Kind::kTransient : Target::Kind::kTable;
