@@ -91,12 +91,15 @@ CREATE OR REPLACE MACRO current_state(folder_path, table_name) AS (
         "relabels": [{"column": "int", "from": ["text"], "to": ["text"]}],
         "layout": ' || ws_layout() || ', "before": ' || ws_layout() || ', "after": ' || ws_layout() || '}]')) AS e
         FROM documents),
-    loading AS (
-        SELECT t.oid FROM (
+    lacking AS (
+        SELECT t.oid, arg_max(t, version) AS latest FROM (
             SELECT (document ->> 'checkpoint')::bigint AS version,
-                   unnest(from_json(document -> 'tables', '[{"oid": "bigint", "loading": "bool"}]')) AS t
+                   unnest(from_json(document -> 'tables', '[{"oid": "bigint", "loading": "bool",
+                       "set_aside": {"cause": "text"}}]')) AS t
             FROM documents)
-        GROUP BY t.oid HAVING arg_max(t.loading IS NOT NULL, version)),
+        GROUP BY t.oid),
+    loading AS (SELECT oid FROM lacking WHERE latest.loading),
+    set_aside AS (SELECT oid FROM lacking WHERE latest.set_aside.cause IS NOT NULL),
     -- A run of batches ends at the next step of any table, as that step may copy from it.
     runs AS (SELECT e, count(*) FILTER (e.kind != 'batch') OVER (ORDER BY e.n) AS era FROM listed),
     grouped AS (
@@ -113,7 +116,8 @@ CREATE OR REPLACE MACRO current_state(folder_path, table_name) AS (
                           ',' || chr(10) ORDER BY s.n) AS text
         FROM steps s ASOF LEFT JOIN steps donor ON donor.name = s.e."from" AND donor.n < s.n)
     SELECT coalesce(any_value(if(e.oid IN (FROM loading), error('the initial load of ' || name || ' is not finished'),
+        if(e.oid IN (FROM set_aside), error(name || ' is set aside; `walsift status` tells why'),
            format('WITH {} SELECT {}, COLUMNS(''^_(exact|unknown)$'') FROM {}', text,
                ws_list([format('c{} AS {}', c.number, ws_name(c.name)) FOR c IN layout.columns]),
-               ws_latest('s' || n, layout)))), error('the export has no table ' || table_name))
+               ws_latest('s' || n, layout))))), error('the export has no table ' || table_name))
     FROM steps, subqueries WHERE is_last AND name = table_name);
