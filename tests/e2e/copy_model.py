@@ -14,6 +14,7 @@ from exports import stored_words
 from harness.cluster import lsn_text, lsn_value
 from harness.recording import NOISE
 from model_deployments import DeploymentSteps
+from model_designs import DesignSteps
 from model_recoveries import RecoverySteps
 from random_workload import COLUMNS, TABLES, RandomWorkload
 
@@ -60,7 +61,7 @@ class Saved:
     folders: dict = field(default_factory=dict)
 
 
-class CopyModel(DeploymentSteps, RecoverySteps):
+class CopyModel(DeploymentSteps, RecoverySteps, DesignSteps):
     def __init__(self, walsift, cluster, shards, folder, seed):
         self.random = random.Random(seed)
         self.cluster, self.clickhouse, self.folder = cluster, shards[0], folder
@@ -74,6 +75,7 @@ class CopyModel(DeploymentSteps, RecoverySteps):
         self.workload = RandomWorkload(cluster, seed, batch=self.random.choice([4, 30]))
         self.workload.more_tables = [side.name for side in self.sides]
         self.sides[0].entry = self.sides[0].new_entry()
+        self.begin_designs(seed)
         self.work(25)
         self.backups = []  # those whose WAL is still there
         self.take_backup()
@@ -102,6 +104,7 @@ class CopyModel(DeploymentSteps, RecoverySteps):
             self.follow: 2,
             self.save: 2,
             self.restore: 4 if self.saved else 0,
+            **self.design_steps(),
             **self.deployment_steps(),
             **self.recovery_steps(),
         }
@@ -177,7 +180,7 @@ class CopyModel(DeploymentSteps, RecoverySteps):
         return ["public.*", *(side.entry for side in self.sides if side.entry)]
 
     def options(self, *more, interval=None):
-        options = ["--base-backup", self.backup, "--initial-load", *more]
+        options = ["--base-backup", self.backup, "--initial-load", *self.design_options(), *more]
         options += [word for entry in self.entries() for word in ("--table", entry)]
         options += self.random.choice([[], ["--memory", "1MB"]]) + self.random.choice(
             [[], ["--threads", "3"]]

@@ -21,7 +21,10 @@ class Replay final : public ExportReport {
  public:
   Replay(const ExportJob& job, const LoadOptions& load, BackgroundLoader::Prelude prelude)
       : ExportReport(job, true), target_(load.target), loader_(load, std::move(prelude)) {
-    if (path_exists(Folder(job.options.folder).manifest())) wake_loader();
+    const bool exists = path_exists(Folder(job.options.folder).manifest());
+    // A design that ClickHouse has refused may just have been mended, and the loader must see that.
+    awaits_checkpoint_ = exists && job.options.mapping.designs != nullptr;
+    if (exists && !awaits_checkpoint_) wake_loader();
   }
 
   void progress(const ExportStatus& status) override {
@@ -32,6 +35,7 @@ class Replay final : public ExportReport {
 
   void checkpoint(const ExportStatus& status) override {
     last_checkpoint_ = std::chrono::steady_clock::now();
+    if (std::exchange(awaits_checkpoint_, false)) wake_loader();
     if (job().is_alone() || status.counts.files + status.counts.steps > 0) loader_.wake();
     ExportReport::checkpoint(status);
   }
@@ -45,6 +49,7 @@ class Replay final : public ExportReport {
     DecodeSummary summary;
     try {
       summary = run();
+      if (awaits_checkpoint_) wake_loader();
     } catch (const Error& error) {
       load_what_is_published(error);
       throw;
@@ -69,6 +74,7 @@ class Replay final : public ExportReport {
 
   void load_what_is_published(const Error& export_error) {
     try {
+      if (awaits_checkpoint_) wake_loader();
       loading_.wait(false);
     } catch (const Error& error) {
       if (error.summary() != export_error.summary()) report().warn(error.summary());
@@ -97,6 +103,7 @@ class Replay final : public ExportReport {
 
   const Target target_;
   BackgroundLoader loader_;
+  bool awaits_checkpoint_ = false;
   LoadReport loading_{loader_, report()};
   std::chrono::steady_clock::time_point last_checkpoint_ = std::chrono::steady_clock::now();
 };
