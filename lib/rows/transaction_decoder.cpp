@@ -185,8 +185,7 @@ TransactionDecoder::Target TransactionDecoder::resolve(const PendingChange& chan
   const ClassRow relation = *found;
   const bool is_transient = relation.rewrites != Oid{};
   if (is_transient && !(scope_ && scope_->classifier.is_filling(change.file))) {
-    const auto replaced =
-        changes_a_row(change) && applies_catalog_ ? wanted_table(relation.rewrites) : nullptr;
+    const auto replaced = changes_a_row(change) ? wanted_table(relation.rewrites) : nullptr;
     if (replaced) refuse_transient(*replaced, change);
     return {};
   }
