@@ -201,6 +201,10 @@ class Cluster:
 
     def tool(self, name: str, *arguments: object, stdin: str = "") -> str:
         """Runs one of this major's programs, connected to this server, and returns its output."""
+        if name == "pg_waldump" and not locations.has_client_programs(self.major):
+            # Tests find records by it, and test_dump_walinspect.py holds this stand-in against the server.
+            command = [str(word) for word in (locations.WALSIFT, "dump", *arguments)]
+            return subprocess.check_output(command, env=_ENVIRONMENT, text=True)
         variables = {"PGHOST": str(self.home), "PGUSER": "postgres", "PGDATA": str(self.data)}
         return _run_as_owner([self.bindir / name, *arguments], stdin, **variables)
 

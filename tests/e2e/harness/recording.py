@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 
-from harness import audit, locations
+from harness import audit
 from harness.audit import Change, Event, Image
 from harness.cluster import Cluster, lsn_value, server_folder
 from harness.program import Outcome, Walsift
@@ -113,10 +113,7 @@ class Recording:
     def records(self) -> str:
         """What pg_waldump prints, for a test to make sure that its workload wrote the records it is about."""
         names = sorted(path.name for path in self.archive().glob("[0-9A-F]" * 24))
-        segments = ["-p", self.cluster.archive, names[0], names[-1]]
-        if not locations.has_client_programs(self.cluster.major):
-            return self.walsift("dump", *segments).stdout
-        return self.cluster.tool("pg_waldump", *segments)
+        return self.cluster.tool("pg_waldump", "-p", self.cluster.archive, names[0], names[-1])
 
     def contents(self, table: str) -> Contents:
         """The table's rows as the server has them now, to compare with `replayed`."""
