@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(walsift VERSION 0.1.0 LANGUAGES CXX)
+project(walsift VERSION 0.2.0 LANGUAGES CXX)
 
 option(WALSIFT_TESTS "Build the unit tests" OFF)
 option(WALSIFT_WERROR "Treat compiler warnings as errors" OFF)
