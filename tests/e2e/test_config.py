@@ -5,7 +5,7 @@ import pytest
 from replica import Replica
 
 
-def test_one_file_serves_export_load_and_replay(walsift, cluster, clickhouse, tmp_path):
+def test_one_file_serves_all_commands_of_a_copy(walsift, cluster, clickhouse, tmp_path):
     cluster.run("CREATE TABLE a (id int PRIMARY KEY); CREATE TABLE b (id int); INSERT INTO a VALUES (1), (2)")
     backup = cluster.base_backup()
     cluster.flush()
@@ -31,6 +31,8 @@ def test_one_file_serves_export_load_and_replay(walsift, cluster, clickhouse, tm
     cluster.run("INSERT INTO a VALUES (3)")
     cluster.flush()
     walsift("replay", *overrides)
+    walsift("compare", *overrides[:2], "--table", "a")
+    walsift("status", "--config", config)
     assert (replica.out / "manifest.json").exists()
     assert not replica.differences_from({"a": ("a", ["id"], "true")})
 

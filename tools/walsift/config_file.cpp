@@ -212,6 +212,14 @@ Words keys_of(const ProgramSpec& program) {
   return keys;
 }
 
+bool is_a_choice(const ProgramSpec& program, const std::string& key, const Words& values) {
+  return values.size() == 1 && std::ranges::any_of(program.commands, [&](const CommandSpec& command) {
+           const auto option = std::ranges::find(command.options, "--" + key, &OptionSpec::name);
+           return shares_config(command.name) && option != command.options.end() &&
+                  std::ranges::count(option->choices, values.front()) > 0;
+         });
+}
+
 toml::table parse_toml(const std::string& path) {
   const std::string content = read_file(path);
   try {
@@ -241,7 +249,8 @@ ConfigFile::ConfigFile(std::string path, const ProgramSpec& program) : path_(std
     if (key == "tables") {
       designs_ = read_designs(node, known);
     } else {
-      keys_[key] = {place_in_file(node.source()), texts_of(key, node), node.is_boolean()};
+      keys_[key] = {place_in_file(node.source()), texts_of(key, node), node.is_boolean(),
+                    is_a_choice(program, key, texts_of(key, node))};
     }
   });
 }
@@ -253,6 +262,12 @@ std::string ConfigFile::located(const std::string& path) const {
   if (path.empty() || path.find("://") != std::string::npos || !std::filesystem::is_regular_file(path_))
     return path;
   return std::filesystem::path(path_).parent_path() / path;
+}
+
+bool ConfigFile::has(const OptionSpec& option) const {
+  const auto key = keys_.find(option.name.substr(2));
+  if (key == keys_.end()) return false;
+  return !key->second.is_a_choice || std::ranges::count(option.choices, key->second.values.front()) > 0;
 }
 
 void ConfigFile::give(const OptionSpec& option, const std::function<void(const std::string&)>& take) const {

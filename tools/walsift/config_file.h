@@ -21,7 +21,7 @@ class ConfigFile {
  public:
   ConfigFile(std::string path, const ProgramSpec& program);
 
-  bool has(const OptionSpec& option) const { return keys_.contains(option.name.substr(2)); }
+  bool has(const OptionSpec& option) const;
   // Calls `take` with each value of the option, as the command line would. Paths count from the file's
   // folder.
   void give(const OptionSpec& option, const std::function<void(const std::string&)>& take) const;
@@ -34,6 +34,7 @@ class ConfigFile {
     std::string place;
     std::vector<std::string> values;
     bool is_boolean = false;
+    bool is_a_choice = false;  // of some command; `format` has other ones for each
   };
 
   std::string located(const std::string& path) const;
