@@ -15,6 +15,7 @@ from harness.cluster import lsn_text, lsn_value
 from harness.recording import NOISE
 from model_deployments import DeploymentSteps
 from model_designs import DesignSteps
+from model_proofs import ProofSteps
 from model_recoveries import RecoverySteps
 from random_workload import COLUMNS, TABLES, RandomWorkload
 
@@ -61,7 +62,7 @@ class Saved:
     folders: dict = field(default_factory=dict)
 
 
-class CopyModel(DeploymentSteps, RecoverySteps, DesignSteps):
+class CopyModel(DeploymentSteps, RecoverySteps, DesignSteps, ProofSteps):
     def __init__(self, walsift, cluster, shards, folder, seed):
         self.random = random.Random(seed)
         self.cluster, self.clickhouse, self.folder = cluster, shards[0], folder
@@ -107,6 +108,7 @@ class CopyModel(DeploymentSteps, RecoverySteps, DesignSteps):
             **self.design_steps(),
             **self.deployment_steps(),
             **self.recovery_steps(),
+            **self.proof_steps(),
         }
         [step] = self.random.choices(list(steps), list(steps.values()))
         self.work(self.random.randrange(2, 14))
@@ -334,6 +336,7 @@ class CopyModel(DeploymentSteps, RecoverySteps, DesignSteps):
             # One look counts: it may be equal before the follower has begun on a step that changes no row.
             while follower.poll() is None and not self.awaits_a_backup():
                 if not (differences := self.differences()):
+                    self.assert_compare_agrees(differences)
                     return
                 assert time.monotonic() < deadline, differences
                 time.sleep(0.1)
@@ -341,6 +344,7 @@ class CopyModel(DeploymentSteps, RecoverySteps, DesignSteps):
         self.replay()
         differences = self.differences()
         assert not differences, differences
+        self.assert_compare_agrees(differences)
         assert not [word for word in stored_words(self.replica.out) if word.startswith("secret")]
 
     def differences(self):

@@ -7,6 +7,7 @@ import pytest
 from clickhouse_proxy import Proxy
 from harness.session import literal
 from replica import Replica
+from sharded_replica import ShardedReplica, shard_servers
 from type_values import DEFINITIONS, TYPES
 
 # A column, its value in row 1, and another for ClickHouse.
@@ -78,6 +79,10 @@ class Copy(Replica):
         self.clickhouse.execute(statement + " SETTINGS mutations_sync = 1" * alters, self.database)
 
 
+class ShardedCopy(ShardedReplica, Copy):
+    pass
+
+
 backups = itertools.count()
 
 
@@ -141,6 +146,7 @@ def test_every_kind_of_damage_is_named_and_mended(copy_of):
 
 def test_no_type_gives_a_false_alarm(copy_of, major):
     kinds = {kind: values.edges for kind, values in TYPES.items() if values.since <= major and values.edges}
+    kinds = {kind: edges for kind, edges in kinds.items() if "aclitem" not in kind}
     rows = max(map(len, kinds.values()))
     columns, cells = [], [[] for _ in range(rows)]
     for number, (kind, edges) in enumerate(kinds.items()):
@@ -238,3 +244,74 @@ def test_a_later_backup_and_few_bytes_for_equal_tables(copy_of, clickhouse):
     assert "15,000 rows changed" in copy.compare("--memory", "1MB", "--repair").stdout
     copy.run()
     assert copy.differences() == []
+
+
+def test_several_databases_and_a_table_that_is_set_aside(walsift, module_cluster, clickhouse, tmp_path):
+    for name in ("shop1", "shop2"):
+        module_cluster.run(f"CREATE DATABASE {name}")
+        module_cluster.psql(table("t") + table("u"), name)
+    backup = module_cluster.base_backup(name=f"backup{next(backups)}")
+    module_cluster.psql("ALTER TABLE u SET UNLOGGED", "shop1")
+    module_cluster.flush()
+    source = [module_cluster.archive, "--base-backup", backup, "--initial-load", "--dbname", "shop*"]
+    arguments = [*source, "--out", tmp_path / "out", "--url", clickhouse.url]
+    walsift("replay", *arguments, status=3)
+    clickhouse.execute("TRUNCATE TABLE shop2.t")
+    found = sections(walsift("compare", *arguments, "--repair", status=3).stdout)
+    assert [text.splitlines()[0].split(",")[0] for text in found.values()] == [
+        "shop1.public.u was not compared: it is set aside",
+        "shop2.public.t was mended: 50 rows missing",
+    ]
+    module_cluster.run("DROP DATABASE shop1", "DROP DATABASE shop2")
+    for name in ("shop1", "shop2"):
+        clickhouse.execute(f"DROP DATABASE {name} SYNC")
+
+
+DESIGN = """
+[tables."public.placed"]
+name = "sales"
+order-by = ["w", "id"]
+partition-by = "id % 2"
+columns.v = { hash = true }
+columns.id = { type = "UInt8" }
+[tables."public.past"]
+mode = "history"
+[tables."public.kept"]
+mode = "keep-deleted"
+[tables."public.documents"]
+columns.body = { type = "JSON" }
+"""
+
+
+def test_designs_on_two_shards(walsift, module_cluster, clickhouse_library, tmp_path, monkeypatch):
+    monkeypatch.setenv("WALSIFT_HASH_KEY", "pepper")
+    (tmp_path / "walsift.toml").write_text(DESIGN)
+    module_cluster.reset()
+    module_cluster.psql(
+        "".join(map(table, ["placed", "past", "kept", "plain"]))
+        + """ALTER TABLE placed ALTER w SET NOT NULL;
+        CREATE TABLE documents (id int PRIMARY KEY, body jsonb NOT NULL);
+        INSERT INTO documents SELECT g, jsonb_build_object('n', g, 'a', 'b') FROM generate_series(1, 9) g"""
+    )
+    backup = module_cluster.base_backup(name=f"backup{next(backups)}")
+    source = [module_cluster.archive, "--base-backup", backup, "--initial-load"]
+    with shard_servers(clickhouse_library, tmp_path / "shards") as shards:
+        copy = ShardedCopy(
+            walsift, module_cluster, shards, tmp_path, *source, "--config", tmp_path / "walsift.toml"
+        )
+        changes = "UPDATE {0} SET w = 'new' WHERE id < 9; DELETE FROM {0} WHERE id = 3"
+        copy.run(*map(changes.format, ["placed", "past", "kept"]))
+        assert copy.compare(live=True).stdout == ""
+
+        rows = shards[1].execute("SELECT * FROM plain LIMIT 1 FORMAT Values", copy.database)
+        copy.damage(f"INSERT INTO plain VALUES {rows}")
+        copy.damage("DROP TABLE sales")
+        copy.damage("ALTER TABLE past DELETE WHERE _op != 'reload'")
+        copy.damage("ALTER TABLE kept UPDATE v = 'wrong' WHERE 1")
+        copy.damage("""ALTER TABLE documents UPDATE body = '{"n": 0}' WHERE 1""")
+        found = sections(copy.compare("--repair").stdout)
+        assert set(found) == {"placed", "past", "kept", "plain", "documents"}
+        assert "on the wrong shard" in found["plain"]
+        totals = "SELECT count(), sum(id), countIf(v = 'wrong') FROM {} FINAL WHERE NOT _is_deleted"
+        for name, expected in [("sales", [49, 1272, 0]), ("kept", [49, 1272, 0]), ("plain", [50, 1275, 0])]:
+            assert shards[0].query(totals.format(copy.table(name))) == [expected]

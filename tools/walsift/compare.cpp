@@ -9,6 +9,7 @@
 #include "base/terminal.h"
 #include "clickhouse_options.h"
 #include "commands.h"
+#include "database_thread.h"
 #include "export_options.h"
 #include "sink/export/database_folders.h"
 #include "sink/export/folder.h"
@@ -96,10 +97,8 @@ void compare_databases(Archive& archive, CompareArguments& arguments, const Comp
     if (each.database.dropped != Lsn{} || !is_chosen) continue;
     has_any = true;
     CompareOptions options = given;
-    options.exported.folder = options.load.folder = each.path;
-    options.exported.filter = TableFilter(decoding.tables, given.exported.filter.exclusions());
-    options.exported.decode.source.database = each.database.name;
-    options.exported.decode.source.database_oid = each.database.oid;
+    options.exported = options_of_database(given.exported, each);
+    options.load.folder = each.path;
     options.load.target.database = each.name;
     try {
       for (const TableResult& table : compare_copy(archive, options, pool)) report.add(table, each.name);

@@ -176,7 +176,7 @@ class Rewind {
     for (ExportedTable& table : tables_.take_changes()) changed[table.oid] = std::move(table);
     std::vector<ExportedTable> tables;
     for (auto& [oid, table] : changed) {
-      if (table.loaded_at > fork_) table.loaded_at = {};
+      if (table.loaded_at > fork_) table.loaded_at = table.reloaded_from = {};
       if (!commits_.roots().contains(oid)) table.set_aside.reset();
       if (table.set_aside) {
         table.set_aside->since = std::min(table.set_aside->since, fork_);
