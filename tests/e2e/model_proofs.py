@@ -5,11 +5,14 @@ import subprocess
 
 from random_workload import TABLES
 
+COPY = (
+    "INSERT INTO {{0}} SELECT * REPLACE ({}) FROM (FROM {{0}} FINAL SELECT * WHERE NOT _is_deleted LIMIT 2)"
+)
 DAMAGE = [
-    "ALTER TABLE {0} UPDATE body = 'damaged' WHERE id % 3 = 0 SETTINGS mutations_sync = 1",
+    COPY.format("'damaged' AS body"),
+    COPY.format("id + 999999 AS id"),
+    COPY.format("'forged' AS body, _lsn + 99999999999 AS _lsn"),
     "ALTER TABLE {0} DELETE WHERE id % 3 = 0 SETTINGS mutations_sync = 1",
-    "INSERT INTO {0} SELECT * REPLACE (id + 999999 AS id) FROM (SELECT * FROM {0} FINAL LIMIT 2)",
-    "INSERT INTO {0} SELECT * REPLACE ('forged' AS body, _lsn + 99999999999 AS _lsn) FROM {0} FINAL LIMIT 2",
     "TRUNCATE TABLE {0}",
 ]
 

@@ -74,3 +74,19 @@ def test_the_abandoned_commits_are_taken_back(walsift, cluster, clickhouse, duck
 
     parquet.run("--timeline", "2")
     parquet.assert_equals(duckdb, standby, *ROWS, *RESHAPED)
+
+
+def test_a_large_value_from_just_before_the_fork_is_kept(walsift, cluster, tmp_path):
+    """It came with the checkpoint that has the abandoned commits, which had no large value themselves."""
+    cluster.psql(SETUP)
+    source = [cluster.archive, "--base-backup", cluster.base_backup(), "--initial-load"]
+    export = Export(walsift, tmp_path / "out", "native", *source, "--table", "changed (id, n, v)")
+    cluster.run("INSERT INTO changed VALUES (1, 0, large('kept'))")
+    standby = cluster.standby(streaming=False, restore_command="")
+    cluster.run("INSERT INTO changed VALUES (2, 0, 'lost')")
+    cluster.flush()
+    export.run()
+    standby.promote()
+    standby.flush()
+    export.run("--timeline", "2")
+    assert stored_words(export.folder) == {"kept 1"}

@@ -332,7 +332,9 @@ void ToastStore::write_out() {
   database_->set_state(position_, log_->segments());
 }
 
+// A position that has gone back must be stored, or the next opening would undo the last sync.
 void ToastStore::sync(Lsn position) {
+  is_changed_ |= position < position_;
   position_ = position;
   if (path_.empty() || !is_changed_) return;
   write_out();

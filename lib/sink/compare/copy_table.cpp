@@ -13,7 +13,6 @@
 #include "sink/clickhouse/sql.h"
 #include "sink/clickhouse/tables.h"
 #include "sink/columnar/native.h"
-#include "sink/compare/expiry.h"
 
 namespace walsift {
 namespace {
@@ -109,7 +108,7 @@ void CopyTable::prepare_expressions() {
   hash_ = row_hash_sql(cells_);
   const Shard shard = server_.target.shard;
   misplaced_ = shard.count > 1 ? fmt::format("(NOT ({}))", is_on_shard(live, shard)) : "0";
-  expiry_ = expiry_condition(live);
+  expiry_ = expiry_of(live);
 }
 
 std::string CopyTable::current(const std::string& condition) const {
@@ -192,7 +191,7 @@ std::string CopyTable::as_stored(const HashedRows& rows) const {
 std::vector<JudgedRow> CopyTable::judge(const HashedRows& rows) {
   std::vector<JudgedRow> judged = ask_for_rows<JudgedRow>(
       server_.client, fmt::format("SELECT {}, toUInt64(ifNull({}, 0)) FROM {} SETTINGS max_threads = 1",
-                                  hash_, expiry_.value_or("0"), as_stored(rows)));
+                                  hash_, expiry_.condition, as_stored(rows)));
   if (judged.size() != rows.block.rows)
     throw Error("ClickHouse has not answered for every row that it was sent");
   return judged;

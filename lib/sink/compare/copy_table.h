@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "sink/clickhouse/load_options.h"
+#include "sink/compare/expiry.h"
 #include "sink/compare/row_hasher.h"
 
 namespace walsift {
@@ -58,8 +59,8 @@ class CopyTable {
   bool is_foreign() const { return live_ && live_->owner != wanted_.owner; }
   std::string holder() const { return live_ ? live_->holder : ""; }
   bool has_ttl() const { return !live_.value().clause("TTL").empty(); }
-  // False if its TTL reads what the source does not have, or merges rows.
-  bool can_tell_expiry() const { return expiry_.has_value(); }
+  // False if a row that `judge` calls expired may not be.
+  bool can_tell_expiry() const { return expiry_.is_exact; }
 
   // With old versions and markers.
   std::uint64_t stored_rows();
@@ -107,7 +108,7 @@ class CopyTable {
   // In SQL.
   std::string id_, hash_, misplaced_;
   std::vector<std::string> cells_;
-  std::optional<std::string> expiry_;
+  Expiry expiry_;
 };
 
 }  // namespace walsift

@@ -26,20 +26,27 @@ bool follows_from_source(std::string_view expression, const TableDefinition& tab
 
 }  // namespace
 
-// To ClickHouse, the moment 0 means never.
-std::optional<std::string> expiry_condition(const TableDefinition& table) {
+// To ClickHouse, the moment 0 means never. A row of a backup has the earliest `_commit_ts` that there is.
+Expiry expiry_of(const TableDefinition& table) {
   constexpr auto kParts = std::to_array<std::string_view>({"WHERE", "TO", "RECOMPRESS", "GROUP BY"});
-  std::string condition = "0";
+  Expiry expiry;
   for (const std::string& rule : sql::split_list(table.clause("TTL"))) {
     sql::Clauses parts = sql::split_clauses(rule, kParts);
     if (parts.contains("TO") || parts.contains("RECOMPRESS")) continue;
     if (parts.contains("WHERE") && parts["WHERE"] == "_is_deleted") continue;
-    if (parts.contains("GROUP BY") || !follows_from_source(rule, table)) return std::nullopt;
-    condition +=
-        fmt::format(" OR (toInt64(toDateTime64({0}, 0)) != 0 AND toDateTime64({0}, 0) <= now() AND ({1}))",
-                    parts[""], parts.contains("WHERE") ? parts["WHERE"] : "1");
+    if (parts.contains("GROUP BY")) return {"1", false};
+    const std::string& moment = parts[""];
+    if (follows_from_source(rule, table)) {
+      expiry.condition +=
+          fmt::format(" OR (toInt64(toDateTime64({0}, 0)) != 0 AND toDateTime64({0}, 0) <= now() AND ({1}))",
+                      moment, parts.contains("WHERE") ? parts["WHERE"] : "1");
+    } else if (sql::names_in(moment) == std::set<std::string>{"_commit_ts"}) {
+      expiry = {fmt::format("{} OR toDateTime64({}, 0) <= now()", expiry.condition, moment), false};
+    } else {
+      return {"1", false};
+    }
   }
-  return condition;
+  return expiry;
 }
 
 std::string value_in_new_row(const TableDefinition::Column& column) {

@@ -182,7 +182,7 @@ void TableCheck::settle_doubts() {
     const auto rival = std::ranges::find_if(stored, is_open);
     if (rival != stored.end()) {
       rival->is_settled = 1;
-    } else if (!table.can_tell_expiry()) {
+    } else if (judged[row].has_expired != 0 && !table.can_tell_expiry()) {
       ++perhaps_expired_;
       continue;
     } else if (judged[row].has_expired != 0 || (table.has_ttl() && touched_.contains(rows.ids[row]))) {
