@@ -9,7 +9,7 @@ from collections import Counter
 from contextlib import contextmanager
 
 from harness.clickhouse import ClickHouseError
-from harness.session import identifier
+from harness.session import SqlError, identifier
 from harness.waiting import wait_until
 
 _numbers = itertools.count()
@@ -163,7 +163,10 @@ class Replica:
             for column, (target, kind) in zip(columns, kinds.items(), strict=True)
         ]
         theirs, ours = zip(*texts, strict=True)
-        rows = self.cluster.run(f"SELECT json_build_array({', '.join(theirs)}) FROM {source}")
+        try:
+            rows = self.cluster.run(f"SELECT json_build_array({', '.join(theirs)}) FROM {source}")
+        except SqlError as error:  # a column may have a type that ClickHouse has not got yet
+            return [f"{name}: {error}"]
         expected = Counter(repr(json.loads(row)) for (row,) in rows)
         try:
             rows = self.clickhouse.query(f"SELECT {', '.join(ours)} FROM {self.current_rows(name)}")

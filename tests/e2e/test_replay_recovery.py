@@ -176,3 +176,46 @@ def test_a_follower_mends_what_clickhouse_loses_and_takes_a_new_backup(
     clickhouse.execute(f"DROP TABLE {replica.table('b')} SYNC")
     replica.replay()
     assert replica.differences() == []
+
+
+def test_a_later_backup_serves_for_a_swap_and_an_attach(walsift, db, backup, clickhouse, tmp_path):
+    db.run(TWO, "CREATE TABLE p (id int PRIMARY KEY) PARTITION BY RANGE (id)")
+    db.run("CREATE TABLE p1 (id int NOT NULL); INSERT INTO p1 VALUES (1)")
+    replica = Replica(walsift, db, clickhouse, tmp_path, db.archive, "--table", "a", "--table", "p")
+    replay(replica, *backup())
+    db.run("DROP TABLE a; ALTER TABLE b RENAME TO a", "ALTER TABLE p ATTACH PARTITION p1 DEFAULT")
+    later = backup()
+    db.run("INSERT INTO a VALUES (2); INSERT INTO p VALUES (2)")
+    replay(replica, *later)
+    assert replica.differences() == []
+
+
+@pytest.mark.majors(17)
+def test_the_key_outlasts_a_snapshot_that_does_not_know_it(walsift, db, backup, copy):
+    """Such are those of the first release, while a backup always tells which indexes are unique."""
+    source = Source(db, walsift, "CREATE TABLE u (id int NOT NULL UNIQUE, v int)")
+    source.snapshot.write_text(source.snapshot.read_text().replace('"indisunique"', '"unread"'))
+    options = ["--catalog", source.snapshot, "--start", source.start]
+    db.run("INSERT INTO u VALUES (1, 1), (2, 2)")
+    copy.run(*options)
+    assert copy.manifest()["tables"][0]["key"] == []
+    copy.run(*options, *backup()[:2], "--reload", "u")
+    db.run("UPDATE u SET v = 0 WHERE id = 1; DELETE FROM u WHERE id = 2")
+    copy.run(*options)
+    copy.holds(u="TABLE u")
+
+
+def test_the_status_of_several_databases(walsift, cluster, tmp_path):
+    for name in ("shop1", "shop2"):
+        cluster.run(f"CREATE DATABASE {name}")
+        cluster.psql(TWO, name)
+    source = ["--base-backup", cluster.base_backup(), "--initial-load", "--dbname", "shop*"]
+    cluster.psql("ALTER TABLE b SET UNLOGGED", "shop2")
+    cluster.flush()
+    walsift("export", cluster.archive, *source, "--format", "parquet", "--out", tmp_path, status=3)
+    told = json.loads(walsift("status", tmp_path, "--format", "json", status=3).stdout)
+    assert {each["database"]: [t["state"] for t in each["tables"]] for each in told["databases"]} == {
+        "shop1": ["current", "current"],
+        "shop2": ["current", "set_aside"],
+    }
+    walsift("status", tmp_path / "shop1")
