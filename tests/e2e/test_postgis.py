@@ -141,7 +141,7 @@ def test_parquet_is_geoparquet(walsift, duckdb, places, tmp_path):
     # What the column cannot hold, a curve or an SRID of its own, is in `_exact`.
     ours = duckdb.query(f"""SET enable_geoparquet_conversion = false;
         SELECT id, hex(g) AS wkb, _exact['g'] AS exact
-        FROM '{tmp_path}/plain/shapes/*.parquet' WHERE g IS NOT NULL OR exact IS NOT NULL""")
+        FROM '{tmp_path}/plain/shapes/*.parquet' WHERE g IS NOT NULL OR exact IS NOT NULL ORDER BY id""")
     theirs = places.run("""
         SELECT id, CASE WHEN is_simple THEN upper(encode(ST_AsBinary(g), 'hex')) END,
                CASE WHEN NOT is_simple OR ST_SRID(g) <> 0 THEN g::text END,
@@ -153,7 +153,7 @@ def test_parquet_is_geoparquet(walsift, duckdb, places, tmp_path):
         assert (row["id"], row["exact"]) == (int(number), exact)
         assert row["wkb"] == wkb or drops_members == "t"
     assert duckdb.query(f"SELECT max(length(g::text)) > 9999 AS read FROM {export.glob('shapes')}") == [
-        {"read": True}
+        {"read": "true"}
     ]
 
 

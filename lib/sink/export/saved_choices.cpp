@@ -1,6 +1,7 @@
 #include "sink/export/saved_choices.h"
 
 #include "rows/resume_state.h"
+#include "sink/export/column_spelling.h"
 #include "sink/export/entry_changes.h"
 #include "sink/export/resumption.h"
 
@@ -36,7 +37,9 @@ Layout saved_layout(const TableChoice& choice, const Table& root, const Exported
   // An export of the first release goes without a key where a backup's catalog shows a unique index.
   if (table.key ? table.key->empty() : root.key != root.identity && root.replica_identity == 'd')
     exported.key.clear();
-  return choice.undesigned_layout(exported, choice.as_string(root, table.as_string));
+  Layout layout = choice.undesigned_layout(exported, choice.as_string(root, table.as_string));
+  if (!table.forms.prints_types) keep_stored_bytes(layout, root);
+  return layout;
 }
 
 }  // namespace walsift

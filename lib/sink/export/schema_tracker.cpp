@@ -268,10 +268,12 @@ void SchemaTracker::take_notice(const ChangeBatch& batch, const Change& change) 
 }
 
 void SchemaTracker::take_gap(const ChangeBatch& batch, const Change& change) {
-  if (change.table != nullptr && change.commit.xid == Xid{} && has_chunks(*change.table)) {
+  if (change.table != nullptr && change.commit.xid == Xid{} && tables_.is_live(change.table->oid) &&
+      has_chunks(*change.table)) {
     const std::string& cause = change.notice->reason;
     // A part of the rows is better than none, but must not take the place of all of them in a reload.
-    if (tables_.is_loaded_past(change.table->oid, commit_)) throw Error(cause, change.notice->remedy);
+    const bool is_reload = tables_.all().at(change.table->oid).loaded_at != Lsn{};
+    if (is_reload) throw Error(cause, change.notice->remedy);
     return tables_.set_aside(change.table->oid, SetAside{commit_, commit_, cause, change.notice->remedy});
   }
   if (change.table != nullptr) {
