@@ -162,6 +162,22 @@ def test_batches_are_kept_for_a_shard_that_fails_and_the_listed_grants_suffice(r
     assert "shard 1 no longer has its share" in replica.load(status=1).stderr
 
 
+def test_a_design_in_another_database_keeps_each_key_on_one_shard(replica, shards, tmp_path):
+    elsewhere = replica.database + "_sales"
+    (tmp_path / "design.toml").write_text(
+        f"""[tables."public.t"]
+        name = "sales"
+        database = "{elsewhere}"
+        order-by = ["code"]
+        columns.id = {{ type = "Int16" }}
+        columns.code = {{ type = "LowCardinality(String)" }}"""
+    )
+    replica.replay("--table", "t", "--config", tmp_path / "design.toml")
+    expected = sorted([int(key), code] for key, code in replica.cluster.run("SELECT id, code FROM renamed"))
+    assert shards[1].query(f"SELECT id, code FROM {elsewhere}_all.sales FINAL ORDER BY id") == expected
+    assert shards[1].query(f"SELECT DISTINCT toUInt8(xxHash64(code) % 2) FROM {elsewhere}.sales") == [[1]]
+
+
 def too_new(server, requests):
     """The settings and functions in the requests that, by ClickHouse's own records, 24.8 lacks."""
     words = {word for request in requests for word in [*request.parameters, *re.findall(r"\w+", request.sql)]}

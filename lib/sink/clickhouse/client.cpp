@@ -7,14 +7,13 @@
 #include <array>
 #include <charconv>
 #include <optional>
-#include <sstream>
 #include <thread>
 #include <utility>
 
 #include "base/ascii.h"
 #include "base/option_names.h"
+#include "sink/clickhouse/client_requests.h"
 #include "sink/clickhouse/row_stream.h"
-#include "sink/clickhouse/sql.h"
 #include "sink/columnar/compressor.h"
 
 namespace walsift {
@@ -23,8 +22,6 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto kShortestPause = 10ms;
-constexpr auto kLongStatement = 5s;
-constexpr auto kLogDelay = 20s;  // system.query_log is written every 7.5 s by default
 constexpr const char* kCodeHeader = "X-ClickHouse-Exception-Code";
 
 template <auto Free>
@@ -87,20 +84,16 @@ int send_once(void* sent, char* /*server*/, char* /*client*/, int /*server_port*
   return std::exchange(*static_cast<bool*>(sent), true) ? CURL_PREREQFUNC_ABORT : CURL_PREREQFUNC_OK;
 }
 
+// Memory is not given back within milliseconds.
+std::chrono::steady_clock::duration least_pause(const ClickHouseError& error) {
+  return error.code() == ClickHouseError::kOutOfMemory ? 100ms : kShortestPause;
+}
+
 // A value of 0 would let a statement overtake the one before it.
 bool url_decides(const std::string& query, std::string_view setting) {
   const std::string name = "&" + std::string(setting.substr(0, setting.find('=') + 1));
   const std::size_t at = ("&" + query).rfind(name);
-  return at != std::string::npos && !(name.ends_with("_sync=") && query[at + name.size() - 1] == '0');
-}
-
-std::string unique_mark(const std::string& query_id) {
-  return fmt::format("{}-{}", query_id, std::chrono::system_clock::now().time_since_epoch().count());
-}
-
-ClickHouseError still_running(const std::string& server) {
-  return {fmt::format("{} is still busy with an earlier statement", server), "",
-          ClickHouseError::kSameQueryId, true};
+  return at != std::string::npos && (!name.ends_with("_sync=") || query[at + name.size() - 1] != '0');
 }
 
 }  // namespace
@@ -109,31 +102,6 @@ struct Client::Handles {
   Url url;
   Owned<CURL, curl_easy_cleanup> curl;
   std::array<char, CURL_ERROR_SIZE> error{};
-};
-
-struct Client::Request {
-  Bytes body;
-  std::string sql;   // if the body is rows, which are compressed
-  std::string mark;  // for system.query_log
-  bool is_bare = false;
-  std::function<void(Bytes)> take;  // gets the answer piece by piece
-};
-
-// A statement that was sent, and whose outcome is not known.
-struct Client::LostAnswer {
-  std::string mark;       // empty if there is none
-  bool was_long = false;  // or it is simply sent again
-  std::optional<Clock::time_point> ended;
-  int unknown = 0;  // how many long attempts have left no trace
-};
-
-struct Client::Response {
-  const Client* client = nullptr;
-  const Request* request = nullptr;
-  std::exception_ptr failure;  // of `take`
-  CURLcode result = CURLE_OK;
-  long status = 0;
-  std::string body;
 };
 
 Client::Client(ConnectionOptions options)
@@ -198,6 +166,10 @@ std::string Client::request_url(const Request& request) {
   if (!request.mark.empty()) add("log_comment=" + request.mark);
   if (!request.sql.empty()) add("query=" + request.sql);
   return url_part(url.get(), CURLUPART_URL);
+}
+
+std::string unique_mark(const std::string& query_id) {
+  return fmt::format("{}-{}", query_id, std::chrono::system_clock::now().time_since_epoch().count());
 }
 
 std::size_t Client::receive(char* data, std::size_t /*one*/, std::size_t size, void* response) {
@@ -295,20 +267,6 @@ std::string Client::version() {
   return body;
 }
 
-// A server refuses a query id that is in use, but knows nothing of the others behind a load balancer.
-void Client::await_earlier_attempts() {
-  const std::string& cluster = options_.habits->balanced_over;
-  if (cluster.empty()) {
-    ask("SELECT 1");
-    return;
-  }
-  const Response running = ask(fmt::format(
-      "SELECT count() FROM clusterAllReplicas({}, system.processes) WHERE query_id = {} AND query_kind != "
-      "'Select' SETTINGS skip_unavailable_shards = 1 FORMAT TabSeparated",
-      sql::text(cluster), sql::text(query_id_)));
-  if (running.body != "0\n") throw still_running(server_);
-}
-
 void Client::take_over(std::string query_id) {
   query_id_ = std::move(query_id);
   // It stays the same, so that all servers behind a load balancer come to know it.
@@ -323,80 +281,6 @@ std::string Client::run(const std::string& sql) {
   std::string body;
   retrying([&] { body = ask(sql).body; });
   return body;
-}
-
-void Client::attempt(const std::string& sql, LostAnswer& lost) {
-  const std::string mark = unique_mark(query_id_);
-  const Clock::time_point began = Clock::now();
-  try {
-    post({.body = to_bytes(sql), .mark = mark});
-  } catch (const ClickHouseError& error) {
-    if (error.code() == 0) lost = {mark, Clock::now() - began > kLongStatement, {}, lost.unknown};
-    throw;
-  }
-}
-
-// The exception code and the message, or nothing.
-std::string Client::look_up(const LostAnswer& lost) {
-  const std::string& cluster = options_.habits->balanced_over;
-  const std::string log = cluster.empty()
-                              ? "system.query_log"
-                              : fmt::format("clusterAllReplicas({}, system.query_log)", sql::text(cluster));
-  std::string row;
-  try {
-    row = ask(fmt::format("SELECT exception_code, exception FROM {} WHERE event_date >= yesterday() AND "
-                          "log_comment = {} AND is_initial_query AND type != 'QueryStart' LIMIT 1 "
-                          "SETTINGS skip_unavailable_shards = 1 FORMAT TabSeparatedRaw",
-                          log, sql::text(lost.mark)))
-              .body;
-  } catch (const ClickHouseError& error) {
-    if (error.transient()) throw;
-    return {};
-  }
-  if (row.empty() && Clock::now() - *lost.ended < kLogDelay) throw still_running(server_);
-  return row;
-}
-
-bool Client::has_succeeded(LostAnswer& lost) {
-  constexpr int kUnknownAttempts = 3;
-  if (lost.mark.empty()) return false;
-  try {
-    await_earlier_attempts();
-  } catch (const ClickHouseError& error) {
-    lost.was_long |= error.code() == ClickHouseError::kSameQueryId;
-    throw;
-  }
-  if (!lost.ended) lost.ended = Clock::now();
-  const std::string row = lost.was_long ? look_up(lost) : "";
-  lost.mark.clear();
-  if (const int code = leading_number<int>(row); code != 0)
-    throw server_error(server_, code, std::string_view(row).substr(row.find('\t') + 1));
-  if (row.empty() && lost.was_long && ++lost.unknown == kUnknownAttempts) {
-    throw Error(fmt::format("the connection to {} ends each time before a long statement does", server_),
-                "Raise the idle timeout of the proxy in between, or let walsift look up the outcome: enable "
-                "system.query_log, and grant SELECT on it.");
-  }
-  return !row.empty();
-}
-
-void Client::execute(const std::string& sql) {
-  LostAnswer lost;
-  retrying([&] {
-    if (!has_succeeded(lost)) attempt(sql, lost);
-  });
-}
-
-// An insert reserves its space. ALTER does not, and has been seen to succeed with the table's definition cut
-// off.
-void Client::change(const std::string& sql, const std::string& done) {
-  constexpr std::string_view kHasSpace =
-      "SELECT throwIf(filesystemAvailable() < 8 * 1024 * 1024, 'No space left on device') FORMAT Null";
-  LostAnswer lost;
-  retrying([&] {
-    if (has_succeeded(lost)) return;
-    ask(kHasSpace);
-    if (done.empty() || ask(done).body == "0\n") attempt(sql, lost);
-  });
 }
 
 void Client::insert(const std::string& sql, Bytes zstd_body, std::uint64_t rows) {
@@ -464,7 +348,7 @@ void Client::retrying(const std::function<void()>& attempt) {
           (error.exceeds_own_memory() && ++out_of_memory == kMemoryAttempts)) {
         throw;
       }
-      if (error.code() == ClickHouseError::kOutOfMemory) pause = std::max<Clock::duration>(pause, 100ms);
+      pause = std::max(pause, least_pause(error));
       // A healthy server may free the id only just after it has answered.
       if (stopping() && error.code() != ClickHouseError::kSameQueryId) throw Stopped();
       if (options_.on_retry && answered_ && (error.code() != ClickHouseError::kSameQueryId || pause > 1s))
