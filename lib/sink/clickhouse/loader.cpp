@@ -43,7 +43,7 @@ std::string place_of_step(const Target& target, const Entry& step) {
 
 }  // namespace
 
-Loader::Loader(LoadOptions all, std::size_t shard, Pruner* pruner)
+Loader::Loader(LoadOptions all, std::size_t shard, Pruner& pruner)
     : all_(std::move(all)),
       options_(all_.for_shard(shard)),
       pruner_(pruner),
@@ -413,10 +413,7 @@ void Loader::save() {
   prune();
 }
 
-void Loader::prune() {
-  folder_.set_loaded(saved_.entry);
-  if (pruner_ != nullptr) pruner_->note_saved(options_.target.shard.index, saved_.entry, manifest());
-}
+void Loader::prune() { pruner_.note_saved(options_.target.shard.index, saved_.entry, manifest()); }
 
 // Each insert makes a part. Waiting makes them fewer and larger, long before the server would refuse any.
 void Loader::watch_parts() {

@@ -21,8 +21,8 @@ namespace walsift {
 // refused; the loader then reads the ledger again, and goes on from there. Any call may throw Stopped.
 class Loader {
  public:
-  // Connects. `pruner` may be null.
-  Loader(LoadOptions all, std::size_t shard, Pruner* pruner);
+  // Connects.
+  Loader(LoadOptions all, std::size_t shard, Pruner& pruner);
 
   // Call these first, in this order. The folder need not exist before `open`.
   void prepare();      // makes the database and its ledger
@@ -79,7 +79,7 @@ class Loader {
 
   const LoadOptions all_;  // as they were given
   LoadOptions options_;    // fitted to this shard
-  Pruner* const pruner_;
+  Pruner& pruner_;
   const Folder folder_;
   Client client_;
   Ledger ledger_{client_, options_.target};

@@ -8,7 +8,11 @@ namespace walsift {
 void Pruner::note_saved(std::size_t shard, std::uint64_t entry, const Manifest& manifest) {
   const std::lock_guard lock(mutex_);
   saved_[shard] = entry;
-  const std::uint64_t everywhere = std::ranges::min(saved_);
+  const std::optional<std::uint64_t> least = std::ranges::min(saved_);
+  if (!least) return;
+  const std::uint64_t everywhere = *least;
+  folder_.set_loaded(everywhere);
+  if (!deletes_) return;
   bool any = false;
   for (const Entry& next : manifest.after(pruned_)) {
     if (next.number > everywhere) break;

@@ -17,8 +17,9 @@ constexpr std::string_view kNoUuid = "00000000-0000-0000-0000-000000000000";
 }  // namespace
 
 ShardedLoader::ShardedLoader(LoadOptions options)
-    : options_(with_own_callbacks(std::move(options))), statuses_(options_.urls.size()) {
-  if (options_.prune) pruner_.emplace(Folder(options_.folder), options_.urls.size());
+    : options_(with_own_callbacks(std::move(options))),
+      pruner_(Folder(options_.folder), options_.urls.size(), options_.prune),
+      statuses_(options_.urls.size()) {
   for (std::size_t shard = 0; shard < options_.urls.size(); ++shard) {
     LoadOptions own = options_;
     own.on_progress = [this, shard](const LoadStatus& status) {
@@ -26,7 +27,7 @@ ShardedLoader::ShardedLoader(LoadOptions options)
       statuses_[shard] = status;
       if (options_.on_progress) options_.on_progress(std::ranges::min(statuses_, {}, &LoadStatus::entry));
     };
-    loaders_.emplace_back(std::move(own), shard, pruner_ ? &*pruner_ : nullptr);
+    loaders_.emplace_back(std::move(own), shard, pruner_);
   }
 }
 

@@ -28,7 +28,7 @@ class ShardedLoader {
   bool load_round(bool last);
 
   const LoadOptions options_;
-  std::optional<Pruner> pruner_;
+  Pruner pruner_;
   std::optional<File> lock_;
   std::atomic<bool> failed_ = false;  // one shard has, so the others stop
 
