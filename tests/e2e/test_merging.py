@@ -10,11 +10,13 @@ import tarfile
 
 import pytest
 
-from clickhouse_proxy import Proxy
+from clickhouse_proxy import Proxy, exception
 from exports import Export, Source
 from harness import locations
 from harness.cluster import lsn_value
+from harness.waiting import wait_until
 from replica import Replica
+from sharded_replica import ShardedReplica, shard_servers
 from streams import running, while_alive
 
 ARROW = """
@@ -67,12 +69,12 @@ def small_batches(export, cluster, count):
         export.run("--end", end)
 
 
-def follow_to_the_end(export, cluster, *wrapper):
+def follow_to_the_end(export, cluster, *wrapper, options=("--merge",)):
     """Runs a follower up to a commit of its own, and returns its exit status and messages."""
     cluster.run("INSERT INTO beat DEFAULT VALUES")
     end = cluster.lsn()
     cluster.flush()
-    command = export.walsift.command(*export.arguments, "--follow", "--end", end)
+    command = export.walsift.command(*export.arguments, "--follow", "--end", end, *options)
     done = subprocess.run([*map(str, wrapper), *command], capture_output=True, text=True, timeout=300)
     return done.returncode, done.stderr
 
@@ -88,6 +90,15 @@ def unmerged(walsift, module_cluster, tmp_path_factory):
 def copy_of(unmerged, folder):
     shutil.copytree(unmerged[1].folder, folder)
     return unmerged[0].export(folder)
+
+
+def test_by_default_a_visible_file_is_final(unmerged, tmp_path):
+    export = copy_of(unmerged, tmp_path / "out")
+    before = {path: path.read_bytes() for path in (export.folder / "t").iterdir()}
+    assert follow_to_the_end(export, unmerged[0].cluster, options=())[0] == 0
+    assert {path: path.read_bytes() for path in (export.folder / "t").iterdir()} == before
+    assert export.manifest()["version"] == 1 and not (export.folder / ".aliases").exists()
+    assert "--merge needs --follow" in export.run("--merge", status=2).stderr
 
 
 def test_a_merged_file_has_the_rows_and_the_bounds_of_its_members(
@@ -176,7 +187,7 @@ def test_readers_of_the_manifest_outlast_merges_and_ids_outlast_renames(
         "CREATE TABLE t (gone int, id int PRIMARY KEY, tags text[]); ALTER TABLE t DROP gone",
     )
     export = source.export(tmp_path / "out", archive=cluster.data / "pg_wal")
-    command = walsift.command(*export.arguments, "--follow", "--interval", "0")
+    command = walsift.command(*export.arguments, "--follow", "--merge", "--interval", "0")
     listed = {}
 
     def rows():
@@ -252,6 +263,49 @@ def test_ledgers_stay_valid_wherever_they_stand_in_a_merge(walsift, cluster, cli
     assert "later copy" in replicas[0].load(status=1).stderr
 
 
+def test_no_merge_spans_the_position_of_the_slowest_shard(walsift, cluster, clickhouse_library, tmp_path):
+    source = Source(cluster, walsift, "CREATE TABLE t (id serial PRIMARY KEY); CREATE TABLE beat (n int)")
+    export = source.export(tmp_path / "out", file_format="native")
+
+    def add_batches(count):
+        for _ in range(count):
+            cluster.run("INSERT INTO t DEFAULT VALUES")
+            cluster.flush()
+            export.run()
+
+    with shard_servers(clickhouse_library, tmp_path) as shards:
+        replica = ShardedReplica(walsift, cluster, shards, tmp_path)
+        add_batches(3)
+        replica.load()
+        add_batches(3)
+        cluster.run("ALTER TABLE t ADD later int")
+        add_batches(1)
+
+        sent = []
+
+        def count(request):
+            sent.append(request.is_batch)
+            return request.forward()
+
+        def fail_behind_the_other(request):
+            if not request.is_batch:
+                return request.forward()
+            wait_until(lambda: sum(sent) == 2, "the first shard's batch after the step")
+            return exception(497)
+
+        with Proxy(shards[0], count) as first, Proxy(shards[1], fail_behind_the_other) as second:
+            replica.urls = [first.url, second.url]
+            replica.load(status=1)
+        assert follow_to_the_end(export, cluster)[0] == 0
+        assert len(list((export.folder / "t").iterdir())) == 7
+        replica.urls = [shard.url for shard in shards]
+        replica.load()
+        assert follow_to_the_end(export, cluster)[0] == 0
+        assert len(list((export.folder / "t").iterdir())) < 7
+        replica.load()
+        assert replica.differences() == []
+
+
 def test_a_replay_keeps_few_files_and_sends_no_row_twice(walsift, cluster, clickhouse, tmp_path):
     source = Source(cluster, walsift, "CREATE TABLE t (id serial PRIMARY KEY)")
     replica = Replica(
@@ -284,7 +338,7 @@ def test_the_files_of_the_last_release_are_merged_too(walsift, duckdb, tmp_path)
         manifest["entries"].append(batch | {"n": number, "file": f"{number:012}.parquet"})
         shutil.copy(table / batch["file"], table / f"{number:012}.parquet")
     (export.folder / "manifest.json").write_text(json.dumps(manifest))
-    with running(walsift.command(*export.arguments, "--follow", "--interval", "0")) as process:
+    with running(walsift.command(*export.arguments, "--follow", "--merge", "--interval", "0")) as process:
         merged = while_alive(
             process, lambda: [e for e in listing(export.folder)[0] if "merged" in e], "a merge"
         )

@@ -89,7 +89,6 @@ ExportOptions ExportArguments::prepare(double following_interval) {
   if (interval || options.decode.follow) {
     options.interval = std::chrono::duration<double>(interval.value_or(following_interval));
   }
-  options.merges = options.decode.follow && !no_merge;
   if (interval) options.load_interval = options.interval;
   options.decode.stop = &stop_on_signal();
   return options;
@@ -132,7 +131,6 @@ void add_export_options(Command& command, ExportArguments& arguments) {
       [&arguments](const std::string& text) { arguments.interval = parse_interval(text); },
       "Publish what is new this often");
   command.designs([&arguments](const std::vector<TableDesign>& designs) { arguments.designs = designs; });
-  command.flag("--no-merge", arguments.no_merge, "With --follow, leave every file as it was first published");
   command.option("--metrics", "FILE", arguments.metrics_path, "Keep lag and counts here, for Prometheus");
   command.option(
       "--max-silence", "DURATION",

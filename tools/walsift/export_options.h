@@ -20,7 +20,6 @@ struct ExportArguments {
   std::string on_unknown = "stop";
   std::optional<double> interval;  // in seconds
   std::string metrics_path;
-  bool no_merge = false;
   double max_silence = 600;  // in seconds
   std::optional<gid_t> read_group;
   std::optional<std::vector<TableDesign>> designs;  // with --config

@@ -17,6 +17,7 @@ constexpr auto kCatchUpInterval = std::chrono::seconds(3);  // loading begins at
 struct ReplayArguments {
   ExportArguments exporting{.format = "native"};
   ClickHouseArguments clickhouse;
+  bool no_merge = false;
 };
 
 ExitStatus preview(const ReplayArguments& arguments, const ExportOptions& options) {
@@ -37,7 +38,7 @@ ExitStatus run(ReplayArguments& arguments) {
   ExportOptions options = arguments.exporting.prepare(kReplayInterval);
   if (!options.decode.follow && !arguments.exporting.interval) options.interval = kCatchUpInterval;
   LoadOptions load = arguments.clickhouse.prepare(options.folder, options.decode.follow);
-  options.merges = options.merges && !load.prune;
+  options.merges = options.decode.follow && !arguments.no_merge && !load.prune;
   if (arguments.clickhouse.dry_run) return preview(arguments, options);
   if (options.folder.empty()) {
     throw UsageError("--out is required", "It keeps the batches, and how far the WAL is read.");
@@ -59,6 +60,8 @@ void add_replay_command(CommandLine& command_line) {
       command_line.add("replay", "Keep ClickHouse tables equal to the source's: export and load together");
   add_export_options(command, arguments->exporting);
   add_clickhouse_options(command, arguments->clickhouse);
+  command.flag("--no-merge", arguments->no_merge,
+               "With --follow, leave every file as it was first published");
   command.on_run([arguments] { return run(*arguments); });
 }
 

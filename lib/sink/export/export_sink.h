@@ -3,6 +3,7 @@
 
 #include "sink/export/chosen_values.h"
 #include "sink/export/export.h"
+#include "sink/export/file_growth.h"
 #include "sink/export/manifest_writer.h"
 #include "sink/export/schema_tracker.h"
 
@@ -71,6 +72,7 @@ class ExportSink : public ChangeSink, public LoadKeeper {
   TableRegister tables_;
   SchemaTracker schema_;
 
+  FileGrowth growth_{Clock::now()};
   std::function<bool()> halt_is_due_;
   bool has_halted_ = false;
   std::exception_ptr failure_;
