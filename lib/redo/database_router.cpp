@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "pg/record/database.h"
+#include "pg/record/message.h"
 #include "pg/record/relmap.h"
 #include "pg/record/standby.h"
 #include "pg/record/storage.h"
@@ -72,9 +73,10 @@ void XidOwners::forget_before(Xid oldest) {
 }
 
 ReadOptions DatabaseRouter::read_options(Lsn start, Lsn end) const {
-  return wal_.read_options(start, end,
-                           {Rmgr::kXlog, Rmgr::kTransaction, Rmgr::kStorage, Rmgr::kDatabase,
-                            Rmgr::kMultiXact, Rmgr::kRelMap, Rmgr::kStandby, Rmgr::kHeap2, Rmgr::kHeap});
+  return wal_.read_options(
+      start, end,
+      {Rmgr::kXlog, Rmgr::kTransaction, Rmgr::kStorage, Rmgr::kDatabase, Rmgr::kMultiXact, Rmgr::kRelMap,
+       Rmgr::kStandby, Rmgr::kHeap2, Rmgr::kHeap, Rmgr::kLogicalMessage});
 }
 
 void DatabaseRouter::add(Oid database, Feed feed) { routes_[database].feed = std::move(feed); }
@@ -108,6 +110,11 @@ void DatabaseRouter::route() {
     case Rmgr::kStorage: route_write(database_of_storage(record_)); break;
     case Rmgr::kRelMap: send(parse_relmap_update(record_).database, false); break;
     case Rmgr::kDatabase: send(database_placed_by(record_), false); break;
+    case Rmgr::kLogicalMessage: {
+      const MessageRecord message = parse_message(record_.main());
+      route_write(message.database, !message.is_transactional);
+      break;
+    }
     case Rmgr::kXlog:
       if (is_checkpoint(xlog_op(record_.info()))) options_.near_xid = parse_checkpoint(record_).next_xid;
       send_to_all(true);

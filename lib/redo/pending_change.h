@@ -22,6 +22,9 @@ struct PendingChange {
     kEmptyFile,   // the file was cut to no blocks
     kCopiedPage,  // a whole page was written into a new file
     kCopiedRow,   // a live tuple of that page
+    // A logical message has no file. Its record's main data comes in `after`, a piece at a time.
+    kMessagePart,
+    kMessageEnd,
   };
 
   Lsn lsn;

@@ -6,6 +6,7 @@
 
 #include "base/memory_shares.h"
 #include "pg/record/database.h"
+#include "pg/record/message.h"
 #include "pg/record/standby.h"
 #include "pg/record/storage.h"
 #include "pg/record/xlog.h"
@@ -80,6 +81,7 @@ void Scanner::read_alone(Lsn end) {
         wal_.read_options(position(), end,
                           {Rmgr::kXlog, Rmgr::kTransaction, Rmgr::kStorage, Rmgr::kDatabase, Rmgr::kMultiXact,
                            Rmgr::kRelMap, Rmgr::kStandby, Rmgr::kHeap2, Rmgr::kHeap});
+    read.rmgrs.set(static_cast<std::size_t>(Rmgr::kLogicalMessage), options_.messages);
     read.polling = options_.polling;
     read.follows = [this](const TouchedFile& file, Lsn lsn) { return redo_.follows(file, lsn); };
     reader_.emplace(wal_.archive, std::move(read), wal_.pool);
@@ -109,6 +111,7 @@ void Scanner::take_record(const Record& record) {
     case Rmgr::kHeap:
     case Rmgr::kHeap2: return;
     case Rmgr::kTransaction: take_xact(record); return;
+    case Rmgr::kLogicalMessage: take_message(record); return;
     case Rmgr::kStorage: take_storage(record); break;
     case Rmgr::kXlog: take_xlog(record); break;
     case Rmgr::kDatabase: take_database(record); break;
@@ -141,6 +144,20 @@ void Scanner::take_checkpoint(const Record& record) {
   redo_points_.push_back(checkpoint.redo);
   if (full_page_writes_ && checkpoint.redo > options_.keep_pages_until) {
     has_forgotten_pages_ |= redo_.forget_unchanged_since(checkpoint.redo);
+  }
+}
+
+void Scanner::take_message(const Record& record) {
+  constexpr std::size_t kMessagePartSize = 32 << 10;  // a log has 16 bits for a tuple's size
+  if (!options_.messages) return;
+  const MessageRecord message = parse_message(record.main());
+  if (message.database != placement_.database) return;
+  if (!message.is_transactional) return handler_.lone_message(record);
+  for (Bytes rest = record.main(); !rest.empty();) {
+    const Bytes part = rest.first(std::min(rest.size(), kMessagePartSize));
+    rest = rest.subspan(part.size());
+    const auto kind = rest.empty() ? PendingChange::Kind::kMessageEnd : PendingChange::Kind::kMessagePart;
+    open_.append(open_.open(record.xid(), record.lsn()), {.lsn = record.lsn(), .kind = kind, .after = part});
   }
 }
 

@@ -47,6 +47,8 @@ class ScanHandler {
   virtual void commit(CommittedTransaction& transaction) = 0;
   // Every XLOG, Storage, Standby, RelMap, Database and MultiXact record, and aborts and prepares.
   virtual void observe(const Record& /*record*/) {}
+  // With ScanOptions::messages: a logical message of this database that needs no commit.
+  virtual void lone_message(const Record& /*record*/) {}
   // A page of a FileRole::kRows file was replaced by an image, with no change logged.
   virtual void overwrite(const Record& /*record*/, LocalFile /*file*/) {}
   // The records that change pages of the catalogs that all databases share.
@@ -67,6 +69,7 @@ struct ScanOptions {
   Lsn keep_pages_until;
   bool limits_appends = false;     // see RedoOptions::append_limit
   bool copied_rows = false;        // whether transactions get PendingChange::Kind::kCopiedRow
+  bool messages = false;           // and logical messages
   bool polling = false;            // see ReadOptions
   RecordFeed* feed = nullptr;      // `run` takes from it what it has
   Lsn wal_reaches;                 // so far at least, even if the feed has yet to see that
@@ -115,6 +118,7 @@ class Scanner : RedoListener {
   void take_storage(const Record& record);
   void take_database(const Record& record);
   void take_checkpoint(const Record& record);
+  void take_message(const Record& record);
 
   const FileUse& own_file(const RelFile& file, Lsn lsn);
   void take_unfollowed(const Record& record);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -25,6 +26,12 @@ struct Commit {
   const std::string* database = nullptr;  // its name at that moment, in a run that spans databases
 };
 
+// From pg_logical_emit_message(). One that needs no commit has a Commit of its own, with no xid.
+struct Message {
+  std::string prefix, content;
+  std::shared_ptr<const Encoding> encoding;  // of the prefix, and of a content that is text
+};
+
 // The details of a kDdl or kGap change.
 struct Notice {
   DdlAction action{};
@@ -33,8 +40,9 @@ struct Notice {
   // Whether the selection covers that version: a new name or parent can bring a table in.
   bool selected_before = false;
   bool selected_after = false;
-  bool known_empty = false;    // it was made in the WAL that was read, and has had no row
-  std::string reason, remedy;  // of a gap
+  bool known_empty = false;        // it was made in the WAL that was read, and has had no row
+  std::string reason, remedy;      // of a gap
+  std::optional<Message> message;  // see DecodeOptions::tells_messages
 };
 
 class LoggedValue;
@@ -61,6 +69,9 @@ struct Change {
   std::uint32_t first_toast = 0, toast_count = 0;  // in the batch's `toast_values`
   const Notice* notice = nullptr;
 
+  const Message* message() const {
+    return notice != nullptr && notice->message ? &*notice->message : nullptr;
+  }
   bool has_before() const { return op == Op::kUpdate || op == Op::kDelete; }
   bool has_after() const { return op == Op::kInsert || op == Op::kUpdate || op == Op::kReload; }
 };

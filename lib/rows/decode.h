@@ -86,6 +86,8 @@ struct DecodeOptions {
 
   // A commit that has changed only the catalog gives a kDdl with no table and no notice.
   bool tells_empty_commits = false;
+  // A logical message gives a kDdl with no table, whose notice has only that.
+  bool tells_messages = false;
   bool saves_position = false;  // a later run will go on from the sink's last `save`; `values` implies it
 
   bool follow = false;                           // at the end of the WAL, wait for more

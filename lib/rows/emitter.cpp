@@ -210,6 +210,7 @@ void Emitter::tell_if_empty() {
 void Emitter::add_notice(Op op, Notice notice, const std::shared_ptr<const Table>& table, Lsn lsn) {
   const auto kept = std::make_shared<const Notice>(std::move(notice));
   batch_->owned.push_back(kept);
+  if (kept->message) batch_->large_bytes += kept->message->prefix.size() + kept->message->content.size();
   batch_->changes.push_back(
       {.op = op, .commit = commit_, .lsn = lsn, .table = table.get(), .notice = kept.get()});
   finish_change(table);

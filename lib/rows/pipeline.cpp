@@ -116,6 +116,7 @@ void Pipeline::open_scanner() {
                                .keep_pages_until = plan.keep_pages_until,
                                .limits_appends = plan.limits_appends,
                                .copied_rows = static_cast<bool>(options_.tracks_addresses),
+                               .messages = options_.tells_messages,
                                .polling = options_.follow,
                                .feed = options_.feed,
                                .wal_reaches = std::max(next(), interrupted_ + 1)},
@@ -243,6 +244,13 @@ void Pipeline::overwrite(const Record& record, LocalFile file) {
   if (record.lsn() < next()) return;
   progress_.advance_to(record.lsn());
   report_replaced_page(record.lsn(), file, decoder().schema(), emitter_);
+  progress_.advance_to(record.lsn() + 1);
+}
+
+void Pipeline::lone_message(const Record& record) {
+  if (record.lsn() < next()) return;
+  progress_.advance_to(record.lsn());
+  decoder().take_lone_message(record);
   progress_.advance_to(record.lsn() + 1);
 }
 

@@ -93,6 +93,7 @@ class Pipeline final : ScanHandler {
   FileRole role(LocalFile file) override;
   void commit(CommittedTransaction& transaction) override;
   void overwrite(const Record& record, LocalFile file) override;
+  void lone_message(const Record& record) override;
   void observe(const Record& record) override;
   void observe_shared(const Record& record) override;
   void ended(const XactEnd& end, Lsn lsn, bool committed) override;

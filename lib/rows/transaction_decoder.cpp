@@ -96,6 +96,7 @@ inline void TransactionDecoder::take(const PendingChange& change) {
     case Target::Kind::kCatalog: take_catalog(target.catalog, change); break;
     case Target::Kind::kChunk: take_chunk_row(target, change); break;
     case Target::Kind::kBatches: take_batch(target, change); break;
+    case Target::Kind::kMessage: take_message_part(change); break;
     case Target::Kind::kIgnored: break;
   }
 }
@@ -110,7 +111,9 @@ inline void TransactionDecoder::take_row(const Target& target, const PendingChan
       if (scope_ && scope_->classifier.is_new(change.file)) emitter_.truncate(target.table, change.lsn);
       break;
     case Kind::kCopiedPage:
-    case Kind::kCopiedRow: break;
+    case Kind::kCopiedRow:
+    case Kind::kMessagePart:
+    case Kind::kMessageEnd: break;
   }
 }
 
@@ -175,6 +178,8 @@ const TransactionDecoder::Target& TransactionDecoder::target_of(const PendingCha
 }
 
 TransactionDecoder::Target TransactionDecoder::resolve(const PendingChange& change) {
+  if (change.kind == Kind::kMessagePart || change.kind == Kind::kMessageEnd)
+    return {.kind = Target::Kind::kMessage};
   if (const Oid owner = catalog().followed_catalog_in(change.file); owner != Oid{}) {
     return {.kind = applies_catalog_ ? Target::Kind::kCatalog : Target::Kind::kIgnored, .catalog = owner};
   }

@@ -28,6 +28,8 @@ class TransactionDecoder {
   // Returns whether the catalog changed. After a need or an exception, call `roll_back`.
   bool decode(CommittedTransaction& transaction);
   void roll_back();
+  // Between transactions: a logical message that needs no commit.
+  void take_lone_message(const Record& record);
 
   // Says that the catalog has followed the WAL up to `lsn`.
   void reached(Lsn lsn);
@@ -46,7 +48,7 @@ class TransactionDecoder {
  private:
   // What a file's changes are, until the catalog changes.
   struct Target {
-    enum class Kind : std::uint8_t { kIgnored, kCatalog, kTable, kTransient, kChunk, kBatches };
+    enum class Kind : std::uint8_t { kIgnored, kCatalog, kTable, kTransient, kChunk, kBatches, kMessage };
 
     Kind kind = Kind::kIgnored;
     Oid catalog{};
@@ -85,6 +87,9 @@ class TransactionDecoder {
   void declare_hidden_chunks(Lsn lsn);
   CompressionWatch& compression() { return compression_ ? *compression_ : compression_.emplace(); }
 
+  void take_message_part(const PendingChange& part);
+  void tell_message(Bytes main, Lsn lsn);
+
   const Target& target_of(const PendingChange& change);
   Target resolve(const PendingChange& change);
   void make_logged(Oid oid, const ClassRow& successor);
@@ -114,6 +119,8 @@ class TransactionDecoder {
   const Target* last_target_ = nullptr;
   std::optional<Scope> scope_;
   std::optional<CompressionWatch> compression_;  // of a transaction that has touched a hypertable
+  std::string message_;                          // the parts so far
+  std::shared_ptr<const Encoding> message_encoding_;
   bool applies_catalog_ = true;
   bool names_changed_ = false;  // so that other views and foreign tables may be asked for
 };

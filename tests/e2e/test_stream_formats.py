@@ -40,8 +40,8 @@ def both(walsift, server, require):
             "SELECT data FROM pg_logical_slot_get_changes('s', NULL, NULL, 'format-version', '2')"
         )
         server.run("SELECT pg_drop_replication_slot('s')")
+        range_ = ["--catalog", catalog, "--start", start, "--end", server.lsn()]
         server.flush()
-        range_ = ["--catalog", catalog, "--start", start]
         ours = walsift("rows", server.archive, *range_, "--format", "wal2json", *options, status=status)
         return [line for (line,) in theirs], ours
 
@@ -126,11 +126,37 @@ def test_wal2json_declares_the_changes_that_the_plugin_passes_over(walsift, serv
     assert "finds its rows by it" in ours.stderr and "1234" not in ours.stdout
 
 
+def test_wal2json_gives_logical_messages_where_the_plugin_does(server, both):
+    server.run("CREATE TABLE outbox (id int)", "CREATE DATABASE elsewhere")
+    emit = "SELECT pg_logical_emit_message({}, 'p\"é', {})".format
+    savepoints = "; ".join(
+        f"SAVEPOINT s; {emit('true', f'{n}::text')}; {'RELEASE' if n % 3 else 'ROLLBACK TO'} s"
+        for n in range(70)
+    )
+
+    def work():
+        server.run(
+            emit("false", "'alone'"),
+            emit("true", LARGE.format(9000)),
+            f"BEGIN; INSERT INTO outbox VALUES (1); {emit('true', 'chr(10)')}; {emit('false', 'user::text')}",
+            "INSERT INTO outbox VALUES (2); COMMIT",
+            f"BEGIN; {emit('true', 'version()')}; {emit('false', LARGE.format(9000))}; ROLLBACK",
+            f"BEGIN; {savepoints}; COMMIT",
+            emit("false", r"'\x610062'::bytea"),
+            "INSERT INTO outbox VALUES (3)",
+        )
+        server.session("elsewhere").run(emit("false", "'foreign'"), emit("true", "'foreign'"))
+
+    theirs, ours = both(work)
+    assert ours.stdout.splitlines() == theirs and sum('"action":"M"' in line for line in theirs) == 52
+    assert "at a zero byte" in ours.stderr
+
+
 def debezium(walsift, server, *statements, status=0):
     start, catalog = server.checkpoint(), walsift.snapshot(server)
     server.run(*statements)
+    options = ["--catalog", catalog, "--start", start, "--end", server.lsn(), "--format", "debezium"]
     server.flush()
-    options = ["--catalog", catalog, "--start", start, "--format", "debezium"]
     outcome = walsift("rows", server.archive, *options, status=status)
     return [json.loads(line) for line in outcome.stdout.splitlines()], outcome.stderr
 
@@ -208,6 +234,7 @@ def test_a_large_value_that_is_older_than_the_wal(walsift, server):
         catalog,
         "--start",
         start,
+        "--op=update",
     ]
     [event] = walsift(*rows, "--format", "debezium", status=3).json_lines()
     mark = "__debezium_unavailable_value"

@@ -18,7 +18,7 @@ LARGE = "(SELECT string_agg(md5(i::text), '') FROM generate_series(1, 300) i)"
 
 
 def ids(events):
-    return [event["after"]["id"] for event in events]
+    return [event["after"]["id"] for event in events if event["op"] != "m"]
 
 
 @pytest.fixture
@@ -28,6 +28,7 @@ def stream(walsift, module_cluster, tmp_path):
     module_cluster.run("CREATE TABLE t (id int PRIMARY KEY, v text); CREATE TABLE other (id int)")
     module_cluster.checkpoint()
     source = ["--catalog", walsift.snapshot(module_cluster), "--start", module_cluster.lsn()]
+    source += ["--op", "insert"]  # and not the messages of `flush`
     return ["rows", module_cluster.archive, *source, "--format", "debezium", "--state", tmp_path / "state"]
 
 
@@ -38,7 +39,9 @@ def test_runs_go_on_through_open_transactions_renames_and_expired_wal(walsift, c
 
     def run():
         cluster.flush()
-        outcome = walsift(*command, "--format", "debezium", "--state", tmp_path / "state")
+        outcome = walsift(
+            *command, "--op=insert,update,reload", "--format=debezium", "--state", tmp_path / "state"
+        )
         return outcome, [(e["op"], e["source"]["table"], e["after"]) for e in outcome.json_lines()]
 
     large = cluster.value("SELECT v FROM t")
@@ -88,6 +91,45 @@ def test_a_follower_loses_nothing_when_it_is_killed(walsift, module_cluster, str
     assert list(dict.fromkeys(found)) == list(range(6))
     assert found.count(0) == found.count(2) == 1
     assert walsift(*stream).stdout == ""
+
+
+def test_a_line_that_a_crash_has_cut_does_not_spoil_the_next(walsift, module_cluster, stream, tmp_path):
+    out = tmp_path / "out"
+    out.write_text('{"before":nu')
+    for number in range(2):
+        module_cluster.run(f"INSERT INTO t VALUES ({number})")
+        module_cluster.flush()
+        with out.open("a") as file:
+            subprocess.run(walsift.command(*stream), stdout=file, check=True)
+    assert ids(map(json.loads, out.read_text().splitlines()[1:])) == [0, 1]
+
+
+def test_logical_messages_come_once_and_with_their_database(walsift, cluster, tmp_path):
+    cluster.run("CREATE DATABASE shop", "CREATE TABLE t (id int)")
+    command = ["rows", cluster.archive, "--base-backup", cluster.base_backup(), "--format", "debezium"]
+    emit = "SELECT pg_logical_emit_message({}, '{}', '\\x00ff'::bytea)".format
+
+    def run(*options):
+        cluster.flush()
+        events = [e for e in walsift(*command, *options).json_lines() if e["message"]["prefix"] != "flush"]
+        assert all(event["op"] == "m" and event["message"]["content"] == "AP8=" for event in events)
+        return [(e["source"]["db"], e["message"]["prefix"], e["source"]["txId"] is None) for e in events]
+
+    state = ["--dbname", "postgres", "--state", tmp_path / "state"]
+    slow, shop = cluster.session(), cluster.session("shop")
+    slow.run("BEGIN", emit("true", "slow"))
+    shop.run(emit("true", "other"))
+    cluster.run(emit("false", "alone"), "SELECT txid_current()")
+    shop.run(emit("false", "other"), "SELECT txid_current()")
+    alone, late = ("postgres", "alone", True), ("postgres", "slow", False)
+    assert run(*state) == [alone]
+    for _ in range(4):
+        cluster.checkpoint()
+    assert run(*state) == []
+    slow.run("COMMIT")
+    assert run(*state) == [late]
+    assert run("--dbname", "*") == [("shop", "other", False), alone, ("shop", "other", True), late]
+    assert run("--dbname", "*", "--op", "insert") == []
 
 
 def test_no_position_is_saved_for_output_that_nobody_took(walsift, module_cluster, stream, tmp_path):

@@ -106,6 +106,7 @@ DecodeSummary print_rows(RowsArguments& arguments, Archive& archive, ThreadPool&
                              arguments.decoding.decode.memory / 4};
   DecodeArguments& decoding = arguments.decoding;
   decoding.decode.tells_empty_commits = format == RowFormat::kWal2Json;
+  decoding.decode.tells_messages = format == RowFormat::kWal2Json || format == RowFormat::kDebezium;
   if (state != nullptr) state->prepare(archive, options, decoding.decode, decoding.since_is_relative);
   ReportingSink<StreamSink> sink(report, !is_terminal(Stream::kOutput), options, pool, out, state);
   DecodeSummary summary = decoding.databases.spans_databases()

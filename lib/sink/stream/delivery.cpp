@@ -1,8 +1,11 @@
 #include "sink/stream/delivery.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
+
+#include <fstream>
 
 #include "base/error.h"
 
@@ -31,6 +34,17 @@ void await_delivery(File& out, const std::atomic<bool>* stop) {
                   "The next run prints them again.");
     }
   }
+}
+
+// A file that may only be written cannot be examined, and stays as it is.
+void end_cut_line(File& out) {
+  struct stat status{};
+  if (::fstat(out.descriptor(), &status) != 0) throw_system_error("examine", out.path());
+  if (!S_ISREG(status.st_mode) || (::fcntl(out.descriptor(), F_GETFL) & O_APPEND) == 0) return;
+  std::ifstream content("/proc/self/fd/" + std::to_string(out.descriptor()));
+  char last = '\n';
+  content.seekg(-1, std::ios::end).get(last);
+  if (last != '\n') out.write(to_bytes(std::string_view("\n")));
 }
 
 }  // namespace walsift

@@ -184,6 +184,7 @@ void StreamState::begin(const DecodeStart& start) {
         worded("Give <state> a file for each database."));
   }
   if (!point_) source_ = start.identity;
+  end_cut_line(out_);
   next_save_ = Clock::now() + 1s;
 }
 

@@ -8,6 +8,7 @@
 #include "base/digits.h"
 #include "base/json_text.h"
 #include "pg/time.h"
+#include "sink/text/debezium_forms.h"
 #include "sink/text/debezium_values.h"
 #include "sink/text/printer.h"
 
@@ -26,6 +27,11 @@ DebeziumPlan compile_debezium(const Table& table) {
   return plan;
 }
 
+std::int64_t micros_of_now() {
+  const auto now = std::chrono::system_clock::now().time_since_epoch();
+  return std::chrono::duration_cast<std::chrono::microseconds>(now).count();
+}
+
 void append_fine_times(Buffer& out, std::int64_t micros) {
   out.append(R"(,"ts_us":)");
   append_integer(out, micros);
@@ -39,13 +45,14 @@ class DebeziumPrinter final : public ChangePrinter {
   explicit DebeziumPrinter(std::string database) : database_(std::move(database)) {}
 
   void print(const ChangeBatch& batch, const Change& change, const FilteredRow& row, Printout& out) override {
+    if (const Message* const message = change.message()) return append_message(change, *message, out.text);
     const auto event = [&](char op, Image before, Image after) {
       const DebeziumPlan& plan = plans_.get(batch, *change.table, compile_debezium);
       out.text.append(R"({"before":)");
       append_image(*change.table, plan, row, before, out);
       out.text.append(R"(,"after":)");
       append_image(*change.table, plan, row, after, out);
-      append_source(change, plan, op == 'r', out.text);
+      append_source(change, plan.names, op == 'r', out.text);
       append_ending(op, out.text);
     };
     switch (row.op) {
@@ -105,7 +112,18 @@ class DebeziumPrinter final : public ChangePrinter {
     return append_debezium_placeholder(*column.type, out.text);
   }
 
-  void append_source(const Change& change, const DebeziumPlan& plan, bool is_read, Buffer& out) const {
+  void append_message(const Change& change, const Message& message, Buffer& out) const {
+    out.append(R"({"op":"m","ts_ms":)");
+    append_integer(out, micros_of_now() / 1000);
+    append_source(change, R"(,"schema":"","table":"","txId":)", false, out);
+    out.append(R"(,"message":{"prefix":)");
+    append_json_string(out, to_utf8(*message.encoding, message.prefix));
+    out.append(R"(,"content":)");
+    append_base64_string(out, to_bytes(message.content));
+    out.append("}}\n");
+  }
+
+  void append_source(const Change& change, std::string_view names, bool is_read, Buffer& out) const {
     const Commit& commit = change.commit;
     const std::int64_t micros = commit.xid == Xid{} ? 0 : commit.time + kUnixMicrosAtEpoch;
     const Lsn lsn = commit.xid == Xid{} ? commit.lsn : change.lsn;
@@ -120,7 +138,7 @@ class DebeziumPrinter final : public ChangePrinter {
     append_integer(out, lsn.value);
     out.append(R"(\"]")");
     append_fine_times(out, micros);
-    out.append(plan.names);
+    out.append(names);
     if (commit.xid == Xid{}) {
       out.append("null");
     } else {
@@ -132,8 +150,7 @@ class DebeziumPrinter final : public ChangePrinter {
   }
 
   static void append_ending(char op, Buffer& out) {
-    const auto now = std::chrono::system_clock::now().time_since_epoch();
-    const std::int64_t micros = std::chrono::duration_cast<std::chrono::microseconds>(now).count();
+    const std::int64_t micros = micros_of_now();
     out.append(R"(,"transaction":null,"op":")");
     out.append(op);
     out.append(R"(","ts_ms":)");

@@ -93,10 +93,12 @@ void PrintSink::print(Worker& worker, const ChangeBatch& batch, const Change& ch
   if (row == nullptr || !options_.choice.has_op(row->op)) return;
 
   if (commit.lsn != printed.edges.last_commit) {
-    if (printed.edges.last_commit) printed.out.text.append(worker.printer->closing());
-    worker.printer->heading(commit, printed.out.text);
+    const bool is_lone_message = commit.xid == Xid{} && change.message() != nullptr;
+    if (printed.edges.is_open) printed.out.text.append(worker.printer->closing());
+    if (!is_lone_message) worker.printer->heading(commit, printed.out.text);
     if (!printed.edges.first_commit) printed.edges = {commit.lsn, {}, printed.out.text.size()};
     printed.edges.last_commit = commit.lsn;
+    printed.edges.is_open = !is_lone_message;
     printed.transactions += commit.xid != Xid{} ? 1 : 0;
     if (!options_.choice.xids.empty()) printed.xids.insert(commit.xid);
   }
@@ -112,7 +114,7 @@ void PrintSink::deliver(Printed printed) {
   if (edges.first_commit) {
     if (!continues) close_transaction();
     last_delivered_ = edges.last_commit;
-    is_open_ = true;
+    is_open_ = edges.is_open;
   }
   printed_.transactions += printed.transactions - (continues && printed.transactions > 0 ? 1 : 0);
   printed_.rows += printed.rows;

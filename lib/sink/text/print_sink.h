@@ -52,6 +52,7 @@ class PrintSink : public ChangeSink {
   struct EdgeCommits {
     std::optional<Lsn> first_commit, last_commit;
     std::size_t heading_size = 0;
+    bool is_open = false;  // the last one lacks its closing
   };
   struct Printed {
     Printout out;

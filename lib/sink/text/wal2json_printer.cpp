@@ -70,6 +70,19 @@ bool identifies_rows(const Table& table, std::size_t column) {
   return table.replica_identity == 'f' || std::ranges::count(table.identity, column) > 0;
 }
 
+// The plugin takes the content for a C string.
+void append_wal2json_message(const Message& message, bool is_transactional, Printout& out) {
+  const std::string_view text = std::string_view(message.content).substr(0, message.content.find('\0'));
+  if (text.size() < message.content.size())
+    out.warnings.insert(
+        worded("wal2json cuts a logical message at a zero byte; <format> debezium has all of it"));
+  out.text.append(fmt::format(R"({{"action":"M","transactional":{},"prefix":)", is_transactional));
+  append_json_string(out.text, to_utf8(*message.encoding, message.prefix));
+  out.text.append(R"(,"content":)");
+  append_json_string(out.text, to_utf8(*message.encoding, text));
+  out.text.append("}\n");
+}
+
 class Wal2JsonPrinter final : public ChangePrinter {
  public:
   void heading(const Commit& /*commit*/, Buffer& out) override { out.append("{\"action\":\"B\"}\n"); }
@@ -87,6 +100,8 @@ class Wal2JsonPrinter final : public ChangePrinter {
   }
 
   void print(const ChangeBatch& batch, const Change& change, const FilteredRow& row, Printout& out) override {
+    if (const Message* const message = change.message())
+      return append_wal2json_message(*message, change.commit.xid != Xid{}, out);
     if (row.op == Op::kGap) out.warnings.insert(gap_warning(*change.notice));
     if (row.op == Op::kGap || row.op == Op::kDdl) return;
     const Table& table = *change.table;
