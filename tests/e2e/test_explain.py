@@ -3,6 +3,7 @@
 import gzip
 import json
 import re
+import struct
 import subprocess
 from functools import partial
 
@@ -186,9 +187,28 @@ def test_old_bytes_at_the_end_of_a_standbys_wal_are_harmless_if_it_streams_on(dr
     for log, harmless in (
         (complaint, None),
         (complaint + streaming, True),
+        (2 * complaint + streaming, True),
         (2 * (complaint + streaming), False),
     ):
         assert explain(drill.primary.archive, "--message", log)["harmless"] is harmless
+
+
+def test_a_standby_that_meets_old_bytes_at_each_start(new_cluster, explain):
+    primary = new_cluster()
+    standby = primary.standby(restore_command="")
+    primary.run("CREATE TABLE last (a int)")
+    wait_until(lambda: standby.value("SELECT to_regclass('last') IS NULL") == "f", "the table to arrive")
+    for starts in 2, 3:
+        standby.stop()
+        end = explain(primary.archive, "--data-dir", standby.data)["server"]["end_lsn"]
+        with (standby.data / "pg_wal" / segment_name(lsn_value(end))).open("r+b") as segment:
+            segment.seek(lsn_value(end) % MEGABYTE)
+            segment.write(struct.pack("<IIQ8x", 50, 0, 0x5A))  # a record's length, xid and link
+        standby.start()
+        wait_for_log(standby, "started streaming", starts)
+    primary.flush()
+    assert "incorrect prev-link" in standby.log.read_text()
+    assert explain(primary.archive, "--log", standby.log)["verdict"] == "end-of-wal"
 
 
 @pytest.mark.majors(13, 18)

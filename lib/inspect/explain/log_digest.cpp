@@ -112,6 +112,7 @@ void LogDigest::note_progress(const Clue& clue, Lsn position) {
   if (clue.kind != Kind::kRestored && clue.kind != Kind::kStreaming) return;
   if (clue.kind == Kind::kStreaming) {
     streams_again_ = true;
+    for (auto& [kind, open] : open_) open.streams_again = true;
     const auto lost = open_.find(Kind::kSlotLost);
     if (lost != open_.end() && !lost->second.clue.is_own_slot()) forget_lost_slot();
   }
@@ -150,7 +151,10 @@ void LogDigest::note_trouble(const Clue& clue, std::optional<Lsn> position) {
   if (const auto old = open_.find(clue.kind); old != open_.end()) {
     // Only the message that invalidates a slot says why, and where it stood.
     if (clue.kind == Kind::kSlotLost && !clue.is_own_slot() && old->second.clue.name == clue.name) return;
-    fresh.repeated = old->second.position == fresh.position;
+    const Trouble& last = old->second;
+    fresh.repeated = last.position == fresh.position;
+    fresh.outlasts_streaming =
+        fresh.repeated && (last.outlasts_streaming || (last.streams_again && last.run == run_));
   }
   open_.insert_or_assign(clue.kind, std::move(fresh));
 }

@@ -17,8 +17,9 @@ struct Trouble {
   std::vector<std::string> messages;
   bool repeated = false;
   bool streams_again = false;
-  Timeline new_timeline = 0;  // if the recovery has ended
-  std::size_t run = 0;        // how often the server had started when it was logged
+  bool outlasts_streaming = false;  // it came again at its place after streaming had begun, with no restart
+  Timeline new_timeline = 0;        // if the recovery has ended
+  std::size_t run = 0;              // how often the server had started when it was logged
 };
 
 // Follows a log, and forgets each trouble once the server has got past it.

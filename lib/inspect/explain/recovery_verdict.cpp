@@ -202,8 +202,9 @@ class RecoveryJudge {
 
   Verdict decide(const Outlook& outlook, Lsn position) const {
     // Old bytes after the last record can look like damage, but only until streaming writes over them.
+    // Until then each start of the server meets them, and may say so more than once.
     const bool is_end = kind() == Kind::kWaiting || kind() == Kind::kNoRecord ||
-                        (kind() == Kind::kBadRecord && !trouble_.repeated);
+                        (kind() == Kind::kBadRecord && !trouble_.outlasts_streaming);
     if (trouble_.streams_again && is_end && !outlook.blocked) {
       return verdict(Outcome::kHarmless, "end-of-wal",
                      "the server came to the end of the WAL that it had, and went on by streaming");
