@@ -72,6 +72,23 @@ def test_a_column_that_is_renamed_into_a_pattern_leaves(db, backup, copy):
     assert files_with(copy.folder / ".walsift", b"n" * 1000) == []
 
 
+def test_a_newer_backup_does_not_bring_what_matched_only_for_a_while(db, backup, copy):
+    db.run(PEOPLE)
+    copy.run(*backup(), *EXCLUDED)
+    db.run("ALTER TABLE leaving ADD secret text DEFAULT 'SECRET'; CREATE TABLE later (id int, secret text)")
+    db.run("ALTER TABLE leaving RENAME secret TO hidden; ALTER TABLE later RENAME secret TO hidden")
+    db.run("INSERT INTO later VALUES (1, 'SECRET')")
+    options = [*backup(), *EXCLUDED, "--reload", "leaving", "--reload", "later"]
+    for key in 2, 3:
+        db.run(f"INSERT INTO leaving VALUES ({key}, 'SECRET'); INSERT INTO later VALUES ({key}, 'SECRET')")
+        copy.run(*options)
+    copy.holds(
+        people="SELECT id, name, note FROM people",
+        leaving="SELECT id FROM leaving",
+        later="SELECT id FROM later",
+    )
+
+
 def test_other_exclusions_load_just_the_tables_that_they_touch(walsift, db, backup, copy, duckdb):
     db.run("CREATE TABLE a (id int PRIMARY KEY); CREATE TABLE b (LIKE a); CREATE TABLE c (LIKE a)")
     db.run("INSERT INTO a VALUES (1), (2); INSERT INTO b VALUES (1); INSERT INTO c VALUES (1)")

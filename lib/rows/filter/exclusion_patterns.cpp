@@ -21,6 +21,7 @@ bool matches_in_any_case(const Wildcard& pattern, std::string_view name) {
 }
 
 bool is_near_miss(const Wildcard& pattern, const std::string& name) {
+  if (!pattern.is_literal()) return false;
   return to_lower(name) == to_lower(pattern.text()) || nearest_name(pattern.text(), std::array{name});
 }
 

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "rows/resume_state.h"
 #include "sink/export/entry_changes.h"
+#include "sink/export/reload.h"
 
 namespace walsift {
 namespace {
@@ -20,14 +22,49 @@ bool excludes_alike(const Table& a, const Table& b) {
                              [&](const Column& each) { return a.excludes(each) == b.excludes(each); });
 }
 
+class ExclusionsSink final : public ChangeSink {
+ public:
+  void consume(std::shared_ptr<const ChangeBatch> /*batch*/) override {}
+  void save(const ResumePoint& point) override { state_ = point.state; }
+
+  ExclusionsByTable exclusions() const {
+    return state_ ? decode_resume_state(*state_, {}).facts.exclusions : ExclusionsByTable{};
+  }
+
+ private:
+  std::shared_ptr<const std::string> state_;
+};
+
+// What the export will hold once it has got to `moment`. No row is decoded.
+ExclusionsByTable follow_exclusions(Archive& archive, const ExportSink::Context& context, Lsn moment) {
+  DecodeOptions options = context.options.decode;
+  options.selection = export_selection(context.options.filter, context.folder.manifest());
+  options.selection.admits = [](const Table& /*table*/) { return false; };
+  options.resume = context.folder.resume_point();
+  options.range = {.end = moment, .timeline = options.range.timeline};
+  options.initial_load = options.follow = false;
+  options.saves_position = true;
+  options.warn = nullptr;
+  ExclusionsSink sink;
+  decode_changes(archive, options, context.pool, sink);
+  if (options.stop != nullptr && *options.stop) throw_stopped_load(context.options);
+  return sink.exclusions();
+}
+
 class PositionExcluder final : public Excluder {
  public:
-  PositionExcluder(std::shared_ptr<Excluder> excluder, const Resumption& resumption, bool decides)
-      : excluder_(std::move(excluder)), tables_(index_by_oid(resumption.position.tables)), decides_(decides) {
+  PositionExcluder(std::shared_ptr<Excluder> excluder, const Resumption& resumption, bool decides,
+                   ExclusionsByTable later)
+      : excluder_(std::move(excluder)),
+        tables_(index_by_oid(resumption.position.tables)),
+        decides_(decides),
+        later_(std::move(later)) {
     for (const auto& table : resumption.arrivals) tables_[table->oid] = table;
   }
 
   Exclusions exclude(const Table& table, const Exclusions& held) override {
+    if (const auto later = later_.find(table.oid); later != later_.end())
+      return excluder_->exclude(table, later->second);
     const auto found = tables_.find(table.oid);
     if (found == tables_.end()) return excluder_->exclude(table, held);
     const Table& known = *found->second;
@@ -49,6 +86,7 @@ class PositionExcluder final : public Excluder {
   std::shared_ptr<Excluder> excluder_;
   TablesByOid tables_;
   bool decides_;
+  ExclusionsByTable later_;  // as of the rows' moment, if that is after the position
 };
 
 }  // namespace
@@ -74,10 +112,18 @@ std::set<Oid> find_reexcluded(Archive& archive, const ExportSink::Context& conte
   return changed;
 }
 
-std::shared_ptr<Excluder> excluder_for_reload(std::shared_ptr<Excluder> excluder,
-                                              const Resumption& resumption, bool backup_is_older) {
+std::shared_ptr<Excluder> excluder_for_reload(Archive& archive, const ExportSink::Context& context,
+                                              const Resumption& resumption, Lsn moment) {
+  std::shared_ptr<Excluder> excluder = context.options.filter.selection().excluder;
   if (!excluder) return nullptr;
-  return std::make_shared<PositionExcluder>(std::move(excluder), resumption, backup_is_older);
+  const Lsn position = context.folder.manifest().position.next;
+  ExclusionsByTable later;
+  if (moment > position) later = follow_exclusions(archive, context, moment);
+  if (moment <= resumption.arrived_at) {
+    for (const auto& table : resumption.arrivals) later.erase(table->oid);
+  }
+  return std::make_shared<PositionExcluder>(std::move(excluder), resumption, moment < position,
+                                            std::move(later));
 }
 
 }  // namespace walsift

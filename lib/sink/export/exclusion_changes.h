@@ -12,9 +12,10 @@ namespace walsift {
 std::set<Oid> find_reexcluded(Archive& archive, const ExportSink::Context& context,
                               const DecodeStart& position);
 
-// A backup has other names than the export's position, but its tables must lack the same columns. With
-// `backup_is_older`, the position alone decides for all that it has.
-std::shared_ptr<Excluder> excluder_for_reload(std::shared_ptr<Excluder> excluder,
-                                              const Resumption& resumption, bool backup_is_older);
+// A reload's rows, as of `moment`, have other names than the export's position, but its tables must lack the
+// same columns. For an earlier moment, the position alone decides for all that it has. Up to a later one, the
+// names are followed through the WAL, since a column may match only for a while.
+std::shared_ptr<Excluder> excluder_for_reload(Archive& archive, const ExportSink::Context& context,
+                                              const Resumption& resumption, Lsn moment);
 
 }  // namespace walsift

@@ -183,7 +183,11 @@ ReloadScope find_reload_scope(Archive& archive, const ExportSink::Context& conte
   if (!is_newer) scope.later_tables = position.tables;
   if (scope.selection.selector) hold_from_position(scope.selection.held, position, manifest, is_newer);
   for (const auto& table : resumption.arrivals) scope.selection.held[table->oid] = table->bindings;
-  scope.selection.excluder = excluder_for_reload(scope.selection.excluder, resumption, !is_newer);
+  if (scope.selection.excluder) {
+    if (resumption.takes_later_backup) scope.start = find_start(archive, options, context.pool);
+    const Lsn moment = options.range.start.value_or(scope.start.start);
+    scope.selection.excluder = excluder_for_reload(archive, context, resumption, moment);
+  }
   if (resumption.as_of || scope.selection.held != options.selection.held || scope.selection.excluder) {
     options.selection = scope.selection;
     scope.start = find_start(archive, options, context.pool);
