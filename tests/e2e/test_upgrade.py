@@ -90,7 +90,7 @@ def test_the_documented_step_blanks_the_old_markers(walsift, clickhouse, sample)
         return [value for value in ("ERASE-ME", "1987-05-04", "NaN") if value in rows]
 
     assert len(leftovers()) == 3
-    query = documented_sql("clickhouse.md", "OPTIMIZE")
+    query = documented_sql("../CHANGELOG.md", "OPTIMIZE")
     for statement in clickhouse.execute(query, database="kept").split(";")[:-1]:
         clickhouse.execute(statement, database="kept")
     assert leftovers() == []
