@@ -1,5 +1,7 @@
 #include "catalog/catalog_directory.h"
 
+#include <algorithm>
+
 #include "pg/keywords.h"
 
 namespace walsift {

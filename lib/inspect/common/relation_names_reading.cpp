@@ -35,9 +35,9 @@ class RelationNames::Reading {
     if (choice.only_name() && options_.snapshot_path.empty() &&
         std::ranges::any_of(histories.front().database_events, passes_name))
       return false;
-    const DatabaseLife life{.row = {.oid = catalog.placement.database},
-                            .names = {{Lsn{}, catalog.database.name}},
-                            .name_in_source = catalog.database.name};
+    DatabaseLife life;
+    life.row.oid = catalog.placement.database;
+    life.names[Lsn{}] = life.name_in_source = catalog.database.name;
     name_files({&life}, catalogs, histories);
     keep(life);
     return true;
