@@ -8,7 +8,9 @@
 #include <filesystem>
 
 #include "base/error.h"
+#include "rows/filter/table_entry.h"
 #include "sink/export/folder.h"
+#include "sink/export/scratch_tables.h"
 
 namespace walsift {
 namespace {
@@ -59,6 +61,14 @@ bool ChosenValues::may_be_hashed(const Table& table) {
   return !spared_.contains(root.oid);
 }
 
+// A scratch table has the values of another table, whose entries, exclusions and design do not name it.
+bool ChosenValues::may_copy_secrets(const Table& table) const {
+  if (!is_repack_table(table) && !may_be_squeeze_table(table)) return false;
+  return hashing_ || !filter_.exclusions().empty() ||
+         std::ranges::any_of(filter_.entries(),
+                             [](const std::string& entry) { return parse_table_entry(entry).narrows(); });
+}
+
 // A definition that the entries do not suit is refused when its turn comes. Until then none of it is chosen.
 ValueChoice::TableUse ChosenValues::use_of(const Table& table) {
   TablePlan plan;
@@ -75,7 +85,7 @@ ValueChoice::TableUse ChosenValues::use_of(const Table& table) {
       use.columns[find_column(table, name)] = Use::kFilter;
     predicates_[table.oid] = plan.filter;
   }
-  const bool is_sealed = may_be_hashed(table);
+  const bool is_sealed = may_be_hashed(table) || may_copy_secrets(table);
   use.lists_columns |= is_sealed;
   for (const std::size_t column : plan.columns) use.columns[column] = is_sealed ? Use::kFilter : Use::kOutput;
   return use;

@@ -40,6 +40,7 @@ class ChosenValues final : public ValueChoice {
 
   const Key& key();
   bool may_be_hashed(const Table& table);
+  bool may_copy_secrets(const Table& table) const;
 
   TableFilter filter_;
   std::string export_id_;
