@@ -66,6 +66,11 @@ class BlockBuilder {
     result_.last_commit = change.commit.lsn;
     const std::uint64_t seq = row_sequence(change);
     const bool deletes = row.op == Op::kDelete;
+    if (deletes && plan.undoes) {
+      add_row(plan, change, row.before, Op::kDelete, seq);
+      rows_.back().is_hidden = keeps_deleted_;
+      return;
+    }
     if (deletes ? frees_address() : row.op == Op::kUpdate && leaves_old_identity(plan, change, row)) {
       add_row(plan, change, row.before, Op::kDelete, seq - 1);
       rows_.back().is_hidden = keeps_deleted_;

@@ -50,6 +50,7 @@ struct Plan {
   std::shared_ptr<const Destination> destination;
   std::vector<Source> sources;       // for each column of the layout
   std::vector<std::size_t> telling;  // the columns of `table` whose change leaves a marker
+  bool undoes = false;               // a row that it deletes never was, and is not kept as a deleted one
 };
 
 // The row changes of a batch that are to be converted, each with its plan.

@@ -111,14 +111,24 @@ void AbandonedCommits::find_roots() {
   }
 }
 
+std::shared_ptr<ChosenValues> AbandonedCommits::chosen_values() const {
+  const Manifest& manifest = context_.folder.manifest();
+  auto values = std::make_shared<ChosenValues>(filter_, manifest.id);
+  values->seal_for(context_.options.mapping.designs);
+  for (const auto& [oid, root] : roots_) {
+    if (const auto known = manifest.tables.find(oid); known != manifest.tables.end())
+      values->spare(*root, known->second.ties);
+  }
+  return values;
+}
+
 // The store has the values that the commits have left alone, and ends as it began.
 void AbandonedCommits::read(FirstImages& images, const Take& take) {
   const Manifest& manifest = context_.folder.manifest();
   DecodeOptions options = options_;
   options.resume = point_;
   options.range.end = manifest.position.next;
-  options.values = {context_.folder.folder().internal(), std::make_shared<ChosenValues>(filter_, manifest.id),
-                    manifest.position.next};
+  options.values = {context_.folder.folder().internal(), chosen_values(), manifest.position.next};
   UndoingSink sink(images, take);
   decode_changes(archive_, options, context_.pool, sink);
 }

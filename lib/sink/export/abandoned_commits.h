@@ -4,6 +4,7 @@
 #include <set>
 
 #include "catalog/catalog.h"
+#include "sink/export/chosen_values.h"
 #include "sink/export/export_sink.h"
 #include "sink/export/first_images.h"
 
@@ -24,6 +25,9 @@ class AbandonedCommits {
   const Catalog* catalog() const { return catalog_ ? &*catalog_ : nullptr; }
   // The selected tables that are no partitions, at the fork.
   const std::map<Oid, std::shared_ptr<const Table>>& roots() const { return roots_; }
+
+  // Which large values the export keeps, and which of them sealed.
+  std::shared_ptr<ChosenValues> chosen_values() const;
 
   void read(FirstImages& images, const Take& take);
   // For after an error of `read`, as the backup may be of the new timeline. False if there was none.

@@ -136,7 +136,20 @@ class Rewind {
     tables_.drop_bindings(table);
   }
 
-  // Their `_seq` is above that of any commit which may lie just before the fork.
+  // An abandoned row may have replaced a marker in a merge, and so hides an older version in another part.
+  // The undoing of its key's first change writes that marker again, unless the row has moved or entered a
+  // filter.
+  bool needs_all_markers(const Table& table) {
+    const Oid root = table.root().oid;
+    if (!layouts_.contains(root) || reloaded_.contains(root)) return false;
+    const auto [known, is_new] = wandering_.try_emplace(table.oid);
+    if (is_new)
+      known->second = !layouts_.at(root).design.placing.empty() || commits_.filter().plan(table).filter;
+    return known->second;
+  }
+
+  // Their `_seq` is above that of any commit which may lie just before the fork, and a row's above a
+  // marker's.
   void write_rows() {
     constexpr std::uint64_t kPastTheCommit = std::uint64_t{1} << 45;
     std::erase_if(layouts_, [](const auto& each) { return each.second.design.mode == Mode::kHistory; });
@@ -145,22 +158,26 @@ class Rewind {
     std::map<Oid, std::shared_ptr<const Plan>> plans;
     commits_.read(images, [&](const ChangeBatch* batch, const std::shared_ptr<ChangeBatch>& undone) {
       if (batch == nullptr) return writer_.finish_conversions();
-      // There it would show as a row that was deleted.
-      std::erase_if(undone->changes, [this](const Change& change) {
-        return change.op == Op::kDelete &&
-               layouts_.at(change.table->root().oid).design.mode == Mode::kKeepDeleted;
-      });
+      for (const Change& change : batch->changes) {
+        if (!change.has_after() || !needs_all_markers(*change.table)) continue;
+        Change& marker = undone->changes.emplace_back(change);
+        marker.op = Op::kDelete;
+        std::swap(marker.before, marker.after);
+        std::swap(marker.old_tid, marker.new_tid);
+      }
       for (Change& change : undone->changes) {
         change.commit.lsn = Lsn{fork_.value - 1};
-        change.lsn = change.commit.lsn + kPastTheCommit;
+        change.lsn = change.commit.lsn + (change.op == Op::kDelete ? kPastTheCommit - 1 : kPastTheCommit);
       }
       writer_.begin_batch(undone);
       for (std::size_t i = 0; i < undone->changes.size(); ++i) {
         const Table& table = *undone->changes[i].table;
         std::shared_ptr<const Plan>& plan = plans[table.oid];
-        if (!plan || plan->table.get() != &table)
-          plan = std::make_shared<const Plan>(shared_table(*undone, table),
-                                              tables_.destination(table.root().oid));
+        if (!plan || plan->table.get() != &table) {
+          Plan undoing(shared_table(*undone, table), tables_.destination(table.root().oid));
+          undoing.undoes = true;
+          plan = std::make_shared<const Plan>(std::move(undoing));
+        }
         writer_.add_row(plan, i);
       }
       writer_.end_batch();
@@ -198,10 +215,10 @@ class Rewind {
       if (root.logged || root.kind == 'p')
         request_reload(folder, oid, "a failover has abandoned changes to it");
     }
-    ChosenValues choice(commits_.filter(), manifest_.id);
-    LargeValues store({folder.internal(), &choice, manifest_.position.next}, memory_ / 4);
+    const std::shared_ptr<ChosenValues> choice = commits_.chosen_values();
+    LargeValues store({folder.internal(), choice.get(), manifest_.position.next}, memory_ / 4);
     store.forget_logged_since(fork_);
-    RowValues values(store, &choice, [](LocalFile /*file*/) { return false; });
+    RowValues values(store, choice.get(), [](LocalFile /*file*/) { return false; });
     for (const auto& [oid, restored] : values_) {
       if (commits_.catalog() != nullptr && !reloaded_.contains(oid))
         restored.apply(*commits_.catalog(), values);
@@ -236,6 +253,7 @@ class Rewind {
 
   std::map<Oid, Layout> layouts_;
   std::set<Oid> touched_, reloaded_;
+  std::map<Oid, bool> wandering_;  // what `needs_all_markers` has said, by table or partition
   std::map<Oid, RestoredValues> values_;
 };
 
