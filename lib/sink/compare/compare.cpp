@@ -161,8 +161,10 @@ class Round {
     for (const auto& [oid, look] : looks_) {
       if (tasks.at(oid).wants_lists()) std::ranges::copy(look.relations, std::back_inserter(locked));
     }
+    SourceIdentity identity = start_.identity;  // with the name that the database had when the export began
+    if (!decode_.source.database.empty()) identity.database_name = decode_.source.database;
     const auto began = std::chrono::steady_clock::now();
-    while (server.emplace(decode_.source.dsn, start_.identity, locked).lsn() + kLongPageHeaderSize < next()) {
+    while (server.emplace(decode_.source.dsn, identity, locked).lsn() + kLongPageHeaderSize < next()) {
       if (server->timeline() != 0 || std::chrono::steady_clock::now() - began > kArchivingDelay) break;
       std::this_thread::sleep_for(kStreamingDelay);
     }

@@ -66,11 +66,9 @@ std::string weighted_sum_sql(std::span<const std::string> cells, std::size_t fir
 
 }  // namespace
 
-// In a history, the rows of one key may lie in many places.
+// A design's sorting key may take rows for one that differ in the columns which it reads, so those are no
+// part of the identity.
 HashedColumns::HashedColumns(const Layout& layout) : identity(layout.key) {
-  for (std::size_t i = 0; i < layout.columns.size() && layout.design.mode != Mode::kHistory; ++i) {
-    if (layout.is_identity(layout.columns[i]) && !layout.is_key(layout.columns[i])) identity.push_back(i);
-  }
   identity.push_back(meta_index(layout, Meta::kRel));
   if (layout.key.empty()) identity.push_back(meta_index(layout, Meta::kTid));
   for (std::size_t i = 0; i < layout.columns.size(); ++i) content.push_back(i);

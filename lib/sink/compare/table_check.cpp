@@ -195,22 +195,32 @@ void TableCheck::settle_doubts() {
   HashedRows wrong;
   wrong.append(rows, wrong_rows);
   note_wrong_rows(wrong, rivals);
-  if (setup_.repairs && setup_.may_write()) write(wrong);
+  if (setup_.repairs && setup_.may_write()) write(wrong, rivals);
 }
 
 // Each gets the lowest version that wins. So it outranks no real change, and a failover does not take it
-// back.
-void TableCheck::write(HashedRows& wrong) {
+// back. A rival may lie in another partition or place, and then needs a marker, with the version in between.
+void TableCheck::write(HashedRows& wrong, std::span<const StoredRow* const> rivals) {
+  const Arrangement& design = of_.layout.design;
+  const bool may_move = !design.placing.empty() && design.mode != Mode::kHistory;
+  const std::uint64_t step = may_move ? 2 : 1;
   for (std::size_t row = 0; row < wrong.ids.size(); ++row) {
     std::pair<std::uint64_t, std::uint64_t> version;
     for (auto* const rows : {&current_, &markers_}) {
       for (const StoredRow& stored : versions_of(*rows, wrong.ids[row]))
-        version = std::max(version, {stored.lsn, std::max(stored.seq, stored.seq + 1)});
+        version = std::max(version, {stored.lsn, std::max(stored.seq, stored.seq + step)});
     }
     wrong.set_number(Meta::kLsn, row, version.first);
     wrong.set_number(Meta::kSeq, row, version.second);
   }
-  for (CopyTable& shard : shards_) shard.insert(wrong);
+  std::vector<StoredRow> replaced;
+  for (const StoredRow* const rival : rivals) {
+    if (may_move && rival != nullptr) replaced.push_back(*rival);
+  }
+  for (std::size_t shard = 0; shard < shards_.size(); ++shard) {
+    shards_[shard].insert(wrong);
+    shards_[shard].remove(of_shard(replaced, shard));
+  }
 }
 
 // The verdict

@@ -63,7 +63,7 @@ class TableCheck {
   void settle_later_doubts();
   void note_wrong_rows(const HashedRows& wrong, std::span<const StoredRow* const> rivals);
   void note_stored_rows(std::span<const StoredRow> rows, std::string_view what);
-  void write(HashedRows& wrong);
+  void write(HashedRows& wrong, std::span<const StoredRow* const> rivals);
 
   std::deque<CopyTable>& shards_;
   const ComparedLayout& of_;
