@@ -69,7 +69,7 @@ def small_batches(export, cluster, count):
         export.run("--end", end)
 
 
-def follow_to_the_end(export, cluster, *wrapper, options=("--merge",)):
+def follow_to_the_end(export, cluster, *wrapper, options=()):
     """Runs a follower up to a commit of its own, and returns its exit status and messages."""
     cluster.run("INSERT INTO beat DEFAULT VALUES")
     end = cluster.lsn()
@@ -92,13 +92,12 @@ def copy_of(unmerged, folder):
     return unmerged[0].export(folder)
 
 
-def test_by_default_a_visible_file_is_final(unmerged, tmp_path):
+def test_with_no_merge_a_visible_file_is_final(unmerged, tmp_path):
     export = copy_of(unmerged, tmp_path / "out")
     before = {path: path.read_bytes() for path in (export.folder / "t").iterdir()}
-    assert follow_to_the_end(export, unmerged[0].cluster, options=())[0] == 0
+    assert follow_to_the_end(export, unmerged[0].cluster, options=["--no-merge"])[0] == 0
     assert {path: path.read_bytes() for path in (export.folder / "t").iterdir()} == before
     assert export.manifest()["version"] == 1 and not (export.folder / ".aliases").exists()
-    assert "--merge needs --follow" in export.run("--merge", status=2).stderr
 
 
 def test_a_merged_file_has_the_rows_and_the_bounds_of_its_members(
@@ -187,7 +186,7 @@ def test_readers_of_the_manifest_outlast_merges_and_ids_outlast_renames(
         "CREATE TABLE t (gone int, id int PRIMARY KEY, tags text[]); ALTER TABLE t DROP gone",
     )
     export = source.export(tmp_path / "out", archive=cluster.data / "pg_wal")
-    command = walsift.command(*export.arguments, "--follow", "--merge", "--interval", "0")
+    command = walsift.command(*export.arguments, "--follow", "--interval", "0")
     listed = {}
 
     def rows():
@@ -338,7 +337,7 @@ def test_the_files_of_the_last_release_are_merged_too(walsift, duckdb, tmp_path)
         manifest["entries"].append(batch | {"n": number, "file": f"{number:012}.parquet"})
         shutil.copy(table / batch["file"], table / f"{number:012}.parquet")
     (export.folder / "manifest.json").write_text(json.dumps(manifest))
-    with running(walsift.command(*export.arguments, "--follow", "--merge", "--interval", "0")) as process:
+    with running(walsift.command(*export.arguments, "--follow", "--interval", "0")) as process:
         merged = while_alive(
             process, lambda: [e for e in listing(export.folder)[0] if "merged" in e], "a merge"
         )

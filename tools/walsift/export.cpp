@@ -10,15 +10,13 @@ namespace {
 constexpr double kFollowingInterval = 10;  // seconds; each checkpoint makes a file for each changed table
 
 struct ExportCommandArguments : ExportArguments {
-  bool merge = false;
+  bool no_merge = false;
 };
 
-// A merge takes files away under whoever lists the folder, so by default they grow before they are published.
 ExitStatus run(ExportCommandArguments& arguments) {
-  if (arguments.merge && !arguments.decoding.decode.follow) throw UsageError("--merge needs --follow");
   ExportOptions options = arguments.prepare(kFollowingInterval);
-  options.merges = arguments.merge;
-  options.grows_files = options.decode.follow && !arguments.merge && !arguments.interval;
+  options.merges = options.decode.follow && !arguments.no_merge;
+  options.grows_files = options.decode.follow && !arguments.interval;
   return run_export_jobs(arguments, options, "export", [](const ExportJob& job) {
     ExportReport report(job);
     return report.finish(report.run());
@@ -32,8 +30,8 @@ void add_export_command(CommandLine& command_line) {
   Command command = command_line.add("export", "Write row changes as Parquet or ClickHouse Native files");
   command.choice("--format", {"native", "parquet"}, arguments->format, "The kind of files");
   add_export_options(command, *arguments);
-  command.flag("--merge", arguments->merge,
-               "With --follow, publish small files and merge them later: for readers of the manifest");
+  command.flag("--no-merge", arguments->no_merge,
+               "With --follow, leave every file as it was first published");
   command.require("--format");
   command.require("--out");
   command.on_run([arguments] { return run(*arguments); });
