@@ -32,6 +32,44 @@ def stream(walsift, module_cluster, tmp_path):
     return ["rows", module_cluster.archive, *source, "--format", "debezium", "--state", tmp_path / "state"]
 
 
+@pytest.mark.parametrize("form", ["wal2json", "debezium"])
+def test_a_table_that_arrives_with_rows_is_declared(walsift, module_cluster, tmp_path, form):
+    db = module_cluster
+    db.reset()
+    db.run(
+        """CREATE TABLE p (id int PRIMARY KEY) PARTITION BY LIST (id); CREATE TABLE filled (LIKE p);
+           CREATE TABLE q (LIKE p) PARTITION BY LIST (id); CREATE TABLE q1 PARTITION OF q DEFAULT;
+           INSERT INTO filled VALUES (1); INSERT INTO q VALUES (3)"""
+    )
+    command = ["rows", db.archive, "--base-backup", db.base_backup(name=form), "--table=p", "--table=r"]
+
+    def run(step, *options, status):
+        db.run(step)
+        db.flush()
+        return walsift(
+            *command, "--format", form, "--state", tmp_path / "state", *options, status=status
+        ).stderr
+
+    run(
+        "CREATE TABLE new (LIKE p); ALTER TABLE p ATTACH PARTITION new FOR VALUES IN (2)",
+        "--initial-load",
+        status=0,
+    )
+    assert "public.filled comes into" in run("ALTER TABLE p ATTACH PARTITION filled DEFAULT", status=3)
+    assert "comes into" in run("ALTER TABLE q RENAME TO r", status=3)
+    run("INSERT INTO p VALUES (4)", status=0)
+
+
+def test_wal2json_needs_the_key_under_a_full_identity(walsift, module_cluster, stream):
+    module_cluster.run("ALTER TABLE t REPLICA IDENTITY FULL; INSERT INTO t VALUES (1, 'a'), (2, 'a')")
+    module_cluster.run("DELETE FROM t WHERE id = 1")
+    module_cluster.flush()
+    command = [*stream[: stream.index("--op")], "--format=wal2json", "--exclude-column"]
+    assert '"identity":[{"name":"id"' in walsift(*command, "t.v").stdout
+    refused = walsift(*command, "t.id", status=2)
+    assert "finds its rows by it" in refused.stderr and '"D"' not in refused.stdout
+
+
 def test_runs_go_on_through_open_transactions_renames_and_expired_wal(walsift, cluster, tmp_path):
     cluster.run(f"CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t VALUES (1, {LARGE})")
     backup = cluster.base_backup()

@@ -102,9 +102,10 @@ DecodeSummary print_rows(RowsArguments& arguments, Archive& archive, ThreadPool&
                          File& out, StreamState* state) {
   const auto format =
       static_cast<RowFormat>(std::ranges::find(kRowFormatNames, arguments.format) - kRowFormatNames.begin());
-  const PrintOptions options{format, arguments.choice, Palette(Stream::kOutput),
-                             arguments.decoding.decode.memory / 4};
+  PrintOptions options{format, arguments.choice, Palette(Stream::kOutput),
+                       arguments.decoding.decode.memory / 4};
   DecodeArguments& decoding = arguments.decoding;
+  options.began_whole = decoding.decode.initial_load || (state != nullptr && state->began_with_load());
   decoding.decode.tells_empty_commits = format == RowFormat::kWal2Json;
   decoding.decode.tells_messages = format == RowFormat::kWal2Json || format == RowFormat::kDebezium;
   if (state != nullptr) state->prepare(archive, options, decoding.decode, decoding.since_is_relative);

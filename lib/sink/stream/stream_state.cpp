@@ -123,6 +123,10 @@ std::optional<Lsn> StreamState::restart() const {
   return point_ ? std::optional(point_->restart) : std::nullopt;
 }
 
+bool StreamState::began_with_load() const {
+  return std::ranges::count(options_, worded("<initial-load>")) > 0;
+}
+
 void StreamState::prepare(const Archive& archive, const PrintOptions& print, DecodeOptions& decode,
                           bool since_is_relative) {
   filter_ = print.choice.filter;

@@ -18,6 +18,7 @@ class StreamState {
   // The cluster and the oldest WAL that going on needs, unless the stream is new.
   std::optional<std::uint64_t> system_id() const;
   std::optional<Lsn> restart() const;
+  bool began_with_load() const;
 
   // Has the decoder go on from the saved position. Throws if the options or the WAL's history have changed.
   void prepare(const Archive& archive, const PrintOptions& print, DecodeOptions& decode,

@@ -1,5 +1,7 @@
 #include "sink/text/print_sink.h"
 
+#include <fmt/core.h>
+
 namespace walsift {
 namespace {
 
@@ -12,6 +14,20 @@ std::unique_ptr<ChangePrinter> make_printer(const PrintOptions& options, const s
 
 Crossings crossings_in(RowFormat format) {
   return format == RowFormat::kText ? Crossings::kAsUpdates : Crossings::kForACopy;
+}
+
+// A table with rows has come into the selection. These formats have no event to say so.
+void declare_arrival(const PrintOptions& options, const Change& change, Printout& out) {
+  if (!options.began_whole || change.op != Op::kDdl || change.notice == nullptr) return;
+  if (options.format != RowFormat::kWal2Json && options.format != RowFormat::kDebezium) return;
+  const Notice& notice = *change.notice;
+  if (!notice.before || notice.selected_before || !notice.selected_after || notice.known_empty) return;
+  if (notice.after->kind == 'p') return;
+  out.omitted.try_emplace(
+      notice.after->oid,
+      fmt::format("{} comes into the selection at {}, and the stream lacks the rows that it had; "
+                  "`walsift extract --before {}` gives them",
+                  notice.before->qualified_name(), change.commit.lsn.text(), raw(change.commit.xid)));
 }
 
 }  // namespace
@@ -89,6 +105,7 @@ void PrintSink::print(Worker& worker, const ChangeBatch& batch, const Change& ch
                       Printed& printed) const {
   const Commit& commit = change.commit;
   if (!options_.choice.has_transaction(change)) return;
+  declare_arrival(options_, change, printed.out);
   const FilteredRow* const row = worker.reader.read(batch, change);
   if (row == nullptr || !options_.choice.has_op(row->op)) return;
 

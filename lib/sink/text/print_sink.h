@@ -21,6 +21,7 @@ struct PrintOptions {
   Palette palette;
   std::size_t memory = DecodeOptions().memory / 4;
   std::function<std::unique_ptr<ChangePrinter>()> make_printer;  // in the place of the format's
+  bool began_whole = false;  // the reader has had an initial load, in this run or an earlier one
 };
 
 // Prints batches in parallel, and writes them in order.

@@ -154,11 +154,12 @@ class Wal2JsonPrinter final : public ChangePrinter {
                             table.qualified_name()));
       return false;
     }
-    for (const std::size_t i : table.identity) {
+    // The rest of a whole row may be that of other rows too.
+    for (const std::size_t i : table.replica_identity == 'f' ? table.key : table.identity) {
       if (std::ranges::binary_search(row.columns, i)) continue;
       throw UsageError(fmt::format("the column {} of {} is left out, but wal2json finds its rows by it",
                                    table.columns[i].name, table.qualified_name()),
-                       "Choose all the columns of its replica identity.");
+                       "Choose all the columns of its key and its replica identity index.");
     }
     return true;
   }
