@@ -1,5 +1,6 @@
 """What `load` and `replay` do with accounts, certificates, errors, damaged folders and hostile names."""
 
+import json
 import shutil
 import signal
 import subprocess
@@ -64,11 +65,25 @@ def test_a_second_load_sends_nothing_and_another_database_gets_all(replica):
     assert_equal(replica)
 
 
+def test_a_new_folder_gets_whole_tables_unless_changes_are_asked_for(replica, shop, tmp_path):
+    def has_initial_load(*options):
+        assert "only the rows" not in replica.replay(*options).stderr
+        return json.loads((replica.out / "manifest.json").read_text())["options"]["initial_load"]
+
+    assert "Leave one out" in replica.replay("--changes-only", status=2).stderr
+    replica.source.remove("--initial-load")
+    assert has_initial_load("--end", shop[2]) and has_initial_load("--reload", "orders")
+    assert_equal(replica)
+    replica.out, replica.database = tmp_path / "changes", replica.database + "_changes"
+    assert not has_initial_load("--changes-only", "--end", shop[2]) and not has_initial_load()
+    assert replica.differences() != []
+
+
 def test_adjacent_ranges_exported_apart_load_one_after_the_other(replica, shop, tmp_path):
     replica.replay("--end", shop[2])
     replica.source.remove("--initial-load")
     replica.out = tmp_path / "second"
-    replica.replay("--start", shop[2])
+    assert "only the rows" in replica.replay("--start", shop[2]).stderr
     assert_equal(replica)
 
 

@@ -155,7 +155,7 @@ def test_a_follower_mends_what_clickhouse_loses_and_takes_a_new_backup(
     walg = WalG(cluster)
     first, _ = walg.backup()
     walg.flush()
-    replica = Replica(walsift, cluster, clickhouse, tmp_path, walg.path, "--initial-load", "--prune")
+    replica = Replica(walsift, cluster, clickhouse, tmp_path, walg.path, "--prune")
     with replica.following() as follower:
         replica.catch_up(follower)
         clickhouse.execute(f"DROP TABLE {replica.table('a')} SYNC")

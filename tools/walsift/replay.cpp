@@ -6,7 +6,7 @@
 #include "load_report.h"
 #include "replay_job.h"
 #include "sink/clickhouse/script.h"
-#include "sink/export/database_folders.h"
+#include "whole_tables.h"
 
 namespace walsift {
 namespace {
@@ -18,6 +18,7 @@ struct ReplayArguments {
   ExportArguments exporting{.format = "native"};
   ClickHouseArguments clickhouse;
   bool no_merge = false;
+  bool changes_only = false;
 };
 
 ExitStatus preview(const ReplayArguments& arguments, const ExportOptions& options) {
@@ -36,6 +37,10 @@ ExitStatus preview(const ReplayArguments& arguments, const ExportOptions& option
 
 ExitStatus run(ReplayArguments& arguments) {
   ExportOptions options = arguments.exporting.prepare(kReplayInterval);
+  if (arguments.changes_only && options.decode.initial_load)
+    throw UsageError("--changes-only and --initial-load contradict each other", "Leave one out.");
+  if (!arguments.changes_only && !options.decode.initial_load)
+    options.decode.initial_load = copies_whole_tables(arguments.exporting);
   if (!options.decode.follow && !arguments.exporting.interval) options.interval = kCatchUpInterval;
   LoadOptions load = arguments.clickhouse.prepare(options.folder, options.decode.follow);
   options.merges = options.decode.follow && !arguments.no_merge && !load.prune;
@@ -43,10 +48,11 @@ ExitStatus run(ReplayArguments& arguments) {
   if (options.folder.empty()) {
     throw UsageError("--out is required", "It keeps the batches, and how far the WAL is read.");
   }
-  const bool is_new =
-      !path_exists(Folder(options.folder).manifest()) && !has_database_folders(options.folder);
-  if (!options.decode.initial_load && is_new)
-    print_warning("without --initial-load, ClickHouse gets only the rows that this WAL changes");
+  if (!options.decode.initial_load && !arguments.changes_only && !has_begun(options.folder)) {
+    print_warning(
+        "ClickHouse gets only the rows that this WAL changes; whole tables take a base backup and, with "
+        "--start or --since, --initial-load");
+  }
   if (arguments.exporting.has_several_databases()) check_for_several_databases(load);
   return run_export_jobs(arguments.exporting, options, "replay",
                          [&load](const ExportJob& job) { return run_replay_job(job, load); });
@@ -60,6 +66,8 @@ void add_replay_command(CommandLine& command_line) {
       command_line.add("replay", "Keep ClickHouse tables equal to the source's: export and load together");
   add_export_options(command, arguments->exporting);
   add_clickhouse_options(command, arguments->clickhouse);
+  command.flag("--changes-only", arguments->changes_only,
+               "Leave out the base backup's rows, with which a new folder otherwise begins");
   command.flag("--no-merge", arguments->no_merge,
                "With --follow, leave every file as it was first published");
   command.on_run([arguments] { return run(*arguments); });
