@@ -1,6 +1,8 @@
 """Tables of the user's design equal the source, through migrations and changes of the design."""
 
 import hmac
+import json
+import shutil
 import subprocess
 
 import pytest
@@ -320,6 +322,66 @@ def test_hashed_values_reach_neither_clickhouse_nor_the_folder(designed, monkeyp
     copy.compare()
     copy.redesign("born.hash = true, ", "")
     assert "hash = false" in copy.go(status=2).stderr
+
+
+def test_no_new_name_or_folder_brings_clear_values_to_a_hashed_table(designed):
+    columns = "(id int PRIMARY KEY, email text)"
+    copy = designed(
+        f"CREATE TABLE people {columns}; CREATE TABLE taken (id int); CREATE TABLE other (id int)",
+        '[tables.people]\ncolumns.email.hash = true\n[tables.other]\nname = "taken"',
+    )
+    assert "public.other cannot be called taken" in copy.go(status=2).stderr
+    copy.redesign('"taken"', '"free"')
+
+    def swap(email):
+        copy.go(f"DROP TABLE people; CREATE TABLE stage {columns}; INSERT INTO stage VALUES (1, '{email}')")
+        copy.cluster.run("ALTER TABLE stage RENAME TO people")
+        copy.cluster.flush()
+
+    # The rows that `stage` has in ClickHouse never get the name, whether or not a backup has them.
+    swap("ann")
+    copy.go()
+    *_, batch, rename = json.loads((copy.out / "manifest.json").read_text())["entries"]
+    assert (batch["table"], batch["rows"], rename["table"], rename["to"]) == ("stage", 1, "stage", "people")
+    assert copy.rows("SELECT email FROM people FINAL") == [(hashed("ann"),)]
+    swap("bob")
+    source, copy.source = copy.source, [copy.cluster.archive, "--catalog", "/dev/null"]
+    copy.go(status=3)
+    copy.source = source
+    assert copy.rows("SHOW TABLES LIKE 'people'") == copy.rows("SHOW TABLES LIKE 'stage'") == []
+    copy.go("ALTER TABLE people RENAME email TO mail; ALTER TABLE other RENAME TO another")
+
+    # A table that is set aside is still known to be hashed.
+    copy.go("ALTER TABLE people SET UNLOGGED", status=3)
+    copy.redesign("columns.email.hash", "# hash")
+    assert "hash = false" in copy.go("ALTER TABLE people SET LOGGED", status=2).stderr
+    copy.redesign("# hash", "columns.email.hash")
+    copy.go()
+
+    shutil.rmtree(copy.out)
+    assert "holds public.another" in copy.go(status=2).stderr
+    copy.redesign("tables.other", "tables.another")
+    assert "has hashes of public.people.mail" in copy.go(status=2).stderr
+    assert not list(copy.out.glob("*/*.zst"))
+    copy.redesign("email.hash", "mail.hash")
+    copy.go()
+    assert copy.rows("SELECT mail FROM people FINAL") == [(hashed("bob"),)]
+
+
+def test_a_later_database_has_the_designs_under_the_names_of_the_others(designed, cluster):
+    cluster.run("CREATE DATABASE designed_a")
+    copy = designed("SELECT 1", '[tables.people]\nname = "persons"\ncolumns.email.hash = true')
+    copy.target = lambda: ["--url", copy.url, "--dbname", "designed_*"]
+    cluster.psql(
+        """CREATE TABLE people (id int PRIMARY KEY, email text);
+        ALTER TABLE people RENAME email TO contact; ALTER TABLE people RENAME TO users""",
+        "designed_a",
+    )
+    copy.go()
+    cluster.run("CREATE DATABASE designed_b TEMPLATE designed_a")
+    cluster.psql("INSERT INTO users VALUES (1, 'ann')", "designed_b")
+    copy.go()
+    assert copy.clickhouse.query("SELECT contact FROM designed_b.persons") == [[hashed("ann")]]
 
 
 def test_a_source_partition_goes_without_a_mutation_of_the_table(designed):

@@ -10,6 +10,7 @@
 #include "database_thread.h"
 #include "sink/columnar/design.h"
 #include "sink/export/group_access.h"
+#include "sink/export/later_names.h"
 
 namespace walsift {
 namespace {
@@ -116,6 +117,7 @@ class DatabaseRuns {
     scout_stop_ = ends;
     if (news) take(*news);
     bool is_busy = is_scouting;
+    has_later_names_ = false;
     for (auto& [index, run] : runs_) {
       if (run.thread && ends) run.thread->stop();
       if (run.thread) look_after(index, run);
@@ -185,6 +187,9 @@ class DatabaseRuns {
 
   void start(std::size_t index, Run& run) {
     const DatabaseExport target = folders_.at(index);
+    std::shared_ptr<const Designs>& designs = all_.options.mapping.designs;
+    if (designs && !designs->tables.empty() && !std::exchange(has_later_names_, true))
+      designs = with_later_names(*designs, all_.options.folder);
     feed_.set_awaited(target.database.oid, !run.error);
     run.thread = std::make_unique<DatabaseThread>(all_, target, run.stalled_since, run_);
   }
@@ -293,6 +298,7 @@ class DatabaseRuns {
   std::thread scout_;
   std::map<std::size_t, Run> runs_;  // by the database's place in the cluster's list
   std::size_t shares_ = 0;
+  bool has_later_names_ = false;  // they are read once for all databases that start together
   std::chrono::steady_clock::time_point next_metrics_;
 };
 

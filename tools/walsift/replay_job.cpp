@@ -118,7 +118,7 @@ ExitStatus run_replay_job(const ExportJob& job, const LoadOptions& load) {
   if (!job.is_alone()) own.target.database = job.database;
   const BackgroundLoader::Prelude prelude = job.is_alone() ? nullptr : prelude_within(load.folder);
   ExportJob round = job;
-  round.options.load_at = moment_of_loaded_tables(job.archive, job.options.decode, own, job.pool);
+  round.options.load_at = take_up_loaded_tables(job.archive, job.options, own, job.pool);
   for (int count = 1;; ++count) {
     const ExitStatus status = Replay(round, own, prelude).run_both();
     if (status == ExitStatus::kFailed || reload_requests(Folder(own.folder)).empty()) return status;

@@ -51,7 +51,9 @@ void Loader::cover_tables() {
     if (client_.run("EXISTS DATABASE " + sql::name(over.database)) != "1\n")
       client_.change(over.create_database());
     std::istringstream rows(client_.run(fmt::format(
-        "SELECT name FROM system.tables WHERE database = {} FORMAT TabSeparated", sql::text(over.database))));
+        "SELECT if(database = {}, name, concat(left(database, -4), '/', name)) FROM system.tables WHERE "
+        "endsWith(database, '_all') FORMAT TabSeparated",
+        sql::text(over.database))));
     std::set<std::string> covered;
     for (std::string line; std::getline(rows, line);) covered.insert(sql::unquoted("'" + line + "'"));
     for (const OwnedTable& table : list_owned_tables(client_, target, manifest())) {

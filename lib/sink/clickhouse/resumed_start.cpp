@@ -1,28 +1,31 @@
 #include "sink/clickhouse/resumed_start.h"
 
 #include <algorithm>
+#include <chrono>
+#include <set>
 
-#include "sink/clickhouse/succession.h"
+#include "sink/clickhouse/kept_designs.h"
 #include "sink/export/folder.h"
 
 namespace walsift {
+namespace {
+
+// Without hashes to guard, a failure here matters only if it comes again in the loader, which reports it.
+std::vector<OwnedTable> earlier_tables(Client& client, const Target& target, const Designs* designs) try {
+  std::set<std::string_view> databases;
+  for (std::size_t i = 0; designs != nullptr && i < designs->tables.size(); ++i) {
+    if (!designs->tables[i].database.empty()) databases.insert(designs->tables[i].database);
+  }
+  return list_owned_tables(client, target, std::move(databases));
+} catch (const Error&) {
+  if (designs != nullptr && std::ranges::any_of(designs->tables, &TableDesign::hashes)) throw;
+  return {};
+}
 
 // Whatever fails here fails again in the export or the loader, if it matters, and they report it.
-std::optional<Lsn> moment_of_loaded_tables(Archive& archive, DecodeOptions decode, const LoadOptions& load,
-                                           ThreadPool& pool) try {
-  if (!decode.initial_load || decode.range.start || decode.range.since ||
-      path_exists(Folder(load.folder).manifest())) {
-    return std::nullopt;
-  }
-  LoadOptions first = load.for_shard(0);
-  first.connection.retry_for = std::chrono::seconds(10);
-  Client client(first.connection);
-  const std::vector<OwnedTable> tables = list_owned_tables(client, first.target, Manifest());
-  if (tables.empty()) return std::nullopt;
-
-  Ledger ledger(client, first.target);
+std::optional<Lsn> moment_of_loaded_tables(Archive& archive, DecodeOptions decode, Ledger ledger,
+                                           const std::vector<OwnedTable>& tables, ThreadPool& pool) try {
   ledger.prepare();
-  decode.warn = nullptr;
   const DecodeStart usual = find_start(archive, decode, pool);
   const std::string source = source_words(usual.identity);
   Lsn reached;
@@ -38,6 +41,30 @@ std::optional<Lsn> moment_of_loaded_tables(Archive& archive, DecodeOptions decod
   return find_start(archive, decode, pool).start;
 } catch (const Error&) {
   return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<Lsn> take_up_loaded_tables(Archive& archive, const ExportOptions& options,
+                                         const LoadOptions& load, ThreadPool& pool) try {
+  DecodeOptions decode = options.decode;
+  const Designs* const designs = options.mapping.designs.get();
+  const bool is_free = decode.initial_load && !decode.range.start && !decode.range.since;
+  if ((!is_free && designs == nullptr) || path_exists(Folder(load.folder).manifest())) return std::nullopt;
+  LoadOptions first = load.for_shard(0);
+  first.connection.retry_for = std::chrono::seconds(10);
+  Client client(first.connection);
+  const std::vector<OwnedTable> tables = earlier_tables(client, first.target, designs);
+  if (tables.empty()) return std::nullopt;
+
+  decode.warn = nullptr;
+  const std::optional<Lsn> moment =
+      is_free ? moment_of_loaded_tables(archive, decode, Ledger(client, first.target), tables, pool)
+              : std::nullopt;
+  if (moment) decode.range.start = moment;
+  if (designs != nullptr || std::ranges::any_of(tables, &OwnedTable::may_have_hashes))
+    check_designs_are_kept(client, first.target, tables, find_start(archive, decode, pool), options);
+  return moment;
 } catch (const Stopped&) {
   return std::nullopt;
 }

@@ -14,17 +14,6 @@
 namespace walsift {
 namespace {
 
-// A design may name the target's own database.
-std::string shortest_name(const Target& target, const std::string& name) {
-  const Target::Location location = target.locate(name);
-  return location.database == target.database ? std::string(location.name) : name;
-}
-
-bool is_retired(const std::string& name) {
-  return std::ranges::any_of(std::array{"__dropped_", "__until_", "_tmp_replace_"},
-                             [&](const char* mark) { return name.find(mark) != std::string::npos; });
-}
-
 class SuccessionPlanner {
  public:
   SuccessionPlanner(const std::vector<OwnedTable>& tables, const Target& target, const Manifest& manifest)
@@ -43,7 +32,7 @@ class SuccessionPlanner {
   }
 
   void add(const OwnedTable& table, const std::vector<LoadedExport>& exports, Succession& succession) {
-    if (wanted_.contains(table.name) || table.holder == manifest_.id || is_retired(table.name)) return;
+    if (wanted_.contains(table.name) || table.holder == manifest_.id || table.is_retired()) return;
     if (!displaced_.contains({table.source, table.holder})) return;
     const Lsn lsn = manifest_.entries.front().lsn;
     const auto step = [&](Entry::Action action) {
@@ -84,30 +73,50 @@ class SuccessionPlanner {
 
 }  // namespace
 
+// A design may name the target's own database.
+std::string shortest_name(const Target& target, const std::string& name) {
+  const Target::Location location = target.locate(name);
+  return location.database == target.database ? std::string(location.name) : name;
+}
+
+bool OwnedTable::is_retired() const {
+  return std::ranges::any_of(std::array{"__dropped_", "__until_", "_tmp_replace_"},
+                             [&](const char* mark) { return name.find(mark) != std::string::npos; });
+}
+
 bool OwnedTable::is_aside() const {
   const std::string_view bare = std::string_view(name).substr(name.find('/') + 1);
   return bare.starts_with(kDraftPrefix) || bare.starts_with(kSparePrefix) || bare.starts_with(kMovePrefix);
 }
 
-// A table of the first release has its owner in its own comment.
 std::vector<OwnedTable> list_owned_tables(Client& client, const Target& target, const Manifest& manifest) {
-  std::set<std::string_view> databases = {target.database};
+  std::set<std::string_view> databases;
   for (const auto& [oid, table] : manifest.tables) databases.insert(target.locate(table.name).database);
+  return list_owned_tables(client, target, std::move(databases));
+}
+
+// A table of the first release has its owner in its own comment.
+std::vector<OwnedTable> list_owned_tables(Client& client, const Target& target,
+                                          std::set<std::string_view> other_databases) {
+  other_databases.insert(target.database);
   std::istringstream rows(client.run(fmt::format(
       "SELECT extractGroups(create_table_query, {}) AS owner, extract(create_table_query, {}), "
+      "create_table_query LIKE '%HASH %', "
       "if(database = {}, name, concat(database, '/', name)) FROM system.tables WHERE database IN ({}) AND "
       "notEmpty(owner) AND endsWith(engine, 'MergeTree') FORMAT TabSeparated",
       sql::text(fmt::format("{}table ([0-9]+) (of database [0-9]+ in cluster [0-9]+)", kOwnerPrefix)),
       sql::text(fmt::format("{}([^. ]+)[.] ", kHolderLabel)), sql::text(target.database),
-      sql::list(databases, sql::text))));
+      sql::list(other_databases, sql::text))));
   std::vector<OwnedTable> tables;
-  for (std::string owner, holder, name;
-       std::getline(rows, owner, '\t') && std::getline(rows, holder, '\t') && std::getline(rows, name);) {
+  for (std::string owner, holder, hashes, name;
+       std::getline(rows, owner, '\t') && std::getline(rows, holder, '\t') &&
+       std::getline(rows, hashes, '\t') && std::getline(rows, name);) {
     const std::vector<std::string> parts = sql::split_list(owner.substr(1, owner.size() - 2));
     tables.push_back({.name = sql::unquoted("'" + name + "'"),
                       .oid = static_cast<Oid>(std::stoul(sql::unquoted(parts.front()))),
                       .source = sql::unquoted(parts.back()),
-                      .holder = holder});
+                      .holder = holder,
+                      .may_have_hashes = hashes == "1"});
   }
   return tables;
 }

@@ -1,6 +1,7 @@
 // What a new export does with the tables of the one whose place it takes.
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -18,12 +19,18 @@ struct OwnedTable {
   Oid oid{};
   std::string source;  // as `source_words` gives it
   std::string holder;  // the export that feeds it; empty for the first release's
+  bool may_have_hashes = false;
 
-  bool is_aside() const;  // a draft or a spare
+  bool is_aside() const;    // a draft or a spare
+  bool is_retired() const;  // it is only kept
 };
 
 // In the target's database, and in those to which the design sends tables of the manifest.
 std::vector<OwnedTable> list_owned_tables(Client& client, const Target& target, const Manifest& manifest);
+std::vector<OwnedTable> list_owned_tables(Client& client, const Target& target,
+                                          std::set<std::string_view> other_databases);
+// Of the names that lead to the table, the one that the list has.
+std::string shortest_name(const Target& target, const std::string& name);
 
 struct Succession {
   std::vector<Entry> steps;  // renames and drops, with the number 0, to be applied before the first entry

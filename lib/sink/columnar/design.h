@@ -43,11 +43,23 @@ struct TableDesign {
   }
 };
 
+// What a designed table and its columns have come to be called in one of several databases. A database that
+// is made later has those names from its beginning.
+struct LaterNames {
+  std::string schema, table;
+  std::vector<std::string> designs;  // as in DesignTies
+  std::string named_by;
+  std::vector<std::pair<std::string, std::string>> columns;  // the design's name for each, and the later one
+
+  bool operator==(const LaterNames&) const = default;
+};
+
 struct Designs {
   std::vector<TableDesign> tables;
   bool for_parquet = false;            // whose files have only names, hashes and plain types
   std::vector<TablePattern> reloaded;  // the user has asked for their rows anew, so their hashes may change
   std::function<void(const std::string&)> warn;
+  std::vector<LaterNames> later_names;
 };
 
 }  // namespace walsift

@@ -57,6 +57,17 @@ void overlay(const TableDesign& over, TableDesign& design) {
   for (const ColumnDesign& column : over.columns) overlay_column(column, design);
 }
 
+void tie_by_later_names(const LaterNames& later, const Table& root, DesignTies& ties) {
+  if (later.schema != root.schema || later.table != root.name) return;
+  if (ties.named_by.empty() && std::ranges::count(ties.designs, later.named_by) == 0)
+    ties.named_by = later.named_by;
+  for (auto each = later.designs.rbegin(); each != later.designs.rend(); ++each)
+    add_first(ties.designs, *each);
+  for (const auto& [written, now] : later.columns) {
+    if (const Column* const column = root.column_named(now)) add_tie(ties, {written, column->number});
+  }
+}
+
 }  // namespace
 
 const Column* DesignTies::column(const Table& root, const std::string& name) const {
@@ -67,6 +78,7 @@ const Column* DesignTies::column(const Table& root, const std::string& name) con
 }
 
 DesignTies tie_designs(const Designs& designs, const Table& root, DesignTies held) {
+  for (const LaterNames& later : designs.later_names) tie_by_later_names(later, root, held);
   std::erase_if(held.designs, [&](const std::string& each) { return find_design(designs, each) == nullptr; });
   if (find_design(designs, held.named_by) == nullptr) held.named_by.clear();
   for (const TableDesign& design : designs.tables) {
@@ -102,6 +114,11 @@ bool has_naming_name(const Designs& designs, const DesignTies& ties, std::string
   return naming != nullptr && naming->pattern.matches(schema, table);
 }
 
+const TableDesign* naming_design(const Designs& designs, const DesignTies& ties) {
+  const TableDesign* const naming = find_design(designs, ties.named_by);
+  return naming != nullptr && !naming->name.empty() ? naming : nullptr;
+}
+
 // A longer pattern is taken for the narrower one.
 TableDesign merged_design(const Designs& designs, const DesignTies& ties) {
   std::vector<const TableDesign*> wide, named;
@@ -126,9 +143,8 @@ TableDesign merged_design(const Designs& designs, const DesignTies& ties) {
 std::string wanted_name(const Designs* designs, const DesignTies& ties, std::string_view schema,
                         std::string_view table) {
   if (designs == nullptr || ties.designs.empty()) return wanted_name(schema, table);
-  const TableDesign* const naming = find_design(*designs, ties.named_by);
-  const std::string name =
-      naming != nullptr && !naming->name.empty() ? naming->name : wanted_name(schema, table);
+  const TableDesign* const naming = naming_design(*designs, ties);
+  const std::string name = naming != nullptr ? naming->name : wanted_name(schema, table);
   const std::string database = designs->for_parquet ? "" : merged_design(*designs, ties).database;
   return (database.empty() ? "" : database + "/") + name;
 }

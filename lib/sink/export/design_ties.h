@@ -31,6 +31,8 @@ void inherit_designs(const DesignTies& ties, const Layout& parent, const Table& 
 // Whether the table has the source name that `named_by` is for.
 bool has_naming_name(const Designs& designs, const DesignTies& ties, std::string_view schema,
                      std::string_view table);
+// The design whose `name` the table is to bear; null if there is none.
+const TableDesign* naming_design(const Designs& designs, const DesignTies& ties);
 
 // All that the ties stand for, as one design. Its pattern and place are those of the last that counted.
 TableDesign merged_design(const Designs& designs, const DesignTies& ties);

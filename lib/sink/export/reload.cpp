@@ -27,6 +27,7 @@ class ReloadSink final : public ExportSink {
     for (const auto& table : resumption.arrivals) {
       tables().note_bindings(*table);
       note_column_names(*table);
+      if (!table->parent) tables().hold_name(*table);
       if (backup_end_ > std::max(resumption.arrived_at, position_))
         tables().set_loaded_at(*table, backup_end_);
     }
@@ -65,6 +66,7 @@ class ReloadSink final : public ExportSink {
       tables().set_loaded_at(oid, backup_end_);
       tables().note_moved_addresses(oid, moved);
     }
+    tables().release_names(reloaded_, Lsn{backup_end_.value - 1});
     const ResumePoint widened = with_added_tables(position, loaded_at, loaded_);
     publish(&widened);
   }

@@ -324,6 +324,7 @@ void SchemaTracker::follow_aside(const Notice& notice) {
   }
   if (notice.action == DdlAction::kRewrite && !has_chunks(before)) return bring_back(notice.after);
   if (notice.action != DdlAction::kRename) return;
+  tables_.withdraw_clear_rows(*notice.after, commit_);
   if (!tables_.is_live(root)) return tables_.note_source_name(*notice.after);
   tables_.follow_name(*notice.after, commit_);
 }
@@ -356,7 +357,7 @@ void SchemaTracker::take_change(const Notice& notice) {
   if (notice.action == DdlAction::kRename || notice.action == DdlAction::kAlter) require_rows(notice);
   // A name is given up at once, since the next notice may take it.
   if (notice.action == DdlAction::kRename && !table->parent && tables_.is_live(table->oid))
-    tables_.follow_name(*table, commit_);
+    follow_rename(table);
   Pending& changes = pending(table);
   if (notice.action == DdlAction::kAlter && table->kind != 'p') {
     changes.altered.try_emplace(table->oid, AlteredRelation{notice.before}).first->second.after = table;
@@ -365,6 +366,13 @@ void SchemaTracker::take_change(const Notice& notice) {
     changes.emptied.insert(table->oid);
     changes.rewritten = true;
   }
+}
+
+// If the name brings hashes, the table is loaded anew.
+void SchemaTracker::follow_rename(const TablePointer& root) {
+  tables_.withdraw_clear_rows(*root, commit_);
+  if (tables_.is_live(root->oid)) return tables_.follow_name(*root, commit_);
+  lack(root, fmt::format("the name {} brings hashes with it", root->qualified_name()));
 }
 
 // Only a reload lets go of a table that still exists, and it has no say in that table's bindings.

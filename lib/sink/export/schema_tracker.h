@@ -80,6 +80,7 @@ class SchemaTracker {
   void take_gap(const ChangeBatch& batch, const Change& change);
   void take_ddl(const Notice& notice);
   void take_change(const Notice& notice);
+  void follow_rename(const std::shared_ptr<const Table>& root);
   void follow_aside(const Notice& notice);
   void bring_back(const std::shared_ptr<const Table>& table);
   void note_bindings(const Notice& notice);

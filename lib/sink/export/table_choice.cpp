@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <iterator>
+#include <map>
 #include <set>
 #include <utility>
 
@@ -10,6 +12,7 @@
 #include "base/option_names.h"
 #include "rows/filter/predicate.h"
 #include "sink/export/manifest.h"
+#include "sink/export/output_names.h"
 
 namespace walsift {
 namespace {
@@ -45,6 +48,27 @@ void check_as_string(const std::string& name, const DecodeStart& start) {
   }
   if (const std::optional<std::string> nearest = nearest_name(name.substr(dot + 1), columns)) {
     throw UsageError(cause, fmt::format("Did you mean {}.{}?", table_name, *nearest));
+  }
+}
+
+struct NameWish {
+  const Table* root;
+  DesignTies ties;
+  std::string held;  // its name in the export, if it has one
+};
+
+// One that a migration has left with `name~2` was warned of then, and is no reason to stop.
+void check_typed_name(const Designs& designs, const std::string& name, const std::vector<NameWish>& wishes) {
+  for (const NameWish& wish : wishes) {
+    const TableDesign* const naming = naming_design(designs, wish.ties);
+    if (naming == nullptr || wish.held == name || wish.held.starts_with(name + "~")) continue;
+    const auto rival = std::ranges::find_if(
+        wishes, [&](const NameWish& each) { return each.ties.named_by != wish.ties.named_by; });
+    if (rival == wishes.end()) continue;
+    throw UsageError(naming->place,
+                     fmt::format("{} cannot be called {}, which is the name of {}",
+                                 wish.root->qualified_name(), naming->name, rival->root->qualified_name()),
+                     "Give one of the two another `name`.");
   }
 }
 
@@ -110,14 +134,21 @@ void TableChoice::check_designs(const DecodeStart& start, const std::map<Oid, Ex
     throw UsageError(worded("the export has a design for {}, and this run has no <config>", tied.front()),
                      "Give that file. To give up the design, take it out of the file.");
   }
-  std::vector<Misfit> misfits = idle_designs(*designs(), start.tables, tied);
+  std::vector<Misfit> misfits;
+  std::map<std::string, std::vector<NameWish>> wishes;
   std::set<Oid> seen;
   for (const auto& table : start.selected) {
     const Table& root = table->root();
     if (!seen.insert(root.oid).second) continue;
     const auto found = known.find(root.oid);
-    check_design(root, found != known.end() ? found->second : ExportedTable{}, misfits);
+    const ExportedTable record = found != known.end() ? found->second : ExportedTable{};
+    check_design(root, record, misfits);
+    const DesignTies now = ties(root, record.ties);
+    if (!now.named_by.empty()) tied.push_back(now.named_by);
+    wishes[wanted_name(designs(), now, root.schema, root.name)].push_back({&root, now, record.name});
   }
+  for (const auto& [name, rivals] : wishes) check_typed_name(*designs(), name, rivals);
+  std::ranges::move(idle_designs(*designs(), start.tables, tied), std::inserter(misfits, misfits.begin()));
   for (const Misfit& misfit : misfits) {
     if (misfit.may_be_a_slip) throw UsageError(misfit.place, misfit.cause, misfit.remedy);
   }

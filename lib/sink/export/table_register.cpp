@@ -1,6 +1,7 @@
 #include "sink/export/table_register.h"
 
 #include "rows/tables/succession.h"
+#include "sink/export/designed_layout.h"
 #include "sink/export/entry_changes.h"
 #include "sink/export/output_names.h"
 
@@ -56,6 +57,9 @@ void TableRegister::set_name(ExportedTable& table, Lsn lsn) {
 }
 
 void TableRegister::create(const Table& root, CreateStep step, Lsn lsn) {
+  if (designs_ != nullptr && is_live(root.oid) && tables_.at(root.oid).layout)
+    check_design_change(*designs_, tie(root), root, tables_.at(root.oid).layout.value(), step.layout);
+  withdraw_clear_rows(root, lsn);
   if (is_live(root.oid)) {
     follow_name(root, lsn);
   } else {
@@ -76,6 +80,7 @@ void TableRegister::follow_name(const Table& root, Lsn lsn) {
 void TableRegister::claim_name(const Table& root, Lsn lsn) { claim_name(edit(root), lsn); }
 
 void TableRegister::claim_name(ExportedTable& table, Lsn lsn) {
+  if (held_names_.contains(table.oid)) return;
   const std::string before = table.name;
   set_name(table, lsn);
   if (table.name == before) return;
@@ -224,6 +229,7 @@ std::vector<ExportedTable> TableRegister::take_changes() {
     changes.back().as_string = as_string_[oid];
     if (keys_.contains(oid)) changes.back().key = keys_.at(oid);
     changes.back().ties = ties_[oid];
+    warn_of_taken_name(changes.back());
   }
   return changes;
 }

@@ -64,6 +64,13 @@ class TableRegister {
   const DesignTies& tie(const Table& root);
   // Renames a live table if the designs now say so.
   void follow_designed_name(const Table& root, Lsn lsn);
+  // Drops a live table whose new name brings hashes for values that it has in the clear, as those must never
+  // be found under that name. Its rows are to be loaded anew.
+  void withdraw_clear_rows(const Table& root, Lsn lsn);
+  // A live table with a design keeps its name while it is loaded again, so that readers of its new name see
+  // neither its earlier rows nor half of the new ones.
+  void hold_name(const Table& root);
+  void release_names(const std::set<Oid>& reloaded, Lsn lsn);
   void forget_partition(Oid table);  // it is dropped
 
   // Of any table or partition. `keep_bindings` takes back what was noted since the last checkpoint.
@@ -86,6 +93,7 @@ class TableRegister {
   std::string take_name(const std::string& wanted);
   void set_name(ExportedTable& table, Lsn lsn);
   std::string settle_wanted_name(const ExportedTable& table, Lsn lsn);
+  void warn_of_taken_name(const ExportedTable& table);
   void note_partition(const Table& table);
 
   const Manifest& manifest_;
@@ -93,7 +101,7 @@ class TableRegister {
   std::map<Oid, ExportedTable> tables_;
   std::unordered_map<Oid, std::shared_ptr<const Destination>> destinations_;
   std::set<std::string> names_, folders_;
-  std::set<Oid> changed_, moved_;
+  std::set<Oid> changed_, moved_, held_names_;
   std::map<Oid, std::vector<Binding::ColumnName>> as_string_;
   std::map<Oid, std::vector<std::int16_t>> keys_;  // noted in this run
   BindingsByTable bindings_;                       // noted since the last checkpoint

@@ -1,6 +1,9 @@
 // The part of TableRegister that keeps designs with their tables.
 
+#include <fmt/core.h>
+
 #include <algorithm>
+#include <utility>
 
 #include "sink/export/output_names.h"
 #include "sink/export/table_register.h"
@@ -45,6 +48,47 @@ void TableRegister::follow_designed_name(const Table& root, Lsn lsn) {
   const DesignTies& ties = tie(root);
   const std::string wanted = wanted_name(designs_, ties, root.schema, root.name);
   if (ties.is_named || wanted != wanted_name(root.schema, root.name)) claim_name(root, lsn);
+}
+
+void TableRegister::withdraw_clear_rows(const Table& root, Lsn lsn) {
+  if (designs_ == nullptr || !is_live(root.oid) || held_names_.contains(root.oid)) return;
+  const ExportedTable& table = tables_.at(root.oid);
+  if (table.schema == root.schema && table.source_name == root.name) return;
+  const DesignTies& ties = tie(root);
+  const TableDesign design = merged_design(*designs_, ties);
+  const auto is_clear = [&](const Binding::ColumnName& each) {
+    const auto column = std::ranges::find(design.columns, each.name, &ColumnDesign::name);
+    if (column == design.columns.end() || column->hash != true) return false;
+    if (!table.layout) return true;
+    const Field* const field = table.layout->find(each.number);
+    return field != nullptr && field->hash.empty();
+  };
+  if (std::ranges::any_of(ties.columns, is_clear)) retire(root.oid, false, lsn);
+}
+
+void TableRegister::hold_name(const Table& root) {
+  if (is_live(root.oid) && !tie(root).designs.empty()) held_names_.insert(root.oid);
+}
+
+// Twice, as one may want the name that another gives up after it.
+void TableRegister::release_names(const std::set<Oid>& reloaded, Lsn lsn) {
+  if (std::exchange(held_names_, {}).empty()) return;
+  for (int round = 0; round < 2; ++round) {
+    for (const Oid oid : reloaded) {
+      if (is_live(oid)) claim_name(tables_.at(oid), lsn);
+    }
+  }
+}
+
+// One that was loaded as of a later commit may only be waiting for its name.
+void TableRegister::warn_of_taken_name(const ExportedTable& table) {
+  const TableDesign* const naming = designs_ != nullptr ? naming_design(*designs_, table.ties) : nullptr;
+  if (naming == nullptr || !designs_->warn || table.name.empty() ||
+      table.loaded_at > manifest_.position.next ||
+      table.name == wanted_name(designs_, table.ties, table.schema, table.source_name))
+    return;
+  designs_->warn(fmt::format("{}: {}.{} is exported as {}, since the name {} is taken", naming->place,
+                             table.schema, table.source_name, table.name, naming->name));
 }
 
 // Of two tables that a design has named, the one that has its source name now keeps the designed one.

@@ -1,0 +1,15 @@
+// Keeps a new export from losing what the designs gave the tables of an earlier one.
+#pragma once
+
+#include "sink/clickhouse/succession.h"
+#include "sink/export/export.h"
+
+namespace walsift {
+
+// A design follows renames only within one export, so the file may have names that the source has given up.
+// Throws a UsageError if the new export would therefore put clear values in the place of hashes, or give up a
+// designed name or database.
+void check_designs_are_kept(Client& client, const Target& target, const std::vector<OwnedTable>& earlier,
+                            const DecodeStart& start, const ExportOptions& options);
+
+}  // namespace walsift
