@@ -1,7 +1,9 @@
 """REPACK (CONCURRENTLY) under concurrent writers, and multixacts on either side of a backup."""
 
+from collections.abc import Callable
 from threading import Thread
 
+from harness.cluster import Cluster
 from harness.waiting import wait_until
 
 # While somebody has the lock, the index of `held(id)` keeps a repack between its copy and its catching up.
@@ -30,7 +32,7 @@ MEANWHILE = (
 AFTERWARDS = "UPDATE docs SET n = n + 10 WHERE id < 20 OR id = 300; DELETE FROM docs WHERE id IN (5, 16)"
 
 
-def repack_while(cluster, meanwhile):
+def repack_while(cluster: Cluster, meanwhile: Callable[[], object]) -> None:
     with cluster.session() as holder, cluster.session() as repacker:
         holder.run("SELECT pg_advisory_lock(1)")
         thread = Thread(target=repacker.run, args=["REPACK (CONCURRENTLY) docs"])
@@ -46,7 +48,7 @@ def repack_while(cluster, meanwhile):
     assert cluster.value("SELECT pg_relation_filenode('docs')") != before
 
 
-def update_under_a_lock(cluster, key, ending="COMMIT"):
+def update_under_a_lock(cluster: Cluster, key: int, ending: str = "COMMIT") -> None:
     """The old row's xmax is then a multixact."""
     with cluster.session() as locker:
         locker.run("BEGIN", f"SELECT FROM docs WHERE id = {key} FOR KEY SHARE")

@@ -234,7 +234,7 @@ def test_a_damaged_folder_is_refused(source, tmp_path):
     export.run("--end", source.ends[1])
     for damaged, message in [
         (text[:200], "cannot be read"),
-        (text.replace('"version":1', '"version":2'), "a later one"),
+        (text.replace('"version":1', '"version":3'), "a later one"),
         (text.replace('"folder":"log"', '"folder":"../log"'), "a folder name is not valid"),
         (text.replace('"timeline":1', '"timeline":4294967297'), "4294967297 is not a whole number"),
         (text.replace('"timeline":1', '"timeline":1e99'), "is not a whole number"),

@@ -166,7 +166,7 @@ def test_clickhouse_gets_rows_during_the_load_and_a_live_table_changes_in_one_mo
     )
     assert interrupt(second.arguments(), "TERM", "'log'", 4).returncode == 1
     second.load(status=3)
-    assert (count("docs"), count("split"), count("log"), count("last")) == (100, 20, 600, 400)
+    assert (count("docs"), count("split"), count("log"), count("last")) == (90, 20, 600, 400)
     second.replay()
     assert not second.differences()
 

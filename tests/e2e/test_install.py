@@ -145,7 +145,14 @@ def test_bash_completes_commands_options_and_values(prefix, options):
     assert offered("tx") == ["txns"]
     for command, names in options.items():
         assert set(offered(command, "--")) - {"--help"} == names
-    assert offered("rows", "/archive", "--format", "") == ["text", "json", "sql", "undo"]
+    assert offered("rows", "/archive", "--format", "") == [
+        "text",
+        "json",
+        "wal2json",
+        "debezium",
+        "sql",
+        "undo",
+    ]
     assert offered("dump", "--format", "=", "j") == ["json"]
     assert offered("rows", "--catalog", "") == []  # the shell then offers files
 

@@ -1,8 +1,8 @@
 #include "sink/columnar/parquet/parquet.h"
 
 #include "sink/columnar/parquet/data_page.h"
-#include "sink/columnar/parquet/geo_metadata.h"
 #include "sink/columnar/parquet/footer.h"
+#include "sink/columnar/parquet/geo_metadata.h"
 
 namespace walsift {
 namespace parquet {
