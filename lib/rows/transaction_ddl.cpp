@@ -19,6 +19,16 @@ bool concerns_other_relations(const CatalogChange& change, const Catalog& catalo
   return change.before_as<NamespaceRow>() != nullptr;
 }
 
+void declare_unlogged(Emitter& emitter, const std::shared_ptr<const Table>& table, Lsn lsn) {
+  const bool is_unlogged = table->elsewhere == Table::Elsewhere::kNo;
+  emitter.gap(table, lsn,
+              is_unlogged
+                  ? table->qualified_name() + " became unlogged, so WAL holds none of its rows from here on"
+                  : "from here on " + where_rows_are(*table),
+              worded("Leave it out with <table>.{}",
+                     is_unlogged ? " Once it is SET LOGGED again, WAL holds all of its rows." : ""));
+}
+
 }  // namespace
 
 void TransactionDecoder::take_catalog(Oid owner, const PendingChange& change) {
@@ -156,15 +166,8 @@ void TransactionDecoder::announce(const TableTransition& transition) {
     step.known_empty = empty_tables_.contains(oid);
     emitter_.ddl(std::move(step), lsn);
   }
-  if (before.table && after.selected && before.table->logged && !after.table->logged) {
-    const bool is_unlogged = after.table->elsewhere == Table::Elsewhere::kNo;
-    emitter_.gap(after.table, lsn,
-                 is_unlogged ? after.table->qualified_name() +
-                                   " became unlogged, so WAL holds none of its rows from here on"
-                             : "from here on " + where_rows_are(*after.table),
-                 worded("Leave it out with <table>.{}",
-                        is_unlogged ? " Once it is SET LOGGED again, WAL holds all of its rows." : ""));
-  }
+  if (before.table && after.selected && before.table->logged && !after.table->logged)
+    declare_unlogged(emitter_, after.table, lsn);
   if (!after.table) {
     set_empty(oid, false);
     current_.unfollow(oid);

@@ -95,7 +95,7 @@ void CopyTable::prepare_expressions() {
   const auto soon = std::chrono::system_clock::to_time_t(std::chrono::system_clock::now() + kExpiryMargin);
   const auto cell_of = [&](std::size_t index) {
     const Field& field = of_.fields[index];
-    const std::string cell = cell_hash_sql(field.type, value_of(field));
+    std::string cell = cell_hash_sql(field.type, value_of(field));
     const sql::Clauses& clauses = live.find(field.name)->clauses;
     if (!clauses.contains("TTL")) return cell;
     return fmt::format("if(toInt64(toDateTime64({}, 0)) BETWEEN 1 AND {}, toUInt64(0), {})",
