@@ -151,9 +151,17 @@ class Cluster:
         if self._server:
             self._server.send_signal({"fast": signal.SIGINT, "immediate": signal.SIGQUIT}[mode])
             self._server.wait()
+            self._remove_half_copies()
         for session in self._sessions:
             session.close()
         self._server, self._sessions, self._main_session = None, [], None
+
+    def _remove_half_copies(self) -> None:
+        """An immediate stop also ends the `cp` that is archiving a segment."""
+        for mark in self.data.glob("pg_wal/archive_status/*.ready"):
+            original, copy = self.data / "pg_wal" / mark.stem, self.archive / mark.stem
+            if original.exists() and copy.exists() and copy.stat().st_size < original.stat().st_size:
+                copy.unlink()
 
     def restart(self, **settings: object) -> None:
         self.stop()
