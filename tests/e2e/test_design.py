@@ -8,6 +8,7 @@ import subprocess
 import pytest
 
 from exports import stored_words
+from harness.waiting import wait_until
 from replica import Replica
 
 KEY = "pepper"
@@ -84,7 +85,7 @@ def test_the_design_outlasts_migrations_and_changes_in_one_move(designed):
     for part in [
         "`sales`",
         "PARTITION BY toYYYYMM(day)",
-        "ORDER BY (customer, `id`, _rel)",
+        "ORDER BY (customer, `id`, _rel, `day`, `note`)",
         "CODEC (ZSTD(5))",
     ]:
         assert part in preview
@@ -382,6 +383,91 @@ def test_a_later_database_has_the_designs_under_the_names_of_the_others(designed
     cluster.psql("INSERT INTO users VALUES (1, 'ann')", "designed_b")
     copy.go()
     assert copy.clickhouse.query("SELECT contact FROM designed_b.persons") == [[hashed("ann")]]
+
+
+def test_load_puts_no_clear_values_in_the_place_of_hashes(designed):
+    copy = designed(
+        "CREATE TABLE people (id int PRIMARY KEY, email text); INSERT INTO people VALUES (1, 'ann')", ""
+    )
+    marts = f"{copy.database}_marts"
+    copy.config.write_text(f'[tables.people]\ndatabase = "{marts}"\ncolumns.email.hash = true')
+    copy.go()
+
+    def load_anew(migration, status):
+        copy.cluster.run(migration)
+        shutil.rmtree(copy.source[-1])
+        copy.source[-1] = copy.cluster.base_backup()
+        copy.cluster.flush()
+        shutil.rmtree(copy.out)
+        copy.export("--config", copy.config)
+        return copy.load(status=status).stderr
+
+    assert "hashes of public.people.contact" in load_anew("ALTER TABLE people RENAME email TO contact", 2)
+    assert "hashes of public.users.contact" in load_anew("ALTER TABLE people RENAME TO users", 2)
+    assert copy.rows(f"SELECT email FROM {marts}.people") == [(hashed("ann"),)]
+    assert copy.rows("SHOW TABLES LIKE 'users'") == []
+    copy.config.write_text("[tables.users]\ncolumns.contact.hash = false")
+    copy.export("--config", copy.config)
+    copy.load()
+    assert copy.rows("SELECT contact FROM users FINAL") == [("ann",)]
+
+
+def test_a_copy_of_a_template_keeps_its_hashes_whenever_it_was_made(designed, cluster):
+    people = "CREATE TABLE people (id int PRIMARY KEY, email text)"
+    cluster.run("CREATE DATABASE copied_a", "CREATE DATABASE unfollowed")
+    cluster.psql(people, "copied_a")
+    cluster.psql(people + "; ALTER TABLE people RENAME email TO other", "unfollowed")
+    copy = designed("SELECT 1", '[tables.people]\nname = "persons"\ncolumns.email.hash = true')
+    copy.target = lambda: ["--url", copy.url, "--dbname", "copied_*"]
+
+    def rename_and_copy(database, table, column):
+        rename = "ALTER TABLE {0} RENAME {2} TO {3}; ALTER TABLE {0} RENAME TO {1}"
+        cluster.psql(rename.format(*table, *column), "copied_a")
+        cluster.run(f"CREATE DATABASE {database} TEMPLATE copied_a")
+        cluster.psql(f"INSERT INTO {table[1]} VALUES (1, 'ann')", database)
+
+    def values(database, column):
+        query = copy.clickhouse.query
+        if not query(f"SELECT 1 FROM system.tables WHERE (database, name) = ('{database}', 'persons')"):
+            return []
+        return [tuple(row) for row in query(f"SELECT {column} FROM {database}.persons")]
+
+    rename_and_copy("copied_b", ("people", "users"), ("email", "contact"))
+    rename_and_copy("copied_c", ("users", "members"), ("contact", "address"))
+    copy.go()
+    assert values("copied_b", "contact") == values("copied_c", "address") == [(hashed("ann"),)]
+    with copy.start("--config", copy.config, "--follow") as process:
+        try:
+            rename_and_copy("copied_d", ("members", "folk"), ("address", "mail"))
+            cluster.flush()
+            wait_until(lambda: values("copied_d", "mail"), "the new database's row")
+        finally:
+            process.terminate()
+    assert values("copied_d", "mail") == [(hashed("ann"),)]
+
+    # No export has seen what became of this template's column.
+    cluster.run("CREATE DATABASE copied_e TEMPLATE unfollowed")
+    cluster.psql("INSERT INTO people VALUES (1, 'ann')", "copied_e")
+    assert "public.people.other may be what other databases hash" in copy.go(status=1).stderr
+    assert values("copied_e", "other") == []
+    copy.redesign("columns.email", "columns.other.hash = true\ncolumns.email")
+    copy.go()
+    assert values("copied_e", "other") == [(hashed("ann"),)]
+
+
+def test_a_version_that_expires_brings_no_older_one_back(designed):
+    copy = designed(
+        """CREATE TABLE t (id int PRIMARY KEY, day date NOT NULL);
+        INSERT INTO t SELECT g, '2100-01-01' FROM generate_series(1, 3) g""",
+        """[tables.t]
+        ttl = "toDate(day) + interval 1 day"
+        settings = { max_bytes_to_merge_at_max_space_in_pool = 1 }""",
+    )
+    copy.go()
+    copy.go("UPDATE t SET day = '2001-01-01' WHERE id = 1; UPDATE t SET day = day + 1 WHERE id = 2")
+    copy.sql("ALTER TABLE t MATERIALIZE TTL SETTINGS mutations_sync = 2")
+    assert copy.rows("SELECT id, day FROM t FINAL ORDER BY id") == [("2", "2100-01-02"), ("3", "2100-01-01")]
+    copy.compare()
 
 
 def test_a_source_partition_goes_without_a_mutation_of_the_table(designed):

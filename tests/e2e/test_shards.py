@@ -190,3 +190,28 @@ def too_new(server, requests):
     )
     assert len(names) > 100
     return sorted(words & {name for (name,) in names})
+
+
+def test_the_past_is_never_on_another_shard_than_its_key(walsift, cluster, shards, tmp_path):
+    types = {"wider": "bigint", "scaled": "numeric(12, 2)"}
+    for table in types:
+        cluster.run(
+            f"CREATE TABLE {table} (id int PRIMARY KEY); INSERT INTO {table} SELECT generate_series(1, 20)"
+        )
+    config = tmp_path / "walsift.toml"
+    config.write_text('[tables."*.*"]\nmode = "history"')
+    source = [cluster.archive, "--base-backup", cluster.base_backup(), "--initial-load", "--config", config]
+    for table, kind in types.items():
+        cluster.run(f"DELETE FROM {table} WHERE id > 10", f"ALTER TABLE {table} ALTER id TYPE {kind}")
+    cluster.flush()
+    replica = ShardedReplica(walsift, cluster, shards, tmp_path, *source)
+    (kept,) = set(re.findall(r"\w+__until_\w+", replica.replay().stderr))
+    assert kept.startswith("scaled")
+    for number, shard in enumerate(shards):
+        for table, text in ("wider", "toString(id)"), ("scaled", "toDecimalString(id, 2)"):
+            query = f"SELECT DISTINCT xxHash64({text}) % 2 FROM {replica.local_table(table)}"
+            assert [int(found) for (found,) in shard.query(query)] == [number]
+    for table in "wider", kept:
+        query = f"SELECT count() FROM {replica.local_table(table)} FINAL WHERE _is_deleted"
+        assert sum(int(shard.query(query)[0][0]) for shard in shards) == 10
+    replica.drop()

@@ -152,10 +152,10 @@ def test_wal2json_gives_logical_messages_where_the_plugin_does(server, both):
     assert "at a zero byte" in ours.stderr
 
 
-def debezium(walsift, server, *statements, status=0):
+def debezium(walsift, server, *statements, more=(), status=0):
     start, catalog = server.checkpoint(), walsift.snapshot(server)
     server.run(*statements)
-    options = ["--catalog", catalog, "--start", start, "--end", server.lsn(), "--format", "debezium"]
+    options = ["--catalog", catalog, "--start", start, "--end", server.lsn(), "--format", "debezium", *more]
     server.flush()
     outcome = walsift("rows", server.archive, *options, status=status)
     return [json.loads(line) for line in outcome.stdout.splitlines()], outcome.stderr
@@ -216,6 +216,17 @@ def test_debezium_envelopes(walsift, server):
     assert began * 1e6 <= source["ts_us"] <= first["ts_us"] <= time.time() * 1e6
     order = [tuple(map(int, json.loads(event["source"]["sequence"]))) for event in events]
     assert order == sorted(order) and order[0][1] == source["lsn"] < order[0][0] < lsn_value(server.lsn())
+
+
+def test_debezium_gives_no_event_that_would_mislead_its_reader(walsift, server):
+    server.run("CREATE TABLE keyed (id int PRIMARY KEY, v int)")
+    changes = ["INSERT INTO keyed VALUES (1, 1)", "ALTER TABLE keyed ALTER v TYPE int8"]
+    events, _ = debezium(walsift, server, *changes, more=["--op=insert,ddl"])
+    assert [event["op"] for event in events] == ["c"]
+    events, messages = debezium(
+        walsift, server, "DELETE FROM keyed", more=["--exclude-column=keyed.id"], status=2
+    )
+    assert events == [] and "the column id of public.keyed is left out" in messages
 
 
 def test_a_large_value_that_is_older_than_the_wal(walsift, server):

@@ -141,7 +141,7 @@ void read_design_key(const std::string& key, const toml::node& node, TableDesign
   if (key == "name") design.name = name_of(key, node);
   if (key == "database") design.database = name_of(key, node);
   if (key == "settings") design.settings = settings_in(node);
-  if (key == "ttl") design.ttl = read_design_expression(fmt::to_string(fmt::join(texts_of(key, node), ", ")));
+  if (key == "ttl") design.ttl = read_design_ttl(fmt::to_string(fmt::join(texts_of(key, node), ", ")));
   if (key == "order-by")
     std::ranges::transform(items_of(key, node), std::back_inserter(design.order_by), read_design_expression);
   if (key == "partition-by") {

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <condition_variable>
 
 #include "archive_watch.h"
@@ -9,6 +10,7 @@
 #include "base/log.h"
 #include "database_thread.h"
 #include "sink/columnar/design.h"
+#include "sink/export/folder.h"
 #include "sink/export/group_access.h"
 #include "sink/export/later_names.h"
 
@@ -69,6 +71,7 @@ class DatabaseRuns {
     bool matches_a_table = true;
     ExitStatus status = ExitStatus::kComplete;
     std::exception_ptr error;  // until it has caught up again
+    Lsn published;
     double stalled_since = 0;
     std::uint64_t failures = 0;
     Backoff pauses{1s, 5min};
@@ -122,7 +125,7 @@ class DatabaseRuns {
       if (run.thread && ends) run.thread->stop();
       if (run.thread) look_after(index, run);
       const bool is_due = !run.error || (follows_ && is_scouting && run.pauses.is_due());
-      if (!run.thread && !run.is_done && !ends && is_due) start(index, run);
+      if (!run.thread && !run.is_done && !ends && is_due) is_busy |= start_or_wait(index, run);
       if (!run.thread) feed_.set_awaited(folders_.cluster().databases[index].oid, false);
       is_busy = is_busy || run.thread;
     }
@@ -185,16 +188,47 @@ class DatabaseRuns {
     }
   }
 
-  void start(std::size_t index, Run& run) {
+  bool is_new(std::size_t index) const {
+    const DatabaseExport target = folders_.at(index);
+    return target.database.since != Lsn{} && !path_exists(Folder(target.path).manifest());
+  }
+
+  // Any older database may be its template, whose export must first have followed the hashes to their names.
+  // False if it is held back.
+  bool start_or_wait(std::size_t index, Run& run) {
+    const Designs* const designs = all_.options.mapping.designs.get();
+    const bool needs_names =
+        designs != nullptr && std::ranges::any_of(designs->tables, &TableDesign::hashes) && is_new(index);
+    const std::vector<ScoutedDatabase>& databases = folders_.cluster().databases;
+    const Lsn since = databases[index].since;
+    for (const auto& [other, theirs] : runs_) {
+      if (!needs_names || theirs.is_done || databases[other].since >= since || theirs.published >= since)
+        continue;
+      if (theirs.thread || !theirs.error) return true;
+      const Error error(fmt::format("it is held back, as it may be a copy of \"{}\", which has failed before "
+                                    "it could tell what the hashed columns are called",
+                                    databases[other].name),
+                        "Mend that database's trouble, or leave it out of --dbname.");
+      note_failure(index, run, std::make_exception_ptr(error));
+      return false;
+    }
+    start(index, run, needs_names);
+    return true;
+  }
+
+  void start(std::size_t index, Run& run, bool needs_names) {
     const DatabaseExport target = folders_.at(index);
     std::shared_ptr<const Designs>& designs = all_.options.mapping.designs;
-    if (designs && !designs->tables.empty() && !std::exchange(has_later_names_, true))
-      designs = with_later_names(*designs, all_.options.folder);
+    if (designs && !designs->tables.empty() && (needs_names || !has_later_names_)) {
+      designs = with_later_names(*designs, all_.options.folder, needs_names);
+      has_later_names_ = !needs_names;
+    }
     feed_.set_awaited(target.database.oid, !run.error);
     run.thread = std::make_unique<DatabaseThread>(all_, target, run.stalled_since, run_);
   }
 
   void look_after(std::size_t index, Run& run) {
+    run.published = std::max(run.published, run.thread->published());
     if (run.thread->has_ended()) return collect(index, run);
     if (run.thread->has_caught_up()) clear_trouble(index, run, "");
   }
@@ -202,6 +236,7 @@ class DatabaseRuns {
   void collect(std::size_t index, Run& run) {
     const DatabaseThread::Outcome outcome = run.thread->join();
     run.matches_a_table = run.thread->matches_a_table();
+    run.published = std::max(run.published, run.thread->published());
     run.thread.reset();
     run.status = outcome.status;
     if (outcome.error) return note_failure(index, run, outcome.error);

@@ -55,7 +55,8 @@ DatabaseThread::DatabaseThread(const ExportJob& all, const DatabaseExport& targe
            .since_is_relative = all.since_is_relative,
            .database = target.name,
            .stalled_since = stalled_since,
-           .caught_up = &caught_up_},
+           .caught_up = &caught_up_,
+           .published = &published_},
       thread_([this, target, run = std::move(run)] { work(target, run); }) {}
 
 DatabaseThread::~DatabaseThread() {

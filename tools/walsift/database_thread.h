@@ -23,6 +23,7 @@ class DatabaseThread {
   void stop() { stop_ = true; }
   bool has_ended() const { return has_ended_; }
   bool has_caught_up() const { return caught_up_; }
+  Lsn published() const { return published_; }
   bool matches_a_table() const { return !job_.options.filter.matches_nothing(); }
   Outcome join();
 
@@ -30,6 +31,7 @@ class DatabaseThread {
   void work(const DatabaseExport& target, const RunExportJob& run);
 
   std::atomic<bool> stop_ = false, caught_up_ = false, has_ended_ = false;
+  std::atomic<Lsn> published_{Lsn{}};
   Archive archive_;
   ExportJob job_;
   Outcome outcome_;

@@ -22,6 +22,7 @@ struct ExportJob {
   std::string database;                    // the name of its folder
   double stalled_since = 0;                // the Unix time at which an earlier attempt failed
   std::atomic<bool>* caught_up = nullptr;  // set once all the WAL that there was has arrived
+  std::atomic<Lsn>* published = nullptr;   // checkpoints have the commits before this
 
   bool is_alone() const { return database.empty(); }
 };

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "base/human.h"
 #include "base/log.h"
 #include "storage/io/patience.h"
@@ -50,6 +52,9 @@ void ExportReport::progress(const ExportStatus& status) {
   behind_since_ = is_idle ? 0 : earliest_of(behind_since_, unix_now());
   if (is_idle && !entries_when_idle_ && status.first_unpublished == 0)
     entries_when_idle_ = tally_.last_entry();
+  // Such an export makes no checkpoints.
+  if (is_idle && job_.published != nullptr && job_.options.filter.matches_nothing())
+    *job_.published = status.read;
   status_.end = status.end;
   first_unpublished_ = unix_seconds(status.first_unpublished);
   if (Clock::now() < next_metrics_) return;
@@ -66,6 +71,9 @@ void ExportReport::checkpoint(const ExportStatus& status) {
                                                  : earliest_of(behind_since_, last_commit));
   }
   first_unpublished_ = 0;
+  // The position moves only with the database's own commits.
+  if (job_.published != nullptr && !status.position.loading)
+    *job_.published = std::max(status.position.next, status.read);
   if (status.read < status.end && last_commit != 0) behind_since_ = last_commit;
   take(status);
   for (const auto& [column, count] : status.counts.inexact) {

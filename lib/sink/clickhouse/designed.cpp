@@ -6,6 +6,7 @@
 #include <array>
 
 #include "base/ascii.h"
+#include "sink/clickhouse/design_expression.h"
 #include "sink/clickhouse/markers.h"
 #include "sink/clickhouse/sql.h"
 #include "sink/columnar/design.h"
@@ -53,14 +54,28 @@ std::string with_current_names(const std::string& expression, const Layout& layo
   return sql::renamed(expression, names);
 }
 
+// The columns that tell apart the versions of a row that the TTL deletes at different times.
+SqlTexts expiring_columns(const Layout& layout) {
+  SqlTexts columns;
+  if (layout.design.mode == Mode::kHistory) return columns;
+  const SqlTexts written = read_design_ttl(layout.design.ttl).expiring;
+  for (const Arrangement::Name& name : layout.design.names) {
+    const Field& field = *layout.find(name.number);
+    if (std::ranges::count(written, name.written) > 0 && layout.is_identity(field))
+      columns.push_back(field.name);
+  }
+  return columns;
+}
+
 // Whatever the user sorts by, no two rows may share all of it.
-std::string sorting_key(const Layout& layout) {
+std::string sorting_key(const Layout& layout, const SqlTexts& last = {}) {
   SqlTexts items, identity;
   for (const std::string& item : layout.design.order_by) items.push_back(with_current_names(item, layout));
   for (const std::size_t index : layout.key) identity.push_back(layout.columns[index].name);
   identity.emplace_back("_rel");
   if (layout.key.empty()) identity.emplace_back("_tid");
   if (layout.design.mode == Mode::kHistory) identity.insert(identity.end(), {"_lsn", "_seq"});
+  identity.insert(identity.end(), last.begin(), last.end());
   for (const std::string& name : identity) {
     const auto is_just_it = [&](const std::string& item) {
       return sql::tokens(item).size() == 1 && sql::unquoted(item) == name;
@@ -109,7 +124,11 @@ void apply_design(const Layout& layout, TableDefinition& table) {
   for (const char* const keyword : kDesignedClauses) {
     if (table.clauses.contains(keyword)) marks.emplace_back(keyword);
   }
-  if (!design.ttl.empty()) table.clauses["TTL"] = ttl_sparing_markers(table);
+  if (!design.ttl.empty()) {
+    // In this order, so that a marker also outlasts an old version that has expired but is still there.
+    table.clauses["TTL"] = ttl_sparing_markers(table);
+    table.clauses["ORDER BY"] = sorting_key(layout, expiring_columns(layout));
+  }
   for (const std::string& setting : design.settings) {
     set_setting(setting, table);
     marks.push_back(setting_mark(setting));

@@ -5,72 +5,111 @@
 #include <algorithm>
 #include <map>
 #include <optional>
+#include <set>
+#include <sstream>
+#include <variant>
 
 #include "base/option_names.h"
 #include "sink/clickhouse/designed.h"
+#include "sink/clickhouse/sql.h"
 #include "sink/clickhouse/tables.h"
+#include "sink/export/designed_layout.h"
 #include "sink/export/output_names.h"
 #include "sink/export/table_choice.h"
 
 namespace walsift {
 namespace {
 
+// A table as a new export makes it.
+struct NewTable {
+  Oid oid{};
+  std::string name, source_name;
+  Layout layout;
+  std::vector<std::int16_t> clear;  // as in DesignTies
+};
+
+bool may_be_succeeded(const OwnedTable& earlier, const Target& target, const std::string& source) {
+  return !earlier.is_aside() && !earlier.is_retired() && (earlier.source == source || target.takes_over);
+}
+
+// A table passes to the same table of the source, and to the one that gets its name.
+class HashKeeper {
+ public:
+  HashKeeper(Client& client, const Target& target, const SourceIdentity& source, std::string remedy)
+      : target_(target), tables_(client, target), source_(source_words(source)), remedy_(std::move(remedy)) {}
+
+  void check(const OwnedTable& earlier, const std::vector<NewTable>& made) {
+    if (!earlier.may_have_hashes || !may_be_succeeded(earlier, target_, source_)) return;
+    for (const NewTable& next : made) {
+      const bool is_same = earlier.source == source_ && earlier.oid == next.oid;
+      if (is_same || earlier.name == next.name) check(earlier, next, is_same);
+    }
+  }
+
+ private:
+  void check(const OwnedTable& earlier, const NewTable& next, bool by_number) {
+    const TableDefinition table = tables_.find(earlier.name).value_or(TableDefinition());
+    for (const TableDefinition::Column& hashed : table.columns) {
+      if (hash_of(table, hashed).empty()) continue;
+      for (const Field& field : next.layout.columns) {
+        const bool succeeds = field.name == hashed.name || (by_number && field.number == hashed.number);
+        if (!succeeds || !field.hash.empty() || std::ranges::count(next.clear, field.number) > 0) continue;
+        throw UsageError(fmt::format("{} has hashes of {}.{}, which this new export would send in the clear",
+                                     target_.table(earlier.name), next.source_name, field.name),
+                         remedy_ + " If its values are to be exported in the clear, write hash = false.");
+      }
+    }
+  }
+
+  const Target& target_;
+  TargetTables tables_;
+  const std::string source_, remedy_;
+};
+
+// The design that sent a table to another database may be the very one that no longer matches.
+std::set<std::string> databases_with_hashes(Client& client, const std::vector<std::string>& exports) {
+  std::set<std::string> databases;
+  if (exports.empty()) return databases;
+  std::istringstream rows(client.run(
+      fmt::format("SELECT DISTINCT database FROM system.tables WHERE endsWith(engine, 'MergeTree') AND "
+                  "create_table_query LIKE '%HASH %' AND has({}, extract(create_table_query, {})) "
+                  "FORMAT TabSeparated",
+                  sql::texts(exports), sql::text(fmt::format("{}([^. ]+)[.] ", kHolderLabel)))));
+  for (std::string line; std::getline(rows, line);) databases.insert(sql::unquoted("'" + line + "'"));
+  return databases;
+}
+
 class DesignKeeper {
  public:
   DesignKeeper(Client& client, const Target& target, const DecodeStart& start, const ExportOptions& options)
       : target_(target),
-        tables_(client, target),
+        hashes_(client, target, start.identity,
+                worded("Give <config> a design that hashes it by those names.")),
         choice_(options.filter, options.mapping),
         source_(source_words(start.identity)) {
     for (const auto& table : start.selected) {
       const Table& root = table->root();
-      if (!by_oid_.emplace(root.oid, &root).second) continue;
-      by_name_.emplace(name_by(choice_.ties(root), root), &root);
+      if (by_oid_.emplace(root.oid, &root).second) made_.push_back(new_table(root));
     }
   }
 
-  // It passes to the same table of the source, and to the one that gets its name.
   void check(const OwnedTable& earlier) {
-    const bool is_same_source = earlier.source == source_;
-    if (earlier.is_aside() || earlier.is_retired() || (!is_same_source && !target_.takes_over)) return;
-    const auto same = is_same_source ? by_oid_.find(earlier.oid) : by_oid_.end();
-    const auto namesake = by_name_.find(earlier.name);
-    if (same != by_oid_.end()) check_hashes(earlier, *same->second, true);
-    if (namesake != by_name_.end() && (same == by_oid_.end() || same->second != namesake->second))
-      check_hashes(earlier, *namesake->second, false);
-    if (namesake == by_name_.end() && same != by_oid_.end()) check_name(earlier, *same->second);
+    hashes_.check(earlier, made_);
+    if (earlier.source != source_ || !may_be_succeeded(earlier, target_, source_)) return;
+    const auto same = by_oid_.find(earlier.oid);
+    if (same != by_oid_.end() && std::ranges::count(made_, earlier.name, &NewTable::name) == 0)
+      check_name(earlier, *same->second);
   }
 
  private:
-  std::string name_by(const DesignTies& ties, const Table& root) const {
-    return shortest_name(target_, wanted_name(choice_.designs(), ties, root.schema, root.name));
-  }
-
-  void check_hashes(const OwnedTable& earlier, const Table& root, bool by_number) {
-    const std::optional<TableDefinition> table =
-        earlier.may_have_hashes ? tables_.find(earlier.name) : std::nullopt;
-    if (!table) return;
-    const Layout exported = choice_.undesigned_layout(root, {});
-    for (const TableDefinition::Column& hashed : table->columns) {
-      const Column* const column = by_number ? root.column(hashed.number) : root.column_named(hashed.name);
-      if (hash_of(*table, hashed).empty() || column == nullptr || exported.find(column->number) == nullptr ||
-          is_decided(root, *column))
-        continue;
-      throw UsageError(
-          fmt::format("{} has hashes of {}.{}, which this new export would send in the clear",
-                      target_.table(earlier.name), root.qualified_name(), column->name),
-          worded("Give <config> a design that hashes it by those names. If its values are to be exported in "
-                 "the clear, write hash = false."));
-    }
-  }
-
-  bool is_decided(const Table& root, const Column& column) const {
-    if (choice_.designs() == nullptr) return false;
+  NewTable new_table(const Table& root) const {
+    const Designs* const designs = choice_.designs();
     const DesignTies ties = choice_.ties(root);
-    return std::ranges::any_of(merged_design(*choice_.designs(), ties).columns,
-                               [&](const ColumnDesign& each) {
-                                 return each.hash.has_value() && ties.column(root, each.name) == &column;
-                               });
+    Layout layout = choice_.undesigned_layout(root, {});
+    std::vector<Misfit> misfits;  // the export tells of them
+    if (designs != nullptr) layout = designed_layout(*designs, ties, root, std::move(layout), misfits);
+    return {root.oid, shortest_name(target_, wanted_name(designs, ties, root.schema, root.name)),
+            root.qualified_name(), std::move(layout), ties.clear};
   }
 
   void check_name(const OwnedTable& earlier, const Table& root) const {
@@ -92,11 +131,11 @@ class DesignKeeper {
   }
 
   const Target& target_;
-  TargetTables tables_;
+  HashKeeper hashes_;
   const TableChoice choice_;
   const std::string source_;
   std::map<Oid, const Table*> by_oid_;
-  std::map<std::string, const Table*> by_name_;  // the one that each is to get
+  std::vector<NewTable> made_;
 };
 
 }  // namespace
@@ -105,6 +144,36 @@ void check_designs_are_kept(Client& client, const Target& target, const std::vec
                             const DecodeStart& start, const ExportOptions& options) {
   DesignKeeper keeper(client, target, start, options);
   for (const OwnedTable& table : earlier) keeper.check(table);
+}
+
+bool check_hashes_are_kept(Client& client, const Target& target, const std::vector<LoadedExport>& exports,
+                           const Manifest& manifest, std::span<const Entry> entries) {
+  std::vector<std::string> others;
+  for (const LoadedExport& each : exports) {
+    if (each.id != manifest.id) others.push_back(each.id);
+  }
+  const std::set<std::string> elsewhere = databases_with_hashes(client, others);
+  std::set<std::string_view> databases(elsewhere.begin(), elsewhere.end());
+  for (const auto& [oid, table] : manifest.tables) databases.insert(target.locate(table.name).database);
+  std::vector<OwnedTable> earlier = list_owned_tables(client, target, std::move(databases));
+  std::erase_if(earlier, [&](const OwnedTable& table) {
+    return !table.may_have_hashes || table.holder == manifest.id || table.is_retired();
+  });
+  if (earlier.empty()) return false;
+
+  std::vector<NewTable> made;
+  for (const Entry& entry : entries) {
+    const auto* const create = std::get_if<CreateStep>(&entry.action);
+    if (create == nullptr) continue;
+    const ExportedTable& table = manifest.tables.at(entry.oid);
+    made.push_back({entry.oid, shortest_name(target, entry.table), table.schema + "." + table.source_name,
+                    create->layout, table.ties.clear});
+  }
+  HashKeeper keeper(client, target, manifest.source,
+                    worded("Delete the export's folder, and export again with a design in <config> that "
+                           "hashes it by those names."));
+  for (const OwnedTable& table : earlier) keeper.check(table, made);
+  return true;
 }
 
 }  // namespace walsift

@@ -1,6 +1,9 @@
 // Keeps a new export from losing what the designs gave the tables of an earlier one.
 #pragma once
 
+#include <span>
+#include <vector>
+
 #include "sink/clickhouse/succession.h"
 #include "sink/export/export.h"
 
@@ -11,5 +14,9 @@ namespace walsift {
 // designed name or database.
 void check_designs_are_kept(Client& client, const Target& target, const std::vector<OwnedTable>& earlier,
                             const DecodeStart& start, const ExportOptions& options);
+
+// The same for the hashes of the tables that these entries make. False if no earlier export has left any.
+bool check_hashes_are_kept(Client& client, const Target& target, const std::vector<LoadedExport>& exports,
+                           const Manifest& manifest, std::span<const Entry> entries);
 
 }  // namespace walsift

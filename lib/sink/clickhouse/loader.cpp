@@ -85,6 +85,8 @@ void Loader::read_ledger() {
   lost_.clear();
   next_review_ = {};
   is_covered_ = false;
+  may_meet_hashes_ = true;
+  hashes_checked_ = 0;
   done_ = saved_ = ledger_.read(manifest().id);
   reader_->refresh();
   ledger_.check_shard(manifest());
@@ -166,6 +168,7 @@ bool Loader::load(bool last) {
       }
       reader_->refresh();
       if (!is_covered_) cover_tables();
+      check_earlier_hashes();
       if (done_.reached() == 0) succeed_earlier_export();
       if (Clock::now() >= next_idle_check_) check_idle_tables();
       const bool has_news = done_.entry < manifest().last_number();
@@ -197,6 +200,7 @@ void Loader::load_or_pass_over() {
 }
 
 void Loader::load_listed() {
+  check_earlier_hashes();
   if (status_.waiting == 0) status_.waiting_since = Clock::now();
   status_.waiting = manifest().after(done_.entry).size();
   status_.waiting_bytes = 0;

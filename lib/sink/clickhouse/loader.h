@@ -43,6 +43,7 @@ class Loader {
   const Manifest& manifest() { return reader_->manifest(); }
   void read_ledger();
   void succeed_earlier_export();
+  void check_earlier_hashes();
   void cover_tables();
   void check_bookmark();
   void check_idle_tables();
@@ -90,6 +91,8 @@ class Loader {
 
   LedgerPosition done_, saved_;
   bool waits_for_shards_ = false, is_covered_ = false;
+  bool may_meet_hashes_ = true;               // those of an earlier export
+  std::uint64_t hashes_checked_ = 0;          // up to this entry
   std::optional<Clock::time_point> read_at_;  // when the ledger was read, unless it must be read again
   Clock::time_point next_save_, next_idle_check_;
   std::chrono::milliseconds pause_{0};

@@ -3,9 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <span>
 #include <sstream>
+#include <variant>
 
 #include "sink/clickhouse/distributed.h"
+#include "sink/clickhouse/kept_designs.h"
 #include "sink/clickhouse/loader.h"
 #include "sink/clickhouse/row_move.h"
 #include "sink/clickhouse/sql.h"
@@ -63,6 +66,15 @@ void Loader::cover_tables() {
     }
   }
   is_covered_ = true;
+}
+
+void Loader::check_earlier_hashes() {
+  const std::span<const Entry> unchecked = manifest().after(std::max(done_.entry, hashes_checked_));
+  const auto makes_table = [](const Entry& each) { return std::holds_alternative<CreateStep>(each.action); };
+  if (may_meet_hashes_ && std::ranges::any_of(unchecked, makes_table))
+    may_meet_hashes_ =
+        check_hashes_are_kept(client_, options_.target, ledger_.exports(), manifest(), unchecked);
+  hashes_checked_ = manifest().last_number();
 }
 
 void Loader::succeed_earlier_export() {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "sink/clickhouse/shard_rule.h"
 #include "sink/clickhouse/sql.h"
 
 namespace walsift {
@@ -157,7 +158,8 @@ void delete_current_rows(const StepContext& context, const TableDefinition& tabl
                     context.entry.lsn, context.target, plan);
 }
 
-bool can_take_past(const TableDefinition& old, const TableDefinition& next) {
+bool can_take_past(const Target& target, const TableDefinition& old, const TableDefinition& next) {
+  if (target.shard.count > 1 && !keeps_shards(old, next)) return false;
   if (old.owner != next.owner || mode_of(old) != mode_of(next) ||
       !std::ranges::equal(source_key(old), source_key(next), {}, &StoredColumn::number,
                           &StoredColumn::number))
@@ -173,7 +175,7 @@ bool can_take_past(const TableDefinition& old, const TableDefinition& next) {
 // key, only a TRUNCATE shows that rows went, and did not just move.
 void pass_past_on(const StepContext& context, const TableDefinition& live, const TableDefinition& draft,
                   Replacement& plan) {
-  if (!keeps_past(live) || !can_take_past(live, draft)) return;
+  if (!keeps_past(live) || !can_take_past(context.target, live, draft)) return;
   const Target& target = context.target;
   const Entry& entry = context.entry;
   const std::string filled = target.table(context.draft());

@@ -16,8 +16,9 @@ std::string current_rows(const Target& target, const std::string& name, const Ta
 void delete_current_rows(const StepContext& context, const TableDefinition& table,
                          std::span<const Oid> relations, Replacement& plan);
 
-// Whether `next` has the same kind of rows under the same key, in types that hold all values of `old`.
-bool can_take_past(const TableDefinition& old, const TableDefinition& next);
+// Whether `next` has the same kind of rows under the same key, in types that hold all values of `old`, and
+// on the same shards.
+bool can_take_past(const Target& target, const TableDefinition& old, const TableDefinition& next);
 // Gives the draft the past of `live`, if it can take it. The rows that it lacks become deleted ones.
 void pass_past_on(const StepContext& context, const TableDefinition& live, const TableDefinition& draft,
                   Replacement& plan);

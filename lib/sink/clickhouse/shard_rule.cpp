@@ -94,6 +94,16 @@ std::string insert_statement(const Target& target, const std::string& name, cons
                      sql::text(structure), is_on_shard(table, target.shard), settings);
 }
 
+bool keeps_shards(const TableDefinition& old, const TableDefinition& next) {
+  return std::ranges::equal(
+      shard_columns(old), shard_columns(next), [](const auto* before, const auto* after) {
+        const std::string_view from = bare_type(before->type), to = bare_type(after->type);
+        const bool is_integer = from.starts_with("Int");
+        return has_same_text(before, after) || ((is_integer || from == "UUID") && to == "String") ||
+               (is_integer && to.starts_with("Decimal") && to.ends_with(" 0)"));
+      });
+}
+
 bool changes_shards(const AlterStep& step) {
   const TableDefinition before = TableDefinition::plain(step.before, ""),
                         after = TableDefinition::plain(step.after, "");

@@ -20,5 +20,7 @@ std::string insert_statement(const Target& target, const std::string& name, cons
 
 // Whether a row may have another shard after the step than before.
 bool changes_shards(const AlterStep& step);
+// Whether a row of `old` has the same shard once it is cast to the types of `next`.
+bool keeps_shards(const TableDefinition& old, const TableDefinition& next);
 
 }  // namespace walsift

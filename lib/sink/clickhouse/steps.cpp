@@ -221,7 +221,8 @@ std::vector<Statement> plan_swap(const StepContext& context) {
   for (const std::string& aside : {swap.spare(), draft_table}) {
     const TableDefinition old = replaced[aside].value_or(TableDefinition());
     retire_replaced(context, aside, old,
-                    keeps_past(old) && (was_handed_over(old) || can_take_past(old, result)), swap);
+                    keeps_past(old) && (was_handed_over(old) || can_take_past(context.target, old, result)),
+                    swap);
   }
   return swap.take();
 }

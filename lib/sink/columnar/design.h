@@ -1,13 +1,17 @@
 // The design that the user asks for a table, as it was written.
 #pragma once
 
-#include <optional>
-#include <string>
-#include <vector>
-
 #include <algorithm>
 #include <array>
+#include <cstdint>
 #include <functional>
+#include <optional>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "pg/ids.h"
 #include "rows/filter/table_entry.h"
 #include "sink/columnar/layout.h"
 
@@ -19,7 +23,8 @@ inline constexpr std::array<std::string_view, 3> kModeNames = {"current", "histo
 // A piece of ClickHouse's SQL.
 struct DesignExpression {
   std::string text;
-  std::vector<std::string> names;  // of the columns that it reads
+  std::vector<std::string> names;     // of the columns that it reads
+  std::vector<std::string> expiring;  // of a TTL: those that decide when a row is deleted
 };
 
 struct ColumnDesign {
@@ -46,12 +51,18 @@ struct TableDesign {
 // What a designed table and its columns have come to be called in one of several databases. A database that
 // is made later has those names from its beginning.
 struct LaterNames {
-  std::string schema, table;
+  struct Tie {
+    std::string written, now;  // the design's name for a column, and the later one unless it is gone
+    std::int16_t number = 0;
+    bool is_hashed = false;
+  };
+
+  Oid oid{};                         // a copy of a template has the template's numbers
+  std::string schema, table;         // empty if it is gone
   std::vector<std::string> designs;  // as in DesignTies
   std::string named_by;
-  std::vector<std::pair<std::string, std::string>> columns;  // the design's name for each, and the later one
-
-  bool operator==(const LaterNames&) const = default;
+  std::vector<Tie> ties;
+  std::vector<std::string> columns;  // all that it exports
 };
 
 struct Designs {
@@ -60,6 +71,8 @@ struct Designs {
   std::vector<TablePattern> reloaded;  // the user has asked for their rows anew, so their hashes may change
   std::function<void(const std::string&)> warn;
   std::vector<LaterNames> later_names;
+  bool for_new_database = false;
+  std::set<std::pair<std::string, std::string>> tables_elsewhere;  // for such a one: those of the others
 };
 
 }  // namespace walsift

@@ -1,6 +1,7 @@
 #include "sink/export/design_ties.h"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 #include "sink/export/output_names.h"
@@ -57,14 +58,17 @@ void overlay(const TableDesign& over, TableDesign& design) {
   for (const ColumnDesign& column : over.columns) overlay_column(column, design);
 }
 
-void tie_by_later_names(const LaterNames& later, const Table& root, DesignTies& ties) {
-  if (later.schema != root.schema || later.table != root.name) return;
+// The template may have had other names when it was copied than before and after, but not other numbers.
+void tie_by_later_names(const LaterNames& later, const Table& root, bool by_number, DesignTies& ties) {
+  const bool is_copy = by_number && later.oid == root.oid;
+  if (!is_copy && (later.schema != root.schema || later.table != root.name)) return;
   if (ties.named_by.empty() && std::ranges::count(ties.designs, later.named_by) == 0)
     ties.named_by = later.named_by;
-  for (auto each = later.designs.rbegin(); each != later.designs.rend(); ++each)
-    add_first(ties.designs, *each);
-  for (const auto& [written, now] : later.columns) {
-    if (const Column* const column = root.column_named(now)) add_tie(ties, {written, column->number});
+  for (const std::string& each : std::views::reverse(later.designs)) add_first(ties.designs, each);
+  for (const LaterNames::Tie& tie : later.ties) {
+    const Column* column = root.column_named(tie.now);
+    if (column == nullptr && is_copy && tie.is_hashed) column = root.column(tie.number);
+    if (column != nullptr) add_tie(ties, {tie.written, column->number});
   }
 }
 
@@ -78,7 +82,8 @@ const Column* DesignTies::column(const Table& root, const std::string& name) con
 }
 
 DesignTies tie_designs(const Designs& designs, const Table& root, DesignTies held) {
-  for (const LaterNames& later : designs.later_names) tie_by_later_names(later, root, held);
+  const bool by_number = designs.for_new_database && held.columns.empty();
+  for (const LaterNames& later : designs.later_names) tie_by_later_names(later, root, by_number, held);
   std::erase_if(held.designs, [&](const std::string& each) { return find_design(designs, each) == nullptr; });
   if (find_design(designs, held.named_by) == nullptr) held.named_by.clear();
   for (const TableDesign& design : designs.tables) {
@@ -90,17 +95,22 @@ DesignTies tie_designs(const Designs& designs, const Table& root, DesignTies hel
       add_first(held.designs, design.pattern.text());
     }
   }
-  const std::set<std::string> names = names_in_design(merged_design(designs, held));
+  const TableDesign merged = merged_design(designs, held);
+  const std::set<std::string> names = names_in_design(merged);
   std::erase_if(held.columns, [&](const Binding::ColumnName& tie) { return !names.contains(tie.name); });
   for (const std::string& name : names) {
     if (const Column* const column = root.column_named(name)) add_tie(held, {name, column->number});
+  }
+  held.clear.clear();
+  for (const ColumnDesign& each : merged.columns) {
+    const Column* const column = each.hash == false ? held.column(root, each.name) : nullptr;
+    if (column != nullptr) held.clear.push_back(column->number);
   }
   return held;
 }
 
 void inherit_designs(const DesignTies& ties, const Layout& parent, const Table& heir, DesignTies& inherited) {
-  for (auto each = ties.designs.rbegin(); each != ties.designs.rend(); ++each)
-    add_first(inherited.designs, *each);
+  for (const std::string& each : std::views::reverse(ties.designs)) add_first(inherited.designs, each);
   for (const Binding::ColumnName& tie : ties.columns) {
     const Field* const theirs = parent.find(tie.number);
     if (const Column* const own = theirs != nullptr ? heir.column_named(theirs->name) : nullptr)

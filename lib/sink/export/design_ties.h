@@ -1,6 +1,7 @@
 // Which of the user's designs a table has, whatever it and its columns are called now.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -18,6 +19,7 @@ struct DesignTies {
   std::string named_by;         // the design whose `name` it bears, until another table gets that source name
   bool is_named = false;        // the designs have given it its name or its database
   std::vector<Oid> partitions;  // also those that were detached, which have its designs from here
+  std::vector<std::int16_t> clear;  // the columns of which the designs say `hash = false`
 
   bool operator==(const DesignTies&) const = default;
   // Null if the table has no such column.

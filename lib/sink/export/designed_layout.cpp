@@ -161,6 +161,16 @@ class LayoutDesigner {
     return expression.text;
   }
 
+  // A version that expired before an older one of the same identity would bring that one back.
+  void place_by_ttl() {
+    DesignExpression deciding{design_.ttl.text, design_.ttl.expiring};
+    std::erase_if(deciding.names, [this](const std::string& name) {
+      const Field* const field = field_named(name);
+      return field == nullptr || layout_.is_key(*field);
+    });
+    layout_.design.ttl = take(deciding, "ttl", true);
+  }
+
   void arrange() {
     Arrangement& design = layout_.design;
     design.mode = design_.mode.value_or(Mode::kCurrent);
@@ -171,6 +181,7 @@ class LayoutDesigner {
     }
     design.partition_by = take(design_.partition_by, "partition-by", true);
     design.ttl = take(design_.ttl, "ttl", false);
+    if (!design.ttl.empty() && design.mode != Mode::kHistory) place_by_ttl();
   }
 
   const TableDesign design_;

@@ -221,6 +221,7 @@ void members(Io& io, DesignTies& ties) {
   io.unless_default("named_by", ties.named_by);
   io.unless_default("is_named", ties.is_named);
   io.unless_default("partitions", ties.partitions);
+  io.unless_default("clear", ties.clear);
 }
 
 template <class Io>

@@ -11,6 +11,7 @@
 #include "base/human.h"
 #include "base/option_names.h"
 #include "rows/filter/predicate.h"
+#include "sink/export/later_names.h"
 #include "sink/export/manifest.h"
 #include "sink/export/output_names.h"
 
@@ -137,6 +138,7 @@ void TableChoice::check_designs(const DecodeStart& start, const std::map<Oid, Ex
   std::vector<Misfit> misfits;
   std::map<std::string, std::vector<NameWish>> wishes;
   std::set<Oid> seen;
+  std::vector<DesignedTable> beginning;
   for (const auto& table : start.selected) {
     const Table& root = table->root();
     if (!seen.insert(root.oid).second) continue;
@@ -146,7 +148,12 @@ void TableChoice::check_designs(const DecodeStart& start, const std::map<Oid, Ex
     const DesignTies now = ties(root, record.ties);
     if (!now.named_by.empty()) tied.push_back(now.named_by);
     wishes[wanted_name(designs(), now, root.schema, root.name)].push_back({&root, now, record.name});
+    if (!designs()->for_new_database || !known.empty()) continue;
+    std::vector<Misfit> again;
+    beginning.push_back(
+        {&root, now, designed_layout(*designs(), now, root, undesigned_layout(root, {}), again)});
   }
+  check_later_hashes(*designs(), beginning);
   for (const auto& [name, rivals] : wishes) check_typed_name(*designs(), name, rivals);
   std::ranges::move(idle_designs(*designs(), start.tables, tied), std::inserter(misfits, misfits.begin()));
   for (const Misfit& misfit : misfits) {

@@ -6,6 +6,7 @@
 #include <chrono>
 
 #include "base/digits.h"
+#include "base/error.h"
 #include "base/json_text.h"
 #include "pg/time.h"
 #include "sink/text/debezium_forms.h"
@@ -55,6 +56,7 @@ class DebeziumPrinter final : public ChangePrinter {
       append_source(change, plan.names, op == 'r', out.text);
       append_ending(op, out.text);
     };
+    if (row.op == Op::kUpdate || row.op == Op::kDelete) require_key(*change.table, row);
     switch (row.op) {
       case Op::kInsert: return event('c', {}, row.after);
       case Op::kDelete: return event('d', row.before, {});
@@ -74,11 +76,20 @@ class DebeziumPrinter final : public ChangePrinter {
  private:
   using Image = std::optional<std::span<const Value>>;
 
+  static void require_key(const Table& table, const FilteredRow& row) {
+    for (const std::size_t i : table.key) {
+      if (std::ranges::binary_search(row.columns, i)) continue;
+      throw UsageError(fmt::format("the column {} of {} is left out, but Debezium's events name rows by it",
+                                   table.columns[i].name, table.qualified_name()),
+                       "Choose all the columns of its key.");
+    }
+  }
+
   static bool changes_key(const Table& table, const FilteredRow& row) {
     return std::ranges::any_of(table.key, [&](std::size_t i) {
       const Value &before = row.before[i], &after = row.after[i];
       return before.state != Value::State::kUnknown && after.state != Value::State::kUnknown &&
-             !is_unchanged(before, after) && std::ranges::binary_search(row.columns, i);
+             !is_unchanged(before, after);
     });
   }
 

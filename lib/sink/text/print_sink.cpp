@@ -108,6 +108,10 @@ void PrintSink::print(Worker& worker, const ChangeBatch& batch, const Change& ch
   declare_arrival(options_, change, printed.out);
   const FilteredRow* const row = worker.reader.read(batch, change);
   if (row == nullptr || !options_.choice.has_op(row->op)) return;
+  // There a rewrite is a TRUNCATE, which only its rows make up for.
+  if (options_.format == RowFormat::kDebezium && row->op == Op::kDdl && change.message() == nullptr &&
+      !options_.choice.has_op(Op::kReload))
+    return;
 
   if (commit.lsn != printed.edges.last_commit) {
     const bool is_lone_message = commit.xid == Xid{} && change.message() != nullptr;
