@@ -1,12 +1,11 @@
 #include "sink/export/schema_tracker.h"
-#include "catalog/timescale.h"
-#include "sink/export/column_spelling.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 
 #include "base/option_names.h"
+#include "sink/export/column_spelling.h"
 #include "sink/export/output_names.h"
 #include "sink/export/scratch_tables.h"
 
@@ -15,19 +14,10 @@ namespace {
 
 using TablePointer = std::shared_ptr<const Table>;
 
-constexpr std::string_view kOtherCells = "its design has other types or hashes than it was exported with";
-
-const TablePointer& root_of(const TablePointer& table) {
-  return table->parent ? root_of(table->parent) : table;
-}
-
 TablePointer share(const ChangeBatch& batch, const Table& table) {
   const auto owner = std::ranges::find(batch.owned, &table, &std::shared_ptr<const void>::get);
   return owner != batch.owned.end() ? TablePointer(*owner, &table) : std::make_shared<const Table>(table);
 }
-
-// Partitions are logged or not one by one.
-bool is_exportable(const Table& root) { return root.logged; }
 
 // A partitioned table has no rows of its own, whatever its partitions have.
 bool is_empty(const Notice& notice) { return notice.known_empty && notice.after->kind != 'p'; }
@@ -38,127 +28,7 @@ std::vector<std::int16_t> key_numbers(const Table& root) {
   return root.key_deferrable ? std::vector<std::int16_t>() : numbers;
 }
 
-bool is_inherited(const Binding& binding) { return binding.generation > 0; }
-
 }  // namespace
-
-void SchemaTracker::require_tables(const DecodeStart& start) {
-  commit_ = start.start;
-  require_children(start);
-  require_chunks(start);
-  require_published(start);
-  require_redesigned(start);
-}
-
-void SchemaTracker::require_redesigned(const DecodeStart& start) {
-  if (choice_.designs() == nullptr) return;
-  TableList lacking;
-  std::set<Oid> seen;
-  for (const TablePointer& table : start.selected) {
-    const TablePointer& root = root_of(table);
-    if (!tables_.is_live(root->oid) || is_covered(*root) || !seen.insert(root->oid).second) continue;
-    const std::optional<AlterStep> step = find_redesign(*root);
-    if (step && !has_same_cells(step->before, step->after)) lacking.push_back(root);
-  }
-  if (!lacking.empty()) lack_at(commit_, lacking, std::string(kOtherCells));
-}
-
-std::optional<AlterStep> SchemaTracker::find_redesign(const Table& root) {
-  recall_spelling(root);
-  if (choice_.designs() == nullptr) return std::nullopt;
-  const Layout now = layout_of(root);
-  const std::optional<Layout>& saved = tables_.all().at(root.oid).layout;
-  Layout then = saved ? *saved : spelt(choice_.undesigned_layout(root, tables_.as_string(root.oid)), root);
-  if (then.design.checksum == now.design.checksum &&
-      std::ranges::equal(then.columns, now.columns, {}, &Field::hash, &Field::hash))
-    return std::nullopt;
-  then.marks_unknown = now.marks_unknown;
-  check_design_change(*choice_.designs(), tables_.tie(root), root, then, now);
-  return AlterStep{std::move(then), now};
-}
-
-void SchemaTracker::require_children(const DecodeStart& start) {
-  TableList lacking;
-  for (const TablePointer& table : start.selected) {
-    const auto saved = tables_.saved_bindings().find(table->oid);
-    if (table->parent || !table->logged || std::ranges::none_of(table->bindings, is_inherited) ||
-        is_covered(*table) ||
-        (saved != tables_.saved_bindings().end() && std::ranges::any_of(saved->second, is_inherited))) {
-      continue;
-    }
-    Table alone = *table;
-    std::erase_if(alone.bindings, is_inherited);
-    if (tables_.is_live(table->oid) && choice_.same_rows(alone, *table) &&
-        choice_.same_columns(alone, *table))
-      continue;
-    lacking.push_back(table);
-  }
-  if (lacking.empty()) return;
-  const Table& first = *lacking.front();
-  lack_at(commit_, lacking,
-          fmt::format("the entry '{}' covers inheritance children, and the export lacks the rows of {}",
-                      std::ranges::find_if(first.bindings, is_inherited)->entry, first.qualified_name()));
-}
-
-// The first release took chunks for tables of their own.
-void SchemaTracker::require_chunks(const DecodeStart& start) {
-  for (const TablePointer& table : start.selected) {
-    if (!is_chunk(*table) || is_covered(*table)) continue;
-    const Oid root = table->parent->oid;
-    if (tables_.is_live(root) && !tables_.forms(root).has_chunks) {
-      lack_at(commit_, {table->parent},
-              fmt::format("the export lacks the rows of the chunks of {}", table->parent->qualified_name()));
-    }
-  }
-}
-
-// A newer snapshot may show a publication to have a schema that the export has not followed.
-void SchemaTracker::require_published(const DecodeStart& start) {
-  TableList lacking;
-  for (const TablePointer& table : start.selected) {
-    if (!table->parent && is_exportable(*table) && !tables_.all().contains(table->oid) &&
-        !is_scratch(*table) && std::ranges::any_of(table->bindings, &Binding::published)) {
-      lacking.push_back(table);
-    }
-  }
-  if (lacking.empty()) return;
-  lack_at(commit_, lacking,
-          fmt::format("{} is published, and the export lacks its rows", lacking.front()->qualified_name()));
-}
-
-void SchemaTracker::begin(const DecodeStart& start, bool replace) {
-  commit_ = replace ? Lsn{start.start.value - 1} : start.start;
-  for (const TablePointer& table : start.tables) {
-    if (!replace && table->bindings.empty()) tables_.drop_bindings(table->oid);
-  }
-  for (const TablePointer& table : start.selected) {
-    tables_.note_bindings(*table);
-    if (table->parent) parents_[table->oid] = table->parent->oid;
-    const TablePointer& root = root_of(table);
-    if (definitions_.contains(root->oid) || !is_exportable(*root) ||
-        (replace ? is_scratch(*root) : is_covered(*root)))
-      continue;
-    if (replace || !tables_.is_live(root->oid)) tables_.create(*root, {layout_of(*root), replace}, commit_);
-    adopt(root);
-  }
-  for (const TablePointer& table : start.selected) {
-    if (!is_chunk(*table) || !tables_.is_live(table->parent->oid) || (!replace && is_covered(*table)))
-      continue;
-    tables_.note_form(*table->parent, &LaterForms::has_chunks);
-    if (tables_.is_live(table->oid)) tables_.retire(table->oid, true, commit_);
-  }
-  // A table may have wanted a name that another one gave up after it, or two have swapped theirs.
-  claim_names(start, replace);
-  claim_names(start, replace);
-}
-
-void SchemaTracker::claim_names(const DecodeStart& start, bool replace) {
-  for (const TablePointer& table : start.selected) {
-    if (table->parent || !tables_.is_live(table->oid)) continue;
-    if (replace) tables_.claim_name(*table, commit_);
-    if (!replace && !is_covered(*table)) tables_.follow_designed_name(*table, commit_);
-  }
-}
 
 bool SchemaTracker::is_scratch(const Table& table) const {
   return squeezed_.contains(table.oid) || (is_repack_table(table) && !tables_.is_live(table.oid));

@@ -49,6 +49,17 @@ class SchemaTracker {
   void end_transaction();
 
  private:
+  using TablePointer = std::shared_ptr<const Table>;
+
+  static constexpr std::string_view kOtherCells =
+      "its design has other types or hashes than it was exported with";
+
+  static const TablePointer& root_of(const TablePointer& table) {
+    return table->parent ? root_of(table->parent) : table;
+  }
+  // Partitions are logged or not one by one.
+  static bool is_exportable(const Table& root) { return root.logged; }
+
   struct Pending {
     std::shared_ptr<const Table> root;
     std::map<Oid, AlteredRelation> altered;
