@@ -151,7 +151,7 @@ def test_a_standby_that_crashed_and_a_backup_that_lost_its_label(walsift, cluste
 
 def test_the_manifest_that_a_server_was_made_from_is_not_that_of_its_backups(walsift, cluster):
     cluster.run("CREATE TABLE docs AS SELECT g AS id, 0 AS hits, '' AS body FROM generate_series(1, 500) g")
-    origin = cluster.base_backup(name="origin")
+    origin = cluster.base_backup("--manifest-checksums=CRC32C", name="origin")
     cluster.run("UPDATE docs SET hits = 1")
     backup = cluster.base_backup()
     cluster.flush()

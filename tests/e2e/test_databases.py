@@ -266,8 +266,8 @@ def test_a_copy_that_is_older_than_its_source_has_the_large_values_of_its_templa
 
 
 @pytest.mark.majors(18)
-def test_the_large_objects_of_a_template_are_not_held_in_memory(walsift, new_cluster):
-    server = new_cluster(segment_mb=16, wal_compression="lz4")
+def test_the_large_objects_of_a_template_are_not_held_in_memory(walsift, new_cluster, major):
+    server = new_cluster(segment_mb=16, wal_compression="lz4" if major == 18 else "on")
     server.run("CREATE DATABASE model")
     server.psql(
         """CREATE TABLE t (id int); SET allow_system_table_mods = on;

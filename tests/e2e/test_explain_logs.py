@@ -6,6 +6,7 @@ import re
 
 import pytest
 
+from harness.cluster import unpadded
 from harness.session import SqlError
 from harness.waiting import wait_until
 from stuck_servers import ask_explain
@@ -102,7 +103,7 @@ def test_a_log_as_platforms_save_it(new_cluster, walsift, tmp_path):
         report = ask_explain(walsift, publisher.archive, "--log", tmp_path / "log")
         return report["verdict"], report["lsn"], report["command"], report["log"][0]
 
-    lsn = re.search(r"finished at (\S+)", stderr)[1]
+    lsn = unpadded(re.search(r"finished at (\S+)", stderr)[1])
     expected = explain(stderr)
     skip = f"""ALTER SUBSCRIPTION "Shop" SKIP (lsn = '{lsn}');\nALTER SUBSCRIPTION "Shop" ENABLE;"""
     assert expected[:3] == ("subscriber-conflict", lsn, skip)

@@ -6,7 +6,7 @@ from functools import partial
 
 import pytest
 
-from harness.cluster import lsn_value
+from harness.cluster import lsn_value, unpadded
 from harness.waiting import wait_until
 from stuck_servers import ask_explain, log_until, move_on, wait_for_log
 from wal_files import MEGABYTE, read_files, segment_name, write_files, write_some
@@ -42,9 +42,12 @@ def test_slots(new_cluster, explain, major, tmp_path):
     report = explain(primary.archive, "--data-dir", primary.data)
     assert report["verdict"] == "no-trouble"
     fields = ("name", "type", "restart_lsn", "confirmed_lsn")
-    assert [tuple(slot[field] for field in fields) for slot in report["slots"]] == primary.run(
+    slots = primary.run(
         "SELECT slot_name, slot_type, restart_lsn, confirmed_flush_lsn FROM pg_replication_slots ORDER BY 1"
     )
+    assert [tuple(slot[field] for field in fields) for slot in report["slots"]] == [
+        (name, kind, *map(unpadded, lsns)) for name, kind, *lsns in slots
+    ]
     early = report["slots"][0]
     assert early["held_bytes"] == lsn_value(primary.lsn()) - lsn_value(early["restart_lsn"])
     assert [slot["archived"] for slot in report["slots"]] == [True, True, False]
@@ -90,7 +93,8 @@ def test_a_subscribers_conflict(new_cluster, explain, walsift):
     assert report["command"].startswith("""ALTER SUBSCRIPTION "Shop's copy" SKIP""")
     context = re.search(r"CONTEXT: .*finished at .*", subscriber.log.read_text())[0]
     for command in (report["command"], explain(publisher.archive, "--message", context)["command"]):
-        assert subscriber.psql(f"BEGIN;\n{command}\nSELECT subskiplsn FROM pg_subscription;") == report["lsn"]
+        skipped = subscriber.psql(f"BEGIN;\n{command}\nSELECT subskiplsn FROM pg_subscription;")
+        assert unpadded(skipped) == report["lsn"]
     for lead in ("ERROR:  deadlock detected", "LOG:  conflict detected", "FATAL:  terminating connection"):
         assert explain(publisher.archive, "--message", f"{lead}\n{context}")["command"] is None
     wait_for_log(subscriber, "has started", 2)

@@ -45,6 +45,11 @@ def lsn_text(value: int) -> str:
     return f"{value >> 32:X}/{value & 0xFFFFFFFF:X}"
 
 
+def unpadded(lsn: str | None) -> str | None:
+    """As walsift spells an LSN. From 19 on, a server writes eight digits after the slash."""
+    return lsn and lsn_text(lsn_value(lsn))
+
+
 def server_folder(path: Path) -> Path:
     """Makes a folder that the servers may write to."""
     path.mkdir(mode=0o700, exist_ok=True)
@@ -261,9 +266,10 @@ class Cluster:
         with self.session() as session:
             session.run("SELECT pg_backup_start('copy', true)")
             _run_as_owner(["bash", "-c", script, "copy", self.data, target, *patterns])
-            [(label, last)] = session.run("SELECT labelfile, pg_walfile_name(lsn) FROM pg_backup_stop(false)")
+            [(label, end)] = session.run("SELECT labelfile, lsn FROM pg_backup_stop(false)")
         if with_wal:
-            written = [path for path in (self.data / "pg_wal").glob("0*[0-9A-Fy]") if path.name <= str(last)]
+            last = self.value(f"SELECT pg_walfile_name('{end}')")
+            written = [path for path in (self.data / "pg_wal").glob("0*[0-9A-Fy]") if path.name <= last]
             _run_as_owner(["cp", *written, target / "pg_wal"])
         _run_as_owner(["tee", target / "backup_label"], label or "")
 
