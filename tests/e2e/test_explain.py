@@ -9,7 +9,7 @@ from functools import partial
 
 import pytest
 
-from harness.cluster import Cluster, lsn_text, lsn_value
+from harness.cluster import Cluster, lsn_text, lsn_value, unpadded
 from harness.session import SqlError
 from harness.waiting import wait_until
 from stuck_servers import ask_explain, move_on, start_to_fail, wait_for_log
@@ -39,7 +39,7 @@ def test_a_standby_that_fell_behind(new_cluster, explain, tmp_path):
     report = explain(primary.archive, "--log", standby.log, "--data-dir", standby.data)
     assert (report["verdict"], report["lsn"]) == ("wal-available", lsn_text(segment_start(needed)))
     assert "restore_command" in report["remedy"]
-    assert report["server"]["end_lsn"] == standby.value("SELECT pg_last_wal_replay_lsn()")
+    assert report["server"]["end_lsn"] == unpadded(standby.value("SELECT pg_last_wal_replay_lsn()"))
     assert explain(primary.archive, "--log", primary.log)["verdict"] == "wal-available"
 
     files = read_files(primary.archive)
@@ -242,8 +242,9 @@ def test_after_a_failover(new_cluster, explain):
     report = explain(old.archive, "--log", other.log)
     assert (report["verdict"], report["lsn"]) == ("past-fork", lsn_text(fork))
     assert "pg_rewind" in report["remedy"]
-    past = lsn_value(other.value("SELECT pg_last_wal_replay_lsn()")) - fork
-    wait_for_log(other, f"recovery point {lsn_text(fork + past)}")
+    replayed = other.value("SELECT pg_last_wal_replay_lsn()")
+    past = lsn_value(replayed) - fork
+    wait_for_log(other, f"recovery point {replayed}")
     assert f"{past:,} bytes" in explain(old.archive, "--log", other.log)["message"]
 
     report = explain(old.archive, "--data-dir", old.data)

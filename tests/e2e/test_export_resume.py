@@ -170,7 +170,10 @@ def test_a_missing_segment_stops_the_run_until_it_arrives(source, changes, duckd
     missing = segments.pop(-4)
     export = source.export(tmp_path / "out", archive=copy_segments(segments, tmp_path / "archive"))
     assert missing.name in export.run(status=1).stderr
-    assert export.changes(duckdb, "log", "round")[-1] == (ROUNDS - 5,)
+    whole = [
+        end for end in source.ends if source.cluster.value(f"SELECT pg_walfile_name('{end}')") < missing.name
+    ]
+    assert export.changes(duckdb, "log", "round")[-1] == (len(whole) - 1,)
     shutil.copy(missing, tmp_path / "archive")
     export.run()
     assert all_changes(export, duckdb) == changes

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from harness.cluster import lsn_text, lsn_value
+from harness.cluster import lsn_text, lsn_value, unpadded
 from harness.recording import NOISE
 
 SHOP = r"""
@@ -95,7 +95,7 @@ def test_each_way_to_name_a_moment(site):
     for moment in (f"--at={time}", f"--at={lsn}", f"--before={xid}", f"--before={subxid}"):
         assert site.emails(moment) == ["first"], moment
     assert site.emails() == ["second"]
-    assert f"as of {lsn} on timeline 1, after the commit of 20" in site.extract("--at", lsn).stderr
+    assert f"as of {unpadded(lsn)} on timeline 1, after the commit of 20" in site.extract("--at", lsn).stderr
 
 
 def test_a_moment_out_of_reach_names_those_within(site):

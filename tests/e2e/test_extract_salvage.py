@@ -138,7 +138,7 @@ def damage_wal(data, _, cluster):
 
 
 def fill(name, content):
-    return lambda data, *_: overwrite(data / name, 0, content)
+    return lambda data, *_: overwrite(min(data.glob(name)), 0, content)
 
 
 # The damage; what the error says; what the salvage lists; the least share of rows it gives.
@@ -166,7 +166,12 @@ DAMAGE = {
         "the outcome",
         0.4,
     ),
-    "multixact wiped": (fill("pg_multixact/members/0000", bytes(PAGE)), "of multixact", "pg_multixact", 0.99),
+    "multixact wiped": (
+        fill("pg_multixact/members/*0000", bytes(PAGE)),
+        "of multixact",
+        "pg_multixact",
+        0.99,
+    ),
     "large value": (
         lambda data, files, _: flip(data / files["toast"], 4000),
         "block 0 has a wrong checksum",

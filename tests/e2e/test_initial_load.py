@@ -139,7 +139,9 @@ def test_no_row_of_a_damaged_file_is_published(walsift, source, duckdb, tmp_path
     file = damaged / source[0].value("SELECT pg_relation_filepath('log')")
     file.write_bytes(file.read_bytes().replace(b"xxxx", b"xyxx", 1))
     export = Export(walsift, tmp_path / "out", "parquet", *options(source, damaged))
-    assert "checksum that backup_manifest gives" in export.run(*EACH_STEP, status=1).stderr
+    has_manifest = (damaged / "backup_manifest").exists()
+    fault = "checksum that backup_manifest gives" if has_manifest else "block 0 has a wrong checksum"
+    assert fault in export.run(*EACH_STEP, status=1).stderr
     assert not list(export.folder.glob("log/*"))
     export = Export(walsift, tmp_path / "out", "parquet", *options(source))
     export.run()

@@ -102,6 +102,11 @@ def test_a_log_line_nested_a_million_deep(walsift, recorded, tmp_path):
 
 def test_what_the_server_allows_is_within_the_limits(walsift, cluster):
     """The best that each method compresses, and the deepest jsonb that the default stack takes."""
+    if (
+        "lz4" not in cluster.value("SELECT enumvals FROM pg_settings WHERE name = 'wal_compression'")
+        and cluster.major > 18
+    ):
+        pytest.skip("this server is built without lz4")
     cluster.run("CREATE TABLE t (p text COMPRESSION pglz, l text COMPRESSION lz4, j jsonb)")
     start = cluster.checkpoint()
     [expected] = cluster.run("""INSERT INTO t SELECT x, x, (repeat('[', 10000) || repeat(']', 10000))::jsonb

@@ -175,7 +175,8 @@ def test_trouble_in_one_database_stops_no_other(cluster, walsift, clickhouse, tm
 def test_export_and_load_with_hostile_names_from_a_compressed_archive(cluster, walsift, clickhouse, tmp_path):
     tenants = Tenants(walsift, cluster, clickhouse, tmp_path, f"names{cluster.major}_")
     p = tenants.prefix
-    names = {f"{p}/../x": f"{p}_.._x", f"{p}\n..\\x": f"{p}_.._x~2", f"{p}`'\"; é": f"{p}`'\"; é"}
+    control = "\n" if tenants.cluster.major < 19 else "\t"  # 19 refuses a line break in a name
+    names = {f"{p}/../x": f"{p}_.._x", f"{p}{control}..\\x": f"{p}_.._x~2", f"{p}`'\"; é": f"{p}`'\"; é"}
     names |= {"system": "system~2", "..": "_.", "databases.json": "databases.json~2"}
     first, *later = names
     tenants.create(first, strategy="file_copy")

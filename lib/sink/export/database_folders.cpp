@@ -126,8 +126,9 @@ void require_no_foreign_content(const std::string& folder) {
     const std::string name = item.path().filename();
     if (name.starts_with('.') || name == "lost+found" || !(item.is_directory() || parse_wal_file_name(name)))
       continue;
-    throw Error(fmt::format("\"{}\" holds no export, but holds \"{}\"", folder, name),
-                worded("Give <out> a new or empty folder."));
+    throw Error(
+        fmt::format("\"{}\" has no manifest.json and so holds no export, but holds \"{}\"", folder, name),
+        worded("Give <out> a new or empty folder."));
   }
 }
 
