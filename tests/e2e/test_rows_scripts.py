@@ -65,7 +65,9 @@ BEGIN; INSERT INTO parts SELECT g, 'many' FROM generate_series(100, 9100) g;
 """
 
 HOSTILE_SESSION = """SET DateStyle = 'German, DMY'; SET TimeZone = 'Asia/Tokyo'; SET extra_float_digits = -3;
-                     SET standard_conforming_strings = off; SET bytea_output = escape;
+                     SET bytea_output = escape;
+                     SELECT set_config('standard_conforming_strings', 'off', false)
+                       WHERE current_setting('server_version_num')::int < 190000;
                      SET client_encoding = LATIN1; SET IntervalStyle = sql_standard; SET search_path = '';"""
 
 
