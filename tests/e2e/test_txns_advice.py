@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from harness.cluster import unpadded
 from harness.recording import NOISE
 
 
@@ -68,7 +69,7 @@ def test_a_hint_quotes_a_name_as_sql_needs(walsift, shop):
 
 
 def test_an_empty_list_names_its_range(walsift, shop):
-    start = shop.checkpoint()
+    start = unpadded(shop.checkpoint())
     shop.flush()
     text = txns(walsift, shop, "--start", start, "--op=drop").stdout
     assert f"No transaction matches from {start} to " in text

@@ -21,7 +21,7 @@ def upgrade(old, new):
     old.stop()
     new.stop()
     places = ["-b", old.bindir, "-B", new.bindir, "-d", old.data, "-D", new.data, "--socketdir", new.home]
-    new.tool("/usr/bin/env", "-C", new.home, new.bindir / "pg_upgrade", *places)
+    new.tool("/usr/bin/env", "-C", new.home, (new.bindir / "pg_upgrade").resolve(strict=True), *places)
     new.archive = old.archive
     new.configure(archive_mode="on", archive_command=f'cp %p "{old.archive}/%f"')
     new.configure(recovery_target_timeline="current")  # `latest` would follow the old cluster's history
