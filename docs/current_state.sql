@@ -84,7 +84,7 @@ CREATE OR REPLACE MACRO current_state(folder_path, table_name) AS (
         SELECT unnest(if(filename LIKE '%.json', [content], string_split(content, chr(10))[:-2])) AS document
         FROM read_text(folder_path || '/manifest.j*[nl]')),
     listed AS (SELECT DISTINCT unnest(from_json(document -> 'entries', '[{"n": "bigint", "kind": "text", "lsn": "text",
-        "oid": "bigint", "table": "text", "folder": "text", "file": "text", "alias": "text",
+        "oid": "bigint", "table": "text", "folder": "text", "file": "text", "recent": "text",
         "to": "text", "kept_as": "text",
         "from": "text", "seq": "text", "relations": ["bigint"],
         "fills": [{"column": "int", "relations": ["bigint"], "cells": ["text"], "exact": "text"}],
@@ -104,7 +104,7 @@ CREATE OR REPLACE MACRO current_state(folder_path, table_name) AS (
     runs AS (SELECT e, count(*) FILTER (e.kind != 'batch') OVER (ORDER BY e.n) AS era FROM listed),
     grouped AS (
         SELECT arg_max(e, e.n) AS e, string_agg(ws_file(folder_path || '/' || coalesce(
-                   '.aliases/' || e.alias, e.folder || '/' || e.file)), ', ') AS files
+                   '.recent/' || e.recent, e.folder || '/' || e.file)), ', ') AS files
         FROM runs GROUP BY e.oid, era, e.kind),
     steps AS (
         SELECT e, files, e.n AS n, if(e.kind = 'drop', e.kept_as, coalesce(e."to", e."table")) AS name,

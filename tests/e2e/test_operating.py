@@ -129,7 +129,7 @@ def test_with_many_tables_a_checkpoint_waits_for_the_loader(cluster, walsift, cl
     replica.replay()
     with Proxy(clickhouse, answer) as proxy:
         replica.url = proxy.url
-        with replica.following("--interval=0", "--metrics", metrics) as process:
+        with replica.following("--interval=0", "--file-age=0", "--metrics", metrics) as process:
             for count in range(1, 4):
                 cluster.run(write)
                 replica.wait_for(process, lambda n=count: files() == n * len(tables), "a checkpoint")

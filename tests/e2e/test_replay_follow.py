@@ -171,7 +171,7 @@ def test_it_exports_on_while_clickhouse_is_away_and_then_joins_the_batches(
 
     with Proxy(clickhouse, answer) as proxy:
         replica.url = proxy.url
-        with replica.following("--metrics", metrics, "--interval", "0") as process:
+        with replica.following("--metrics", metrics, "--interval", "0", "--file-age", "0") as process:
             replica.catch_up(process)
             away, before = True, len(inserts)
             for _ in range(10):

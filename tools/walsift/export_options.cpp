@@ -28,9 +28,9 @@ double parse_interval(const std::string& given) {
   return seconds;
 }
 
-double parse_silence(const std::string& text) {
+double parse_seconds(std::string_view option, const std::string& text) {
   if (const std::optional<double> seconds = parse_duration(text)) return *seconds;
-  throw UsageError(fmt::format("--max-silence takes a duration, not \"{}\"", text),
+  throw UsageError(fmt::format("{} takes a duration, not \"{}\"", option, text),
                    "Write it as 90s, 15min or 1h.");
 }
 
@@ -89,6 +89,7 @@ ExportOptions ExportArguments::prepare(double following_interval) {
   if (interval || options.decode.follow) {
     options.interval = std::chrono::duration<double>(interval.value_or(following_interval));
   }
+  if (file_age && options.decode.follow) options.file_age = {std::chrono::duration<double>(*file_age)};
   if (interval) options.load_interval = options.interval;
   options.decode.stop = &stop_on_signal();
   return options;
@@ -130,11 +131,15 @@ void add_export_options(Command& command, ExportArguments& arguments) {
       "--interval", "SECONDS",
       [&arguments](const std::string& text) { arguments.interval = parse_interval(text); },
       "Publish what is new this often");
+  command.option(
+      "--file-age", "DURATION",
+      [&arguments](const std::string& text) { arguments.file_age = parse_seconds("--file-age", text); },
+      "With --follow, merge small batches for this long before their table's folder gets them (0 for never)");
   command.designs([&arguments](const std::vector<TableDesign>& designs) { arguments.designs = designs; });
   command.option("--metrics", "FILE", arguments.metrics_path, "Keep lag and counts here, for Prometheus");
   command.option(
       "--max-silence", "DURATION",
-      [&arguments](const std::string& text) { arguments.max_silence = parse_silence(text); },
+      [&arguments](const std::string& text) { arguments.max_silence = parse_seconds("--max-silence", text); },
       "With --follow, warn when no WAL has come for this long (default 10min; 0 for never)");
   command.option(
       "--read-group", "GROUP",

@@ -18,7 +18,7 @@ struct ExportArguments {
   std::string format;
   std::vector<std::string> as_string, reload;
   std::string on_unknown = "stop";
-  std::optional<double> interval;  // in seconds
+  std::optional<double> interval, file_age;  // in seconds
   std::string metrics_path;
   double max_silence = 600;  // in seconds
   std::optional<gid_t> read_group;

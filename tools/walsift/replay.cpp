@@ -13,11 +13,11 @@ namespace {
 
 constexpr double kReplayInterval = 0.1;  // seconds; each checkpoint makes a part for each changed table
 constexpr auto kCatchUpInterval = std::chrono::seconds(3);  // loading begins at the first checkpoint
+constexpr FileAge kReplayFileAge{std::chrono::hours(1)};
 
 struct ReplayArguments {
   ExportArguments exporting{.format = "native"};
   ClickHouseArguments clickhouse;
-  bool no_merge = false;
   bool changes_only = false;
 };
 
@@ -43,7 +43,8 @@ ExitStatus run(ReplayArguments& arguments) {
     options.decode.initial_load = copies_whole_tables(arguments.exporting);
   if (!options.decode.follow && !arguments.exporting.interval) options.interval = kCatchUpInterval;
   LoadOptions load = arguments.clickhouse.prepare(options.folder, options.decode.follow);
-  options.merges = options.decode.follow && !arguments.no_merge && !load.prune;
+  if (options.decode.follow && !arguments.exporting.file_age) options.file_age = kReplayFileAge;
+  if (load.prune) options.file_age = {};
   if (arguments.clickhouse.dry_run) return preview(arguments, options);
   if (options.folder.empty()) {
     throw UsageError("--out is required", "It keeps the batches, and how far the WAL is read.");
@@ -68,8 +69,6 @@ void add_replay_command(CommandLine& command_line) {
   add_clickhouse_options(command, arguments->clickhouse);
   command.flag("--changes-only", arguments->changes_only,
                "Leave out the base backup's rows, with which a new folder otherwise begins");
-  command.flag("--no-merge", arguments->no_merge,
-               "With --follow, leave every file as it was first published");
   command.on_run([arguments] { return run(*arguments); });
 }
 

@@ -86,7 +86,7 @@ void Inserter::send(Client& client, const Request& request) const {
 // ClickHouse accepts a file that was cut short, and stores nothing or a part of it.
 void Inserter::read_batch(const Entry& entry, std::span<std::uint8_t> into) const try {
   folder_.publish({&entry, 1});
-  const std::string path = folder_.batch(entry);
+  const std::string path = folder_.find_batch(entry);
   const auto refuse = [&](const char* cause) {
     return Error(fmt::format("\"{}\"", path), cause,
                  "Restore the file from a copy, or export into a new folder.");

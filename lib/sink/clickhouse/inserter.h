@@ -15,17 +15,17 @@ namespace walsift {
 class BatchMismatch : public Error {
  public:
   BatchMismatch(const Error& error, const Entry& entry)
-      : Error(error), number_(entry.number), crc_(entry.batch()->crc32c) {}
+      : Error(error), number_(entry.number), recent_(entry.batch()->recent) {}
 
   bool is_outdated_by(const Manifest& manifest) const {
     const Entry* const entry = manifest.find(number_);
-    return manifest.has_merged &&
-           (entry == nullptr || entry->batch() == nullptr || entry->batch()->crc32c != crc_);
+    if (recent_.empty() || entry == nullptr) return !recent_.empty() && manifest.has_merged;
+    return !entry->is_recent() || entry->batch()->recent != recent_;
   }
 
  private:
   std::uint64_t number_;
-  std::uint32_t crc_;
+  std::string recent_;
 };
 
 // Sends batches over a few connections at once. Small batches of one table share a request, and so a part.

@@ -111,8 +111,9 @@ std::string load_script(const Target& target, const Folder& folder, const Manife
       target.create_database() + ";\n";
   for (const Entry& entry : manifest.entries) {
     if (entry.batch() != nullptr) {
-      script += fmt::format("INSERT INTO {} FROM INFILE {} FORMAT Native;\n", target.table(entry.table),
-                            sql::text(std::filesystem::absolute(folder.batch(entry)).string()));
+      script += fmt::format("INSERT INTO {} FROM INFILE {}{} FORMAT Native;\n", target.table(entry.table),
+                            sql::text(std::filesystem::absolute(folder.batch(entry)).string()),
+                            entry.is_recent() ? " COMPRESSION 'zstd'" : "");
     }
     const auto finds_nothing = [](const std::string& /*sought*/) { return std::nullopt; };
     const StepPlan plan = plan_step({target, manifest, entry, finds_nothing, finds_nothing,

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "sink/export/merge_plan.h"
 #include "sink/export/output_names.h"
 #include "sink/export/refills.h"
 
@@ -178,7 +177,6 @@ void BatchWriter::gather(Encoded encoded) {
 void BatchWriter::gather(Written written) {
   writing_memory_ -= written.memory;
   if (!written.entry) return;
-  has_large_file_ = has_large_file_ || !is_small_batch(written.file);
   ++staged_.counts.files;
   staged_.counts.rows += written.file.rows;
   staged_.counts.bytes += written.file.bytes;
@@ -281,7 +279,6 @@ BatchWriter::Staged BatchWriter::flush() {
   while (!writes_.empty()) gather(writes_.take());
   if (const std::optional<File> folder = std::exchange(unsynced_in_, {})) sync_file_system(*folder);
   mark_refills(staged_.entries, std::exchange(first_commits_, {}));
-  has_large_file_ = false;
   return std::exchange(staged_, {});
 }
 

@@ -49,8 +49,6 @@ class BatchWriter {
   // Ends the table's open file, so that the next entry comes after its rows.
   void end_file(Oid table);
 
-  // Whether the next `flush` gives a file that is large enough.
-  bool has_large_file() const { return has_large_file_; }
   // Returns once no batch is read any more.
   void finish_conversions();
   // All that was added since the last call, written and synced.
@@ -110,7 +108,6 @@ class BatchWriter {
   const std::size_t memory_;
   std::uint64_t last_number_;
   Staged staged_;
-  bool has_large_file_ = false;
   std::vector<Lsn> first_commits_;  // of the batches in `staged_`
   Converter converter_;
   std::shared_ptr<const ChangeBatch> batch_;

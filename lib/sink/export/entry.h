@@ -17,9 +17,10 @@ struct BatchFile {
   std::uint64_t rows = 0;
   std::uint64_t bytes = 0;
   std::uint32_t crc32c = 0;
-  // It has taken in so many earlier batches: all those of its folder from the entry `first` on.
+  // It has taken in so many earlier batches: all those of its folder from the entry `first` on. That is 0
+  // until the merger has staged it anew.
   std::uint64_t first = 0, merged = 0;
-  std::string alias;  // see FileMerger
+  std::string recent;  // its name until the table's folder gets it; see FileMerger
 };
 
 struct CreateStep {
@@ -103,6 +104,7 @@ struct Entry {
 
   bool follows_refill() const { return refill == Refill::kContinues || refill == Refill::kEnds; }
   const BatchFile* batch() const { return std::get_if<BatchFile>(&action); }
+  bool is_recent() const { return batch() != nullptr && !batch()->recent.empty(); }
 };
 
 }  // namespace walsift

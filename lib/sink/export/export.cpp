@@ -136,18 +136,9 @@ class ExportRun {
   std::optional<DecodeSummary> summary_;
 };
 
-}  // namespace
-
-DecodeSummary run_export(Archive& archive, const ExportOptions& options, ThreadPool& pool,
-                         ExportObserver& observer) {
-  if ((options.decode.initial_load || !options.reload.empty()) && !options.decode.source.backups.given() &&
-      archive.repositories().empty()) {
-    throw UsageError(worded("<initial-load> and <reload> take their rows from a base backup"),
-                     worded("Add <base-backup> PATH."));
-  }
-  ManifestWriter folder{Folder(options.folder)};
-  if (options.merges) folder.merge_small_files(options.decode.warn);
-  ExportSink::Context context{archive, options, pool, folder, observer};
+DecodeSummary export_from_position(Archive& archive, ExportSink::Context& context) {
+  const ExportOptions& options = context.options;
+  ManifestWriter& folder = context.folder;
   if (!folder.is_new()) options.filter.keep_dropped_tables(folder.manifest().bindings);
   if (folder.is_loading()) {
     check_can_finish_load(archive, context);
@@ -162,6 +153,29 @@ DecodeSummary run_export(Archive& archive, const ExportOptions& options, ThreadP
   DecodeSummary summary = run.run();
   folder.tidy();
   if (awaits_load(context) && run.is_stopped()) throw_stopped_load(options);
+  return summary;
+}
+
+}  // namespace
+
+DecodeSummary run_export(Archive& archive, const ExportOptions& options, ThreadPool& pool,
+                         ExportObserver& observer) {
+  if ((options.decode.initial_load || !options.reload.empty()) && !options.decode.source.backups.given() &&
+      archive.repositories().empty()) {
+    throw UsageError(worded("<initial-load> and <reload> take their rows from a base backup"),
+                     worded("Add <base-backup> PATH."));
+  }
+  ManifestWriter folder{Folder(options.folder)};
+  folder.merge_small_files(options.file_age, options.decode.warn);
+  ExportSink::Context context{archive, options, pool, folder, observer};
+  DecodeSummary summary;
+  try {
+    summary = export_from_position(archive, context);
+  } catch (const Error&) {
+    folder.finish_merging();  // what came before the error is published
+    throw;
+  }
+  folder.finish_merging();
   return summary;
 }
 

@@ -4,6 +4,7 @@
 #include <chrono>
 
 #include "sink/export/batch_writer.h"
+#include "sink/export/file_growth.h"
 #include "sink/export/manifest.h"
 
 namespace walsift {
@@ -16,8 +17,7 @@ struct ExportOptions {
   std::vector<std::string> reload;                 // patterns of tables to load again from the base backup
   std::chrono::duration<double> interval{30};      // between checkpoints, at the least
   std::chrono::duration<double> load_interval{2};  // the same during the initial load
-  bool grows_files = false;                        // checkpoints also wait for FileGrowth
-  bool merges = false;                             // small files are merged as they come
+  FileAge file_age;
   std::optional<Lsn> load_at;  // a new export begins there; unlike a start, later runs need not repeat it
   DecodeOptions decode;        // the source, range, memory, initial load and following
 };

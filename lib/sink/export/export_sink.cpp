@@ -133,9 +133,6 @@ bool ExportSink::save_due() {
   std::chrono::duration<double> interval = context_.options.interval;
   if (context_.options.decode.follow && !idle_) interval = std::max<decltype(interval)>(interval, 2s);
   if (!unpublished_) interval = std::max<decltype(interval)>(interval, 5s);
-  if (unpublished_ && context_.options.grows_files &&
-      !growth_.is_over(Clock::now(), writer_.has_large_file()))
-    return false;
   return has_waited(interval) && !context_.observer.holds_back();
 }
 
@@ -211,7 +208,6 @@ void ExportSink::write_checkpoint(const ResumePoint* point, const LoadPoint* loa
   schema_.end_transaction();
   BatchWriter::Staged staged = writer_.flush();
   for (const auto& [table, marker] : staged.first_markers) tables_.note_marker(table, marker);
-  if (staged.counts.files > 0) growth_.note_published(last_checkpoint_);
   if (load != nullptr) mark_load(staged, *load);
   context_.folder.commit({.settings = std::exchange(settings_, std::nullopt),
                           .tables = tables_.take_changes(),

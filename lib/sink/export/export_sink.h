@@ -3,7 +3,6 @@
 
 #include "sink/export/chosen_values.h"
 #include "sink/export/export.h"
-#include "sink/export/file_growth.h"
 #include "sink/export/manifest_writer.h"
 #include "sink/export/schema_tracker.h"
 
@@ -72,7 +71,6 @@ class ExportSink : public ChangeSink, public LoadKeeper {
   TableRegister tables_;
   SchemaTracker schema_;
 
-  FileGrowth growth_{Clock::now()};
   std::function<bool()> halt_is_due_;
   bool has_halted_ = false;
   std::exception_ptr failure_;

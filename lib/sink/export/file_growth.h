@@ -1,4 +1,4 @@
-// How long a follower lets its files grow before it publishes them.
+// How long a follower's small batches wait for more, before their table's folder gets them as one file.
 #pragma once
 
 #include <algorithm>
@@ -6,22 +6,26 @@
 
 namespace walsift {
 
-// The time counts from the last files, so a change after a quiet spell does not wait. It starts small, so
-// that a new run shows at once that it works.
+struct FileAge {
+  std::chrono::duration<double> longest{0};  // 0: no batch waits
+  bool starts_small = false;                 // so that a new run shows at once that it works
+};
+
+// The time counts from the last files, so a change after a quiet spell does not wait.
 class FileGrowth {
  public:
   using Time = std::chrono::steady_clock::time_point;
 
-  explicit FileGrowth(Time began) : began_(began), published_(began) {}
+  FileGrowth(FileAge age, Time began) : age_(age), began_(began), published_(began) {}
 
   void note_published(Time now) { published_ = now; }
-  bool is_over(Time now, bool has_large_file) const {
-    return has_large_file || now - published_ >= std::min(kLongest, (published_ - began_) / 10);
+  bool is_over(Time now) const {
+    return now - published_ >= age_.longest ||
+           (age_.starts_small && now - published_ >= (published_ - began_) / 10);
   }
 
  private:
-  static constexpr Time::duration kLongest = std::chrono::minutes(4);
-
+  FileAge age_;
   Time began_, published_;
 };
 

@@ -1,5 +1,6 @@
 #include "sink/export/file_merger.h"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -10,7 +11,6 @@
 #include "base/crc32c.h"
 #include "sink/columnar/native.h"
 #include "sink/columnar/parquet/parquet.h"
-#include "sink/export/output_names.h"
 
 namespace walsift {
 namespace {
@@ -20,7 +20,7 @@ using namespace std::chrono_literals;
 constexpr std::uint64_t kMaxRoundBytes = 256 << 20;
 constexpr std::size_t kMaxRoundMerges = 2048, kMaxMergesSyncedAlone = 32;
 constexpr std::size_t kMergedGroupRows = 120'000, kMergedGroupSize = 8 << 20;
-constexpr auto kAliasLife = 1h;
+constexpr auto kReplacedFileLife = 1h;
 // A loader that has not moved for so long is away, and what waits for it is merged too.
 constexpr auto kLoaderSilence = 5min;
 
@@ -34,9 +34,8 @@ std::chrono::seconds time_untouched(const std::string& path) {
   return std::chrono::seconds(std::time(nullptr) - status.st_ctime);
 }
 
-void sync_table_folders(const Folder& folder, const auto& by_name) {
-  if (by_name.size() > kMaxMergesSyncedAlone) return sync_file_system(File::open(folder.path()));
-  for (const auto& each : by_name) File::open(folder.path() + "/" + each.first).sync();
+std::string recent_name(const Entry& entry) {
+  return fmt::format("{}-{}", entry.number, entry.batch()->merged);
 }
 
 // Joins whole files of one format and layout.
@@ -93,69 +92,114 @@ class MergedFile {
 
 }  // namespace
 
-void FileMerger::give_aliases(std::span<Entry> entries) const {
-  bool any = false;
-  for (Entry& entry : entries) {
-    auto* const file = std::get_if<BatchFile>(&entry.action);
-    if (file == nullptr || !is_small_batch(*file) || entry.refill != Refill::kNone) continue;
-    if (!file->name.ends_with(parquet_format().extension)) continue;
-    if (!std::exchange(any, true)) make_folder(folder_.aliases());
-    file->alias = fmt::format("{}-{:08x}", entry.number, file->crc32c);
-    const std::string path = folder_.aliases() + "/" + file->alias;
-    remove_file(path);  // of a run that was killed
-    if (::link(folder_.staged(entry).c_str(), path.c_str()) != 0) throw_system_error("link", path);
+FileMerger::FileMerger(Folder folder, const Manifest& manifest, FileAge age, Warn warn)
+    : folder_(std::move(folder)),
+      manifest_(manifest),
+      warn_(std::move(warn)),
+      growth_(age, Clock::now()),
+      limits_{.due = manifest.last_number()} {
+  note_recent_batches();
+}
+
+void FileMerger::note_recent_batches() {
+  with_recent_.clear();
+  for (const Entry& entry : manifest_.entries) {
+    if (entry.is_recent()) with_recent_.insert(entry.folder);
   }
-  if (any) File::open(folder_.aliases()).sync();
 }
 
-void FileMerger::run(const Manifest& manifest, const std::function<void(std::vector<Entry>)>& commit) {
+bool FileMerger::is_parquet() const { return manifest_.settings.format == parquet_format().name; }
+
+// A batch never passes an earlier one of its table. A loader that prunes deletes the files in its own time.
+void FileMerger::hold_back(std::span<Entry> added) {
+  if (with_recent_.empty() && std::ranges::none_of(added, &Entry::batch)) return;
+  if (const Clock::time_point now = Clock::now(); growth_.is_over(now) || folder_.pruned() > 0) {
+    growth_.note_published(now);
+    limits_.due = added.empty() ? manifest_.last_number() : added.back().number;
+  }
+  for (Entry& entry : added) {
+    if (entry.batch() == nullptr) continue;
+    if (entry.number > limits_.due && may_be_merged(entry)) with_recent_.insert(entry.folder);
+    if (with_recent_.contains(entry.folder)) std::get<BatchFile>(entry.action).recent = recent_name(entry);
+  }
+}
+
+void FileMerger::run(const Commit& commit) {
   const Clock::time_point began = Clock::now();
-  // A loader that prunes deletes the files in its own time.
-  if (began < next_round_ || manifest.position.loading || folder_.pruned() > 0) return;
-  Round round = stage(manifest);
-  const bool merges = !round.entries.empty();
-  if (merges) commit(std::move(round.entries));
-  if (began >= next_sweep_) remove_old_aliases(manifest);
-  next_round_ = Clock::now() + (merges ? 4 : 50) * (Clock::now() - began);
+  if (began < next_round_) return;
+  const bool has_merged = !with_recent_.empty() && merge_once(MergeLimits::Unloaded::kWait, commit);
+  if (began >= next_sweep_) remove_replaced_files();
+  next_round_ = Clock::now() + (has_merged ? 4 : 50) * (Clock::now() - began);
 }
 
-FileMerger::Round FileMerger::stage(const Manifest& manifest) {
+// A round that merges nothing has found a file to spare.
+void FileMerger::finish(const Commit& commit) {
+  limits_.due = manifest_.last_number();
+  for (note_recent_batches(); !with_recent_.empty();) merge_once(MergeLimits::Unloaded::kStayApart, commit);
+  remove_replaced_files();
+}
+
+bool FileMerger::merge_once(MergeLimits::Unloaded beside_a_loader, const Commit& commit) {
+  const std::string mark = folder_.internal("loaded");
+  const bool has_loader = path_exists(mark) && time_untouched(mark) < kLoaderSilence;
   limits_.loaded = folder_.loaded();
-  limits_.is_loading = limits_.loaded > 0 && time_untouched(folder_.internal("loaded")) < kLoaderSilence;
-  const std::vector<Merge> merges = plan_merges(manifest.entries, limits_);
+  limits_.unloaded = has_loader ? beside_a_loader : MergeLimits::Unloaded::kMerged;
+  Round round = stage(plan_merges(manifest_.entries, limits_));
+  if (round.entries.empty()) return false;
+  // Their time counts from here. Only walsift reads Native files by the manifest, and it looks again.
+  for (const std::string& path : round.replaced) {
+    if (is_parquet() && ::utimensat(AT_FDCWD, path.c_str(), nullptr, 0) != 0 && errno != ENOENT)
+      throw_system_error("touch", path);
+  }
+  commit(std::move(round.entries));
+  if (!is_parquet()) std::ranges::for_each(round.replaced, remove_file);
+  note_recent_batches();
+  return true;
+}
+
+FileMerger::Round FileMerger::stage(std::span<const Merge> merges) {
   if (merges.empty()) return {};
-  const FileFormat& format =
-      manifest.settings.format == parquet_format().name ? parquet_format() : native_format();
   const bool syncs_alone = merges.size() <= kMaxMergesSyncedAlone;
   File chains = File::edit(chains_path(folder_));
   Round round;
+  std::set<std::string_view> held_up;  // folders, whose later batches must wait for those that failed
   std::uint64_t bytes = 0;
   for (const Merge& merge : merges) {
     if (bytes > kMaxRoundBytes || round.entries.size() == kMaxRoundMerges) break;
-    const std::string& name = merge.members.front()->folder;
-    if (!round.locks.contains(name)) {
-      const std::string path = folder_.path() + "/" + name;
-      std::optional<File> lock = path_exists(path) ? Folder::lock(path) : std::nullopt;
-      if (!lock) continue;
-      round.locks.emplace(name, std::move(*lock));
+    const Entry& last = *merge.members.back();
+    if (held_up.contains(last.folder)) continue;
+    std::optional<Entry> merged =
+        merge.members.size() == 1 ? stage_alone(last) : write_merged(merge, syncs_alone);
+    if (!merged) {
+      held_up.insert(last.folder);
+      continue;
     }
-    std::optional<Entry> merged = write_merged(merge, format, syncs_alone);
-    if (!merged) continue;
     for (const Entry* const member : merge.members) {
       const auto chain = std::bit_cast<std::array<std::uint8_t, 4>>(member->chain.value_or(0));
       chains.write_at(member->number * chain.size(), chain);
+      round.replaced.push_back(folder_.batch(*member));
     }
     bytes += merged->batch()->bytes;
     round.entries.push_back(std::move(*merged));
   }
-  if (round.entries.empty()) return {};
-  give_aliases(round.entries);
   syncs_alone ? chains.sync() : sync_file_system(chains);
   return round;
 }
 
+// Some file systems have no hard links. A file that is gone only loses its place among the recent.
+Entry FileMerger::stage_alone(const Entry& member) const {
+  Entry entry = member;
+  auto& file = std::get<BatchFile>(entry.action);
+  file.recent.clear();
+  if (file.first == 0) file.first = entry.number;
+  const std::string from = folder_.batch(member), to = folder_.staged(entry);
+  remove_file(to);  // of a round that failed
+  if (::link(from.c_str(), to.c_str()) != 0 && errno != ENOENT) replace_file(to, to_bytes(read_file(from)));
+  return entry;
+}
+
 // Its owner may have taken it away, as when it is loaded somewhere.
-std::optional<std::string> FileMerger::read_member(const Entry& member) {
+std::optional<std::string> FileMerger::read_member(const Entry& member) const {
   const std::string path = folder_.batch(member);
   if (!path_exists(path)) return std::nullopt;
   std::string content = read_file(path);
@@ -164,12 +208,12 @@ std::optional<std::string> FileMerger::read_member(const Entry& member) {
   return content;
 }
 
-std::optional<Entry> FileMerger::write_merged(const Merge& merge, const FileFormat& format, bool syncs) {
+std::optional<Entry> FileMerger::write_merged(const Merge& merge, bool syncs) {
   const std::string draft = folder_.staging() + "/merging";
   const BatchFile& oldest = *merge.members.front()->batch();
   BatchFile result{.name = merge.members.back()->batch()->name,
                    .first = oldest.first != 0 ? oldest.first : merge.members.front()->number};
-  MergedFile file(draft, format, merge.layout);
+  MergedFile file(draft, is_parquet() ? parquet_format() : native_format(), merge.layout);
   bool is_whole = true;
   for (const Entry* const member : merge.members) {
     std::vector<Chunk> chunks;
@@ -193,42 +237,30 @@ std::optional<Entry> FileMerger::write_merged(const Merge& merge, const FileForm
   file.finish(result, syncs);
   Entry entry = *merge.members.back();
   entry.action = std::move(result);
+  if (!merge.is_final) std::get<BatchFile>(entry.action).recent = recent_name(entry);
   if (std::rename(draft.c_str(), folder_.staged(entry).c_str()) != 0) throw_system_error("rename", draft);
   return entry;
 }
 
-void FileMerger::remove_old_aliases(const Manifest& manifest) {
+void FileMerger::remove_replaced_files() {
   next_sweep_ = Clock::now() + 1min;
-  if (!path_exists(folder_.aliases())) return;
-  for (const auto& item : std::filesystem::directory_iterator(folder_.aliases())) {
+  if (!path_exists(folder_.recent())) return;
+  for (const auto& item : std::filesystem::directory_iterator(folder_.recent())) {
     const std::string name = item.path().filename();
-    const Entry* const entry = manifest.find(std::strtoull(name.c_str(), nullptr, 10));
-    const bool is_listed = entry != nullptr && entry->batch() != nullptr && entry->batch()->alias == name;
-    // One whose batch its owner has deleted must not keep those rows.
-    if ((!is_listed || !path_exists(folder_.batch(*entry))) && time_untouched(item.path()) > kAliasLife)
-      remove_file(item.path());
+    const Entry* const entry = manifest_.find(std::strtoull(name.c_str(), nullptr, 10));
+    if (entry != nullptr && entry->is_recent() && entry->batch()->recent == name) continue;
+    if (!is_parquet() || time_untouched(item.path()) > kReplacedFileLife) remove_file(item.path());
   }
 }
 
-void publish_merged(const Folder& folder, std::span<const Entry> merged, const std::function<void()>& list) {
-  std::map<std::string, std::map<std::uint64_t, std::uint64_t>>
-      spans;  // by folder, from the last to the first
-  for (const Entry& entry : merged) spans[entry.folder][entry.number] = entry.batch()->first;
+void publish_merged(const Folder& folder, std::span<const Entry> merged) {
   folder.publish(merged);
-  sync_table_folders(folder, spans);
-  list();
-  const std::string_view a_name = merged.front().batch()->name;
-  const std::string_view extension = a_name.substr(std::min(a_name.find('.'), a_name.size()));
-  for (const auto& [name, of_table] : spans) {
-    for (const auto& item : std::filesystem::directory_iterator(folder.path() + "/" + name)) {
-      const std::uint64_t number = std::strtoull(item.path().filename().c_str(), nullptr, 10);
-      const auto span = of_table.upper_bound(number);
-      if (span != of_table.end() && span->second <= number &&
-          item.path().filename() == batch_file_name(number, extension))
-        remove_file(item.path());
-    }
+  std::set<std::string> places;
+  for (const Entry& entry : merged) places.insert(folder.place_of(entry));
+  if (places.size() > kMaxMergesSyncedAlone) return sync_file_system(File::open(folder.path()));
+  for (const std::string& place : places) {
+    if (path_exists(place)) File::open(place).sync();
   }
-  sync_table_folders(folder, spans);
 }
 
 std::uint32_t chain_at(const Folder& folder, const Manifest& manifest, std::uint64_t number) {

@@ -5,51 +5,64 @@
 #include <functional>
 
 #include "sink/columnar/file_format.h"
+#include "sink/export/file_growth.h"
 #include "sink/export/folder.h"
 #include "sink/export/manifest.h"
 #include "sink/export/merge_plan.h"
 
 namespace walsift {
 
-// A merged file takes the name and the entry of its last member, before the others are removed. So at every
-// moment a table's folder has each row at least once, and who takes files as they come misses none.
+// A table's folder only ever gains files, in the order of their entries. No way of replacing them is safe:
+// readers such as DuckDB pass over a name that goes between their listing and their stat, and a program that
+// takes each new file would get rows again.
 //
-// A small Parquet file also has an alias: a hard link whose content never changes, and which stays for some
-// time after the merge. So whoever has read the manifest can go on to read what it listed.
+// So small batches are merged before they get there. Until then they are recent: the manifest lists them, and
+// they lie in a folder of their own. A Parquet file stays there for some time after it was merged, so that
+// whoever has read the manifest can go on to read what it listed.
 class FileMerger {
  public:
   using Warn = std::function<void(const std::string&)>;
+  // Takes the entries of staged files, and puts them in the place of their members.
+  using Commit = std::function<void(std::vector<Entry>)>;
 
-  // Staged files, with the entries that they are for.
-  struct Round {
-    std::vector<Entry> entries;
-    std::map<std::string, File> locks;  // of the tables' folders, by which readers hold merges off
-  };
+  // The recent batches that an earlier run has left are due at once.
+  FileMerger(Folder folder, const Manifest& manifest, FileAge age, Warn warn);
 
-  FileMerger(Folder folder, Warn warn) : folder_(std::move(folder)), warn_(std::move(warn)) {}
-
-  // For staged batches that are about to be listed.
-  void give_aliases(std::span<Entry> entries) const;
-  // Has `commit` take the merges that are due, in no more than a fifth of the time.
-  void run(const Manifest& manifest, const std::function<void(std::vector<Entry>)>& commit);
+  // Chooses the recent ones among the entries of a checkpoint, which may have none.
+  void hold_back(std::span<Entry> added);
+  // Makes the merges that are due, in no more than a fifth of the time.
+  void run(const Commit& commit);
+  // Leaves no batch recent.
+  void finish(const Commit& commit);
 
  private:
   using Clock = std::chrono::steady_clock;
 
-  Round stage(const Manifest& manifest);
-  std::optional<Entry> write_merged(const Merge& merge, const FileFormat& format, bool syncs);
-  std::optional<std::string> read_member(const Entry& member);
-  void remove_old_aliases(const Manifest& manifest);
+  struct Round {
+    std::vector<Entry> entries;
+    std::vector<std::string> replaced;  // paths
+  };
+
+  void note_recent_batches();
+  bool merge_once(MergeLimits::Unloaded beside_a_loader, const Commit& commit);
+  Round stage(std::span<const Merge> merges);
+  Entry stage_alone(const Entry& member) const;
+  std::optional<Entry> write_merged(const Merge& merge, bool syncs);
+  std::optional<std::string> read_member(const Entry& member) const;
+  bool is_parquet() const;
+  void remove_replaced_files();
 
   const Folder folder_;
+  const Manifest& manifest_;
   const Warn warn_;
+  FileGrowth growth_;
   MergeLimits limits_;
+  std::set<std::string> with_recent_;  // the folders of the tables that have such batches
   Clock::time_point next_round_, next_sweep_;
 };
 
-// Gives the merged files their names, has `list` write the manifest, and removes the other members. After a
-// crash it can be done again.
-void publish_merged(const Folder& folder, std::span<const Entry> merged, const std::function<void()>& list);
+// Gives the staged files of merged batches their names, for good. After a crash it can be done again.
+void publish_merged(const Folder& folder, std::span<const Entry> merged);
 
 // As Manifest::chain, but also for a batch that a later one has taken in.
 std::uint32_t chain_at(const Folder& folder, const Manifest& manifest, std::uint64_t number);

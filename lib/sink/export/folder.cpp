@@ -22,8 +22,15 @@ Folder::Folder(std::string path) : path_(std::move(path)) {
 
 // Only a manifest that has this very merge leads to its file.
 std::string Folder::staged(const Entry& entry) const {
-  if (entry.batch() == nullptr || entry.batch()->merged == 0) return staged(entry.number);
-  return fmt::format("{}/merged-{}-{:08x}", staging(), entry.number, entry.batch()->crc32c);
+  if (entry.batch() == nullptr || entry.batch()->first == 0) return staged(entry.number);
+  return fmt::format("{}/{}-{}-{:08x}", staging(), entry.is_recent() ? "merged" : "final", entry.number,
+                     entry.batch()->crc32c);
+}
+
+std::string Folder::find_batch(const Entry& entry) const {
+  if (!entry.is_recent() || path_exists(batch(entry))) return batch(entry);
+  const std::string moved = path_ + "/" + entry.folder + "/" + entry.batch()->name;
+  return path_exists(moved) ? moved : batch(entry);
 }
 
 void Folder::publish(std::span<const Entry> batches) const {
@@ -32,7 +39,7 @@ void Folder::publish(std::span<const Entry> batches) const {
   for (const Entry& entry : batches) {
     if (!path_exists(staged(entry))) continue;
     waiting.push_back(&entry);
-    const std::string parent = path_ + "/" + entry.folder;
+    const std::string parent = place_of(entry);
     if (path_exists(parent)) continue;
     make_folder(parent);
     has_new_folders = true;
@@ -41,10 +48,9 @@ void Folder::publish(std::span<const Entry> batches) const {
   const std::optional<gid_t> readers = waiting.empty() ? std::nullopt : readers_of(path_);
   for (const Entry* entry : waiting) {
     if (readers) {
-      const std::string parent = path_ + "/" + entry->folder;
+      const std::string parent = place_of(*entry);
       if (readers_of(parent) != readers) let_read(parent, *readers);
       let_read(staged(*entry), *readers);
-      if (!entry->batch()->alias.empty()) let_read(aliases(), *readers);
     }
     if (std::rename(staged(*entry).c_str(), batch(*entry).c_str()) != 0 && errno != ENOENT)
       throw_system_error("publish", batch(*entry));

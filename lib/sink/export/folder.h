@@ -14,7 +14,7 @@ namespace walsift {
 //   manifest.json         the state at some checkpoint
 //   manifest.journal      the checkpoints since, one to a line
 //   TABLE/N.EXTENSION     batches
-//   .aliases/N-CRC        hard links to small batches, which outlast a merge
+//   .recent/N-MERGED      batches that may still be merged, or lately were
 //   .walsift/staging/N    batches that no checkpoint lists yet, or that one has only just listed
 //                         (draft-N while they still grow)
 //   .walsift/state-N      the decoder's state at checkpoint N
@@ -33,12 +33,17 @@ class Folder {
   std::string staging() const { return internal("staging"); }
   std::string staged(std::uint64_t number) const { return staging() + "/" + std::to_string(number); }
   std::string staged(const Entry& entry) const;
-  std::string aliases() const { return path_ + "/.aliases"; }
+  std::string recent() const { return path_ + "/.recent"; }
   std::string merges() const { return internal("merges"); }
   std::string draft(std::uint64_t count) const { return staging() + "/draft-" + std::to_string(count); }
-  std::string batch(const Entry& entry) const {
-    return path_ + "/" + entry.folder + "/" + entry.batch()->name;
+  std::string place_of(const Entry& batch) const {
+    return batch.is_recent() ? recent() : path_ + "/" + batch.folder;
   }
+  std::string batch(const Entry& entry) const {
+    return place_of(entry) + "/" + (entry.is_recent() ? entry.batch()->recent : entry.batch()->name);
+  }
+  // Its table's folder may have got a recent batch since the entry was read, or a merged one of its name.
+  std::string find_batch(const Entry& entry) const;
 
   // Moves listed batches to their places, unless someone else has.
   void publish(std::span<const Entry> batches) const;

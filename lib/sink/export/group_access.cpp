@@ -25,7 +25,7 @@ void open_export_to(const Folder& folder, gid_t group) {
       if (!table.folder.empty() && path_exists(path)) open_files_to(path, group);
     }
   }
-  if (path_exists(folder.aliases())) open_files_to(folder.aliases(), group);
+  if (path_exists(folder.recent())) open_files_to(folder.recent(), group);
   let_read(folder.manifest(), group);
   let_read(folder.journal(), group);
 }

@@ -16,6 +16,11 @@ std::uint64_t batches_taken_in(const Entry& entry) {
   return entry.batch() != nullptr ? entry.batch()->merged : 0;
 }
 
+// A batch only grows, and ends in its table's folder.
+bool supersedes(const Entry& merged, const Entry& listed) {
+  return listed.is_recent() && (!merged.is_recent() || batches_taken_in(listed) < batches_taken_in(merged));
+}
+
 }  // namespace
 
 std::span<const Entry> Manifest::after(std::uint64_t number) const {
@@ -28,7 +33,7 @@ const Entry* Manifest::find(std::uint64_t number) const {
 }
 
 int Manifest::version() const {
-  if (has_merged || has_rewound) return kLatestVersion;
+  if (has_merged || has_recent || has_rewound) return kLatestVersion;
   const auto is_news = [](const auto& each) {
     return each.second.set_aside || each.second.forms != LaterForms{} || each.second.layout;
   };
@@ -69,6 +74,7 @@ void Manifest::apply(ManifestUpdate update) {
     if (added.number <= last_number() || skipped > holes)
       throw Error(fmt::format("entry {} is missing", last_number() + 1));
     holes -= skipped;
+    has_recent |= added.is_recent();
     has_rewound |= std::holds_alternative<RewindStep>(added.action);
     entries.push_back(std::move(added));
   }
@@ -78,11 +84,11 @@ void Manifest::take_merged(std::span<const Entry> merged) {
   std::map<std::string_view, std::map<std::uint64_t, const Entry*>> by_folder;
   for (const Entry& each : merged) {
     const Entry* const listed = find(each.number);
-    if (listed != nullptr && batches_taken_in(*listed) < batches_taken_in(each))
-      by_folder[each.folder][each.number] = &each;
+    if (listed == nullptr || !supersedes(each, *listed)) continue;
+    by_folder[each.folder][each.number] = &each;
+    has_merged |= batches_taken_in(each) > 0;
   }
   if (by_folder.empty()) return;
-  has_merged = true;
   std::vector<Entry> kept;
   kept.reserve(entries.size());
   for (Entry& each : entries) {
@@ -98,6 +104,7 @@ void Manifest::take_merged(std::span<const Entry> merged) {
     }
   }
   entries = std::move(kept);
+  has_recent = std::ranges::any_of(entries, &Entry::is_recent);
 }
 
 void Manifest::forget_up_to(std::uint64_t number) {

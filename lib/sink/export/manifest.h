@@ -112,6 +112,7 @@ struct Manifest {
   std::uint32_t pruned_chain = 0;
   std::vector<Entry> entries;
   bool has_merged = false;  // so the entries' numbers have holes
+  bool has_recent = false;
   bool has_rewound = false;
 
   int version() const;

@@ -84,6 +84,21 @@ Position ManifestWriter::store_position(const ResumePoint& point) {
 
 void ManifestWriter::commit(ManifestUpdate update, const ResumePoint* point,
                             std::optional<RowAddress> loading) {
+  const bool was_sound = std::exchange(is_sound_, false);
+  if (merger_) merger_->hold_back(update.entries);
+  write_checkpoint(std::move(update), point, loading);
+  if (merger_ && was_sound) merger_->run(std::bind_front(&ManifestWriter::commit_merged, this));
+  is_sound_ = was_sound;
+}
+
+void ManifestWriter::finish_merging() {
+  if (!merger_ || !std::exchange(is_sound_, false)) return;
+  merger_->finish(std::bind_front(&ManifestWriter::commit_merged, this));
+  is_sound_ = true;
+}
+
+void ManifestWriter::write_checkpoint(ManifestUpdate update, const ResumePoint* point,
+                                      std::optional<RowAddress> loading) {
   const Position earlier = manifest_.position;
   update.checkpoint = manifest_.checkpoint + 1;
   update.position = point != nullptr ? store_position(*point) : earlier;
@@ -92,7 +107,6 @@ void ManifestWriter::commit(ManifestUpdate update, const ResumePoint* point,
       update.bindings.empty() && !update.settings)
     return;
 
-  if (merger_) merger_->give_aliases(update.entries);
   std::vector<Entry> batches;
   std::ranges::copy_if(update.entries, std::back_inserter(batches), &Entry::batch);
   if (!batches.empty()) File::open(folder_.staging()).sync();
@@ -107,8 +121,6 @@ void ManifestWriter::commit(ManifestUpdate update, const ResumePoint* point,
 
   folder_.publish(batches);
   if (earlier.state != manifest_.position.state) remove_file(state_path(earlier.state));
-  if (merger_)
-    merger_->run(manifest_, [this](std::vector<Entry> merged) { commit_merged(std::move(merged)); });
 }
 
 // Merges have happened once their list is written. They are no checkpoint, as they change no row.
@@ -121,7 +133,8 @@ void ManifestWriter::commit_merged(std::vector<Entry> merged) {
 }
 
 void ManifestWriter::finish_merges(std::span<const Entry> merged) {
-  publish_merged(folder_, merged, [this] { write_manifest(); });
+  publish_merged(folder_, merged);
+  write_manifest();
   remove_file(folder_.merges());
 }
 
@@ -136,7 +149,13 @@ void ManifestWriter::append_to_journal(const std::string& line) {
 }
 
 void ManifestWriter::write_manifest() {
-  manifest_.forget_up_to(folder_.pruned());
+  const std::uint64_t pruned = folder_.pruned();
+  // The loader may have looked for it where it was before.
+  for (const Entry& entry : manifest_.entries) {
+    if (entry.number > pruned) break;
+    if (entry.batch() != nullptr && entry.batch()->first != 0) remove_file(folder_.batch(entry));
+  }
+  manifest_.forget_up_to(pruned);
   const std::string json = manifest_json(manifest_);
   replace_file(folder_.manifest(), to_bytes(json));
   manifest_size_ = json.size();
@@ -147,11 +166,13 @@ void ManifestWriter::write_manifest() {
 
 void ManifestWriter::tidy() {
   if (path_exists(folder_.merges())) finish_merges(parse_merges(folder_, read_file(folder_.merges())));
-  for (const fs::directory_entry& item : fs::directory_iterator(folder_.staging())) {
-    const std::uint64_t number = std::strtoull(item.path().filename().c_str(), nullptr, 10);
+  std::multimap<std::uint64_t, fs::path> staged;  // a table's folder gets its files in order
+  for (const fs::directory_entry& item : fs::directory_iterator(folder_.staging()))
+    staged.emplace(std::strtoull(item.path().filename().c_str(), nullptr, 10), item.path());
+  for (const auto& [number, path] : staged) {
     const Entry* const listed = manifest_.find(number);
     if (listed != nullptr && listed->batch() != nullptr) folder_.publish({listed, 1});
-    remove_file(item.path());
+    remove_file(path);
   }
   for (const fs::directory_entry& item : fs::directory_iterator(folder_.internal())) {
     const std::string name = item.path().filename();

@@ -22,8 +22,12 @@ class ManifestWriter {
   std::optional<ResumePoint> resume_point();
 
   void set_source(const SourceIdentity& source) { manifest_.source = source; }
-  // From now on, a checkpoint also merges the small files that are due.
-  void merge_small_files(FileMerger::Warn warn) { merger_.emplace(folder_, std::move(warn)); }
+  // From now on, small batches wait up to `age` to be merged, and a checkpoint makes the merges that are due.
+  void merge_small_files(FileAge age, FileMerger::Warn warn) {
+    merger_.emplace(folder_, manifest_, age, std::move(warn));
+  }
+  // Gives the tables' folders all listed batches.
+  void finish_merging();
   // `update` lacks its number and position. Without a `point`, the position stays.
   void commit(ManifestUpdate update, const ResumePoint* point, std::optional<RowAddress> loading = {});
 
@@ -32,6 +36,7 @@ class ManifestWriter {
 
  private:
   void begin_new_export();
+  void write_checkpoint(ManifestUpdate update, const ResumePoint* point, std::optional<RowAddress> loading);
   Position store_position(const ResumePoint& point);
   void append_to_journal(const std::string& line);
   void write_manifest();
@@ -44,6 +49,7 @@ class ManifestWriter {
   Manifest manifest_;
   std::shared_ptr<const std::string> state_;
   std::optional<FileMerger> merger_;
+  bool is_sound_ = true;  // no write has failed, so the folder has what `manifest_` says
   std::optional<File> journal_;
   std::size_t journal_size_ = 0, manifest_size_ = 0;
 };

@@ -5,86 +5,94 @@
 namespace walsift {
 namespace {
 
-constexpr std::uint64_t kMaxMergedBytes = 64 << 20, kMaxMergedRows = 1'000'000;
-constexpr std::size_t kGrowingRunLength = 32, kEndedRunLength = 4;
-// A reader that lists the folder, or takes files as they come, has seen all but these.
-constexpr std::size_t kNewestSpared = 8;
+constexpr std::uint64_t kFullBytes = 16 << 20, kFullRows = 250'000;
+constexpr std::size_t kLongestRun = 32;
+
+bool is_full(std::uint64_t bytes, std::uint64_t rows) { return bytes >= kFullBytes || rows >= kFullRows; }
 
 class MergePlanner {
  public:
-  void take(const Entry& entry, bool may_merge) {
-    Merge& run = runs_[entry.folder];
-    if (!may_merge || (!run.members.empty() && run.members.back()->oid != entry.oid)) end(run);
-    if (may_merge) run.members.push_back(&entry);
+  void take_step(const Entry& entry) {
+    Run& run = runs_[entry.folder];
+    end(run);
     if (const auto* const create = std::get_if<CreateStep>(&entry.action)) run.layout = create->layout;
     if (const auto* const alter = std::get_if<AlterStep>(&entry.action)) run.layout = alter->after;
     if (std::holds_alternative<MarkStep>(entry.action)) run.layout.marks_unknown = true;
     if (const auto* const copy = std::get_if<CopyStep>(&entry.action)) {
       run.layout = copy->layout;
-      for (auto& [folder, other] : runs_) end(other);  // it reads one of them
+      end_all();  // it reads one of them
     }
   }
 
-  // The runs so far may still grow.
-  void cut() {
+  void take_batch(const Entry& entry, bool may_merge) {
+    Run& run = runs_[entry.folder];
+    if (!may_merge || (!run.members.empty() && run.members.back()->oid != entry.oid)) end(run);
+    run.members.push_back(&entry);
+    run.bytes += entry.batch()->bytes;
+    run.rows += entry.batch()->rows;
+    if (!may_merge || is_full(run.bytes, run.rows)) end(run);
+  }
+
+  void end_all() {
+    for (auto& [folder, run] : runs_) end(run);
+  }
+
+  std::vector<Merge> finish(std::uint64_t due) {
     for (auto& [folder, run] : runs_) {
-      if (run.members.size() >= kGrowingRunLength) add(run, run.members.size() - kNewestSpared);
-      run.members.clear();
+      if (!run.members.empty() && run.members.front()->number <= due) end(run);
+      if (run.members.size() >= kLongestRun) shorten(run);
     }
+    return std::move(merges_);
   }
-
-  std::vector<Merge> take_merges() { return std::move(merges_); }
 
  private:
-  void end(Merge& run) {
-    if (run.members.size() >= kEndedRunLength) add(run, run.members.size());
-    run.members.clear();
+  struct Run {
+    std::vector<const Entry*> members;
+    Layout layout;
+    std::uint64_t bytes = 0, rows = 0;
+  };
+
+  void end(Run& run) {
+    if (!run.members.empty()) merges_.push_back({std::exchange(run.members, {}), run.layout, true});
+    run.bytes = run.rows = 0;
   }
 
   // A file that outweighs all after it is not worth copying yet.
-  void add(const Merge& run, std::size_t count) {
-    std::span<const Entry* const> rest = std::span(run.members).first(count);
-    std::uint64_t total = 0;
-    for (const Entry* const entry : rest) total += entry->batch()->bytes;
-    for (; !rest.empty() && 2 * rest.front()->batch()->bytes > total; rest = rest.subspan(1))
-      total -= rest.front()->batch()->bytes;
-    while (!rest.empty()) {
-      Merge merge{.layout = run.layout};
-      std::uint64_t bytes = 0, rows = 0;
-      for (; !rest.empty(); rest = rest.subspan(1)) {
-        bytes += rest.front()->batch()->bytes;
-        rows += rest.front()->batch()->rows;
-        if (bytes > kMaxMergedBytes || rows > kMaxMergedRows) break;
-        merge.members.push_back(rest.front());
-      }
-      if (merge.members.size() > 1) merges_.push_back(std::move(merge));
-    }
+  void shorten(const Run& run) {
+    auto first = run.members.begin();
+    for (std::uint64_t rest = run.bytes; first != run.members.end() && 2 * (*first)->batch()->bytes > rest;)
+      rest -= (*first++)->batch()->bytes;
+    if (run.members.end() - first > 1) merges_.push_back({{first, run.members.end()}, run.layout, false});
   }
 
-  std::map<std::string_view, Merge> runs_;  // by folder
+  std::map<std::string_view, Run> runs_;  // by folder
   std::vector<Merge> merges_;
 };
 
 }  // namespace
 
-bool is_small_batch(const BatchFile& file) {
-  return file.bytes < kMaxMergedBytes / 4 && file.rows < kMaxMergedRows / 4;
+bool may_be_merged(const Entry& batch) {
+  return !is_full(batch.batch()->bytes, batch.batch()->rows) && batch.refill == Refill::kNone;
 }
 
 std::vector<Merge> plan_merges(std::span<const Entry> entries, const MergeLimits& limits) {
+  using enum MergeLimits::Unloaded;
   MergePlanner planner;
-  bool is_past_loaded = false;
+  bool is_unloaded = false;
   for (const Entry& entry : entries) {
-    if (entry.number > limits.loaded && !std::exchange(is_past_loaded, true)) {
-      if (limits.is_loading) break;
-      planner.cut();
+    if (entry.number > limits.loaded && !std::exchange(is_unloaded, true)) {
+      if (limits.unloaded == kWait) return planner.finish(limits.due <= limits.loaded ? limits.due : 0);
+      planner.end_all();
     }
-    const BatchFile* const file = entry.batch();
-    planner.take(entry, file != nullptr && is_small_batch(*file) && entry.refill == Refill::kNone &&
-                            !limits.spared.contains(entry.number));
+    if (entry.batch() == nullptr) {
+      planner.take_step(entry);
+    } else if (entry.is_recent()) {
+      const bool stays_apart =
+          limits.spared.contains(entry.number) || (is_unloaded && limits.unloaded == kStayApart);
+      planner.take_batch(entry, may_be_merged(entry) && !stays_apart);
+    }
   }
-  planner.cut();
-  return planner.take_merges();
+  return planner.finish(limits.due);
 }
 
 }  // namespace walsift
