@@ -69,6 +69,7 @@ class CopyModel(DeploymentSteps, RecoverySteps, DesignSteps, ProofSteps):
         self.replica = self.make_replica(walsift, shards)
         self.numbers = itertools.count(1)
         self.done = Counter()
+        self.kills = 0  # of walsift, by a SIGKILL that met it running
         self.prunes_batches = self.random.random() < 0.5
         self.follower = self.job = self.saved = None
         self.sides = [SideTable(f"side.s{n}", *self.random.choices([False, True], k=2)) for n in range(3)]
@@ -115,6 +116,8 @@ class CopyModel(DeploymentSteps, RecoverySteps, DesignSteps, ProofSteps):
         self.done[step.__name__] += 1
         print(step.__name__, self.cluster.lsn())
         step()
+        if not self.follower and self.random.random() < 0.2:
+            self.kill()
         self.catch_up()
 
     # The application
@@ -231,8 +234,16 @@ class CopyModel(DeploymentSteps, RecoverySteps, DesignSteps, ProofSteps):
         process = self.follower or self.replica.start(*self.options(*more))
         self.follower = None
         time.sleep(self.random.random() * self.last_duration)
-        process.kill()
-        process.wait()
+        self.end_run(process, signal.SIGKILL)
+
+    def end_run(self, process, how):
+        """It may have ended by itself, but not by a fault."""
+        process.send_signal(how)
+        status = process.wait()
+        self.kills += status == -signal.SIGKILL
+        ended = 1 if how == signal.SIGTERM else -how
+        is_sound = status in (0, ended) or (status == 3 and self.awaits_a_backup())
+        assert is_sound, f"exit status {status} from {process.args}\n{self.replica.log.read_text()}"
 
     def interrupt_the_load(self):
         """It is published after each table or so, and ended as soon as a part of it is."""
@@ -240,8 +251,7 @@ class CopyModel(DeploymentSteps, RecoverySteps, DesignSteps, ProofSteps):
         process = self.replica.start(*self.options(interval="0"))
         while process.poll() is None and not (self.replica.out / "manifest.json").exists():
             time.sleep(0.001)
-        process.send_signal(self.random.choice([signal.SIGKILL, signal.SIGTERM]))
-        process.wait()
+        self.end_run(process, self.random.choice([signal.SIGKILL, signal.SIGTERM]))
         self.done["interrupted the load"] += '"loading"' in (self.replica.out / "manifest.json").read_text()
         self.work(3)
 

@@ -56,7 +56,8 @@ def _as_text(kind, source, target, exact):
         theirs = f"CASE WHEN {fits} THEN to_char({source}, 'YYYY-MM-DD HH24:MI:SS.US') ELSE {theirs} END"
     if "Decimal" in kind:
         ours = f"toDecimalString({target}, {kind.split()[-1].rstrip(')')})"
-    return theirs, f"if({exact} != '', {exact}, {ours})"
+    unfit = exact if "Nullable" in kind else f"nullIf({exact}, 'NULL')"
+    return theirs, f"if({exact} != '', {unfit}, {ours})"
 
 
 class Replica:

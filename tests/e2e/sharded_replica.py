@@ -7,11 +7,13 @@ from replica import Replica, quoted
 
 
 @contextmanager
-def shard_servers(library, folder, count=2):
+def shard_servers(library, folder, count=2, **options):
     ports = [free_port() for _ in range(count)]
     with ExitStack() as stack:
         yield [
-            stack.enter_context(ClickHouse(library, folder / f"shard{n}", shard_ports=ports, shard=n))
+            stack.enter_context(
+                ClickHouse(library, folder / f"shard{n}", shard_ports=ports, shard=n, **options)
+            )
             for n in range(count)
         ]
 

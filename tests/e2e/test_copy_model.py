@@ -16,12 +16,22 @@ from sharded_replica import shard_servers
 FIRST_SEED = int(os.environ.get("WALSIFT_SEED", "1"))
 SEEDS = int(os.environ.get("WALSIFT_SEEDS", "4"))
 STEPS = 10
+# Compilers and helper threads pay off only on large tables. The other tests keep these defaults.
+FOR_SMALL_TABLES = {
+    "compile_expressions": 0,
+    "compile_aggregate_expressions": 0,
+    "compile_sort_description": 0,
+    "input_format_parallel_parsing": 0,
+    "output_format_parallel_formatting": 0,
+    "local_filesystem_read_method": "pread",
+}
 
 
 @pytest.fixture(scope="module")
 def servers(clickhouse_library, tmp_path_factory):
     """Every third seed has both as shards. The whole folder of the first is put back to earlier states."""
-    with shard_servers(clickhouse_library, tmp_path_factory.mktemp("clickhouse")) as shards:
+    folder = tmp_path_factory.mktemp("clickhouse")
+    with shard_servers(clickhouse_library, folder, settings=FOR_SMALL_TABLES) as shards:
         yield shards
 
 
@@ -41,4 +51,4 @@ def test_the_copy_equals_the_source_after_every_step(walsift, servers, require, 
     for _ in range(STEPS):
         model.step()
     model.finish()
-    print(f"seed {seed}, PostgreSQL {cluster.major}: {dict(model.done)}")
+    print(f"seed {seed}, PostgreSQL {cluster.major}: {model.kills} kills, {dict(model.done)}")

@@ -5,7 +5,7 @@ import os
 import socket
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,14 @@ words = [os.fsencode(word) for word in sys.argv[2:]]
 ctypes.CDLL(sys.argv[1]).chdb_query_cmdline(len(words), (ctypes.c_char_p * len(words))(*words))
 os._exit(0)
 """
+# What a server measures about itself costs more than a small query, and no test reads it.
+_UNOBSERVED = {
+    "query_profiler_real_time_period_ns": 0,
+    "query_profiler_cpu_time_period_ns": 0,
+    "memory_profiler_step": 0,
+    "log_processors_profiles": 0,
+    "log_profile_events": 0,
+}
 
 
 class ClickHouseError(Exception):
@@ -27,6 +35,10 @@ class ClickHouseError(Exception):
 def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return int(probe.getsockname()[1])
+
+
+def _elements(values: Mapping[str, object]) -> str:
+    return "".join(f"<{name}>{value}</{name}>" for name, value in values.items())
 
 
 class ClickHouse:
@@ -39,9 +51,18 @@ class ClickHouse:
     CLUSTER = "all_shards"
 
     def __init__(
-        self, library: Path, folder: Path, script: str = "", shard_ports: Sequence[int] = (), shard: int = 0
+        self,
+        library: Path,
+        folder: Path,
+        script: str = "",
+        shard_ports: Sequence[int] = (),
+        shard: int = 0,
+        settings: Mapping[str, object] | None = None,
     ) -> None:
-        """Its command line client runs `script` first. `shard_ports` are the native ones of CLUSTER."""
+        """Its command line client runs `script` first. `shard_ports` are the native ones of CLUSTER.
+
+        `settings` are the defaults of every query.
+        """
         self.folder = folder
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
@@ -66,7 +87,8 @@ class ClickHouse:
             ]
         )
         folder.mkdir(parents=True, exist_ok=True)
-        config = "<users_config>users.xml</users_config>"
+        profile = _elements({**_UNOBSERVED, **(settings or {})})
+        config = _elements({"users_config": "users.xml", "memory_worker_period_ms": 1000})
         if shard_ports:
             script += "SYSTEM START LISTEN TCP;"
             shards = "".join(
@@ -78,7 +100,7 @@ class ClickHouse:
         (folder / "listen.sql").write_text(script + "SYSTEM START LISTEN HTTP")
         (folder / "config.xml").write_text(f"<clickhouse>{config}</clickhouse>")
         (folder / "users.xml").write_text(
-            f"<clickhouse><profiles><default/></profiles><users>{accounts}</users></clickhouse>"
+            f"<clickhouse><profiles><default>{profile}</default></profiles><users>{accounts}</users></clickhouse>"
         )
         self.start()
 
