@@ -27,6 +27,8 @@ void Catalog::put(CatalogRow row) {
     return;
   } else if (const auto* trigger = std::get_if<TriggerRow>(&row)) {
     if (!trigger->marks_citus_table() && !trigger->marks_hypertable()) return;
+  } else if (const auto* constraint = std::get_if<ConstraintRow>(&row)) {
+    if (!constraint->rules_out_null()) return;
   }
   std::visit(
       [&]<class Row>(Row& typed) {

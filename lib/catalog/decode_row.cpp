@@ -43,6 +43,14 @@ class FieldDecoder {
     for (std::uint32_t i = 0; i < count; ++i) values.push_back(in.read<std::int16_t>(name));
   }
 
+  // | 1 byte: size | ndim | data offset | element type | count | lower bound | element
+  static void read(ByteCursor& in, const char* name, OnlyColumn& column) {
+    constexpr std::size_t kSize = 23;
+    if (in.rest().size() < kSize || in.rest().front() != (kSize << 1 | 1)) return;
+    in.skip(kSize - sizeof(column.number), name);
+    column.number = in.read<std::int16_t>(name);
+  }
+
   void read(ByteCursor& /*in*/, const char* /*name*/, IsSet& last) const {
     last.value = tuple_.column_count() > 0 && !tuple_.is_null(tuple_.column_count() - 1);
   }

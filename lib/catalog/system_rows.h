@@ -344,9 +344,39 @@ struct SearchDictionaryRow : LaterRow {
   }
 };
 
+// The element of an int2[] that has just one; else 0.
+struct OnlyColumn {
+  std::int16_t number = 0;
+};
+
+// From 18 on, a column's NOT NULL is a constraint, and attnotnull is set also while that is NOT VALID. Only
+// the valid ones are kept.
+struct ConstraintRow : LaterRow {
+  static constexpr const char* kName = "pg_constraint";
+  static constexpr Oid kOid{2606};
+
+  Oid oid{};
+  char kind = 0;
+  bool validated = false;
+  Oid relation{};
+  OnlyColumn column;
+
+  bool rules_out_null() const { return kind == 'n' && validated && relation != Oid{}; }
+
+  RowKey key() const { return {relation, raw(oid)}; }
+  static void fields(auto& row, auto&& field) {
+    field("oid", row.oid, At(0));
+    field("contype", row.kind, At(72));
+    field("convalidated", row.validated, At(75).from(18, 76));
+    field("conrelid", row.relation, At(76).from(18, 80));
+    field("conkey", row.column, At(At::kAbsent).from(18, 108));
+  }
+};
+
 template <template <class...> class List>
-using WithRowTypes = List<ClassRow, AttributeRow, TypeRow, NamespaceRow, EnumRow, IndexRow, InheritsRow,
-                          RangeRow, AccessMethodRow, TriggerRow, SearchConfigurationRow, SearchDictionaryRow>;
+using WithRowTypes =
+    List<ClassRow, AttributeRow, TypeRow, NamespaceRow, EnumRow, IndexRow, InheritsRow, RangeRow,
+         AccessMethodRow, TriggerRow, ConstraintRow, SearchConfigurationRow, SearchDictionaryRow>;
 
 using CatalogRow = WithRowTypes<std::variant>;
 

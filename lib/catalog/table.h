@@ -53,17 +53,21 @@ struct Table {
   bool holds_batches = false;  // it is where TimescaleDB keeps the compressed rows of a chunk
   std::vector<Column> columns;
   std::vector<Slot> slots;
-  // Indexes into `columns`: the primary key, else the replica identity index, else empty.
+  // Indexes into `columns`: the primary key, else the replica identity index, else a unique one; or empty.
   std::vector<std::size_t> key;
   bool key_deferrable = false;
-  char replica_identity = 0;            // relreplident; 0 if the snapshot lacks it
-  std::vector<std::size_t> identity;    // the columns of the index that serves as that, if any
+  Oid key_index{};                    // set if the key is a mere unique index, which nobody has declared one
+  char replica_identity = 0;          // relreplident; 0 if the snapshot lacks it
+  std::vector<std::size_t> identity;  // the columns of the index that serves as that, if any
   bool default_collation_is_c = false;  // the database's
   std::shared_ptr<const Table> parent;  // of a partition or chunk; its columns may be in another order
   std::vector<std::shared_ptr<const Table>> inherits;  // the parents of a table that is no partition
   std::vector<std::string> virtual_columns;            // generated on reading, so no row holds them
   Bindings bindings;                                   // the decoder adds them
   Exclusions exclusions;                               // and these
+  // In a database that began as a copy: a version for each name that it, a former parent or one of its
+  // columns has had, the oldest first. Each has no more than that name, or that column.
+  std::vector<std::shared_ptr<const Table>> earlier;
 
   // Null if it has no stored column of this attnum.
   const Column* column(std::int16_t number) const {

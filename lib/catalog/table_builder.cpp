@@ -70,33 +70,43 @@ void add_identity(Table& table, const ClassRow& relation, const Catalog& catalog
   }
 }
 
-// From 18 on, a column counts as NOT NULL also while that is NOT VALID. A date or a decimal may be infinite
-// or NaN, and as a key that would stop an export which has no trouble with it otherwise.
-bool suits_a_key(const Column* column, int major) {
-  if (column == nullptr || !column->not_null || (major >= 18 && column->identity == 0)) return false;
-  const TypeKind kind = column->type->kind;
-  return kind != TypeKind::kDate && kind != TypeKind::kTimestamp && kind != TypeKind::kTimestampTz &&
-         kind != TypeKind::kNumeric && kind != TypeKind::kArray;
+bool is_never_null(const Catalog& catalog, const Table& table, std::int16_t number, Provenance& provenance) {
+  const Column* const column = table.column(number);
+  if (column == nullptr || !column->not_null) return false;
+  if (catalog.major < 18 || column->identity != 0) return true;
+  for (const auto& [key, constraint] : catalog.parts<ConstraintRow>(table.oid)) {
+    if (constraint.column.number != number) continue;
+    provenance.add(constraint);
+    return true;
+  }
+  return false;
 }
 
-// The choice goes by columns alone, so that REINDEX CONCURRENTLY does not change it. Before 14, an index's
-// validity may be overwritten in place, which is not followed.
-const IndexRow* best_unique_index(const Catalog& catalog, const Table& table) {
+// Such a value may be infinite or NaN, or of a shape that an export's column cannot hold.
+bool may_not_fit(const Column& column) {
+  const TypeKind kind = column.type->kind;
+  return kind == TypeKind::kDate || kind == TypeKind::kTimestamp || kind == TypeKind::kTimestampTz ||
+         kind == TypeKind::kNumeric || kind == TypeKind::kArray;
+}
+
+// The choice goes by columns alone, so that REINDEX CONCURRENTLY does not change it.
+const IndexRow* best_unique_index(const Catalog& catalog, const Table& table, Provenance& provenance) {
   const IndexRow* best = nullptr;
-  std::vector<std::int16_t> best_columns;
+  std::tuple<bool, std::size_t, std::vector<std::int16_t>> best_rank;
   for (const auto& [key, index] : catalog.parts<IndexRow>(table.oid)) {
-    if (catalog.major < 14 || !index.unique || !index.valid || !index.immediate || index.partial.value)
-      continue;
+    if (!index.unique || !index.valid || !index.immediate || index.partial.value) continue;
     std::vector<std::int16_t> columns = index.columns;
     columns.resize(std::min(columns.size(), static_cast<std::size_t>(index.key_count)));
     const auto suits = [&](std::int16_t number) {
-      return suits_a_key(table.column(number), catalog.major) && std::ranges::count(columns, number) == 1;
+      return std::ranges::count(columns, number) == 1 && is_never_null(catalog, table, number, provenance);
     };
     if (!std::ranges::all_of(columns, suits)) continue;
-    if (best != nullptr && std::pair(best_columns.size(), best_columns) <= std::pair(columns.size(), columns))
-      continue;
+    const auto is_risky = [&](std::int16_t number) { return may_not_fit(*table.column(number)); };
+    auto rank = std::tuple(std::ranges::any_of(columns, is_risky), columns.size(), columns);
+    if (std::get<bool>(rank)) continue;
+    if (best != nullptr && best_rank <= rank) continue;
     best = &index;
-    best_columns = std::move(columns);
+    best_rank = std::move(rank);
   }
   return best;
 }
@@ -208,8 +218,11 @@ void TableBuilder::add_key(Table& table, Provenance& provenance) const {
   for (const auto& [key, index] : catalog_.parts<IndexRow>(table.oid)) {
     if (index.primary || (index.replica_identity && chosen == nullptr)) chosen = &index;
   }
-  if (chosen == nullptr) chosen = best_unique_index(catalog_, table);
-  if (chosen == nullptr) return;
+  if (chosen == nullptr) {
+    chosen = best_unique_index(catalog_, table, provenance);
+    if (chosen == nullptr) return;
+    table.key_index = chosen->index;
+  }
   provenance.add(*chosen);
   for (std::size_t i = 0; i < chosen->columns.size() && std::cmp_less(i, chosen->key_count); ++i) {
     const auto column = std::ranges::find(table.columns, chosen->columns[i], &Column::number);

@@ -17,7 +17,8 @@ bool is_temporary(const Row& row, const Catalog& catalog) {
     const auto* const element = catalog.find<TypeRow>(row.element);
     return is_temporary_relation(element != nullptr ? element->relation : row.relation, catalog);
   } else if constexpr (std::is_same_v<Row, AttributeRow> || std::is_same_v<Row, IndexRow> ||
-                       std::is_same_v<Row, InheritsRow> || std::is_same_v<Row, TriggerRow>) {
+                       std::is_same_v<Row, InheritsRow> || std::is_same_v<Row, TriggerRow> ||
+                       std::is_same_v<Row, ConstraintRow>) {
     return is_temporary_relation(row.key().owner, catalog);
   } else {
     return false;

@@ -43,6 +43,17 @@ void TransactionDecoder::take_catalog(Oid owner, const PendingChange& change) {
                        (before->name != after->name || before->schema != after->schema);
   if (renames) settle();
   scope_->catalog_lsn = change.lsn;
+  // Before 12.16 and 13.12, DROP INDEX CONCURRENTLY gives an index up in place, which is not followed.
+  if (const auto* index = decoded.before_as<IndexRow>();
+      index && !index->valid && options_.tracks_addresses) {
+    const KnownTable* const known = schema().settled() ? schema().find(index->relation) : nullptr;
+    if (known != nullptr && known->selected && known->table->key_index == index->index) {
+      emitter_.gap(known->table, change.lsn,
+                   fmt::format("the unique index of {} ceased to hold before it was dropped",
+                               known->table->qualified_name()),
+                   worded("Load it again with <reload>."));
+    }
+  }
   names_changed_ |= concerns_other_relations(decoded, catalog());
   if (after != nullptr) {
     take_relation(decoded);

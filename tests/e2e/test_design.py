@@ -455,6 +455,63 @@ def test_a_copy_of_a_template_keeps_its_hashes_whenever_it_was_made(designed, cl
     assert values("copied_e", "other") == [(hashed("ann"),)]
 
 
+@pytest.mark.parametrize("strategy", ["wal_log", "file_copy"])
+@pytest.mark.majors(17)
+def test_what_a_template_that_is_not_exported_renames_stays_hashed_or_out(designed, cluster, strategy):
+    cluster.run("CREATE DATABASE mould")
+    cluster.psql(
+        """CREATE TABLE people (id int PRIMARY KEY, email text, ssn text, kept text);
+        CREATE TABLE vault (v text); CREATE TABLE log (id int, email text) PARTITION BY LIST (id);
+        CREATE TABLE old_log PARTITION OF log DEFAULT;
+        INSERT INTO people VALUES (1, 'ann', 'secret', 'kept'); INSERT INTO vault VALUES ('secret');
+        INSERT INTO log VALUES (1, 'ann')""",
+        "mould",
+    )
+    cluster.psql("VACUUM FULL pg_attribute", "mould")
+    first, second, restored = (f"{strategy}_{n}" for n in "abc")
+    cluster.run(f"CREATE DATABASE {first}")
+    cluster.psql("CREATE TABLE cards (pin text)", first)
+    copy = designed(
+        "SELECT 1",
+        """exclude-column = ["*.*.ssn", "cards.pin"]
+        exclude-table = ["vault"]
+        tables = { people.columns.email.hash = true, log.columns.email.hash = true, "*.*".columns.iban.hash = true }""",
+    )
+    copy.target = lambda: ["--url", copy.url, "--dbname", f"{strategy}_?"]
+    cluster.psql(
+        """ALTER TABLE people RENAME email TO contact; ALTER TABLE people RENAME ssn TO code;
+        ALTER TABLE vault RENAME TO safe; ALTER TABLE log DETACH PARTITION old_log; DROP TABLE log;
+        CREATE TABLE pay AS SELECT 'ann' AS iban; ALTER TABLE pay RENAME iban TO account""",
+        "mould",
+    )
+    cluster.psql("ALTER TABLE cards RENAME pin TO digits; ALTER TABLE cards ADD kept text", first)
+    cluster.run("CHECKPOINT")
+    copy.go()
+
+    # From here on, only the folder knows of those renames.
+    cluster.run("CHECKPOINT", f"CREATE DATABASE middle TEMPLATE mould STRATEGY {strategy}")
+    cluster.psql("VACUUM FULL pg_class", "middle")
+    cluster.psql(
+        "CREATE SCHEMA s; ALTER TABLE people SET SCHEMA s; ALTER TABLE s.people RENAME TO users", "middle"
+    )
+    cluster.run(
+        f"CREATE DATABASE {second} TEMPLATE middle STRATEGY {strategy}", f"CREATE DATABASE {restored}"
+    )
+    cluster.psql("CREATE TABLE cards AS SELECT 'secret' AS digits, 'kept' AS kept", restored)
+    copy.go()
+    cluster.psql("INSERT INTO s.users VALUES (2, 'bob', 'secret', 'kept')", second)
+    copy.go()
+
+    def rows(table):
+        return sorted(copy.clickhouse.query(f"SELECT * EXCEPT '^(_|id)' FROM {table}"))
+
+    assert rows(f"{second}.s_users") == sorted([hashed(name), "kept"] for name in ("ann", "bob"))
+    assert rows(f"{second}.old_log") == rows(f"{second}.pay") == [[hashed("ann")]]
+    assert rows(f"{restored}.cards") == [["kept"]]
+    assert copy.clickhouse.query(f"SHOW TABLES FROM {second} LIKE 'safe'") == []
+    copy.compare()
+
+
 def test_a_version_that_expires_brings_no_older_one_back(designed):
     copy = designed(
         """CREATE TABLE t (id int PRIMARY KEY, day date NOT NULL);

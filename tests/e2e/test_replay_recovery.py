@@ -55,7 +55,46 @@ def test_repacks_leave_no_scratch_tables(walsift, cluster, clickhouse, require, 
     assert (replica.differences(), sorted(replica.columns())) == ([], ["a", "b", "tmp_20000", "u"])
 
 
-@pytest.mark.majors(17)
+@pytest.mark.majors(18, 19)
+@pytest.mark.parametrize("source", ["backup", "snapshot"])
+def test_not_null_makes_a_key_only_once_it_is_valid(walsift, db, backup, copy, source):
+    schema = """CREATE TABLE sound (id int NOT NULL UNIQUE); CREATE TABLE t (id int UNIQUE, v int);
+        CREATE DOMAIN d AS int NOT NULL; INSERT INTO t VALUES (NULL, 1), (NULL, 2);
+        ALTER TABLE t ADD CONSTRAINT filled NOT NULL id NOT VALID"""
+    made = Source(db, walsift, schema)
+    options = backup() if source == "backup" else ["--catalog", made.snapshot, "--start", made.start]
+
+    def keys(*statements):
+        db.run(*statements)
+        copy.run(*options)
+        return {table["name"]: table["key"] for table in copy.manifest()["tables"]}
+
+    assert keys("UPDATE t SET v = -v WHERE id IS NOT NULL") == {"sound": [1], "t": []}
+    assert keys("UPDATE t SET id = v", "ALTER TABLE t VALIDATE CONSTRAINT filled")["t"] == [1]
+    assert keys("UPDATE t SET v = 0", "ALTER TABLE t ALTER id DROP NOT NULL")["t"] == []
+    assert keys("ALTER TABLE t ADD CONSTRAINT filled NOT NULL id NOT VALID")["t"] == []
+    copy.holds(t="TABLE t", sound="TABLE sound")
+
+
+@pytest.mark.majors(12)
+def test_an_index_that_was_given_up_unseen_has_its_table_loaded_again(walsift, db, backup, copy):
+    """Early minors of 12 and 13 mark it invalid in place. A snapshot that calls it valid stands in for that."""
+    db.run("CREATE TABLE t (id int NOT NULL); INSERT INTO t VALUES (1), (1)")
+    with pytest.raises(Exception, match="could not create unique index"):
+        db.run("CREATE UNIQUE INDEX CONCURRENTLY once ON t (id)")
+    pages = backup()[:2]
+    source = Source(db, walsift, "SELECT 1")
+    source.snapshot.write_text(source.snapshot.read_text().replace("[1],true,false,", "[1],true,true,"))
+    options = ["--catalog", source.snapshot, "--start", source.start]
+    db.run("INSERT INTO t VALUES (2), (2)")
+    copy.run(*options)
+    assert copy.manifest()["tables"][0]["key"] == [1]
+    db.run("DROP INDEX once")
+    copy.run(*options, *pages)
+    copy.holds(t="TABLE t")
+
+
+@pytest.mark.majors(17, 18)
 def test_which_unique_indexes_are_keys(db, backup, copy):
     indexes = {
         "plain": "(a, b)",

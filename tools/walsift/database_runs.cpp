@@ -43,6 +43,7 @@ class DatabaseRuns {
       const std::lock_guard lock(mutex_);
       if (tell) tell(text);
     };
+    watch_renames();
   }
 
   ~DatabaseRuns() {
@@ -77,13 +78,38 @@ class DatabaseRuns {
     Backoff pauses{1s, 5min};
   };
 
+  bool has_hashes() const {
+    const Designs* const designs = all_.options.mapping.designs.get();
+    return designs != nullptr && std::ranges::any_of(designs->tables, &TableDesign::hashes);
+  }
+
+  // What a run without them has missed, no later one can make up for; its entries go by the names of then.
+  void watch_renames() {
+    const std::string path = Folder(all_.options.folder).internal("renames");
+    if (!has_hashes() && all_.options.filter.exclusions().empty()) return remove_file(path);
+    if (!has_database_folders(all_.options.folder)) remove_file(path);
+    DecodeOptions options = all_.options.decode;
+    options.memory = kScoutShare.of(memory_);
+    options.warn = print_warning;
+    renames_.emplace(path, std::move(options), all_.pool);
+  }
+
+  void keep_up_with_renames(const ScoutedCluster& cluster) {
+    if (!renames_) return;
+    Archive view(all_.archive, stop_);
+    renames_->keep_up(view, cluster);
+  }
+
   // The scout's thread
 
   void scout(ScoutedCluster known, DecodeOptions options) {
     options.stop = &scout_stop_;
     options.memory = kScoutShare.of(memory_);
     options.warn = print_warning;
-    const ScoutListener listener{[this](const ScoutedCluster& cluster) {
+    bool is_first = true;
+    const ScoutListener listener{[&](const ScoutedCluster& cluster) {
+                                   // The supervisor may miss this one.
+                                   if (std::exchange(is_first, false)) keep_up_with_renames(cluster);
                                    const std::lock_guard lock(mutex_);
                                    news_ = cluster;
                                    changed_.notify_all();
@@ -138,6 +164,7 @@ class DatabaseRuns {
     interrupt(moved);
     std::map<std::size_t, std::string> names;
     for (const std::size_t index : moved) names[index] = folders_.at(index).name;
+    keep_up_with_renames(cluster);
     folders_.update(cluster);
     for (const auto& [index, name] : names) note_move(index, name);
     for (std::size_t index = 0; index < cluster.databases.size(); ++index) {
@@ -196,9 +223,7 @@ class DatabaseRuns {
   // Any older database may be its template, whose export must first have followed the hashes to their names.
   // False if it is held back.
   bool start_or_wait(std::size_t index, Run& run) {
-    const Designs* const designs = all_.options.mapping.designs.get();
-    const bool needs_names =
-        designs != nullptr && std::ranges::any_of(designs->tables, &TableDesign::hashes) && is_new(index);
+    const bool needs_names = has_hashes() && is_new(index);
     const std::vector<ScoutedDatabase>& databases = folders_.cluster().databases;
     const Lsn since = databases[index].since;
     for (const auto& [other, theirs] : runs_) {
@@ -224,7 +249,8 @@ class DatabaseRuns {
       has_later_names_ = !needs_names;
     }
     feed_.set_awaited(target.database.oid, !run.error);
-    run.thread = std::make_unique<DatabaseThread>(all_, target, run.stalled_since, run_);
+    run.thread = std::make_unique<DatabaseThread>(all_, target, run.stalled_since, run_,
+                                                  renames_ ? &*renames_ : nullptr);
   }
 
   void look_after(std::size_t index, Run& run) {
@@ -321,6 +347,7 @@ class DatabaseRuns {
   const RunExportJob run_;
   DatabaseListWriter folders_;
   RecordFeed feed_;
+  std::optional<RenameWatch> renames_;
 
   std::mutex mutex_;  // for the members up to the next blank line
   std::condition_variable changed_;

@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "export_job.h"
+#include "rows/cluster/rename_watch.h"
 #include "sink/export/database_folders.h"
 
 namespace walsift {
@@ -17,7 +18,9 @@ class DatabaseThread {
   };
 
   // `all` is the job of the run as a whole, with the options that this database's are made from.
-  DatabaseThread(const ExportJob& all, const DatabaseExport& target, double stalled_since, RunExportJob run);
+  // `renames` is null unless something is hashed or excluded.
+  DatabaseThread(const ExportJob& all, const DatabaseExport& target, double stalled_since, RunExportJob run,
+                 RenameWatch* renames);
   ~DatabaseThread();
 
   void stop() { stop_ = true; }
@@ -28,7 +31,7 @@ class DatabaseThread {
   Outcome join();
 
  private:
-  void work(const DatabaseExport& target, const RunExportJob& run);
+  void work(const DatabaseExport& target, const RunExportJob& run, RenameWatch* renames);
 
   std::atomic<bool> stop_ = false, caught_up_ = false, has_ended_ = false;
   std::atomic<Lsn> published_{Lsn{}};

@@ -36,6 +36,7 @@ class CellReader {
   }
   void read(bool& value) { value = result_.text(row_, column_++) == "t"; }
   void read(IsSet& column) { column.value = result_.at(row_, column_++).has_value(); }
+  void read(OnlyColumn& column) { read(column.number); }
   void read(std::string& value) { value = result_.text(row_, column_++); }
   void read(char& value) {
     const std::string_view text = result_.text(row_, column_++);
@@ -67,6 +68,8 @@ std::string select_statement(int major) {
   Row::fields(blank, [&]<class T>(const char* name, const T&, At at) {
     if (at.in(major) == At::kAbsent) {
       sql += ", 0";
+    } else if (std::is_same_v<T, OnlyColumn>) {
+      sql += fmt::format(", {}[1]", name);
     } else {
       sql += std::is_same_v<T, MissingValue>
                  ? kMissingValueSql
@@ -81,6 +84,7 @@ std::string select_statement(int major) {
         " AND relpersistence <> 't')";
   }
   if constexpr (std::is_same_v<Row, TriggerRow>) sql += " WHERE tgconstraint = 0";
+  if constexpr (std::is_same_v<Row, ConstraintRow>) sql += " WHERE contype = 'n' AND conrelid <> 0";
   return sql;
 }
 

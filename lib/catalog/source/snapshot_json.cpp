@@ -42,6 +42,8 @@ Json encode(char letter) { return encode(letter == 0 ? std::string() : std::stri
 
 Json encode(IsSet column) { return column.value; }
 
+Json encode(OnlyColumn column) { return column.number; }
+
 Json encode(const MissingValue& value) {
   if (value.form == MissingValue::Form::kNone) return nullptr;
   return {{"form", kMissingForms.at(static_cast<std::size_t>(value.form))}, {"value", encode(value.bytes)}};
@@ -112,6 +114,8 @@ void decode(const Json& json, T& value) {
 void decode(const Json& json, bool& flag) { json.get_to(flag); }
 
 void decode(const Json& json, IsSet& column) { json.get_to(column.value); }
+
+void decode(const Json& json, OnlyColumn& column) { decode(json, column.number); }
 
 template <class T>
 void decode(const Json& json, std::vector<T>& numbers) {

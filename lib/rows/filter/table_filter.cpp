@@ -114,12 +114,13 @@ void TableFilter::keep_dropped_tables(const BindingsByTable& saved) const {
 }
 
 Selection TableFilter::selection() const {
-  if (state_->texts.empty()) return {.excluder = state_->excluder};
+  if (state_->texts.empty()) return {.excluder = state_->excluder, .renames = state_->renames};
   return {.selector = state_->selector,
           .literal_count = state_->selector->literal_count(),
           .held = state_->published,
           .schemas = state_->schemas,
-          .excluder = state_->excluder};
+          .excluder = state_->excluder,
+          .renames = state_->renames};
 }
 
 TablePlan TableFilter::plan(const Table& table) const {

@@ -40,6 +40,8 @@ class TableFilter {
   // Publications hold the tables that they have in the snapshot, whatever those are called at another time.
   Selection selection() const;
 
+  // For a database that began as a copy. Call it before `selection`.
+  void trace_names(std::shared_ptr<const Renames> renames) const { state_->renames = std::move(renames); }
   // A publication no longer lists a table that was dropped, but an export must follow it up to there. This
   // takes back such entries from those that an earlier run has bound. Call it before `selection`.
   void keep_dropped_tables(const BindingsByTable& saved) const;
@@ -60,6 +62,7 @@ class TableFilter {
     std::shared_ptr<EntrySelector> selector;
     ExclusionList exclusions;
     std::shared_ptr<ExclusionPatterns> excluder;
+    std::shared_ptr<const Renames> renames;
     BindingsByTable published;
     std::map<Oid, Bindings> schemas;
     std::set<Oid> in_snapshot;

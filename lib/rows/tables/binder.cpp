@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "rows/tables/renames.h"
 #include "rows/tables/succession.h"
 
 namespace walsift {
@@ -35,7 +36,7 @@ std::shared_ptr<const Table> Binder::table(Oid oid) {
     }
     return nullptr;
   }
-  if (!selection_.selector && !selection_.excluder) return found->table;
+  if (!selection_.selector && !selection_.excluder && !selection_.renames) return found->table;
   // The builder makes a new version of a table whenever it makes one of its parent.
   const std::shared_ptr<const Table> built = found->table;
   if (versions_[oid].built != built) {
@@ -57,10 +58,12 @@ std::shared_ptr<const Table> Binder::bind(const Table& built) {
     hold(built.oid, bound->bindings);
     if (bound->parent && bound->is_bound() && !bound->root().is_bound()) lend_to_root(*bound);
   }
+  if (selection_.renames) bound->earlier = selection_.renames->earlier_versions(*bound, catalog_);
   if (selection_.excluder) {
-    const auto held = excluded_.find(built.oid);
-    bound->exclusions =
-        selection_.excluder->exclude(*bound, held == excluded_.end() ? Exclusions{} : held->second);
+    const auto saved = excluded_.find(built.oid);
+    Exclusions held = saved == excluded_.end() ? Exclusions{} : saved->second;
+    for (const auto& version : bound->earlier) held = selection_.excluder->exclude(*version, held);
+    bound->exclusions = selection_.excluder->exclude(*bound, held);
     hold_exclusions(built.oid, bound->exclusions);
   }
   return bound;

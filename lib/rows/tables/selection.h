@@ -12,6 +12,8 @@
 
 namespace walsift {
 
+struct Renames;
+
 // What the decoder asks of the user's table entries. Tables come with their bindings.
 class Selector {
  public:
@@ -60,8 +62,9 @@ struct Selection {
   std::map<Oid, Bindings> schemas;
   // If set, only the tables that it accepts are wanted.
   std::function<bool(const Table&)> admits;
-  std::shared_ptr<Excluder> excluder;  // null leaves nothing out
-  ExclusionsByTable excluded;          // as `held`
+  std::shared_ptr<Excluder> excluder;      // null leaves nothing out
+  ExclusionsByTable excluded;              // as `held`
+  std::shared_ptr<const Renames> renames;  // those from before the database's first row, if they matter
 
   bool selects(const Table& table) const {
     return (!selector || table.is_bound()) && !table.is_excluded() && (!admits || admits(table));

@@ -72,6 +72,17 @@ void tie_by_later_names(const LaterNames& later, const Table& root, bool by_numb
   }
 }
 
+// A former parent passes on its designs, but not its name.
+DesignTies tie_earlier_versions(const Designs& designs, const Table& root, DesignTies held) {
+  const Designs by_name{.tables = designs.tables};
+  for (const auto& version : root.earlier) {
+    const std::string named_by = held.named_by;
+    held = tie_designs(by_name, *version, std::move(held));
+    if (version->oid != root.oid) held.named_by = named_by;
+  }
+  return held;
+}
+
 }  // namespace
 
 const Column* DesignTies::column(const Table& root, const std::string& name) const {
@@ -83,6 +94,8 @@ const Column* DesignTies::column(const Table& root, const std::string& name) con
 
 DesignTies tie_designs(const Designs& designs, const Table& root, DesignTies held) {
   const bool by_number = designs.for_new_database && held.columns.empty();
+  if (held.designs.empty() && !root.earlier.empty())
+    held = tie_earlier_versions(designs, root, std::move(held));
   for (const LaterNames& later : designs.later_names) tie_by_later_names(later, root, by_number, held);
   std::erase_if(held.designs, [&](const std::string& each) { return find_design(designs, each) == nullptr; });
   if (find_design(designs, held.named_by) == nullptr) held.named_by.clear();
