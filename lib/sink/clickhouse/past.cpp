@@ -133,6 +133,51 @@ void insert_as_deleted(const std::string& to, const TableDefinition& table, RowT
   insert();
 }
 
+// The identity that a row of `live` has in `draft`.
+std::string carried_identity(const TableDefinition& live, const TableDefinition& draft) {
+  const auto value = [&](const auto* column) { return converted(*earlier_column(live, *column), *column); };
+  return sql::list(source_key(draft), value) + ", _rel";
+}
+
+// The rows of the old table from no later than the draft's last change. After a load from an older backup
+// there are later ones, which the next entries bring again: passed on, they would be deleted too soon, and at
+// a version that outranks them. A step may have ended the refill in the middle of a transaction.
+std::string not_after_draft(const StepContext& context) {
+  const Entry& last = context.entry;
+  const bool is_cut = std::ranges::any_of(context.manifest.entries, [&](const Entry& next) {
+    return next.number > last.number && next.oid == last.oid && next.lsn == last.lsn;
+  });
+  if (!is_cut || last.batch() == nullptr) return fmt::format("_lsn <= {}", last.lsn.value);
+  return fmt::format("(_lsn < {0} OR _lsn = {0} AND _seq <= (SELECT max(_seq) FROM {1} WHERE _lsn = {0}))",
+                     last.lsn.value, context.target.table(context.draft()));
+}
+
+// The rows of the old table that would not overrule the draft's last word on their key, as those may that
+// were written since the backup under another row filter. A load's rows have the `_lsn` of the last commit
+// that they cover, and rank below its changes. Those changes agree with them, unless they end in a deletion.
+std::string not_over_draft(const StepContext& context, const TableDefinition& live,
+                           const TableDefinition& draft) {
+  const std::string carried = carried_identity(live, draft), filled = context.target.table(context.draft());
+  const std::string recent = fmt::format("{} WHERE _lsn >= (SELECT min(_lsn) FROM {} WHERE NOT _is_deleted)",
+                                         context.target.table(context.entry.table), filled);
+  const std::string old_rows = fmt::format(
+      "SELECT ({}) AS _walsift_key, _version, _lsn, _xid, _is_deleted, "
+      "argMax(_is_deleted, _version) OVER (PARTITION BY _walsift_key) AS _walsift_was_gone FROM {}",
+      carried, recent);
+  const std::string last_words = fmt::format(
+      "SELECT ({0}) AS _walsift_key, max(_version) AS _walsift_last, "
+      "argMax(_is_deleted, _version) AS _walsift_is_gone, "
+      "if(max(_lsn) = maxIf(_lsn, _xid = 0 AND NOT _is_deleted), max(_lsn), 0) AS _walsift_loaded_at "
+      "FROM {1} WHERE ({0}) IN (SELECT {2} FROM {3}) GROUP BY _walsift_key",
+      identity_of(draft), filled, carried, recent);
+  return fmt::format(
+      "(({}), _version) NOT IN (SELECT _walsift_key, _version "
+      "FROM ({}) AS _walsift_old INNER JOIN ({}) AS _walsift_new USING (_walsift_key) "
+      "WHERE _version >= _walsift_last AND NOT (_is_deleted AND _walsift_is_gone) "
+      "AND NOT (_lsn = _walsift_loaded_at AND _xid != 0 AND NOT _walsift_was_gone))",
+      carried, old_rows, last_words);
+}
+
 }  // namespace
 
 std::string current_rows(const Target& target, const std::string& name, const TableDefinition& table,
@@ -183,27 +228,31 @@ void pass_past_on(const StepContext& context, const TableDefinition& live, const
     plan.add_all(target.catch_up(name));
   }
   const RowTransfer transfer(live, draft);
-  const Lsn commit = entry.refill_lsn != Lsn{} ? entry.refill_lsn : entry.lsn;
-  const std::string rows = current_rows(target, entry.table, live);
+  const bool is_truncate = entry.refill_lsn != Lsn{};  // which never goes back in time
+  const Lsn commit = is_truncate ? entry.refill_lsn : entry.lsn;
+  const std::string until = is_truncate ? "1" : not_after_draft(context);
+  const std::string rows = current_rows(target, entry.table, live, until);
   const bool is_history = mode_of(live) == Mode::kHistory;
   if (is_history || !has_no_key(live)) {
-    const std::string key = sql::list(source_key(draft), [&](const auto* column) {
-      return converted(*earlier_column(live, *column), *column);
-    });
-    insert_as_deleted(
-        context.draft(), draft, transfer,
-        fmt::format("{} WHERE ({}, _rel) NOT IN (SELECT {} FROM {}) SETTINGS transform_null_in = 1", rows,
-                    key, identity_of(draft), filled),
-        commit, target, plan);
-  } else if (entry.refill_lsn != Lsn{}) {
+    insert_as_deleted(context.draft(), draft, transfer,
+                      fmt::format("{} WHERE ({}) NOT IN (SELECT {} FROM {}) SETTINGS transform_null_in = 1",
+                                  rows, carried_identity(live, draft), identity_of(draft), filled),
+                      commit, target, plan);
+  } else if (is_truncate) {
     insert_as_deleted(
         context.draft(), draft, transfer,
         fmt::format("{0} WHERE _rel NOT IN (SELECT _rel FROM {1} WHERE _op = 'reload' OR _lsn < {2})", rows,
                     filled, commit.value),
         commit, target, plan);
   }
-  plan.add({copy_statement(target, context.draft(), transfer.columns, transfer.values,
-                           target.table(entry.table) + (is_history ? "" : " FINAL WHERE _is_deleted"))});
+  const std::string past = is_truncate ? until : until + " AND " + not_over_draft(context, live, draft);
+  const auto copy = [&](std::string_view which) {
+    plan.add({copy_statement(target, context.draft(), transfer.columns, transfer.values,
+                             fmt::format("{} {} AND {}", target.table(entry.table), which, past))});
+  };
+  // In this order, so that what an interrupted attempt has copied is never taken for the draft's last word.
+  copy(is_history ? "WHERE _is_deleted" : "FINAL WHERE _is_deleted");
+  if (is_history) copy("WHERE NOT _is_deleted");
 }
 
 void retire_replaced(const StepContext& context, const std::string& name, const TableDefinition& old,

@@ -19,7 +19,8 @@ void delete_current_rows(const StepContext& context, const TableDefinition& tabl
 // Whether `next` has the same kind of rows under the same key, in types that hold all values of `old`, and
 // on the same shards.
 bool can_take_past(const Target& target, const TableDefinition& old, const TableDefinition& next);
-// Gives the draft the past of `live`, if it can take it. The rows that it lacks become deleted ones.
+// Gives the draft the past of `live`, if it can take it. The rows that it lacks become deleted ones. What
+// is later than the draft, or contradicts it, is left behind.
 void pass_past_on(const StepContext& context, const TableDefinition& live, const TableDefinition& draft,
                   Replacement& plan);
 
