@@ -38,6 +38,9 @@ void RecordFeed::add(Stretch stretch, const std::atomic<bool>& stop) {
   const Lsn begin = std::exchange(head_, stretch.end);
   held_ += window_.emplace_back(Held{begin, std::move(stretch)}).memory();
   added_.notify_all();
+  for (auto& [database, taker] : takers_) {
+    if (taker.is_at_end && must_rise(database, taker)) taker.roused.notify_one();
+  }
   while (held_ > memory_ && window_.size() > 2) make_room(lock, stop);
 }
 
@@ -88,15 +91,41 @@ RecordFeed::Offer RecordFeed::take(const WalSource& wal, Oid database, Lsn posit
   if (found == takers_.end() || wal.lineage.branches != lineage_.branches) return alone;
   Taker& taker = found->second;
   taker.position = position;
+  taker.is_at_end = false;
   taken_.notify_all();
   const Lsn first = std::max(taker.since, window_.empty() ? head_ : window_.front().begin);
   if (position < first) return {Kind::kReadAlone, first};
   taker.is_awaited = true;
-  if (position < head_) return offer_records(wal, database, position, polls);
+  if (position < head_) {
+    Offer offer = offer_records(wal, database, position, polls);
+    taker.is_at_end = offer.kind == Kind::kEndOfWal;
+    return offer;
+  }
   if (is_closed_ || position - head_ > kWithinReach) return alone;
+  taker.is_at_end = is_resting_ && polls;
   if (is_resting_) return polls ? Offer{Kind::kEndOfWal} : alone;
   added_.wait_for(lock, kFeedTick);
   return {Kind::kRecords, position};
+}
+
+bool RecordFeed::rest(Oid database, std::chrono::steady_clock::time_point deadline, bool eager) {
+  std::unique_lock lock(mutex_);
+  const auto found = takers_.find(database);
+  if (found == takers_.end() || !found->second.is_at_end) return false;
+  Taker& taker = found->second;
+  taker.is_eager = eager;
+  taker.roused.wait_until(lock, deadline, [&] { return must_rise(database, taker); });
+  taker.is_at_end = false;
+  return true;
+}
+
+bool RecordFeed::must_rise(Oid database, const Taker& taker) const {
+  std::uint64_t untaken = 0;
+  for (auto held = window_.rbegin(); held != window_.rend() && held->stretch.end > taker.position; ++held) {
+    untaken += held->memory();
+    if (untaken > memory_ / 2 || (taker.is_eager && held->stretch.records.contains(database))) return true;
+  }
+  return false;
 }
 
 // A scanner must be able to read again what it was given, and must have heard of a promotion before it gets

@@ -60,6 +60,9 @@ class RecordFeed {
 
   // Waits a moment if the reader is about to get there. `polls` is whether it may be told kEndOfWal.
   Offer take(const WalSource& wal, Oid database, Lsn position, bool polls);
+  // For a scanner that was just told kEndOfWal; otherwise false at once. Sleeps until `deadline`, until the
+  // reader would have to wait for it, or, if it is `eager`, until there are records for it.
+  bool rest(Oid database, std::chrono::steady_clock::time_point deadline, bool eager);
   // Whether the reader is to wait for the database's scanner. Taking records says so too.
   void set_awaited(Oid database, bool is_awaited);
 
@@ -73,8 +76,11 @@ class RecordFeed {
   struct Taker {
     Lsn since, position;
     bool is_awaited = true;
+    bool is_at_end = false, is_eager = false;
+    std::condition_variable roused;
   };
 
+  bool must_rise(Oid database, const Taker& taker) const;
   Offer offer_records(const WalSource& wal, Oid database, Lsn position, bool polls);
   void make_room(std::unique_lock<std::mutex>& lock, const std::atomic<bool>& stop);
 

@@ -174,7 +174,7 @@ class DecodeRun {
       sink_.idle();
       pipeline().rest();
       sources_.move_on(pipeline().next());
-      need = follower.await_wal(pipeline().next(), pipeline().witnesses());
+      need = follower.await_wal(pipeline().next(), pipeline().witnesses(), sink_.next_deadline());
     }
     return need;
   }

@@ -146,6 +146,8 @@ class ChangeSink {
   virtual bool has_halted() const { return false; }
   // With `follow`: all the WAL that there is has been consumed, so nothing should be held back.
   virtual void idle() {}
+  // With `follow`: when it wants `idle` and `save_due` again. Until then, more changes would only wait in it.
+  virtual std::optional<std::chrono::steady_clock::time_point> next_deadline() const { return std::nullopt; }
 
   // Called about once a segment.
   virtual void progress(Lsn /*read*/, Lsn /*end*/) {}

@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "base/option_names.h"
+#include "redo/record_feed.h"
 
 namespace walsift {
 namespace {
@@ -13,6 +14,8 @@ namespace {
 constexpr auto kWalPollInterval = std::chrono::milliseconds(20);
 // Each look for a file that is overdue reads a segment.
 constexpr auto kOverduePollInterval = std::chrono::milliseconds(500);
+// A run that a feed wakes still has to notice a stop, a request or a promotion.
+constexpr auto kLongestFedRest = std::chrono::milliseconds(250);
 constexpr auto kCopyingTime = std::chrono::seconds(2);
 
 }  // namespace
@@ -22,6 +25,8 @@ Follower::Follower(Archive& archive, WalSource& wal, ArchiveMap& map, const Deco
     : archive_(archive),
       wal_(wal),
       map_(map),
+      feed_(options.feed),
+      database_(options.source.database_oid),
       timeline_(options.range.timeline),
       until_(until),
       patience_{.follow = true, .stop = options.stop, .warn = archive.patience().warn} {}
@@ -55,9 +60,19 @@ Lsn Follower::readable_end(Lsn& end) {
   return readable;
 }
 
-std::optional<Need> Follower::await_wal(Lsn next, Witnesses& witnesses) {
+void Follower::rest(Deadline deadline) {
+  const auto now = std::chrono::steady_clock::now();
+  const auto latest = now + kLongestFedRest;
+  if (feed_ != nullptr && feed_->rest(database_, std::min(deadline.value_or(latest), latest), !deadline))
+    return;
+  const bool is_near = deadline && *deadline < now + kWalPollInterval * 3 / 2;
+  const auto poll = archive_.awaited().is_overdue() ? kOverduePollInterval : kWalPollInterval;
+  std::this_thread::sleep_until(is_near ? *deadline : now + poll);
+}
+
+std::optional<Need> Follower::await_wal(Lsn next, Witnesses& witnesses, Deadline deadline) {
   if (const auto succession = archive_.succession()) throw Error(*succession);
-  std::this_thread::sleep_for(archive_.awaited().is_overdue() ? kOverduePollInterval : kWalPollInterval);
+  rest(deadline);
   if (!relist()) return std::nullopt;
   if (std::optional<Need> need = find_promotion(next)) return need;
   // The new segment may continue other files than those that were read, unless those have expired.

@@ -13,6 +13,8 @@ namespace walsift {
 
 class Follower {
  public:
+  using Deadline = std::optional<std::chrono::steady_clock::time_point>;
+
   // `until` is a moment that the WAL has yet to reach.
   Follower(Archive& archive, WalSource& wal, ArchiveMap& map, const DecodeOptions& options,
            std::optional<MomentSearch> until);
@@ -24,14 +26,15 @@ class Follower {
   [[nodiscard]] std::optional<Need> start_reading(Lsn next);
   // How far a scan may go for now. Once the WAL shows the awaited moment, that becomes the range's `end`.
   Lsn readable_end(Lsn& end);
-  // Waits a moment, and looks at the archive again.
-  [[nodiscard]] std::optional<Need> await_wal(Lsn next, Witnesses& witnesses);
+  // Waits a moment, and looks at the archive again. See `ChangeSink::next_deadline` for the `deadline`.
+  [[nodiscard]] std::optional<Need> await_wal(Lsn next, Witnesses& witnesses, Deadline deadline = {});
 
   // Whether it is worth reading again, as files have come or gone since they were listed.
   bool relists_for(const need::SoundWal& need);
   void switch_to(const need::NewTimeline& need);
 
  private:
+  void rest(Deadline deadline);
   bool relist();
   std::optional<Need> find_promotion(Lsn next);
   std::optional<Lineage> await_lineage(Lsn next);
@@ -39,6 +42,8 @@ class Follower {
   Archive& archive_;
   WalSource& wal_;
   ArchiveMap& map_;
+  RecordFeed* const feed_;
+  const Oid database_;                      // in the feed
   const std::optional<Timeline> timeline_;  // that the user has chosen
   std::optional<MomentSearch> until_;
   const Patience patience_;

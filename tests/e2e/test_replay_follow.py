@@ -207,3 +207,31 @@ def test_it_inserts_less_often_when_merges_fall_behind(source, replica_of, click
                 replica.wait_for(process, lambda count=count: len(inserts) > count, "an insert")
     assert inserts[2] - inserts[1] >= 1
     assert replica.differences() == []
+
+
+def test_a_batch_has_two_checks_which_begin_before_it_is_published(source, replica_of, clickhouse):
+    replica = replica_of(source.data / "pg_wal", source.archive)
+    rounds, checks = [], []
+
+    def answer(request):
+        published = len(list(replica.out.glob("t/*.zst")))
+        if request.is_batch:
+            rounds.append([(kind, seen < published) for kind, seen in checks])
+            checks.clear()
+        elif request.sql.startswith("SELECT throwIf((SELECT max((entry"):
+            checks.append(("ledger", published))
+        elif "' TTL ', ' CHECK '" in request.sql:
+            checks.append(("tables", published))
+        return request.forward()
+
+    def has_prompt_rounds():
+        source.run("INSERT INTO t (v) VALUES ('new')")
+        return sum(len(each) == 2 and each[0] == ("ledger", True) for each in rounds[1:]) >= 3
+
+    with Proxy(clickhouse, answer) as proxy:
+        replica.url = proxy.url
+        with replica.following("--file-age", "0") as process:
+            replica.catch_up(process)
+            replica.wait_for(process, has_prompt_rounds, "batches whose checks were made ahead")
+            replica.catch_up(process)
+    assert all({kind for kind, _ in each} == {"ledger", "tables"} for each in rounds)

@@ -112,6 +112,29 @@ def test_rows_follow_their_identity_through_kills(replica, shards, history):
     assert shards[1].execute(query + " SETTINGS optimize_skip_unused_shards = 1") == "4\n"
 
 
+def test_shards_go_on_when_one_loses_a_table_before_or_while_its_rows_move(replica, shards, history):
+    replica.replay("--end", history[2])
+    for table in "typed", "parted":
+        shards[0].execute(f"DROP TABLE {replica.local_table(table)} SYNC")
+    doomed = ["t"]
+
+    def answer(request):
+        if doomed and "formatRow" in request.sql:
+            shards[1].execute(f"DROP TABLE {replica.local_table(doomed.pop())} SYNC")
+        return request.forward()
+
+    replica.export()
+    with Proxy(shards[1], answer) as proxy:
+        replica.urls[1] = proxy.url
+        assert "to be filled again" in replica.load(status=3).stderr
+    replica.urls[1] = shards[1].url
+    assert not doomed
+    replica.replay()
+    assert_by_the_rule(replica)
+    for shard in shards:
+        assert shard.query(f"SHOW TABLES FROM {replica.database} LIKE '%walsift_move%'") == []
+
+
 def test_other_urls_are_refused_and_a_new_export_shares_the_rows_out_anew(replica, shards, tmp_path):
     one, two = replica.urls
     spread, replica.cluster_option = replica.cluster_option, []

@@ -13,6 +13,8 @@ namespace {
 constexpr std::uint64_t kEntriesThatHoldBack = 200;
 // Then the WAL is let go, and the rows are on disk.
 constexpr auto kLongestHoldBack = std::chrono::seconds(30);
+// A follower also waits for a loader that has any entries left, but only for this long.
+constexpr auto kShortHoldBack = std::chrono::seconds(3);
 // The loader asks for a table again if it is gone from ClickHouse, which the export may be too late to hear.
 constexpr int kReplayRounds = 3;
 
@@ -33,6 +35,8 @@ class Replay final : public ExportReport {
     ExportReport::progress(status);
   }
 
+  void checkpoint_nears() override { loader_.alert(); }
+
   void checkpoint(const ExportStatus& status) override {
     last_checkpoint_ = std::chrono::steady_clock::now();
     if (std::exchange(awaits_checkpoint_, false)) wake_loader();
@@ -41,8 +45,12 @@ class Replay final : public ExportReport {
   }
 
   bool holds_back() override {
-    return tally().last_entry() >= loader_.status().load.entry + kEntriesThatHoldBack &&
-           std::chrono::steady_clock::now() - last_checkpoint_ < kLongestHoldBack;
+    const BackgroundLoader::Status status = loader_.status();
+    if (awaits_checkpoint_ || tally().last_entry() <= status.load.entry) return false;
+    const auto waited = std::chrono::steady_clock::now() - last_checkpoint_;
+    if (tally().last_entry() - status.load.entry >= kEntriesThatHoldBack) return waited < kLongestHoldBack;
+    return job().options.decode.follow && status.has_position && status.trouble.empty() &&
+           waited < kShortHoldBack;
   }
 
   ExitStatus run_both() {

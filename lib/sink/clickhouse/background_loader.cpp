@@ -73,7 +73,6 @@ void BackgroundLoader::load_until_the_end() {
     prelude_(options_);
     loader_.prepare();
   }
-  const auto is_needed = [this] { return woken_ || ending_; };
   std::unique_lock lock(mutex_);
   for (bool last = false; !last;) {
     woken_ = false;
@@ -82,12 +81,30 @@ void BackgroundLoader::load_until_the_end() {
     const bool had_news = loader_.load(last);
     lock.lock();
     if (had_news) changed_.wait_for(lock, loader_.pause(), [this] { return ending_; });
-    changed_.wait_for(lock, kIdleInterval, is_needed);
+    rest(lock);
   }
+}
+
+void BackgroundLoader::rest(std::unique_lock<std::mutex>& lock) {
+  const auto end = std::chrono::steady_clock::now() + kIdleInterval;
+  while (changed_.wait_until(lock, end, [this] { return alerted_ || woken_ || ending_; })) {
+    if (woken_ || ending_) return;
+    alerted_ = false;
+    lock.unlock();
+    loader_.check_ahead();
+    lock.lock();
+  }
+}
+
+void BackgroundLoader::alert() {
+  const std::lock_guard lock(mutex_);
+  alerted_ = true;
+  changed_.notify_all();
 }
 
 void BackgroundLoader::wake() {
   const std::lock_guard lock(mutex_);
+  alerted_ = false;
   woken_ = true;
   changed_.notify_all();
 }

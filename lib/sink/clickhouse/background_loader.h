@@ -30,6 +30,8 @@ class BackgroundLoader {
   explicit BackgroundLoader(LoadOptions options, Prelude prelude = {});
   ~BackgroundLoader();
 
+  // The manifest is about to list more rows.
+  void alert();
   // The manifest may list more.
   void wake();
   // Loads what is listed, and ends. If not `patient`, it also ends at the first sign of trouble.
@@ -47,10 +49,11 @@ class BackgroundLoader {
   void run();
   bool await_work();
   void load_until_the_end();
+  void rest(std::unique_lock<std::mutex>& lock);
 
   mutable std::mutex mutex_;
   std::condition_variable changed_;
-  bool woken_ = false, ending_ = false, patient_ = true, ended_ = false;
+  bool alerted_ = false, woken_ = false, ending_ = false, patient_ = true, ended_ = false;
   std::atomic<bool> abandoned_ = false;
   Status status_;
   std::vector<std::string> warnings_;

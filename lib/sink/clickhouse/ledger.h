@@ -16,7 +16,7 @@ struct LedgerPosition {
   // As `statement`: the next entry is done, but its table's draft is yet to take the table's place.
   static constexpr std::uint32_t kSwapping = 0xFFFF;
   // As `statement`: the stages of a RowMove for the next entry.
-  static constexpr std::uint32_t kOffering = 0xFFFC, kGathered = 0xFFFD, kPlacing = 0xFFFE;
+  static constexpr std::uint32_t kOffering = 0xFFFB, kGathered = 0xFFFC, kExcused = 0xFFFD, kPlacing = 0xFFFE;
 
   std::uint64_t entry = 0;             // this one and all before it are done
   std::uint32_t statement = 0;         // so many statements of the next one are done too

@@ -32,6 +32,8 @@ class Loader {
   // Loads all that the manifest lists by now. False if there was nothing. If it is the `last` time, the
   // ledger is brought up to date.
   bool load(bool last);
+  // Asks what must be asked before rows are sent, so that a `load` which follows at once can begin with them.
+  void check_ahead();
   // The last `load` has stopped at a step that other shards must reach first.
   bool waits_for_shards() const { return waits_for_shards_; }
   // For a caller that loads again and again: how long to wait, so that the server's merges keep up.
@@ -39,35 +41,49 @@ class Loader {
 
  private:
   using Clock = std::chrono::steady_clock;
+  struct ChecksAhead {
+    Clock::time_point expires;
+    bool covers_tables = false;  // `busy_tables_`, besides the ledger
+  };
 
   const Manifest& manifest() { return reader_->manifest(); }
   void read_ledger();
-  void succeed_earlier_export();
-  void check_earlier_hashes();
-  void cover_tables();
   void check_bookmark();
-  void check_idle_tables();
-  void check_markers(Oid oid, const std::string& name, const TableDefinition& table);
-  void save();
-  bool needs_swap(const Entry& entry);
-  StepContext context_of(const Entry& entry);
-  void run_plan(const Entry& step, bool may_strip = true);
-  bool move_rows(const Entry& step);
-  void reach(std::uint32_t stage, const Entry& entry);
-  const std::string& insert_statement_of(const std::string& table, Oid oid);
-  void swap_draft(const Entry& entry);
-  bool run_observed(std::span<const Statement> statements);
-  void run_counted(std::span<const Statement> statements, const Entry& step);
   void load_or_pass_over();
   void load_listed();
-  void load_batches();
-  void skip_merged_before(const Entry& entry);
-  void apply_step(const Entry& step);
-  bool execute(const Statement& statement);
   void advance_to(const Entry& entry, bool is_sent = true);
   void report();
+  void save();
   void prune();
+
+  // In loader_batches.cpp.
+  void confirm_ledger();
+  void prepare_tables(std::span<const Entry> round, const std::vector<std::string>& tables);
+  void load_batches();
+  void forget_busy_tables();
+  const std::string& insert_statement_of(const std::string& table, Oid oid);
+  void check_idle_tables();
+  void check_markers(Oid oid, const std::string& name, const TableDefinition& table);
   void watch_parts();
+
+  // In loader_steps.cpp.
+  StepContext context_of(const Entry& entry);
+  void skip_merged_before(const Entry& entry);
+  void apply_step(const Entry& step);
+  void run_plan(const Entry& step, bool may_strip = true);
+  bool needs_swap(const Entry& entry);
+  void swap_draft(const Entry& entry);
+  void reach(std::uint32_t stage, const Entry& entry);
+  bool run_observed(std::span<const Statement> statements);
+  void run_counted(std::span<const Statement> statements, const Entry& step);
+  bool execute(const Statement& statement);
+
+  // In loader_deployment.cpp.
+  bool move_rows(const Entry& step);
+  bool excuse_from_move(const Entry& step);
+  void cover_tables();
+  void check_earlier_hashes();
+  void succeed_earlier_export();
 
   // In loader_losses.cpp. A table that ClickHouse has lost is asked for anew, and its entries are passed over
   // up to the one that makes it again.
@@ -87,6 +103,8 @@ class Loader {
   TargetTables tables_{client_, options_.target};
   Inserter inserter_;
   std::map<std::string, std::string> insert_statements_;  // by table, until the next step
+  std::set<std::string> busy_tables_;                     // that have had rows since the last step
+  std::optional<ChecksAhead> ahead_;
   std::optional<ManifestReader> reader_;
 
   LedgerPosition done_, saved_;

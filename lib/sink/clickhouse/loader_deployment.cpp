@@ -28,10 +28,11 @@ bool Loader::move_rows(const Entry& step) try {
     reach(LedgerPosition::kOffering, step);
   }
   RowMove move(all_, client_, context_of(step));
+  if (done_.statement <= LedgerPosition::kGathered) move.check_offer();
   if (done_.statement == LedgerPosition::kOffering) {
     if (!move.others_have_reached(LedgerPosition::kOffering)) return false;
     run_observed(move.plan_own_share());
-    move.fetch_share_of_others();
+    if (!move.fetch_share_of_others()) return false;
     run_observed(move.plan_check());
     reach(LedgerPosition::kGathered, step);
   }
@@ -44,6 +45,17 @@ bool Loader::move_rows(const Entry& step) try {
 } catch (Error& error) {
   error.locate(fmt::format("{} at {}", options_.target.table(step.table), step.lsn.text()));
   throw;
+}
+
+// For an entry that is passed over. False if other shards must catch up first.
+bool Loader::excuse_from_move(const Entry& step) {
+  if (!RowMove::may_be_needed(options_.target, step)) return true;
+  skip_merged_before(step);
+  if (done_.statement < LedgerPosition::kExcused) reach(LedgerPosition::kExcused, step);
+  RowMove move(all_, client_, context_of(step));
+  if (!move.others_have_reached(LedgerPosition::kGathered)) return false;
+  run_observed(move.plan_withdrawal());
+  return true;
 }
 
 // Steps keep the Distributed tables up to date, but the cluster may have been named only now.

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "sink/clickhouse/loader.h"
+#include "sink/clickhouse/replacement.h"
 #include "sink/clickhouse/sql.h"
 #include "sink/export/reload_requests.h"
 
@@ -63,6 +64,11 @@ bool Loader::finds_loss(const Error& error) {
   for (const Entry& entry : waiting) {
     if (entry.batch() == nullptr && &entry != &waiting.front()) break;
     const std::string cause = seen.insert(entry.oid).second ? loss_at(entry) : "";
+    if (cause == kTableIsGone && std::holds_alternative<AlterStep>(entry.action)) {
+      Replacement rebuild(context_of(entry));  // which has just failed
+      rebuild.drop(rebuild.spare());
+      run_observed(rebuild.take());
+    }
     if (!cause.empty()) give_up(entry.oid, entry.table, cause);
     if (entry.batch() == nullptr) break;
   }
@@ -70,6 +76,8 @@ bool Loader::finds_loss(const Error& error) {
 }
 
 bool Loader::passes_over(const Entry& entry) {
+  if (done_.statement == LedgerPosition::kExcused && !lost_.contains(entry.oid))
+    give_up(entry.oid, entry.table, "it was gone while rows moved between the shards");
   if (lost_.empty()) return false;
   if (std::holds_alternative<CreateStep>(entry.action)) lost_.erase(entry.oid);
   if (std::holds_alternative<CopyStep>(entry.action) && !lost_.contains(entry.oid)) {

@@ -32,11 +32,16 @@ std::vector<TableDefinition::Column> moved_columns(const TableDefinition& into, 
 
 }  // namespace
 
+bool RowMove::may_be_needed(const Target& target, const Entry& entry) {
+  if (target.shard.count == 1) return false;
+  const auto* const alter = std::get_if<AlterStep>(&entry.action);
+  return alter != nullptr ? changes_shards(*alter) : std::holds_alternative<CopyStep>(entry.action);
+}
+
 bool RowMove::is_needed(const StepContext& context) {
-  if (context.target.shard.count == 1) return false;
-  if (const auto* const alter = std::get_if<AlterStep>(&context.entry.action)) return changes_shards(*alter);
+  if (!may_be_needed(context.target, context.entry)) return false;
   const auto* const copy = std::get_if<CopyStep>(&context.entry.action);
-  if (copy == nullptr) return false;
+  if (copy == nullptr) return true;
   const std::optional<TableDefinition> from = context.find(copy->from), to = context.find(context.table());
   return from && to && shard_key(*from) != shard_key(*to);
 }
@@ -85,7 +90,9 @@ bool RowMove::others_have_reached(std::uint32_t stage) {
     const LedgerPosition theirs = ledger.read(context_.manifest.id);
     const std::pair reached(theirs.entry, theirs.statement);
     if (reached < std::pair(before, stage)) return false;
-    if (stage == LedgerPosition::kOffering && reached > std::pair(before, LedgerPosition::kGathered)) {
+    if (reached == std::pair(before, LedgerPosition::kExcused)) {
+      peers_.pop_back();
+    } else if (stage == LedgerPosition::kOffering && reached > std::pair(before, LedgerPosition::kGathered)) {
       throw Error(fmt::format("shard {} has gone back to before rows moved between the shards, and shard {} "
                               "no longer has its share",
                               own.index + 1, shard + 1),
@@ -109,9 +116,13 @@ std::vector<Statement> RowMove::plan_own_share() const {
   return gather.take();
 }
 
-void RowMove::fetch_share_of_others() {
+bool RowMove::fetch_share_of_others() try {
   const TableDefinition live = require(context_.table());
   for (Peer& peer : peers_) fetch_share(peer, live);
+  return true;
+} catch (const ClickHouseError& error) {
+  if (error.code() != ClickHouseError::kUnknownTable) throw;
+  return false;
 }
 
 void RowMove::fetch_share(Peer& peer, const TableDefinition& into) {
@@ -177,6 +188,12 @@ std::vector<Statement> RowMove::plan_placing() const {
   place.drop(place.spare());
   place.drop(side_);
   return place.take();
+}
+
+std::vector<Statement> RowMove::plan_withdrawal() const {
+  Replacement withdraw(context_);
+  withdraw.drop(side_);
+  return withdraw.take();
 }
 
 }  // namespace walsift

@@ -17,12 +17,17 @@
 //
 // A shard gathers only while all are offering or gathered, and places only once all have gathered. So no row
 // is given up before its new shard has it, and each stage can be begun again.
+//
+// A shard that has lost the table is excused: it waits like one that has gathered, and the others do without
+// its rows. It has asked for the table to be loaded again, which replaces the rows on all shards.
 namespace walsift {
 
 class RowMove {
  public:
   // Whether the context's entry needs one. For an attach, ask before its first statement.
   static bool is_needed(const StepContext& context);
+  // Whether other shards may need one, for a shard that cannot tell by its tables.
+  static bool may_be_needed(const Target& target, const Entry& entry);
 
   // `all` are the options as they were given, and `client` is the context's shard.
   RowMove(const LoadOptions& all, Client& client, StepContext context);
@@ -30,15 +35,20 @@ class RowMove {
   // For an attach. A new key needs only the step's usual statements.
   std::vector<Statement> plan_offer() const;
 
+  // Throws if this shard has lost what the others are to fetch.
+  void check_offer() const { require(offered()); }
+
   // Whether all other shards have reached this stage. Throws if one no longer has rows that this shard lacks.
   bool others_have_reached(std::uint32_t stage);
 
   std::vector<Statement> plan_own_share() const;
-  void fetch_share_of_others();
+  // False if one of them has lost its table, and is yet to notice.
+  bool fetch_share_of_others();
   // What follows the fetching.
   std::vector<Statement> plan_check() const;
 
   std::vector<Statement> plan_placing() const;
+  std::vector<Statement> plan_withdrawal() const;  // of a shard that is excused
 
  private:
   struct Peer {
@@ -58,7 +68,7 @@ class RowMove {
   Client& client_;
   const StepContext context_;
   const std::string side_;
-  std::deque<Peer> peers_;
+  std::deque<Peer> peers_;  // those that are not excused
   std::uint64_t rows_of_others_ = 0;
 };
 

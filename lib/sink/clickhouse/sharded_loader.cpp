@@ -69,12 +69,21 @@ bool ShardedLoader::load(bool last) {
   return had_news;
 }
 
+void ShardedLoader::check_ahead() { side_by_side(&Loader::check_ahead); }
+
 bool ShardedLoader::load_round(bool last) {
-  std::exception_ptr first_error;
   std::atomic<bool> had_news = false;
+  side_by_side([&](Loader& loader) {
+    if (loader.load(last)) had_news = true;
+  });
+  return had_news;
+}
+
+void ShardedLoader::side_by_side(const std::function<void(Loader&)>& task) {
+  std::exception_ptr first_error;
   const auto work = [&](Loader& loader) {
     try {
-      if (loader.load(last)) had_news = true;
+      task(loader);
     } catch (...) {
       if (!failed_.exchange(true)) first_error = std::current_exception();
     }
@@ -85,7 +94,6 @@ bool ShardedLoader::load_round(bool last) {
   work(loaders_.front());
   for (std::future<void>& other : others) other.get();
   if (first_error) std::rethrow_exception(first_error);
-  return had_news;
 }
 
 std::chrono::milliseconds ShardedLoader::pause() const {

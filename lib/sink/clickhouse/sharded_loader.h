@@ -20,12 +20,14 @@ class ShardedLoader {
   // These are as Loader's.
   void prepare();
   bool load(bool last);
+  void check_ahead();
   std::chrono::milliseconds pause() const;
 
  private:
   LoadOptions with_own_callbacks(LoadOptions options);
   void open();
   bool load_round(bool last);
+  void side_by_side(const std::function<void(Loader&)>& task);
 
   const LoadOptions options_;
   Pruner pruner_;

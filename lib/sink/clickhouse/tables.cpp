@@ -104,8 +104,9 @@ void TargetTables::forget() {
   moved_.reset();
 }
 
-void TargetTables::prepare_for_rows(const std::vector<std::string>& names, const std::string& export_id,
-                                    const Check& check) {
+// The places in `names` of the tables that need a closer look, as they have changed since the last one.
+std::vector<std::size_t> TargetTables::find_unchecked(const std::vector<std::string>& names,
+                                                      const std::string& export_id) {
   std::vector<std::string> listed, bare;
   for (const std::string& name : names) {
     listed.push_back(meet(name));
@@ -118,10 +119,23 @@ void TargetTables::prepare_for_rows(const std::vector<std::string>& names, const
       sql::texts(listed), in_databases(),
       sql::text(fmt::format("{}{}. {}", kHolderLabel, export_id, kColumnsLabel)), listed_name("name"),
       sql::texts(bare))));
+  std::vector<std::size_t> places;
   std::size_t index = 0;
   for (std::string checksum; rows >> index >> checksum && index < names.size();) {
+    if (checked_[names[index]] != checksum) places.push_back(index);
+  }
+  return places;
+}
+
+bool TargetTables::are_ready_for_rows(const std::vector<std::string>& names, const std::string& export_id) {
+  return find_unchecked(names, export_id).empty();
+}
+
+void TargetTables::prepare_for_rows(const std::vector<std::string>& names, const std::string& export_id,
+                                    const Check& check) {
+  for (const std::size_t index : find_unchecked(names, export_id)) {
     const std::string& name = names[index];
-    const std::optional<TableDefinition> table = checked_[name] != checksum ? find(name) : std::nullopt;
+    const std::optional<TableDefinition> table = find(name);
     if (!table) continue;
     check(index, *table);
     if (const std::string actions = marker_sparing_actions(*table); actions.empty()) {

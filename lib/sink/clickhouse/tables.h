@@ -33,10 +33,14 @@ class TargetTables {
   using Check = std::function<void(std::size_t, const TableDefinition&)>;
   void prepare_for_rows(const std::vector<std::string>& names, const std::string& export_id,
                         const Check& check);
-  // The same for those of the tables that have a TTL and that this export feeds.
+  // Whether that would do nothing.
+  bool are_ready_for_rows(const std::vector<std::string>& names, const std::string& export_id);
+  // As `prepare_for_rows`, for those of the tables that have a TTL and that this export feeds.
   void check_own(const std::vector<std::string>& names, const std::string& export_id, const Check& check);
 
  private:
+  std::vector<std::size_t> find_unchecked(const std::vector<std::string>& names,
+                                          const std::string& export_id);
   // Later listings cover the name's database too. Returns the name as they give it.
   std::string meet(const std::string& name);
   // Of system.tables or system.columns: the condition for those databases, and a table's name.

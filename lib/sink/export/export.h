@@ -41,6 +41,7 @@ class ExportObserver {
 
   virtual void begin(const DecodeStart& /*start*/) {}
   virtual void progress(const ExportStatus& /*status*/) {}  // often, also while waiting for WAL
+  virtual void checkpoint_nears() {}  // a follower will publish rows in a moment, unless that is held back
   virtual void checkpoint(const ExportStatus& /*status*/) {}
   // True puts off a checkpoint that is due.
   virtual bool holds_back() { return false; }

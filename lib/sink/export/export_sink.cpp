@@ -18,6 +18,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
+// Time enough for a loader to ask ClickHouse two questions.
+constexpr auto kNoticeOfCheckpoint = 30ms;
+
 double seconds_since(Timestamp time) {
   const std::chrono::duration<double> now = std::chrono::system_clock::now().time_since_epoch();
   return std::max(0.0, now.count() - (static_cast<double>(time) + kUnixMicrosAtEpoch) / kMicrosPerSecond);
@@ -136,9 +139,21 @@ bool ExportSink::save_due() {
   return has_waited(interval) && !context_.observer.holds_back();
 }
 
+ExportSink::Clock::time_point ExportSink::due_after(std::chrono::duration<double> interval) const {
+  interval = std::min<decltype(interval)>(interval, std::chrono::years(100));  // or the clock would overflow
+  return std::max(last_checkpoint_ + std::chrono::ceil<Clock::duration>(interval), rested_);
+}
+
 bool ExportSink::has_waited(std::chrono::duration<double> interval) const {
-  const Clock::time_point now = Clock::now();
-  return now - last_checkpoint_ >= interval && now >= rested_;
+  return Clock::now() >= due_after(interval);
+}
+
+// The longer a checkpoint has been put off, the more seldom it is tried.
+std::optional<ExportSink::Clock::time_point> ExportSink::next_deadline() const {
+  if (context_.status.first_unpublished == 0) return std::nullopt;
+  const Clock::time_point now = Clock::now(), due = due_after(context_.options.interval);
+  if (!has_given_notice_) return due - kNoticeOfCheckpoint;
+  return now < due ? due : now + std::clamp<Clock::duration>((now - due) / 4, 10ms, 100ms);
 }
 
 void ExportSink::save(const ResumePoint& point) {
@@ -162,6 +177,10 @@ void ExportSink::load_progress(std::uint64_t done, std::uint64_t total) {
 
 void ExportSink::idle() {
   idle_ = true;
+  if (const auto deadline = next_deadline(); deadline && !has_given_notice_ && Clock::now() >= *deadline) {
+    has_given_notice_ = true;
+    context_.observer.checkpoint_nears();
+  }
   progress(context_.status.end, context_.status.end);
 }
 
@@ -214,7 +233,7 @@ void ExportSink::write_checkpoint(const ResumePoint* point, const LoadPoint* loa
                           .bindings = tables_.take_bindings(),
                           .entries = std::move(staged.entries)},
                          point, load != nullptr ? std::optional(load->next) : std::nullopt);
-  unpublished_ = false;
+  unpublished_ = has_given_notice_ = false;
   if (const auto& warn = context_.options.decode.warn; warn && !values_->key_failure().empty()) {
     warn(
         "large values of rows that a filter hides are kept only until this run ends, as their key cannot be "

@@ -40,6 +40,7 @@ class ExportSink : public ChangeSink, public LoadKeeper {
   void save(const ResumePoint& point) override;
   bool has_halted() const override { return has_halted_; }
   void idle() override;
+  std::optional<std::chrono::steady_clock::time_point> next_deadline() const override;
   void progress(Lsn read, Lsn end) override;
   void load_progress(std::uint64_t done, std::uint64_t total) override;
 
@@ -59,6 +60,7 @@ class ExportSink : public ChangeSink, public LoadKeeper {
   using Clock = std::chrono::steady_clock;
 
   DecodeStart without_reloaded(DecodeStart start) const;
+  Clock::time_point due_after(std::chrono::duration<double> interval) const;
   bool has_waited(std::chrono::duration<double> interval) const;
   void write_checkpoint(const ResumePoint* point, const LoadPoint* load);
   void mark_load(BatchWriter::Staged& staged, const LoadPoint& load);
@@ -76,6 +78,7 @@ class ExportSink : public ChangeSink, public LoadKeeper {
   std::exception_ptr failure_;
   Timestamp last_commit_ = 0;
   bool unpublished_ = false, idle_ = false;
+  bool has_given_notice_ = false;  // of the next checkpoint
   Clock::time_point last_checkpoint_ = Clock::now(), rested_ = last_checkpoint_;
 };
 
