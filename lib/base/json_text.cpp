@@ -2,42 +2,24 @@
 
 #include <algorithm>
 
-#ifdef __SSE2__
-#include <emmintrin.h>
-#endif
-
 #include "base/digits.h"
+#include "base/plain_json.h"
 #include "base/utf8.h"
 
 namespace walsift {
 namespace {
 
-// Signed, so that one comparison finds both control characters and bytes outside ASCII.
-using Block = std::int8_t __attribute__((vector_size(16)));
-
 bool is_printable_ascii(char c) { return static_cast<std::int8_t>(c) >= ' '; }
 bool needs_backslash(char c) { return c == '"' || c == '\\'; }
 
-// A bit for each byte of a block that cannot simply be copied.
 [[gnu::always_inline]] inline std::uint32_t special_bytes(const char* text) {
-  const auto block = load<Block>(reinterpret_cast<const std::uint8_t*>(text));
-  const Block special = (block < ' ') | (block == '"') | (block == '\\');
-#ifdef __SSE2__
-  return static_cast<std::uint32_t>(_mm_movemask_epi8(std::bit_cast<__m128i>(special)));
-#else
-  const auto halves = std::bit_cast<std::array<std::uint64_t, 2> >(special);
-  if ((halves[0] | halves[1]) == 0) return 0;
-  const auto gather = [](std::uint64_t half) {
-    return (half & 0x8040201008040201) * 0x0101010101010101 >> 56;
-  };
-  return static_cast<std::uint32_t>(gather(halves[0]) | gather(halves[1]) << 8);
-#endif
+  return special_json_bytes(load<TextBlock>(reinterpret_cast<const std::uint8_t*>(text)));
 }
 
 // Copies text, and escapes quotes and backslashes, up to the first byte that needs more care. `to` has room
 // for twice the text and a block.
 [[gnu::always_inline]] inline char* copy_usual_bytes(std::string_view& text, char* to) {
-  constexpr std::size_t kSize = sizeof(Block);
+  constexpr std::size_t kSize = sizeof(TextBlock);
   const char* from = text.data();
   const char* const end = from + text.size();
   while (static_cast<std::size_t>(end - from) >= kSize) {
@@ -98,16 +80,6 @@ std::size_t append_special(Buffer& out, std::string_view text, C1Controls contro
 
 }  // namespace
 
-bool copy_plain_json(std::string_view text, char* to) {
-  static_assert(sizeof(Block) <= kPlainJsonSlack);
-  for (std::size_t at = 0; at < text.size(); at += sizeof(Block)) {
-    std::memcpy(to + at, text.data() + at, sizeof(Block));
-    if (const std::uint32_t special = special_bytes(text.data() + at))
-      return at + static_cast<std::size_t>(std::countr_zero(special)) >= text.size();
-  }
-  return true;
-}
-
 bool has_c1(std::string_view utf8) {
   for (std::size_t at = 0; (at = utf8.find('\xC2', at)) != std::string_view::npos; ++at) {
     if (starts_with_c1(utf8.substr(at))) return true;
@@ -127,7 +99,7 @@ std::string with_c1_escaped(std::string_view json) {
 }
 
 void append_json_string(Buffer& out, std::string_view text, C1Controls controls) {
-  const auto prepare = [&] { return out.prepare_text(2 * text.size() + sizeof(Block) + 2); };
+  const auto prepare = [&] { return out.prepare_text(2 * text.size() + sizeof(TextBlock) + 2); };
   char* to = prepare();
   *to++ = '"';
   for (to = copy_usual_bytes(text, to); !text.empty(); to = copy_usual_bytes(text, prepare())) {

@@ -23,9 +23,4 @@ void append_json_string(Buffer& out, std::string_view text, C1Controls controls 
 // For JSON that a library has made.
 std::string with_c1_escaped(std::string_view json);
 
-// Copies `text` if it is ASCII that needs no escape, and says whether it is. It may read and write up to
-// kPlainJsonSlack bytes beyond.
-constexpr std::size_t kPlainJsonSlack = 16;
-bool copy_plain_json(std::string_view text, char* to);
-
 }  // namespace walsift

@@ -38,7 +38,7 @@ void append_wide_character(Buffer& out, Bytes character) {
   const std::uint32_t code = code_point(character);
   if (disturbs_terminal(code)) {
     out.append("\\u");
-    out.advance_to(write_upper_hex(out.prepare_text(4), code, 4));
+    out.advance_to(write_upper_hex(out.prepare_text(8), code, 4));
   } else {
     out.append(character);
   }

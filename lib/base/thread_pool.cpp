@@ -7,6 +7,8 @@
 namespace walsift {
 namespace {
 
+constexpr std::size_t kWokenByAJob = 4;
+
 unsigned usable_cores() {
   cpu_set_t allowed;
   return sched_getaffinity(0, sizeof(allowed), &allowed) == 0 ? static_cast<unsigned>(CPU_COUNT(&allowed))
@@ -26,18 +28,33 @@ struct ThreadPool::Job {
 
 ThreadPool::ThreadPool(unsigned threads) {
   if (threads == 0) threads = usable_cores();
-  for (unsigned i = 1; i < threads; ++i) {
-    workers_.emplace_back([this] {
-      std::unique_lock lock(mutex_);
-      while (true) {
-        work_added_.wait(lock, [this] { return stopping_ || !queue_.empty(); });
-        if (stopping_) return;
-        ++busy_workers_;
-        run_oldest(lock);
-        --busy_workers_;
-      }
-    });
+  for (unsigned i = 1; i < threads; ++i) workers_.emplace_back([this] { work(); });
+}
+
+void ThreadPool::work() {
+  std::unique_lock lock(mutex_);
+  while (!stopping_) {
+    if (queue_.empty()) {
+      ++sleeping_;
+      work_added_.wait(lock, [this] { return stopping_ || waking_ != 0; });
+      if (!stopping_) --waking_;
+      continue;
+    }
+    ++busy_workers_;
+    run_oldest(lock);
+    --busy_workers_;
   }
+}
+
+// To wake a thread costs as much as a small job. So the ordered thread wakes one only if none is waking up,
+// and whoever takes a job wakes more for those that are left. Returns with the mutex unlocked.
+void ThreadPool::wake(std::unique_lock<std::mutex>& lock, std::size_t most) {
+  const std::size_t wanted = std::min(queue_.size(), most);
+  const std::size_t count = wanted > waking_ ? std::min(wanted - waking_, sleeping_) : 0;
+  sleeping_ -= count;
+  waking_ += count;
+  lock.unlock();
+  for (std::size_t i = 0; i < count; ++i) work_added_.notify_one();
 }
 
 ThreadPool::~ThreadPool() {
@@ -52,11 +69,9 @@ ThreadPool::~ThreadPool() {
 std::shared_ptr<ThreadPool::Job> ThreadPool::submit(std::function<void()> work) {
   auto job = std::make_shared<Job>();
   job->work = std::move(work);
-  {
-    const std::lock_guard lock(mutex_);
-    queue_.push_back(job);
-  }
-  work_added_.notify_one();
+  std::unique_lock lock(mutex_);
+  queue_.push_back(job);
+  wake(lock, 1);
   return job;
 }
 
@@ -102,7 +117,7 @@ void ThreadPool::run_oldest(std::unique_lock<std::mutex>& lock) {
 
 void ThreadPool::run(std::unique_lock<std::mutex>& lock, const std::shared_ptr<Job>& job) {
   job->state = Job::State::kRunning;
-  lock.unlock();
+  wake(lock, kWokenByAJob);
   try {
     job->work();
   } catch (...) {

@@ -31,6 +31,8 @@ class ThreadPool {
   void cancel(Job& job);  // returns once the job has ended, or never will start
 
  private:
+  void work();
+  void wake(std::unique_lock<std::mutex>& lock, std::size_t most);
   void run(std::unique_lock<std::mutex>& lock, const std::shared_ptr<Job>& job);
   void run_oldest(std::unique_lock<std::mutex>& lock);
 
@@ -38,6 +40,7 @@ class ThreadPool {
   std::condition_variable work_added_, job_ended_;
   std::deque<std::shared_ptr<Job>> queue_;
   std::size_t busy_workers_ = 0;
+  std::size_t sleeping_ = 0, waking_ = 0;  // of the others
   bool stopping_ = false;
   std::vector<std::thread> workers_;
 };

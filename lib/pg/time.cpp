@@ -32,7 +32,19 @@ char* write_civil(char* to, CivilDate date) {
 
 char* write_era(char* to, CivilDate date) { return date.year > 0 ? to : write_text(to, " BC"); }
 
-char* write_clock_with_micros(char* to, std::uint64_t micros) {
+enum class TrailingZeros : bool { kKept, kDropped };
+
+char* write_fraction(char* to, std::uint32_t micros, TrailingZeros zeros) {
+  const std::uint64_t digits = EightDigits(micros).text >> 16;
+  std::size_t size = 7;
+  if (zeros == TrailingZeros::kDropped) {
+    const std::uint64_t values = digits - ('0' * kEachByte >> 16);
+    size = micros == 0 ? 0 : 1 + (static_cast<std::size_t>(std::bit_width(values)) + 7) / 8;
+  }
+  return write_word(to, digits << 8 | '.', size);
+}
+
+char* write_time_of_day(char* to, std::uint64_t micros, TrailingZeros zeros) {
   const std::uint64_t seconds = micros / kMicrosPerSecond;
   const std::uint64_t hours = seconds / 3600;
   const auto in_hour = static_cast<std::uint32_t>(seconds % 3600);
@@ -41,29 +53,34 @@ char* write_clock_with_micros(char* to, std::uint64_t micros) {
   to = write_digits<2>(to, in_hour / 60);
   *to++ = ':';
   to = write_digits<2>(to, in_hour % 60);
-  *to++ = '.';
-  return write_digits<6>(to, static_cast<std::uint32_t>(micros % kMicrosPerSecond));
+  return write_fraction(to, static_cast<std::uint32_t>(micros % kMicrosPerSecond), zeros);
 }
 
-// Neighbouring rows mostly have the same day, and to find its date is half the work of printing a time.
-CivilDate date_of(Timestamp time) {
-  thread_local std::int64_t last_day = 0;
-  thread_local CivilDate last_date{.year = 2000, .month = 1, .day = 1};
-  const std::int64_t day = floor_divide(time, kMicrosPerDay);
-  if (day != std::exchange(last_day, day)) last_date = civil_from_days(day);
-  return last_date;
+struct DayText {
+  std::uint64_t start = 0;  // as a Timestamp; that of the earliest day wraps around
+  CivilDate date{.year = 2000, .month = 1, .day = 1};
+  std::array<char, 32> text{"2000-01-01"};
+  std::size_t size = 10;
+};
+
+[[gnu::noinline]] void move_to_day(DayText& day, Timestamp time) {
+  const std::int64_t days = floor_divide(time, kMicrosPerDay);
+  day.start = static_cast<std::uint64_t>(days) * kMicrosPerDay;
+  day.date = civil_from_days(days);
+  day.size = static_cast<std::size_t>(write_civil(day.text.data(), day.date) - day.text.data());
 }
 
-char* write_moment(char* to, Timestamp time, char separator, char* (*clock)(char*, std::uint64_t),
-                   std::string_view zone) {
+char* write_moment(char* to, Timestamp time, char separator, TrailingZeros zeros, std::string_view zone) {
   if (time == kTimestampInfinity) return write_text(to, "infinity");
   if (time == kTimestampMinusInfinity) return write_text(to, "-infinity");
-  const CivilDate date = date_of(time);
-  const std::int64_t rest = time % kMicrosPerDay;
-  to = write_civil(to, date);
+  // Neighbouring rows mostly have the same day, and its date is half the work of printing a time.
+  thread_local DayText day;
+  const auto micros = static_cast<std::uint64_t>(time);
+  if (micros - day.start >= kMicrosPerDay || (time < 0) != (day.date.year < 2000)) move_to_day(day, time);
+  std::memcpy(to, day.text.data(), 16);
+  to += day.size;
   *to++ = separator;
-  to = clock(to, static_cast<std::uint64_t>(rest < 0 ? rest + kMicrosPerDay : rest));
-  return write_era(write_text(to, zone), date);
+  return write_era(write_text(write_time_of_day(to, micros - day.start, zeros), zone), day.date);
 }
 
 // Reads the fields of a lower-case time, and remembers whether one was wrong.
@@ -169,21 +186,19 @@ std::int64_t days_from_civil(CivilDate date) {
 }
 
 char* write_clock(char* to, std::uint64_t micros) {
-  to = write_clock_with_micros(to, micros);
-  while (to[-1] == '0') --to;
-  return to[-1] == '.' ? to - 1 : to;
+  return write_time_of_day(to, micros, TrailingZeros::kDropped);
 }
 
 [[gnu::flatten]] char* write_timestamp(char* to, Timestamp time) {
-  return write_moment(to, time, ' ', write_clock, "");
+  return write_moment(to, time, ' ', TrailingZeros::kDropped, "");
 }
 
 [[gnu::flatten]] char* write_timestamptz(char* to, Timestamp time) {
-  return write_moment(to, time, ' ', write_clock, "+00");
+  return write_moment(to, time, ' ', TrailingZeros::kDropped, "+00");
 }
 
 [[gnu::flatten]] char* write_iso_timestamp(char* to, Timestamp time) {
-  return write_moment(to, time, 'T', write_clock_with_micros, "Z");
+  return write_moment(to, time, 'T', TrailingZeros::kKept, "Z");
 }
 
 std::string iso_timestamp(Timestamp time) {
@@ -193,7 +208,7 @@ std::string iso_timestamp(Timestamp time) {
 
 std::string timestamp_text(Timestamp time) {
   std::array<char, kMaxTimeSize> text{};
-  return {text.data(), write_moment(text.data(), time, ' ', write_clock_with_micros, " UTC")};
+  return {text.data(), write_moment(text.data(), time, ' ', TrailingZeros::kKept, " UTC")};
 }
 
 std::optional<WrittenTime> parse_written_time(std::string_view text) {

@@ -67,14 +67,7 @@ void OpenTransactions::switch_to(Xid xid, Lsn lsn) {
   if (last_ != nullptr) return;
   if (spare_logs_.empty()) spare_logs_.emplace_back();
   const auto log = spare_logs_.begin();
-  if (spare_entries_.empty()) {
-    index_.emplace(xid, log);
-  } else {
-    spare_entries_.back().key() = xid;
-    spare_entries_.back().mapped() = log;
-    index_.insert(std::move(spare_entries_.back()));
-    spare_entries_.pop_back();
-  }
+  index_.insert(raw(xid), log);
   logs_.splice(logs_.end(), spare_logs_, log);
   log->xid = xid;
   log->first = lsn;
@@ -83,8 +76,8 @@ void OpenTransactions::switch_to(Xid xid, Lsn lsn) {
 
 ChangeLog* OpenTransactions::find(Xid xid) {
   if (last_ != nullptr && last_->xid == xid) return last_;
-  const auto found = index_.find(xid);
-  return found == index_.end() ? nullptr : &*found->second;
+  const Logs::iterator* const found = index_.find(raw(xid));
+  return found == nullptr ? nullptr : &**found;
 }
 
 void OpenTransactions::append(ChangeLog& log, const PendingChange& change) {
@@ -193,7 +186,7 @@ void OpenTransactions::adopt(Xid top, Packed<Xid> subxids, Lsn lsn) {
   for (const ChangeLog* const child : children) {
     if (child->first < parent.first) {
       parent.first = child->first;
-      logs_.splice(index_.at(child->xid), logs_, index_.at(top));
+      logs_.splice(*index_.find(raw(child->xid)), logs_, *index_.find(raw(top)));
     }
     adopt_runs(parent.toast_added, child->toast_added, child->xid);
     adopt_runs(parent.toast_removed, child->toast_removed, child->xid);
@@ -238,9 +231,10 @@ void OpenTransactions::clear(ChangeList& list) {
 }
 
 void OpenTransactions::close(Xid xid) {
-  Index::node_type entry = index_.extract(xid);
-  if (entry.empty()) return;
-  const Logs::iterator log = entry.mapped();
+  const Logs::iterator* const found = index_.find(raw(xid));
+  if (found == nullptr) return;
+  const Logs::iterator log = *found;
+  index_.erase(raw(xid));
   if (last_ == &*log) last_ = nullptr;
   clear(log->own);
   clear(log->adopted);
@@ -248,9 +242,14 @@ void OpenTransactions::close(Xid xid) {
     logs_.erase(log);
     return;
   }
-  *log = {.own = std::move(log->own)};
+  static_cast<ChangeLogMarks&>(*log) = {};
+  const auto drop = []<class List>(List& list) {
+    if (list.capacity() != 0) list = List();
+  };
+  drop(log->last_assigned);
+  drop(log->toast_added);
+  drop(log->toast_removed);
   spare_logs_.splice(spare_logs_.begin(), logs_, log);
-  spare_entries_.push_back(std::move(entry));
 }
 
 std::vector<Xid> OpenTransactions::xids() const {

@@ -9,9 +9,9 @@
 #pragma once
 
 #include <list>
-#include <unordered_map>
 #include <vector>
 
+#include "base/flat_map.h"
 #include "base/spill_file.h"
 #include "pg/record/packed.h"
 #include "redo/pending_change.h"
@@ -38,8 +38,18 @@ struct ChangeList {
   bool empty() const { return size == 0; }
 };
 
+struct ChangeLogMarks {
+  Xid xid{};
+  Lsn first = kMaxLsn;
+  Lsn speculation;      // of the insert that awaits its confirmation
+  bool copies = false;  // rather than borrows
+  bool prepared = false;
+  bool changes_catalog = false;
+  bool lacks_catalog_tuple = false;
+};
+
 // Of one transaction or subtransaction.
-struct ChangeLog {
+struct ChangeLog : ChangeLogMarks {
   // Consecutive value ids.
   struct ToastRun {
     ToastKey first;
@@ -47,16 +57,9 @@ struct ChangeLog {
     Xid subxid{};  // if it was adopted
   };
 
-  Xid xid{};
-  Lsn first = kMaxLsn;
   ChangeList own, adopted;
   std::vector<Xid> last_assigned;  // the subtransactions that may have gone on since their adoption
   std::vector<ToastRun> toast_added, toast_removed;
-  Lsn speculation;      // of the insert that awaits its confirmation
-  bool copies = false;  // rather than borrows
-  bool prepared = false;
-  bool changes_catalog = false;
-  bool lacks_catalog_tuple = false;
 };
 
 void add_to_runs(std::vector<ChangeLog::ToastRun>& runs, ToastKey key);
@@ -92,7 +95,6 @@ class OpenTransactions {
  private:
   friend class ChangeCursor;
   using Logs = std::list<ChangeLog>;
-  using Index = std::unordered_map<Xid, Logs::iterator>;
 
   void switch_to(Xid xid, Lsn lsn);
   void copy(ChangeList& list, const PendingChange& change, Xid xid);
@@ -104,14 +106,13 @@ class OpenTransactions {
   void spill_if_full();
 
   std::size_t budget_;
-  std::size_t memory_ = 0;  // of the copies
-  Logs logs_;               // by their `first`
-  Index index_;
+  std::size_t memory_ = 0;         // of the copies
+  Logs logs_;                      // by their `first`
+  FlatMap<Logs::iterator> index_;  // by xid
   ChangeLog* last_ = nullptr;
   std::vector<std::shared_ptr<const ChangeBlock>> held_;
   std::size_t needed_blocks_ = 0;  // of those, the ones with a loan
   Logs spare_logs_;
-  std::vector<Index::node_type> spare_entries_;
   std::vector<Buffer> spare_blocks_;
   SpillFile spill_file_;
 };

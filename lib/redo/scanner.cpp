@@ -83,6 +83,9 @@ void Scanner::read_alone(Lsn end) {
                            Rmgr::kRelMap, Rmgr::kStandby, Rmgr::kHeap2, Rmgr::kHeap});
     read.rmgrs.set(static_cast<std::size_t>(Rmgr::kLogicalMessage), options_.messages);
     read.polling = options_.polling;
+    // A later reader would not know what the first has handed out.
+    read.skips_idle_ends = options_.skips_idle_ends && position() == options_.start.lsn;
+    read.prepare = redo_.preparer();
     read.follows = [this](const TouchedFile& file, Lsn lsn) { return redo_.follows(file, lsn); };
     reader_.emplace(wal_.archive, std::move(read), wal_.pool);
     reader_end_ = end;

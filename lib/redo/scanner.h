@@ -71,6 +71,7 @@ struct ScanOptions {
   bool copied_rows = false;        // whether transactions get PendingChange::Kind::kCopiedRow
   bool messages = false;           // and logical messages
   bool polling = false;            // see ReadOptions
+  bool skips_idle_ends = false;    // the same
   RecordFeed* feed = nullptr;      // `run` takes from it what it has
   Lsn wal_reaches;                 // so far at least, even if the feed has yet to see that
   std::optional<RedoSizes> sizes;  // by default, what suits the threads and the memory

@@ -300,8 +300,17 @@ void Pipeline::ended(const XactEnd& end, Lsn lsn, bool committed) {
 }
 
 void Pipeline::pause() {
-  context_.sink.progress(position(), std::min(end_, context_.wal.archive.end(context_.wal.lineage)));
+  context_.sink.progress(position(), std::min(end_, archive_end()));
   if (stop_requested()) scanner().stop();
+}
+
+// To find it opens the newest file, which is too dear for every pause.
+Lsn Pipeline::archive_end() {
+  const WalSource& wal = context_.wal;
+  const std::pair view(wal.archive.listing(), wal.lineage.tip());
+  if (std::exchange(viewed_, view) != view || position() >= archive_end_)
+    archive_end_ = wal.archive.end(wal.lineage);
+  return archive_end_;
 }
 
 // Saving

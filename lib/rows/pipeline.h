@@ -106,6 +106,7 @@ class Pipeline final : ScanHandler {
   void begin_rows();
   void feed_up_to(const std::shared_ptr<const RecordChunk>& records, Lsn end);
   void load();
+  Lsn archive_end();
   void take_template(Lsn copied);
   bool decode(CommittedTransaction& transaction);
 
@@ -125,6 +126,8 @@ class Pipeline final : ScanHandler {
   std::optional<TransactionDecoder> decoder_;
   Lsn named_at_;     // as in RolledCatalog
   Lsn interrupted_;  // the commit whose transaction was begun and is not done; 0 for none
+  std::pair<std::uint64_t, Timeline> viewed_;  // the listing and the timeline that the next is of
+  Lsn archive_end_;
 
   // These are of one scan.
   enum class Phase : std::uint8_t { kAbandoned, kValues, kRows };

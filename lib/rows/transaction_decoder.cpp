@@ -165,16 +165,17 @@ void TransactionDecoder::refuse_transient(const Table& table, const PendingChang
       worded("Leave the table out with <exclude-table>, or load it from a later base backup."));
 }
 
-const TransactionDecoder::Target& TransactionDecoder::target_of(const PendingChange& change) {
-  if (last_target_ != nullptr && change.file == last_file_) return *last_target_;
-  auto found = targets_.find(change.file);
-  if (found == targets_.end()) {
-    Target target = resolve(change);
-    found = targets_.emplace(change.file, std::move(target)).first;
-  }
-  last_file_ = change.file;
-  last_target_ = &found->second;
-  return found->second;
+inline const TransactionDecoder::Target& TransactionDecoder::target_of(const PendingChange& change) {
+  const Targets::value_type*& recent = recent_targets_[raw(change.file.number) % recent_targets_.size()];
+  if (recent == nullptr || recent->first != change.file) recent = &look_up(change);
+  return recent->second;
+}
+
+[[gnu::noinline]] const TransactionDecoder::Targets::value_type& TransactionDecoder::look_up(
+    const PendingChange& change) {
+  if (const auto found = targets_.find(change.file); found != targets_.end()) return *found;
+  Target target = resolve(change);
+  return *targets_.emplace(change.file, std::move(target)).first;
 }
 
 TransactionDecoder::Target TransactionDecoder::resolve(const PendingChange& change) {
@@ -247,8 +248,10 @@ void TransactionDecoder::warn_if_opaque(const Table& table) {
 }
 
 void TransactionDecoder::forget_targets() {
-  if (!targets_.empty()) targets_ = {};
-  last_target_ = nullptr;
+  if (!targets_.empty()) {
+    targets_ = {};
+    recent_targets_ = {};
+  }
   ++version_;
 }
 

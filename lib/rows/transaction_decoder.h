@@ -1,6 +1,7 @@
 // Turns a committed transaction into changes: it finds the table of each row, and announces DDL.
 #pragma once
 
+#include <array>
 #include <map>
 #include <set>
 #include <unordered_map>
@@ -56,6 +57,7 @@ class TransactionDecoder {
     LocalFile toast;
     bool reuses_addresses = false;  // of rows that the sink knows by them, and that were compressed
   };
+  using Targets = std::unordered_map<LocalFile, Target>;
   struct Rewrite {
     bool keeps_rows = false;  // as VACUUM FULL, CLUSTER and REPACK do
     bool announced = false;
@@ -91,6 +93,7 @@ class TransactionDecoder {
   void tell_message(Bytes main, Lsn lsn);
 
   const Target& target_of(const PendingChange& change);
+  const Targets::value_type& look_up(const PendingChange& change);
   Target resolve(const PendingChange& change);
   void make_logged(Oid oid, const ClassRow& successor);
   [[noreturn]] static void refuse_transient(const Table& table, const PendingChange& change);
@@ -114,9 +117,8 @@ class TransactionDecoder {
   Shortfalls shortfalls_{options_.selection, summary_};
 
   std::uint64_t version_ = 0;
-  std::unordered_map<LocalFile, Target> targets_;
-  LocalFile last_file_;
-  const Target* last_target_ = nullptr;
+  Targets targets_;
+  std::array<const Targets::value_type*, 61> recent_targets_{};  // by a hash of the file
   std::optional<Scope> scope_;
   std::optional<CompressionWatch> compression_;  // of a transaction that has touched a hypertable
   std::string message_;                          // the parts so far

@@ -75,6 +75,7 @@ struct RecordReader::State {
   bool is_placed = true;     // `at` comes from the files as they are now
   bool passed_over = false;  // and from the index
   std::optional<ControlReplay> replay;
+  KnownWriters writers;
   Buffer joined;
   std::optional<WalError> damage, end_of_wal;
 };
@@ -138,13 +139,17 @@ std::shared_ptr<const RecordChunk> RecordReader::State::advance() {
   if (!replay) {
     const RunSummary* const run = known_run();
     if (run != nullptr && index.may_pass_over(*run, position()))
-      replay.emplace(*run, options, position(), index.path_at(run->begin));
+      replay.emplace(*run, options, position(), index.path_at(run->begin), writers);
   } else if (!index.may_pass_over(replay->run(), position())) {
     replay.reset();
   }
   if (!replay) {
     auto chunk = std::exchange(passed_over, false) ? take_ready_run() : nullptr;
-    return chunk ? chunk : read_chunk();
+    if (!chunk) chunk = read_chunk();
+    if (chunk && options.skips_idle_ends) {
+      for (const RawRecord record : chunk->records) writers.note(record.xid());
+    }
+    return chunk;
   }
   auto chunk = replay->next(source.segment_size(), at);
   started = passed_over = true;
@@ -165,6 +170,7 @@ std::shared_ptr<const RecordChunk> RecordReader::State::take_ready_run() {
   if (run.summary) index.add(std::move(*run.summary));
   chunk->records = std::span(run.records).subspan(1);
   chunk->file = chunk->slice->file.extent.path;
+  chunk->prepared = std::move(run.prepared);
   return chunk;
 }
 
@@ -185,7 +191,8 @@ bool RecordReader::State::summarise(RecordBoundary due, RawRecord first, RecordR
     return false;
   }
   if (options.follows && index.may_pass_over(*run.summary, first.lsn)) {
-    replay.emplace(*run.summary, options, std::max(options.start, end), index.path_at(end));
+    writers.note(first.xid());
+    replay.emplace(*run.summary, options, std::max(options.start, end), index.path_at(end), writers);
     at = {end, first.lsn};
   }
   if (round_down(due.next, source.segment_size()) == round_down(end, source.segment_size())) {
@@ -231,6 +238,8 @@ std::shared_ptr<const RecordChunk> RecordReader::State::read_chunk() {
   const bool replays = options.indexes && summarise(due, first, run);
   chunk->records = std::span(run.records).first(replays ? 1 : run.records.size()).subspan(wanted ? 0 : 1);
   chunk->file = chunk->slice->file.extent.path;
+  if (!replays) chunk->prepared = std::move(run.prepared);
+  slices.expect_demand(!replays);
   return chunk->records.empty() ? nullptr : chunk;
 }
 

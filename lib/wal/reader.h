@@ -16,7 +16,8 @@ namespace walsift {
 // Consecutive records, and the memory that they lie in.
 struct RecordChunk {
   std::span<const RawRecord> records;
-  std::string file;  // where they start, for messages
+  std::string file;                        // where they start, for messages
+  mutable std::shared_ptr<void> prepared;  // see ReadOptions::prepare; it is for one taker
 };
 
 // A file that the first block of some records lies in.
@@ -51,6 +52,12 @@ struct ReadOptions {
   // knows them. All records without a block still come. Only `next` asks, about the records that follow those
   // it has handed out, and it asks again after each record that can give a file another owner.
   std::function<bool(const TouchedFile&, Lsn)> follows;
+  // With `follows`, a commit or abort that has nothing to say but its xid may be left out too, if no record
+  // of its transaction has been handed out.
+  bool skips_idle_ends = false;
+  // May be called on any thread with records that were just read, while they are in that core's cache. If a
+  // chunk then ends with those, it has the result.
+  std::function<std::shared_ptr<void>(std::span<const RawRecord>)> prepare;
 };
 
 // Reads, inflates, frames and checks segments in parallel, and hands their records out in order.

@@ -63,6 +63,7 @@ void scan_records(const LineageView& source, const Slice& slice, const ReadOptio
   run.last = {};
   run.count = 0;
   run.summary.reset();
+  run.prepared.reset();
   if (from >= slice.sound) return;
   if (!slice.summarised) return sweep(slice, options, from, run, [](RawRecord) {});
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <deque>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -29,6 +30,7 @@ struct RecordRun {
   Lsn first_link;                     // the record before the run, as the run's first record says
   Lsn last;                           // 0/0 if the run is empty
   std::optional<RunSummary> summary;  // if the slice asks for one
+  std::shared_ptr<void> prepared;     // see ReadOptions::prepare
 };
 
 // Some pages of one segment. Their headers are kept apart, so that a record's bytes are contiguous however

@@ -157,7 +157,8 @@ void SliceQueue::submit_next() {
   slice_size_ = std::min(2 * slice_size_, kSliceSize);
 
   queued_.push_back({begin, planned_});
-  jobs_.submit([this, begin, end = planned_, file = file_, limit = limit_, summarises = summarises_] {
+  jobs_.submit([this, begin, end = planned_, file = file_, limit = limit_, summarises = summarises_,
+                prepares = prepares_] {
     std::shared_ptr<Slice> slice = lend_slice(spares_, begin, end);
     if (file) {
       load_pages(source_, *file, limit, *slice);
@@ -168,7 +169,10 @@ void SliceQueue::submit_next() {
     slice->runs.resize(1);
     // The reader will enter the slice that holds its start at some other record.
     const auto from = begin < options_.start ? std::nullopt : predict_run(source_, *slice);
-    scan_records(source_, *slice, options_, from.value_or(kMaxLsn), slice->runs.front());
+    RecordRun& run = slice->runs.front();
+    scan_records(source_, *slice, options_, from.value_or(kMaxLsn), run);
+    if (prepares && run.records.size() > 1)
+      run.prepared = options_.prepare(std::span(run.records).subspan(1));
     return slice;
   });
 }

@@ -22,6 +22,8 @@ class SliceQueue {
   const std::shared_ptr<Slice>& at(Lsn lsn);
   // Makes the next call read the files anew.
   void forget();
+  // Whether the next slices are worth ReadOptions::prepare.
+  void expect_demand(bool expects) { prepares_ = expects && options_.prepare; }
 
  private:
   struct Queued {
@@ -47,6 +49,7 @@ class SliceQueue {
   std::shared_ptr<const WalFile> file_;  // null if it must be loaded whole
   Lsn limit_;
   bool missing_ = false, remote_ = false, summarises_ = false;
+  bool prepares_ = false;
   std::size_t streak_ = 0;     // slices taken since the reader last jumped
   std::deque<Lsn> announced_;  // remote segments that are on their way
 

@@ -18,12 +18,6 @@ std::vector<std::uint64_t> awkward_numbers() {
   return numbers;
 }
 
-TEST(Numbers, DecimalsReadAsTheLibraryPrintsThem) {
-  std::array<char, kMaxIntegerSize> text{};
-  for (const std::uint64_t number : awkward_numbers())
-    ASSERT_EQ(std::string(text.data(), write_decimal(text.data(), number)), std::to_string(number));
-}
-
 // No test server gets as far as xids of nine digits or LSNs beyond 4 GB.
 TEST(Numbers, TheHeaderPadsAnySizeXidAndLsn) {
   constexpr std::uint32_t kHeaders = RawRecord::kHeaderSize + 5;

@@ -248,7 +248,8 @@ void DecodeReport::load_progress(std::uint64_t done, std::uint64_t total) {
 }
 
 bool DecodeReport::progress_due() const {
-  return seconds() >= next_progress_ && is_terminal(Stream::kError) && log_format() != LogFormat::kJson &&
+  static const bool kIsSeen = is_terminal(Stream::kError);
+  return kIsSeen && seconds() >= next_progress_ && log_format() != LogFormat::kJson &&
          LogScope::current().empty();
 }
 

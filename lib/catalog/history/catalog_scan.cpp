@@ -270,7 +270,7 @@ std::vector<CatalogHistory> read_catalog_histories(const WalSource& wal, WalInde
                                                    HistoryStretch stretch) {
   std::map<std::size_t, CatalogHistory> done;
   std::vector<std::set<LocalFile>> unidentified(requests.size());
-  ScanOptions options{.start = stretch.start, .near_xid = stretch.near_xid};
+  ScanOptions options{.start = stretch.start, .near_xid = stretch.near_xid, .skips_idle_ends = true};
   for (unsigned steps_back = 1; done.size() < requests.size() || stretch.guest; stretch.guest.reset()) {
     WalSource share = wal;
     share.memory /= std::max<std::size_t>(requests.size() - done.size(), 1);

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "base/json_text.h"
-#include "inspect/common/id_text.h"
+#include "pg/id_text.h"
 #include "pg/time.h"
 
 // NOLINTBEGIN(misc-no-recursion): the depth is fixed by the decoders.
@@ -46,7 +46,7 @@ class JsonValues {
   }
 
   void print(std::uint64_t number) {
-    out_.advance_to(write_decimal(out_.prepare_text(kMaxIntegerSize), number));
+    out_.advance_to(write_integer(out_.prepare_text(kMaxIntegerSize), number));
   }
   void print(std::int64_t number) { append_integer(out_, number); }
   void print(FullXid xid) { append_integer(out_, raw(xid)); }

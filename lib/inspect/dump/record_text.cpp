@@ -27,15 +27,7 @@ char* write_xid(char* to, Xid xid) {
   return write_word(write_word(to, EightDigits(raw(xid) / kEightDigits).with_spaces() >> 48, 2), low.text, 8);
 }
 
-// Eight digits at once: spreads the nibbles over the bytes of a word, and turns each into its character.
-char* write_hex8(char* to, std::uint32_t value) {
-  std::uint64_t nibbles = value;
-  nibbles = (nibbles | nibbles << 16) & 0x0000FFFF0000FFFF;
-  nibbles = (nibbles | nibbles << 8) & 0x00FF00FF00FF00FF;
-  nibbles = (nibbles | nibbles << 4) & 0x0F * kEachByte;
-  const std::uint64_t letters = (nibbles + 6 * kEachByte) >> 4 & kEachByte;
-  return write_word(to, __builtin_bswap64(nibbles + '0' * kEachByte + letters * ('A' - '9' - 1)), 8);
-}
+char* write_hex8(char* to, std::uint32_t value) { return write_word(to, hex_word(value, 'A'), 8); }
 
 }  // namespace
 
@@ -97,7 +89,7 @@ void RecordTextPrinter::print_block(const BlockRef& block, Buffer& out) {
   }
   if (block_details_ || block.fork != Fork::kMain)
     to = write_text(write_text(to, " fork "), fork_name(block.fork));
-  out.advance_to(write_decimal(write_text(to, " blk "), block.number));
+  out.advance_to(write_integer(write_text(to, " blk "), block.number));
   if (!block.has_image()) return;
   out.append(block_details_ ? " (FPW" : " FPW");
   if (!block.image.apply) out.append(" for WAL verification");

@@ -30,7 +30,7 @@ std::string float_text(double value, ValueStyle style) {
 void print_blob(Bytes bytes, Buffer& out) {
   for (std::size_t i = 0; i < bytes.size(); ++i) {
     if (i > 0) out.append(' ');
-    out.advance_to(write_upper_hex(out.prepare_text(2), bytes[i], 2));
+    out.advance_to(write_upper_hex(out.prepare_text(8), bytes[i], 2));
   }
 }
 

@@ -4,9 +4,9 @@
 #include <optional>
 #include <string>
 
-#include "inspect/common/decimal.h"
+#include "base/digits.h"
 #include "inspect/common/fields.h"
-#include "inspect/common/id_text.h"
+#include "pg/id_text.h"
 #include "pg/version/dialect.h"
 
 namespace walsift {
@@ -37,10 +37,13 @@ class ValuePrinter {
   void print(const RecordField& field, ValueStyle style, Buffer& out) {
     const auto* const number = std::get_if<std::uint64_t>(&field.value);
     if (number != nullptr && style == ValueStyle::kPlain) {
-      out.advance_to(write_decimal(out.prepare_text(kMaxIntegerSize), *number));
+      out.advance_to(write_integer(out.prepare_text(kMaxIntegerSize), *number));
     } else if (number != nullptr && style == ValueStyle::kHex) {
       out.append_raw(std::array{'0', 'x'});
-      out.advance_to(write_upper_hex(out.prepare_text(16), *number, 2));
+      char* to = out.prepare_text(16);
+      const auto upper = static_cast<std::uint32_t>(*number >> 32);
+      if (upper != 0) to = write_upper_hex(to, upper);
+      out.advance_to(write_upper_hex(to, static_cast<std::uint32_t>(*number), upper != 0 ? 8 : 2));
     } else {
       print_other(field, style, out);
     }

@@ -62,16 +62,24 @@ class DiskPage {
  public:
   static constexpr std::size_t kHeaderSize = 24;
 
-  explicit DiskPage(Bytes bytes) : bytes_(bytes) {}  // of kBlockSize
+  // Of kBlockSize, unless `lacks_only_its_hole`.
+  explicit DiskPage(Bytes bytes) : bytes_(bytes) {}
+
+  // Whether these are a page's bytes with all between `lower` and `upper` left out, as in most images.
+  static bool lacks_only_its_hole(Bytes bytes, std::size_t hole_offset) {
+    const DiskPage page(bytes);
+    return hole_offset >= kHeaderSize && hole_offset <= bytes.size() && page.field(12) == hole_offset &&
+           page.field(14) == hole_offset + page.left_out();
+  }
 
   // False for a page of an index or a sequence, and for one that was never initialized.
   bool is_heap() const {
     return field(16) == kBlockSize && field(12) >= kHeaderSize && field(12) <= kBlockSize;
   }
-  // Whether a heap page's header, line pointers and tuples' headers fit together.
+  // Whether a whole heap page's header, line pointers and tuples' headers fit together.
   bool is_well_formed() const;
   std::uint16_t last_offset() const { return static_cast<std::uint16_t>((field(12) - kHeaderSize) / 4); }
-  Bytes tuple_space() const { return bytes_.subspan(std::min(field(14), kBlockSize)); }
+  Bytes tuple_space() const { return bytes_.last(kBlockSize - std::min(field(14), kBlockSize)); }
 
   // None if the line pointer is unused, dead or a redirect.
   DiskTuple tuple(std::uint16_t offset) const {
@@ -80,10 +88,11 @@ class DiskPage {
     if ((pointer >> 15 & 3) != 1) return {};
     const std::size_t position = pointer & 0x7FFF;
     const std::size_t size = pointer >> 17;
-    if (size < DiskTuple::kMinSize || position + size > kBlockSize) [[unlikely]] {
+    if (size < DiskTuple::kMinSize || position + size > kBlockSize ||
+        (left_out() != 0 && position < field(14))) [[unlikely]] {
       throw_bad_pointer(offset);
     }
-    return DiskTuple(bytes_.subspan(position, size));
+    return DiskTuple(bytes_.subspan(position - left_out(), size));
   }
 
   void for_each_tuple(auto&& visit) const {
@@ -96,6 +105,7 @@ class DiskPage {
 
  private:
   std::size_t field(std::size_t at) const { return load<std::uint16_t>(bytes_.data() + at); }
+  std::size_t left_out() const { return kBlockSize - bytes_.size(); }
 
   Bytes bytes_;
 };

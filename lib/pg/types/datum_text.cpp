@@ -39,12 +39,7 @@ void print_bytes(Bytes datum, Buffer& out) {
 
 void print_uuid(const Type& type, Bytes datum, Buffer& out) {
   require_size(type, datum, 16);
-  char* to = write_hex(out.prepare_text(36), datum.first(4));
-  for (std::size_t at = 4; at <= 10; at += 2) {
-    *to++ = '-';
-    to = write_hex(to, datum.subspan(at, at < 10 ? 2 : 6));
-  }
-  out.advance_to(to);
+  out.advance_to(write_uuid(out.prepare_text(kUuidSize), datum.data()));
 }
 
 void print_enum(const Type& type, Bytes datum, Buffer& out) {

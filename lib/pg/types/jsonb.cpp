@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/json_text.h"
+#include "base/plain_json.h"
 #include "pg/types/array.h"
 #include "pg/types/encoding.h"
 #include "pg/types/numeric.h"
@@ -74,7 +75,6 @@ class JsonbPrinter {
   JsonbPrinter(const Type& type, Buffer& out) : type_(type), out_(out) {}
 
   void print(const Jsonb& value) {
-    end_ = value.bytes.data() + value.bytes.size();
     if (value.kind == Kind::kContainer) {
       print_container(Container(value.bytes));
     } else {
@@ -119,10 +119,8 @@ class JsonbPrinter {
 
   void print_string(Bytes stored) {
     constexpr std::string_view kQuote = InString ? R"(\")" : R"(")";
-    char* const start = out_.prepare_text(stored.size() + 2 * kQuote.size() + kPlainJsonSlack);
-    const bool has_slack = static_cast<std::size_t>(end_ - stored.data()) >= stored.size() + kPlainJsonSlack;
-    if (!has_slack || !copy_plain_json(as_text(stored), start + kQuote.size()))
-      return print_any_string(stored);
+    char* const start = out_.prepare_text(stored.size() + 2 * kQuote.size());
+    if (!copy_plain_json(stored, start + kQuote.size())) return print_any_string(stored);
     kQuote.copy(start, kQuote.size());
     kQuote.copy(start + kQuote.size() + stored.size(), kQuote.size());
     out_.advance(stored.size() + 2 * kQuote.size());
@@ -146,7 +144,6 @@ class JsonbPrinter {
 
   const Type& type_;
   Buffer& out_;
-  const std::uint8_t* end_ = nullptr;  // of the whole value
   Buffer scratch_;
   std::vector<Container> outer_;
 };

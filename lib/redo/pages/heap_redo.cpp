@@ -18,6 +18,11 @@ constexpr std::size_t kMinShareMemory = 1 << 20;
 constexpr std::size_t kWindowPerThread = 1 << 20;
 constexpr std::size_t kFewRecords = 128;  // to route them costs less than to hand them to a job
 
+// Records that span a little more than a part are not cut.
+bool stays_whole(std::span<const RawRecord> records, std::size_t part) {
+  return records.back().lsn - records.front().lsn < part * 3 / 2;
+}
+
 }  // namespace
 
 RedoSizes RedoSizes::fitting(unsigned threads, std::size_t memory) {
@@ -45,19 +50,40 @@ class HeapRedo::Driver {
         routing_(pool),
         redoing_(pool) {}
 
+  decltype(ReadOptions::prepare) preparer() const {
+    return [rules = rules_, part = options_.sizes.part](std::span<const RawRecord> records) {
+      if (records.size() > RoutedRecords::kMaxRecords || !stays_whole(records, part))
+        return std::shared_ptr<RoutedRecords>();
+      auto routed = std::make_shared<RoutedRecords>(RoutedRecords{.records = records});
+      route(*routed, rules);
+      return routed;
+    };
+  }
+
   void feed(const std::shared_ptr<const RecordChunk>& chunk) {
-    for (std::span<const RawRecord> rest = chunk->records; !rest.empty() && !place_.stopped;) {
+    const auto ready = std::static_pointer_cast<RoutedRecords>(std::exchange(chunk->prepared, {}));
+    const bool is_routed = ready && ready->records.size() <= chunk->records.size() &&
+                           &ready->records.back() == &chunk->records.back();
+    feed(chunk, chunk->records.first(chunk->records.size() - (is_routed ? ready->records.size() : 0)));
+    if (!is_routed || place_.stopped) return;
+    while (!routing_.empty()) take_routed(routing_.take());
+    ready->chunk = chunk;
+    routing_starts_.push_back(ready->records.front().lsn);
+    take_routed(ready);
+    catch_up_with(ready->records.back().lsn);
+  }
+
+  void feed(const std::shared_ptr<const RecordChunk>& chunk, std::span<const RawRecord> rest) {
+    while (!rest.empty() && !place_.stopped) {
       const auto candidates = rest.first(std::min(rest.size(), RoutedRecords::kMaxRecords));
-      // A chunk that is a little larger than a part stays whole.
-      const bool is_small = candidates.back().lsn - rest.front().lsn < options_.sizes.part * 3 / 2;
-      const auto end = is_small ? candidates.end()
-                                : std::ranges::upper_bound(candidates, rest.front().lsn + options_.sizes.part,
-                                                           {}, &RawRecord::lsn);
+      const auto end = stays_whole(candidates, options_.sizes.part)
+                           ? candidates.end()
+                           : std::ranges::upper_bound(candidates, rest.front().lsn + options_.sizes.part, {},
+                                                      &RawRecord::lsn);
       const std::span<const RawRecord> part(candidates.begin(), end);
       rest = rest.subspan(part.size());
       submit(chunk, part);
-      // A chunk keeps all its WAL in memory, and not only the records that it has.
-      while (!is_drained() && part.back().lsn - oldest_untold() > window_size_ * 5 / 2) step();
+      catch_up_with(part.back().lsn);
     }
   }
 
@@ -140,6 +166,11 @@ class HeapRedo::Driver {
 
   bool is_drained() const {
     return place_.stopped || (ahead_->empty() && routed_.empty() && routing_.empty());
+  }
+
+  // A chunk keeps all its WAL in memory, and not only the records that it has.
+  void catch_up_with(Lsn fed) {
+    while (!is_drained() && fed - oldest_untold() > window_size_ * 5 / 2) step();
   }
 
   Lsn oldest_untold() const {
@@ -301,6 +332,7 @@ void HeapRedo::feed(const std::shared_ptr<const RecordChunk>& chunk) { driver_->
 void HeapRedo::drain() { driver_->drain(); }
 void HeapRedo::read(RecordReader& reader) { driver_->read(reader); }
 bool HeapRedo::follows(const TouchedFile& file, Lsn lsn) { return driver_->follows(file, lsn); }
+decltype(ReadOptions::prepare) HeapRedo::preparer() const { return driver_->preparer(); }
 void HeapRedo::stop() { driver_->place().stopped = true; }
 void HeapRedo::halt() { driver_->place().stopped = driver_->place().halted = true; }
 bool HeapRedo::is_stopped() const { return driver_->place().stopped; }

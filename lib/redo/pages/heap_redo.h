@@ -81,6 +81,8 @@ class HeapRedo {
   void read(RecordReader& reader);
   // For ReadOptions::follows of that reader.
   bool follows(const TouchedFile& file, Lsn lsn);
+  // For its ReadOptions::prepare.
+  decltype(ReadOptions::prepare) preparer() const;
 
   // The listener hears nothing after the current record.
   void stop();

@@ -59,10 +59,15 @@ std::span<const TupleChange> HeapReplay::apply(const Record& record, PageStore::
 }
 
 void HeapReplay::take_image(const BlockRef& block) {
-  // Room for all of the record's images at once, so that none moves.
-  std::uint8_t* const images = images_.prepare((record_->blocks().back().id + std::size_t{1}) * kBlockSize);
-  const std::span<std::uint8_t, kBlockSize> bytes(images + block.id * kBlockSize, kBlockSize);
-  restore_page(block.image, bytes);
+  Bytes& bytes = images_.at(block.id) = block.image.stored;
+  if (block.image.compression != Compression::kNone ||
+      !(bytes.size() == kBlockSize || DiskPage::lacks_only_its_hole(bytes, block.image.hole_offset))) {
+    // Room for all of the record's images at once, so that none moves.
+    std::uint8_t* const room = restored_.prepare((record_->blocks().back().id + std::size_t{1}) * kBlockSize);
+    const std::span<std::uint8_t, kBlockSize> whole(room + block.id * kBlockSize, kBlockSize);
+    restore_page(block.image, whole);
+    bytes = whole;
+  }
   const DiskPage image(bytes);
   if (!image.is_heap()) return;
   page(block).load(image, limit_);
@@ -103,7 +108,7 @@ HeapPage& HeapReplay::target_page(const BlockRef& block) {
 }
 
 Bytes HeapReplay::imaged_tuple(const BlockRef& block, std::uint16_t offset) const {
-  const DiskPage image(Bytes(images_.data() + block.id * kBlockSize, kBlockSize));
+  const DiskPage image(images_.at(block.id));
   const DiskTuple tuple = image.is_heap() ? image.tuple(offset) : DiskTuple();
   if (!tuple) throw Error(fmt::format("the page image lacks the tuple at line pointer {}", offset));
   return tuple.logged();

@@ -1,6 +1,7 @@
 // Applies records to heap pages, which yields the tuples that they do not log.
 #pragma once
 
+#include <array>
 #include <span>
 #include <vector>
 
@@ -22,7 +23,7 @@ struct TupleChange {
     kConfirm,    // now it is one
     kRetract,    // it never will be
     kDeparture,  // the `before` of an update whose new tuple is on a page of another share
-    kImage,      // `after` is the whole page; comes before the other changes of its record
+    kImage,      // `after` is the page, for DiskPage; comes before the other changes of its record
   };
 
   Kind kind{};
@@ -87,8 +88,8 @@ class HeapReplay {
   std::size_t limit_ = 0;
   bool only_grows_ = false;
   std::vector<TupleChange> changes_;
-  Buffer images_;  // by block id
-  Buffer rebuilt_;
+  std::array<Bytes, Record::kMaxBlocks> images_;  // by block id
+  Buffer restored_, rebuilt_;
 };
 
 }  // namespace walsift

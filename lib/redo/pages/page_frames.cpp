@@ -1,20 +1,20 @@
 #include "redo/pages/page_frames.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
-#include <memory>
+
+#include "base/fresh_memory.h"
 
 namespace walsift {
 namespace {
 
-constexpr std::size_t kHugePageSize = std::size_t{2} << 20;
-constexpr std::size_t kMinSlabSize = 4 * PageFrames::kFrameSize;
+constexpr std::size_t kMinSlabFrames = 4;
+constexpr std::size_t kMaxSlabFrames =
+    28;  // so few that their zeros are still in the cache when they are filled
 
 }  // namespace
 
 PageFrames::PageFrames(std::size_t budget)
-    : max_slab_size_(std::clamp(budget / 4, kMinSlabSize, 4 * kHugePageSize)) {}
+    : max_slab_frames_(std::clamp(budget / 4 / kFrameSize, kMinSlabFrames, kMaxSlabFrames)) {}
 
 std::span<std::uint8_t> PageFrames::allocate(std::size_t size) {
   if (size <= kFrameSize / 2 || size > kFrameSize) return {new std::uint8_t[size], size};
@@ -34,17 +34,12 @@ void PageFrames::release(std::span<std::uint8_t> memory) {
 
 // Slabs double in size, so that a short run takes little.
 void PageFrames::add_slab() {
-  std::size_t size = std::clamp(slab_memory_, kMinSlabSize, max_slab_size_);
-  const bool is_huge = size >= kHugePageSize;
-  if (is_huge) size -= size % kHugePageSize;
-  // The room that aligning leaves over is never touched, so it takes no memory.
-  std::size_t room = is_huge ? size + kHugePageSize : size;
-  void* start = slabs_.emplace_back().prepare(room);
-  if (is_huge) ::madvise(std::align(kHugePageSize, size, start, room), size, MADV_HUGEPAGE);
-  slab_memory_ += size;
-  free_.reserve(slab_memory_ / kFrameSize);  // so that `release` cannot fail
-  for (std::size_t frame = size / kFrameSize; frame-- > 0;)
-    free_.push_back(static_cast<std::uint8_t*>(start) + frame * kFrameSize);
+  const std::size_t count = std::clamp(frame_count_, kMinSlabFrames, max_slab_frames_);
+  std::uint8_t* const start = slabs_.emplace_back().prepare(count * kFrameSize);
+  prefault({start, count * kFrameSize});
+  frame_count_ += count;
+  if (free_.capacity() < frame_count_) free_.reserve(2 * frame_count_);  // so that `release` cannot fail
+  for (std::size_t frame = count; frame-- > 0;) free_.push_back(start + frame * kFrameSize);
 }
 
 }  // namespace walsift

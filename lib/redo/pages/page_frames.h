@@ -1,5 +1,5 @@
-// Memory for heap pages. Most need about a block's worth, and get it from slabs that the kernel can back with
-// huge pages: memory from malloc costs two page faults for each heap page.
+// Memory for heap pages. Most need about a block's worth, and get it from slabs: memory from malloc
+// costs two page faults for each heap page.
 #pragma once
 
 #include <span>
@@ -24,8 +24,8 @@ class PageFrames {
  private:
   void add_slab();
 
-  std::size_t max_slab_size_;
-  std::size_t slab_memory_ = 0;
+  std::size_t max_slab_frames_;
+  std::size_t frame_count_ = 0;
   std::vector<Buffer> slabs_;
   std::vector<std::uint8_t*> free_;
 };

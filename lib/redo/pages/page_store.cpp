@@ -11,7 +11,7 @@ constexpr std::size_t kMinResidents = 4;
 }  // namespace
 
 bool PageStore::has(const FilePages& file, std::uint32_t block) {
-  return (file.last != nullptr && file.last->block == block) || file.residents.contains(block) ||
+  return (file.last != nullptr && file.last->block == block) || file.residents.find(block) != nullptr ||
          (block < file.spilled_end && spilled_.contains({file.key, block}));
 }
 
@@ -24,8 +24,7 @@ HeapPage& PageStore::change(FilePages& file, std::uint32_t block, Lsn lsn) {
 const HeapPage* PageStore::find(LocalFile file, std::uint32_t block) {
   const auto pages = files_.find(file);
   if (pages == files_.end()) return nullptr;
-  const auto resident = pages->second.residents.find(block);
-  if (resident != pages->second.residents.end()) return &resident->second->page;
+  if (const auto* const resident = pages->second.residents.find(block)) return &(*resident)->page;
   if (block >= pages->second.spilled_end || !spilled_.read({file, block}, scratch_)) return nullptr;
   copy_.restore(scratch_.bytes());
   return &copy_;
@@ -33,8 +32,8 @@ const HeapPage* PageStore::find(LocalFile file, std::uint32_t block) {
 
 PageStore::Resident& PageStore::load(FilePages& file, std::uint32_t block) {
   if (file.last == nullptr || file.last->block != block) {
-    const auto found = file.residents.find(block);
-    file.last = found != file.residents.end() ? &*found->second : &admit(file, block);
+    const auto* const found = file.residents.find(block);
+    file.last = found != nullptr ? &**found : &admit(file, block);
   }
   file.last->used = true;
   changed_.push_back(file.last);
@@ -43,7 +42,7 @@ PageStore::Resident& PageStore::load(FilePages& file, std::uint32_t block) {
 
 PageStore::Resident& PageStore::admit(FilePages& file, std::uint32_t block) {
   const auto resident = residents_.emplace(residents_.end(), frames_, file, block);
-  file.residents.emplace(block, resident);
+  file.residents.insert(block, resident);
   if (block >= file.spilled_end) return *resident;
   if (const std::optional<Lsn> changed = spilled_.take({file.key, block}, scratch_)) {
     resident->changed = *changed;
@@ -82,7 +81,7 @@ void PageStore::forget(LocalFile file) {
   if (found == files_.end()) return;
   trim();
   FilePages& pages = found->second;
-  while (!pages.residents.empty()) unload(pages.residents.begin()->second);
+  for (const Residents::iterator resident : pages.residents.values()) unload(resident);
   if (pages.spilled_end != 0) {
     spilled_.forget(file);
     spilled_memory_ = spilled_.memory();

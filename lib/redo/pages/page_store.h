@@ -5,6 +5,7 @@
 #include <memory_resource>
 #include <unordered_map>
 
+#include "base/flat_map.h"
 #include "redo/pages/heap_page.h"
 #include "redo/pages/spilled_pages.h"
 
@@ -26,18 +27,18 @@ class PageStore {
   };
   // One file's pages. It stays in place until the file is forgotten.
   struct FilePages {
-    FilePages(LocalFile file, std::pmr::memory_resource* nodes) : key(file), residents(nodes) {}
+    explicit FilePages(LocalFile file) : key(file) {}
 
     LocalFile key;
-    std::pmr::unordered_map<std::uint32_t, std::pmr::list<Resident>::iterator> residents;
-    Resident* last = nullptr;       // the one that was asked for last
-    std::uint64_t spilled_end = 0;  // no block from here on is on disk
-    bool edited = false;            // whether its earlier rows have been needed, or will be
+    FlatMap<std::pmr::list<Resident>::iterator> residents;  // by block
+    Resident* last = nullptr;                               // the one that was asked for last
+    std::uint64_t spilled_end = 0;                          // no block from here on is on disk
+    bool edited = false;  // whether its earlier rows have been needed, or will be
   };
 
   explicit PageStore(std::size_t budget) : budget_(budget), frames_(budget), spilled_(budget / 8) {}
 
-  FilePages& file(LocalFile file) { return files_.try_emplace(file, file, &nodes_).first->second; }
+  FilePages& file(LocalFile file) { return files_.try_emplace(file, file).first->second; }
   bool has(const FilePages& file, std::uint32_t block);
   // The page, empty if it is new, for a change at `lsn`. It lives until the next `trim` or `forget`.
   HeapPage& change(FilePages& file, std::uint32_t block, Lsn lsn);
@@ -62,7 +63,7 @@ class PageStore {
  private:
   using Residents = std::pmr::list<Resident>;
 
-  static constexpr std::size_t kResidentOverhead = 160;  // with its share of the hash table
+  static constexpr std::size_t kResidentOverhead = 176;  // with its share of the hash table
 
   void count(Resident& resident) {
     const std::size_t memory = kResidentOverhead + resident.page.memory();

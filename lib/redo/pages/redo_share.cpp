@@ -17,7 +17,9 @@ constexpr std::size_t kTasksPrefetched = 6;
 
 // Most are no longer than this.
 void prefetch_record(RawRecord record) {
-  for (const std::size_t offset : {0U, 64U, 128U}) prefetch_line(record.data + offset);
+  prefetch_line(record.data);
+  prefetch_line(record.data + 64);
+  prefetch_line(record.data + 128);
 }
 
 bool is_plain(Bytes tuple) {
@@ -112,12 +114,11 @@ void RedoShare::prefetch_old_tuples(const WindowPiece& piece, std::span<const Ta
     if (task.old_tuple.offset == 0 || piece.routed->files[task.file].use.redo == FileUse::Redo::kNone)
       continue;
     const auto& residents = pages_of(piece, task.file).residents;
-    const auto found =
-        residents.size() >= kManyPages ? residents.find(task.old_tuple.block) : residents.end();
-    if (found == residents.end()) continue;
-    prefetch_line(&found->second->page);
-    prefetch_line(&found->second->counted);
-    old_tuples_.emplace_back(&found->second->page, task.old_tuple.offset);
+    const auto* const found = residents.size() >= kManyPages ? residents.find(task.old_tuple.block) : nullptr;
+    if (found == nullptr) continue;
+    prefetch_line(&(*found)->page);
+    prefetch_line(&(*found)->counted);
+    old_tuples_.emplace_back(&(*found)->page, task.old_tuple.offset);
     if (old_tuples_.size() == kMaxPrefetchedTuples) break;
   }
   for (const auto& [page, offset] : old_tuples_) page->prefetch_slot(offset);

@@ -1,7 +1,6 @@
 #include "redo/values/value_log.h"
 
 #include <fmt/core.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -11,21 +10,21 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/fresh_memory.h"
 
 namespace walsift {
 namespace {
 
-constexpr std::size_t kMinLogBlock = 16 << 10, kHugePage = 2 << 20;
+constexpr std::size_t kMinLogBlock = 16 << 10, kMaxLogBlock = 1 << 20;
 constexpr std::size_t kBlocksWrittenAhead = 3;
 // Segments grow with the log, so that there are never many files to keep open.
 constexpr std::uint64_t kMinSegmentSize = 16 << 20, kSegmentShare = 16;
 constexpr std::uint64_t kMinWaste = 1 << 20;
 
 LogSegment::Block allocate_block(std::size_t size) {
-  LogSegment::Block block(
-      static_cast<std::uint8_t*>(std::aligned_alloc(size == kHugePage ? kHugePage : 64, size)), &std::free);
+  LogSegment::Block block(static_cast<std::uint8_t*>(std::aligned_alloc(64, size)), &std::free);
   if (!block) throw std::bad_alloc();
-  if (size == kHugePage) ::madvise(block.get(), size, MADV_HUGEPAGE);  // one page fault in place of 512
+  prefault({block.get(), size});
   return block;
 }
 
@@ -41,7 +40,7 @@ std::filesystem::path folder_of(const std::string& path) {
 
 ValueLog::ValueLog(std::string path, std::size_t budget, std::span<const SegmentUse> segments)
     : path_(std::move(path)),
-      block_size_(std::clamp(std::bit_floor(budget / 8), kMinLogBlock, kHugePage)),
+      block_size_(std::clamp(std::bit_floor(budget / 8), kMinLogBlock, kMaxLogBlock)),
       max_blocks_(std::max(budget / block_size_, kBlocksWrittenAhead + 1)) {
   if (!path_.empty()) open_files(segments);
 }

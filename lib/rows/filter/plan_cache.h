@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <unordered_map>
 
 #include "rows/change.h"
@@ -15,12 +16,11 @@ class PlanCache {
   // `table` is one of the batch's. The result lives until the next call.
   template <class Compile>
   const Plan& get(const ChangeBatch& batch, const Table& table, Compile compile) {
-    if (&table != last_table_ || last_->owner.expired()) [[unlikely]] {
-      last_table_ = nullptr;
-      last_ = &find(batch, table, compile);
-      last_table_ = &table;
+    Recent& recent = recent_[raw(table.oid) % recent_.size()];
+    if (&table != recent.table || recent.entry->owner.expired()) [[unlikely]] {
+      recent = {&table, &find(batch, table, compile)};
     }
-    return last_->plan;
+    return recent.entry->plan;
   }
 
  private:
@@ -28,13 +28,18 @@ class PlanCache {
     std::weak_ptr<const void> owner;  // once it has expired, another table may get the address
     Plan plan;
   };
+  struct Recent {
+    const Table* table = nullptr;
+    const Entry* entry = nullptr;
+  };
 
   template <class Compile>
-  Entry& find(const ChangeBatch& batch, const Table& table, Compile compile) {
+  [[gnu::noinline]] Entry& find(const ChangeBatch& batch, const Table& table, Compile compile) {
     const auto known = entries_.find(&table);
     if (known != entries_.end() && !known->second.owner.expired()) return known->second;
     if (entries_.size() >= sweep_at_) {
       std::erase_if(entries_, [](const auto& entry) { return entry.second.owner.expired(); });
+      recent_ = {};
       sweep_at_ = 2 * entries_.size() + 16;
     }
     const auto owner = std::ranges::find(batch.owned, &table, &std::shared_ptr<const void>::get);
@@ -44,8 +49,7 @@ class PlanCache {
 
   std::unordered_map<const Table*, Entry> entries_;
   std::size_t sweep_at_ = 0;
-  const Table* last_table_ = nullptr;
-  Entry* last_ = nullptr;
+  std::array<Recent, 61> recent_;  // by a hash of the oid
 };
 
 }  // namespace walsift

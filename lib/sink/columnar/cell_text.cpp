@@ -12,16 +12,7 @@ void append_uuid(Bytes cell, Buffer& out) {
   std::array<std::uint8_t, 16> bytes;
   store(bytes.data(), __builtin_bswap64(load<std::uint64_t>(cell.data())));
   store(bytes.data() + 8, __builtin_bswap64(load<std::uint64_t>(cell.data() + 8)));
-  std::array<char, 32> digits;
-  write_hex(digits.data(), bytes);
-  char* const to = out.prepare_text(36);
-  std::memset(to, '-', 36);
-  std::memcpy(to, digits.data(), 8);
-  std::memcpy(to + 9, &digits[8], 4);
-  std::memcpy(to + 14, &digits[12], 4);
-  std::memcpy(to + 19, &digits[16], 4);
-  std::memcpy(to + 24, &digits[20], 12);
-  out.advance(36);
+  out.advance_to(write_uuid(out.prepare_text(kUuidSize), bytes.data()));
 }
 
 void append_decimal(Bytes cell, std::size_t scale, Buffer& out) {

@@ -61,7 +61,7 @@ template <Period<std::int64_t> Exact>
 constexpr auto kWriteTime =
     write_since_1970<std::int64_t, kUnixMicrosAtEpoch, Exact, in_micros(kYears1To9999)>;
 
-bool write_uuid(Bytes datum, Buffer& to) {
+bool write_uuid_cell(Bytes datum, Buffer& to) {
   const auto low = read_at<std::uint64_t>(datum, 8, "a uuid");
   std::uint8_t* const cell = to.extend(16);
   store(cell, __builtin_bswap64(load<std::uint64_t>(datum.data())));
@@ -115,7 +115,7 @@ CellWriter::Append CellWriter::choose_append() const {
     case Scalar::kTimestampTz:
       if (audience_ == Audience::kParquet) return append_with<kWriteTime<kAllMicros>>;
       return append_with<kWriteTime<in_micros(kYears1900To2299)>>;
-    case Scalar::kUuid: return append_with<write_uuid>;
+    case Scalar::kUuid: return append_with<write_uuid_cell>;
     case Scalar::kBinary:
       return type_.spatial == ColumnType::Spatial::kNo ? append_with<write_bytes> : append_wkb;
     case Scalar::kText: break;

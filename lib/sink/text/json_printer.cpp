@@ -2,9 +2,10 @@
 
 #include <cmath>
 
-#include "base/cursor.h"
 #include "base/digits.h"
 #include "base/json_text.h"
+#include "base/plain_json.h"
+#include "pg/id_text.h"
 #include "pg/time.h"
 #include "pg/types/encoding.h"
 #include "pg/types/jsonb.h"
@@ -13,14 +14,15 @@
 namespace walsift {
 namespace {
 
-using namespace std::string_view_literals;
-
 enum class Shape : std::uint8_t {
   kBool,
   kInt4,
   kInt8,
   kNumber,
   kFloat,
+  kUuid,
+  kTimestamp,
+  kTimestampTz,
   kPlainString,
   kStoredText,
   kJsonb,
@@ -37,11 +39,11 @@ Shape shape_of(const Type& type) {
     case kOid: return Shape::kNumber;
     case kFloat4:
     case kFloat8: return Shape::kFloat;
+    case kUuid: return Shape::kUuid;
+    case kTimestamp: return Shape::kTimestamp;
+    case kTimestampTz: return Shape::kTimestampTz;
     case kNumeric:
-    case kUuid:
-    case kDate:
-    case kTimestamp:
-    case kTimestampTz: return Shape::kPlainString;
+    case kDate: return Shape::kPlainString;
     case kText:
     case kJson: return Shape::kStoredText;
     case kJsonb: return Shape::kJsonb;
@@ -57,13 +59,15 @@ class Fragment {
     padded_.resize(size_ + kStride);
   }
 
-  void append_to(Buffer& out) const {
-    char* const to = out.prepare_text(size_ + kStride);
-    std::memcpy(to, padded_.data(), kStride);
-    for (std::size_t at = kStride; at < size_; at += kStride)
-      std::memcpy(to + at, padded_.data() + at, kStride);
-    out.advance(size_);
+  std::size_t room() const { return padded_.size(); }
+  char* write(char* to) const {
+    const char* const from = padded_.data();
+    const std::size_t size = size_;
+    std::memcpy(to, from, kStride);
+    for (std::size_t at = kStride; at < size; at += kStride) std::memcpy(to + at, from + at, kStride);
+    return to + size;
   }
+  void append_to(Buffer& out) const { out.advance_to(write(out.prepare_text(room()))); }
 
  private:
   static constexpr std::size_t kStride = 32;
@@ -72,16 +76,71 @@ class Fragment {
   std::string padded_;
 };
 
-void append_member(Buffer& out, std::string_view opening, std::string_view value) {
+[[gnu::noinline]] void append_member(Buffer& out, std::string_view opening, std::string_view value) {
   out.append(opening);
   append_json_string(out, value);
 }
 
-void append_lsn(Buffer& out, Lsn lsn) {
-  char* to = write_upper_hex(out.prepare_text(17), lsn.value >> 32);
-  *to++ = '/';
-  out.advance_to(write_upper_hex(to, lsn.value & UINT32_MAX));
+template <std::size_t Size>
+char* write_literal(char* to, const char (&text)[Size]) {  // NOLINT(modernize-avoid-c-arrays)
+  std::memcpy(to, &text, Size - 1);
+  return to + Size - 1;
 }
+
+constexpr std::size_t kMaxUsualSize = kMaxTimeSize + 2;  // besides a text
+constexpr std::size_t kMaxUsualText = 1024;
+
+// Null unless the value is of a common type, well formed, and needs no escape.
+[[gnu::always_inline]] inline char* write_usual(char* to, Shape shape, Bytes datum) {
+  const auto closed = [to](char* end) {
+    *to = *end = '"';
+    return end + 1;
+  };
+  const std::uint8_t* const data = datum.data();
+  const std::size_t size = datum.size();
+  switch (shape) {
+    case Shape::kBool: return data[0] != 0 ? write_literal(to, "true") : write_literal(to, "false");
+    case Shape::kInt4: return size == 4 ? write_integer(to, load<std::int32_t>(data)) : nullptr;
+    case Shape::kInt8: return size == 8 ? write_integer(to, load<std::int64_t>(data)) : nullptr;
+    case Shape::kUuid: return size == 16 ? closed(write_uuid(to + 1, data)) : nullptr;
+    case Shape::kTimestamp:
+      return size == 8 ? closed(write_timestamp(to + 1, load<Timestamp>(data))) : nullptr;
+    case Shape::kTimestampTz:
+      return size == 8 ? closed(write_timestamptz(to + 1, load<Timestamp>(data))) : nullptr;
+    case Shape::kStoredText: return copy_plain_json(datum, to + 1) ? closed(to + 1 + size) : nullptr;
+    default: return nullptr;
+  }
+}
+
+// The members that a transaction's changes share. A change's own LSN stands among them.
+class CommitText {
+ public:
+  void append(const Change& change, Buffer& out) {
+    if (change.commit.lsn != lsn_ || change.commit.xid != xid_) move_to(change.commit);
+    char* to = out.prepare_text(head_.size() + kMaxLsnSize + tail_.size());
+    std::memcpy(to, head_.data(), head_.size());
+    to = write_lsn(to + head_size_, change.lsn);
+    std::memcpy(to, tail_.data(), tail_.size());
+    out.advance_to(to + tail_size_);
+  }
+
+ private:
+  [[gnu::noinline]] void move_to(const Commit& commit) {
+    lsn_ = commit.lsn;
+    xid_ = commit.xid;
+    char* to = write_integer(write_literal(head_.data(), R"(,"xid":)"), raw(commit.xid));
+    head_size_ = write_literal(to, R"(,"lsn":")") - head_.data();
+    to = write_lsn(write_literal(tail_.data(), R"(","commit_lsn":")"), commit.lsn);
+    to = write_iso_timestamp(write_literal(to, R"(","commit_time":")"), commit.time);
+    tail_size_ = write_literal(to, R"(")") - tail_.data();
+  }
+
+  Lsn lsn_ = kMaxLsn;
+  Xid xid_{};
+  std::array<char, 32> head_{};
+  std::array<char, 56 + kMaxTimeSize> tail_{};
+  std::ptrdiff_t head_size_ = 0, tail_size_ = 0;
+};
 
 void append_names(Buffer& out, const Table& table) {
   append_member(out, R"("schema":)", table.schema);
@@ -104,7 +163,7 @@ void append_definition(Buffer& out, std::string_view opening, const Table& table
   out.append("]}");
 }
 
-void append_notice(Buffer& out, Op op, const Notice& notice) {
+[[gnu::noinline]] void append_notice(Buffer& out, Op op, const Notice& notice) {
   if (op == Op::kGap) {
     append_member(out, R"(,"reason":)", notice.reason);
     append_member(out, R"(,"remedy":)", notice.remedy);
@@ -148,7 +207,8 @@ class JsonPrinter : public ChangePrinter {
     }
   }
 
-  void print(const ChangeBatch& batch, const Change& change, const FilteredRow& row, Printout& out) override {
+  [[gnu::flatten]] void print(const ChangeBatch& batch, const Change& change, const FilteredRow& row,
+                              Printout& out) override {
     Buffer& text = out.text;
     openings_[static_cast<std::size_t>(row.op)].append_to(text);
     if (row.op != change.op) append_member(text, R"(,"source_op":)", op_name(change.op));
@@ -156,7 +216,7 @@ class JsonPrinter : public ChangePrinter {
     const JsonPlan* const plan =
         change.table != nullptr ? &plans_.get(batch, *change.table, compile) : nullptr;
     if (plan != nullptr) plan->names.append_to(text);
-    append_position(change, text);
+    commit_.append(change, text);
     if (change.notice != nullptr) append_notice(text, change.op, *change.notice);
     if (plan != nullptr) append_images(*change.table, *plan, row, out);
     text.append_raw(std::array{'}', '\n'});
@@ -166,7 +226,6 @@ class JsonPrinter : public ChangePrinter {
   void print_new_row(const ChangeBatch& batch, const Table& table, const FilteredRow& row, Printout& out) {
     const JsonPlan& plan = plans_.get(batch, table, compile);
     unknown_.clear();
-    printed_.resize(plan.members.size());
     append_image(table, plan, row, row.after, {}, out);
     out.text.append('\n');
     out.lacks_value = !unknown_.empty();
@@ -177,30 +236,8 @@ class JsonPrinter : public ChangePrinter {
     std::size_t start = 0, size = 0;
   };
 
-  void append_position(const Change& change, Buffer& out) {
-    const Commit& commit = change.commit;
-    if (commit.lsn != commit_lsn_ || commit.xid != xid_) {
-      commit_lsn_ = commit.lsn;
-      xid_ = commit.xid;
-      commit_text_.clear();
-      commit_text_.append(R"(,"xid":)");
-      append_integer(commit_text_, raw(commit.xid));
-      commit_text_.append(R"(,"lsn":")");
-      lsn_offset_ = commit_text_.size();
-      commit_text_.append(R"(","commit_lsn":")");
-      append_lsn(commit_text_, commit.lsn);
-      commit_text_.append(R"(","commit_time":")");
-      commit_text_.advance_to(write_iso_timestamp(commit_text_.prepare_text(kMaxTimeSize), commit.time));
-      commit_text_.append('"');
-    }
-    out.append(commit_text_.bytes().first(lsn_offset_));
-    append_lsn(out, change.lsn);
-    out.append(commit_text_.bytes().subspan(lsn_offset_));
-  }
-
   void append_images(const Table& table, const JsonPlan& plan, const FilteredRow& row, Printout& out) {
-    unknown_.clear();
-    printed_.resize(plan.members.size());
+    if (!unknown_.empty()) unknown_.clear();
     if (row.has_before()) {
       out.text.append(R"(,"before":)");
       append_image(table, plan, row, row.before, {}, out);
@@ -209,7 +246,10 @@ class JsonPrinter : public ChangePrinter {
       out.text.append(R"(,"after":)");
       append_image(table, plan, row, row.after, row.before, out);
     }
-    if (unknown_.empty()) return;
+    if (!unknown_.empty()) append_unknown(table, out);
+  }
+
+  [[gnu::noinline]] void append_unknown(const Table& table, Printout& out) {
     out.lacks_value = true;
     std::string_view opening = R"(,"unknown":[)";
     for (const std::size_t i : unknown_)
@@ -217,26 +257,46 @@ class JsonPrinter : public ChangePrinter {
     out.text.append(']');
   }
 
-  // What is unchanged from the `earlier` image is copied from there.
-  void append_image(const Table& table, const JsonPlan& plan, const FilteredRow& row,
-                    std::span<const Value> image, std::span<const Value> earlier, Printout& out) {
+  [[gnu::noinline]] void append_image(const Table& table, const JsonPlan& plan, const FilteredRow& row,
+                                      std::span<const Value> image, std::span<const Value> earlier,
+                                      Printout& out) {
+    if (printed_.size() < plan.members.size()) printed_.resize(plan.members.size());
     Buffer& text = out.text;
     const std::size_t opening = text.size();
+    const JsonPlan::Member* const members = plan.members.data();
     for (const std::size_t i : row.columns) {
-      const std::size_t start = text.size();
-      if (!earlier.empty() && is_unchanged(earlier[i], image[i]) && printed_[i].size != 0) {
-        std::uint8_t* const to = text.extend(printed_[i].size);
-        std::memcpy(to, text.data() + printed_[i].start, printed_[i].size);
-        *to = ',';
-      } else if (!append_column(table, i, plan.members[i], image[i], out)) {
-        text.truncate(start);
-        unknown_.insert(i);
+      const JsonPlan::Member& member = members[i];
+      const Value value = image[i];
+      if (value.state == Value::State::kStored && value.bytes.size() <= kMaxUsualText) {
+        char* const to = text.prepare_text(member.name.room() + kMaxUsualSize + value.bytes.size());
+        if (const char* const end = write_usual(member.name.write(to), member.shape, value.bytes)) {
+          text.advance_to(end);
+          continue;
+        }
       }
-      printed_[i] = {start, text.size() - start};
+      append_unusual(table, i, member, value, earlier, out);
     }
     if (text.size() == opening) text.append(',');
     text.data()[opening] = '{';
     text.append('}');
+  }
+
+  // What is unchanged from the `earlier` image was unusual there too, and is copied.
+  [[gnu::noinline]] void append_unusual(const Table& table, std::size_t column,
+                                        const JsonPlan::Member& member, const Value& value,
+                                        std::span<const Value> earlier, Printout& out) {
+    Buffer& text = out.text;
+    Span& printed = printed_[column];
+    const std::size_t start = text.size();
+    if (!earlier.empty() && is_unchanged(earlier[column], value) && printed.size != 0) {
+      std::uint8_t* const to = text.extend(printed.size);
+      std::memcpy(to, text.data() + printed.start, printed.size);
+      *to = ',';
+    } else if (!append_column(table, column, member, value, out)) {
+      text.truncate(start);
+      unknown_.insert(column);
+    }
+    printed = {start, text.size() - start};
   }
 
   bool append_column(const Table& table, std::size_t column, const JsonPlan::Member& member,
@@ -259,9 +319,9 @@ class JsonPrinter : public ChangePrinter {
   void append_stored(const JsonPlan::Member& member, Bytes datum, Buffer& out) {
     const Type& type = *member.type;
     switch (member.shape) {
-      case Shape::kBool: out.append(datum[0] != 0 ? "true"sv : "false"sv); break;
-      case Shape::kInt4: append_integer(out, read_at<std::int32_t>(datum, 0, "integer")); break;
-      case Shape::kInt8: append_integer(out, read_at<std::int64_t>(datum, 0, "bigint")); break;
+      case Shape::kBool:
+      case Shape::kInt4:
+      case Shape::kInt8:
       case Shape::kNumber: append_datum_text(type, datum, out); break;
       case Shape::kFloat:
         if (datum.size() == 4 ? std::isfinite(load<float>(datum.data()))
@@ -270,6 +330,9 @@ class JsonPrinter : public ChangePrinter {
           break;
         }
         [[fallthrough]];
+      case Shape::kUuid:
+      case Shape::kTimestamp:
+      case Shape::kTimestampTz:
       case Shape::kPlainString:
         out.append('"');
         append_datum_text(type, datum, out);
@@ -290,12 +353,8 @@ class JsonPrinter : public ChangePrinter {
 
   std::array<Fragment, static_cast<std::size_t>(Op::kGap) + 1> openings_;
   PlanCache<JsonPlan> plans_;
-  Lsn commit_lsn_ = kMaxLsn;
-  Xid xid_{};
-  Buffer commit_text_;  // the members that a transaction's changes share; the change's LSN goes in at
-                        // `lsn_offset_`
-  std::size_t lsn_offset_ = 0;
-  std::vector<Span> printed_;  // where each column of the last image stands
+  CommitText commit_;
+  std::vector<Span> printed_;  // where the unusual values of the last image stand
   std::set<std::size_t> unknown_;
   Buffer scratch_;
 };

@@ -11,10 +11,11 @@ struct ReplayedChunk : RecordChunk {
 
 }  // namespace
 
-ControlReplay::ControlReplay(const RunSummary& run, const ReadOptions& options, Lsn start, std::string file)
+ControlReplay::ControlReplay(const RunSummary& run, const ReadOptions& options, Lsn start, std::string file,
+                             KnownWriters& writers)
     : run_{static_cast<const RunPlaces&>(run), run.files},
       file_(std::move(file)),
-      records_(std::make_shared<const ControlRecords>(unpack_control_records(run, options.rmgrs, start))),
+      records_(std::make_shared<const ControlRecords>(unpack_control_records(run, options, start, writers))),
       rest_(records_->records) {}
 
 std::shared_ptr<const RecordChunk> ControlReplay::next(std::uint32_t segment_size, RecordBoundary& at) {

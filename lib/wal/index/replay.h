@@ -12,7 +12,8 @@ namespace walsift {
 
 class ControlReplay {
  public:
-  ControlReplay(const RunSummary& run, const ReadOptions& options, Lsn start, std::string file);
+  ControlReplay(const RunSummary& run, const ReadOptions& options, Lsn start, std::string file,
+                KnownWriters& writers);
 
   // Its places and files.
   const RunSummary& run() const { return run_; }

@@ -10,6 +10,7 @@
 
 #include "base/cursor.h"
 #include "base/error.h"
+#include "pg/record/xact.h"
 #include "wal/record_scan.h"
 
 namespace walsift {
@@ -88,6 +89,11 @@ RawRecord take_whole(ByteCursor& in) {
   return {in.take(std::max(size, RawRecord::kHeaderSize), "record").data(), lsn};
 }
 
+bool is_idle_end(RawRecord record, KnownWriters& writers) {
+  const XactOp op = xact_op(record.info());
+  return (op == XactOp::kCommit || op == XactOp::kAbort) && writers.excludes(record.xid());
+}
+
 void join_uses(std::vector<FileActivity>& files) {
   std::ranges::sort(files, {}, [](const FileActivity& use) { return use.touched.file; });
   std::size_t kept = 0;
@@ -153,7 +159,8 @@ RunSummary RunSummariser::finish(const RunPlaces& places) {
   return std::move(summary_);
 }
 
-ControlRecords unpack_control_records(const RunSummary& run, const std::bitset<256>& rmgrs, Lsn start) {
+ControlRecords unpack_control_records(const RunSummary& run, const ReadOptions& options, Lsn start,
+                                      KnownWriters& writers) {
   ControlRecords unpacked;
   const std::size_t expected = std::min(run.control.size() / kUsualPackedSize, kMaxReservedRecords);
   unpacked.records.reserve(expected);
@@ -167,7 +174,10 @@ ControlRecords unpack_control_records(const RunSummary& run, const std::bitset<2
       std::memcpy(plain.bytes.data(), record.data, record.size());
       plain.lsn = record.lsn;
     }
-    if (record.lsn < start || !rmgrs[static_cast<std::size_t>(record.rmgr())]) continue;
+    if (record.lsn < start || !options.rmgrs[static_cast<std::size_t>(record.rmgr())]) continue;
+    // The last always comes, so that a pass that then meets damage stands where it would with all.
+    if (options.skips_idle_ends && distance != 0 && !in.empty() && is_idle_end(record, writers)) continue;
+    writers.note(record.xid());
     std::uint8_t* const copy = unpacked.bytes.extend(align_up(record.size(), 8));
     std::memcpy(copy, record.data, record.size());
     unpacked.records.push_back({nullptr, record.lsn});

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <bitset>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -112,8 +113,28 @@ struct ControlRecords {
   std::vector<RawRecord> records;
 };
 
-// Those of `rmgrs` that start at or after `start`.
-ControlRecords unpack_control_records(const RunSummary& run, const std::bitset<256>& rmgrs, Lsn start);
+// Bounds the xids of the records that a reader has handed out. A transaction's own xid precedes those of its
+// subtransactions, so the bound holds for it too.
+class KnownWriters {
+ public:
+  void note(Xid xid) {
+    if (xid != Xid{} && (!newest_ || precedes(*newest_, xid))) newest_ = xid;
+  }
+  bool excludes(Xid xid) {
+    if (xid == Xid{} || !newest_ || !precedes(*newest_, xid)) return false;
+    // Xids compare only within half their range, so the bound must not fall far behind.
+    constexpr std::uint32_t kMaxLag = 1U << 30;
+    note(Xid{raw(xid) - kMaxLag});
+    return true;
+  }
+
+ private:
+  std::optional<Xid> newest_;
+};
+
+// Those that `options` ask for and that start at or after `start`.
+ControlRecords unpack_control_records(const RunSummary& run, const ReadOptions& options, Lsn start,
+                                      KnownWriters& writers);
 
 // Whether files may belong to other relations after this control record, or relations have other names.
 bool may_reassign_files(RawRecord record);

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "base/digits.h"
-#include "inspect/common/decimal.h"
 #include "pg/ids.h"
 
 namespace walsift {
@@ -12,9 +11,9 @@ inline constexpr std::size_t kMaxLsnSize = 17;
 inline constexpr std::size_t kMaxFileSize = 3 * kMaxIntegerSize;
 
 inline char* write_lsn(char* to, Lsn lsn) {
-  to = write_upper_hex(to, lsn.value >> 32);
+  to = write_upper_hex(to, static_cast<std::uint32_t>(lsn.value >> 32));
   *to++ = '/';
-  return write_upper_hex(to, lsn.value & 0xFFFFFFFF);
+  return write_upper_hex(to, static_cast<std::uint32_t>(lsn.value));
 }
 
 inline char* write_file(char* to, RelFile file) {
