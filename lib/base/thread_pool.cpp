@@ -8,6 +8,8 @@ namespace walsift {
 namespace {
 
 constexpr std::size_t kWokenByAJob = 4;
+// With this many, the ordered thread is what they all wait for.
+constexpr std::size_t kWorkersThatNeedNoHelp = 7;
 
 unsigned usable_cores() {
   cpu_set_t allowed;
@@ -84,7 +86,7 @@ void ThreadPool::wait(Job& job) {
   std::unique_lock lock(mutex_);
   while (job.state != Job::State::kEnded) {
     // The waiting thread is mostly the ordered one, and should not be in a long job when its own ends.
-    if (queue_.size() <= workers_.size() - busy_workers_) {
+    if (queue_.size() <= workers_.size() - busy_workers_ || workers_.size() >= kWorkersThatNeedNoHelp) {
       job.is_awaited = true;
       job_ended_.wait(lock);
     } else if (job.state == Job::State::kQueued) {

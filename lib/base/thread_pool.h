@@ -13,9 +13,9 @@
 
 namespace walsift {
 
-// The threads that all stages share. The thread that waits for a job counts as one of them: it runs the
-// queued jobs for which no other is free, so a pool of one starts no thread at all. Jobs must not wait for
-// other jobs.
+// The threads that all stages share. The thread that waits for a job counts as one of them: in a small pool
+// it runs the queued jobs for which no other is free, so a pool of one starts no thread at all. Jobs must not
+// wait for other jobs.
 class ThreadPool {
  public:
   struct Job;

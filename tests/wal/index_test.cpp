@@ -21,6 +21,7 @@ struct Question {
   Lsn start, end = kMaxLsn;
   Lsn all_files_after = kMaxLsn;  // once the record here has been handed out
   unsigned threads = 2;
+  bool skips_idle_ends = false;
 };
 
 struct Answer {
@@ -55,6 +56,7 @@ class Index : public testing::Test {
       return follows_all || question.files.contains(raw(file.number));
     };
     options.indexes = indexes;
+    options.skips_idle_ends = question.skips_idle_ends;
     if (indexes) options.follows = [&](const TouchedFile& touched, Lsn) { return follows(touched.file); };
 
     Answer answer{.read = bytes_read()};

@@ -42,6 +42,25 @@ inline void append_varint(Buffer& out, std::uint64_t value) {
   out.append(static_cast<char>(value));
 }
 
+// Most cells are short, and a call of memcpy costs more than their bytes.
+inline void copy_bytes(Bytes bytes, std::uint8_t* to) {
+  const auto copy_ends = [&](auto size) {
+    std::memcpy(to, bytes.data(), size);
+    std::memcpy(to + bytes.size() - size, bytes.data() + bytes.size() - size, size);
+  };
+  if (bytes.size() < 4 || bytes.size() > 64) {
+    std::memcpy(to, bytes.data(), bytes.size());
+  } else if (bytes.size() >= 32) {
+    copy_ends(std::integral_constant<std::size_t, 32>());
+  } else if (bytes.size() >= 16) {
+    copy_ends(std::integral_constant<std::size_t, 16>());
+  } else if (bytes.size() >= 8) {
+    copy_ends(std::integral_constant<std::size_t, 8>());
+  } else {
+    copy_ends(std::integral_constant<std::size_t, 4>());
+  }
+}
+
 inline void append_string(Buffer& out, std::string_view text) {
   if (text.size() >= 0x80 || text.empty()) {
     append_varint(out, text.size());
@@ -49,7 +68,7 @@ inline void append_string(Buffer& out, std::string_view text) {
   }
   std::uint8_t* const to = out.extend(1 + text.size());
   *to = static_cast<std::uint8_t>(text.size());
-  std::memcpy(to + 1, text.data(), text.size());
+  copy_bytes(to_bytes(text), to + 1);
 }
 
 // For a string whose length is not known until it is written: what comes between the two calls is its text.

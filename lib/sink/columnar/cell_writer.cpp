@@ -196,7 +196,7 @@ bool CellWriter::append_decimal(const CellWriter& self, Bytes datum, ColumnData&
   return exact;
 }
 
-bool CellWriter::append_text(const CellWriter& self, Bytes datum, ColumnData& to) {
+[[gnu::flatten]] bool CellWriter::append_text(const CellWriter& self, Bytes datum, ColumnData& to) {
   return is_ascii(as_text(datum)) ? append_with<write_bytes>(self, datum, to)
                                   : append_printed(self, datum, to);
 }

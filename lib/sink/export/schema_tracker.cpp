@@ -106,13 +106,14 @@ const std::shared_ptr<const Plan>& SchemaTracker::find_plan(const ChangeBatch& b
   const Oid root_oid = change.table->root().oid;
   std::shared_ptr<const Plan>& plan = plans_[change.table->oid];
   if (!plan || plan->table.get() != change.table || plan->destination != tables_.destination(root_oid)) {
+    recent_plans_ = {};
     TablePointer table = share(batch, *change.table);
     check_partition(*table);
     adopt(root_of(table));
     if (!tables_.is_live(root_oid) || definitions_.at(root_oid) != root_of(table)) settle({root_of(table)});
     plan = std::make_shared<const Plan>(std::move(table), tables_.destination(root_oid));
   }
-  last_plan_ = &plan;
+  recent_plan(*change.table) = &plan;
   return plan;
 }
 
@@ -128,7 +129,7 @@ SchemaTracker::Pending& SchemaTracker::pending(const TablePointer& table) {
 }
 
 void SchemaTracker::take_notice(const ChangeBatch& batch, const Change& change) {
-  last_plan_ = nullptr;
+  recent_plans_ = {};
   if (change.op == Op::kGap) return take_gap(batch, change);
   if (change.op == Op::kDdl) return take_ddl(*change.notice);
   const TablePointer table = share(batch, *change.table);

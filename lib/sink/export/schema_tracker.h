@@ -1,6 +1,8 @@
 // Turns the source's schema changes into an export's steps.
 #pragma once
 
+#include <array>
+
 #include "sink/export/alteration.h"
 #include "sink/export/lack.h"
 #include "sink/export/table_choice.h"
@@ -38,10 +40,9 @@ class SchemaTracker {
   void take_notice(const ChangeBatch& batch, const Change& change);
   // Null for a row that the export passes over.
   const std::shared_ptr<const Plan>& plan(const ChangeBatch& batch, const Change& change) {
-    if (last_plan_ == nullptr || (*last_plan_)->table.get() != change.table) [[unlikely]] {
-      return find_plan(batch, change);
-    }
-    return *last_plan_;
+    if (&change == batch.changes.data()) recent_plans_ = {};  // a checkpoint may have come before it
+    const std::shared_ptr<const Plan>* const recent = recent_plan(*change.table);
+    return recent != nullptr && (*recent)->table.get() == change.table ? *recent : find_plan(batch, change);
   }
   // The last row before a notice, which rows that are copied must sort after.
   void note_row(const Change& row) { last_row_ = {row.commit.lsn, row_sequence(row)}; }
@@ -67,6 +68,9 @@ class SchemaTracker {
     bool rewritten = false;
   };
 
+  const std::shared_ptr<const Plan>*& recent_plan(const Table& table) {
+    return recent_plans_[raw(table.oid) % recent_plans_.size()];
+  }
   const std::shared_ptr<const Plan>& find_plan(const ChangeBatch& batch, const Change& change);
   bool is_scratch(const Table& table) const;
   // Whether its changes are passed over: a later load has them, it is set aside, or it is a scratch table.
@@ -120,7 +124,7 @@ class SchemaTracker {
   std::unordered_map<Oid, std::shared_ptr<const Table>> definitions_;  // of roots, as their layouts have them
   std::map<Oid, Oid> parents_;
   std::unordered_map<Oid, std::shared_ptr<const Plan>> plans_;  // by relation
-  const std::shared_ptr<const Plan>* last_plan_ = nullptr;
+  std::array<const std::shared_ptr<const Plan>*, 31> recent_plans_{};
 
   std::set<Oid> keeping_hex_;  // tables that the first release began, with types that are printed since
   Lsn commit_;

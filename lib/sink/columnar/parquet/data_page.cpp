@@ -24,43 +24,42 @@ bool less(std::string_view a, std::string_view b) {
   return load<T>(to_bytes(a).data()) < load<T>(to_bytes(b).data());
 }
 
-// The least and the greatest of the strings in a growing buffer, each cut after kMaxBoundSize + 1 bytes.
+// The least and the greatest of some strings, each cut after kMaxBoundSize + 1 bytes.
 class StringBounds {
  public:
-  explicit StringBounds(const Buffer& strings) : strings_(strings) {}
-
-  // `text` equals what lies at `offset`.
-  void add(std::size_t offset, Bytes text) {
-    const Head head{prefix_of(text), offset, std::min(text.size(), kMaxBoundSize + 1)};
+  // `kept` has the same bytes as `text`, and lasts.
+  void add(Bytes text, const std::uint8_t* kept) {
+    const Head head{prefix_of(text), as_text({kept, std::min(text.size(), kMaxBoundSize + 1)})};
     if (std::exchange(empty_, false)) min_ = max_ = head;
     if (is_less(head, min_)) min_ = head;
     if (is_less(max_, head)) max_ = head;
   }
 
-  std::string_view min() const { return text_of(min_); }
-  std::string_view max() const { return text_of(max_); }
+  std::string_view min() const { return min_.text; }
+  std::string_view max() const { return max_.text; }
 
  private:
   struct Head {
     std::uint64_t prefix = 0;  // the first 8 bytes, as a number that sorts alike; it decides most comparisons
-    std::size_t offset = 0, size = 0;
+    std::string_view text;
   };
 
   static std::uint64_t prefix_of(Bytes text) {
     if (text.size() >= 8) return __builtin_bswap64(load<std::uint64_t>(text.data()));
+    if (text.size() >= 4) {
+      const std::uint64_t tail = load<std::uint32_t>(&text[text.size() - 4]);
+      return __builtin_bswap64(load<std::uint32_t>(text.data()) | tail << 8 * (text.size() - 4));
+    }
     std::uint64_t prefix = 0;
     for (std::size_t i = 0; i < text.size(); ++i) prefix |= std::uint64_t{text[i]} << (56 - 8 * i);
     return prefix;
   }
 
-  bool is_less(const Head& a, const Head& b) const {
+  static bool is_less(const Head& a, const Head& b) {
     if (a.prefix != b.prefix) return a.prefix < b.prefix;
-    return std::min(a.size, b.size) <= 8 ? a.size < b.size : text_of(a) < text_of(b);
+    return std::min(a.text.size(), b.text.size()) <= 8 ? a.text.size() < b.text.size() : a.text < b.text;
   }
 
-  std::string_view text_of(const Head& head) const { return strings_.text().substr(head.offset, head.size); }
-
-  const Buffer& strings_;
   Head min_, max_;
   bool empty_ = true;
 };
@@ -188,24 +187,30 @@ class PageBody {
     }
   }
 
-  void write_strings() {
-    const std::size_t width = type_.width();
+  // Each is a length of 4 bytes and its text. The room for all is made first, so that the bounds stay in
+  // place.
+  [[gnu::flatten]] void write_strings() {
+    constexpr std::size_t kMaxCellText = 96;  // of a decimal or a UUID
+    const std::size_t width = type_.width(), count = count_;
+    const std::uint8_t* const nulls = present_ != count_ ? data_.nulls.data() : nullptr;
     CellWalker cells(stream_, width);
-    if (width == 0) out_.prepare(stream_.size() + count_ * sizeof(std::uint32_t));
-    StringBounds bounds(out_);
-    for (std::size_t i = 0; i < count_; ++i) {
-      const Bytes cell = cells.next();
-      if (is_null(i)) continue;
-      out_.extend(sizeof(std::uint32_t));
-      const std::size_t start = out_.size();
+    std::uint8_t* to = out_.prepare(width == 0 ? stream_.size() + count * 4 : count * (4 + kMaxCellText));
+    StringBounds bounds;
+    for (std::size_t i = 0; i < count; ++i) {
+      Bytes text = cells.next();
+      if (nulls != nullptr && nulls[i] != 0) continue;
       if (width == 0) {
-        out_.append(cell);
+        copy_bytes(text, to + 4);
       } else {
-        append_cell_text(type_, cell, out_);
+        out_.advance_to(reinterpret_cast<char*>(to + 4));
+        append_cell_text(type_, text, out_);
+        text = {to + 4, out_.data() + out_.size()};
       }
-      store(out_.data() + start - sizeof(std::uint32_t), static_cast<std::uint32_t>(out_.size() - start));
-      bounds.add(start, width == 0 ? cell : out_.bytes().subspan(start));
+      store(to, static_cast<std::uint32_t>(text.size()));
+      bounds.add(text, to + 4);
+      to += 4 + text.size();
     }
+    out_.advance_to(reinterpret_cast<char*>(to));
     page_.min = bounds.min();
     page_.max = bounds.max();
     shorten_string_bounds();
