@@ -3,6 +3,7 @@
 #include <set>
 
 #include "base/file.h"
+#include "wal/index/run_summary.h"
 #include "wal/index/wal_index.h"
 #include "wal/range/record_range.h"
 #include "wal/range/resolve.h"
@@ -118,6 +119,43 @@ TEST_F(Index, ASecondPassReadsLittleAndGetsTheSame) {
     EXPECT_GT(again.records.size(), 500);
   }
   EXPECT_LT(expect_right({.files = {}}).read, 100'000);
+}
+
+TEST_F(Index, OnlyTheEndsOfIdleTransactionsAreSkipped) {
+  Workload work;
+  work.xid = UINT32_MAX - 700;
+  for (int i = 0; i < 6; ++i) {
+    work.run(300'000);
+    const std::uint32_t writer = work.xid;
+    work.change(Workload::kRare);
+    work.run(work.wal.below(600'000));
+    const std::uint32_t next = std::exchange(work.xid, writer);
+    work.commit(0, i % 2 == 0 ? 0x20 : 0);
+    work.xid = next;
+  }
+  work.run(300'000);
+  work.wal.add_switch();
+  save(work);
+
+  const Answer all = ask({}, false);
+  for (const char* const index : {"cold", "warm"}) {
+    const Answer some = ask({.skips_idle_ends = true});
+    EXPECT_EQ(std::tie(some.position, some.last), std::tie(all.position, all.last)) << index;
+    EXPECT_LT(some.records.size(), all.records.size() * 3 / 4) << index;
+    std::set<Xid> writers;
+    auto next = some.records.begin();
+    for (const BuiltRecord& built : all.records) {
+      const RawRecord record{to_bytes(built.bytes).data(), Lsn{built.lsn}};
+      if (next != some.records.end() && *next == built) {
+        writers.insert(record.xid());
+        ++next;
+      } else {
+        ASSERT_TRUE(record.rmgr() == Rmgr::kTransaction && !may_reassign_files(record)) << index;
+        ASSERT_FALSE(writers.contains(record.xid())) << index << " at " << record.lsn.text();
+      }
+    }
+    EXPECT_EQ(next, some.records.end()) << index;
+  }
 }
 
 TEST_F(Index, AnyRangeAfterAnyOthers) {
