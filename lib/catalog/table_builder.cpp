@@ -82,13 +82,6 @@ bool is_never_null(const Catalog& catalog, const Table& table, std::int16_t numb
   return false;
 }
 
-// Such a value may be infinite or NaN, or of a shape that an export's column cannot hold.
-bool may_not_fit(const Column& column) {
-  const TypeKind kind = column.type->kind;
-  return kind == TypeKind::kDate || kind == TypeKind::kTimestamp || kind == TypeKind::kTimestampTz ||
-         kind == TypeKind::kNumeric || kind == TypeKind::kArray;
-}
-
 // The choice goes by columns alone, so that REINDEX CONCURRENTLY does not change it.
 const IndexRow* best_unique_index(const Catalog& catalog, const Table& table, Provenance& provenance) {
   const IndexRow* best = nullptr;
@@ -103,7 +96,6 @@ const IndexRow* best_unique_index(const Catalog& catalog, const Table& table, Pr
     if (!std::ranges::all_of(columns, suits)) continue;
     const auto is_risky = [&](std::int16_t number) { return may_not_fit(*table.column(number)); };
     auto rank = std::tuple(std::ranges::any_of(columns, is_risky), columns.size(), columns);
-    if (std::get<bool>(rank)) continue;
     if (best != nullptr && best_rank <= rank) continue;
     best = &index;
     best_rank = std::move(rank);
@@ -116,6 +108,12 @@ const IndexRow* best_unique_index(const Catalog& catalog, const Table& table, Pr
 bool is_user_table(const ClassRow& relation) {
   return relation.oid >= kFirstUserOid && relation.rewrites == Oid{} &&
          (relation.kind == 'r' || relation.kind == 'm' || relation.kind == 'p');
+}
+
+bool may_not_fit(const Column& column) {
+  const TypeKind kind = column.type->kind;
+  return kind == TypeKind::kDate || kind == TypeKind::kTimestamp || kind == TypeKind::kTimestampTz ||
+         kind == TypeKind::kNumeric || kind == TypeKind::kArray;
 }
 
 bool is_view_or_foreign(const ClassRow& relation) { return relation.kind == 'v' || relation.kind == 'f'; }

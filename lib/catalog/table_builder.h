@@ -10,6 +10,9 @@ namespace walsift {
 bool is_user_table(const ClassRow& relation);
 bool is_view_or_foreign(const ClassRow& relation);
 
+// Its values may be infinite or NaN, or of a shape that an export's column cannot hold.
+bool may_not_fit(const Column& column);
+
 struct BuiltTable {
   std::shared_ptr<const Table> table;
   Provenance provenance;

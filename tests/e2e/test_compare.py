@@ -303,6 +303,16 @@ def test_designs_on_two_shards(walsift, module_cluster, clickhouse_library, tmp_
         copy.run(*map(changes.format, ["placed", "past", "kept"]))
         assert copy.compare(live=True).stdout == ""
 
+        shards[1].execute(
+            f"ALTER TABLE {copy.local_table('plain')} DELETE WHERE 1 SETTINGS mutations_sync = 1"
+        )
+        shards[1].execute(f"DROP TABLE {copy.table('past')}")
+        shards[0].execute(f"ALTER TABLE {copy.table('kept')} DROP COLUMN v")
+        found = sections(copy.compare(status=1).stdout)
+        assert set(found) == {"plain", "past", "kept"}
+        assert "missing" in found["plain"] and "on shard 2 is missing" in found["past"]
+        assert set(sections(copy.compare("--repair").stdout)) == set(found)
+
         rows = shards[1].execute("SELECT * FROM plain LIMIT 1 FORMAT Values", copy.database)
         copy.damage(f"INSERT INTO plain VALUES {rows}")
         copy.damage("DROP TABLE sales")

@@ -308,11 +308,12 @@ def test_hashed_values_reach_neither_clickhouse_nor_the_folder(designed, monkeyp
     monkeypatch.setenv("WALSIFT_HASH_KEY", KEY)
     copy.go("UPDATE people SET email = '<secret 4>' WHERE n = 2", "ALTER TABLE people RENAME bio TO story")
     copy.go(
-        "ALTER TABLE people ADD token text DEFAULT 'secret'",
+        "ALTER TABLE people ADD token text DEFAULT '<secret 6>'",
         "UPDATE people SET n = 0 WHERE n = 1",
         f"INSERT INTO people VALUES ('<secret 5>', NULL, {large}, 3)",
     )
     check("people")
+    assert "secret" not in copy.definition("people")
 
     monkeypatch.setenv("WALSIFT_HASH_KEY", "salt")
     assert "is not the key" in copy.go(status=1).stderr
@@ -323,6 +324,29 @@ def test_hashed_values_reach_neither_clickhouse_nor_the_folder(designed, monkeyp
     copy.compare()
     copy.redesign("born.hash = true, ", "")
     assert "hash = false" in copy.go(status=2).stderr
+
+
+def test_the_default_of_a_hashed_column_is_kept_but_not_shown(designed):
+    copy = designed(
+        """CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1), (2);
+        ALTER TABLE t ADD token text DEFAULT 'swordfish'""",
+        '[tables.t]\nmode = "keep-deleted"',
+    )
+
+    def shows_it():
+        stored = b"".join(path.read_bytes() for path in copy.out.glob(".walsift/state-*"))
+        assert b"pg_attribute" in stored
+        return b"swordfish" in stored or b"swordfish".hex().encode() in stored
+
+    copy.go()
+    assert shows_it()
+    copy.redesign("mode", "columns.token.hash = true\nmode")
+    copy.go()
+    assert not shows_it()
+    copy.source = [copy.cluster.archive, "--catalog", "/dev/null"]
+    copy.go("DELETE FROM t WHERE id = 1")
+    assert copy.rows("SELECT token FROM t FINAL WHERE _is_deleted") == [(hashed("swordfish"),)]
+    assert not shows_it()
 
 
 def test_no_new_name_or_folder_brings_clear_values_to_a_hashed_table(designed):
@@ -412,6 +436,33 @@ def test_load_puts_no_clear_values_in_the_place_of_hashes(designed):
     assert copy.rows("SELECT contact FROM users FINAL") == [("ann",)]
 
 
+def test_load_keeps_designed_names_to_their_tables(designed, tmp_path):
+    copy = designed(
+        "CREATE TABLE a AS SELECT 1 AS n; CREATE TABLE b AS SELECT 2 AS n",
+        '[tables.a]\nname = "x"',
+    )
+    copy.go(more=["--table", "a"])
+
+    def load_anew(folder, *options):
+        copy.out = tmp_path / folder
+        copy.export("--config", copy.config, *options)
+        stderr = copy.load(status=2).stderr
+        assert copy.rows("SHOW TABLES NOT LIKE '\\_%'") == [("x",)] and copy.rows("SELECT n FROM x") == [
+            ("1",)
+        ]
+        return stderr
+
+    copy.redesign("tables.a", "tables.b")
+    assert "which another export feeds" in load_anew("other", "--table", "b")
+    assert "which another export feeds" in copy.go(more=["--table", "b"], status=2).stderr
+
+    copy.redesign("tables.b", "tables.a")
+    copy.cluster.run("ALTER TABLE a RENAME TO c")
+    copy.source[-1] = copy.cluster.base_backup(name="later")
+    copy.cluster.flush()
+    assert "holds public.c" in load_anew("renamed", "--table", "c")
+
+
 def test_a_copy_of_a_template_keeps_its_hashes_whenever_it_was_made(designed, cluster):
     people = "CREATE TABLE people (id int PRIMARY KEY, email text)"
     cluster.run("CREATE DATABASE copied_a", "CREATE DATABASE unfollowed")
@@ -475,7 +526,10 @@ def test_what_a_template_that_is_not_exported_renames_stays_hashed_or_out(design
         "SELECT 1",
         """exclude-column = ["*.*.ssn", "cards.pin"]
         exclude-table = ["vault"]
-        tables = { people.columns.email.hash = true, log.columns.email.hash = true, "*.*".columns.iban.hash = true }""",
+        [tables]
+        people.columns.email.hash = true
+        log.columns.email.hash = true
+        "*.*".columns.iban.hash = true""",
     )
     copy.target = lambda: ["--url", copy.url, "--dbname", f"{strategy}_?"]
     cluster.psql(
@@ -524,6 +578,74 @@ def test_a_version_that_expires_brings_no_older_one_back(designed):
     copy.go("UPDATE t SET day = '2001-01-01' WHERE id = 1; UPDATE t SET day = day + 1 WHERE id = 2")
     copy.sql("ALTER TABLE t MATERIALIZE TTL SETTINGS mutations_sync = 2")
     assert copy.rows("SELECT id, day FROM t FINAL ORDER BY id") == [("2", "2100-01-02"), ("3", "2100-01-01")]
+    copy.compare()
+
+
+def test_no_ttl_may_choose_deleted_rows(designed):
+    copy = designed(
+        """CREATE TABLE t (id int PRIMARY KEY, day date NOT NULL);
+        INSERT INTO t SELECT g, '2100-01-01' FROM generate_series(1, 2) g""",
+        "",
+    )
+    unmerged = "[tables.t]\nsettings = { max_bytes_to_merge_at_max_space_in_pool = 1 }\n"
+    for rule in (
+        "toDateTime(_commit_ts) where _is_deleted",
+        "toDate(day) where id > 0 or not _is_deleted",
+        "toDateTime(_commit_ts) where _op = 'update'",
+        "toDate(day) where _commit_ts > '1971-01-01'",
+        "toDate(day) group by id",
+    ):
+        copy.config.write_text(f'{unmerged}mode = "keep-deleted"\nttl = "{rule}"')
+        assert "bring an older one back" in copy.go(status=2).stderr
+    copy.config.write_text(f'{unmerged}ttl = "toDate(day) where (id > 0 or id < 0) and _is_deleted = 0"')
+    assert "older one back" not in copy.go("UPDATE t SET day = day + 1").stderr
+
+    copy.config.write_text(unmerged)
+    copy.go()
+    copy.go("DELETE FROM t WHERE id = 1")
+    copy.sql("ALTER TABLE t MODIFY TTL toDateTime(_commit_ts) WHERE _is_deleted SETTINGS mutations_sync = 2")
+    assert copy.rows("SELECT id FROM t FINAL ORDER BY id") == [("1",), ("2",)]
+    assert "its TTL chooses deleted rows" in copy.go().stderr
+    assert copy.rows("SELECT id FROM t FINAL") == [("2",)]
+    assert "TTL" not in copy.go("DELETE FROM t").stderr
+    copy.sql("ALTER TABLE t MATERIALIZE TTL SETTINGS mutations_sync = 2")
+    assert copy.rows("SELECT id FROM t FINAL") == []
+    copy.sql("ALTER TABLE t MODIFY TTL toDate(day) WHERE NOT _is_deleted")
+    assert "its TTL reads day, which an update may change" in copy.go().stderr
+
+
+def test_a_unique_index_is_a_key_while_its_values_fit(designed):
+    kinds = {"d": "date", "t": "timestamptz", "n": "numeric(9, 2)", "a": "int[]"}
+    fits = {"d": "'2299-12-31'", "t": "'2020-01-01'", "n": "0", "a": "'{}'"}
+    unfit = {"d": "'infinity'", "t": "'infinity'", "n": "'NaN'", "a": "'{{1},{2}}'"}
+    copy = designed(
+        ";".join(
+            f"CREATE TABLE {name} (k {kind} NOT NULL UNIQUE, v int);"
+            f"INSERT INTO {name} VALUES ({fits[name]}, 1)"
+            for name, kind in kinds.items()
+        )
+        + """; CREATE TABLE loaded (k date NOT NULL UNIQUE); CREATE TABLE later (k date NOT NULL);
+        INSERT INTO loaded VALUES ('infinity'), ('9999-12-31'); INSERT INTO later TABLE loaded""",
+        '[tables.d]\ncolumns.v.codec = "ZSTD"',
+    )
+
+    def keyed():
+        query = (
+            f"SELECT name FROM system.tables WHERE database = '{copy.database}' AND sorting_key LIKE 'k,%'"
+        )
+        return {name for (name,) in copy.rows(query)}
+
+    copy.go(*(f"UPDATE {name} SET v = 2" for name in kinds))
+    assert keyed() == set(kinds)
+    copy.go("CREATE UNIQUE INDEX ON later (k)", "UPDATE later SET k = '9999-01-01' WHERE k = 'infinity'")
+    assert keyed() == set(kinds)
+    copy.source = [copy.cluster.archive, "--catalog", "/dev/null"]
+    copy.go(*(f"INSERT INTO {name} VALUES ({unfit[name]}, 3); UPDATE {name} SET v = -v" for name in kinds))
+    copy.go(*(f"UPDATE {name} SET v = v * 2" for name in kinds))
+    assert keyed() == set()
+    for name in kinds:
+        assert copy.rows(f"SELECT v FROM {name} FINAL ORDER BY v") == [("-6",), ("-4",)]
+    copy.source = [copy.cluster.archive, "--base-backup", copy.cluster.base_backup(name="later")]
     copy.compare()
 
 

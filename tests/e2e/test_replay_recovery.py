@@ -78,7 +78,7 @@ def test_not_null_makes_a_key_only_once_it_is_valid(walsift, db, backup, copy, s
 
 @pytest.mark.majors(12)
 def test_an_index_that_was_given_up_unseen_has_its_table_loaded_again(walsift, db, backup, copy):
-    """Early minors of 12 and 13 mark it invalid in place. A snapshot that calls it valid stands in for that."""
+    """Early minors of 12 and 13 mark it invalid in place. A snapshot that calls it valid plays that."""
     db.run("CREATE TABLE t (id int NOT NULL); INSERT INTO t VALUES (1), (1)")
     with pytest.raises(Exception, match="could not create unique index"):
         db.run("CREATE UNIQUE INDEX CONCURRENTLY once ON t (id)")
@@ -94,7 +94,7 @@ def test_an_index_that_was_given_up_unseen_has_its_table_loaded_again(walsift, d
     copy.holds(t="TABLE t")
 
 
-@pytest.mark.majors(17, 18)
+@pytest.mark.majors(13, 17, 18)
 def test_which_unique_indexes_are_keys(db, backup, copy):
     indexes = {
         "plain": "(a, b)",
@@ -103,6 +103,8 @@ def test_which_unique_indexes_are_keys(db, backup, copy):
         "partial": "(a) WHERE a > 0",
         "expression": "(a, abs(b))",
         "dated": "(day)",
+        "spoilt": "(day)",
+        "daily": "(day)",
     }
     for name in [*indexes, "deferred", "invalid"]:
         db.run(f"""CREATE TABLE {name} (a int NOT NULL, b int NOT NULL, n int, day date NOT NULL);
@@ -113,13 +115,15 @@ def test_which_unique_indexes_are_keys(db, backup, copy):
     with pytest.raises(Exception, match="could not create unique index"):
         db.run("CREATE UNIQUE INDEX CONCURRENTLY ON invalid (a)")
     db.run("CREATE UNIQUE INDEX CONCURRENTLY ON dated (b)", "REINDEX TABLE CONCURRENTLY plain")
-    db.run("UPDATE plain SET b = -b; UPDATE dated SET b = -b")
+    db.run("UPDATE plain SET b = -b; UPDATE dated SET b = -b; UPDATE spoilt SET b = -b")
+    db.run("UPDATE spoilt SET day = 'infinity' WHERE b = -1; UPDATE spoilt SET day = '2020-1-3' WHERE b = -1")
     copy.run("--catalog", "/dev/null")
     keys = {table["name"]: table["key"] for table in copy.manifest()["tables"]}
     assert {name: key for name, key in keys.items() if key} == {
         "plain": [1, 2],
         "covering": [2],
         "dated": [2],
+        "daily": [4],
     }
     assert [step["kind"] for step in copy.steps("plain")] == ["create"]
     copy.holds(**{name: f"TABLE {name}" for name in keys})

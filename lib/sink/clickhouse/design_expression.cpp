@@ -9,6 +9,7 @@
 #include "base/ascii.h"
 #include "base/error.h"
 #include "sink/clickhouse/sql_reading.h"
+#include "sink/clickhouse/ttl_rules.h"
 
 namespace walsift {
 namespace {
@@ -106,16 +107,13 @@ DesignExpression read_design_expression(std::string_view text) {
   return expression;
 }
 
-// After GROUP BY, a comma need not begin a rule.
 DesignExpression read_design_ttl(std::string_view text) {
-  constexpr auto kParts = std::to_array<std::string_view>({"TO", "RECOMPRESS", "GROUP BY"});
   DesignExpression ttl = read_design_expression(text);
+  ttl.hazard = inherent_ttl_hazard(ttl.text);
   std::set<std::string> expiring;
-  for (const std::string& rule : sql::split_list(ttl.text)) {
-    const sql::Clauses parts = sql::split_clauses(rule, kParts);
-    if (parts.contains("GROUP BY")) break;
-    if (parts.contains("TO") || parts.contains("RECOMPRESS")) continue;
-    for (const std::string& name : read_design_expression(rule).names) expiring.insert(name);
+  for (const TtlRule& rule : ttl_rules(ttl.text)) {
+    if (!rule.deletes) continue;
+    for (const std::string& name : read_design_expression(rule.text).names) expiring.insert(name);
   }
   ttl.expiring.assign(expiring.begin(), expiring.end());
   return ttl;

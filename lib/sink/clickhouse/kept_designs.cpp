@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <map>
 #include <optional>
 #include <set>
 #include <sstream>
@@ -26,6 +25,7 @@ struct NewTable {
   std::string name, source_name;
   Layout layout;
   std::vector<std::int16_t> clear;  // as in DesignTies
+  bool has_own_design = false, is_named = false;
 };
 
 bool may_be_succeeded(const OwnedTable& earlier, const Target& target, const std::string& source) {
@@ -66,6 +66,36 @@ class HashKeeper {
   const std::string source_, remedy_;
 };
 
+// The design that has placed it may have a name that the source has given up.
+void check_place_is_kept(const Target& target, const OwnedTable& earlier, const std::vector<NewTable>& made,
+                         const std::vector<IdlePlace>& idle, std::string_view then) {
+  const auto same = std::ranges::find(made, earlier.oid, &NewTable::oid);
+  if (same == made.end() || same->has_own_design ||
+      std::ranges::count(made, earlier.name, &NewTable::name) > 0)
+    return;
+  const Target::Location place = target.locate(earlier.name);
+  for (const IdlePlace& each : idle) {
+    const bool placed_it = each.name.empty()
+                               ? each.database == place.database && place.database != target.database
+                               : each.name == place.name;
+    if (!placed_it) continue;
+    throw UsageError(fmt::format("{} holds {}, which this new export would give no design",
+                                 target.table(earlier.name), same->source_name),
+                     worded("In <config>, write that name in the place of {}.{}", each.design, then));
+  }
+}
+
+// For a table of an export with other entries, which may well go on.
+void check_name_is_free(const Target& target, const OwnedTable& earlier, const std::vector<NewTable>& made) {
+  const auto heir = std::ranges::find(made, earlier.name, &NewTable::name);
+  if (heir == made.end() || !heir->is_named || std::ranges::count(made, earlier.oid, &NewTable::oid) > 0)
+    return;
+  throw UsageError(
+      fmt::format("the design of {} names {}, which another export feeds from another table",
+                  heir->source_name, target.table(earlier.name)),
+      worded("Rename or drop that table, or begin this export anew with another `name` in <config>."));
+}
+
 // The design that sent a table to another database may be the very one that no longer matches.
 std::set<std::string> databases_with_hashes(Client& client, const std::vector<std::string>& exports) {
   std::set<std::string> databases;
@@ -87,18 +117,18 @@ class DesignKeeper {
                 worded("Give <config> a design that hashes it by those names.")),
         choice_(options.filter, options.mapping),
         source_(source_words(start.identity)) {
+    std::set<Oid> seen;
     for (const auto& table : start.selected) {
       const Table& root = table->root();
-      if (by_oid_.emplace(root.oid, &root).second) made_.push_back(new_table(root));
+      if (seen.insert(root.oid).second) made_.push_back(new_table(root));
     }
+    if (choice_.designs() != nullptr) idle_ = idle_places(*choice_.designs(), start.selected);
   }
 
   void check(const OwnedTable& earlier) {
     hashes_.check(earlier, made_);
-    if (earlier.source != source_ || !may_be_succeeded(earlier, target_, source_)) return;
-    const auto same = by_oid_.find(earlier.oid);
-    if (same != by_oid_.end() && std::ranges::count(made_, earlier.name, &NewTable::name) == 0)
-      check_name(earlier, *same->second);
+    if (earlier.source == source_ && may_be_succeeded(earlier, target_, source_))
+      check_place_is_kept(target_, earlier, made_, idle_, "");
   }
 
  private:
@@ -108,33 +138,19 @@ class DesignKeeper {
     Layout layout = choice_.undesigned_layout(root, {});
     std::vector<Misfit> misfits;  // the export tells of them
     if (designs != nullptr) layout = designed_layout(*designs, ties, root, std::move(layout), misfits);
-    return {root.oid, shortest_name(target_, wanted_name(designs, ties, root.schema, root.name)),
-            root.qualified_name(), std::move(layout), ties.clear};
-  }
-
-  void check_name(const OwnedTable& earlier, const Table& root) const {
-    if (choice_.designs() == nullptr || !choice_.ties(root).named_by.empty()) return;
-    const Target::Location place = target_.locate(earlier.name);
-    for (const TableDesign& design : choice_.designs()->tables) {
-      const auto matches = [&](const auto& each) {
-        return design.pattern.matches(each.second->schema, each.second->name);
-      };
-      const bool placed_it = design.name.empty()
-                                 ? design.database == place.database && place.database != target_.database
-                                 : design.name == place.name;
-      if (!placed_it || design.pattern.has_wildcard() || std::ranges::any_of(by_oid_, matches)) continue;
-      throw UsageError(design.place,
-                       fmt::format("{} holds {}, which this new export would give no design",
-                                   target_.table(earlier.name), root.qualified_name()),
-                       fmt::format("Write that name in the place of {}.", design.pattern.text()));
-    }
+    return {root.oid,
+            shortest_name(target_, wanted_name(designs, ties, root.schema, root.name)),
+            root.qualified_name(),
+            std::move(layout),
+            ties.clear,
+            !ties.named_by.empty()};
   }
 
   const Target& target_;
   HashKeeper hashes_;
   const TableChoice choice_;
   const std::string source_;
-  std::map<Oid, const Table*> by_oid_;
+  std::vector<IdlePlace> idle_;
   std::vector<NewTable> made_;
 };
 
@@ -146,8 +162,8 @@ void check_designs_are_kept(Client& client, const Target& target, const std::vec
   for (const OwnedTable& table : earlier) keeper.check(table);
 }
 
-bool check_hashes_are_kept(Client& client, const Target& target, const std::vector<LoadedExport>& exports,
-                           const Manifest& manifest, std::span<const Entry> entries) {
+bool check_designs_are_kept(Client& client, const Target& target, const std::vector<LoadedExport>& exports,
+                            const Manifest& manifest, std::span<const Entry> entries) {
   std::vector<std::string> others;
   for (const LoadedExport& each : exports) {
     if (each.id != manifest.id) others.push_back(each.id);
@@ -155,10 +171,13 @@ bool check_hashes_are_kept(Client& client, const Target& target, const std::vect
   const std::set<std::string> elsewhere = databases_with_hashes(client, others);
   std::set<std::string_view> databases(elsewhere.begin(), elsewhere.end());
   for (const auto& [oid, table] : manifest.tables) databases.insert(target.locate(table.name).database);
+  const std::vector<IdlePlace>& idle = manifest.settings.idle_places;
+  for (const IdlePlace& place : idle) {
+    if (!place.database.empty()) databases.insert(place.database);
+  }
   std::vector<OwnedTable> earlier = list_owned_tables(client, target, std::move(databases));
-  std::erase_if(earlier, [&](const OwnedTable& table) {
-    return !table.may_have_hashes || table.holder == manifest.id || table.is_retired();
-  });
+  std::erase_if(earlier,
+                [&](const OwnedTable& table) { return table.holder == manifest.id || table.is_retired(); });
   if (earlier.empty()) return false;
 
   std::vector<NewTable> made;
@@ -167,12 +186,21 @@ bool check_hashes_are_kept(Client& client, const Target& target, const std::vect
     if (create == nullptr) continue;
     const ExportedTable& table = manifest.tables.at(entry.oid);
     made.push_back({entry.oid, shortest_name(target, entry.table), table.schema + "." + table.source_name,
-                    create->layout, table.ties.clear});
+                    create->layout, table.ties.clear, !table.ties.named_by.empty(), table.ties.is_named});
   }
   HashKeeper keeper(client, target, manifest.source,
                     worded("Delete the export's folder, and export again with a design in <config> that "
                            "hashes it by those names."));
   for (const OwnedTable& table : earlier) keeper.check(table, made);
+  const std::string source = source_words(manifest.source);
+  for (const OwnedTable& table : earlier) {
+    if (table.source != source || table.is_aside()) continue;
+    check_place_is_kept(target, table, made, idle, " Then delete the export's folder, and export again.");
+    const auto feeder = std::ranges::find(exports, table.holder, &LoadedExport::id);
+    if (!table.holder.empty() &&
+        (feeder == exports.end() || feeder->selection != selection_checksum(manifest)))
+      check_name_is_free(target, table, made);
+  }
   return true;
 }
 

@@ -15,8 +15,9 @@ namespace walsift {
 void check_designs_are_kept(Client& client, const Target& target, const std::vector<OwnedTable>& earlier,
                             const DecodeStart& start, const ExportOptions& options);
 
-// The same for the hashes of the tables that these entries make. False if no earlier export has left any.
-bool check_hashes_are_kept(Client& client, const Target& target, const std::vector<LoadedExport>& exports,
-                           const Manifest& manifest, std::span<const Entry> entries);
+// The same for the tables that these entries make, whose designs must not name a table that another export
+// feeds either. False if no other export has left any table.
+bool check_designs_are_kept(Client& client, const Target& target, const std::vector<LoadedExport>& exports,
+                            const Manifest& manifest, std::span<const Entry> entries);
 
 }  // namespace walsift

@@ -116,6 +116,7 @@ class Loader {
   std::chrono::milliseconds pause_{0};
   LoadStatus status_;
 
+  std::set<std::string> told_hazards_;
   std::set<Oid> lost_;
   std::map<std::string, std::string> marks_;  // of the tables that are set aside, as ClickHouse has them
   Clock::time_point next_review_;

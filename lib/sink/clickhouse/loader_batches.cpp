@@ -126,7 +126,8 @@ void Loader::check_idle_tables() {
   std::vector<std::string> names;
   std::vector<Oid> oids;
   for (const auto& [oid, table] : manifest().tables) {
-    if (table.name.empty() || !table.first_marker || busy.contains(oid)) continue;
+    const bool is_designed = table.layout.has_value();
+    if (table.name.empty() || (!table.first_marker && !is_designed) || busy.contains(oid)) continue;
     names.push_back(table.name);
     oids.push_back(oid);
   }
@@ -139,9 +140,20 @@ void Loader::check_idle_tables() {
 void Loader::check_markers(Oid oid, const std::string& name, const TableDefinition& table) {
   const auto known = manifest().tables.find(oid);
   if (known == manifest().tables.end()) return;
+  const std::string quoted = options_.target.table(name), hazard = remaining_ttl_hazard(table);
+  if (!hazard.empty() && options_.on_warning && told_hazards_.insert(name + hazard).second) {
+    options_.on_warning(
+        worded("{}: its TTL {}, so it could delete a row's latest version and bring an older one "
+               "back; give it as `ttl` in <config>, where walsift makes it safe",
+               quoted, hazard));
+  }
+  if (ttl_picks_markers(table)) {
+    return ask_for_reload(oid, name,
+                          "its TTL chooses deleted rows, which brings their older versions back; it now "
+                          "passes over them");
+  }
   const std::optional<FirstMarker>& first = known->second.first_marker;
   if (!first || first->entry > done_.entry) return;
-  const std::string quoted = options_.target.table(name);
   const auto query = query_for_exposed_rows(table, quoted, first->time);
   if (!query || client_.run(*query).empty()) return;
   ask_for_reload(

@@ -85,7 +85,7 @@ void Loader::check_earlier_hashes() {
   const auto makes_table = [](const Entry& each) { return std::holds_alternative<CreateStep>(each.action); };
   if (may_meet_hashes_ && std::ranges::any_of(unchecked, makes_table))
     may_meet_hashes_ =
-        check_hashes_are_kept(client_, options_.target, ledger_.exports(), manifest(), unchecked);
+        check_designs_are_kept(client_, options_.target, ledger_.exports(), manifest(), unchecked);
   hashes_checked_ = manifest().last_number();
 }
 

@@ -11,20 +11,19 @@
 #include "pg/time.h"
 #include "sink/clickhouse/designed.h"
 #include "sink/clickhouse/sql.h"
+#include "sink/clickhouse/ttl_rules.h"
 
 namespace walsift {
 namespace {
 
-struct TtlRule {
-  std::string text, moment, condition;
-  bool deletes_markers = false;
-};
+bool is_of_identity(const TableDefinition::Column& column, const TableDefinition& table) {
+  return sql::names_in(table.clause("ORDER BY")).contains(column.name) ||
+         (!table.designed.empty() && sql::names_in(table.clause("PARTITION BY")).contains(column.name));
+}
 
 bool is_blank_in_markers(const TableDefinition::Column& column, const TableDefinition& table) {
-  const bool places =
-      !table.designed.empty() && sql::names_in(table.clause("PARTITION BY")).contains(column.name);
-  return column.origin != TableDefinition::Origin::kWalsift && !keeps_past(table) && !places &&
-         !sql::names_in(table.clause("ORDER BY")).contains(column.name);
+  return column.origin != TableDefinition::Origin::kWalsift && !keeps_past(table) &&
+         !is_of_identity(column, table);
 }
 
 bool mistakes_markers(std::string_view expression, const TableDefinition& table) {
@@ -34,17 +33,12 @@ bool mistakes_markers(std::string_view expression, const TableDefinition& table)
   });
 }
 
-std::vector<TtlRule> ttl_rules(const TableDefinition& table) {
-  constexpr auto kParts = std::to_array<std::string_view>({"WHERE", "TO", "RECOMPRESS", "GROUP BY"});
-  std::vector<TtlRule> rules;
-  bool groups = false;  // after GROUP BY, a comma need not begin a rule
-  for (const std::string& text : sql::split_list(table.clause("TTL"))) {
-    sql::Clauses parts = sql::split_clauses(text, kParts);
-    groups |= parts.contains("GROUP BY");
-    const bool deletes = !groups && !parts.contains("TO") && !parts.contains("RECOMPRESS");
-    rules.push_back({text, parts[""], parts["WHERE"], deletes && mistakes_markers(text, table)});
-  }
-  return rules;
+bool picks_markers(const TtlRule& rule, const TableDefinition& table) {
+  return rule.picks_markers() && mode_of(table) != Mode::kHistory;
+}
+
+bool deletes_markers(const TtlRule& rule, const TableDefinition& table) {
+  return picks_markers(rule, table) || (rule.deletes && mistakes_markers(rule.text, table));
 }
 
 // To ClickHouse, the moment 0 means never.
@@ -73,8 +67,8 @@ std::string marker_value(const TableDefinition::Column& column, const std::strin
 }  // namespace
 
 std::string ttl_sparing_markers(const TableDefinition& table) {
-  return sql::list(ttl_rules(table), [](const TtlRule& rule) {
-    if (!rule.deletes_markers) return rule.text;
+  return sql::list(ttl_rules(table.clause("TTL")), [&](const TtlRule& rule) {
+    if (!deletes_markers(rule, table)) return rule.text;
     if (rule.condition.empty()) return rule.text + " WHERE NOT _is_deleted";
     return fmt::format("{} WHERE ({}) AND (NOT _is_deleted)", rule.moment, rule.condition);
   });
@@ -85,11 +79,30 @@ std::string check_sparing_markers(const TableDefinition::Element& element, const
   return may_refuse ? element.body + " OR _is_deleted" : element.body;
 }
 
+bool ttl_picks_markers(const TableDefinition& table) {
+  return std::ranges::any_of(ttl_rules(table.clause("TTL")),
+                             [&](const TtlRule& rule) { return picks_markers(rule, table); });
+}
+
+std::string remaining_ttl_hazard(const TableDefinition& table) {
+  if (mode_of(table) == Mode::kHistory) return {};
+  const std::string ttl = ttl_sparing_markers(table);
+  for (const TtlRule& rule : ttl_rules(ttl)) {
+    for (const std::string& name : sql::names_in(rule.deletes ? rule.text : "")) {
+      const TableDefinition::Column* const column = table.find(name);
+      if (column != nullptr && column->origin != TableDefinition::Origin::kWalsift &&
+          !is_of_identity(*column, table))
+        return fmt::format("reads {}, which an update may change", name);
+    }
+  }
+  return inherent_ttl_hazard(ttl);
+}
+
 // The earliest marker that a row can have is the likeliest to have expired.
 std::optional<std::string> query_for_exposed_rows(const TableDefinition& table,
                                                   const std::string& quoted_name, Timestamp first_marker) {
-  std::vector<TtlRule> rules = ttl_rules(table);
-  std::erase_if(rules, std::not_fn(&TtlRule::deletes_markers));
+  std::vector<TtlRule> rules = ttl_rules(table.clause("TTL"));
+  std::erase_if(rules, [&](const TtlRule& rule) { return !deletes_markers(rule, table); });
   if (rules.empty()) return std::nullopt;
   const std::string time = fmt::format("greatest(_commit_ts, fromUnixTimestamp64Micro(toInt64({}), 'UTC'))",
                                        first_marker + kUnixMicrosAtEpoch);

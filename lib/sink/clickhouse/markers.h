@@ -13,6 +13,12 @@ namespace walsift {
 // The table's TTL, such that it deletes no marker by a value that markers lack.
 std::string ttl_sparing_markers(const TableDefinition& table);
 
+// Whether its TTL deletes markers as such, as with WHERE _is_deleted. Nothing shows what that has brought
+// back.
+bool ttl_picks_markers(const TableDefinition& table);
+// What in its TTL could bring an older version of a row back even once it spares markers; or empty.
+std::string remaining_ttl_hazard(const TableDefinition& table);
+
 // A constraint's body, such that it lets markers in. Any other element's is as it was.
 std::string check_sparing_markers(const TableDefinition::Element& element, const TableDefinition& table);
 

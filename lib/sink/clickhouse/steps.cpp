@@ -15,6 +15,10 @@
 namespace walsift {
 namespace {
 
+bool goes_by_address(const TableDefinition& table) {
+  return sql::names_in(table.clause("ORDER BY")).contains("_tid");
+}
+
 class StepTranslator {
  public:
   explicit StepTranslator(const StepContext& context)
@@ -53,6 +57,11 @@ class StepTranslator {
             "If this source has taken that one's place, as after pg_upgrade, give <take-over> and "
             "<initial-load>. Else rename or drop the table, or give another <target-database>.");
       }
+    }
+    if (is_ours && !step.replaces && goes_by_address(*live) != goes_by_address(wanted)) {
+      throw Error(fmt::format("the table goes by {}, and this export does not",
+                              goes_by_address(*live) ? "its rows' addresses" : "a key"),
+                  worded("Go on with the export that made it, or begin a new one with <initial-load>."));
     }
     const std::string definition = target_.definition(entry_.table, wanted);
     plan.counted = {with_remedy(

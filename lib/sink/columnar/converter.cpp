@@ -192,7 +192,10 @@ class BlockBuilder {
     const Field& field = layout_->columns[index];
     Buffer text;
     plan.sources[index].writer.append_exact_text(value, text);
-    if (plan.sources[index].is_key && !plan.sources[index].writer.stays_distinct(value)) {
+    if (!result_.stand_ins.contains(field.number) && !plan.sources[index].writer.stays_distinct(value))
+      result_.stand_ins.insert(field.number);
+    if (plan.sources[index].is_key && result_.stand_ins.contains(field.number) &&
+        plan.table->root().key_index == Oid{}) {
       const std::string column =
           plan.table->root().qualified_name() + "." + plan.table->columns[plan.sources[index].column].name;
       throw Error(place_of(change),

@@ -1,6 +1,8 @@
 // Row changes as blocks of typed columns.
 #pragma once
 
+#include <set>
+
 #include <memory>
 #include <string>
 #include <vector>
@@ -77,6 +79,7 @@ struct ConvertedRows {
   Block block;
   Lsn first_commit, last_commit;
   std::vector<std::uint64_t> inexact;     // for each column, how many values went to `_exact`
+  std::set<std::int16_t> stand_ins;       // the attnums of those with a cell that other values may share
   std::uint64_t unknown = 0;              // values
   std::optional<Timestamp> first_marker;  // the commit time of the first row that is a blank marker
 };

@@ -25,6 +25,7 @@ struct DesignExpression {
   std::string text;
   std::vector<std::string> names;     // of the columns that it reads
   std::vector<std::string> expiring;  // of a TTL: those that decide when a row is deleted
+  std::string hazard;                 // of a TTL: what in it could bring an older version of a row back
 };
 
 struct ColumnDesign {

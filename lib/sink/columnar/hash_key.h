@@ -16,6 +16,7 @@ class HashKey {
   // So make that call before there are threads.
   static const HashKey& of_process();
 
+  bool is_set() const { return !key_.empty(); }
   // It tells keys apart. Throws UsageError if there is none.
   std::string id() const;
   // HMAC-SHA-256, in hex.

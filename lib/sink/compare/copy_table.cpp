@@ -8,6 +8,7 @@
 #include "base/digits.h"
 #include "base/terminal.h"
 #include "sink/clickhouse/deployment.h"
+#include "sink/clickhouse/distributed.h"
 #include "sink/clickhouse/past.h"
 #include "sink/clickhouse/shard_rule.h"
 #include "sink/clickhouse/sql.h"
@@ -82,6 +83,9 @@ void CopyTable::find_defects() {
           fmt::format("the column {} of {} is {}, not {}", column.name, table_, found->type, column.type));
     }
   }
+  if (!defects_.empty()) return;
+  if (std::string defect = distributed_defect(server_.client, server_.target, name_, *live_); !defect.empty())
+    defects_.push_back(std::move(defect));
 }
 
 // In the type that the export's files have.
@@ -226,8 +230,22 @@ std::vector<RowDescription> CopyTable::describe(const std::string& from) {
   return rows;
 }
 
-// MODIFY COLUMN could fail half way, and the values must be written again in any case.
 void CopyTable::mend_definition() {
+  mend_own_table();
+  const Target& target = server_.target;
+  if (target.spread.cluster.empty()) return;
+  for (const Statement& statement :
+       plan_distributed(target, name_, TargetTables(server_.client, target).find(name_))) {
+    if (statement.changes_something) {
+      server_.client.change(statement.sql, statement.unless);
+    } else {
+      server_.client.execute(statement.sql);
+    }
+  }
+}
+
+// MODIFY COLUMN could fail half way, and the values must be written again in any case.
+void CopyTable::mend_own_table() {
   const Target& target = server_.target;
   if (!live_) return server_.client.change("CREATE TABLE IF NOT EXISTS " + target.definition(name_, wanted_));
   const auto alter = [&](const std::string& action) {

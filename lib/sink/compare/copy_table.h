@@ -88,6 +88,7 @@ class CopyTable {
 
  private:
   void find_defects();
+  void mend_own_table();
   void prepare_expressions();
   std::string value_of(const Field& field) const;
   std::string current(const std::string& condition) const;

@@ -7,6 +7,7 @@
 #include "base/option_names.h"
 #include "sink/clickhouse/ledger.h"
 #include "sink/clickhouse/sql.h"
+#include "sink/export/sealing.h"
 
 namespace walsift {
 namespace {
@@ -49,7 +50,7 @@ void LoadedPosition::take_checkpoint() {
     try {
       const std::string state = read_file(folder_.internal(fmt::format("state-{}", position.state)));
       point_ = {position.next, position.restart, position.timeline,
-                std::make_shared<const std::string>(state), position.witness};
+                std::make_shared<const std::string>(with_opened_defaults(state)), position.witness};
       break;
     } catch (const Error&) {
       if (std::exchange(tried, position.state) == position.state) throw;

@@ -33,6 +33,7 @@ class BatchWriter {
     std::vector<Entry> entries;
     ExportCounts counts;
     std::map<Oid, FirstMarker> first_markers;
+    std::map<Oid, std::set<std::int16_t>> stand_ins;
   };
 
   BatchWriter(Folder folder, const FileFormat& format, TableFilter filter, ThreadPool& pool,

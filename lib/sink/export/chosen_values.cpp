@@ -1,8 +1,5 @@
 #include "sink/export/chosen_values.h"
 
-#include <openssl/evp.h>
-#include <openssl/rand.h>
-
 #include <algorithm>
 #include <cstdlib>
 #include <filesystem>
@@ -14,25 +11,6 @@
 
 namespace walsift {
 namespace {
-
-constexpr int kNonceSize = 12, kTagSize = 16;
-static_assert(kNonceSize + kTagSize == Sealer::kOverhead);
-
-using Cipher = std::unique_ptr<EVP_CIPHER_CTX, void (*)(EVP_CIPHER_CTX*)>;
-
-void check_openssl(int status) {
-  if (status != 1)
-    throw Error("OpenSSL could not encrypt a large value", "Check that it offers AES-256-GCM.");
-}
-
-Cipher run_cipher(bool encrypts, const std::uint8_t* key, const std::uint8_t* nonce, Bytes in,
-                  std::uint8_t* out) {
-  Cipher cipher(EVP_CIPHER_CTX_new(), EVP_CIPHER_CTX_free);
-  int size = 0;
-  check_openssl(EVP_CipherInit_ex(cipher.get(), EVP_aes_256_gcm(), nullptr, key, nonce, encrypts ? 1 : 0));
-  check_openssl(EVP_CipherUpdate(cipher.get(), out, &size, in.data(), static_cast<int>(in.size())));
-  return cipher;
-}
 
 std::filesystem::path key_folder() {
   // NOLINTBEGIN(concurrency-mt-unsafe): nothing sets variables
@@ -96,10 +74,9 @@ bool ChosenValues::passes(const ChangeBatch& batch, const Change& change) {
 }
 
 // Without the key a run takes these values from the WAL or a backup again, so it need not stop for it.
-const ChosenValues::Key& ChosenValues::key() {
+const SealingKey& ChosenValues::key() {
   if (key_) return *key_;
-  Key& key = key_.emplace();
-  check_openssl(RAND_bytes(key.data(), static_cast<int>(key.size())));
+  SealingKey& key = key_.emplace(random_sealing_key());
   try {
     const std::filesystem::path path = key_folder() / (export_id_ + ".key");
     const std::string saved = path_exists(path) ? read_file(path) : "";
@@ -114,28 +91,6 @@ const ChosenValues::Key& ChosenValues::key() {
     key_failure_ = error.summary();
   }
   return key;
-}
-
-Buffer ChosenValues::seal(Bytes value) {
-  Buffer sealed;
-  std::uint8_t* const nonce = sealed.extend(value.size() + kOverhead);
-  std::uint8_t* const tag = nonce + kNonceSize + value.size();
-  check_openssl(RAND_bytes(nonce, kNonceSize));
-  const Cipher cipher = run_cipher(true, key().data(), nonce, value, nonce + kNonceSize);
-  int size = 0;
-  check_openssl(EVP_CipherFinal_ex(cipher.get(), tag, &size));
-  check_openssl(EVP_CIPHER_CTX_ctrl(cipher.get(), EVP_CTRL_GCM_GET_TAG, kTagSize, tag));
-  return sealed;
-}
-
-bool ChosenValues::open(Bytes sealed, std::span<std::uint8_t> value) {
-  const Cipher cipher =
-      run_cipher(false, key().data(), sealed.data(), sealed.subspan(kNonceSize, value.size()), value.data());
-  std::array<std::uint8_t, kTagSize> tag{};
-  std::ranges::copy(sealed.last(kTagSize), tag.begin());
-  check_openssl(EVP_CIPHER_CTX_ctrl(cipher.get(), EVP_CTRL_GCM_SET_TAG, kTagSize, tag.data()));
-  int size = 0;
-  return EVP_CipherFinal_ex(cipher.get(), tag.data(), &size) == 1;
 }
 
 }  // namespace walsift

@@ -1,7 +1,6 @@
 // The choice of large values that an export keeps.
 #pragma once
 
-#include <array>
 #include <optional>
 #include <unordered_map>
 
@@ -11,6 +10,7 @@
 #include "rows/row_reader.h"
 #include "rows/values/value_choice.h"
 #include "sink/export/design_ties.h"
+#include "sink/export/sealing.h"
 
 namespace walsift {
 
@@ -28,17 +28,14 @@ class ChosenValues final : public ValueChoice {
   TableUse use_of(const Table& table) override;
   bool passes(const ChangeBatch& batch, const Change& change) override;
 
-  // AES-256-GCM:  | nonce, 12 bytes | ciphertext | tag, 16 bytes
-  Buffer seal(Bytes value) override;
-  bool open(Bytes sealed, std::span<std::uint8_t> value) override;
+  Buffer seal(Bytes value) override { return seal_value(key(), value); }
+  bool open(Bytes sealed, std::span<std::uint8_t> value) override { return open_value(key(), sealed, value); }
 
   // Why the key could not be saved, so that the sealed values are lost with this run.
   const std::string& key_failure() const { return key_failure_; }
 
  private:
-  using Key = std::array<std::uint8_t, 32>;
-
-  const Key& key();
+  const SealingKey& key();
   bool may_be_hashed(const Table& table);
   bool may_copy_secrets(const Table& table) const;
 
@@ -49,7 +46,7 @@ class ChosenValues final : public ValueChoice {
   std::unordered_set<Oid> spared_;
   RowReader reader_;
   RowContext context_;
-  std::optional<Key> key_;
+  std::optional<SealingKey> key_;
   std::string key_failure_;
 };
 

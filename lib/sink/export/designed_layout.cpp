@@ -10,6 +10,7 @@
 #include "base/option_names.h"
 #include "sink/columnar/hash_key.h"
 #include "sink/columnar/recoder.h"
+#include "sink/export/manifest.h"
 #include "sink/export/output_names.h"
 
 namespace walsift {
@@ -180,6 +181,14 @@ class LayoutDesigner {
         design.order_by.push_back(std::move(text));
     }
     design.partition_by = take(design_.partition_by, "partition-by", true);
+    if (!design_.ttl.hazard.empty() && design.mode != Mode::kHistory) {
+      return misfit(
+          fmt::format("ttl {}, so it could delete a row's latest version and bring an older one back",
+                      design_.ttl.hazard),
+          "Let it read the source's columns, or take its moment from _commit_ts. A table with mode = "
+          "\"history\" takes any ttl. To remove deleted rows, see \"Expiry\" in design.md.",
+          true);
+    }
     design.ttl = take(design_.ttl, "ttl", false);
     if (!design.ttl.empty() && design.mode != Mode::kHistory) place_by_ttl();
   }
@@ -235,6 +244,20 @@ std::vector<Misfit> idle_designs(const Designs& designs, std::span<const std::sh
       misfits.push_back(idle_design(designs, design, tables));
   }
   return misfits;
+}
+
+std::vector<IdlePlace> idle_places(const Designs& designs,
+                                   std::span<const std::shared_ptr<const Table>> selected) {
+  std::vector<IdlePlace> places;
+  for (const TableDesign& design : designs.tables) {
+    const auto matches = [&](const auto& table) {
+      return design.pattern.matches(table->root().schema, table->root().name);
+    };
+    if (!design.pattern.has_wildcard() && !(design.name + design.database).empty() &&
+        std::ranges::none_of(selected, matches))
+      places.push_back({design.pattern.text(), design.name, design.database});
+  }
+  return places;
 }
 
 bool has_same_cells(const Layout& before, const Layout& after) {

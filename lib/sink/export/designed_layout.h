@@ -19,6 +19,10 @@ Layout designed_layout(const Designs& designs, const DesignTies& ties, const Tab
 std::vector<Misfit> idle_designs(const Designs& designs, std::span<const std::shared_ptr<const Table>> tables,
                                  const std::vector<std::string>& tied);
 
+struct IdlePlace;
+std::vector<IdlePlace> idle_places(const Designs& designs,
+                                   std::span<const std::shared_ptr<const Table>> selected);
+
 // Whether the rows of `before` serve for `after`, so that the source need not supply them again.
 bool has_same_cells(const Layout& before, const Layout& after);
 

@@ -90,6 +90,9 @@ class ExportRun {
       if (!publish_up_to(error.commit())) return false;
       if (!meet(error)) throw;
       return false;
+    } catch (const KeySpoilt&) {
+      context_.folder.tidy();
+      return false;
     } catch (const BackupTooNew&) {
       if (!context_.folder.is_loading()) throw;
       throw Error(
@@ -166,6 +169,8 @@ DecodeSummary run_export(Archive& archive, const ExportOptions& options, ThreadP
                      worded("Add <base-backup> PATH."));
   }
   ManifestWriter folder{Folder(options.folder)};
+  if (options.mapping.designs && std::ranges::any_of(options.mapping.designs->tables, &TableDesign::hashes))
+    folder.seal_defaults();
   folder.merge_small_files(options.file_age, options.decode.warn);
   ExportSink::Context context{archive, options, pool, folder, observer};
   DecodeSummary summary;

@@ -46,7 +46,7 @@ ExportSink::ExportSink(Context& context, std::optional<ExportSettings> settings)
               context.options.format == "parquet" ? parquet_format() : native_format(),
               context.options.filter, context.pool, kSinkShare.of(context.options.decode.memory),
               context.folder.manifest().last_number()),
-      tables_(context.folder.manifest(), writer_, choice_.designs()),
+      tables_(context.folder.manifest(), writer_, context.stand_ins, choice_.designs()),
       schema_(tables_, writer_, choice_) {
   context.status.manifest = &context.folder.manifest();
   context.status.first_unpublished = 0;
@@ -61,7 +61,9 @@ DecodeOptions ExportSink::decode_options() {
   for (const auto& [oid, table] : tables_.all()) {
     if (tables_.is_live(oid) && table.loaded_at != Lsn{}) options.loaded_at[oid] = table.loaded_at;
   }
-  options.tracks_addresses = [this](const Table& table) { return is_keyless(choice_, table.root()); };
+  options.tracks_addresses = [this](const Table& table) {
+    return context_.stand_ins.spoil_key(table.root()) || is_keyless(choice_, table.root());
+  };
   return options;
 }
 
@@ -85,6 +87,8 @@ void ExportSink::check_source(const DecodeStart& start) {
   }
   choice_.check(without_reloaded(start), context_.folder.is_new());
   choice_.check_designs(without_reloaded(start), manifest.tables);
+  if (context_.folder.is_new() && settings_ && choice_.designs() != nullptr)
+    settings_->idle_places = idle_places(*choice_.designs(), start.selected);
   for (const auto& table : start.selected) {
     if (choice_.designs() != nullptr && !tables_.is_loaded_past(table->root().oid, start.start))
       values_->spare(table->root(), tables_.tie(table->root()));
@@ -226,6 +230,7 @@ void ExportSink::write_checkpoint(const ResumePoint* point, const LoadPoint* loa
   if (context_.folder.is_new() && context_.options.filter.matches_nothing()) return;
   schema_.end_transaction();
   BatchWriter::Staged staged = writer_.flush();
+  tables_.settle_stand_ins(staged.stand_ins);
   for (const auto& [table, marker] : staged.first_markers) tables_.note_marker(table, marker);
   if (load != nullptr) mark_load(staged, *load);
   context_.folder.commit({.settings = std::exchange(settings_, std::nullopt),

@@ -20,6 +20,7 @@ class ExportSink : public ChangeSink, public LoadKeeper {
     ExportStatus status;
     bool is_past_load = false;     // the latest sink is, even if it has had nothing to publish
     std::set<Oid> lasting_tables;  // that were mistaken for scratch tables
+    StandIns stand_ins;
   };
 
   // `settings` are published with the first checkpoint.

@@ -16,6 +16,13 @@
 
 namespace walsift {
 
+// Where a design would put a table that the export lacked at its beginning.
+struct IdlePlace {
+  std::string design, name, database;
+
+  bool operator==(const IdlePlace&) const = default;
+};
+
 // The choices that shape an export's content.
 struct ExportSettings {
   std::string format;
@@ -25,6 +32,7 @@ struct ExportSettings {
   std::optional<Lsn> start;
   std::optional<Timestamp> since;
   ExclusionList exclusions;
+  std::vector<IdlePlace> idle_places;
 };
 
 // Why the export does not follow a table. Its exported rows, if it has any, stand as of `since`.
@@ -61,6 +69,7 @@ struct ExportedTable {
   std::optional<SetAside> set_aside;
   LaterForms forms;
   std::optional<std::vector<std::int16_t>> key;  // the attnums that its exported rows go by
+  std::vector<std::int16_t> stand_ins;           // see StandIns
   DesignTies ties;
   std::optional<Layout> layout;  // the latest, of a table that has or had a design
 };

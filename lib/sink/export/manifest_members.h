@@ -148,6 +148,13 @@ void members(Io& io, SourceIdentity& source) {
 }
 
 template <class Io>
+void members(Io& io, IdlePlace& place) {
+  io("design", place.design);
+  io.unless_default("name", place.name);
+  io.unless_default("database", place.database);
+}
+
+template <class Io>
 void members(Io& io, ExportSettings& settings) {
   io("format", settings.format);
   io("tables", settings.tables);
@@ -159,6 +166,7 @@ void members(Io& io, ExportSettings& settings) {
   io.unless_default("exclude_tables", settings.exclusions.tables);
   io.unless_default("exclude_columns", settings.exclusions.columns);
   io.unless_default("excepted", settings.exclusions.excepted);
+  io.unless_default("idle_places", settings.idle_places);
 }
 
 template <class Io>
@@ -228,6 +236,7 @@ void members(Io& io, ExportedTable& table) {
   io.unless_default("reloaded_from", table.reloaded_from);
   io.unless_default("set_aside", table.set_aside);
   io.unless_default("key", table.key);
+  io.unless_default("stand_ins", table.stand_ins);
 }
 
 template <class Io>

@@ -9,9 +9,11 @@
 
 #include "base/error.h"
 #include "base/option_names.h"
+#include "sink/columnar/hash_key.h"
 #include "sink/export/database_folders.h"
 #include "sink/export/manifest_json.h"
 #include "sink/export/manifest_reader.h"
+#include "sink/export/sealing.h"
 
 namespace walsift {
 namespace {
@@ -63,11 +65,16 @@ std::string ManifestWriter::state_path(std::uint64_t checkpoint) const {
   return folder_.internal(fmt::format("state-{}", checkpoint));
 }
 
+// With no key, nothing is hashed yet.
+void ManifestWriter::seal_defaults() { seals_ = HashKey::of_process().is_set(); }
+
 std::optional<ResumePoint> ManifestWriter::resume_point() {
   if (is_new() || is_loading()) return std::nullopt;
   const Position& position = manifest_.position;
   if (!state_ && position.state != 0) {
-    state_ = std::make_shared<const std::string>(read_file(state_path(position.state)));
+    const std::string stored = read_file(state_path(position.state));
+    state_ = std::make_shared<const std::string>(with_opened_defaults(stored));
+    state_needs_sealing_ = seals_ && with_sealed_defaults(stored) != stored;
   }
   return ResumePoint{position.next, position.restart, position.timeline, state_, position.witness};
 }
@@ -75,9 +82,11 @@ std::optional<ResumePoint> ManifestWriter::resume_point() {
 Position ManifestWriter::store_position(const ResumePoint& point) {
   Position position{point.next, point.restart, point.timeline, point.state ? manifest_.position.state : 0,
                     point.witness};
-  if (point.state && point.state != state_ && (!state_ || *point.state != *state_)) {
+  if (point.state && (std::exchange(state_needs_sealing_, false) ||
+                      (point.state != state_ && (!state_ || *point.state != *state_)))) {
     position.state = manifest_.checkpoint + 1;
-    replace_file(state_path(position.state), to_bytes(*point.state));
+    replace_file(state_path(position.state),
+                 to_bytes(seals_ ? with_sealed_defaults(*point.state) : *point.state));
   }
   return position;
 }

@@ -22,6 +22,8 @@ class ManifestWriter {
   std::optional<ResumePoint> resume_point();
 
   void set_source(const SourceIdentity& source) { manifest_.source = source; }
+  // For an export with hashes: from now on, its state has no column's default in the clear.
+  void seal_defaults();
   // From now on, small batches wait up to `age` to be merged, and a checkpoint makes the merges that are due.
   void merge_small_files(FileAge age, FileMerger::Warn warn) {
     merger_.emplace(folder_, manifest_, age, std::move(warn));
@@ -48,6 +50,7 @@ class ManifestWriter {
   std::optional<File> lock_;
   Manifest manifest_;
   std::shared_ptr<const std::string> state_;
+  bool seals_ = false, state_needs_sealing_ = false;
   std::optional<FileMerger> merger_;
   bool is_sound_ = true;  // no write has failed, so the folder has what `manifest_` says
   std::optional<File> journal_;

@@ -100,7 +100,7 @@ void check_suits(const DecodeStart& start, const Resumption& resumption) {
 
 // `backup_end` is noted for a reload of the user's, and set if it is not.
 void run_reload(Archive& archive, ExportSink::Context& context, const Resumption& resumption,
-                std::optional<Lsn>& backup_end) {
+                std::optional<Lsn>& backup_end) try {
   const Manifest& manifest = context.folder.manifest();
   ReloadSink sink(context, resumption.is_automatic);
   DecodeOptions options = sink.decode_options();
@@ -126,6 +126,9 @@ void run_reload(Archive& archive, ExportSink::Context& context, const Resumption
   decode_changes(archive, options, context.pool, sink);
   if (options.stop != nullptr && *options.stop) throw_stopped_load(context.options);
   sink.finish(context.folder.resume_point().value(), loaded_at, backup_end);
+} catch (const KeySpoilt&) {
+  context.folder.tidy();
+  run_reload(archive, context, resumption, backup_end);
 }
 
 }  // namespace

@@ -25,7 +25,7 @@ class Rewind {
         commits_(archive, context, fork),
         writer_(context.folder.folder(), native_format(), commits_.filter(), context.pool, memory_ / 2,
                 manifest_.last_number()),
-        tables_(manifest_, writer_) {}
+        tables_(manifest_, writer_, context.stand_ins) {}
 
   void run() {
     find_layouts();

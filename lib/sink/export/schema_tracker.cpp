@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "base/option_names.h"
-#include "sink/export/column_spelling.h"
 #include "sink/export/output_names.h"
 #include "sink/export/scratch_tables.h"
 
@@ -22,12 +21,6 @@ TablePointer share(const ChangeBatch& batch, const Table& table) {
 // A partitioned table has no rows of its own, whatever its partitions have.
 bool is_empty(const Notice& notice) { return notice.known_empty && notice.after->kind != 'p'; }
 
-std::vector<std::int16_t> key_numbers(const Table& root) {
-  std::vector<std::int16_t> numbers;
-  for (const std::size_t index : root.key) numbers.push_back(root.columns[index].number);
-  return root.key_deferrable ? std::vector<std::int16_t>() : numbers;
-}
-
 }  // namespace
 
 bool SchemaTracker::is_scratch(const Table& table) const {
@@ -37,66 +30,6 @@ bool SchemaTracker::is_scratch(const Table& table) const {
 bool SchemaTracker::is_covered(const Table& table) const {
   const Oid root = table.root().oid;
   return tables_.is_loaded_past(root, commit_) || tables_.aside(root) != nullptr || is_scratch(table);
-}
-
-Layout SchemaTracker::layout_of(const Table& root) {
-  tables_.note_key(root.oid, key_numbers(root));
-  tables_.note_as_string(root.oid, choice_.as_string(root, tables_.as_string(root.oid)));
-  return spelt(choice_.layout(root, tables_.as_string(root.oid), tables_.tie(root)), root);
-}
-
-Layout SchemaTracker::spelt(Layout layout, const Table& root) {
-  if (keeping_hex_.contains(root.oid)) {
-    keep_stored_bytes(layout, root);
-  } else if (has_respelt_columns(layout, root)) {
-    tables_.note_form(root, &LaterForms::prints_types);
-    if (writer_.audience() == Audience::kParquet) use_wkb(layout, root, tables_.as_string(root.oid));
-  }
-  return layout;
-}
-
-// For a table that an earlier run has exported, before its layout is made.
-void SchemaTracker::recall_spelling(const Table& root) {
-  if (!tables_.forms(root.oid).prints_types &&
-      has_respelt_columns(choice_.undesigned_layout(root, tables_.as_string(root.oid)), root))
-    keeping_hex_.insert(root.oid);
-}
-
-// For a live table whose definition this run has not seen yet.
-void SchemaTracker::adopt(const TablePointer& root) {
-  if (!tables_.is_live(root->oid) || !definitions_.emplace(root->oid, root).second) return;
-  if (tables_.destination(root->oid)) return;
-  std::optional<AlterStep> redesign = find_redesign(*root);
-  if (redesign && !has_same_cells(redesign->before, redesign->after))
-    lack_at(commit_, {root}, std::string(kOtherCells));
-  follow_key(root);
-  if (redesign) tables_.add_step(root->oid, std::move(*redesign), commit_);
-  tables_.follow_designed_name(*root, commit_);
-  tables_.set_layout(root->oid, layout_of(*root));
-}
-
-// The first release's catalogs do not tell which indexes are unique. So the source of a table's rows and the
-// catalog that is followed may differ in its key.
-void SchemaTracker::follow_key(const TablePointer& root) {
-  const std::optional<std::vector<std::int16_t>> held = tables_.all().at(root->oid).key;
-  const std::vector<std::int16_t> now = key_numbers(*root);
-  if (!held && !now.empty() && root->replica_identity != 0 && root->key != root->identity)
-    lack_at(commit_, {root},
-            fmt::format("the key by which {} was exported is not known", root->qualified_name()));
-  if (!held || *held == now) return;
-  Table exported = *root;
-  exported.key.clear();
-  exported.key_deferrable = false;
-  for (const std::int16_t number : *held) {
-    const Column* const column = root->column(number);
-    if (column == nullptr) lack(root, fmt::format("{} has lost a column of its key", root->qualified_name()));
-    exported.key.push_back(static_cast<std::size_t>(column - root->columns.data()));
-  }
-  AlterStep step{layout_of(exported), layout_of(*root)};
-  if (step.before == step.after) return;
-  if (step.after.key.empty() && tables_.addresses_moved(root->oid))
-    lack(root, fmt::format("{} has no key now, and its rows have moved", root->qualified_name()));
-  tables_.add_step(root->oid, std::move(step), commit_);
 }
 
 const std::shared_ptr<const Plan>& SchemaTracker::find_plan(const ChangeBatch& batch, const Change& change) {
@@ -204,10 +137,10 @@ void SchemaTracker::follow_aside(const Notice& notice) {
 void SchemaTracker::bring_back(const TablePointer& table) {
   const SetAside* const aside = tables_.aside(table->oid);
   if (aside == nullptr || commit_ <= aside->refused || table->parent || !table->logged) return;
-  keeping_hex_.erase(table->oid);
+  layouts_.forget_spelling(table->oid);
   tables_.set_aside(table->oid, std::nullopt);
   tables_.note_moved_addresses(table->oid, false);
-  tables_.create(*table, {layout_of(*table), true}, commit_);
+  tables_.create(*table, {layouts_.take(*table), true}, commit_);
   definitions_[table->oid] = table;
 }
 
@@ -300,6 +233,7 @@ void SchemaTracker::copy_rows(const Notice& notice) {
     require_moved_rows(notice);
   }
   if (tables_.addresses_moved(from)) tables_.note_moved_addresses(to);
+  tables_.stand_ins().note_copy(*tables_.destination(from), *tables_.destination(to));
   writer_.end_file(from);
   const std::uint64_t seq = last_row_.first == commit_ ? ++last_row_.second : 0;
   tables_.add_step(to,
@@ -355,7 +289,7 @@ void SchemaTracker::settle(const Pending& pending) {
   if (!is_exportable(root)) return;
   const TablePointer before = std::exchange(definitions_[root.oid], pending.root);
   if (has_chunks(root)) tables_.note_form(root, &LaterForms::has_chunks);
-  Layout layout = layout_of(root);
+  Layout layout = layouts_.take(root);
   if (!tables_.is_live(root.oid)) return tables_.create(root, {std::move(layout)}, commit_);
   tables_.follow_name(root, commit_);
   if (!before) return tables_.set_layout(root.oid, std::move(layout));

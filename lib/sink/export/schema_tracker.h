@@ -5,8 +5,7 @@
 
 #include "sink/export/alteration.h"
 #include "sink/export/lack.h"
-#include "sink/export/table_choice.h"
-#include "sink/export/table_register.h"
+#include "sink/export/table_layouts.h"
 
 namespace walsift {
 
@@ -20,7 +19,7 @@ namespace walsift {
 class SchemaTracker {
  public:
   SchemaTracker(TableRegister& tables, BatchWriter& writer, const TableChoice& choice)
-      : tables_(tables), writer_(writer), choice_(choice) {}
+      : tables_(tables), writer_(writer), choice_(choice), layouts_(tables, choice, writer.audience()) {}
 
   // Has it leave out the tables that may be pg_squeeze's, but for those that have turned out to last.
   void expect_squeezes(const std::set<Oid>& lasting) { lasting_ = &lasting; }
@@ -75,17 +74,12 @@ class SchemaTracker {
   bool is_scratch(const Table& table) const;
   // Whether its changes are passed over: a later load has them, it is set aside, or it is a scratch table.
   bool is_covered(const Table& table) const;
-  Layout layout_of(const Table& root);
-  Layout spelt(Layout layout, const Table& root);
-  void recall_spelling(const Table& root);
   void require_chunks(const DecodeStart& start);
   bool has_chunks(const Table& root) const {
     return root.kind == 'r' && with_partitions(root.oid).size() > 1;
   }
   void adopt(const std::shared_ptr<const Table>& root);
   void follow_key(const std::shared_ptr<const Table>& root);
-  // From the layout that a live table was exported with, if its design has changed since.
-  std::optional<AlterStep> find_redesign(const Table& root);
   Pending& pending(const std::shared_ptr<const Table>& table);
 
   void require_children(const DecodeStart& start);
@@ -120,13 +114,13 @@ class SchemaTracker {
   TableRegister& tables_;
   BatchWriter& writer_;
   const TableChoice& choice_;
+  TableLayouts layouts_;
 
   std::unordered_map<Oid, std::shared_ptr<const Table>> definitions_;  // of roots, as their layouts have them
   std::map<Oid, Oid> parents_;
   std::unordered_map<Oid, std::shared_ptr<const Plan>> plans_;  // by relation
   std::array<const std::shared_ptr<const Plan>*, 31> recent_plans_{};
 
-  std::set<Oid> keeping_hex_;  // tables that the first release began, with types that are printed since
   Lsn commit_;
   std::pair<Lsn, std::uint64_t> last_row_;
   std::map<Oid, Pending> pending_;

@@ -30,24 +30,41 @@ void SchemaTracker::require_redesigned(const DecodeStart& start) {
   for (const TablePointer& table : start.selected) {
     const TablePointer& root = root_of(table);
     if (!tables_.is_live(root->oid) || is_covered(*root) || !seen.insert(root->oid).second) continue;
-    const std::optional<AlterStep> step = find_redesign(*root);
+    const std::optional<AlterStep> step = layouts_.find_redesign(*root);
     if (step && !has_same_cells(step->before, step->after)) lacking.push_back(root);
   }
   if (!lacking.empty()) lack_at(commit_, lacking, std::string(kOtherCells));
 }
 
-std::optional<AlterStep> SchemaTracker::find_redesign(const Table& root) {
-  recall_spelling(root);
-  if (choice_.designs() == nullptr) return std::nullopt;
-  const Layout now = layout_of(root);
-  const std::optional<Layout>& saved = tables_.all().at(root.oid).layout;
-  Layout then = saved ? *saved : spelt(choice_.undesigned_layout(root, tables_.as_string(root.oid)), root);
-  if (then.design.checksum == now.design.checksum &&
-      std::ranges::equal(then.columns, now.columns, {}, &Field::hash, &Field::hash))
-    return std::nullopt;
-  then.marks_unknown = now.marks_unknown;
-  check_design_change(*choice_.designs(), tables_.tie(root), root, then, now);
-  return AlterStep{std::move(then), now};
+// For a live table whose definition this run has not seen yet.
+void SchemaTracker::adopt(const TablePointer& root) {
+  if (!tables_.is_live(root->oid) || !definitions_.emplace(root->oid, root).second) return;
+  if (tables_.destination(root->oid)) return;
+  std::optional<AlterStep> redesign = layouts_.find_redesign(*root);
+  if (redesign && !has_same_cells(redesign->before, redesign->after))
+    lack_at(commit_, {root}, std::string(kOtherCells));
+  follow_key(root);
+  if (redesign) tables_.add_step(root->oid, std::move(*redesign), commit_);
+  tables_.follow_designed_name(*root, commit_);
+  tables_.set_layout(root->oid, layouts_.take(*root));
+}
+
+// The first release's catalogs do not tell which indexes are unique. So the source of a table's rows and the
+// catalog that is followed may differ in its key. A key may also have been spoilt.
+void SchemaTracker::follow_key(const TablePointer& root) {
+  const std::optional<std::vector<std::int16_t>> held = tables_.all().at(root->oid).key;
+  const std::vector<std::int16_t> now = layouts_.key_of(*root);
+  if (!held && !now.empty() && root->replica_identity != 0 && root->key != root->identity)
+    lack_at(commit_, {root},
+            fmt::format("the key by which {} was exported is not known", root->qualified_name()));
+  if (!held || *held == now) return;
+  if (!std::ranges::all_of(*held, [&](std::int16_t number) { return root->column(number) != nullptr; }))
+    lack(root, fmt::format("{} has lost a column of its key", root->qualified_name()));
+  AlterStep step{layouts_.with_key(*root, *held), layouts_.take(*root)};
+  if (step.before == step.after) return;
+  if (step.after.key.empty() && tables_.addresses_moved(root->oid))
+    lack(root, fmt::format("{} has no key now, and its rows have moved", root->qualified_name()));
+  tables_.add_step(root->oid, std::move(step), commit_);
 }
 
 void SchemaTracker::require_children(const DecodeStart& start) {
@@ -111,7 +128,8 @@ void SchemaTracker::begin(const DecodeStart& start, bool replace) {
     if (definitions_.contains(root->oid) || !is_exportable(*root) ||
         (replace ? is_scratch(*root) : is_covered(*root)))
       continue;
-    if (replace || !tables_.is_live(root->oid)) tables_.create(*root, {layout_of(*root), replace}, commit_);
+    if (replace || !tables_.is_live(root->oid))
+      tables_.create(*root, {layouts_.take(*root), replace}, commit_);
     adopt(root);
   }
   for (const TablePointer& table : start.selected) {

@@ -7,12 +7,15 @@
 
 namespace walsift {
 
-TableRegister::TableRegister(const Manifest& manifest, BatchWriter& writer, const Designs* designs)
+TableRegister::TableRegister(const Manifest& manifest, BatchWriter& writer, StandIns& stand_ins,
+                             const Designs* designs)
     : manifest_(manifest),
       writer_(writer),
+      stand_ins_(stand_ins),
       tables_(manifest.tables),
       legacies_(saved_legacies(manifest)),
       designs_(designs) {
+  stand_ins.begin_pass(manifest);
   for (const auto& [oid, table] : tables_) {
     names_.insert(table.name);
     folders_.insert(table.folder);
@@ -110,6 +113,7 @@ void TableRegister::retire(Oid table, bool keep_rows, Lsn lsn) {
 
 void TableRegister::add_step(Oid table, Entry::Action action, Lsn lsn) {
   const ExportedTable& record = tables_.at(table);
+  if (const auto* const alter = std::get_if<AlterStep>(&action)) stand_ins_.note_fills(table, *alter);
   writer_.add_step({0, lsn, table, record.name, record.folder, std::move(action)});
 }
 
@@ -218,6 +222,16 @@ std::vector<BoundTable> TableRegister::take_bindings() {
       changes.push_back({oid, std::move(bindings)});
   }
   return changes;
+}
+
+void TableRegister::settle_stand_ins(const StandIns::Columns& converted) {
+  stand_ins_.settle(converted);
+  for (const auto& [oid, numbers] : stand_ins_.all()) {
+    const auto table = tables_.find(oid);
+    if (table == tables_.end() || std::ranges::equal(table->second.stand_ins, numbers)) continue;
+    table->second.stand_ins.assign(numbers.begin(), numbers.end());
+    changed_.insert(oid);
+  }
 }
 
 std::vector<ExportedTable> TableRegister::take_changes() {

@@ -6,6 +6,7 @@
 
 #include "sink/export/batch_writer.h"
 #include "sink/export/manifest.h"
+#include "sink/export/stand_ins.h"
 
 namespace walsift {
 
@@ -13,7 +14,8 @@ namespace walsift {
 // those.
 class TableRegister {
  public:
-  TableRegister(const Manifest& manifest, BatchWriter& writer, const Designs* designs = nullptr);
+  TableRegister(const Manifest& manifest, BatchWriter& writer, StandIns& stand_ins,
+                const Designs* designs = nullptr);
 
   const std::map<Oid, ExportedTable>& all() const { return tables_; }
   bool is_live(Oid table) const;
@@ -44,6 +46,8 @@ class TableRegister {
 
   // The table need not be known yet.
   void note_key(Oid table, std::vector<std::int16_t> key);
+
+  StandIns& stand_ins() { return stand_ins_; }
 
   void note_marker(Oid table, FirstMarker marker);
 
@@ -81,6 +85,8 @@ class TableRegister {
   void keep_bindings(Oid table) { bindings_.erase(table); }
   const BindingsByTable& saved_bindings() const { return manifest_.bindings; }
 
+  // Call it before `take_changes`, with what the new rows have. Throws KeySpoilt.
+  void settle_stand_ins(const StandIns::Columns& converted);
   // The records that changed since the last call.
   std::vector<ExportedTable> take_changes();
   std::vector<BoundTable> take_bindings();
@@ -98,6 +104,7 @@ class TableRegister {
 
   const Manifest& manifest_;
   BatchWriter& writer_;
+  StandIns& stand_ins_;
   std::map<Oid, ExportedTable> tables_;
   std::unordered_map<Oid, std::shared_ptr<const Destination>> destinations_;
   std::set<std::string> names_, folders_;

@@ -1,0 +1,75 @@
+#include "sink/export/table_layouts.h"
+
+#include <algorithm>
+
+#include "sink/export/column_spelling.h"
+
+namespace walsift {
+namespace {
+
+Table keyed_by(Table root, const std::vector<std::int16_t>& key) {
+  root.key.clear();
+  root.key_deferrable = false;
+  for (const std::int16_t number : key)
+    root.key.push_back(static_cast<std::size_t>(root.column(number) - root.columns.data()));
+  return root;
+}
+
+}  // namespace
+
+Layout TableLayouts::take(const Table& root) {
+  const std::vector<std::int16_t> key = key_of(root);
+  tables_.note_key(root.oid, key);
+  if (!key.empty()) tables_.stand_ins().note_key(root);
+  return with_key(root, key);
+}
+
+std::vector<std::int16_t> TableLayouts::key_of(const Table& root) const {
+  std::vector<std::int16_t> numbers;
+  if (root.key_deferrable || tables_.stand_ins().spoil_key(root)) return numbers;
+  for (const std::size_t index : root.key) numbers.push_back(root.columns[index].number);
+  return numbers;
+}
+
+Layout TableLayouts::with_key(const Table& root, const std::vector<std::int16_t>& key) {
+  return designed(keyed_by(root, key));
+}
+
+Layout TableLayouts::designed(const Table& root) {
+  tables_.note_as_string(root.oid, choice_.as_string(root, tables_.as_string(root.oid)));
+  return spelt(choice_.layout(root, tables_.as_string(root.oid), tables_.tie(root)), root);
+}
+
+Layout TableLayouts::spelt(Layout layout, const Table& root) {
+  if (keeping_hex_.contains(root.oid)) {
+    keep_stored_bytes(layout, root);
+  } else if (has_respelt_columns(layout, root)) {
+    tables_.note_form(root, &LaterForms::prints_types);
+    if (audience_ == Audience::kParquet) use_wkb(layout, root, tables_.as_string(root.oid));
+  }
+  return layout;
+}
+
+// For a table that an earlier run has exported, before its layout is made.
+void TableLayouts::recall_spelling(const Table& root) {
+  if (!tables_.forms(root.oid).prints_types &&
+      has_respelt_columns(choice_.undesigned_layout(root, tables_.as_string(root.oid)), root))
+    keeping_hex_.insert(root.oid);
+}
+
+std::optional<AlterStep> TableLayouts::find_redesign(const Table& root) {
+  recall_spelling(root);
+  if (choice_.designs() == nullptr) return std::nullopt;
+  const Table keyed = keyed_by(root, key_of(root));
+  const Layout now = designed(keyed);
+  const std::optional<Layout>& saved = tables_.all().at(root.oid).layout;
+  Layout then = saved ? *saved : spelt(choice_.undesigned_layout(keyed, tables_.as_string(root.oid)), root);
+  if (then.design.checksum == now.design.checksum &&
+      std::ranges::equal(then.columns, now.columns, {}, &Field::hash, &Field::hash))
+    return std::nullopt;
+  then.marks_unknown = now.marks_unknown;
+  check_design_change(*choice_.designs(), tables_.tie(root), root, then, now);
+  return AlterStep{std::move(then), now};
+}
+
+}  // namespace walsift
