@@ -97,7 +97,8 @@ def unmerged(walsift, module_cluster, tmp_path_factory):
             value = "NULL" if i % 5 == 0 else f"repeat('{chr(122 - i % 26)}', {i * 3})"
             commit(
                 f"""INSERT INTO t VALUES ({i}, {value}, {"'NaN'" if i == 3 else -i}, {i} - 9, '{{{i},NULL}}');
-                    UPDATE t SET f = 100 WHERE id = {i - 7}; DELETE FROM t WHERE id = {i - 9} AND id % 2 = 0"""
+                    UPDATE t SET f = 100 WHERE id = {i - 7};
+                    DELETE FROM t WHERE id = {i - 9} AND id % 2 = 0"""
             )
         while_alive(commit.process, lambda: recent(export.folder)[-1].exists(), "the last file")
     return source, export
