@@ -15,6 +15,7 @@
 
 #include "base/buffer.h"
 #include "base/cursor.h"
+#include "base/varint.h"
 #include "storage/backup/file_content.h"
 
 namespace walsift {
@@ -53,15 +54,7 @@ class BlockMapParser {
     std::uint64_t next_block = 0;
   };
 
-  std::uint64_t number() {
-    std::uint64_t value = 0;
-    for (unsigned shift = 0; shift < 64; shift += 7) {
-      const auto byte = in_.read<std::uint8_t>("its block map");
-      value |= std::uint64_t{byte & 0x7FU} << shift;
-      if (byte < 0x80) return value;
-    }
-    throw Error("its block map has a number that never ends");
-  }
+  std::uint64_t number() { return read_varint(in_, "its block map"); }
 
   void parse_stretch(std::uint64_t header) {
     const auto [entry, is_new] = holders_.try_emplace(header >> 3, Holder{{.reference = header >> 3}});

@@ -10,6 +10,7 @@
 
 #include "base/cursor.h"
 #include "base/error.h"
+#include "base/varint.h"
 #include "pg/record/xact.h"
 #include "wal/record_scan.h"
 
@@ -44,15 +45,6 @@ std::uint8_t* put_varint(std::uint8_t* out, std::uint64_t value) {
   return out;
 }
 
-std::uint64_t take_varint(ByteCursor& in) {
-  std::uint64_t value = 0;
-  for (unsigned shift = 0;; shift += 7) {
-    const auto byte = in.read<std::uint8_t>("number");
-    value |= (std::uint64_t{byte} & 0x7F) << shift % 64;
-    if (byte < 0x80) return value;
-  }
-}
-
 // A difference that has wrapped around is small too.
 std::uint64_t zigzag(std::uint64_t rise) { return rise << 1 ^ (0 - (rise >> 63)); }
 std::uint64_t unzigzag(std::uint64_t packed) { return packed >> 1 ^ (0 - (packed & 1)); }
@@ -72,9 +64,11 @@ void pack_differences(RawRecord record, RawRecord model, Buffer& packed) {
 struct PlainEnd {
   void take_differences(std::uint64_t distance, ByteCursor& in) {
     lsn = lsn + distance;
-    store(&bytes[kPreviousOffset], lsn.value - take_varint(in));
-    store(&bytes[kXidOffset], static_cast<std::uint32_t>(raw(record().xid()) + unzigzag(take_varint(in))));
-    store(&bytes[kTimeOffset], load<std::uint64_t>(&bytes[kTimeOffset]) + unzigzag(take_varint(in)));
+    store(&bytes[kPreviousOffset], lsn.value - read_varint(in, "a summary"));
+    store(&bytes[kXidOffset],
+          static_cast<std::uint32_t>(raw(record().xid()) + unzigzag(read_varint(in, "a summary"))));
+    store(&bytes[kTimeOffset],
+          load<std::uint64_t>(&bytes[kTimeOffset]) + unzigzag(read_varint(in, "a summary")));
     if (!is_plain_end(record())) throw Error("the WAL index has a commit that follows no other");
   }
   RawRecord record() const { return {bytes.data(), lsn}; }
@@ -167,7 +161,7 @@ ControlRecords unpack_control_records(const RunSummary& run, const ReadOptions& 
   unpacked.bytes.prepare(expected * align_up(kMaxPlainEnd, 8));
   PlainEnd plain;
   for (ByteCursor in(to_bytes(run.control)); !in.empty();) {
-    const std::uint64_t distance = take_varint(in);
+    const std::uint64_t distance = read_varint(in, "a summary");
     if (distance != 0) plain.take_differences(distance, in);
     const RawRecord record = distance != 0 ? plain.record() : take_whole(in);
     if (distance == 0 && is_plain_end(record)) {

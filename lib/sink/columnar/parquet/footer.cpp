@@ -4,6 +4,7 @@
 
 #include "base/cursor.h"
 #include "base/error.h"
+#include "base/varint.h"
 #include "sink/columnar/parquet/file_schema.h"
 
 namespace walsift::parquet {
@@ -28,16 +29,6 @@ struct ThriftValue {
   bool operator==(const ThriftValue&) const = default;
 };
 
-std::uint64_t read_footer_varint(ByteCursor& in) {
-  std::uint64_t value = 0;
-  for (unsigned shift = 0; shift < 64; shift += 7) {
-    const auto byte = in.read<std::uint8_t>("a number of the footer");
-    value |= std::uint64_t{byte & 0x7FU} << shift;
-    if (byte < 0x80) return value;
-  }
-  throw Error("its footer has an endless number");
-}
-
 ThriftValue read_thrift(ByteCursor& in, Thrift::Kind kind, int depth) {
   using enum Thrift::Kind;
   constexpr int kMaxDepth = 10;
@@ -50,13 +41,13 @@ ThriftValue read_thrift(ByteCursor& in, Thrift::Kind kind, int depth) {
     case kByte: return {.number = header()};
     case kI32:
     case kI64: {
-      const std::uint64_t folded = read_footer_varint(in);
+      const std::uint64_t folded = read_varint(in, "its footer");
       return {.number = static_cast<std::int64_t>(folded >> 1 ^ (0 - (folded & 1)))};
     }
-    case kBinary: return {.text = as_text(in.take(read_footer_varint(in), "a string of the footer"))};
+    case kBinary: return {.text = as_text(in.take(read_varint(in, "its footer"), "a string of the footer"))};
     case kList: {
       const std::uint8_t first = header();
-      const std::uint64_t size = first >= 0xF0 ? read_footer_varint(in) : std::uint64_t{first} >> 4;
+      const std::uint64_t size = first >= 0xF0 ? read_varint(in, "its footer") : std::uint64_t{first} >> 4;
       if (size > in.rest().size()) throw Error("its footer has a list that is too long");
       for (std::uint64_t i = 0; i < size; ++i)
         value.parts.push_back(read_thrift(in, static_cast<Thrift::Kind>(first & 15), depth + 1));
