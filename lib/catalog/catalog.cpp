@@ -1,6 +1,6 @@
 #include "catalog/catalog.h"
 
-#include "catalog/decode_row.h"
+#include <algorithm>
 
 namespace walsift {
 namespace {
@@ -88,7 +88,27 @@ Oid Catalog::followed_catalog_in(LocalFile file) const {
   } else if (const auto found = system_files.find(file); found != system_files.end()) {
     owner = found->second;
   }
-  return is_followed_catalog(owner) ? owner : Oid{};
+  bool is_followed = false;
+  for_each_catalog([&]<class Row>(const Row&) { is_followed |= Row::kOid == owner && follows<Row>(); });
+  return is_followed ? owner : Oid{};
+}
+
+// A user's domain, range or composite type counts, whether or not a table has it.
+bool Catalog::stores_values_of(std::span<const Oid> types) const {
+  std::vector<Oid> with_arrays(types.begin(), types.end());
+  for (const auto& [key, type] : all<TypeRow>()) {
+    if (std::ranges::count(types, type.element) > 0) with_arrays.push_back(type.oid);
+  }
+  const auto is_such = [&](Oid type) { return std::ranges::count(with_arrays, type) > 0; };
+  const auto is_stored_in = [&](const auto& each) {
+    const AttributeRow& column = each.second;
+    if (column.relation < kFirstUserOid || !is_such(column.type)) return false;
+    const auto* const relation = find<ClassRow>(column.relation);
+    return relation != nullptr && !(relation->kind == 'v' || relation->kind == 'f');
+  };
+  return std::ranges::any_of(all<AttributeRow>(), is_stored_in) ||
+         std::ranges::any_of(all<TypeRow>(), [&](const auto& each) { return is_such(each.second.base); }) ||
+         std::ranges::any_of(all<RangeRow>(), [&](const auto& each) { return is_such(each.second.subtype); });
 }
 
 Oid Catalog::table_of(Oid relation) const {

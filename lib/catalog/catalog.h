@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <map>
+#include <span>
 #include <tuple>
 #include <unordered_map>
 
@@ -60,14 +61,24 @@ class Catalog {
     return {all<Row>().lower_bound({owner}), all<Row>().upper_bound({owner, UINT32_MAX})};
   }
 
-  // Whether it has all of the catalogs of LaterRow, and not just what the WAL has added to them.
+  // Whether its source knew the catalogs of LaterRow. If not, it has just what the WAL has added to them.
   bool has_later_rows() const { return find<AccessMethodRow>(kHeapAccessMethod) != nullptr; }
+  // Whether a source should read that catalog, once it has read those before it.
+  template <class Row>
+  bool needs() const {
+    if constexpr (std::is_base_of_v<OptionalRow, Row>) return stores_values_of(Row::kReferences);
+    return true;
+  }
+  template <class Row>
+  bool follows() const {
+    return !std::is_base_of_v<OptionalRow, Row> || !all<Row>().empty();
+  }
   // Whether the relation's access method stores rows as `heap` does.
   bool is_heap(const ClassRow& relation) const;
 
   // The relation whose pg_class row names the file.
   const ClassRow* relation_in(LocalFile file) const;
-  // The catalog in rows.h that has, or had, this file; else 0.
+  // The followed catalog that has, or had, this file; else 0.
   Oid followed_catalog_in(LocalFile file) const;
   // The table that an index or a TOAST table serves, else `relation` itself.
   Oid table_of(Oid relation) const;
@@ -80,6 +91,7 @@ class Catalog {
   using AllRows = std::tuple<Rows<Row>...>;
 
   void erase(const CatalogRow& row);
+  bool stores_values_of(std::span<const Oid> types) const;
 
   WithRowTypes<AllRows> rows_;
   std::unordered_map<LocalFile, Oid> by_file_;

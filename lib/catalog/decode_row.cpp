@@ -35,12 +35,13 @@ class FieldDecoder {
     value = padded.substr(0, padded.find('\0'));
   }
 
-  // int2vector:  | size | ndim | data offset | element type | count | lower bound | elements
-  static void read(ByteCursor& in, const char* name, std::vector<std::int16_t>& values) {
+  // int2vector, oidvector:  | size | ndim | data offset | element type | count | lower bound | elements
+  template <class T>
+  static void read(ByteCursor& in, const char* name, std::vector<T>& values) {
     in.skip(16, name);
     const auto count = in.read<std::uint32_t>(name);
     in.skip(4, name);
-    for (std::uint32_t i = 0; i < count; ++i) values.push_back(in.read<std::int16_t>(name));
+    for (std::uint32_t i = 0; i < count; ++i) values.push_back(in.read<T>(name));
   }
 
   // | 1 byte: size | ndim | data offset | element type | count | lower bound | element
@@ -77,12 +78,6 @@ class FieldDecoder {
 
 }  // namespace
 
-bool is_followed_catalog(Oid relation) {
-  bool found = false;
-  for_each_catalog([&]<class Row>(const Row&) { found |= Row::kOid == relation; });
-  return found;
-}
-
 CatalogRow decode_catalog_row(Oid catalog, Bytes tuple, int major) {
   CatalogRow result;
   for_each_catalog([&]<class Row>(Row row) {
@@ -104,6 +99,7 @@ Oid mapped_catalog_of(Bytes tuple, int major) {
   const auto count = static_cast<int>(Tuple(tuple).column_count());
   if (count == ClassRow::kColumnCount.in(major)) return ClassRow::kOid;
   if (count == AttributeRow::kColumnCount.in(major)) return AttributeRow::kOid;
+  if (count == FunctionRow::kColumnCount.in(major)) return FunctionRow::kOid;
   return count == TypeRow::kColumnCount.in(major) ? TypeRow::kOid : Oid{};
 }
 

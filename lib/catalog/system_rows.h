@@ -1,13 +1,13 @@
 // The layouts of the catalog rows that describe tables.
 #pragma once
 
-#include <array>
 #include <optional>
 #include <string>
 #include <variant>
 #include <vector>
 
-#include "pg/ids.h"
+#include "catalog/name_rows.h"
+#include "catalog/row_layout.h"
 #include "redo/database_location.h"
 
 // The rows of PostgreSQL's catalogs, cut down to the columns that shape a table. Each lists its columns once,
@@ -15,46 +15,6 @@
 // Columns that PostgreSQL overwrites in place (statistics, hints, index states) must stay out of it.
 
 namespace walsift {
-
-// A column's offset in the tuple's values, for each major.
-class At {
- public:
-  static constexpr int kAbsent = -1;
-
-  constexpr explicit At(int offset) { offsets_.fill(offset); }
-  constexpr At from(int major, int offset) const {
-    At changed = *this;
-    for (std::size_t i = index(major); i < offsets_.size(); ++i) changed.offsets_.at(i) = offset;
-    return changed;
-  }
-  // For a column that the first release's snapshots and states lack.
-  constexpr At added() const {
-    At changed = *this;
-    changed.is_added_ = true;
-    return changed;
-  }
-  constexpr int in(int major) const { return offsets_.at(index(major)); }
-  constexpr bool is_added() const { return is_added_; }
-
- private:
-  static constexpr std::size_t index(int major) { return static_cast<std::size_t>(major - 12); }
-
-  std::array<int, 8> offsets_{};
-  bool is_added_ = false;
-};
-
-// Rows sort by the object that they describe, then by the part of it.
-struct RowKey {
-  Oid owner{};
-  std::uint32_t part = 0;
-
-  auto operator<=>(const RowKey&) const = default;
-};
-
-struct RowOrigin {
-  Xid xmin{};             // as a snapshot saw it; 0 for a row from WAL or a backup
-  bool unproven = false;  // it may have been written in WAL that is missing
-};
 
 struct ClassRow : RowOrigin {
   static constexpr const char* kName = "pg_class";
@@ -270,9 +230,6 @@ struct RangeRow : RowOrigin {
   }
 };
 
-// The first release's snapshots and states lack the catalogs from here on.
-struct LaterRow : RowOrigin {};
-
 struct AccessMethodRow : LaterRow {
   static constexpr const char* kName = "pg_am";
   static constexpr Oid kOid{2601};
@@ -312,38 +269,6 @@ struct TriggerRow : LaterRow {
   }
 };
 
-struct SearchConfigurationRow : LaterRow {
-  static constexpr const char* kName = "pg_ts_config";
-  static constexpr Oid kOid{3602};
-
-  Oid oid{};
-  std::string name;
-  Oid schema{};
-
-  RowKey key() const { return {oid}; }
-  static void fields(auto& row, auto&& field) {
-    field("oid", row.oid, At(0));
-    field("cfgname", row.name, At(4));
-    field("cfgnamespace", row.schema, At(68));
-  }
-};
-
-struct SearchDictionaryRow : LaterRow {
-  static constexpr const char* kName = "pg_ts_dict";
-  static constexpr Oid kOid{3600};
-
-  Oid oid{};
-  std::string name;
-  Oid schema{};
-
-  RowKey key() const { return {oid}; }
-  static void fields(auto& row, auto&& field) {
-    field("oid", row.oid, At(0));
-    field("dictname", row.name, At(4));
-    field("dictnamespace", row.schema, At(68));
-  }
-};
-
 // The element of an int2[] that has just one; else 0.
 struct OnlyColumn {
   std::int16_t number = 0;
@@ -374,9 +299,9 @@ struct ConstraintRow : LaterRow {
 };
 
 template <template <class...> class List>
-using WithRowTypes =
-    List<ClassRow, AttributeRow, TypeRow, NamespaceRow, EnumRow, IndexRow, InheritsRow, RangeRow,
-         AccessMethodRow, TriggerRow, ConstraintRow, SearchConfigurationRow, SearchDictionaryRow>;
+using WithRowTypes = List<ClassRow, AttributeRow, TypeRow, NamespaceRow, EnumRow, IndexRow, InheritsRow,
+                          RangeRow, AccessMethodRow, TriggerRow, ConstraintRow, SearchConfigurationRow,
+                          SearchDictionaryRow, FunctionRow, OperatorRow, CollationRow>;
 
 using CatalogRow = WithRowTypes<std::variant>;
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+from pathlib import Path
 
 import pytest
 
@@ -63,6 +64,83 @@ def test_objects_and_roles_go_by_the_names_that_they_had(walsift, cluster):
     assert scene.table("t") == before
 
 
+ROUTINES = """
+CREATE SCHEMA "Own"; CREATE DOMAIN "Own".d AS int; CREATE DOMAIN signature AS regprocedure;
+CREATE FUNCTION now() RETURNS int LANGUAGE sql AS 'SELECT 1';
+CREATE FUNCTION pi("Own".d[], "char", varchar) RETURNS int LANGUAGE sql AS 'SELECT 1';
+CREATE FUNCTION "select"(a int, OUT b int, VARIADIC c text[]) LANGUAGE sql AS 'SELECT 1';
+CREATE PROCEDURE "Own".lone(INOUT a bit) LANGUAGE sql AS 'SELECT a';
+CREATE OPERATOR + (LEFTARG = int, RIGHTARG = int, FUNCTION = int4mi);
+CREATE OPERATOR <+> (RIGHTARG = int, FUNCTION = int4um);
+CREATE OPERATOR "Own".<+> (RIGHTARG = int, FUNCTION = int4um);
+CREATE COLLATION "C" FROM "POSIX"; CREATE COLLATION mine FROM "C"; CREATE COLLATION "Own".mine FROM "C";
+CREATE TABLE t (id serial PRIMARY KEY, proc regproc, full_proc signature, oper regoper, full_oper regoperator,
+                procs regproc[], coll regcollation);
+"""
+EVERY_ROUTINE = """
+CREATE OR REPLACE TEMP VIEW absent(oid) AS VALUES (0::oid), (4000000000::oid);
+INSERT INTO t (proc, full_proc) SELECT oid, oid FROM (SELECT oid FROM pg_proc UNION TABLE absent) p WHERE {0};
+INSERT INTO t (oper, full_oper) SELECT oid, oid FROM (SELECT oid FROM pg_operator UNION TABLE absent) o
+  WHERE {0};
+INSERT INTO t (coll) SELECT oid FROM pg_collation WHERE {0};
+INSERT INTO t (procs) VALUES (ARRAY['abs(int)'::regprocedure::oid, 'pg_catalog.pi()'::regprocedure]);
+"""
+ROUTINE_CHANGES = [
+    """ALTER FUNCTION pi("Own".d[], "char", varchar) RENAME TO lone; ALTER SCHEMA "Own" RENAME TO own;
+       ALTER COLLATION mine RENAME TO "POSIX"; CREATE OPERATOR <+> (RIGHTARG = int8, FUNCTION = int8um)""",
+    "CLUSTER pg_proc USING pg_proc_oid_index",
+    "ALTER PROCEDURE own.lone SET SCHEMA public; ALTER DOMAIN own.d RENAME TO e",
+    "VACUUM FULL pg_proc, pg_operator",
+    "DROP PROCEDURE lone(bit); DROP OPERATOR <+> (NONE, int); ALTER FUNCTION public.now RENAME TO later",
+]
+
+
+@pytest.mark.few_majors
+def test_functions_operators_and_collations_go_by_name(walsift, cluster, tmp_path):
+    plain = json.loads(Path(walsift.snapshot(cluster)).read_text())
+    assert not {"pg_proc", "pg_operator", "pg_collation"} & plain.keys()
+    has_regcollation = cluster.value("SELECT to_regtype('regcollation') IS NOT NULL") == "t"
+    scene = Scene(
+        walsift, cluster, ROUTINES if has_regcollation else ROUTINES.replace("regcollation", "text")
+    )
+    backup, expected = cluster.base_backup(), []
+    source = [cluster.archive, "--start", scene.start, "--op=insert"]
+    columns = ["proc", "full_proc", "oper", "full_oper", "procs", "coll"]
+
+    def add_rows(condition):
+        cluster.psql(EVERY_ROUTINE.format(condition))
+        rows = cluster.run(f"SELECT id, {', '.join(columns)} FROM t ORDER BY id OFFSET {len(expected)}")
+        expected.extend({"id": int(n), **dict(zip(columns, row, strict=True))} for n, *row in rows)
+        cluster.flush()
+
+    def from_state():
+        return walsift.rows(*source, "--catalog", scene.snapshot, "--state", tmp_path / "state")
+
+    add_rows("true")
+    resumed = from_state()
+    for change in ROUTINE_CHANGES:
+        cluster.psql(change)
+        add_rows("oid > 16383 OR oid = 1299")
+    later = walsift.snapshot(cluster)
+    cluster.flush()
+    for events in (
+        resumed + from_state(),
+        walsift.rows(*source, "--catalog", later),
+        walsift.rows(cluster.archive, "--base-backup", backup, "--op=insert"),
+    ):
+        assert [event["after"] for event in events] == expected
+
+    # An overloaded name would be refused, and so comes as its oid.
+    before = scene.table("t")
+    script = walsift("extract", cluster.archive, "--base-backup", backup, "--data-only", status=3).stdout
+    assert "\tpg_catalog.now\tnow()\t" in script and "\t1397\tabs(integer)\t" in script
+    cluster.run("TRUNCATE t")
+    assert apply(cluster, script).succeeded and scene.table("t") == before
+    assert (
+        scene.undo(scene.commit("DELETE FROM t WHERE id % 50 = 0")).succeeded and scene.table("t") == before
+    )
+
+
 def test_what_has_no_name_is_an_oid_or_declared(walsift, duckdb, cluster, tmp_path):
     cluster.psql("""CREATE TABLE t (id int, rel regclass, item aclitem); CREATE VIEW v AS SELECT 1;
                     INSERT INTO t VALUES (1, 't', '=r/postgres');
@@ -94,6 +172,15 @@ def test_what_has_no_name_is_an_oid_or_declared(walsift, duckdb, cluster, tmp_pa
     )
     export.run()
     assert export.changes(duckdb, "t", "rel, item, config")[-1] == (view, f"{role}=w/10", config)
+
+
+def test_a_catalog_from_before_the_first_regproc_column_gives_oids(walsift, cluster):
+    scene = Scene(walsift, cluster, "CREATE VIEW v AS SELECT 'now'::regproc")
+    cluster.run("CREATE FUNCTION f() RETURNS int LANGUAGE sql AS 'SELECT 1'; CREATE TABLE t AS TABLE v")
+    outcome = scene.rows("json", "--op=insert")
+    assert (
+        outcome.json_lines()[0]["after"] == {"regproc": "1299"} and "regproc come as oids" in outcome.stderr
+    )
 
 
 def test_bytes_that_are_no_utf8_come_back(walsift, new_cluster):

@@ -108,6 +108,18 @@ def test_wal2json_identities_large_values_partitions_and_transactions(server, bo
     assert "public.odd was rewritten" in ours.stderr
 
 
+def test_wal2json_names_routines_and_truncates_partitions_alone(server, both):
+    server.run(
+        """CREATE TABLE named (a regproc, b regprocedure, c regoper, d regoperator, e regcollation)
+             PARTITION BY LIST (a);
+           CREATE TABLE named_rest PARTITION OF named DEFAULT"""
+    )
+    insert = "INSERT INTO named VALUES (1397, 'abs(int)', '||/', '-(NONE,int)', '\"C\"')"
+    theirs, ours = both(lambda: server.run(insert, "TRUNCATE named"))
+    theirs.remove('{"action":"T","schema":"public","table":"named"}')
+    assert ours.stdout.splitlines() == theirs
+
+
 def test_wal2json_declares_the_changes_that_the_plugin_passes_over(walsift, server, both):
     server.run(
         "CREATE TABLE keyless (id int); CREATE TABLE late (id int PRIMARY KEY DEFERRABLE)",

@@ -120,14 +120,13 @@ def test_defaults_of_added_columns(walsift, cluster):
 
 
 def test_other_types_come_as_hex_with_a_warning(walsift, cluster):
-    cluster.run("CREATE EXTENSION isn; CREATE TABLE t (code ean13, codes ean13[], f regproc)")
+    cluster.run("CREATE EXTENSION isn; CREATE TABLE t (code ean13, codes ean13[])")
     start = cluster.checkpoint()
-    cluster.run("INSERT INTO t VALUES ('4006381333931', '{4006381333931}', 'now')")
+    cluster.run("INSERT INTO t VALUES ('4006381333931', '{4006381333931}')")
     outcome = decode(walsift, cluster, start, "--format", "json")
     stored = "\\x" + (2 * 4006381333931).to_bytes(8, "little").hex()
-    assert new_rows(outcome) == [("t", {"code": stored, "codes": f'{{"\\{stored}"}}', "f": "1299"})]
+    assert new_rows(outcome) == [("t", {"code": stored, "codes": f'{{"\\{stored}"}}'})]
     assert "ean13" in outcome.stderr
-    assert "regproc" in outcome.stderr
 
 
 # Each sequence of bytes that the server can turn into UTF-8, as one row.

@@ -110,15 +110,20 @@ class CatalogPass final : public ScanHandler {
 
   void read_changes(CommittedTransaction& transaction, bool remaps, bool hidden) {
     while (const PendingChange* pending = transaction.changes.next()) {
-      if (remaps && unidentified_.contains(pending->file)) identify(*pending);
+      if (unidentified_.contains(pending->file)) identify(*pending, remaps);
       const Oid owner = catalog_.followed_catalog_in(pending->file);
       if (owner == Oid{} || pending->lacks_tuple() || (pending->before.empty() && pending->after.empty()))
         continue;
       if (!hidden) history_.commits.add_change(pending->lsn, owner, pending->before, pending->after);
       if (owner == ClassRow::kOid)
-        catalog_.note_system_files(
-            decode_catalog_change(owner, pending->before, pending->after, catalog_.major));
+        note_files(decode_catalog_change(owner, pending->before, pending->after, catalog_.major));
     }
+  }
+
+  // A file that pg_class has named was in no relation map.
+  void note_files(const CatalogChange& change) {
+    catalog_.note_system_files(change);
+    if (const auto* const relation = change.before_as<ClassRow>()) unidentified_.erase(relation->file());
   }
 
   void note_dropped_files(const CommittedTransaction& transaction) {
@@ -128,9 +133,12 @@ class CatalogPass final : public ScanHandler {
     }
   }
 
-  void identify(const PendingChange& change) {
-    if (change.kind != PendingChange::Kind::kInsert || change.after.empty()) return;
-    catalog_.system_files[change.file] = mapped_catalog_of(change.after, catalog_.major);
+  // A rewrite itself inserts into the other three, but pg_proc's old file shows only in earlier transactions.
+  void identify(const PendingChange& change, bool remaps) {
+    const Bytes tuple = change.after.empty() ? change.before : change.after;
+    const bool tells = remaps ? change.kind == PendingChange::Kind::kInsert : catalog_.follows<FunctionRow>();
+    if (!tells || tuple.empty()) return;
+    catalog_.system_files[change.file] = mapped_catalog_of(tuple, catalog_.major);
     unidentified_.erase(change.file);
     identified_ = true;
   }

@@ -224,7 +224,9 @@ void read_catalog_rows(Catalog& catalog, Bytes relation_map, const RowSource& fo
   for (const RelMapping mapping : parse_relation_map(relation_map))
     catalog.system_files[{.number = mapping.file_number}] = mapping.relation;
   // pg_class is the first, and names the files of the others.
-  for_each_catalog([&]<class Row>(const Row&) { read_rows(catalog, relation_map, Row::kOid, for_each_row); });
+  for_each_catalog([&]<class Row>(const Row&) {
+    if (catalog.needs<Row>()) read_rows(catalog, relation_map, Row::kOid, for_each_row);
+  });
 }
 
 Snapshot read_catalog(PageSource& pages, const BackupDatabase& database) {
@@ -240,6 +242,7 @@ Snapshot read_catalog(PageSource& pages, const BackupDatabase& database) {
   const auto follow_known_files = [&] {
     std::vector<RelFile> files;
     for_each_catalog([&]<class Row>(const Row&) {
+      if (std::is_base_of_v<OptionalRow, Row>) return;
       if (Row::kOid != ClassRow::kOid && catalog.find<ClassRow>(Row::kOid) == nullptr) return;
       files.push_back(locate_file(database.oid, database.tablespace,
                                   catalog_file(catalog, to_bytes(relation_map), Row::kOid)));

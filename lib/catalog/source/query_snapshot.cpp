@@ -42,11 +42,12 @@ class CellReader {
     const std::string_view text = result_.text(row_, column_++);
     value = text.empty() ? '\0' : text.front();
   }
-  void read(std::vector<std::int16_t>& values) {
+  template <class T>
+  void read(std::vector<T>& values) {
     const std::string text(result_.text(row_, column_++));
     char* end = nullptr;
     for (const char* next = text.c_str(); *next != '\0'; next = end) {
-      values.push_back(static_cast<std::int16_t>(std::strtol(next, &end, 10)));
+      values.push_back(static_cast<T>(std::strtoll(next, &end, 10)));
       if (end == next) break;
     }
   }
@@ -90,6 +91,11 @@ std::string select_statement(int major) {
 
 template <class Row>
 void query_rows(Connection& connection, Catalog& catalog) {
+  if (!catalog.needs<Row>()) return;
+  if constexpr (std::is_base_of_v<OptionalRow, Row>) {
+    const std::string may_read = fmt::format("SELECT has_table_privilege('{}', 'SELECT')", Row::kName);
+    if (connection.query(may_read).text(0, 0) != "t") return;
+  }
   const QueryResult result = connection.query(select_statement<Row>(catalog.major));
   for (int i = 0; i < result.rows(); ++i) {
     Row row;
@@ -159,10 +165,12 @@ CatalogMoment query_position(Connection& connection, bool standby) {
 }
 
 // The locks keep the catalogs' files from moving. They come before the first query, which fixes what is seen.
+// Some servers hide pg_proc from users, so an optional catalog is not among them.
 void begin_transaction(Connection& connection) {
   std::string catalogs;
   for_each_catalog([&]<class Row>(const Row&) {
-    catalogs += fmt::format("{}{}", catalogs.empty() ? "" : ", ", Row::kName);
+    if (!std::is_base_of_v<OptionalRow, Row>)
+      catalogs += fmt::format("{}{}", catalogs.empty() ? "" : ", ", Row::kName);
   });
   connection.query(
       fmt::format("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {}; LOCK {} IN ACCESS SHARE MODE",

@@ -269,7 +269,9 @@ std::string snapshot_to_json(const Catalog& catalog, const CatalogMoment& moment
       kFormat, kVersion, catalog.system_id, catalog.major, encode_database(catalog).dump(),
       encode_moment(moment).dump(), files.dump());
   if (!publications.empty()) out += ",\n\"publications\": " + encode_publications(publications).dump();
-  for_each_catalog([&]<class Row>(const Row&) { append_catalog<Row>(catalog, out); });
+  for_each_catalog([&]<class Row>(const Row&) {
+    if (catalog.follows<Row>()) append_catalog<Row>(catalog, out);
+  });
   return out + "}\n";
 }
 
