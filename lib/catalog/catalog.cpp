@@ -104,7 +104,7 @@ bool Catalog::stores_values_of(std::span<const Oid> types) const {
     const AttributeRow& column = each.second;
     if (column.relation < kFirstUserOid || !is_such(column.type)) return false;
     const auto* const relation = find<ClassRow>(column.relation);
-    return relation != nullptr && !(relation->kind == 'v' || relation->kind == 'f');
+    return relation != nullptr && relation->kind != 'v' && relation->kind != 'f';
   };
   return std::ranges::any_of(all<AttributeRow>(), is_stored_in) ||
          std::ranges::any_of(all<TypeRow>(), [&](const auto& each) { return is_such(each.second.base); }) ||
