@@ -566,6 +566,25 @@ def test_what_a_template_that_is_not_exported_renames_stays_hashed_or_out(design
     copy.compare()
 
 
+def test_a_follower_of_a_server_traces_the_renames_of_a_template(designed, cluster):
+    cluster.run("CREATE DATABASE pattern", "CREATE DATABASE served_a")
+    cluster.psql("CREATE TABLE people (id int PRIMARY KEY, ssn text)", "pattern")
+    cluster.psql("CREATE TABLE other (id int)", "served_a")
+    copy = designed("SELECT 1", 'exclude-column = ["people.ssn"]')
+    copy.source = [cluster.archive, "--dsn", cluster.dsn, "--start", cluster.lsn(), "--changes-only"]
+    copy.target = lambda: ["--url", copy.url, "--dbname", "served_*"]
+    copy.go()
+    query = """SELECT name FROM system.columns
+        WHERE database = 'served_b' AND table = 'people' AND NOT startsWith(name, '_')"""
+    with copy.following("--config", copy.config) as process:
+        cluster.psql("ALTER TABLE people RENAME ssn TO code", "pattern")
+        cluster.run("CHECKPOINT", "CHECKPOINT", "CREATE DATABASE served_b TEMPLATE pattern")
+        cluster.psql("INSERT INTO people VALUES (1, 'secret')", "served_b")
+        cluster.flush()
+        copy.wait_for(process, lambda: copy.clickhouse.query(query), "the new database's table")
+    assert copy.clickhouse.query(query) == [["id"]]
+
+
 def test_a_version_that_expires_brings_no_older_one_back(designed):
     copy = designed(
         """CREATE TABLE t (id int PRIMARY KEY, day date NOT NULL);

@@ -192,10 +192,11 @@ class BlockBuilder {
     const Field& field = layout_->columns[index];
     Buffer text;
     plan.sources[index].writer.append_exact_text(value, text);
-    if (!result_.stand_ins.contains(field.number) && !plan.sources[index].writer.stays_distinct(value))
-      result_.stand_ins.insert(field.number);
-    if (plan.sources[index].is_key && result_.stand_ins.contains(field.number) &&
-        plan.table->root().key_index == Oid{}) {
+    const bool may_merge =
+        result_.stand_ins.contains(field.number) || !plan.sources[index].writer.stays_distinct(value);
+    // No row is NULL any more by the time that the column becomes a key.
+    if (may_merge && value.state != Value::State::kNull) result_.stand_ins.insert(field.number);
+    if (may_merge && plan.sources[index].is_key && plan.table->root().key_index == Oid{}) {
       const std::string column =
           plan.table->root().qualified_name() + "." + plan.table->columns[plan.sources[index].column].name;
       throw Error(place_of(change),
