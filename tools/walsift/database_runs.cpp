@@ -220,10 +220,10 @@ class DatabaseRuns {
     return target.database.since != Lsn{} && !path_exists(Folder(target.path).manifest());
   }
 
-  // Any older database may be its template, whose export must first have followed the hashes to their names.
-  // False if it is held back.
+  // Any older database may be its template, whose export must first have followed the hashes and exclusions
+  // to their names. False if it is held back.
   bool start_or_wait(std::size_t index, Run& run) {
-    const bool needs_names = has_hashes() && is_new(index);
+    const bool needs_names = renames_ && is_new(index);
     const std::vector<ScoutedDatabase>& databases = folders_.cluster().databases;
     const Lsn since = databases[index].since;
     for (const auto& [other, theirs] : runs_) {
@@ -231,7 +231,7 @@ class DatabaseRuns {
         continue;
       if (theirs.thread || !theirs.error) return true;
       const Error error(fmt::format("it is held back, as it may be a copy of \"{}\", which has failed before "
-                                    "it could tell what the hashed columns are called",
+                                    "it could tell what the hashed or excluded columns are called",
                                     databases[other].name),
                         "Mend that database's trouble, or leave it out of --dbname.");
       note_failure(index, run, std::make_exception_ptr(error));

@@ -47,10 +47,11 @@ class NameTracer {
     return {renames_.all.lower_bound({object, kind}), renames_.all.upper_bound({object, kind, UINT32_MAX})};
   }
 
-  Names back_from(Names names, const Range& renames, std::optional<std::uint32_t> part = {}) const {
+  // `column` is an attnum, or 0 for any.
+  Names back_from(Names names, const Range& renames, std::uint32_t column = 0) const {
     for (std::size_t i = 0; i < names.size(); ++i) {
       for (const Rename& rename : renames) {
-        if (rename.part != part.value_or(rename.part) || types_.utf8(rename.to) != names[i]) continue;
+        if ((column != 0 && rename.part != column) || types_.utf8(rename.to) != names[i]) continue;
         if (std::string from = types_.utf8(rename.from); std::ranges::count(names, from) == 0)
           names.push_back(std::move(from));
       }
@@ -96,8 +97,8 @@ class NameTracer {
   void add_names(const Column& column) {
     Names names = {column.name};
     for (const Oid oid : alike_) {
-      const auto part = oid == table_.oid ? std::optional<std::uint32_t>(column.number) : std::nullopt;
-      names = back_from(std::move(names), of(oid, Rename::Kind::kColumn), part);
+      const std::uint32_t number = oid == table_.oid ? static_cast<std::uint32_t>(column.number) : 0;
+      names = back_from(std::move(names), of(oid, Rename::Kind::kColumn), number);
     }
     for (const std::string& name : names | std::views::drop(1) | std::views::reverse)
       add_version(table_.oid, table_.schema, table_.name).columns.emplace_back(column).name = name;
