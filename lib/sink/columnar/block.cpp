@@ -5,8 +5,13 @@ namespace walsift {
 void Block::append(Block&& other) {
   if (rows == 0) {
     *this = std::move(other);
-    return;
+  } else {
+    append(other);
   }
+}
+
+void Block::append(const Block& other) {
+  columns.resize(other.columns.size());
   rows += other.rows;
   for (std::size_t i = 0; i < columns.size(); ++i) {
     ColumnData& to = columns[i];

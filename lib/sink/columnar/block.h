@@ -33,6 +33,7 @@ struct Block {
   std::vector<ColumnData> columns;
 
   void append(Block&& other);
+  void append(const Block& other);
   std::size_t size() const;
   std::size_t memory() const;
 };

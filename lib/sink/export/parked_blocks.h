@@ -20,7 +20,7 @@ class ParkedBlocks {
 
  private:
   SpillFile file_;
-  Buffer scratch_;
+  Buffer scratch_, packed_;
 };
 
 }  // namespace walsift

@@ -22,8 +22,8 @@ constexpr int kFirstOwnId = 10'001, kElementIdOffset = 2000, kKeyIdOffset = 4000
 
 int field_id(const Field& field) {
   if (field.number != 0) return field.number;
-  const std::vector<Field> own = Layout{.marks_unknown = true}.all_fields();
-  return kFirstOwnId + static_cast<int>(std::ranges::find(own, field.name, &Field::name) - own.begin());
+  static const std::vector<Field> kOwn = Layout{.marks_unknown = true}.all_fields();
+  return kFirstOwnId + static_cast<int>(std::ranges::find(kOwn, field.name, &Field::name) - kOwn.begin());
 }
 
 int leaf_id(const Leaf& leaf, const Field& field) {
