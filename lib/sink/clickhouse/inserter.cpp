@@ -18,13 +18,13 @@ constexpr std::uint64_t kMaxJoinedRows = 1'000'000;
 
 }  // namespace
 
-Inserter::Inserter(const LoadOptions& options, const Folder& folder) : options_(options), folder_(folder) {
-  for (std::size_t i = 0; i < kConnections; ++i) clients_.emplace_back(options.connection);
+Inserter::Inserter(const ConnectionOptions& connection, const Target& target, const Folder& folder)
+    : target_(target), folder_(folder) {
+  for (std::size_t i = 0; i < kConnections; ++i) clients_.emplace_back(connection);
 }
 
 void Inserter::take_over(const std::string& export_id) {
-  for (std::size_t i = 0; i < clients_.size(); ++i)
-    clients_[i].take_over(options_.target.query_id(export_id, i + 1));
+  for (std::size_t i = 0; i < clients_.size(); ++i) clients_[i].take_over(target_.query_id(export_id, i + 1));
 }
 
 std::vector<Inserter::Request> Inserter::group(std::span<const Entry> batches,
@@ -53,9 +53,7 @@ void Inserter::insert(std::span<const Entry> batches, std::span<const std::strin
   std::atomic<std::size_t> next = 0;
   const auto work = [&](Client& client) {
     try {
-      for (std::size_t i = next++; i < requests.size(); i = next++)
-        options_.turns->run(options_.target.shard.index, options_.connection.stop,
-                            [&] { send(client, requests[i]); });
+      for (std::size_t i = next++; i < requests.size(); i = next++) send(client, requests[i]);
     } catch (...) {
       next = requests.size();
       throw;

@@ -4,7 +4,8 @@
 #include <deque>
 #include <span>
 
-#include "sink/clickhouse/load_options.h"
+#include "sink/clickhouse/client.h"
+#include "sink/clickhouse/target.h"
 #include "sink/export/folder.h"
 #include "sink/export/manifest.h"
 
@@ -30,7 +31,7 @@ class BatchMismatch : public Error {
 // Sends batches over a few connections at once. Small batches of one table share a request, and so a part.
 class Inserter {
  public:
-  Inserter(const LoadOptions& options, const Folder& folder);
+  Inserter(const ConnectionOptions& connection, const Target& target, const Folder& folder);
 
   // Returns once nothing that an earlier run began for this export is still running.
   void take_over(const std::string& export_id);
@@ -48,7 +49,7 @@ class Inserter {
   void send(Client& client, const Request& request) const;
   void read_batch(const Entry& entry, std::span<std::uint8_t> into) const;
 
-  const LoadOptions& options_;
+  const Target& target_;
   const Folder& folder_;
   std::deque<Client> clients_;
 };

@@ -8,7 +8,6 @@
 
 #include "sink/clickhouse/additions.h"
 #include "sink/clickhouse/client.h"
-#include "sink/clickhouse/insert_turns.h"
 #include "sink/clickhouse/target.h"
 
 namespace walsift {
@@ -29,7 +28,6 @@ struct LoadOptions {
   bool prune = false;  // delete the batches that are loaded
   std::function<void(const LoadStatus&)> on_progress;
   Warn on_warning;
-  std::shared_ptr<InsertTurns> turns = std::make_shared<InsertTurns>();  // copies share them
 
   // Call it on the options as they were given, which no server has been asked about.
   LoadOptions for_shard(std::size_t index) const {

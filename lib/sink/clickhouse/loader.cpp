@@ -32,7 +32,7 @@ Loader::Loader(LoadOptions all, std::size_t shard, Pruner& pruner)
       pruner_(pruner),
       folder_(options_.folder),
       client_(options_.connection),
-      inserter_(options_, folder_) {
+      inserter_(options_.connection, options_.target, folder_) {
   client_.connect();
 }
 
