@@ -135,6 +135,29 @@ def test_shards_go_on_when_one_loses_a_table_before_or_while_its_rows_move(repli
         assert shard.query(f"SHOW TABLES FROM {replica.database} LIKE '%walsift_move%'") == []
 
 
+def test_shards_go_on_when_one_loses_only_the_table_through_which_rows_move(replica, shards, history):
+    replica.replay("--end", history[2])
+    replica.export()
+    seen = set()
+
+    def answer(request):
+        """Drops each once: the first when it is full, and the others after their first rows."""
+        response = request.forward()
+        for name in set(re.findall(r"_walsift_move_\w+", request.sql)) - seen:
+            if "INSERT" in request.sql if seen else "throwIf" in request.sql:
+                seen.add(name)
+                shards[1].execute(f"DROP TABLE {replica.local_table(name)} SYNC")
+        return response
+
+    with Proxy(shards[1], answer) as proxy:
+        replica.urls[1] = proxy.url
+        warnings = replica.load(status=3).stderr
+    assert len(seen) >= 3 and "on their way between shards is gone" in warnings
+    replica.urls[1] = shards[1].url
+    replica.replay()
+    assert_by_the_rule(replica)
+
+
 def test_other_urls_are_refused_and_a_new_export_shares_the_rows_out_anew(replica, shards, tmp_path):
     one, two = replica.urls
     spread, replica.cluster_option = replica.cluster_option, []

@@ -15,6 +15,15 @@
 #include "sink/clickhouse/succession.h"
 
 namespace walsift {
+namespace {
+
+bool misses_side_table(const Error& error) {
+  const auto* const refusal = dynamic_cast<const ClickHouseError*>(&error);
+  return refusal != nullptr && refusal->code() == ClickHouseError::kUnknownTable &&
+         refusal->cause().find(kMovePrefix) != std::string::npos;
+}
+
+}  // namespace
 
 // False if other shards must catch up first.
 bool Loader::move_rows(const Entry& step) try {
@@ -28,7 +37,15 @@ bool Loader::move_rows(const Entry& step) try {
     reach(LedgerPosition::kOffering, step);
   }
   RowMove move(all_, client_, context_of(step));
-  if (done_.statement <= LedgerPosition::kGathered) move.check_offer();
+  // Other shards may have given up the rows that it had, or may read a new one before it is full.
+  const auto notices_loss = [&] {
+    tables_.forget();
+    const bool is_lost = move.lacks_side_table(done_.statement);
+    if (is_lost)
+      ask_for_reload(step.oid, step.table, "a table that held its rows on their way between shards is gone");
+    return is_lost;
+  };
+  if (done_.statement <= LedgerPosition::kGathered && notices_loss()) run_observed(move.plan_offer());
   if (done_.statement == LedgerPosition::kOffering) {
     if (!move.others_have_reached(LedgerPosition::kOffering)) return false;
     run_observed(move.plan_own_share());
@@ -40,9 +57,11 @@ bool Loader::move_rows(const Entry& step) try {
     if (!move.others_have_reached(LedgerPosition::kGathered)) return false;
     reach(LedgerPosition::kPlacing, step);
   }
-  for (bool done = false; !done;) done = run_observed(move.plan_placing());
+  for (bool done = false; !done; done = run_observed(move.plan_placing())) notices_loss();
   return true;
 } catch (Error& error) {
+  tables_.forget();
+  if (misses_side_table(error)) return false;  // the next round notices
   error.locate(fmt::format("{} at {}", options_.target.table(step.table), step.lsn.text()));
   throw;
 }

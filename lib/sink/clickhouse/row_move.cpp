@@ -76,6 +76,12 @@ std::vector<Statement> RowMove::plan_offer() const {
   return offer.take();
 }
 
+bool RowMove::lacks_side_table(std::uint32_t stage) const {
+  const bool is_spread = require(context_.table()).stamp == context_.stamp(kSpreadBy);
+  const bool is_placing = stage == LedgerPosition::kPlacing;
+  return (is_attach() ? !is_placing : is_placing && !is_spread) && !context_.find(side_);
+}
+
 bool RowMove::others_have_reached(std::uint32_t stage) {
   const Shard own = context_.target.shard;
   const std::uint64_t before = context_.entry.number - 1;
@@ -179,11 +185,12 @@ std::vector<Statement> RowMove::plan_check() const {
 std::vector<Statement> RowMove::plan_placing() const {
   Replacement place(context_);
   const std::string name = context_.table();
-  if (const TableDefinition live = require(name); !is_attach() && live.stamp != context_.stamp(kSpreadBy)) {
-    const TableDefinition side = require(side_);
-    TableDefinition result = with_additions(side, live, context_.warn);
+  const TableDefinition live = require(name);
+  const std::optional<TableDefinition> side = context_.find(side_);
+  if (side && !is_attach() && live.stamp != context_.stamp(kSpreadBy)) {
+    TableDefinition result = with_additions(*side, live, context_.warn);
     result.stamp = context_.stamp(kSpreadBy);
-    place.put_in_place(side_, side, name, live, result);
+    place.put_in_place(side_, *side, name, live, result);
   }
   place.drop(place.spare());
   place.drop(side_);

@@ -20,6 +20,7 @@
 //
 // A shard that has lost the table is excused: it waits like one that has gathered, and the others do without
 // its rows. It has asked for the table to be loaded again, which replaces the rows on all shards.
+// One that has lost only the side table asks for the same, and takes part with what it has.
 namespace walsift {
 
 class RowMove {
@@ -35,8 +36,8 @@ class RowMove {
   // For an attach. A new key needs only the step's usual statements.
   std::vector<Statement> plan_offer() const;
 
-  // Throws if this shard has lost what the others are to fetch.
-  void check_offer() const { require(offered()); }
+  // Whether the side table is gone, and is needed at this stage. Throws if the table itself is gone.
+  bool lacks_side_table(std::uint32_t stage) const;
 
   // Whether all other shards have reached this stage. Throws if one no longer has rows that this shard lacks.
   bool others_have_reached(std::uint32_t stage);
