@@ -200,7 +200,11 @@ def test_a_chosen_type_holds_a_value_exactly_or_exact_does(designed):
     copy.go()
     assert copy.rows("SELECT DISTINCT later, _exact['later'] = '' FROM t FINAL") == [("300", "1")]
     copy.compare()
-    assert "wider type" in copy.go("INSERT INTO t (id) VALUES (70000)", status=None).stderr
+    assert "wider type" in copy.go("INSERT INTO t (id) VALUES (70000), (70001)").stderr
+    assert copy.rows("SELECT _exact['id'] AS n FROM t FINAL WHERE n != '' ORDER BY n") == [
+        ("70000",),
+        ("70001",),
+    ]
 
 
 @pytest.mark.majors(18)
@@ -633,17 +637,18 @@ def test_no_ttl_may_choose_deleted_rows(designed):
     assert "its TTL reads day, which an update may change" in copy.go().stderr
 
 
-def test_a_unique_index_is_a_key_while_its_values_fit(designed):
+@pytest.mark.parametrize("key", ["UNIQUE", "PRIMARY KEY"])
+def test_a_key_serves_while_its_values_fit(designed, key):
     kinds = {"d": "date", "t": "timestamptz", "n": "numeric(9, 2)", "a": "int[]"}
     fits = {"d": "'2299-12-31'", "t": "'2020-01-01'", "n": "0", "a": "'{}'"}
     unfit = {"d": "'infinity'", "t": "'infinity'", "n": "'NaN'", "a": "'{{1},{2}}'"}
     copy = designed(
         ";".join(
-            f"CREATE TABLE {name} (k {kind} NOT NULL UNIQUE, v int);"
+            f"CREATE TABLE {name} (k {kind} NOT NULL {key}, v int);"
             f"INSERT INTO {name} VALUES ({fits[name]}, 1)"
             for name, kind in kinds.items()
         )
-        + """; CREATE TABLE loaded (k date NOT NULL UNIQUE); CREATE TABLE later (k date NOT NULL);
+        + f"""; CREATE TABLE loaded (k date NOT NULL {key}); CREATE TABLE later (k date NOT NULL);
         INSERT INTO loaded VALUES ('infinity'), ('9999-12-31'); INSERT INTO later TABLE loaded""",
         '[tables.d]\ncolumns.v.codec = "ZSTD"',
     )
@@ -656,7 +661,7 @@ def test_a_unique_index_is_a_key_while_its_values_fit(designed):
 
     copy.go(*(f"UPDATE {name} SET v = 2" for name in kinds))
     assert keyed() == set(kinds)
-    copy.go("CREATE UNIQUE INDEX ON later (k)", "UPDATE later SET k = '9999-01-01' WHERE k = 'infinity'")
+    copy.go(f"ALTER TABLE later ADD {key} (k)", "UPDATE later SET k = '9999-01-01' WHERE k = 'infinity'")
     assert keyed() == set(kinds)
     copy.source = [copy.cluster.archive, "--catalog", "/dev/null"]
     copy.go(*(f"INSERT INTO {name} VALUES ({unfit[name]}, 3); UPDATE {name} SET v = -v" for name in kinds))
@@ -665,6 +670,8 @@ def test_a_unique_index_is_a_key_while_its_values_fit(designed):
     for name in kinds:
         assert copy.rows(f"SELECT v FROM {name} FINAL ORDER BY v") == [("-6",), ("-4",)]
     copy.source = [copy.cluster.archive, "--base-backup", copy.cluster.base_backup(name="later")]
+    copy.go(more=["--reload=d", "--as-string=d.k", "--reload=t"])
+    assert keyed() == {"d"}
     copy.compare()
 
 

@@ -110,7 +110,7 @@ def source(new_module_cluster, walsift):
            date '2000-01-01' + i / 100 FROM generate_series(1, 130000) i"""
     )
     source.before_periods = source.cluster.lsn()
-    source.run("INSERT INTO periods VALUES ('2299-12-31')", "INSERT INTO periods VALUES ('infinity')")
+    source.run("INSERT INTO periods VALUES ('9999-12-31')", "INSERT INTO periods VALUES ('infinity')")
     source.cluster.flush()
     return source
 
@@ -188,10 +188,12 @@ def test_parquet_holds_all_that_it_can(exports, duckdb):
     assert "2 values of misfits.day did not fit" in exports["parquet"].summary
 
 
-def test_a_key_that_does_not_fit_stops_the_run_until_it_is_a_string(source, duckdb, tmp_path):
-    export = source.export(tmp_path, "--start", source.start, "--table", "periods", "--table", "t7")
-    assert "--as-string public.periods.day" in export.run(status=1).stderr
-    assert not export.files()
+def test_a_key_that_does_not_fit_merges_no_rows_and_can_be_a_string(source, duckdb, tmp_path):
+    chosen = ["--start", source.start, "--table", "periods", "--table", "t7"]
+    keyless = source.export(tmp_path / "keyless", *chosen)
+    assert "the key column public.periods.day has a value that does not fit" in keyless.run().stderr
+    assert keyless.current(duckdb, ["periods"])["periods"] == {(("day", "9999-12-31"),): 2}
+    export = source.export(tmp_path / "text", *chosen)
     assert "Did you mean periods.day?" in export.run("--as-string", "periods.dya", status=2).stderr
     options = ["--as-string=public.periods.day", "--as-string=t7.list", "--as-string=absent.day"]
     assert "absent.day names no exported column" in export.run(*options).stderr

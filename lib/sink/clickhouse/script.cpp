@@ -27,7 +27,7 @@ bool may_not_fit(const ColumnType& type) {
          type.scalar == Scalar::kTimestamp || type.scalar == Scalar::kTimestampTz;
 }
 
-std::string column_notes(const Table& root, const Column& column, const Field& field, bool is_key) {
+std::string column_notes(const Column& column, const Field& field, bool is_key) {
   std::string notes;
   if (field.name != column.name)
     notes += attention(fmt::format("{} is called {} here", column.name, field.name));
@@ -38,14 +38,10 @@ std::string column_notes(const Table& root, const Column& column, const Field& f
   if (column.type->kind == TypeKind::kNumeric && field.type.scalar == Scalar::kText && field.hash.empty()) {
     notes += attention(fmt::format("{} is text, so sums over it need a cast", column.name));
   }
-  if (is_key && field.chosen) {
-    notes += attention(fmt::format("a value of the key column {} that {} cannot hold stops the run",
-                                   column.name, stored_type(field)));
-  } else if (is_key && may_not_fit(field.type)) {
-    notes +=
-        attention(worded("a value of the key column {0} that {2} cannot hold stops the run; "
-                         "<as-string> {1}.{0} avoids that",
-                         column.name, root.name, clickhouse_type(field.type)));
+  if (is_key && (field.chosen || may_not_fit(field.type))) {
+    notes += attention(fmt::format(
+        "if the key column {} gets a value that {} cannot hold, the table is rebuilt without a key",
+        column.name, stored_type(field)));
   }
   return notes;
 }
@@ -86,7 +82,7 @@ std::string describe(const Table& root, const Layout& layout) {
     const Column& column = *std::ranges::find(root.columns, field.number, &Column::number);
     mapping += comment(fmt::format("  {:<24} {:<28} -> {}", column.name,
                                    type_name(*column.type, column.typmod), design_words(field)));
-    notes += column_notes(root, column, field, layout.is_key(field));
+    notes += column_notes(column, field, layout.is_key(field));
   }
   if (layout.key.empty()) {
     notes += attention(fmt::format("{}, so rows are known by their address, and VACUUM FULL loads them again",

@@ -142,7 +142,7 @@ class BlockBuilder {
         continue;
       }
       try {
-        if (!sources[i].writer.append(value, columns[i])) add_exact(plan, change, i, value, is_marker);
+        if (!sources[i].writer.append(value, columns[i])) add_exact(plan, i, value, is_marker);
       } catch (const UnprintableValue& error) {
         add_unknown(plan, change, i, &error);
       }
@@ -187,8 +187,7 @@ class BlockBuilder {
     }
   }
 
-  [[gnu::cold]] void add_exact(const Plan& plan, const Change& change, std::size_t index, const Value& value,
-                               bool is_marker) {
+  [[gnu::cold]] void add_exact(const Plan& plan, std::size_t index, const Value& value, bool is_marker) {
     const Field& field = layout_->columns[index];
     Buffer text;
     plan.sources[index].writer.append_exact_text(value, text);
@@ -196,17 +195,6 @@ class BlockBuilder {
         result_.stand_ins.contains(field.number) || !plan.sources[index].writer.stays_distinct(value);
     // No row is NULL any more by the time that the column becomes a key.
     if (may_merge && value.state != Value::State::kNull) result_.stand_ins.insert(field.number);
-    if (may_merge && plan.sources[index].is_key && plan.table->root().key_index == Oid{}) {
-      const std::string column =
-          plan.table->root().qualified_name() + "." + plan.table->columns[plan.sources[index].column].name;
-      throw Error(place_of(change),
-                  fmt::format("the key column {} cannot hold {}, and a stand-in could merge rows", field.name,
-                              text.text().substr(0, 100)),
-                  field.chosen ? "Give it a wider type in the table's design."
-                               : worded("Export with <as-string> {}. If the folder holds rows already, use a "
-                                        "new one or add <reload>.",
-                                        column));
-    }
     if (is_marker) return;
     ColumnData& exact = meta(Meta::kExact);
     append_string(exact.keys, field.name);
@@ -300,7 +288,7 @@ Plan::Plan(std::shared_ptr<const Table> source, std::shared_ptr<const Destinatio
     const std::size_t column = source_column(*table, field);
     const Layout& layout = destination->layout;
     sources.push_back({column, CellWriter(*table->columns[column].type, field, destination->audience),
-                       layout.is_key(field), layout.is_identity(field)});
+                       layout.is_identity(field)});
     if (layout.design.mode == Mode::kHistory ? layout.is_key(field) : layout.is_identity(field))
       telling.push_back(column);
   }

@@ -41,7 +41,6 @@ struct Plan {
   struct Source {
     std::size_t column;  // of `table`
     CellWriter writer;
-    bool is_key;
     bool is_identity;
   };
 

@@ -15,6 +15,7 @@ class ReloadSink final : public ExportSink {
  public:
   ReloadSink(Context& context, bool is_automatic)
       : ExportSink(context, is_automatic ? settings_to_save(context) : settings_of(context.options)),
+        is_automatic_(is_automatic),
         position_(context.folder.manifest().position.next) {}
 
   void set_scope(const ReloadScope& scope, const Resumption& resumption) {
@@ -42,6 +43,8 @@ class ReloadSink final : public ExportSink {
     check_source(start);
     for (const auto& table : start.selected) {
       if (table->root().logged || table->root().kind == 'p') loaded_.insert(table->root().oid);
+      // Another key would end a history, so it must not come unasked.
+      if (!is_automatic_) tables().stand_ins().forget_earlier_runs(table->root().oid);
     }
     for (const auto& [oid, table] : tables().all()) {
       if (!tables().is_live(oid) || loaded_.contains(oid) || !reloaded_.contains(oid)) continue;
@@ -78,6 +81,7 @@ class ReloadSink final : public ExportSink {
     if (!table.parent) tables().tie(table);
   }
 
+  const bool is_automatic_;
   Lsn position_;  // the export's
   std::set<Oid> reloaded_, loaded_;
   Lsn backup_end_;

@@ -13,6 +13,13 @@ namespace {
 
 bool is_inherited(const Binding& binding) { return binding.generation > 0; }
 
+std::vector<std::int16_t> declared_key(const Table& root) {
+  std::vector<std::int16_t> numbers;
+  if (root.key_deferrable) return numbers;
+  for (const std::size_t index : root.key) numbers.push_back(root.columns[index].number);
+  return numbers;
+}
+
 }  // namespace
 
 void SchemaTracker::require_tables(const DecodeStart& start) {
@@ -52,11 +59,12 @@ void SchemaTracker::adopt(const TablePointer& root) {
 // The first release's catalogs do not tell which indexes are unique. So the source of a table's rows and the
 // catalog that is followed may differ in its key. A key may also have been spoilt.
 void SchemaTracker::follow_key(const TablePointer& root) {
-  const std::optional<std::vector<std::int16_t>> held = tables_.all().at(root->oid).key;
+  std::optional<std::vector<std::int16_t>> held = tables_.all().at(root->oid).key;
   const std::vector<std::int16_t> now = layouts_.key_of(*root);
   if (!held && !now.empty() && root->replica_identity != 0 && root->key != root->identity)
     lack_at(commit_, {root},
             fmt::format("the key by which {} was exported is not known", root->qualified_name()));
+  if (!held && now.empty() && root->key_index == Oid{}) held = declared_key(*root);
   if (!held || *held == now) return;
   if (!std::ranges::all_of(*held, [&](std::int16_t number) { return root->column(number) != nullptr; }))
     lack(root, fmt::format("{} has lost a column of its key", root->qualified_name()));

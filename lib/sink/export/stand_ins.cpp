@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/log.h"
+#include "base/option_names.h"
 #include "catalog/table_builder.h"
 
 namespace walsift {
 namespace {
 
-// The first release kept no account.
+// The first release kept no account, but it stopped at a stand-in in a declared key.
 constexpr std::int16_t kAnyColumn = 0;
 
 }  // namespace
@@ -24,17 +26,19 @@ void StandIns::begin_pass(const Manifest& manifest) {
 }
 
 bool StandIns::spoil_key(const Table& root) const {
-  const auto found = root.key_index != Oid{} ? known_.find(root.oid) : known_.end();
+  const auto found = known_.find(root.oid);
   return found != known_.end() && std::ranges::any_of(root.key, [&](std::size_t index) {
            const Column& column = root.columns[index];
            return found->second.contains(column.number) ||
-                  (found->second.contains(kAnyColumn) && may_not_fit(column));
+                  (root.key_index != Oid{} && found->second.contains(kAnyColumn) && may_not_fit(column));
          });
 }
 
 void StandIns::note_key(const Table& root) {
-  if (root.key_index == Oid{}) return;
-  for (const std::size_t index : root.key) keys_.emplace(root.oid, root.columns[index].number);
+  for (const std::size_t index : root.key) {
+    const Column& column = root.columns[index];
+    keys_[{root.oid, column.number}] = root.qualified_name() + "." + column.name;
+  }
 }
 
 void StandIns::note_fills(Oid table, const AlterStep& step) {
@@ -54,7 +58,13 @@ void StandIns::note_copy(const Destination& from, const Destination& to) {
 void StandIns::settle(const Columns& converted) {
   bool is_spoilt = false;
   const auto add = [&](const Place& place) {
-    is_spoilt |= known_[place.first].insert(place.second).second && keys_.contains(place);
+    found_[place.first].insert(place.second);
+    if (!known_[place.first].insert(place.second).second || !keys_.contains(place)) return;
+    is_spoilt = true;
+    log_warning("warning",
+                worded("the key column {} has a value that does not fit its type, so the table goes by its "
+                       "rows' addresses; <reload> with <as-string> or a wider type brings the key back",
+                       keys_.at(place)));
   };
   for (const auto& [table, numbers] : converted) {
     for (const std::int16_t number : numbers) add({table, number});

@@ -1,11 +1,12 @@
-// Keeps a unique index from serving as a key where that could merge rows.
+// Keeps a key from serving where that could merge rows.
 //
-// A value such as `infinity` is exported as a stand-in, which other values may share. A declared key stops
-// the run then. A mere unique index only ceases to count, and the table goes by its rows' addresses.
+// A value such as `infinity` is exported as a stand-in, which other values may share. A key with one ceases
+// to count, and the table goes by its rows' addresses.
 #pragma once
 
 #include <map>
 #include <set>
+#include <string>
 #include <vector>
 
 #include "base/error.h"
@@ -17,7 +18,7 @@ namespace walsift {
 // Ends a pass, whose work since the last checkpoint is void. The next one does without that key.
 class KeySpoilt : public Error {
  public:
-  KeySpoilt() : Error("a column of a unique index has a value that does not fit its type") {}
+  KeySpoilt() : Error("a column of a key has a value that does not fit its type") {}
 };
 
 // The columns in which an export has stand-ins. It outlasts the passes of a run.
@@ -27,6 +28,8 @@ class StandIns {
 
   void begin_pass(const Manifest& manifest);
   bool spoil_key(const Table& root) const;
+  // For a table whose rows all come anew. The next pass recalls what the manifest then says.
+  void forget_earlier_runs(Oid table) { known_[table] = found_[table]; }
   const Columns& all() const { return known_; }
 
   // What the pass is writing. Its rows are converted meanwhile, so these are judged only by `settle`.
@@ -39,8 +42,9 @@ class StandIns {
  private:
   using Place = std::pair<Oid, std::int16_t>;
 
-  Columns known_;
-  std::set<Place> keys_, fills_;
+  Columns known_, found_;              // in all, and by this run
+  std::map<Place, std::string> keys_;  // with the columns' whole names
+  std::set<Place> fills_;
   std::vector<std::pair<Place, Place>> copies_;
 };
 
