@@ -59,8 +59,9 @@ void AbandonedCommits::find_point() {
   const ResumePoint& saved = options_.resume.value();
   std::optional<ResumePoint> point;
   if (const std::optional<Catalog> catalog = decode_resume_state(*saved.state, {}).catalog) {
-    const std::string path = context_.folder.folder().internal("state-rewound");  // which tidying removes
-    replace_file(path, to_bytes(snapshot_to_json(*catalog, CatalogMoment::at(saved.timeline, saved.next))));
+    File snapshot = File::temporary();  // the folder must not have the defaults of hashed columns
+    snapshot.write(to_bytes(snapshot_to_json(*catalog, CatalogMoment::at(saved.timeline, saved.next))));
+    const std::string path = "/proc/self/fd/" + std::to_string(snapshot.descriptor());
     try {
       point = point_from({.snapshot_path = path}, saved.timeline);
     } catch (const Interruption&) {

@@ -44,6 +44,7 @@ const std::shared_ptr<const Plan>& SchemaTracker::find_plan(const ChangeBatch& b
     check_partition(*table);
     adopt(root_of(table));
     if (!tables_.is_live(root_oid) || definitions_.at(root_oid) != root_of(table)) settle({root_of(table)});
+    check_hashes(*table);
     plan = std::make_shared<const Plan>(std::move(table), tables_.destination(root_oid));
   }
   recent_plan(*change.table) = &plan;
@@ -374,6 +375,12 @@ void SchemaTracker::check_partition(const Table& table) const {
               worded("Give both the same list, and run again with <base-backup> and with <reload> {}.",
                      entry_word(table.root()))));
   }
+}
+
+void SchemaTracker::check_hashes(const Table& table) const try {
+  layouts_.check_hashes_are_kept(table);
+} catch (const UsageError& error) {
+  throw TransactionError(commit_, error);
 }
 
 }  // namespace walsift

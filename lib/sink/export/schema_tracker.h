@@ -110,6 +110,7 @@ class SchemaTracker {
   // Has roots loaded as of the export's position, which is `position`.
   [[noreturn]] static void lack_at(Lsn position, const TableList& roots, const std::string& cause);
   void check_partition(const Table& table) const;
+  void check_hashes(const Table& table) const;
 
   TableRegister& tables_;
   BatchWriter& writer_;

@@ -1,7 +1,10 @@
 #include "sink/export/table_layouts.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
+#include "base/option_names.h"
 #include "sink/export/column_spelling.h"
 
 namespace walsift {
@@ -13,6 +16,18 @@ Table keyed_by(Table root, const std::vector<std::int16_t>& key) {
   for (const std::int16_t number : key)
     root.key.push_back(static_cast<std::size_t>(root.column(number) - root.columns.data()));
   return root;
+}
+
+std::vector<std::string> hashed_columns(const Designs& designs, const DesignTies& ties, const Table& table) {
+  const TableDesign design = merged_design(designs, ties);
+  std::vector<std::string> names;
+  for (const Binding::ColumnName& tie : ties.columns) {
+    const auto wish = std::ranges::find(design.columns, tie.name, &ColumnDesign::name);
+    const Column* const column = table.column(tie.number);
+    if (column != nullptr && wish != design.columns.end() && wish->hash == true)
+      names.push_back(column->name);
+  }
+  return names;
 }
 
 }  // namespace
@@ -70,6 +85,29 @@ std::optional<AlterStep> TableLayouts::find_redesign(const Table& root) {
   then.marks_unknown = now.marks_unknown;
   check_design_change(*choice_.designs(), tables_.tie(root), root, then, now);
   return AlterStep{std::move(then), now};
+}
+
+void TableLayouts::check_hashes_are_kept(const Table& relation) const {
+  const Table& root = relation.root();
+  if (choice_.designs() == nullptr || !tables_.destination(root.oid)) return;
+  const auto is_shown = [&](const std::string& name) {
+    const Column* const column = root.column_named(name);
+    const Field* const field =
+        column != nullptr ? tables_.destination(root.oid)->layout.find(column->number) : nullptr;
+    return field != nullptr && field->hash.empty() &&
+           std::ranges::count(tables_.tie(root).clear, column->number) == 0;
+  };
+  for (const Table* part = &relation; part->parent; part = part->parent.get()) {
+    const DesignTies ties = choice_.ties(*part, tables_.former_ties(part->oid));
+    for (const std::string& name : hashed_columns(*choice_.designs(), ties, *part)) {
+      if (!is_shown(name)) continue;
+      throw UsageError(
+          worded("{}.{} is hashed, and is now a part of {}, for which <config> says neither hash = true nor "
+                 "hash = false",
+                 part->qualified_name(), name, root.qualified_name()),
+          fmt::format("Give the design to {}.", root.qualified_name()));
+    }
+  }
 }
 
 }  // namespace walsift

@@ -22,6 +22,8 @@ class TableLayouts {
 
   // From the layout that a live table was exported with, if its design has changed since.
   std::optional<AlterStep> find_redesign(const Table& root);
+  // A partition's rows go by its root's design. Throws if that would show what the partition's own hashes.
+  void check_hashes_are_kept(const Table& relation) const;
   // For a table whose rows all come anew.
   void forget_spelling(Oid table) { keeping_hex_.erase(table); }
 

@@ -66,6 +66,10 @@ class TableRegister {
 
   // Brings the table's ties to the designs up to date. It need not be known yet.
   const DesignTies& tie(const Table& root);
+  // Those that it had when it last was a table of its own.
+  DesignTies former_ties(Oid partition) const {
+    return ties_.contains(partition) ? ties_.at(partition) : DesignTies{};
+  }
   // Renames a live table if the designs now say so.
   void follow_designed_name(const Table& root, Lsn lsn);
   // Drops a live table whose new name brings hashes for values that it has in the clear, as those must never
