@@ -157,7 +157,9 @@ def test_a_damaged_or_missing_file_is_left_out_of_merges(unmerged, tmp_path):
     files[3].unlink()
     damaged = files[7].read_bytes()[:-1] + b"?"
     files[7].write_bytes(damaged)
-    assert f'{files[7]}" is not merged: its checksum is wrong' in export.run().stderr
+    stderr = export.run().stderr
+    assert f'{files[7]}" is not merged: its checksum is wrong' in stderr
+    assert f'{files[3]}" is gone, so t lacks its rows' in stderr
     assert [path.read_bytes() == damaged for path in visible(export)] == [False, False, False, True, False]
 
 

@@ -8,8 +8,8 @@ namespace walsift {
 namespace {
 
 constexpr std::size_t kMinSlabFrames = 4;
-constexpr std::size_t kMaxSlabFrames =
-    28;  // so few that their zeros are still in the cache when they are filled
+// So few that their zeros are still in the cache when they are filled.
+constexpr std::size_t kMaxSlabFrames = 28;
 
 }  // namespace
 

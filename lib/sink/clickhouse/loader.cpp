@@ -121,7 +121,10 @@ bool Loader::load(bool last) {
       if (!is_covered_) cover_tables();
       check_earlier_hashes();
       if (done_.reached() == 0) succeed_earlier_export();
-      if (Clock::now() >= next_idle_check_) check_idle_tables();
+      if (Clock::now() >= next_idle_check_) {
+        check_idle_tables();
+        prune();  // its mark tells the merger that a loader with nothing to do is not away
+      }
       const bool has_news = done_.entry < manifest().last_number();
       load_or_pass_over();
       ahead_.reset();

@@ -9,6 +9,7 @@
 #include <filesystem>
 
 #include "base/crc32c.h"
+#include "base/option_names.h"
 #include "sink/columnar/native.h"
 #include "sink/columnar/parquet/parquet.h"
 
@@ -186,7 +187,7 @@ FileMerger::Round FileMerger::stage(std::span<const Merge> merges) {
   return round;
 }
 
-// Some file systems have no hard links. A file that is gone only loses its place among the recent.
+// Some file systems have no hard links. A loader may have pruned the file.
 Entry FileMerger::stage_alone(const Entry& member) const {
   Entry entry = member;
   auto& file = std::get<BatchFile>(entry.action);
@@ -194,7 +195,13 @@ Entry FileMerger::stage_alone(const Entry& member) const {
   if (file.first == 0) file.first = entry.number;
   const std::string from = folder_.batch(member), to = folder_.staged(entry);
   remove_file(to);  // of a round that failed
-  if (::link(from.c_str(), to.c_str()) != 0 && errno != ENOENT) replace_file(to, to_bytes(read_file(from)));
+  if (::link(from.c_str(), to.c_str()) == 0) return entry;
+  if (errno != ENOENT) {
+    replace_file(to, to_bytes(read_file(from)));
+  } else if (warn_ && entry.number > folder_.loaded()) {
+    warn_(worded("\"{}\" is gone, so {} lacks its rows; load the table again with <reload>", from,
+                 entry.table));
+  }
   return entry;
 }
 
