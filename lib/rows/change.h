@@ -83,6 +83,7 @@ struct ChangeBatch {
   Arena bytes;
   std::size_t large_bytes = 0;  // what `toast_values` come to once they are read and inflated
   std::vector<std::shared_ptr<const void>> owned;  // the tables and notices that `changes` point to
+  Timestamp loaded_as_of = 0;  // of an initial load: no row is newer, and no later commit is older
 };
 
 }  // namespace walsift

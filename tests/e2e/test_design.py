@@ -397,6 +397,35 @@ def test_no_new_name_or_folder_brings_clear_values_to_a_hashed_table(designed):
     assert copy.rows("SELECT mail FROM people FINAL") == [(hashed("bob"),)]
 
 
+def test_a_hashed_table_that_becomes_a_partition_is_not_shown(designed):
+    columns = "(id int PRIMARY KEY, contact text)"
+    copy = designed(
+        """CREATE TABLE users (id int PRIMARY KEY, email text);
+        CREATE TABLE guests (LIKE users INCLUDING ALL); INSERT INTO users VALUES (1, 'ann')""",
+        "[tables]\nusers.columns.email.hash = true\nguests.columns.email.hash = true\n",
+    )
+    copy.go()
+
+    def attach(table, root):
+        return f"""ALTER TABLE {table} RENAME email TO contact; ALTER TABLE {table} RENAME TO old_{table};
+            CREATE TABLE {root} {columns} PARTITION BY RANGE (id);
+            ALTER TABLE {root} ATTACH PARTITION old_{table} DEFAULT"""
+
+    stderr = copy.go(attach("users", "people"), status=3).stderr
+    assert "public.old_users.contact is hashed, and is now a part of public.people" in stderr
+    assert copy.rows("SHOW TABLES LIKE 'people'") == []
+    copy.redesign("users.columns.email", "people.columns.contact")
+    copy.go()
+    assert copy.rows("SELECT contact FROM people FINAL") == [(hashed("ann"),)]
+
+    copy.go("TRUNCATE guests; " + attach("guests", "visitors"))
+    assert "is hashed" in copy.go("INSERT INTO visitors VALUES (2, 'bob')", status=1).stderr
+    assert copy.rows("SELECT contact FROM visitors") == []
+    copy.redesign("guests.columns", "visitors.columns.contact.hash = false\nguests.columns")
+    copy.go()
+    assert copy.rows("SELECT contact FROM visitors") == [("bob",)]
+
+
 def test_a_later_database_has_the_designs_under_the_names_of_the_others(designed, cluster):
     cluster.run("CREATE DATABASE designed_a")
     copy = designed("SELECT 1", '[tables.people]\nname = "persons"\ncolumns.email.hash = true')
@@ -601,6 +630,28 @@ def test_a_version_that_expires_brings_no_older_one_back(designed):
     copy.go("UPDATE t SET day = '2001-01-01' WHERE id = 1; UPDATE t SET day = day + 1 WHERE id = 2")
     copy.sql("ALTER TABLE t MATERIALIZE TTL SETTINGS mutations_sync = 2")
     assert copy.rows("SELECT id, day FROM t FINAL ORDER BY id") == [("2", "2100-01-02"), ("3", "2100-01-01")]
+    copy.compare()
+
+
+def test_a_ttl_on_the_commit_time_counts_from_the_load(designed):
+    ttl = 'ttl = "toDateTime(_commit_ts) + interval 1 year"\n'
+    copy = designed(
+        """CREATE TABLE t (id int PRIMARY KEY) PARTITION BY RANGE (id);
+        CREATE TABLE low PARTITION OF t FOR VALUES FROM (0) TO (5); INSERT INTO t VALUES (1), (2);
+        CREATE TABLE high AS SELECT 7 AS id; ALTER TABLE high ADD PRIMARY KEY (id);
+        CREATE TABLE later AS SELECT 1 AS id""",
+        f"[tables.t]\n{ttl}",
+    )
+    copy.go()
+    assert copy.rows("SELECT toYear(_commit_ts) FROM later") == [("1970",)]
+    copy.config.write_text(f"[tables.t]\n{ttl}[tables.later]\n{ttl}")
+    copy.go(
+        "ALTER TABLE t ATTACH PARTITION high FOR VALUES FROM (5) TO (9)", "UPDATE t SET id = 3 WHERE id = 2"
+    )
+    for table in "t", "later":
+        copy.sql(f"ALTER TABLE {table} MATERIALIZE TTL SETTINGS mutations_sync = 2")
+    assert copy.differences() == []
+    assert copy.rows("SELECT argMax(id, _commit_ts) FROM t FINAL") == [("3",)]
     copy.compare()
 
 

@@ -58,7 +58,8 @@ class LoadRun {
 
   void give(TableReader::Rows rows) {
     const Given& of = tables_[rows.relation];
-    const ChangeBatch& batch = *rows.batch;
+    ChangeBatch& batch = *rows.batch;
+    batch.loaded_as_of = load_.pages.last_commit_time().value_or(load_.pages.backup().checkpoint().time);
     if (batch.large_bytes > 0) {
       for (const Change& change : batch.changes) {
         if (change.toast_count > 0) load_.values.keep_loaded(batch, change, of.table, of.toast);

@@ -17,9 +17,8 @@ namespace {
 bool is_initial_load(const Change& change) { return change.commit.xid == Xid{}; }
 
 // Since 1970. A forged time may wrap around.
-std::int64_t commit_time(const Change& change) {
-  if (is_initial_load(change)) return 0;
-  return static_cast<std::int64_t>(static_cast<std::uint64_t>(change.commit.time) + kUnixMicrosAtEpoch);
+std::int64_t unix_micros(Timestamp time) {
+  return static_cast<std::int64_t>(static_cast<std::uint64_t>(time) + kUnixMicrosAtEpoch);
 }
 
 std::string place_of(const Change& change) {
@@ -45,11 +44,13 @@ constexpr OpCell kMarkerCell = {6, 'm', 'a', 'r', 'k', 'e', 'r'};
 // Fills the block of one destination.
 class BlockBuilder {
  public:
-  BlockBuilder(std::shared_ptr<const Destination> destination, std::size_t expected_rows)
+  BlockBuilder(std::shared_ptr<const Destination> destination, std::size_t expected_rows,
+               Timestamp loaded_as_of)
       : layout_(&destination->layout),
         blanks_markers_(destination->audience == Audience::kClickHouse &&
                         layout_->design.mode == Mode::kCurrent),
-        keeps_deleted_(layout_->design.mode == Mode::kKeepDeleted) {
+        keeps_deleted_(layout_->design.mode == Mode::kKeepDeleted),
+        load_time_(layout_->design.dates_loaded_rows() ? unix_micros(loaded_as_of) : 0) {
     result_.block.columns.resize(destination->fields.size());
     result_.inexact.resize(layout_->columns.size());
     for (std::size_t i = 0; i < layout_->columns.size(); ++i) {
@@ -103,6 +104,10 @@ class BlockBuilder {
     }
     if (type.nullable) data.nulls.prepare(rows);
     data.values.prepare(rows * (type.width() != 0 ? type.width() : kShortString) + 32);
+  }
+
+  std::int64_t commit_time(const Change& change) const {
+    return is_initial_load(change) ? load_time_ : unix_micros(change.commit.time);
   }
 
   ColumnData& meta(Meta column) { return meta_[static_cast<std::size_t>(column)]; }
@@ -228,6 +233,7 @@ class BlockBuilder {
 
   const Layout* layout_;
   bool blanks_markers_, keeps_deleted_;
+  std::int64_t load_time_;
   ConvertedRows result_;
   ColumnData* meta_;
   std::vector<Row> rows_;
@@ -239,12 +245,12 @@ struct Share {
   std::size_t rows = 0;
   std::optional<BlockBuilder> builder;
 
-  BlockBuilder& start(const Plan& plan, std::size_t max_size) {
+  BlockBuilder& start(const Plan& plan, const ChangeBatch& batch, std::size_t max_size) {
     if (builder) return *builder;
     std::size_t row_size = 0;
     for (const Field& field : plan.destination->fields)
       row_size += std::max<std::size_t>(field.type.width(), 1);
-    return builder.emplace(plan.destination, std::min(rows, max_size / row_size + 1));
+    return builder.emplace(plan.destination, std::min(rows, max_size / row_size + 1), batch.loaded_as_of);
   }
 };
 
@@ -329,7 +335,7 @@ std::vector<ConvertedRows> Converter::convert(const ChangeBatch& batch, const Pl
     const auto [begin, end] = changes_of(run);
     if (begin >= end) break;
     const Plan& plan = *rows.plans[run.plan];
-    BlockBuilder& builder = share_of[run.plan]->start(plan, slice.max_size);
+    BlockBuilder& builder = share_of[run.plan]->start(plan, batch, slice.max_size);
     for (std::size_t i = begin; i < end; ++i) {
       size += add_change(*reader, batch, batch.changes[i], plan, builder);
       if (slice.ends_at(i, size)) break;

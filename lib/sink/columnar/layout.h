@@ -102,6 +102,9 @@ struct Arrangement {
   std::uint32_t checksum = 0;         // of the design that it was made from; 0 for a table that has none
 
   bool operator==(const Arrangement&) const = default;
+  // Loaded rows have no commit, and so the time 1970. Such a TTL would take them at once, so they get the
+  // load's.
+  bool dates_loaded_rows() const { return ttl.find("_commit_ts") != std::string::npos; }
 };
 
 // The columns that follow the source's.

@@ -261,6 +261,7 @@ std::vector<IdlePlace> idle_places(const Designs& designs,
 }
 
 bool has_same_cells(const Layout& before, const Layout& after) {
+  if (after.design.dates_loaded_rows() && !before.design.dates_loaded_rows()) return false;
   return before.key == after.key &&
          std::ranges::equal(before.columns, after.columns, [](const Field& a, const Field& b) {
            return a.number == b.number && a.type == b.type && a.stored_as == b.stored_as && a.hash == b.hash;

@@ -52,7 +52,7 @@ class SchemaTracker {
   using TablePointer = std::shared_ptr<const Table>;
 
   static constexpr std::string_view kOtherCells =
-      "its design has other types or hashes than it was exported with";
+      "its design has other types or hashes than it was exported with, or a new ttl on _commit_ts";
 
   static const TablePointer& root_of(const TablePointer& table) {
     return table->parent ? root_of(table->parent) : table;
