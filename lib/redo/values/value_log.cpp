@@ -47,8 +47,7 @@ ValueLog::ValueLog(std::string path, std::size_t budget, std::span<const Segment
 
 ValueLog::~ValueLog() {
   for (const CachedBlock& block : blocks_) {
-    if (block.write)
-      writer_->cancel(*block.write);  // NOLINT(bugprone-unchecked-optional-access): it has a job
+    if (block.write && writer_) writer_->cancel(*block.write);
   }
 }
 
@@ -120,11 +119,26 @@ void ValueLog::start_block() {
   if (!path_.empty() && !blocks_.empty()) start_write(blocks_.back());
   for (std::size_t i = 0; i + max_blocks_ < blocks_.size() + kBlocksWrittenAhead; ++i)
     start_write(blocks_[i]);
-  LogSegment::Block block = blocks_.size() < max_blocks_ ? allocate_block(block_size_) : evict_block();
+  LogSegment::Block block = blocks_.size() < max_blocks_ ? fresh_block() : evict_block();
   std::uint8_t* const data = block.get();
   last_->data->add_block(last_->use.size, std::move(block));
   blocks_.push_back({.segment = last_->data, .offset = last_->use.size, .data = data});
   room_ = block_size_;
+}
+
+// Fresh memory costs more than to fill it, so a log that keeps growing has its thread get the next block.
+LogSegment::Block ValueLog::fresh_block() {
+  LogSegment::Block block = fresh_ && !fresh_->empty() ? fresh_->take() : allocate_block(block_size_);
+  if (block_size_ == kMaxLogBlock && !blocks_.empty() && blocks_.size() + 1 < max_blocks_) {
+    if (!fresh_) fresh_.emplace(writer());
+    fresh_->submit([] { return allocate_block(kMaxLogBlock); });
+  }
+  return block;
+}
+
+// The caller counts as one thread. Small blocks mean little memory, as for one of many databases.
+ThreadPool& ValueLog::writer() {
+  return writer_ ? *writer_ : writer_.emplace(block_size_ < (64 << 10) ? 1 : 2);
 }
 
 LogSegment::Block ValueLog::evict_block() {
@@ -139,11 +153,9 @@ void ValueLog::start_write(CachedBlock& block) {
   if (block.submitted == block.size) return;
   const std::shared_ptr<LogSegment> segment = block.segment.lock();
   if (!segment) return;
-  // The caller counts as one thread. Small blocks mean little memory, as for one of many databases.
-  if (!writer_) writer_.emplace(block_size_ < (64 << 10) ? 1 : 2);
   const Bytes bytes(block.data + block.submitted, block.size - block.submitted);
   const bool ends_segment = last_ == nullptr || segment != last_->data;
-  block.write = writer_->submit(
+  block.write = writer().submit(
       [segment, &file = segment->file(), at = block.offset + block.submitted, bytes, ends_segment] {
         file.write_at(at, bytes);
         if (segment->path().empty()) return;
@@ -154,7 +166,7 @@ void ValueLog::start_write(CachedBlock& block) {
 }
 
 void ValueLog::finish_write(CachedBlock& block) {
-  if (block.write) writer_.value().wait(*std::exchange(block.write, nullptr));
+  if (block.write) writer().wait(*std::exchange(block.write, nullptr));
 }
 
 void ValueLog::remembering_failure(const std::function<void()>& work) {

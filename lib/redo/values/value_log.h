@@ -71,6 +71,8 @@ class ValueLog {
   std::uint64_t total_size() const;
   void start_segment();
   void start_block();
+  LogSegment::Block fresh_block();
+  ThreadPool& writer();
   LogSegment::Block evict_block();
   void start_write(CachedBlock& block);
   void finish_write(CachedBlock& block);
@@ -88,6 +90,7 @@ class ValueLog {
   bool has_new_files_ = false;
   std::exception_ptr failure_;
   std::optional<ThreadPool> writer_;
+  std::optional<OrderedJobs<LogSegment::Block>> fresh_;
 };
 
 }  // namespace walsift
