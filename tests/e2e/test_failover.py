@@ -71,6 +71,7 @@ def test_the_abandoned_commits_are_taken_back(walsift, cluster, clickhouse, duck
     replica.replay("--prune", "--timeline", "2")
     assert (replica.differences(), clickhouse.query(uuids)) == ([], before)
     walsift("compare", *replica.arguments()[1:])
+    walsift("compare", *replica.arguments("--dsn", standby.dsn)[1:])
 
     parquet.run("--timeline", "2")
     parquet.assert_equals(duckdb, standby, *ROWS, *RESHAPED)

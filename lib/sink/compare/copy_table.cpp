@@ -13,6 +13,7 @@
 #include "sink/clickhouse/shard_rule.h"
 #include "sink/clickhouse/sql.h"
 #include "sink/clickhouse/tables.h"
+#include "sink/columnar/converter.h"
 #include "sink/columnar/native.h"
 
 namespace walsift {
@@ -166,10 +167,12 @@ std::vector<StoredRow> CopyTable::later_rows(std::size_t limit) {
   return list(fmt::format("{} WHERE _lsn >= {}", table_, position_.value), limit);
 }
 
-// An xid comes round again, but not within a gigabyte of WAL.
+// An xid comes round again, but not within a gigabyte of WAL. The rows that undo a failover's lost commits
+// rank past their commit, and have those commits' xids, which the new primary gives out anew.
 bool CopyTable::has_recent_row(const std::string& condition) {
-  return !list(fmt::format("{0} WHERE _lsn < {1} AND _lsn + {2} > {1} AND {3}", table_, position_.value,
-                           1 << 30, condition),
+  const std::uint64_t at_commit = row_sequence({.commit = {.xid = Xid{1}}});
+  return !list(fmt::format("{0} WHERE _lsn < {1} AND _lsn + {2} > {1} AND _seq < {3} AND {4}", table_,
+                           position_.value, 1 << 30, at_commit, condition),
                1)
               .empty();
 }
