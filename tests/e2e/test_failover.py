@@ -71,7 +71,12 @@ def test_the_abandoned_commits_are_taken_back(walsift, cluster, clickhouse, duck
     replica.replay("--prune", "--timeline", "2")
     assert (replica.differences(), clickhouse.query(uuids)) == ([], before)
     walsift("compare", *replica.arguments()[1:])
-    walsift("compare", *replica.arguments("--dsn", standby.dsn)[1:])
+    # The rows that were put back have xids which the new primary is yet to reach.
+    clickhouse.execute(
+        f"ALTER TABLE {replica.table('parted')} DELETE WHERE id = 15 SETTINGS mutations_sync = 1"
+    )
+    walsift("compare", *replica.arguments("--dsn", standby.dsn, "--repair")[1:])
+    assert replica.differences() == []
 
     parquet.run("--timeline", "2")
     parquet.assert_equals(duckdb, standby, *ROWS, *RESHAPED)
