@@ -38,7 +38,7 @@ def commands(wal: Recorded) -> dict[str, Command]:
         )
     found["one table"] = wal.walsift("rows", "--table", "small")
     found["one thread"] = wal.walsift("export", "--format", "native", "--threads", 1)
-    # The main thread runs a job only when no worker is free. With workers to spare, its processor time is
+    # With this many threads the main one runs no job, so its processor time is
     # that of the ordered stage, from start-up to exit, with the cost of waking the workers.
     for name in ORDERED:
         found[name + ", many threads"] = wal.walsift(*name.split(), "--threads", 16)
