@@ -60,8 +60,10 @@ std::span<const TupleChange> HeapReplay::apply(const Record& record, PageStore::
 
 void HeapReplay::take_image(const BlockRef& block) {
   Bytes& bytes = images_.at(block.id) = block.image.stored;
-  if (block.image.compression != Compression::kNone ||
-      !(bytes.size() == kBlockSize || DiskPage::lacks_only_its_hole(bytes, block.image.hole_offset))) {
+  const bool is_readable =
+      block.image.compression == Compression::kNone &&
+      (bytes.size() == kBlockSize || DiskPage::lacks_only_its_hole(bytes, block.image.hole_offset));
+  if (!is_readable) {
     // Room for all of the record's images at once, so that none moves.
     std::uint8_t* const room = restored_.prepare((record_->blocks().back().id + std::size_t{1}) * kBlockSize);
     const std::span<std::uint8_t, kBlockSize> whole(room + block.id * kBlockSize, kBlockSize);
