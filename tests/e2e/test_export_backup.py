@@ -164,7 +164,7 @@ def test_a_corrected_entry_is_not_held_against_what_its_reload_covers(cluster, e
     ],
     ids=["unlogged", "key"],
 )
-def test_reloading_from_a_newer_backup_gets_past_a_stop(
+def test_reloading_from_a_newer_backup_ends_a_tables_trouble(
     cluster, export_from, duckdb, trouble, message, options
 ):
     export = export_from(cluster.base_backup())
@@ -172,7 +172,7 @@ def test_reloading_from_a_newer_backup_gets_past_a_stop(
     export.run()
     cluster.run(*trouble)
     change_rows(cluster, 2)
-    assert message in export.run(status=1 if options else 0).stderr
+    assert message in export.run().stderr
 
     export = export_from(cluster.base_backup(name="newer"))
     change_rows(cluster, 3)
