@@ -246,6 +246,25 @@ def test_a_later_backup_and_few_bytes_for_equal_tables(copy_of, clickhouse):
     assert copy.differences() == []
 
 
+def test_the_server_needs_no_backup_whose_wal_is_pruned(walsift, cluster, clickhouse, tmp_path):
+    cluster.psql(table("t") + "ALTER TABLE t ALTER v SET STORAGE external; UPDATE t SET v = repeat(v, 9000)")
+    source = [cluster.archive, "--base-backup", cluster.base_backup(), "--initial-load"]
+    copy = Copy(walsift, cluster, clickhouse, tmp_path, *source)
+    for _ in range(5):
+        copy.run("CHECKPOINT", "UPDATE t SET w = w || '.' WHERE id = 1")
+    oldest = copy.replay("--prune").stderr.split("from segment ")[1][:24]
+    for segment in cluster.segments():
+        if segment.name < oldest:
+            segment.unlink()
+    assert "segment is missing" in copy.compare(status=1).stderr
+
+    clickhouse.execute(f"ALTER TABLE {copy.table('t')} DELETE WHERE id = 7 SETTINGS mutations_sync = 1")
+    cluster.run("UPDATE t SET w = 'later' WHERE id = 2")
+    assert "missing: id = 7" in copy.compare("--repair", live=True).stdout
+    copy.run("SELECT 1")
+    assert copy.differences() == []
+
+
 def test_several_databases_and_a_table_that_is_set_aside(walsift, module_cluster, clickhouse, tmp_path):
     for name in ("shop1", "shop2"):
         module_cluster.run(f"CREATE DATABASE {name}")

@@ -2,18 +2,20 @@
 
 #include "base/memory_shares.h"
 #include "rows/source/backup_choice.h"
+#include "rows/source/sources.h"
 
 namespace walsift {
 namespace {
 
 class ForwardingSink final : public ChangeSink {
  public:
-  ForwardingSink(LiveSource::Take take, bool seeks_values, SourcePass::Progress progress = {})
-      : take_(std::move(take)), seeks_values_(seeks_values), progress_(std::move(progress)) {}
+  ForwardingSink(LiveSource::Take take, std::function<bool()> seeks_values,
+                 SourcePass::Progress progress = {})
+      : take_(std::move(take)), seeks_values_(std::move(seeks_values)), progress_(std::move(progress)) {}
 
   void consume(std::shared_ptr<const ChangeBatch> batch) override { take_(batch); }
   bool misses_unknowns(const ChangeBatch& /*batch*/, const Change& /*change*/) override {
-    return seeks_values_;
+    return seeks_values_();
   }
   void load_progress(std::uint64_t done, std::uint64_t total) override {
     if (progress_) progress_(done, total);
@@ -21,7 +23,7 @@ class ForwardingSink final : public ChangeSink {
 
  private:
   LiveSource::Take take_;
-  bool seeks_values_;
+  std::function<bool()> seeks_values_;
   SourcePass::Progress progress_;
 };
 
@@ -95,6 +97,23 @@ DecodeOptions SourcePass::for_open_looks() {
   return options;
 }
 
+// A config may still name the backup of the first load, whose WAL is long gone. The server's rows need none.
+bool SourcePass::has_backup_for_values() {
+  if (has_backup_for_values_) return *has_backup_for_values_;
+  bool has_one = has_source({.backups = options_.source.backups}, archive_);
+  if (has_one && !options_.source.dsn.empty()) {
+    SourceOptions quiet = options_.source;
+    quiet.backups.on_choice = nullptr;
+    const WalSource wal = wal_of(archive_, options_, pool_);
+    try {
+      Sources(quiet, wal, BackupNeed::of(options_)).backup();
+    } catch (const Error&) {
+      has_one = false;
+    }
+  }
+  return has_backup_for_values_.emplace(has_one);
+}
+
 void SourcePass::read_changes(Lsn end, bool undoes) {
   if (end <= options_.resume.value().next) return;
   DecodeOptions options = options_;
@@ -115,7 +134,7 @@ void SourcePass::read_changes(Lsn end, bool undoes) {
     changes.add(batch);
     firsts.add(undone);
   };
-  ForwardingSink sink(take, has_source({.backups = options.source.backups}, archive_));
+  ForwardingSink sink(take, [this] { return has_backup_for_values(); });
   decode_changes(archive_, options, pool_, sink);
   changes.finish();
   firsts.finish();
@@ -141,7 +160,7 @@ void SourcePass::read_backup(Lsn moment, const Progress& progress) {
     }
     rows.add(batch);
   };
-  ForwardingSink sink(take, true, progress);
+  ForwardingSink sink(take, [] { return true; }, progress);
   decode_changes(archive_, options, pool_, sink);
   rows.finish();
 }

@@ -42,12 +42,14 @@ class SourcePass {
   Look* open_look(Oid root);
   RowHasher hasher(std::function<void(TableCheck&, const HashedRows&)> take);
   DecodeOptions for_open_looks();
+  bool has_backup_for_values();
 
   Archive& archive_;
   const DecodeOptions options_;
   const TableFilter filter_;
   ThreadPool& pool_;
   Looks& looks_;
+  std::optional<bool> has_backup_for_values_;
 };
 
 }  // namespace walsift
