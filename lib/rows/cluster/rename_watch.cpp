@@ -15,12 +15,13 @@
 #include "rows/cluster/chosen_cluster.h"
 
 // The file is CBOR, as names need not be UTF-8:
-//   [SINCE, RESTART, [[DATABASE, TABLESPACE, [[TABLESPACE, FILE, CATALOG]...]]...],
+//   [VERSION, SINCE, RESTART, [[DATABASE, TABLESPACE, [[TABLESPACE, FILE, CATALOG]...]]...],
 //    [[OBJECT, KIND, PART, FROM, TO, COMMIT]...]]
 
 namespace walsift {
 namespace {
 
+constexpr int kRenamesVersion = 1;
 constexpr std::array kNamingCatalogs = {ClassRow::kOid, AttributeRow::kOid, NamespaceRow::kOid,
                                         InheritsRow::kOid};
 
@@ -265,13 +266,15 @@ void RenameWatch::read(const WalSource& wal, Lsn end, State& state) {
 
 void RenameWatch::load() try {
   const nlohmann::json json = nlohmann::json::from_cbor(read_file(path_));
-  State& state = state_.emplace(Lsn{json.at(0).get<std::uint64_t>()}, Lsn{json.at(1).get<std::uint64_t>()});
-  for (const nlohmann::json& item : json.at(2)) {
+  if (json.at(0).get<int>() != kRenamesVersion)
+    throw Error(fmt::format("\"{}\" is of a newer walsift", path_), "Upgrade walsift.");
+  State& state = state_.emplace(Lsn{json.at(1).get<std::uint64_t>()}, Lsn{json.at(2).get<std::uint64_t>()});
+  for (const nlohmann::json& item : json.at(3)) {
     Database& database = state.databases[item.at(0).get<Oid>()] = {item.at(1).get<Oid>()};
     for (const nlohmann::json& file : item.at(2))
       database.files[{file.at(0).get<Oid>(), file.at(1).get<Oid>()}] = file.at(2).get<Oid>();
   }
-  for (const nlohmann::json& item : json.at(3)) {
+  for (const nlohmann::json& item : json.at(4)) {
     state.renames[{item.at(0), item.at(1), item.at(2), item.at(3), item.at(4)}] =
         Lsn{item.at(5).get<std::uint64_t>()};
   }
@@ -293,7 +296,8 @@ void RenameWatch::save() const {
   }
   for (const auto& [rename, commit] : state.renames)
     renames.push_back({rename.object, rename.kind, rename.part, rename.from, rename.to, commit.value});
-  replace_file(path_, json::to_cbor({state.since.value, state.restart.value, databases, renames}));
+  replace_file(path_,
+               json::to_cbor({kRenamesVersion, state.since.value, state.restart.value, databases, renames}));
 }
 
 }  // namespace walsift
