@@ -77,5 +77,6 @@ class DesignSteps:
         table = self.replica.table(name)
         place = f"""database = {quoted(self.replica.database, "'")} AND name = {quoted(name, "'")}"""
         if self.clickhouse.query(f"SELECT 1 FROM system.tables WHERE {place} AND sorting_key LIKE '%_seq'"):
-            return f"(SELECT * FROM {table} ORDER BY _version DESC LIMIT 1 BY id, _rel) WHERE NOT _is_deleted"
+            latest = "ORDER BY _version DESC LIMIT 1 BY id, _rel"
+            return f"(SELECT * FROM {table} FINAL {latest}) WHERE NOT _is_deleted"
         return f"{table} FINAL WHERE NOT _is_deleted"

@@ -265,6 +265,15 @@ def test_the_server_needs_no_backup_whose_wal_is_pruned(walsift, cluster, clickh
     assert copy.differences() == []
 
 
+def test_a_history_is_compared_as_its_merges_will_leave_it(copy_of, clickhouse, tmp_path):
+    (tmp_path / "walsift.toml").write_text('[tables.t]\nmode = "history"')
+    copy = copy_of(table("t"), "--config", tmp_path / "walsift.toml")
+    name = copy.table("t")
+    clickhouse.execute(f"SYSTEM STOP MERGES {name}")
+    clickhouse.execute(f"INSERT INTO {name} SELECT * REPLACE ('wrong' AS v) FROM (SELECT * FROM {name})")
+    assert "50 rows changed" in copy.compare(status=1).stdout
+
+
 def test_several_databases_and_a_table_that_is_set_aside(walsift, module_cluster, clickhouse, tmp_path):
     for name in ("shop1", "shop2"):
         module_cluster.run(f"CREATE DATABASE {name}")

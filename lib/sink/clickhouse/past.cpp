@@ -189,8 +189,9 @@ std::string current_rows(const Target& target, const std::string& name, const Ta
   const std::string rows = fmt::format("SELECT {} FROM {}", fmt::join(columns, ", "), target.table(name));
   if (mode_of(table) != Mode::kHistory)
     return fmt::format("({} FINAL WHERE NOT _is_deleted AND {})", rows, condition);
+  // Of two rows with one version, FINAL takes the one that a merge will leave.
   return fmt::format(
-      "(SELECT * FROM ({} WHERE {} ORDER BY _version DESC LIMIT 1 BY {}) WHERE NOT _is_deleted)", rows,
+      "(SELECT * FROM ({} FINAL WHERE {} ORDER BY _version DESC LIMIT 1 BY {}) WHERE NOT _is_deleted)", rows,
       condition, identity_of(table));
 }
 
