@@ -270,8 +270,12 @@ def test_a_history_is_compared_as_its_merges_will_leave_it(copy_of, clickhouse, 
     copy = copy_of(table("t"), "--config", tmp_path / "walsift.toml")
     name = copy.table("t")
     clickhouse.execute(f"SYSTEM STOP MERGES {name}")
-    clickhouse.execute(f"INSERT INTO {name} SELECT * REPLACE ('wrong' AS v) FROM (SELECT * FROM {name})")
-    assert "50 rows changed" in copy.compare(status=1).stdout
+    # Of rows with one version, the later part's is the one that stays.
+    for value, condition in [("'wrong'", "id <= 20"), ("toString(id)", "id <= 10")]:
+        some = f"SELECT * FROM {name} FINAL WHERE {condition}"
+        clickhouse.execute(f"INSERT INTO {name} SELECT * REPLACE ({value} AS v) FROM ({some})")
+    copy.run("UPDATE t SET w = 'later' WHERE id > 30")
+    assert "10 rows changed" in copy.compare(status=1).stdout
 
 
 def test_several_databases_and_a_table_that_is_set_aside(walsift, module_cluster, clickhouse, tmp_path):
