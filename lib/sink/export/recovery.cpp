@@ -24,7 +24,17 @@ class AsideSink final : public ExportSink {
   explicit AsideSink(Context& context) : ExportSink(context, std::nullopt) {}
 
   using ExportSink::tables;
-  void finish() { publish(nullptr); }
+  // A failover may have abandoned the commit that gave a table its name.
+  void follow_name(const Table& root, Lsn position) {
+    if (root.parent || tables().is_loaded_past(root.oid, position)) return;
+    tables().withdraw_clear_rows(root, position);
+    if (!tables().is_live(root.oid)) return tables().note_source_name(root);
+    tables().follow_name(root, position);
+  }
+  void finish(Lsn position) {
+    tables().pass_names_on(position);
+    publish(nullptr);
+  }
 };
 
 const Table* table_with_oid(const TableList& tables, Oid oid) {
@@ -159,7 +169,7 @@ void Recovery::meet(const RowsLacking& lacking) {
     }
   }
   if (!wants.empty()) failed.merge(supply(wants, find_position(archive_, context_), roots));
-  set_aside(failed, roots);
+  set_aside(failed, roots, {});
   retries_.reset();
 }
 
@@ -190,22 +200,24 @@ void Recovery::catch_up() {
   }
   std::erase_if(wants, [](const auto& each) { return each.second.unlogged; });
   failed.merge(supply(wants, position, {}));
-  set_aside(failed, position.tables);
+  set_aside(failed, position.tables, position.tables);
   for (const ReloadRequest& request : requests) remove_file(request.path);
   retries_.postpone();
 }
 
 // Setting aside
 
-void Recovery::set_aside(const Wants& wants, const TableList& tables) {
+void Recovery::set_aside(const Wants& wants, const TableList& tables, const TableList& at_position) {
   if (!wants.empty()) {
+    const Lsn position = manifest().position.next;
     AsideSink sink(context_);
     for (const auto& [oid, want] : wants) {
       if (const Table* const table = table_with_oid(tables, oid); table && !sink.tables().is_live(oid))
         sink.tables().note_source_name(*table);
+      if (const Table* const table = table_with_oid(at_position, oid)) sink.follow_name(*table, position);
       sink.tables().set_aside(oid, want);
     }
-    sink.finish();
+    sink.finish(position);
   }
   tell_changes();
 }

@@ -37,7 +37,8 @@ class Recovery {
   bool load_arrivals(const RowsLacking& lacking);
   std::optional<Error> load(Resumption resumption, Lsn as_of);
   Wants supply(const Wants& wants, const DecodeStart& position, const TableList& roots);
-  void set_aside(const Wants& wants, const TableList& tables);
+  // `tables` name those that the export lacks, and `at_position`, if it is known, all others.
+  void set_aside(const Wants& wants, const TableList& tables, const TableList& at_position);
   void tell_changes();
 
   Archive& archive_;

@@ -69,7 +69,7 @@ class ReloadSink final : public ExportSink {
       tables().set_loaded_at(oid, backup_end_);
       tables().note_moved_addresses(oid, moved);
     }
-    tables().release_names(reloaded_, Lsn{backup_end_.value - 1});
+    tables().release_names(Lsn{backup_end_.value - 1});
     const ResumePoint widened = with_added_tables(position, loaded_at, loaded_);
     publish(&widened);
   }

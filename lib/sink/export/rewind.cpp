@@ -40,6 +40,7 @@ class Rewind {
     }
     // Parquet is a history, and has the earlier versions still.
     if (manifest_.settings.format == "native" && !touched_.empty()) write_rows();
+    tables_.pass_names_on(fork_);
     publish();
   }
 

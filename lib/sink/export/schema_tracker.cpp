@@ -348,6 +348,7 @@ void SchemaTracker::alter(const Pending& pending, Alteration alteration) {
 
 void SchemaTracker::end_transaction() {
   settle();
+  if (tables_.pass_names_on(commit_)) recent_plans_ = {};
   if (!squeezed_.empty()) throw MistakenForScratch(commit_, squeezed_);
   if (awaited_.empty()) return;
   std::vector<Lack> lacks;

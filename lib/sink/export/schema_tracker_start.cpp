@@ -146,8 +146,6 @@ void SchemaTracker::begin(const DecodeStart& start, bool replace) {
     tables_.note_form(*table->parent, &LaterForms::has_chunks);
     if (tables_.is_live(table->oid)) tables_.retire(table->oid, true, commit_);
   }
-  // A table may have wanted a name that another one gave up after it, or two have swapped theirs.
-  claim_names(start, replace);
   claim_names(start, replace);
 }
 
@@ -157,6 +155,7 @@ void SchemaTracker::claim_names(const DecodeStart& start, bool replace) {
     if (replace) tables_.claim_name(*table, commit_);
     if (!replace && !is_covered(*table)) tables_.follow_designed_name(*table, commit_);
   }
+  tables_.pass_names_on(commit_);
 }
 
 }  // namespace walsift

@@ -17,13 +17,16 @@ TableRegister::TableRegister(const Manifest& manifest, BatchWriter& writer, Stan
       designs_(designs) {
   stand_ins.begin_pass(manifest);
   for (const auto& [oid, table] : tables_) {
-    names_.insert(table.name);
+    names_[table.name] = oid;
     folders_.insert(table.folder);
     if (table.addresses_moved) moved_.insert(oid);
     as_string_[oid] = table.as_string;
     ties_[oid] = table.ties;
     for (const Oid partition : table.ties.partitions) partitions_.emplace(partition, oid);
     latest_load_ = std::max(latest_load_, table.loaded_at);
+  }
+  for (const auto& [oid, table] : tables_) {
+    if (awaits_name(table)) waiting_.insert(oid);
   }
 }
 
@@ -48,17 +51,6 @@ ExportedTable& TableRegister::edit(const Table& root) {
   return table;
 }
 
-std::string TableRegister::take_name(const std::string& wanted) {
-  return *names_.insert(free_name(wanted, [this](const std::string& name) { return names_.contains(name); }))
-              .first;
-}
-
-void TableRegister::set_name(ExportedTable& table, Lsn lsn) {
-  const std::string wanted = settle_wanted_name(table, lsn);
-  names_.erase(table.name);
-  table.name = take_name(wanted);
-}
-
 void TableRegister::create(const Table& root, CreateStep step, Lsn lsn) {
   if (designs_ != nullptr && is_live(root.oid) && tables_.at(root.oid).layout)
     check_design_change(*designs_, tie(root), root, tables_.at(root.oid).layout.value(), step.layout);
@@ -72,43 +64,12 @@ void TableRegister::create(const Table& root, CreateStep step, Lsn lsn) {
   add_step(root.oid, std::move(step), lsn);
 }
 
-void TableRegister::follow_name(const Table& root, Lsn lsn) {
-  const ExportedTable& table = tables_.at(root.oid);
-  if (table.schema == root.schema && table.source_name == root.name) return;
-  const ExportedTable before = table;
-  claim_name(root, lsn);
-  pass_name_on(before, lsn);
-}
-
-void TableRegister::claim_name(const Table& root, Lsn lsn) { claim_name(edit(root), lsn); }
-
-void TableRegister::claim_name(ExportedTable& table, Lsn lsn) {
-  if (held_names_.contains(table.oid)) return;
-  const std::string before = table.name;
-  set_name(table, lsn);
-  if (table.name == before) return;
-  changed_.insert(table.oid);
-  writer_.add_step({0, lsn, table.oid, before, table.folder, RenameStep{table.name}});
-  if (destination(table.oid)) set_layout(table.oid, destination(table.oid)->layout);
-}
-
-void TableRegister::pass_name_on(const ExportedTable& before, Lsn lsn) {
-  if (lsn >= latest_load_) return;
-  for (auto& [oid, table] : tables_) {
-    if (!table.name.empty() && lsn < table.loaded_at && table.schema == before.schema &&
-        table.source_name == before.source_name) {
-      claim_name(table, lsn);
-    }
-  }
-}
-
 void TableRegister::retire(Oid table, bool keep_rows, Lsn lsn) {
-  std::string& name = tables_.at(table).name;
-  add_step(table, DropStep{keep_rows ? take_name(dropped_name(name, lsn)) : ""}, lsn);
-  names_.erase(std::exchange(name, {}));
+  ExportedTable& record = tables_.at(table);
+  add_step(table, DropStep{keep_rows ? take_name(dropped_name(record.name, lsn), Oid{}) : ""}, lsn);
+  give_up_name(record);
   destinations_[table] = nullptr;
   changed_.insert(table);
-  pass_name_on(tables_.at(table), lsn);
 }
 
 void TableRegister::add_step(Oid table, Entry::Action action, Lsn lsn) {

@@ -27,6 +27,8 @@ class TableRegister {
   void follow_name(const Table& root, Lsn lsn);
   // Gives it its own name, if that was taken and is free now.
   void claim_name(const Table& root, Lsn lsn);
+  // Ends a transaction: the tables that wait for names get those that are free. False if none does.
+  bool pass_names_on(Lsn lsn);
   void retire(Oid table, bool keep_rows, Lsn lsn);
   void add_step(Oid table, Entry::Action action, Lsn lsn);
   void set_layout(Oid table, Layout layout);
@@ -78,7 +80,7 @@ class TableRegister {
   // A live table with a design keeps its name while it is loaded again, so that readers of its new name see
   // neither its earlier rows nor half of the new ones.
   void hold_name(const Table& root);
-  void release_names(const std::set<Oid>& reloaded, Lsn lsn);
+  void release_names(Lsn lsn);
   void forget_partition(Oid table);  // it is dropped
 
   // Of any table or partition. `keep_bindings` takes back what was noted since the last checkpoint.
@@ -98,9 +100,10 @@ class TableRegister {
  private:
   ExportedTable& edit(const Table& root);
   void claim_name(ExportedTable& table, Lsn lsn);
-  // A table that was loaded as of a later commit may be waiting for a name that has just been given up.
-  void pass_name_on(const ExportedTable& before, Lsn lsn);
-  std::string take_name(const std::string& wanted);
+  std::string name_wanted_by(const ExportedTable& table);
+  bool awaits_name(const ExportedTable& table);
+  std::string take_name(const std::string& wanted, Oid holder);
+  void give_up_name(ExportedTable& table);
   void set_name(ExportedTable& table, Lsn lsn);
   std::string settle_wanted_name(const ExportedTable& table, Lsn lsn);
   void warn_of_taken_name(const ExportedTable& table);
@@ -111,8 +114,10 @@ class TableRegister {
   StandIns& stand_ins_;
   std::map<Oid, ExportedTable> tables_;
   std::unordered_map<Oid, std::shared_ptr<const Destination>> destinations_;
-  std::set<std::string> names_, folders_;
-  std::set<Oid> changed_, moved_, held_names_;
+  std::map<std::string, Oid> names_;  // with their holders
+  std::set<std::string> folders_;
+  std::set<Oid> changed_, moved_, held_names_, waiting_;
+  bool may_pass_names_ = false;
   std::map<Oid, std::vector<Binding::ColumnName>> as_string_;
   std::map<Oid, std::vector<std::int16_t>> keys_;  // noted in this run
   BindingsByTable bindings_;                       // noted since the last checkpoint

@@ -66,20 +66,6 @@ void TableRegister::withdraw_clear_rows(const Table& root, Lsn lsn) {
   if (std::ranges::any_of(ties.columns, is_clear)) retire(root.oid, false, lsn);
 }
 
-void TableRegister::hold_name(const Table& root) {
-  if (is_live(root.oid) && !tie(root).designs.empty()) held_names_.insert(root.oid);
-}
-
-// Twice, as one may want the name that another gives up after it.
-void TableRegister::release_names(const std::set<Oid>& reloaded, Lsn lsn) {
-  if (std::exchange(held_names_, {}).empty()) return;
-  for (int round = 0; round < 2; ++round) {
-    for (const Oid oid : reloaded) {
-      if (is_live(oid)) claim_name(tables_.at(oid), lsn);
-    }
-  }
-}
-
 // One that was loaded as of a later commit may only be waiting for its name.
 void TableRegister::warn_of_taken_name(const ExportedTable& table) {
   const TableDesign* const naming = designs_ != nullptr ? naming_design(*designs_, table.ties) : nullptr;
@@ -108,7 +94,7 @@ std::string TableRegister::settle_wanted_name(const ExportedTable& table, Lsn ls
     changed_.insert(yielding);
     if (yielding == other.oid && ties_[other.oid].is_named) claim_name(other, lsn);
   }
-  std::string wanted = wanted_name(designs_, ties, table.schema, table.source_name);
+  std::string wanted = name_wanted_by(table);
   ties.is_named = wanted != wanted_name(table.schema, table.source_name);
   return wanted;
 }
