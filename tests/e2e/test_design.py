@@ -476,18 +476,18 @@ def test_load_keeps_designed_names_to_their_tables(designed, tmp_path):
     )
     copy.go(more=["--table", "a"])
 
-    def load_anew(folder, *options):
+    def load_anew(folder, *options, status=2):
         copy.out = tmp_path / folder
         copy.export("--config", copy.config, *options)
-        stderr = copy.load(status=2).stderr
+        stderr = copy.load(status=status).stderr
         assert copy.rows("SHOW TABLES NOT LIKE '\\_%'") == [("x",)] and copy.rows("SELECT n FROM x") == [
             ("1",)
         ]
         return stderr
 
     copy.redesign("tables.a", "tables.b")
-    assert "which another export feeds" in load_anew("other", "--table", "b")
-    assert "which another export feeds" in copy.go(more=["--table", "b"], status=2).stderr
+    assert "which another export feeds" in load_anew("other", "--table", "b", status=1)
+    assert "which another export feeds" in copy.go(more=["--table", "b"], status=1).stderr
 
     copy.redesign("tables.b", "tables.a")
     copy.cluster.run("ALTER TABLE a RENAME TO c")

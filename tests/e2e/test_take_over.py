@@ -91,7 +91,44 @@ def test_a_lost_folder_and_then_another_cluster(walsift, new_cluster, clickhouse
     assert tables(replica) == ["_walsift_ledger", "a", "anew*", "c", "gone*", "later*"]
     assert clickhouse.query(f"SELECT id FROM {view}.seen WHERE id = 77") == [[77]]
 
-    # One that selects less leaves the rest alone.
-    replica.out, replica.source[-1] = tmp_path / "narrower", "a"
-    assert "`c` is left as it is" in replica.replay().stderr
+
+def test_another_selection_takes_only_the_tables_of_a_folder_that_is_gone(
+    walsift, cluster, clickhouse, tmp_path
+):
+    cluster.run(*(f"CREATE TABLE {name} AS SELECT generate_series(1, 3) id, 0 v" for name in "abc"))
+    replica = Replica(walsift, cluster, clickhouse, tmp_path, cluster.archive)
+    replica.source += ["--base-backup", cluster.base_backup()]
+    cluster.flush()
+    first = ["--table", "a", "--table", "b"]
+    replica.replay(*first)
+    state = f"""SELECT name, uuid, total_rows, create_table_query FROM system.tables
+        WHERE database = '{replica.database}' AND name != '_walsift_ledger' ORDER BY name"""
+    before = clickhouse.query(state)
+
+    (tmp_path / "renaming.toml").write_text('[tables.a]\nname = "x"')
+    rivals = [
+        ["--table", "c", "--table", "a WHERE (id = 1)"],
+        ["--table", "a", "--changes-only"],
+        ["--table", "a", "--config", tmp_path / "renaming.toml"],
+        [*first, "--exclude-column", "b.v"],
+    ]
+    for number, options in enumerate(rivals):
+        replica.out = tmp_path / f"rival{number}"
+        assert "--take-over" in replica.replay(*options, status=1).stderr
+        assert clickhouse.query(state) == before
+
+    # Other tables are free, and the first export goes on.
+    replica.out = tmp_path / "beside"
+    replica.replay("--table", "c")
+    replica.out = tmp_path / "out"
+    cluster.run("DELETE FROM a WHERE id = 3")
+    cluster.flush()
+    replica.replay(*first)
     assert replica.differences() == []
+
+    shutil.rmtree(replica.out)
+    assert "`b` is left as it is" in replica.replay("--table", "a").stderr
+    assert replica.differences() == []
+    replica.out = tmp_path / "rival0"
+    replica.replay(*rivals[0], "--take-over")
+    assert clickhouse.query(f"SELECT id FROM {replica.table('a')} FINAL") == [[1]]

@@ -66,7 +66,8 @@ void add_clickhouse_options(Command& command, ClickHouseArguments& arguments) {
   command.option("--ca-file", "FILE", load.connection.ca_file, "Trust these certificates, not the system's");
   command.option("--cluster", "NAME", name_into("--cluster", load.target.cluster),
                  "Make replicated tables ON CLUSTER, and Distributed ones over shards");
-  command.flag("--take-over", load.target.takes_over, "Replace tables that were made from another cluster");
+  command.flag("--take-over", load.target.takes_over,
+               "Replace tables that another export feeds, as after pg_upgrade");
   command.flag("--prune", load.prune, "Delete batches once ClickHouse has them");
   command.flag("--dry-run", arguments.dry_run, "Print the SQL, and change nothing");
   command.footer("The account comes from CLICKHOUSE_USER and CLICKHOUSE_PASSWORD.");

@@ -24,8 +24,8 @@ struct NewTable {
   Oid oid{};
   std::string name, source_name;
   Layout layout;
-  std::vector<std::int16_t> clear;  // as in DesignTies
-  bool has_own_design = false, is_named = false;
+  std::vector<std::int16_t> clear;                // as in DesignTies
+  bool has_own_design = false, is_first = false;  // of the initial load
 };
 
 bool may_be_succeeded(const OwnedTable& earlier, const Target& target, const std::string& source) {
@@ -85,15 +85,35 @@ void check_place_is_kept(const Target& target, const OwnedTable& earlier, const 
   }
 }
 
-// For a table of an export with other entries, which may well go on.
-void check_name_is_free(const Target& target, const OwnedTable& earlier, const std::vector<NewTable>& made) {
-  const auto heir = std::ranges::find(made, earlier.name, &NewTable::name);
-  if (heir == made.end() || !heir->is_named || std::ranges::count(made, earlier.oid, &NewTable::oid) > 0)
-    return;
-  throw UsageError(
-      fmt::format("the design of {} names {}, which another export feeds from another table",
-                  heir->source_name, target.table(earlier.name)),
-      worded("Rename or drop that table, or begin this export anew with another `name` in <config>."));
+// Nothing tells whether an export goes on, as it may only be between two runs. But one with the same
+// selection is meant to be replaced, and one whose folder has made room for this one is gone.
+bool may_be_fed(const Target& target, const OwnedTable& table, std::vector<LoadedExport> feeders,
+                const Manifest& manifest, std::uint32_t place) {
+  std::erase_if(feeders, [&](const LoadedExport& each) {
+    return table.holder.empty() ? each.id == manifest.id : each.id != table.holder;
+  });
+  // It has loaded nothing, unless its ledger is in another database.
+  if (feeders.empty()) return target.locate(table.name).database != target.database;
+  return std::ranges::none_of(feeders, [&](const LoadedExport& each) {
+    return !each.selection || each.selection == selection_checksum(manifest) || each.place == place;
+  });
+}
+
+// A table passes to the one that gets its name. At an export's beginning it is also renamed; see Succession.
+const NewTable* find_heir(const OwnedTable& earlier, const std::vector<NewTable>& made) {
+  const auto heir = std::ranges::find_if(made, [&](const NewTable& each) {
+    return each.name == earlier.name || (each.oid == earlier.oid && each.is_first);
+  });
+  return heir == made.end() ? nullptr : &*heir;
+}
+
+[[noreturn]] void refuse_take_over(const Target& target, const OwnedTable& earlier, const NewTable& heir) {
+  throw Error(
+      fmt::format("{} would take the place of {}, which another export feeds, from another folder and with "
+                  "another choice of tables or of the database",
+                  heir.source_name, target.table(earlier.name)),
+      worded("If that export is given up, add <take-over>. Else give another <target-database>, or add "
+             "the table to that export."));
 }
 
 // The design that sent a table to another database may be the very one that no longer matches.
@@ -162,8 +182,8 @@ void check_designs_are_kept(Client& client, const Target& target, const std::vec
   for (const OwnedTable& table : earlier) keeper.check(table);
 }
 
-bool check_designs_are_kept(Client& client, const Target& target, const std::vector<LoadedExport>& exports,
-                            const Manifest& manifest, std::span<const Entry> entries) {
+bool check_tables_may_pass(Client& client, const Target& target, const std::vector<LoadedExport>& exports,
+                           const Manifest& manifest, std::uint32_t place, std::span<const Entry> entries) {
   std::vector<std::string> others;
   for (const LoadedExport& each : exports) {
     if (each.id != manifest.id) others.push_back(each.id);
@@ -172,8 +192,8 @@ bool check_designs_are_kept(Client& client, const Target& target, const std::vec
   std::set<std::string_view> databases(elsewhere.begin(), elsewhere.end());
   for (const auto& [oid, table] : manifest.tables) databases.insert(target.locate(table.name).database);
   const std::vector<IdlePlace>& idle = manifest.settings.idle_places;
-  for (const IdlePlace& place : idle) {
-    if (!place.database.empty()) databases.insert(place.database);
+  for (const IdlePlace& each : idle) {
+    if (!each.database.empty()) databases.insert(each.database);
   }
   std::vector<OwnedTable> earlier = list_owned_tables(client, target, std::move(databases));
   std::erase_if(earlier,
@@ -185,8 +205,9 @@ bool check_designs_are_kept(Client& client, const Target& target, const std::vec
     const auto* const create = std::get_if<CreateStep>(&entry.action);
     if (create == nullptr) continue;
     const ExportedTable& table = manifest.tables.at(entry.oid);
+    const bool is_first = create->replaces && entries.front().number == 1 && entry.lsn == entries.front().lsn;
     made.push_back({entry.oid, shortest_name(target, entry.table), table.schema + "." + table.source_name,
-                    create->layout, table.ties.clear, !table.ties.named_by.empty(), table.ties.is_named});
+                    create->layout, table.ties.clear, !table.ties.named_by.empty(), is_first});
   }
   HashKeeper keeper(client, target, manifest.source,
                     worded("Delete the export's folder, and export again with a design in <config> that "
@@ -196,10 +217,9 @@ bool check_designs_are_kept(Client& client, const Target& target, const std::vec
   for (const OwnedTable& table : earlier) {
     if (table.source != source || table.is_aside()) continue;
     check_place_is_kept(target, table, made, idle, " Then delete the export's folder, and export again.");
-    const auto feeder = std::ranges::find(exports, table.holder, &LoadedExport::id);
-    if (!table.holder.empty() &&
-        (feeder == exports.end() || feeder->selection != selection_checksum(manifest)))
-      check_name_is_free(target, table, made);
+    const NewTable* const heir = target.takes_over ? nullptr : find_heir(table, made);
+    if (heir != nullptr && may_be_fed(target, table, exports, manifest, place))
+      refuse_take_over(target, table, *heir);
   }
   return true;
 }

@@ -1,4 +1,4 @@
-// Keeps a new export from losing what the designs gave the tables of an earlier one.
+// Keeps a new export from taking the tables of another, or losing what the designs gave them.
 #pragma once
 
 #include <span>
@@ -15,9 +15,9 @@ namespace walsift {
 void check_designs_are_kept(Client& client, const Target& target, const std::vector<OwnedTable>& earlier,
                             const DecodeStart& start, const ExportOptions& options);
 
-// The same for the tables that these entries make, whose designs must not name a table that another export
-// feeds either. False if no other export has left any table.
-bool check_designs_are_kept(Client& client, const Target& target, const std::vector<LoadedExport>& exports,
-                            const Manifest& manifest, std::span<const Entry> entries);
+// The same for the tables that these entries make, which must not be those of an export that may still be
+// going on either. `place` is this one's. False if no other export has left any table.
+bool check_tables_may_pass(Client& client, const Target& target, const std::vector<LoadedExport>& exports,
+                           const Manifest& manifest, std::uint32_t place, std::span<const Entry> entries);
 
 }  // namespace walsift

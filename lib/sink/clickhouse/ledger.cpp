@@ -1,9 +1,12 @@
 #include "sink/clickhouse/ledger.h"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <climits>
+#include <filesystem>
 #include <functional>
 #include <sstream>
 
@@ -16,7 +19,8 @@ namespace {
 
 // What the first release's ledger lacks.
 constexpr std::array kLaterColumns = {"chain Nullable(UInt32)", "shard UInt32 DEFAULT 1",
-                                      "shards UInt32 DEFAULT 1", "selection Nullable(UInt32)"};
+                                      "shards UInt32 DEFAULT 1", "selection Nullable(UInt32)",
+                                      "place Nullable(UInt32)"};
 
 std::string ledger_tuple(const LedgerPosition& bookmark) {
   return fmt::format("({}, {}, {})", bookmark.entry, bookmark.statement, bookmark.chain.value_or(0));
@@ -25,7 +29,15 @@ std::string ledger_tuple(const LedgerPosition& bookmark) {
 }  // namespace
 
 std::uint32_t selection_checksum(const Manifest& manifest) {
-  return crc32c(to_bytes(sql::texts(manifest.settings.tables)));
+  const ExportSettings& settings = manifest.settings;
+  return crc32c(to_bytes(sql::texts(settings.tables) + sql::texts(settings.exclusions.tables) +
+                         sql::texts(settings.exclusions.columns)));
+}
+
+std::uint32_t place_checksum(const std::string& folder) {
+  std::array<char, HOST_NAME_MAX + 1> host{};
+  ::gethostname(host.data(), host.size() - 1);
+  return crc32c(to_bytes(fmt::format("{}:{}", host.data(), std::filesystem::canonical(folder).string())));
 }
 
 // IF NOT EXISTS alone would need the right to create databases.
@@ -33,7 +45,7 @@ void Ledger::prepare() {
   const std::string table = target_.table(kTable);
   const std::string columns =
       client_.run(fmt::format("SELECT name{} FORMAT TabSeparated", target_.from_columns(kTable)));
-  if (columns.find("selection\n") != std::string::npos) return;
+  if (columns.find("place\n") != std::string::npos) return;
   if (!columns.empty()) {
     const auto add = [](const char* column) { return fmt::format("ADD COLUMN IF NOT EXISTS {}", column); };
     return client_.change(fmt::format("ALTER TABLE {} {}", table, sql::list(kLaterColumns, add)));
@@ -67,15 +79,19 @@ LedgerPosition Ledger::read(const std::string& export_id) {
 }
 
 std::vector<LoadedExport> Ledger::exports() {
-  std::istringstream rows(
-      client_.run(fmt::format("SELECT export, shard - 1, shards, ifNull(selection, -1), lsn FROM {} FINAL "
-                              "ORDER BY written DESC FORMAT TabSeparated",
-                              target_.table(kTable))));
+  std::istringstream rows(client_.run(fmt::format(
+      "SELECT export, shard - 1, shards, ifNull(selection, -1), ifNull(place, -1), lsn FROM {} FINAL "
+      "ORDER BY written DESC FORMAT TabSeparated",
+      target_.table(kTable))));
   std::vector<LoadedExport> found;
-  std::int64_t selection = 0;
+  const auto unless_null = [](std::int64_t crc) {
+    return crc < 0 ? std::nullopt : std::optional(static_cast<std::uint32_t>(crc));
+  };
+  std::int64_t selection = 0, place = 0;
   std::string lsn;
-  for (LoadedExport row; rows >> row.id >> row.shard.index >> row.shard.count >> selection >> lsn;) {
-    row.selection = selection < 0 ? std::nullopt : std::optional(static_cast<std::uint32_t>(selection));
+  for (LoadedExport row; rows >> row.id >> row.shard.index >> row.shard.count >> selection >> place >> lsn;) {
+    row.selection = unless_null(selection);
+    row.place = unless_null(place);
     row.lsn = parse_lsn(lsn).value_or(Lsn{});
     found.push_back(row);
   }
@@ -118,14 +134,14 @@ void Ledger::run_guarded(const std::string& statement) {
 void Ledger::confirm() { run_guarded(fmt::format("SELECT {} FORMAT Null", has_changed(last_))); }
 
 // An attempt whose answer was lost may have written the row already.
-void Ledger::write(const LedgerPosition& bookmark, std::uint32_t selection) {
+void Ledger::write(const LedgerPosition& bookmark, std::uint32_t selection, std::uint32_t place) {
   run_guarded(fmt::format(
-      "INSERT INTO {} (export, entry, statement, fingerprint, chain, lsn, shard, shards, selection) "
-      "SELECT {}, {}, {}, {}, {}, {}, {}, {}, {} "
+      "INSERT INTO {} (export, entry, statement, fingerprint, chain, lsn, shard, shards, selection, place) "
+      "SELECT {}, {}, {}, {}, {}, {}, {}, {}, {}, {} "
       "WHERE NOT {}",
       target_.table(kTable), sql::text(export_id_), bookmark.entry, bookmark.statement, bookmark.fingerprint,
       bookmark.chain.value_or(0), sql::text(bookmark.lsn.text()), target_.shard.index + 1,
-      target_.shard.count, selection, has_changed(bookmark)));
+      target_.shard.count, selection, place, has_changed(bookmark)));
   last_ = bookmark;
 }
 

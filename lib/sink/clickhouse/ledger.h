@@ -34,11 +34,14 @@ struct LoadedExport {
   std::string id;
   Shard shard;                             // what the database was to it
   std::optional<std::uint32_t> selection;  // see `selection_checksum`
+  std::optional<std::uint32_t> place;      // see `place_checksum`
   Lsn lsn;
 };
 
-// Of the table entries, as they were typed.
+// Of the table entries and exclusions, as they were typed.
 std::uint32_t selection_checksum(const Manifest& manifest);
+// Of the machine's name and the folder's whole path. An export is gone once another lies in its place.
+std::uint32_t place_checksum(const std::string& folder);
 
 // The table `_walsift_ledger`, with a row for each export that was loaded into its database.
 class Ledger {
@@ -59,7 +62,7 @@ class Ledger {
 
   // These throw ServerChanged unless the ledger is as it was last read or written.
   void confirm();
-  void write(const LedgerPosition& bookmark, std::uint32_t selection);
+  void write(const LedgerPosition& bookmark, std::uint32_t selection, std::uint32_t place);
 
  private:
   std::string has_changed(const LedgerPosition& also_allowed) const;

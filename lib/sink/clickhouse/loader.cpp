@@ -45,6 +45,7 @@ void Loader::prepare() {
 void Loader::open() {
   reader_.emplace(folder_);
   check_loadable(manifest());
+  place_ = place_checksum(folder_.path());
 }
 
 std::string Loader::join() {
@@ -68,8 +69,8 @@ void Loader::read_ledger() {
   lost_.clear();
   next_review_ = {};
   is_covered_ = false;
-  may_meet_hashes_ = true;
-  hashes_checked_ = 0;
+  may_meet_others_ = true;
+  creates_checked_ = 0;
   done_ = saved_ = ledger_.read(manifest().id);
   reader_->refresh();
   ledger_.check_shard(manifest());
@@ -119,7 +120,7 @@ bool Loader::load(bool last) {
         read_ledger();
       }
       if (!is_covered_) cover_tables();
-      check_earlier_hashes();
+      check_earlier_tables();
       if (done_.reached() == 0) succeed_earlier_export();
       if (Clock::now() >= next_idle_check_) {
         check_idle_tables();
@@ -155,7 +156,7 @@ void Loader::load_or_pass_over() {
 }
 
 void Loader::load_listed() {
-  check_earlier_hashes();
+  check_earlier_tables();
   if (status_.waiting == 0) status_.waiting_since = Clock::now();
   status_.waiting = manifest().after(done_.entry).size();
   status_.waiting_bytes = 0;
@@ -204,7 +205,7 @@ void Loader::report() {
 
 void Loader::save() {
   if (done_ == saved_) return;
-  ledger_.write(done_, selection_checksum(manifest()));
+  ledger_.write(done_, selection_checksum(manifest()), place_);
   saved_ = done_;
   next_save_ = Clock::now() + kSaveInterval;
   prune();

@@ -82,7 +82,7 @@ class Loader {
   bool move_rows(const Entry& step);
   bool excuse_from_move(const Entry& step);
   void cover_tables();
-  void check_earlier_hashes();
+  void check_earlier_tables();
   void succeed_earlier_export();
 
   // In loader_losses.cpp. A table that ClickHouse has lost is asked for anew, and its entries are passed over
@@ -106,11 +106,12 @@ class Loader {
   std::set<std::string> busy_tables_;                     // that have had rows since the last step
   std::optional<ChecksAhead> ahead_;
   std::optional<ManifestReader> reader_;
+  std::uint32_t place_ = 0;
 
   LedgerPosition done_, saved_;
   bool waits_for_shards_ = false, is_covered_ = false;
-  bool may_meet_hashes_ = true;               // those of an earlier export
-  std::uint64_t hashes_checked_ = 0;          // up to this entry
+  bool may_meet_others_ = true;               // the tables of another export
+  std::uint64_t creates_checked_ = 0;         // up to this entry
   std::optional<Clock::time_point> read_at_;  // when the ledger was read, unless it must be read again
   Clock::time_point next_save_, next_idle_check_;
   std::chrono::milliseconds pause_{0};

@@ -99,13 +99,13 @@ void Loader::cover_tables() {
   is_covered_ = true;
 }
 
-void Loader::check_earlier_hashes() {
-  const std::span<const Entry> unchecked = manifest().after(std::max(done_.entry, hashes_checked_));
+void Loader::check_earlier_tables() {
+  const std::span<const Entry> unchecked = manifest().after(std::max(done_.entry, creates_checked_));
   const auto makes_table = [](const Entry& each) { return std::holds_alternative<CreateStep>(each.action); };
-  if (may_meet_hashes_ && std::ranges::any_of(unchecked, makes_table))
-    may_meet_hashes_ =
-        check_designs_are_kept(client_, options_.target, ledger_.exports(), manifest(), unchecked);
-  hashes_checked_ = manifest().last_number();
+  if (may_meet_others_ && std::ranges::any_of(unchecked, makes_table))
+    may_meet_others_ =
+        check_tables_may_pass(client_, options_.target, ledger_.exports(), manifest(), place_, unchecked);
+  creates_checked_ = manifest().last_number();
 }
 
 void Loader::succeed_earlier_export() {

@@ -37,7 +37,7 @@ struct Target {
   std::string database = "default";
   std::string cluster;  // for ON CLUSTER; empty for one server
   Shard shard;
-  bool takes_over = false;  // an initial load may replace tables that were made from another source
+  bool takes_over = false;  // an initial load may replace tables that another export feeds
 
   // `fit_to_server` finds these out.
   Sharing sharing = Sharing::kNone;
