@@ -28,7 +28,7 @@ RedoOptions redo_options(const WalSource& wal, const DatabaseLocation& placement
           .start = options.start.lsn,
           .database = placement.templates.empty() ? placement.database : Oid{},
           .append_limit =
-              options.limits_appends ? std::max(wal.memory / kMemoryPerAppend, kMinAppendLimit) : SIZE_MAX};
+              options.spares_memory ? std::max(wal.memory / kMemoryPerAppend, kMinAppendLimit) : SIZE_MAX};
 }
 
 }  // namespace

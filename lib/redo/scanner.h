@@ -67,7 +67,8 @@ struct ScanOptions {
   // Pages unchanged since a redo point are forgotten, as their next change logs them again. That can fail
   // after a promotion and when full_page_writes goes off. So none are, at redo points up to this LSN.
   Lsn keep_pages_until;
-  bool limits_appends = false;     // see RedoOptions::append_limit
+  Lsn end = kMaxLsn;               // no `run` goes further
+  bool spares_memory = false;      // rows are left out that will probably not be needed; see Keeping
   bool copied_rows = false;        // whether transactions get PendingChange::Kind::kCopiedRow
   bool messages = false;           // and logical messages
   bool polling = false;            // see ReadOptions
@@ -110,6 +111,7 @@ class Scanner : RedoListener {
   void take_change(const FileUse& use, TupleChange::Kind kind, Xid xid, PendingChange& change) override;
   void take_image(const FileUse& use, const Record& record, const PendingChange& image) override;
   void pause() override;
+  EditForecast forecast(Lsn lsn, std::size_t memory) override;
 
   void read_alone(Lsn end);
   bool take_from_feed(Lsn end);

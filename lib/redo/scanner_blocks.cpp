@@ -26,6 +26,7 @@ const FileUse& Scanner::own_file(const RelFile& file, Lsn lsn) {
   } else {
     use.redo = may_hold_chunks(role) ? FileUse::Redo::kImages : FileUse::Redo::kTuples;
     use.lends = !holds_only_chunks(role);
+    use.reports_lack = role == FileRole::kRows;
     use.tuple_limit = holds_only_chunks(role) ? kChunkPrefix : HeapPage::kWholeTuples;
   }
   return files_[file] = use;
@@ -34,6 +35,12 @@ const FileUse& Scanner::own_file(const RelFile& file, Lsn lsn) {
 FileUse Scanner::use_of(const TouchedFile& file, Lsn lsn) {
   if (placement_.holds(file.file, lsn)) return own_file(file.file, lsn);
   return {.shows_records = file.file.database == Oid{} || is_below_horizon(file.oldest_writer)};
+}
+
+// With a reader that many databases share, each would go through the whole index again.
+EditForecast Scanner::forecast(Lsn lsn, std::size_t memory) {
+  if (!options_.spares_memory || !full_page_writes_ || !reader_ || options_.feed != nullptr) return {};
+  return {wal_, lsn, options_.end, memory};
 }
 
 bool Scanner::is_below_horizon(Xid xid) const {

@@ -14,7 +14,7 @@ Lsn back_by(Lsn lsn, std::uint64_t bytes) { return {lsn.value - std::min(lsn.val
 // A follower's WAL may be gone by the time that it would go back for the pages that it left out.
 Planner::Planner(WalMap& map, StartPoint start, Coverage coverage, bool follows)
     : map_(map),
-      plan_{.values_from = start.lsn, .rows_from = start, .limits_appends = !follows},
+      plan_{.values_from = start.lsn, .rows_from = start, .spares_memory = !follows},
       coverage_(std::move(coverage)),
       first_start_(start.lsn) {
   coverage_.passing_values_since = start.lsn;
@@ -100,7 +100,7 @@ std::optional<StartPoint> Planner::start_for_page(const ScanState& scan) {
 
 void Planner::meet_page(const ScanState& scan, const StartPoint& restart) {
   if (scan.has_left_out_pages) {
-    plan_.limits_appends = false;
+    plan_.spares_memory = false;
     advance_to(restart, scan.commit);
     return;
   }

@@ -19,7 +19,7 @@ struct ScanPlan {
   Lsn values_from;  // from here up to `rows_from`, only large values are gathered
   StartPoint rows_from;
   Lsn keep_pages_until;         // see ScanOptions
-  bool limits_appends = false;  // see RedoOptions::append_limit
+  bool spares_memory = false;   // the same
   bool gathers_values = false;  // it brings values that last and are new, until they are saved
   Lsn follows_all_until;        // no table is skipped up to the first commit from here on
 };

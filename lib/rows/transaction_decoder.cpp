@@ -166,7 +166,7 @@ void TransactionDecoder::refuse_transient(const Table& table, const PendingChang
 }
 
 inline const TransactionDecoder::Target& TransactionDecoder::target_of(const PendingChange& change) {
-  const Targets::value_type*& recent = recent_targets_[raw(change.file.number) % recent_targets_.size()];
+  const Targets::value_type*& recent = recent_targets_.of(raw(change.file.number));
   if (recent == nullptr || recent->first != change.file) recent = &look_up(change);
   return recent->second;
 }
@@ -250,7 +250,7 @@ void TransactionDecoder::warn_if_opaque(const Table& table) {
 void TransactionDecoder::forget_targets() {
   if (!targets_.empty()) {
     targets_ = {};
-    recent_targets_ = {};
+    recent_targets_.clear();
   }
   ++version_;
 }

@@ -1,11 +1,11 @@
 // Turns a committed transaction into changes: it finds the table of each row, and announces DDL.
 #pragma once
 
-#include <array>
 #include <map>
 #include <set>
 #include <unordered_map>
 
+#include "base/recent_slots.h"
 #include "catalog/history/ddl_classifier.h"
 #include "rows/emitter.h"
 #include "rows/tables/current_catalog.h"
@@ -118,7 +118,7 @@ class TransactionDecoder {
 
   std::uint64_t version_ = 0;
   Targets targets_;
-  std::array<const Targets::value_type*, 61> recent_targets_{};  // by a hash of the file
+  RecentSlots<const Targets::value_type*> recent_targets_;
   std::optional<Scope> scope_;
   std::optional<CompressionWatch> compression_;  // of a transaction that has touched a hypertable
   std::string message_;                          // the parts so far

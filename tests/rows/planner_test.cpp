@@ -87,7 +87,7 @@ TEST_F(PlannerTest, APageThatIsNowhereDoesNotCostALongRangeManyTimes) {
 TEST_F(PlannerTest, APageIsSoughtWhereItWasLeftOutThenForgottenThenEverFurtherBack) {
   scan = {segment(10045), true, true};
   EXPECT_TRUE(meet(need::RowPage{}, {segment(10020), FullXid{10000}}));
-  EXPECT_FALSE(plan().limits_appends);
+  EXPECT_FALSE(plan().spares_memory);
   EXPECT_EQ(plan().rows_from.lsn, segment(10020));
   scan.has_left_out_pages = false;
   EXPECT_TRUE(meet(need::RowPage{}));

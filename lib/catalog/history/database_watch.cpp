@@ -47,7 +47,7 @@ DatabaseRowWatch::DatabaseRowWatch() : pages_(kSharedPagesMemory) {}
 void DatabaseRowWatch::observe_shared(const Record& record) {
   using Kind = TupleChange::Kind;
   PageStore::FilePages& file = pages_.file({.number = record.blocks().front().file.number});
-  for (const TupleChange& change : replay_.apply(record, file, HeapPage::kWholeTuples)) {
+  for (const TupleChange& change : replay_.apply(record, file)) {
     const bool deletes = change.kind == Kind::kDelete;
     if (change.kind != Kind::kInsert && change.kind != Kind::kUpdate && !deletes) continue;
     const Bytes tuple = deletes ? change.before : change.after;

@@ -20,6 +20,7 @@ struct FileUse {
   bool lends = false;          // its changes may name their block, as they are needed for longer
   bool shows_records = false;  // see RedoListener::take_record
   bool has_base = false;       // see RedoListener::base_page
+  bool reports_lack = false;   // the listener notices a tuple that was not kept, and can start again
   std::size_t tuple_limit = HeapPage::kWholeTuples;
 };
 

@@ -62,6 +62,15 @@ void HeapPage::load(DiskPage page, std::size_t limit) {
   last_offset_ = page.last_offset();
 }
 
+void HeapPage::load(DiskPage page, std::span<const std::uint16_t> offsets) {
+  std::size_t size = offsets.empty() ? 0 : offsets.back() * sizeof(Slot);
+  for (const std::uint16_t offset : offsets) size += page.tuple(offset).bytes().size();
+  start_anew(size);
+  for (const std::uint16_t offset : offsets) {
+    if (const DiskTuple found = page.tuple(offset)) append(offset, found.bytes());
+  }
+}
+
 // An update also adds a slot after the last, and a tuple before the first.
 void HeapPage::prefetch_slot(std::uint16_t offset) const {
   if (offset == 0 || offset > last_offset_) return;
@@ -136,10 +145,10 @@ void HeapPage::overwrite_values(std::uint16_t offset, Bytes values) {
 [[gnu::noinline]] void HeapPage::make_room(std::size_t size) {
   std::size_t needed = size;
   for (std::uint16_t offset = 1; offset <= last_offset_; ++offset) needed += slot(offset).size;
-  // A new page will most likely be filled; the room beyond that makes compaction rare.
+  // The room beyond a full page makes compaction rare.
   const bool fits_frame = needed + kRoomForUpdates / 2 <= PageFrames::kFrameSize;
   const std::span<std::uint8_t> compact =
-      frames_.allocate(fits_frame ? std::min(needed * 16, PageFrames::kFrameSize) : needed + needed / 2);
+      frames_.allocate(fits_frame ? std::min(needed * 4, PageFrames::kFrameSize) : needed + needed / 2);
   const std::span<std::uint8_t> old = std::exchange(bytes_, compact);
   std::copy_n(old.data(), last_offset_ * sizeof(Slot), bytes_.data());
   tuples_start_ = bytes_.size();

@@ -20,6 +20,8 @@ class HeapPage {
 
   void clear();
   void load(DiskPage page, std::size_t limit);
+  // Just the tuples at these line pointers, which rise.
+  void load(DiskPage page, std::span<const std::uint16_t> offsets);
 
   // None if it is not known. It lives until the next `put`.
   DiskTuple tuple(std::uint16_t offset) const {

@@ -17,6 +17,8 @@ constexpr std::size_t kMaxShares = 8 * sizeof(ShareMask);
 constexpr std::size_t kMinShareMemory = 1 << 20;
 constexpr std::size_t kWindowPerThread = 1 << 20;
 constexpr std::size_t kFewRecords = 128;  // to route them costs less than to hand them to a job
+// Of the pages' memory. A forecast may take so much, and is worth making once so much WAL has been redone.
+constexpr MemoryShare kForecastShare{2};
 
 // Records that span a little more than a part are not cut.
 bool stays_whole(std::span<const RawRecord> records, std::size_t part) {
@@ -237,6 +239,7 @@ class HeapRedo::Driver {
       const Lsn next = routed_.empty() ? routing_starts_.front() : first_of(routed_.front());
       if (!window.empty() && next - window.first() + options_.sizes.part / 2 > window_size_) break;
       if (routed_.empty()) take_routed(routing_.take());
+      if (window.empty()) renew_forecast(next);
       const auto& [routed, stretch] = routed_.front();
       for (std::size_t index = stretch.files_begin; index < stretch.files_end; ++index) {
         RoutedRecords::File& file = routed->files[index];
@@ -270,11 +273,24 @@ class HeapRedo::Driver {
     Growth& growth = growth_[file.use.file];
     if (file.shares != 0) growth.blocks = std::max(growth.blocks, file.last_block + 1);
     growth.edited |= file.edited;
-    file.only_grows = !growth.edited && growth.inserts > options_.append_limit &&
-                      file.use.tuple_limit == HeapPage::kWholeTuples;
+    file.keeping = {.limit = file.use.tuple_limit,
+                    .only_grows = !growth.edited && growth.inserts > options_.append_limit &&
+                                  file.use.tuple_limit == HeapPage::kWholeTuples,
+                    .forecast = file.use.reports_lack && forecast_.is_known() ? &forecast_ : nullptr};
     growth.inserts += file.inserts;
-    has_left_out_pages_ |= file.only_grows && file.inserts != 0;
+    if (file.use.reports_lack) redone_since_forecast_ += file.bytes;
+    has_left_out_pages_ |= (file.keeping.only_grows && file.inserts != 0) || file.keeping.forecast != nullptr;
     return true;
+  }
+
+  // A forecast expires at a checkpoint, so never within a window.
+  void renew_forecast(Lsn lsn) {
+    if (lsn < forecast_.expiry()) return;
+    const std::size_t memory = kForecastShare.of(options_.sizes.page_memory);
+    forecast_ = {};
+    if (redone_since_forecast_ < memory) return;
+    forecast_ = context_.listener.forecast(lsn, memory);
+    redone_since_forecast_ = 0;
   }
 
   void submit_shares(RedoWindow& window) {
@@ -307,6 +323,8 @@ class HeapRedo::Driver {
 
   std::unordered_map<LocalFile, Growth> growth_;
   std::vector<LocalFile> forgotten_;
+  EditForecast forecast_;
+  std::size_t redone_since_forecast_ = 0;
   bool has_left_out_pages_ = false;
   std::vector<std::unique_ptr<RedoShare>> shares_{
       rules_.share_count};  // each is made when it is first needed

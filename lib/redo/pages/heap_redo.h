@@ -15,6 +15,7 @@
 #include "redo/pages/file_use.h"
 #include "redo/pages/heap_replay.h"
 #include "redo/pending_change.h"
+#include "wal/index/edit_forecast.h"
 #include "wal/reader.h"
 
 namespace walsift {
@@ -36,6 +37,8 @@ class RedoListener {
   }
   // After every few hundred kilobytes.
   virtual void pause() {}
+  // For the files with `reports_lack`, from the record at `lsn` on.
+  virtual EditForecast forecast(Lsn /*lsn*/, std::size_t /*memory*/) { return {}; }
 
   // Called on any thread, when a record changes the tuples of a page that is not known. Returns whether it
   // has filled `page` with the state before that record.
@@ -62,8 +65,7 @@ struct RedoOptions {
   RedoSizes sizes;
   Lsn start;
   Oid database{};  // the only one whose catalog matters to the listener, or 0 for all
-  // Once a file has had this many inserts and no other change, it counts as one that only grows; see
-  // HeapReplay::apply.
+  // Once a file has had this many inserts and no other change, it counts as one that only grows; see Keeping.
   std::size_t append_limit = SIZE_MAX;
 };
 

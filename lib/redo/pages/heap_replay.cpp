@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "pg/record/heap.h"
 #include "pg/record/xlog.h"
+#include "wal/index/edit_forecast.h"
 
 namespace walsift {
 namespace {
@@ -40,11 +41,10 @@ bool logs_whole_pages(const Record& record) {
 }
 
 std::span<const TupleChange> HeapReplay::apply(const Record& record, PageStore::FilePages& file,
-                                               std::size_t limit, bool only_grows) {
+                                               const Keeping& keeping) {
   record_ = &record;
   file_ = &file;
-  limit_ = limit;
-  only_grows_ = only_grows;
+  keeping_ = &keeping;
   changes_.clear();
   // Any record can carry a page's one image, which shows the page after the change.
   for (const BlockRef& ref : record.blocks()) {
@@ -72,7 +72,14 @@ void HeapReplay::take_image(const BlockRef& block) {
   }
   const DiskPage image(bytes);
   if (!image.is_heap()) return;
-  page(block).load(image, limit_);
+  if (const EditForecast* const forecast = keeping_->forecast) {
+    kept_offsets_.clear();
+    forecast->for_each_offset(block.file.number, {block.number, image.last_offset()},
+                              [this](std::uint16_t offset) { kept_offsets_.push_back(offset); });
+    page(block).load(image, kept_offsets_);
+  } else {
+    page(block).load(image, keeping_->limit);
+  }
   changes_.push_back({.kind = Kind::kImage, .index = block.id, .new_tid = {block.number}, .after = bytes});
 }
 
@@ -100,7 +107,7 @@ const BlockRef& HeapReplay::block(std::uint8_t id) const {
 // A page that is kept must get every insert, or a line pointer that is used again would show its earlier
 // tuple.
 bool HeapReplay::leaves_out(const BlockRef& block) {
-  return only_grows_ && !file_->edited && !pages_.has(*file_, block.number);
+  return keeping_->only_grows && !file_->edited && !pages_.has(*file_, block.number);
 }
 
 HeapPage& HeapReplay::target_page(const BlockRef& block) {
@@ -116,8 +123,13 @@ Bytes HeapReplay::imaged_tuple(const BlockRef& block, std::uint16_t offset) cons
   return tuple.logged();
 }
 
-void HeapReplay::keep(HeapPage& page, std::uint16_t offset, Bytes tuple) const {
-  page.put(offset, record_->xid(), tuple.first(std::min(tuple.size(), limit_ - Tuple::kUnloggedPrefix)));
+// One that is left out must still take the line pointer, or an earlier tuple would pass for it.
+void HeapReplay::keep(const BlockRef& block, HeapPage& page, std::uint16_t offset, Bytes tuple) const {
+  const EditForecast* const forecast = keeping_->forecast;
+  if (forecast != nullptr && !forecast->has(block.file.number, {block.number, offset}))
+    return page.erase(offset);
+  page.put(offset, record_->xid(),
+           tuple.first(std::min(tuple.size(), keeping_->limit - Tuple::kUnloggedPrefix)));
 }
 
 [[gnu::flatten]] void HeapReplay::insert() {
@@ -126,7 +138,7 @@ void HeapReplay::keep(HeapPage& page, std::uint16_t offset, Bytes tuple) const {
   if (!share_.has(ref)) return;
   const bool speculates = (header.flags & HeapInsert::kSpeculative) != 0;
   file_->edited |= speculates;
-  if (!ref.has_image() && !leaves_out(ref)) keep(target_page(ref), header.offset, ref.data);
+  if (!ref.has_image() && !leaves_out(ref)) keep(ref, target_page(ref), header.offset, ref.data);
   const Bytes tuple = ref.has_image() ? imaged_tuple(ref, header.offset) : ref.data;
   TupleChange& change = changes_.emplace_back();
   change.kind = speculates ? Kind::kSpeculate : Kind::kInsert;
@@ -144,7 +156,7 @@ void HeapReplay::multi_insert() {
     const std::uint16_t offset = header.offset(index);
     const Bytes tuple =
         ref.has_image() ? imaged_tuple(ref, offset) : with_header(read_multi_insert_tuple(data));
-    if (target != nullptr) keep(*target, offset, tuple);
+    if (target != nullptr) keep(ref, *target, offset, tuple);
     changes_.push_back(
         {.kind = Kind::kInsert, .index = index, .new_tid = {ref.number, offset}, .after = tuple});
   }
@@ -199,7 +211,7 @@ void HeapReplay::arrive(const HeapUpdate& header, const BlockRef& ref, HeapPage&
   if (change.after.empty()) {
     target.erase(header.new_offset);  // or an earlier tuple would pass for this one
   } else {
-    keep(target, header.new_offset, change.after);
+    keep(ref, target, header.new_offset, change.after);
   }
 }
 

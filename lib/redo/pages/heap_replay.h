@@ -10,6 +10,7 @@
 
 namespace walsift {
 
+class EditForecast;
 struct HeapUpdate;
 
 // What a record did to one tuple, or a page that it shows. Tuples are in the form that Tuple reads, and empty
@@ -50,18 +51,22 @@ struct PageShare {
   bool has(const BlockRef& block) const { return of(block.file.number, block.number, count) == index; }
 };
 
+// What of a file is kept for later records. One that needs more finds its row unknown.
+struct Keeping {
+  std::size_t limit = HeapPage::kWholeTuples;  // of each tuple's bytes
+  bool only_grows = false;                     // its new pages are left out
+  const EditForecast* forecast = nullptr;      // only the tuples that this has are kept
+};
+
 class HeapReplay {
  public:
   // It leaves the pages of other shares alone.
   explicit HeapReplay(PageStore& pages, PageShare share = {}) : pages_(pages), share_(share) {}
 
-  // Takes a Heap, Heap2 or XLOG record that has blocks in `file`. Of each tuple, `limit` bytes are kept for
-  // later records. The result lives until the next call, and until the store is trimmed.
-  //
-  // Keeping inserted rows is wasted on a table that only grows. With `only_grows` its new pages are left out,
-  // and an update that comes after all finds its row unknown.
-  std::span<const TupleChange> apply(const Record& record, PageStore::FilePages& file, std::size_t limit,
-                                     bool only_grows = false);
+  // Takes a Heap, Heap2 or XLOG record that has blocks in `file`. The result lives until the next call, and
+  // until the store is trimmed.
+  std::span<const TupleChange> apply(const Record& record, PageStore::FilePages& file,
+                                     const Keeping& keeping = {});
 
  private:
   void take_image(const BlockRef& block);
@@ -79,14 +84,14 @@ class HeapReplay {
   bool leaves_out(const BlockRef& block);
   HeapPage& target_page(const BlockRef& block);
   Bytes imaged_tuple(const BlockRef& block, std::uint16_t offset) const;
-  void keep(HeapPage& page, std::uint16_t offset, Bytes tuple) const;
+  void keep(const BlockRef& block, HeapPage& page, std::uint16_t offset, Bytes tuple) const;
 
   PageStore& pages_;
   PageShare share_;
   const Record* record_ = nullptr;
   PageStore::FilePages* file_ = nullptr;
-  std::size_t limit_ = 0;
-  bool only_grows_ = false;
+  const Keeping* keeping_ = nullptr;
+  std::vector<std::uint16_t> kept_offsets_;
   std::vector<TupleChange> changes_;
   std::array<Bytes, Record::kMaxBlocks> images_;  // by block id
   Buffer restored_, rebuilt_;

@@ -17,6 +17,7 @@ PageFrames::PageFrames(std::size_t budget)
     : max_slab_frames_(std::clamp(budget / 4 / kFrameSize, kMinSlabFrames, kMaxSlabFrames)) {}
 
 std::span<std::uint8_t> PageFrames::allocate(std::size_t size) {
+  if (size == 0) return {};
   if (size <= kFrameSize / 2 || size > kFrameSize) return {new std::uint8_t[size], size};
   if (free_.empty()) add_slab();
   std::uint8_t* const frame = free_.back();

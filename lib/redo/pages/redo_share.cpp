@@ -93,7 +93,7 @@ bool RedoShare::redo(const WindowPiece& piece, bool lends, ShareProgress& progre
     PageStore::FilePages& pages = pages_of(piece, task.file);
     record_.decode(routed.records[task.record], context_.major);
     if (file.use.has_base) load_base_pages(pages);
-    for (const TupleChange& change : replay_.apply(record_, pages, file.use.tuple_limit, file.only_grows))
+    for (const TupleChange& change : replay_.apply(record_, pages, file.keeping))
       report(file.use, lends && file.use.lends, change, progress);
     pages_.trim();
   }

@@ -1,14 +1,13 @@
 #include "redo/pages/routing.h"
 
 #include <algorithm>
-#include <array>
 
 #include "base/error.h"
 #include "base/prefetch.h"
+#include "base/recent_slots.h"
 #include "pg/record/heap.h"
 #include "pg/record/xact.h"
 #include "pg/record/xlog.h"
-#include "redo/pages/heap_replay.h"
 #include "wal/index/run_summary.h"
 
 namespace walsift {
@@ -127,7 +126,7 @@ class Router {
   }
 
   void note_blocks(RawRecord record, const RelFile& name, std::uint32_t last_block, ShareMask shares) {
-    std::uint16_t& place = recent_files_[raw(name.number) % recent_files_.size()];
+    std::uint16_t& place = recent_files_.of(raw(name.number));
     if (place < stretch_.files_begin || place >= routed_.files.size() ||
         routed_.files[place].touched.file != name) {
       place = static_cast<std::uint16_t>(routed_.files.size());
@@ -174,7 +173,7 @@ class Router {
   const RoutingRules& rules_;
   std::size_t index_ = 0;
   RoutedRecords::UnbrokenRange stretch_;
-  std::array<std::uint16_t, 251> recent_files_{};  // their places, by a hash
+  RecentSlots<std::uint16_t, 8> recent_files_;  // their places
   Record record_;
 };
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "redo/pages/file_use.h"
+#include "redo/pages/heap_replay.h"
 #include "wal/reader.h"
 
 namespace walsift {
@@ -41,7 +42,7 @@ struct RoutedRecords {
 
     // These are filled in just before its redo.
     FileUse use;
-    bool only_grows = false;
+    Keeping keeping;
   };
   // Records up to the next barrier. That is one after which files may have other uses, or pages may be
   // forgotten, so redo must not run ahead of it.

@@ -2,9 +2,9 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <unordered_map>
 
+#include "base/recent_slots.h"
 #include "rows/change.h"
 
 namespace walsift {
@@ -16,7 +16,7 @@ class PlanCache {
   // `table` is one of the batch's. The result lives until the next call.
   template <class Compile>
   const Plan& get(const ChangeBatch& batch, const Table& table, Compile compile) {
-    Recent& recent = recent_[raw(table.oid) % recent_.size()];
+    Recent& recent = recent_.of(raw(table.oid));
     if (&table != recent.table || recent.entry->owner.expired()) [[unlikely]] {
       recent = {&table, &find(batch, table, compile)};
     }
@@ -39,7 +39,7 @@ class PlanCache {
     if (known != entries_.end() && !known->second.owner.expired()) return known->second;
     if (entries_.size() >= sweep_at_) {
       std::erase_if(entries_, [](const auto& entry) { return entry.second.owner.expired(); });
-      recent_ = {};
+      recent_.clear();
       sweep_at_ = 2 * entries_.size() + 16;
     }
     const auto owner = std::ranges::find(batch.owned, &table, &std::shared_ptr<const void>::get);
@@ -49,7 +49,7 @@ class PlanCache {
 
   std::unordered_map<const Table*, Entry> entries_;
   std::size_t sweep_at_ = 0;
-  std::array<Recent, 61> recent_;  // by a hash of the oid
+  RecentSlots<Recent> recent_;
 };
 
 }  // namespace walsift

@@ -6,12 +6,14 @@
 #include "wal/index/run_summary.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 #include "base/cursor.h"
 #include "base/error.h"
 #include "base/varint.h"
 #include "pg/record/xact.h"
+#include "pg/record/xlog.h"
 #include "wal/record_scan.h"
 
 namespace walsift {
@@ -88,6 +90,17 @@ bool is_idle_end(RawRecord record, KnownWriters& writers) {
   return (op == XactOp::kCommit || op == XactOp::kAbort) && writers.excludes(record.xid());
 }
 
+// The line pointer whose earlier tuple the heap record needs, in its last block; 0 if there is none.
+std::uint16_t old_offset_of(const Record& record) {
+  switch (heap_op(record.info())) {
+    case HeapOp::kDelete: return parse_heap_delete(record).offset;
+    case HeapOp::kUpdate:
+    case HeapOp::kHotUpdate: return parse_heap_update(record).old_offset;
+    case HeapOp::kConfirm: return parse_heap_confirm(record);
+    default: return 0;
+  }
+}
+
 void join_uses(std::vector<FileActivity>& files) {
   std::ranges::sort(files, {}, [](const FileActivity& use) { return use.touched.file; });
   std::size_t kept = 0;
@@ -123,13 +136,17 @@ void RunSummary::prepend(const RunSummary& earlier) {
   }
   control.insert(0, earlier.control);
   unkept |= earlier.unkept;
+  checkpoint = std::max(checkpoint, earlier.checkpoint);
+  edited.insert(edited.end(), earlier.edited.begin(), earlier.edited.end());
 }
 
 RunSummariser::RunSummariser(const Major& major, std::size_t span)
-    : compressed_(major.image_flags.pglz | major.image_flags.lz4 | major.image_flags.zstd),
+    : major_(major),
+      compressed_(major.image_flags.pglz | major.image_flags.lz4 | major.image_flags.zstd),
       budget_(std::max(span / 8, std::size_t{32} << 10)) {}
 
 void RunSummariser::add_blockless(RawRecord record) {
+  if (record.rmgr() == Rmgr::kXlog && is_checkpoint(xlog_op(record.info()))) summary_.checkpoint = record.lsn;
   const RmgrMask rmgr = mask_of(record.rmgr());
   if ((rmgr & kControlRmgrs & ~summary_.unkept) == 0 || control_.size() + record.size() > budget_) {
     summary_.unkept |= rmgr;
@@ -143,6 +160,22 @@ void RunSummariser::add_blockless(RawRecord record) {
     control_.append({record.data, record.size()});
   }
   if (is_plain_end(record)) model_ = record;
+}
+
+void RunSummariser::add_edit(RawRecord record) try {
+  record_.decode(record, major_);
+  const std::uint16_t offset = old_offset_of(record_);
+  if (offset == 0 || record_.blocks().empty()) return;
+  const BlockRef& block = record_.blocks().back();
+  const EditedTuples tuples = EditedTuples::of(block.file.number, {block.number, offset});
+  std::uint32_t& slot = recent_edits_.of(tuples.place);
+  if (slot < summary_.edited.size() && summary_.edited[slot].place == tuples.place) {
+    summary_.edited[slot].bits |= tuples.bits;
+  } else {
+    slot = static_cast<std::uint32_t>(summary_.edited.size());
+    summary_.edited.push_back(tuples);
+  }
+} catch (const Error&) {  // NOLINT(bugprone-empty-catch): a pass that wants the record refuses it
 }
 
 RunSummary RunSummariser::finish(const RunPlaces& places) {

@@ -3,13 +3,14 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <bitset>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "base/buffer.h"
+#include "base/recent_slots.h"
+#include "pg/record/heap.h"
 #include "wal/reader.h"
 
 namespace walsift {
@@ -38,6 +39,20 @@ struct FileActivity {
   }
 };
 
+// Those among 32 neighbouring line pointers of a page whose tuples are updated or deleted.
+struct EditedTuples {
+  static constexpr std::uint16_t kWidth = 32;
+
+  std::uint32_t place = 0;  // a hash of the page, which rises by one for each 32 line pointers
+  std::uint32_t bits = 0;
+
+  static EditedTuples of(Oid file_number, Tid tid) {
+    const std::uint64_t page =
+        (std::uint64_t{raw(file_number)} * 0x85EBCA6B + tid.block) * 0x9E3779B97F4A7C15;
+    return {static_cast<std::uint32_t>(page >> 32) + tid.offset / kWidth, 1U << tid.offset % kWidth};
+  }
+};
+
 struct RunPlaces {
   Lsn previous, last;  // the record before the run, and its own last one
   Lsn begin, end;      // where its first record is due, and the one after its last
@@ -47,7 +62,9 @@ struct RunSummary : RunPlaces {
   std::vector<FileActivity> files;
   // The control records: those without a block that tell of transactions, checkpoints, settings and files.
   std::string control;
-  RmgrMask unkept = 0;  // these have records without a block that `control` lacks
+  RmgrMask unkept = 0;               // these have records without a block that `control` lacks
+  Lsn checkpoint;                    // its last such record, or 0
+  std::vector<EditedTuples> edited;  // see EditForecast
   // If the run reaches beyond the segment in which it begins: the keys of those further segments.
   std::string further_keys;
 
@@ -66,6 +83,7 @@ class RunSummariser {
     const std::uint8_t* const file = first_file(record);
     if (file == nullptr) return add_blockless(record);
     use_of(load<RelFile>(file)).note(mask_of(record.rmgr()), record.xid());
+    if (record.rmgr() == Rmgr::kHeap && heap_op(record.info()) != HeapOp::kInsert) add_edit(record);
   }
 
   RunSummary finish(const RunPlaces& places);
@@ -89,7 +107,7 @@ class RunSummariser {
 
   // Files that share a slot get several entries, which `finish` joins.
   FileActivity& use_of(const RelFile& file) {
-    std::uint32_t& slot = slots_[(raw(file.number) + raw(file.database) * 37) % slots_.size()];
+    std::uint32_t& slot = recent_files_.of(raw(file.number) + raw(file.database) * 37);
     if (slot >= summary_.files.size() || summary_.files[slot].touched.file != file) [[unlikely]] {
       slot = static_cast<std::uint32_t>(summary_.files.size());
       summary_.files.push_back({{file}});
@@ -98,13 +116,17 @@ class RunSummariser {
   }
 
   void add_blockless(RawRecord record);
+  void add_edit(RawRecord record);
 
+  const Major& major_;
   std::uint8_t compressed_;  // the flags of a compressed image
   std::size_t budget_;
   RunSummary summary_;
   Buffer control_;
-  RawRecord model_{};  // the last plain commit or abort
-  std::array<std::uint32_t, 256> slots_{};
+  RawRecord model_{};                           // the last plain commit or abort
+  RecentSlots<std::uint32_t, 8> recent_files_;  // their places in the summary, as are the next
+  RecentSlots<std::uint32_t> recent_edits_;
+  Record record_;
 };
 
 // A run's control records as they stand in the WAL, and the memory that they lie in.

@@ -1,6 +1,7 @@
 // As it is stored, a run after the other:
-//   | previous, last, begin, end : 32 | unkept : 4 | files : 24 each | control records | further keys |
-// Each of the last three follows its length in bytes : 4.
+//   | previous, last, begin, end, checkpoint : 40 | unkept : 4 | files : 24 each | edited tuples : 8 each |
+//   | control records | further keys |
+// Each of the last four follows its length in bytes : 4.
 
 #include "wal/index/segment_summary.h"
 
@@ -12,7 +13,8 @@
 namespace walsift {
 namespace {
 
-static_assert(sizeof(FileActivity) == 24, "a new layout needs a new version in the segment's key");
+static_assert(sizeof(FileActivity) == 24 && sizeof(EditedTuples) == 8,
+              "a new layout needs a new version in the segment's key");
 
 void put_counted(Buffer& out, Bytes bytes) {
   out.append_raw(static_cast<std::uint32_t>(bytes.size()));
@@ -21,12 +23,27 @@ void put_counted(Buffer& out, Bytes bytes) {
 
 Bytes take_counted(ByteCursor& in) { return in.take(in.read<std::uint32_t>("length"), "part"); }
 
+template <class Item>
+void put_list(Buffer& out, const std::vector<Item>& items) {
+  put_counted(out, {reinterpret_cast<const std::uint8_t*>(items.data()), items.size() * sizeof(Item)});
+}
+
+template <class Item>
+std::vector<Item> take_list(ByteCursor& in) {
+  const Bytes bytes = take_counted(in);
+  if (bytes.size() % sizeof(Item) != 0) throw Error("a list ends within an item");
+  std::vector<Item> items(bytes.size() / sizeof(Item));
+  std::ranges::copy(bytes, reinterpret_cast<std::uint8_t*>(items.data()));
+  return items;
+}
+
 RunSummary take_run(ByteCursor& in) {
   RunSummary run;
-  for (Lsn* const lsn : {&run.previous, &run.last, &run.begin, &run.end}) *lsn = in.read<Lsn>("LSN");
+  for (Lsn* const lsn : {&run.previous, &run.last, &run.begin, &run.end, &run.checkpoint})
+    *lsn = in.read<Lsn>("LSN");
   run.unkept = in.read<RmgrMask>("resource managers");
-  for (ByteCursor files(take_counted(in)); !files.empty();)
-    run.files.push_back(files.read<FileActivity>("file"));
+  run.files = take_list<FileActivity>(in);
+  run.edited = take_list<EditedTuples>(in);
   run.control = as_text(take_counted(in));
   run.further_keys = as_text(take_counted(in));
   if (run.previous >= run.last || run.begin > run.last || run.last >= run.end)
@@ -49,10 +66,10 @@ SegmentSummary SegmentSummary::parse(std::string_view stored) {
 std::string SegmentSummary::stored() const {
   Buffer out;
   for (const RunSummary& run : runs_) {
-    for (const Lsn lsn : {run.previous, run.last, run.begin, run.end}) out.append_raw(lsn);
+    for (const Lsn lsn : {run.previous, run.last, run.begin, run.end, run.checkpoint}) out.append_raw(lsn);
     out.append_raw(run.unkept);
-    put_counted(out, {reinterpret_cast<const std::uint8_t*>(run.files.data()),
-                      run.files.size() * sizeof(FileActivity)});
+    put_list(out, run.files);
+    put_list(out, run.edited);
     put_counted(out, to_bytes(run.control));
     put_counted(out, to_bytes(run.further_keys));
   }

@@ -1,0 +1,42 @@
+#include "wal/index/edit_forecast.h"
+
+#include <algorithm>
+
+#include "wal/index/index_cursor.h"
+#include "wal/wal_source.h"
+
+namespace walsift {
+namespace {
+
+constexpr std::size_t kWalPerWord = 1024, kMinWords = 1024;
+
+}  // namespace
+
+// A page is logged anew at its first change after a redo point, and that point may come long before its
+// checkpoint's record. So what is logged up to one such record may be needed up to the next but one.
+EditForecast::EditForecast(const WalSource& wal, Lsn from, Lsn end, std::size_t memory) : expiry_(from) {
+  const LineageView source{wal.archive, wal.lineage};
+  const ReadOptions options;
+  IndexCursor index(source, options);
+  const RunSummary* run = index.run_from(from);
+  if (run == nullptr) return;
+
+  end = std::max(from, std::min(end, wal.archive.end(wal.lineage)));
+  const std::size_t most = std::max(memory / sizeof(std::uint32_t), kMinWords);
+  std::vector<std::uint32_t> words(std::bit_floor(std::clamp((end - from) / kWalPerWord, kMinWords, most)));
+  Lsn checkpoint;
+  for (; run != nullptr; run = index.run_after(run->last, run->end)) {
+    for (const EditedTuples tuples : run->edited) words[tuples.place & (words.size() - 1)] |= tuples.bits;
+    const bool has_checkpoint = run->checkpoint > from;
+    if (run->end >= end || (has_checkpoint && checkpoint != Lsn{})) {
+      words_ = std::move(words);
+      expiry_ = run->end >= end ? kMaxLsn : checkpoint;
+      return;
+    }
+    if (has_checkpoint) checkpoint = run->checkpoint;
+    expiry_ = run->end;
+    index.leave(run->begin);
+  }
+}
+
+}  // namespace walsift
