@@ -211,7 +211,7 @@ def test_what_expires_is_not_missed_and_what_cannot_be_compared_is_declared(copy
     copy.damage("ALTER TABLE cells MODIFY COLUMN v TTL toDateTime(assumeNotNull(day))")
     assert copy.clickhouse.query(f"SELECT count() FROM {copy.table('rows')}") == [[25]]
     assert copy.compare().stdout == ""
-    copy.damage("ALTER TABLE aged MODIFY TTL toDateTime(_commit_ts) + INTERVAL 1 DAY")
+    copy.damage("ALTER TABLE aged MODIFY TTL toDateTime(_commit_ts) - INTERVAL 1 DAY")
     assert copy.compare("--repair", status=3).stdout.startswith(
         "public.aged was not compared: it lacks 50 rows"
     )

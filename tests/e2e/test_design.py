@@ -634,21 +634,31 @@ def test_a_version_that_expires_brings_no_older_one_back(designed):
 
 
 def test_a_ttl_on_the_commit_time_counts_from_the_load(designed):
-    ttl = 'ttl = "toDateTime(_commit_ts) + interval 1 year"\n'
+    moment = "toDateTime(_commit_ts) + interval 1 year"
+    ttl = f'ttl = "{moment}"\n'
     copy = designed(
         """CREATE TABLE t (id int PRIMARY KEY) PARTITION BY RANGE (id);
         CREATE TABLE low PARTITION OF t FOR VALUES FROM (0) TO (5); INSERT INTO t VALUES (1), (2);
         CREATE TABLE high AS SELECT 7 AS id; ALTER TABLE high ADD PRIMARY KEY (id);
-        CREATE TABLE later AS SELECT 1 AS id""",
+        CREATE TABLE later AS SELECT 1 AS id; CREATE TABLE by_hand AS TABLE later;
+        CREATE TABLE plain AS TABLE later""",
         f"[tables.t]\n{ttl}",
     )
     copy.go()
-    assert copy.rows("SELECT toYear(_commit_ts) FROM later") == [("1970",)]
-    copy.config.write_text(f"[tables.t]\n{ttl}[tables.later]\n{ttl}")
-    copy.go(
-        "ALTER TABLE t ATTACH PARTITION high FOR VALUES FROM (5) TO (9)", "UPDATE t SET id = 3 WHERE id = 2"
+    copy.sql(f"ALTER TABLE by_hand MODIFY TTL {moment} SETTINGS mutations_sync = 2")
+    assert copy.rows("SELECT id FROM by_hand") == [("1",)]
+    copy.config.write_text(f"[tables.t]\n{ttl}[tables.later]\n{ttl}[tables.renamed]\n{ttl}")
+    copy.go(more=["--reload", "by_hand"])
+    copy.sql("TRUNCATE plain")
+    copy.walsift(
+        "compare", *copy.arguments("--config", copy.config, "--dsn", copy.cluster.dsn, "--repair")[1:]
     )
-    for table in "t", "later":
+    copy.go(
+        "ALTER TABLE plain RENAME TO renamed",
+        "ALTER TABLE t ATTACH PARTITION high FOR VALUES FROM (5) TO (9)",
+        "UPDATE t SET id = 3 WHERE id = 2",
+    )
+    for table in "t", "later", "by_hand", "renamed":
         copy.sql(f"ALTER TABLE {table} MATERIALIZE TTL SETTINGS mutations_sync = 2")
     assert copy.differences() == []
     assert copy.rows("SELECT argMax(id, _commit_ts) FROM t FINAL") == [("3",)]
@@ -684,8 +694,6 @@ def test_no_ttl_may_choose_deleted_rows(designed):
     assert "TTL" not in copy.go("DELETE FROM t").stderr
     copy.sql("ALTER TABLE t MATERIALIZE TTL SETTINGS mutations_sync = 2")
     assert copy.rows("SELECT id FROM t FINAL") == []
-    copy.sql("ALTER TABLE t MODIFY TTL toDate(day) WHERE NOT _is_deleted")
-    assert "its TTL reads day, which an update may change" in copy.go().stderr
 
 
 @pytest.mark.parametrize("key", ["UNIQUE", "PRIMARY KEY"])

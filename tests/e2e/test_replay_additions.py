@@ -400,6 +400,7 @@ def test_a_ttl_does_not_bring_a_deleted_row_back(new_shop, ttl, comes_first):
     shop.replay()
     shop.add(("MATERIALIZE TTL" if comes_first else f"MODIFY TTL {ttl}") + " SETTINGS mutations_sync = 2")
     shop.replay()
+    shop.add("MATERIALIZE TTL SETTINGS mutations_sync = 2")  # a reload brings the expired row too
     assert shop.ids("t FINAL") == [2]
 
 
@@ -423,4 +424,45 @@ def test_a_ttl_that_has_brought_a_deleted_row_back_has_the_table_loaded_again(ne
     assert shop.ids("t FINAL") == [1, 2]
     shop.commit(later)
     assert "deleted deletion markers" in shop.replay().stderr
+    assert shop.differences() == []
+
+
+# TTLs that could bring an older version back
+
+DUE = """CREATE TABLE t (id int PRIMARY KEY, due date NOT NULL); CREATE TABLE other (id int PRIMARY KEY);
+    INSERT INTO t SELECT g, '2090-1-1' FROM generate_series(1, 3) g"""
+NO_MERGES = "MODIFY SETTING max_bytes_to_merge_at_max_space_in_pool = 1"
+
+
+@pytest.mark.parametrize("comes_first", [True, False])
+def test_a_ttl_on_a_column_that_changes_brings_no_older_version_back(new_shop, comes_first):
+    shop = new_shop(DUE)
+    shop.add(NO_MERGES, "ADD COLUMN _mine Date MATERIALIZED due + 1")
+    if comes_first:  # no row has two versions, so it takes no backup
+        shop.add("MODIFY TTL _mine")
+        shop.source[1:] = ["--catalog", "/dev/null"]
+        shop.replay()
+    shop.commit("UPDATE t SET due = '2001-1-1' WHERE id = 1")
+    shop.replay()
+    if not comes_first:
+        shop.add("MODIFY TTL due SETTINGS mutations_sync = 2")
+        assert shop.ids("t FINAL") == [1, 2, 3]
+    shop.commit("ALTER TABLE t RENAME due TO until", "UPDATE t SET until = '2002-1-1' WHERE id = 2")
+    shop.replay()
+    shop.commit("UPDATE t SET until = until + 1 WHERE id = 3")
+    assert "TTL" not in shop.replay().stderr
+    shop.add("MATERIALIZE TTL SETTINGS mutations_sync = 2")
+    assert shop.sql("SELECT id, until FROM t FINAL") == "3\t2090-01-02"
+
+
+def test_a_ttl_that_nothing_makes_safe_sets_its_table_aside(new_shop):
+    shop = new_shop(DUE)
+    shop.add("MODIFY TTL toDateTime(_commit_ts) + INTERVAL 9 YEAR WHERE _op = 'update'")
+    stderr = shop.replay(status=3).stderr
+    assert "chooses rows by _op" in stderr and "once that TTL is changed or removed" in stderr
+    shop.commit("DELETE FROM t WHERE id = 1; INSERT INTO other VALUES (1)")
+    shop.replay(status=3)
+    assert (shop.ids("t FINAL"), shop.ids("other")) == ([1, 2, 3], [1])
+    shop.add("REMOVE TTL")
+    shop.replay()
     assert shop.differences() == []

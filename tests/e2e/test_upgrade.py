@@ -1,6 +1,7 @@
 """An export and a replay that an earlier release began go on. testdata/releases/store.py made the samples."""
 
 import json
+import re
 import tarfile
 from collections import Counter
 
@@ -77,6 +78,15 @@ def test_a_replay_goes_on_with_its_tables_and_its_ledger(walsift, clickhouse, sa
     expected = expected_rows(sample)
     assert {table: rows_as_text(replica, table) for table in replica.columns()} == expected
     assert "0 rows in 0 batches" in replica.replay(*options).stderr
+
+
+def test_a_ttl_on_the_commit_time_asks_for_the_rows_that_had_none(walsift, clickhouse, sample):
+    replica = restored_replica(walsift, clickhouse, sample, "kept")
+    manifest = replica.out / "manifest.json"  # the sample has no backup, and so had no initial load
+    manifest.write_text(re.sub('("initial_load": *)false', r"\1true", manifest.read_text()))
+    clickhouse.execute("ALTER TABLE kept.docs MODIFY TTL toDateTime(_commit_ts) + INTERVAL 50 YEAR")
+    stderr = replica.replay(status=3).stderr
+    assert "public.docs is set aside" in stderr and "which is 1970 in the rows of its first load" in stderr
 
 
 def test_the_documented_step_blanks_the_old_markers(walsift, clickhouse, sample):

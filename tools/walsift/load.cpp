@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <memory>
+#include <set>
 
 #include "base/human.h"
 #include "base/log.h"
@@ -29,7 +30,14 @@ bool warn_of_missing_rows(const Folder& folder, const Manifest& manifest) {
                                          table.set_aside->cause));
     any = true;
   }
-  if (const std::size_t count = reload_requests(folder).size(); count > 0) {
+  std::set<Oid> awaited;
+  for (const ReloadRequest& request : reload_requests(folder)) {
+    // No TTL has an older version to bring back, and the export sees to it before it gives a row one.
+    const auto table = manifest.tables.find(request.table);
+    if (request.expiring.empty() || (table != manifest.tables.end() && !table->second.only_inserts))
+      awaited.insert(request.table);
+  }
+  if (const std::size_t count = awaited.size(); count > 0) {
     print_warning(fmt::format("{} to be filled again; run the export, and load again",
                               count_text(count, "table is", "tables are")));
     any = true;

@@ -64,6 +64,7 @@ SqlTexts expiring_columns(const Layout& layout) {
     if (std::ranges::count(written, name.written) > 0 && layout.is_identity(field))
       columns.push_back(field.name);
   }
+  for (const std::int16_t number : layout.design.expiring) columns.push_back(layout.find(number)->name);
   return columns;
 }
 
@@ -124,11 +125,10 @@ void apply_design(const Layout& layout, TableDefinition& table) {
   for (const char* const keyword : kDesignedClauses) {
     if (table.clauses.contains(keyword)) marks.emplace_back(keyword);
   }
-  if (!design.ttl.empty()) {
-    // In this order, so that a marker also outlasts an old version that has expired but is still there.
-    table.clauses["TTL"] = ttl_sparing_markers(table);
-    table.clauses["ORDER BY"] = sorting_key(layout, expiring_columns(layout));
-  }
+  // In this order, so that a marker also outlasts an old version that has expired but is still there.
+  if (!design.ttl.empty()) table.clauses["TTL"] = ttl_sparing_markers(table);
+  table.clauses["ORDER BY"] = sorting_key(layout, expiring_columns(layout));
+  for (const std::int16_t number : design.expiring) marks.push_back(column_mark("EXPIRING", number));
   for (const std::string& setting : design.settings) {
     set_setting(setting, table);
     marks.push_back(setting_mark(setting));
@@ -211,6 +211,10 @@ std::vector<const TableDefinition::Column*> source_key(const TableDefinition& ta
 std::string hash_of(const TableDefinition& table, const TableDefinition::Column& column) {
   const SqlTexts ids = marks_after(table, column_mark("HASH", column.number) + " ");
   return ids.empty() ? "" : ids.front();
+}
+
+bool is_expiring(const TableDefinition& table, const TableDefinition::Column& column) {
+  return has_mark(table, column_mark("EXPIRING", column.number));
 }
 
 bool narrows(const TableDefinition& table) { return !marks_after(table, "NARROW ").empty(); }

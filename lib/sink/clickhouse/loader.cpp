@@ -122,13 +122,11 @@ bool Loader::load(bool last) {
       if (!is_covered_) cover_tables();
       check_earlier_tables();
       if (done_.reached() == 0) succeed_earlier_export();
-      if (Clock::now() >= next_idle_check_) {
-        check_idle_tables();
-        prune();  // its mark tells the merger that a loader with nothing to do is not away
-      }
+      check_idle_tables_if_due();
       const bool has_news = done_.entry < manifest().last_number();
       load_or_pass_over();
       ahead_.reset();
+      check_idle_tables_if_due();
       if (done_.entry == manifest().last_number()) review_tables();
       if (done_ != saved_ && Clock::now() >= next_save_) {
         save();

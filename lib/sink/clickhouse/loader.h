@@ -62,9 +62,14 @@ class Loader {
   void load_batches();
   void forget_busy_tables();
   const std::string& insert_statement_of(const std::string& table, Oid oid);
-  void check_idle_tables();
-  void check_markers(Oid oid, const std::string& name, const TableDefinition& table);
   void watch_parts();
+
+  // In loader_ttls.cpp.
+  void check_idle_tables_if_due();
+  void check_ttl(Oid oid, const std::string& name, const TableDefinition& table);
+  void check_markers(const ExportedTable& record, const std::string& name, const TableDefinition& table);
+  void ask_for_identity(const ExportedTable& record, const std::string& name,
+                        std::vector<std::int16_t> columns);
 
   // In loader_steps.cpp.
   StepContext context_of(const Entry& entry);
@@ -117,7 +122,6 @@ class Loader {
   std::chrono::milliseconds pause_{0};
   LoadStatus status_;
 
-  std::set<std::string> told_hazards_;
   std::set<Oid> lost_;
   std::map<std::string, std::string> marks_;  // of the tables that are set aside, as ClickHouse has them
   Clock::time_point next_review_;

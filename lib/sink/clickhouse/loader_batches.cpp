@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "sink/clickhouse/loader.h"
-#include "sink/clickhouse/markers.h"
 #include "sink/clickhouse/shard_rule.h"
 #include "sink/clickhouse/sql.h"
 
@@ -66,7 +65,7 @@ void Loader::prepare_tables(std::span<const Entry> round, const std::vector<std:
   }
   tables_.prepare_for_rows(names, manifest().id, [&](std::size_t index, const TableDefinition& table) {
     context_of(*firsts[index]).check_continues(table);
-    check_markers(firsts[index]->oid, names[index], table);
+    check_ttl(firsts[index]->oid, names[index], table);
   });
   busy_tables_.merge(distinct);
   if (busy_tables_.size() > kMostTablesCheckedAhead) busy_tables_.clear();
@@ -116,49 +115,6 @@ const std::string& Loader::insert_statement_of(const std::string& table, Oid oid
     throw server_error(client_.server(), ClickHouseError::kUnknownTable,
                        target.table(table) + " does not exist");
   return insert_statements_[table] = insert_statement(target, table, *live);
-}
-
-// The others are checked before their next entry, under the name that they have then.
-void Loader::check_idle_tables() {
-  next_idle_check_ = Clock::now() + std::chrono::seconds(30);
-  std::set<Oid> busy;
-  for (const Entry& entry : manifest().after(done_.entry)) busy.insert(entry.oid);
-  std::vector<std::string> names;
-  std::vector<Oid> oids;
-  for (const auto& [oid, table] : manifest().tables) {
-    const bool is_designed = table.layout.has_value();
-    if (table.name.empty() || (!table.first_marker && !is_designed) || busy.contains(oid)) continue;
-    names.push_back(table.name);
-    oids.push_back(oid);
-  }
-  tables_.check_own(names, manifest().id, [&](std::size_t index, const TableDefinition& table) {
-    check_markers(oids[index], names[index], table);
-  });
-}
-
-// MODIFY TTL acts on the markers that are there before it can be mended.
-void Loader::check_markers(Oid oid, const std::string& name, const TableDefinition& table) {
-  const auto known = manifest().tables.find(oid);
-  if (known == manifest().tables.end()) return;
-  const std::string quoted = options_.target.table(name), hazard = remaining_ttl_hazard(table);
-  if (!hazard.empty() && options_.on_warning && told_hazards_.insert(name + hazard).second) {
-    options_.on_warning(
-        worded("{}: its TTL {}, so it could delete a row's latest version and bring an older one "
-               "back; give it as `ttl` in <config>, where walsift makes it safe",
-               quoted, hazard));
-  }
-  if (ttl_picks_markers(table)) {
-    return ask_for_reload(oid, name,
-                          "its TTL chooses deleted rows, which brings their older versions back; it now "
-                          "passes over them");
-  }
-  const std::optional<FirstMarker>& first = known->second.first_marker;
-  if (!first || first->entry > done_.entry) return;
-  const auto query = query_for_exposed_rows(table, quoted, first->time);
-  if (!query || client_.run(*query).empty()) return;
-  ask_for_reload(
-      oid, name,
-      "its TTL has deleted deletion markers before the rows that they hide, which may have come back");
 }
 
 // Each insert makes a part. Waiting makes them fewer and larger, long before the server would refuse any.

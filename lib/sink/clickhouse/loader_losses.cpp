@@ -34,8 +34,8 @@ void Loader::give_up(Oid table, const std::string& name, const std::string& caus
 void Loader::ask_for_reload(Oid table, const std::string& name, const std::string& cause) {
   const auto record = manifest().tables.find(table);
   if (record == manifest().tables.end() || record->second.name.empty() || record->second.set_aside) return;
-  if (std::ranges::count(reload_requests(folder_), table, &ReloadRequest::table) == 0)
-    request_reload(folder_, table, cause);
+  const auto asks_it = [&](const ReloadRequest& each) { return each.table == table && each.is_plain(); };
+  if (std::ranges::none_of(reload_requests(folder_), asks_it)) request_reload(folder_, table, cause);
   if (options_.on_warning) {
     options_.on_warning(fmt::format("{}: {}, so the export is asked to load it again from backup and WAL",
                                     options_.target.table(name), cause));

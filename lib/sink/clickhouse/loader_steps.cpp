@@ -63,6 +63,7 @@ void Loader::apply_step(const Entry& step) {
   if (needs_swap(step)) swap_draft(step);
   run_observed(plan_distributed(context_of(step)));
   advance_to(step);
+  next_idle_check_ = {};  // the step may have passed a TTL on
   save();
 }
 
@@ -71,7 +72,7 @@ void Loader::run_plan(const Entry& step, bool may_strip) try {
   const StepContext context = context_of(step);
   if (const auto live = tables_.find(context.table())) {
     context.check_continues(*live);
-    check_markers(step.oid, context.table(), *live);
+    check_ttl(step.oid, context.table(), *live);
   }
   StepPlan plan = plan_step(context);
   while (!run_observed(plan.observed)) plan = plan_step(context_of(step));

@@ -29,7 +29,8 @@ bool is_blank_in_markers(const TableDefinition::Column& column, const TableDefin
 bool mistakes_markers(std::string_view expression, const TableDefinition& table) {
   const std::set<std::string> names = sql::names_in(expression);
   return !names.contains("_is_deleted") && std::ranges::any_of(table.columns, [&](const auto& column) {
-    return names.contains(column.name) && is_blank_in_markers(column, table);
+    return names.contains(column.name) &&
+           (is_blank_in_markers(column, table) || (is_expiring(table, column) && !keeps_past(table)));
   });
 }
 
@@ -39,6 +40,28 @@ bool picks_markers(const TtlRule& rule, const TableDefinition& table) {
 
 bool deletes_markers(const TtlRule& rule, const TableDefinition& table) {
   return picks_markers(rule, table) || (rule.deletes && mistakes_markers(rule.text, table));
+}
+
+// The user's columns stand for those that they are computed from.
+void add_columns_read(std::string_view expression, const TableDefinition& table,
+                      std::set<std::string>& names) {
+  for (const std::string& name : sql::names_in(expression)) {
+    const TableDefinition::Column* const column = table.find(name);
+    if (column == nullptr || !names.insert(name).second || column->origin != TableDefinition::Origin::kUser)
+      continue;
+    for (const auto& [keyword, text] : column->clauses) {
+      if (keyword == "DEFAULT" || keyword == "MATERIALIZED" || keyword == "ALIAS")
+        add_columns_read(text, table, names);
+    }
+  }
+}
+
+std::set<std::string> deciding_columns(const TableDefinition& table) {
+  std::set<std::string> names;
+  for (const TtlRule& rule : ttl_rules(table.clause("TTL"))) {
+    if (rule.deletes) add_columns_read(rule.text, table, names);
+  }
+  return names;
 }
 
 // To ClickHouse, the moment 0 means never.
@@ -84,18 +107,29 @@ bool ttl_picks_markers(const TableDefinition& table) {
                              [&](const TtlRule& rule) { return picks_markers(rule, table); });
 }
 
-std::string remaining_ttl_hazard(const TableDefinition& table) {
+TtlHazard remaining_ttl_hazard(const TableDefinition& table) {
   if (mode_of(table) == Mode::kHistory) return {};
-  const std::string ttl = ttl_sparing_markers(table);
-  for (const TtlRule& rule : ttl_rules(ttl)) {
-    for (const std::string& name : sql::names_in(rule.deletes ? rule.text : "")) {
-      const TableDefinition::Column* const column = table.find(name);
-      if (column != nullptr && column->origin != TableDefinition::Origin::kWalsift &&
-          !is_of_identity(*column, table))
-        return fmt::format("reads {}, which an update may change", name);
-    }
+  TtlHazard hazard{.inherent = inherent_ttl_hazard(ttl_sparing_markers(table))};
+  for (const std::string& name : deciding_columns(table)) {
+    const TableDefinition::Column& column = *table.find(name);
+    if (column.origin == TableDefinition::Origin::kWalsift && hazard.inherent.empty() &&
+        name != "_is_deleted")
+      hazard.inherent = inherent_ttl_hazard(name);  // a column of the user's may read it
+    if (column.origin != TableDefinition::Origin::kSource || is_of_identity(column, table)) continue;
+    if (column.type.starts_with("JSON") || column.type.starts_with("Nullable(JSON"))
+      hazard.inherent = "reads the JSON column " + name;
+    hazard.columns.push_back(column.number);
   }
-  return inherent_ttl_hazard(ttl);
+  return hazard;
+}
+
+bool expires_by_commit_time(const TableDefinition& table) {
+  std::set<std::string> names = deciding_columns(table);
+  for (const TableDefinition::Column& column : table.columns) {
+    if (const auto ttl = column.clauses.find("TTL"); ttl != column.clauses.end())
+      add_columns_read(ttl->second, table, names);
+  }
+  return names.contains("_commit_ts");
 }
 
 // The earliest marker that a row can have is the likeliest to have expired.

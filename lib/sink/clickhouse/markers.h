@@ -4,6 +4,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "pg/ids.h"
 #include "sink/clickhouse/definition.h"
@@ -16,8 +17,15 @@ std::string ttl_sparing_markers(const TableDefinition& table);
 // Whether its TTL deletes markers as such, as with WHERE _is_deleted. Nothing shows what that has brought
 // back.
 bool ttl_picks_markers(const TableDefinition& table);
-// What in its TTL could bring an older version of a row back even once it spares markers; or empty.
-std::string remaining_ttl_hazard(const TableDefinition& table);
+
+// What in a TTL could bring an older version of a row back even once it spares markers.
+struct TtlHazard {
+  std::vector<std::int16_t> columns;  // it is safe once these are part of a row's identity; 0 if not known
+  std::string inherent;               // what no identity makes safe; or empty
+};
+TtlHazard remaining_ttl_hazard(const TableDefinition& table);
+// Whether `_commit_ts` decides when a row or a value goes.
+bool expires_by_commit_time(const TableDefinition& table);
 
 // A constraint's body, such that it lets markers in. Any other element's is as it was.
 std::string check_sparing_markers(const TableDefinition::Element& element, const TableDefinition& table);

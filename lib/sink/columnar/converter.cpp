@@ -50,7 +50,7 @@ class BlockBuilder {
         blanks_markers_(destination->audience == Audience::kClickHouse &&
                         layout_->design.mode == Mode::kCurrent),
         keeps_deleted_(layout_->design.mode == Mode::kKeepDeleted),
-        load_time_(layout_->design.dates_loaded_rows() ? unix_micros(loaded_as_of) : 0) {
+        load_time_(destination->audience == Audience::kClickHouse ? unix_micros(loaded_as_of) : 0) {
     result_.block.columns.resize(destination->fields.size());
     result_.inexact.resize(layout_->columns.size());
     for (std::size_t i = 0; i < layout_->columns.size(); ++i) {
@@ -67,6 +67,7 @@ class BlockBuilder {
     result_.last_commit = change.commit.lsn;
     const std::uint64_t seq = row_sequence(change);
     const bool deletes = row.op == Op::kDelete;
+    result_.has_later_versions |= deletes || row.op == Op::kUpdate;
     if (deletes && plan.undoes) {
       add_row(plan, change, row.before, Op::kDelete, seq);
       rows_.back().is_hidden = keeps_deleted_;

@@ -81,6 +81,7 @@ struct ConvertedRows {
   std::set<std::int16_t> stand_ins;       // the attnums of those with a cell that other values may share
   std::uint64_t unknown = 0;              // values
   std::optional<Timestamp> first_marker;  // the commit time of the first row that is a blank marker
+  bool has_later_versions = false;        // updates or deletes
 };
 
 // Turns row changes into blocks. Threads may share one.

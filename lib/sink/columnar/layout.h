@@ -98,13 +98,11 @@ struct Arrangement {
   std::string partition_by, ttl;
   std::vector<std::string> settings;  // "index_granularity = 1024"
   std::vector<Name> names;
-  std::vector<std::int16_t> placing;  // the columns that `order_by` and `partition_by` read
-  std::uint32_t checksum = 0;         // of the design that it was made from; 0 for a table that has none
+  std::vector<std::int16_t> placing;   // the columns that `order_by` and `partition_by` read
+  std::vector<std::int16_t> expiring;  // those of them that are there for a TTL which was added in ClickHouse
+  std::uint32_t checksum = 0;          // of the design that it was made from; 0 for a table that has none
 
   bool operator==(const Arrangement&) const = default;
-  // Loaded rows have no commit, and so the time 1970. Such a TTL would take them at once, so they get the
-  // load's.
-  bool dates_loaded_rows() const { return ttl.find("_commit_ts") != std::string::npos; }
 };
 
 // The columns that follow the source's.

@@ -26,7 +26,7 @@ bool follows_from_source(std::string_view expression, const TableDefinition& tab
 
 }  // namespace
 
-// To ClickHouse, the moment 0 means never. A row of a backup has the earliest `_commit_ts` that there is.
+// To ClickHouse, the moment 0 means never. A row of a backup does not tell when it was last changed.
 Expiry expiry_of(const TableDefinition& table) {
   constexpr auto kParts = std::to_array<std::string_view>({"WHERE", "TO", "RECOMPRESS", "GROUP BY"});
   Expiry expiry;

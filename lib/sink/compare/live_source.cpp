@@ -4,10 +4,12 @@
 
 #include <algorithm>
 #include <charconv>
+#include <chrono>
 
 #include "base/ascii.h"
 #include "base/option_names.h"
 #include "pg/sql_quoting.h"
+#include "pg/time.h"
 #include "rows/filter/predicate.h"
 #include "sink/columnar/converter.h"
 
@@ -92,6 +94,8 @@ class TupleMaker {
   std::shared_ptr<ChangeBatch> batch_of(const QueryResult& result) {
     auto batch = std::make_shared<ChangeBatch>();
     batch->owned.push_back(table_);
+    const auto now = std::chrono::system_clock::now().time_since_epoch();
+    batch->loaded_as_of = std::chrono::floor<std::chrono::microseconds>(now).count() - kUnixMicrosAtEpoch;
     for (int row = 0; row < result.rows(); ++row) {
       make_tuple(result, row);
       batch->changes.push_back(

@@ -131,7 +131,6 @@ Alteration compare_definitions(AlterStep step, const Table& before, const Table&
 }
 
 bool can_copy(const Layout& from, const Layout& to) {
-  if (to.design.dates_loaded_rows() && !from.design.dates_loaded_rows()) return false;
   return std::ranges::all_of(to.columns, [&](const Field& field) {
     const auto found = std::ranges::find(from.columns, field.name, &Field::name);
     if (found == from.columns.end() || found->hash != field.hash || found->stored_as != field.stored_as)

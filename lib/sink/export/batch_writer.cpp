@@ -95,6 +95,7 @@ void BatchWriter::count(const ConvertedRows& rows) {
   if (rows.first_marker)
     staged_.first_markers.try_emplace(rows.destination->oid,
                                       FirstMarker{last_number_ + 1, *rows.first_marker});
+  if (rows.has_later_versions) staged_.with_later_versions.insert(rows.destination->oid);
   for (const std::int16_t number : rows.stand_ins) staged_.stand_ins[rows.destination->oid].insert(number);
   staged_.counts.unknown += rows.unknown;
   for (std::size_t i = 0; i < rows.inexact.size(); ++i) {

@@ -33,6 +33,7 @@ class BatchWriter {
     std::vector<Entry> entries;
     ExportCounts counts;
     std::map<Oid, FirstMarker> first_markers;
+    std::set<Oid> with_later_versions;
     std::map<Oid, std::set<std::int16_t>> stand_ins;
   };
 

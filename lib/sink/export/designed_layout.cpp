@@ -36,6 +36,9 @@ std::uint32_t checksum_of(const TableDesign& design) {
   return crc32c(to_bytes(text)) | 1;
 }
 
+// ClickHouse cannot sort by it.
+bool is_json(const Field& field) { return field.stored_as.find("JSON") != std::string::npos; }
+
 class LayoutDesigner {
  public:
   LayoutDesigner(const Designs& designs, const DesignTies& ties, const Table& root, Layout usual,
@@ -130,7 +133,7 @@ class LayoutDesigner {
   // In a table that replaces rows, our own columns differ between a row and the marker that is to hide it.
   bool can_read(const std::string& name, std::string_view key, bool places) {
     if (const Field* const field = field_named(name)) {
-      if (!places || field->stored_as.find("JSON") == std::string::npos) return true;
+      if (!places || !is_json(*field)) return true;
       misfit(fmt::format("{} cannot read the JSON column {}", key, name), "", true);
     } else if (is_reserved_column(name)) {
       if (!places || name == "_rel" || design_.mode == Mode::kHistory) return true;
@@ -232,6 +235,19 @@ Layout designed_layout(const Designs& designs, const DesignTies& ties, const Tab
   return LayoutDesigner(designs, ties, root, std::move(usual), misfits).make();
 }
 
+Layout expiring_by(Layout layout, std::span<const std::int16_t> numbers) {
+  Arrangement& design = layout.design;
+  for (const std::int16_t number : numbers) {
+    const Field* const field = layout.find(number);
+    if (field == nullptr || layout.is_identity(*field) || design.mode == Mode::kHistory || is_json(*field))
+      continue;
+    design.placing.push_back(number);
+    design.expiring.push_back(number);
+    design.checksum |= 1;  // as that of any design is
+  }
+  return layout;
+}
+
 std::vector<Misfit> idle_designs(const Designs& designs, std::span<const std::shared_ptr<const Table>> tables,
                                  const std::vector<std::string>& tied) {
   std::vector<Misfit> misfits;
@@ -261,7 +277,6 @@ std::vector<IdlePlace> idle_places(const Designs& designs,
 }
 
 bool has_same_cells(const Layout& before, const Layout& after) {
-  if (after.design.dates_loaded_rows() && !before.design.dates_loaded_rows()) return false;
   return before.key == after.key &&
          std::ranges::equal(before.columns, after.columns, [](const Field& a, const Field& b) {
            return a.number == b.number && a.type == b.type && a.stored_as == b.stored_as && a.hash == b.hash;

@@ -15,6 +15,9 @@ struct Misfit {
 Layout designed_layout(const Designs& designs, const DesignTies& ties, const Table& root, Layout usual,
                        std::vector<Misfit>& misfits);
 
+// Makes the columns part of a row's identity, as they would be if the TTL that reads them were a design's.
+Layout expiring_by(Layout layout, std::span<const std::int16_t> numbers);
+
 // The designs that name no table among these.
 std::vector<Misfit> idle_designs(const Designs& designs, std::span<const std::shared_ptr<const Table>> tables,
                                  const std::vector<std::string>& tied);

@@ -231,7 +231,7 @@ void ExportSink::write_checkpoint(const ResumePoint* point, const LoadPoint* loa
   schema_.end_transaction();
   BatchWriter::Staged staged = writer_.flush();
   tables_.settle_stand_ins(staged.stand_ins);
-  for (const auto& [table, marker] : staged.first_markers) tables_.note_marker(table, marker);
+  tables_.note_rows(staged);
   if (load != nullptr) mark_load(staged, *load);
   context_.folder.commit({.settings = std::exchange(settings_, std::nullopt),
                           .tables = tables_.take_changes(),

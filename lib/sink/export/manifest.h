@@ -37,13 +37,15 @@ struct ExportSettings {
 
 // Why the export does not follow a table. Its exported rows, if it has any, stand as of `since`.
 struct SetAside {
-  Lsn since;              // every commit before this is in its rows
-  Lsn refused;            // the last commit that left it without rows
-  std::string cause;      // what took its rows
-  std::string obstacle;   // why no backup supplied them; empty if that is worth another attempt
-  bool unlogged = false;  // no backup has them before the table is logged again
+  Lsn since;                  // every commit before this is in its rows
+  Lsn refused;                // the last commit that left it without rows
+  std::string cause;          // what took its rows
+  std::string obstacle;       // why no backup supplied them; empty if that is worth another attempt
+  bool unlogged = false;      // no backup has them before the table is logged again
+  std::uint32_t held_by = 0;  // the loader that cannot take its rows, and that will ask for them once it can
 
   bool operator==(const SetAside&) const = default;
+  bool awaits_backup() const { return !unlogged && held_by == 0; }
 };
 
 // What a table holds that the first release exported otherwise.
@@ -60,6 +62,7 @@ struct ExportedTable {
   std::string schema, source_name;
   std::string folder;
   std::string name;                            // empty once it has left the export
+  std::vector<std::string> kept_as;            // the names under which its rows stayed when it left
   Lsn loaded_at;                               // its initial load covers all commits before this
   bool loading = false;                        // its initial load has begun, and rows are still to come
   bool addresses_moved = false;                // the `_tid` of its exported rows is out of date
@@ -71,7 +74,11 @@ struct ExportedTable {
   std::optional<std::vector<std::int16_t>> key;  // the attnums that its exported rows go by
   std::vector<std::int16_t> stand_ins;           // see StandIns
   DesignTies ties;
-  std::optional<Layout> layout;  // the latest, of a table that has or had a design
+  // These matter to TTLs, and so only in Native exports.
+  std::vector<std::int16_t> expiring;  // the attnums by which one that was added in ClickHouse deletes
+  bool is_dated = false;               // rows from a backup have its time, where the first release gave 1970
+  bool only_inserts = false;           // no row has a second version
+  std::optional<Layout> layout;        // the latest, of a table that has or had a design
 };
 
 // The entries that follow a table or partition. None once they have let go of it.
@@ -125,6 +132,9 @@ struct Manifest {
   bool has_rewound = false;
 
   int version() const;
+  bool has_undated_rows(const ExportedTable& table) const {
+    return !table.is_dated && (settings.initial_load || table.loaded_at != Lsn{});
+  }
   std::uint64_t last_number() const { return entries.empty() ? pruned : entries.back().number; }
   std::span<const Entry> after(std::uint64_t number) const;
   // That entry or, if it is no longer listed, the next one.

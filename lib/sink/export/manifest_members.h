@@ -46,6 +46,7 @@ void members(Io& io, Arrangement& design) {
   io.unless_default("settings", design.settings);
   io.unless_default("names", design.names);
   io.unless_default("placing", design.placing);
+  io.unless_default("expiring", design.expiring);
 }
 
 template <class Io>
@@ -205,6 +206,7 @@ void members(Io& io, SetAside& aside) {
   io("cause", aside.cause);
   io("obstacle", aside.obstacle);
   io.unless_default("unlogged", aside.unlogged);
+  io.unless_default("held_by", aside.held_by);
 }
 
 template <class Io>
@@ -224,6 +226,7 @@ void members(Io& io, ExportedTable& table) {
   io("source_table", table.source_name);
   io("folder", table.folder);
   io.unless_default("name", table.name);
+  io.unless_default("kept_as", table.kept_as);
   io.unless_default("loaded_at", table.loaded_at);
   io.unless_default("loading", table.loading);
   io.unless_default("addresses_moved", table.addresses_moved);
@@ -237,6 +240,9 @@ void members(Io& io, ExportedTable& table) {
   io.unless_default("set_aside", table.set_aside);
   io.unless_default("key", table.key);
   io.unless_default("stand_ins", table.stand_ins);
+  io.unless_default("expiring", table.expiring);
+  io.unless_default("is_dated", table.is_dated);
+  io.unless_default("only_inserts", table.only_inserts);
 }
 
 template <class Io>
@@ -280,6 +286,8 @@ inline void validate(const Layout& layout) {
   for (const std::size_t index : layout.key) require(index < layout.columns.size(), "a key");
   for (const Arrangement::Name& name : layout.design.names)
     require(layout.find(name.number) != nullptr, "a design");
+  for (const std::int16_t number : layout.design.expiring)
+    require(layout.find(number) != nullptr, "a design");
   for (const Field& field : layout.columns) {
     require(field.type.precision <= ColumnType::kMaxPrecision && field.type.scale <= field.type.precision,
             "a decimal type");

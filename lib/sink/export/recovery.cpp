@@ -3,11 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <iterator>
 
 #include "base/log.h"
 #include "base/option_names.h"
 #include "sink/export/reload.h"
-#include "sink/export/reload_requests.h"
 #include "storage/backup/named_backups.h"
 #include "storage/repository/repository.h"
 
@@ -17,8 +17,9 @@ namespace {
 constexpr auto kLookInterval = std::chrono::milliseconds(250);
 constexpr auto kListingInterval = std::chrono::seconds(5);
 constexpr const char* kUnloggedObstacle = "neither the WAL nor a backup has the rows of an unlogged table";
+constexpr const char* kHeldObstacle = "no sorting key makes that safe";
 
-// Publishes a checkpoint that only sets tables aside.
+// Publishes a checkpoint that only changes the records of tables.
 class AsideSink final : public ExportSink {
  public:
   explicit AsideSink(Context& context) : ExportSink(context, std::nullopt) {}
@@ -63,6 +64,8 @@ void log_load(const std::string& table, const std::string& cause) {
 
 std::string way_back(const SetAside& aside) {
   if (aside.unlogged) return "It comes back by itself once it is SET LOGGED.";
+  if (aside.held_by != 0)
+    return "It comes back by itself once that TTL is changed or removed; see \"Expiry\" in design.md.";
   return worded(
       "It comes back by itself once a new base backup is in the repository, or is given as <base-backup>.");
 }
@@ -173,32 +176,70 @@ void Recovery::meet(const RowsLacking& lacking) {
   retries_.reset();
 }
 
-void Recovery::catch_up() {
-  is_due_ = false;
-  if (context_.folder.is_new() || context_.folder.is_loading()) return;
-  const std::vector<ReloadRequest> requests = reload_requests(context_.folder.folder());
-  Wants wants, failed;
+// The next pass rebuilds the table. The request for its rows comes first, so that a crash cannot lose it.
+void Recovery::adopt_ttls() {
+  const Folder& folder = context_.folder.folder();
+  for (const ReloadRequest& request : reload_requests(folder)) {
+    if (request.expiring.empty()) continue;
+    const auto known = manifest().tables.find(request.table);
+    std::vector<std::int16_t> added;
+    std::ranges::copy_if(request.expiring, std::back_inserter(added), [&](std::int16_t number) {
+      return known != manifest().tables.end() && !known->second.name.empty() &&
+             std::ranges::count(known->second.expiring, number) == 0;
+    });
+    if (!added.empty()) {
+      if (!known->second.only_inserts && !known->second.set_aside)
+        request_reload(folder, request.table, request.cause + ", and may have brought older versions back");
+      AsideSink sink(context_);
+      sink.tables().add_expiring(request.table, added);
+      sink.finish(manifest().position.next);
+    }
+    remove_file(request.path);
+  }
+}
+
+Recovery::Wants Recovery::wants_of(const std::vector<ReloadRequest>& requests, const DecodeStart& position) {
+  Wants wants;
   for (const auto& [oid, table] : manifest().tables) {
     if (table.set_aside) wants[oid] = *table.set_aside;
   }
-  if (requests.empty() && wants.empty()) return;
-
-  const DecodeStart position = find_position(archive_, context_);
   const Lsn next = manifest().position.next;
   for (const ReloadRequest& request : requests) {
     const auto known = manifest().tables.find(request.table);
     const bool is_live = known != manifest().tables.end() && !known->second.name.empty();
     const Table* const table = is_live ? nullptr : selected_root(position, request.table);
-    if (wants.contains(request.table) || (!is_live && table == nullptr)) continue;
+    if (const auto aside = wants.find(request.table); aside != wants.end()) {
+      if (request.is_plain()) aside->second.held_by = 0;
+      continue;
+    }
+    if (!is_live && table == nullptr) continue;
     const Lsn since = is_live ? std::max(next, known->second.loaded_at) : next;
-    wants[request.table] = {.since = since, .refused = Lsn{since.value - 1}, .cause = request.cause};
-    log_load(table != nullptr ? table->qualified_name() : source_name(known->second), request.cause);
+    wants[request.table] = {
+        .since = since, .refused = Lsn{since.value - 1}, .cause = request.cause, .held_by = request.held_by};
+    if (request.is_plain())
+      log_load(table != nullptr ? table->qualified_name() : source_name(known->second), request.cause);
   }
+  return wants;
+}
+
+void Recovery::catch_up() {
+  is_due_ = false;
+  if (context_.folder.is_new() || context_.folder.is_loading()) return;
+  adopt_ttls();
+  std::vector<ReloadRequest> requests = reload_requests(context_.folder.folder());
+  std::erase_if(requests, [](const ReloadRequest& each) { return !each.expiring.empty(); });  // just come
+  const auto is_aside = [](const auto& each) { return each.second.set_aside.has_value(); };
+  if (requests.empty() && std::ranges::none_of(manifest().tables, is_aside)) return;
+
+  const DecodeStart position = find_position(archive_, context_);
+  const Lsn next = manifest().position.next;
+  Wants wants = wants_of(requests, position), failed;
   for (auto& [oid, want] : wants) {
     want.unlogged = want.unlogged && (next <= want.refused || has_unlogged_part(position, oid));
-    if (want.unlogged) (failed[oid] = want).obstacle = kUnloggedObstacle;
+    if (!want.awaits_backup())
+      (failed[oid] = want).obstacle = want.unlogged ? kUnloggedObstacle : kHeldObstacle;
   }
-  std::erase_if(wants, [](const auto& each) { return each.second.unlogged; });
+  std::erase_if(wants, [](const auto& each) { return !each.second.awaits_backup(); });
   failed.merge(supply(wants, position, {}));
   set_aside(failed, position.tables, position.tables);
   for (const ReloadRequest& request : requests) remove_file(request.path);
@@ -274,7 +315,7 @@ bool Recovery::has_work() {
   for (const auto& [oid, table] : manifest().tables) {
     if (!table.set_aside) continue;
     if (table.set_aside->obstacle.empty()) return true;
-    awaits_backup |= !table.set_aside->unlogged;
+    awaits_backup |= table.set_aside->awaits_backup();
   }
   if (!awaits_backup || !context_.options.decode.follow || !has_backups()) return false;
   if (has_other_backups()) retries_.reset();

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "sink/export/lack.h"
+#include "sink/export/reload_requests.h"
 #include "sink/export/resumption.h"
 #include "storage/io/patience.h"
 
@@ -38,6 +39,8 @@ class Recovery {
   std::optional<Error> load(Resumption resumption, Lsn as_of);
   Wants supply(const Wants& wants, const DecodeStart& position, const TableList& roots);
   // `tables` name those that the export lacks, and `at_position`, if it is known, all others.
+  void adopt_ttls();
+  Wants wants_of(const std::vector<ReloadRequest>& requests, const DecodeStart& position);
   void set_aside(const Wants& wants, const TableList& tables, const TableList& at_position);
   void tell_changes();
 

@@ -209,7 +209,7 @@ class Rewind {
   void publish() {
     const Folder& folder = context_.folder.folder();
     BatchWriter::Staged staged = writer_.flush();
-    for (const auto& [table, marker] : staged.first_markers) tables_.note_marker(table, marker);
+    tables_.note_rows(staged);
     for (const Oid oid : reloaded_) {
       const Table& root = *commits_.roots().at(oid);
       tables_.note_bindings(root);

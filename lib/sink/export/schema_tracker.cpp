@@ -229,7 +229,7 @@ void SchemaTracker::copy_rows(const Notice& notice) {
   const bool is_exported = notice.selected_before && !is_covered(*notice.before) && tables_.destination(from);
   const Layout& layout = tables_.destination(to)->layout;
   if (!is_exported || !choice_.same_rows(*notice.before, *notice.after) ||
-      !can_copy(tables_.destination(from)->layout, layout) ||
+      !can_copy(tables_.destination(from)->layout, layout) || tables_.would_expire(from, layout) ||
       (layout.key.empty() && tables_.addresses_moved(from))) {
     require_moved_rows(notice);
   }
@@ -305,6 +305,8 @@ std::string SchemaTracker::why_outdated(const Pending& pending, const Alteration
     return fmt::format("the values of {}.{} changed without a rewrite, so the WAL does not hold them", name,
                        alteration.outdated_column);
   }
+  if (tables_.would_expire(pending.root->oid, alteration.step.after))
+    return fmt::format("the design of {} has a ttl on _commit_ts, which its first rows lack", name);
   for (const auto& [oid, relation] : pending.altered) {
     if (const std::optional<std::string> column = choice_.rebound_column(relation)) {
       return fmt::format("{}.{} was replaced or relabelled, so the row filter may now choose other rows",

@@ -20,6 +20,10 @@ std::vector<std::int16_t> declared_key(const Table& root) {
   return numbers;
 }
 
+bool needs_new_rows(const TableRegister& tables, Oid table, const AlterStep& redesign) {
+  return !has_same_cells(redesign.before, redesign.after) || tables.would_expire(table, redesign.after);
+}
+
 }  // namespace
 
 void SchemaTracker::require_tables(const DecodeStart& start) {
@@ -38,7 +42,7 @@ void SchemaTracker::require_redesigned(const DecodeStart& start) {
     const TablePointer& root = root_of(table);
     if (!tables_.is_live(root->oid) || is_covered(*root) || !seen.insert(root->oid).second) continue;
     const std::optional<AlterStep> step = layouts_.find_redesign(*root);
-    if (step && !has_same_cells(step->before, step->after)) lacking.push_back(root);
+    if (step && needs_new_rows(tables_, root->oid, *step)) lacking.push_back(root);
   }
   if (!lacking.empty()) lack_at(commit_, lacking, std::string(kOtherCells));
 }
@@ -48,7 +52,7 @@ void SchemaTracker::adopt(const TablePointer& root) {
   if (!tables_.is_live(root->oid) || !definitions_.emplace(root->oid, root).second) return;
   if (tables_.destination(root->oid)) return;
   std::optional<AlterStep> redesign = layouts_.find_redesign(*root);
-  if (redesign && !has_same_cells(redesign->before, redesign->after))
+  if (redesign && needs_new_rows(tables_, root->oid, *redesign))
     lack_at(commit_, {root}, std::string(kOtherCells));
   follow_key(root);
   if (redesign) tables_.add_step(root->oid, std::move(*redesign), commit_);
@@ -136,8 +140,10 @@ void SchemaTracker::begin(const DecodeStart& start, bool replace) {
     if (definitions_.contains(root->oid) || !is_exportable(*root) ||
         (replace ? is_scratch(*root) : is_covered(*root)))
       continue;
-    if (replace || !tables_.is_live(root->oid))
+    if (replace || !tables_.is_live(root->oid)) {
       tables_.create(*root, {layouts_.take(*root), replace}, commit_);
+      if (!replace) tables_.note_later_versions(root->oid);  // it may go on from an earlier export's
+    }
     adopt(root);
   }
   for (const TablePointer& table : start.selected) {

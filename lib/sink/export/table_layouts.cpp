@@ -52,7 +52,8 @@ Layout TableLayouts::with_key(const Table& root, const std::vector<std::int16_t>
 
 Layout TableLayouts::designed(const Table& root) {
   tables_.note_as_string(root.oid, choice_.as_string(root, tables_.as_string(root.oid)));
-  return spelt(choice_.layout(root, tables_.as_string(root.oid), tables_.tie(root)), root);
+  Layout layout = choice_.layout(root, tables_.as_string(root.oid), tables_.tie(root));
+  return spelt(expiring_by(std::move(layout), tables_.expiring(root.oid)), root);
 }
 
 Layout TableLayouts::spelt(Layout layout, const Table& root) {
@@ -74,16 +75,17 @@ void TableLayouts::recall_spelling(const Table& root) {
 
 std::optional<AlterStep> TableLayouts::find_redesign(const Table& root) {
   recall_spelling(root);
-  if (choice_.designs() == nullptr) return std::nullopt;
+  if (choice_.designs() == nullptr && tables_.expiring(root.oid).empty()) return std::nullopt;
   const Table keyed = keyed_by(root, key_of(root));
   const Layout now = designed(keyed);
   const std::optional<Layout>& saved = tables_.all().at(root.oid).layout;
   Layout then = saved ? *saved : spelt(choice_.undesigned_layout(keyed, tables_.as_string(root.oid)), root);
-  if (then.design.checksum == now.design.checksum &&
+  if (then.design.checksum == now.design.checksum && then.design.expiring == now.design.expiring &&
       std::ranges::equal(then.columns, now.columns, {}, &Field::hash, &Field::hash))
     return std::nullopt;
   then.marks_unknown = now.marks_unknown;
-  check_design_change(*choice_.designs(), tables_.tie(root), root, then, now);
+  if (choice_.designs() != nullptr)
+    check_design_change(*choice_.designs(), tables_.tie(root), root, then, now);
   return AlterStep{std::move(then), now};
 }
 

@@ -18,6 +18,7 @@ TableRegister::TableRegister(const Manifest& manifest, BatchWriter& writer, Stan
   stand_ins.begin_pass(manifest);
   for (const auto& [oid, table] : tables_) {
     names_[table.name] = oid;
+    for (const std::string& name : table.kept_as) names_[name] = Oid{};
     folders_.insert(table.folder);
     if (table.addresses_moved) moved_.insert(oid);
     as_string_[oid] = table.as_string;
@@ -60,13 +61,17 @@ void TableRegister::create(const Table& root, CreateStep step, Lsn lsn) {
   } else {
     set_name(edit(root), lsn);
   }
+  ExportedTable& table = tables_.at(root.oid);
+  table.is_dated = table.only_inserts = writer_.audience() == Audience::kClickHouse;
+  changed_.insert(root.oid);
   set_layout(root.oid, step.layout);
   add_step(root.oid, std::move(step), lsn);
 }
 
 void TableRegister::retire(Oid table, bool keep_rows, Lsn lsn) {
   ExportedTable& record = tables_.at(table);
-  add_step(table, DropStep{keep_rows ? take_name(dropped_name(record.name, lsn), Oid{}) : ""}, lsn);
+  if (keep_rows) record.kept_as.push_back(take_name(dropped_name(record.name, lsn), Oid{}));
+  add_step(table, DropStep{keep_rows ? record.kept_as.back() : ""}, lsn);
   give_up_name(record);
   destinations_[table] = nullptr;
   changed_.insert(table);
@@ -75,6 +80,7 @@ void TableRegister::retire(Oid table, bool keep_rows, Lsn lsn) {
 void TableRegister::add_step(Oid table, Entry::Action action, Lsn lsn) {
   const ExportedTable& record = tables_.at(table);
   if (const auto* const alter = std::get_if<AlterStep>(&action)) stand_ins_.note_fills(table, *alter);
+  if (std::holds_alternative<CopyStep>(action)) note_later_versions(table);
   writer_.add_step({0, lsn, table, record.name, record.folder, std::move(action)});
 }
 
@@ -123,10 +129,17 @@ void TableRegister::note_key(Oid table, std::vector<std::int16_t> key) {
   keys_[table] = std::move(key);
 }
 
-void TableRegister::note_marker(Oid table, FirstMarker marker) {
-  if (tables_.at(table).first_marker) return;
-  tables_.at(table).first_marker = marker;
-  changed_.insert(table);
+void TableRegister::note_rows(const BatchWriter::Staged& staged) {
+  for (const Oid table : staged.with_later_versions) note_later_versions(table);
+  for (const auto& [table, marker] : staged.first_markers) {
+    if (tables_.at(table).first_marker) continue;
+    tables_.at(table).first_marker = marker;
+    changed_.insert(table);
+  }
+}
+
+void TableRegister::note_later_versions(Oid table) {
+  if (std::exchange(tables_.at(table).only_inserts, false)) changed_.insert(table);
 }
 
 std::set<Oid> TableRegister::loading() const {

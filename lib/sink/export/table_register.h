@@ -51,7 +51,13 @@ class TableRegister {
 
   StandIns& stand_ins() { return stand_ins_; }
 
-  void note_marker(Oid table, FirstMarker marker);
+  void note_rows(const BatchWriter::Staged& staged);
+  void note_later_versions(Oid table);
+  // Whether the layout's TTL would take the table's rows from a backup at once.
+  bool would_expire(Oid table, const Layout& layout) const;
+  // The table need not be known yet.
+  std::vector<std::int16_t> expiring(Oid table) const;
+  void add_expiring(Oid table, std::span<const std::int16_t> numbers);
 
   // The tables whose initial load has begun and is not finished.
   std::set<Oid> loading() const;

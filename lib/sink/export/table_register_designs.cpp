@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <iterator>
 #include <utility>
 
 #include "sink/export/output_names.h"
@@ -48,6 +49,20 @@ void TableRegister::follow_designed_name(const Table& root, Lsn lsn) {
   const DesignTies& ties = tie(root);
   const std::string wanted = wanted_name(designs_, ties, root.schema, root.name);
   if (ties.is_named || wanted != wanted_name(root.schema, root.name)) claim_name(root, lsn);
+}
+
+bool TableRegister::would_expire(Oid table, const Layout& layout) const {
+  return layout.design.ttl.find("_commit_ts") != std::string::npos &&
+         manifest_.has_undated_rows(tables_.at(table));
+}
+
+std::vector<std::int16_t> TableRegister::expiring(Oid table) const {
+  return tables_.contains(table) ? tables_.at(table).expiring : std::vector<std::int16_t>{};
+}
+
+void TableRegister::add_expiring(Oid table, std::span<const std::int16_t> numbers) {
+  std::ranges::copy(numbers, std::back_inserter(tables_.at(table).expiring));
+  changed_.insert(table);
 }
 
 void TableRegister::withdraw_clear_rows(const Table& root, Lsn lsn) {
