@@ -96,3 +96,62 @@ def test_a_large_value_from_just_before_the_fork_is_kept(walsift, cluster, tmp_p
     standby.flush()
     export.run("--timeline", "2")
     assert stored_words(export.folder) == {"kept 1"}
+
+
+def test_a_table_that_is_ahead_of_the_export_loses_its_abandoned_rows(walsift, cluster, clickhouse, tmp_path):
+    """A gap in the archive, and then its end, hold the export before the fork."""
+    cluster.run("CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE gone (id int)")
+    first_backup = "--base-backup", cluster.base_backup()
+    replica = Replica(walsift, cluster, clickhouse, tmp_path, cluster.archive, "--initial-load")
+    replica.replay(*first_backup)
+    cluster.run("INSERT INTO t VALUES (1)")
+    cluster.flush()
+    late = cluster.segments()[-1]
+    standby = cluster.standby(streaming=False, restore_command="")
+    shared = cluster.segments()
+    cluster.run("INSERT INTO t VALUES (2); DROP TABLE gone")
+    lost_backup = cluster.base_backup(name="lost")
+    cluster.stop("immediate")
+    hidden = late.rename(tmp_path / "late")
+    replica.replay("--base-backup", lost_backup, "--reload", "*.*", status=1)
+    assert clickhouse.query(f"SELECT max(id) FROM {replica.table('t')}") == [[2]]
+    assert "gone" not in replica.columns()
+    hidden.rename(late)
+    for segment in set(cluster.segments()) - set(shared):
+        segment.unlink()
+
+    follower = replica.start(*first_backup, "--follow")
+    try:
+        replica.wait_for(follower, (replica.out / "manifest.journal").exists, "a checkpoint")
+        standby.promote()
+        standby.run("INSERT INTO t VALUES (3)")
+        standby.flush()
+        assert follower.wait(60) == 1
+    finally:
+        follower.kill()
+    assert "--timeline 2" in replica.log.read_text()
+    assert "--timeline 2" in replica.replay(*first_backup, status=1).stderr
+    replica.cluster = standby
+    replica.replay(*first_backup, "--timeline", "2")
+    assert replica.differences() == []
+
+
+def test_a_table_that_only_an_abandoned_commit_has_logged_is_set_aside(
+    walsift, cluster, clickhouse, tmp_path
+):
+    cluster.run("CREATE UNLOGGED TABLE t AS SELECT 1 AS id")
+    source = [cluster.archive, "--base-backup", cluster.base_backup(), "--initial-load"]
+    replica = Replica(walsift, cluster, clickhouse, tmp_path, *source)
+    replica.replay()
+    standby = cluster.standby(streaming=False, restore_command="")
+    cluster.run("ALTER TABLE t SET LOGGED")
+    cluster.flush()
+    replica.replay()
+    standby.promote()
+    standby.flush()
+    replica.cluster = standby
+    assert "SET LOGGED" in replica.replay("--timeline", "2", status=3).stderr
+    standby.run("INSERT INTO t VALUES (2); ALTER TABLE t SET LOGGED")
+    standby.flush()
+    replica.replay()
+    assert replica.differences() == []

@@ -59,3 +59,12 @@ def test_a_table_that_is_set_aside_gives_back_a_name_from_an_abandoned_commit(re
     assert replica.differences() == []
     replay_from_a_new_backup(replica, "new")
     assert replica.differences() == []
+
+
+def test_tables_of_one_name_that_a_later_backup_lacks_are_kept_apart(replica, cluster):
+    replay_from_a_new_backup(replica, "first", "--prune")
+    again = "DROP TABLE b; CREATE TABLE b AS SELECT NULL::pair AS p"
+    cluster.run("ALTER TYPE pair ADD ATTRIBUTE y int", again, "ALTER TYPE pair ADD ATTRIBUTE z int", again)
+    replay_from_a_new_backup(replica, "second", "--prune")
+    assert replica.differences() == []
+    assert sum(name.startswith("b__dropped_") for name in replica.columns()) == 2

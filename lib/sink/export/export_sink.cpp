@@ -12,6 +12,7 @@
 #include "sink/columnar/parquet/parquet.h"
 #include "sink/export/entry_changes.h"
 #include "sink/export/refills.h"
+#include "sink/export/resumption.h"
 
 namespace walsift {
 namespace {
@@ -228,6 +229,11 @@ void ExportSink::write_checkpoint(const ResumePoint* point, const LoadPoint* loa
   last_checkpoint_ = Clock::now();
   // The first checkpoint fixes the options, which a mistyped --table must not do.
   if (context_.folder.is_new() && context_.options.filter.matches_nothing()) return;
+  // A follower takes a promotion after its position in its stride, though a table may be further ahead.
+  const Lineage lineage = context_.archive.lineage(context_.options.decode.range.timeline);
+  const Manifest& manifest = context_.folder.manifest();
+  if (const Reach reach = manifest.reach(); reach.next > manifest.position.next)
+    check_not_abandoned(reach, lineage);
   schema_.end_transaction();
   BatchWriter::Staged staged = writer_.flush();
   tables_.settle_stand_ins(staged.stand_ins);
@@ -253,7 +259,6 @@ void ExportSink::write_checkpoint(const ResumePoint* point, const LoadPoint* loa
   status.position = context_.folder.manifest().position;
   status.last_commit = last_commit_;
   status.first_unpublished = 0;
-  const Lineage lineage = context_.archive.lineage(context_.options.decode.range.timeline);
   status.oldest_segment = context_.archive.segment_name(lineage, status.position.restart);
   context_.observer.checkpoint(status);
 }

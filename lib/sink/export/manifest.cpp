@@ -40,6 +40,15 @@ int Manifest::version() const {
   return position.loading || std::ranges::any_of(tables, is_news) ? kLatestVersion : kVersion;
 }
 
+Reach Manifest::reach() const {
+  Reach furthest{position.next, position.timeline};
+  for (const auto& [oid, table] : tables) {
+    if (table.loaded_timeline != 0 && table.loaded_at > furthest.next)
+      furthest = {table.loaded_at, table.loaded_timeline};
+  }
+  return furthest;
+}
+
 std::uint32_t Manifest::chain(std::uint64_t number) const {
   return number == pruned ? pruned_chain : entry(number).chain.value_or(0);
 }

@@ -64,6 +64,7 @@ struct ExportedTable {
   std::string name;                            // empty once it has left the export
   std::vector<std::string> kept_as;            // the names under which its rows stayed when it left
   Lsn loaded_at;                               // its initial load covers all commits before this
+  Timeline loaded_timeline = 0;                // of those commits, if the export had not got that far
   bool loading = false;                        // its initial load has begun, and rows are still to come
   bool addresses_moved = false;                // the `_tid` of its exported rows is out of date
   std::vector<Binding::ColumnName> as_string;  // the columns that --as-string options stand for
@@ -110,6 +111,12 @@ struct ManifestUpdate {
   std::vector<Entry> entries;
 };
 
+// Commits before `next` are in an export, and the last of them is of `timeline`.
+struct Reach {
+  Lsn next;
+  Timeline timeline = 0;
+};
+
 // See docs/formats.md for the format.
 struct Manifest {
   static constexpr int kVersion = 1;
@@ -132,6 +139,8 @@ struct Manifest {
   bool has_rewound = false;
 
   int version() const;
+  // Its position, or that of the table which a later backup has put furthest ahead.
+  Reach reach() const;
   bool has_undated_rows(const ExportedTable& table) const {
     return !table.is_dated && (settings.initial_load || table.loaded_at != Lsn{});
   }

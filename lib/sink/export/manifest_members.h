@@ -228,6 +228,7 @@ void members(Io& io, ExportedTable& table) {
   io.unless_default("name", table.name);
   io.unless_default("kept_as", table.kept_as);
   io.unless_default("loaded_at", table.loaded_at);
+  io.unless_default("loaded_timeline", table.loaded_timeline);
   io.unless_default("loading", table.loading);
   io.unless_default("addresses_moved", table.addresses_moved);
   io.unless_default("as_string", table.as_string);

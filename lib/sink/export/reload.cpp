@@ -57,7 +57,10 @@ class ReloadSink final : public ExportSink {
 
   bool save_due() override { return false; }
   // The large values that the rows point to may be wiped after this.
-  void save(const ResumePoint& /*point*/) override { writer().finish_conversions(); }
+  void save(const ResumePoint& point) override {
+    writer().finish_conversions();
+    timeline_ = point.timeline;
+  }
 
   void finish(const ResumePoint& position, const std::map<Oid, Lsn>& loaded_at,
               std::optional<Lsn> backup_end) {
@@ -69,6 +72,7 @@ class ReloadSink final : public ExportSink {
       tables().set_loaded_at(oid, backup_end_);
       tables().note_moved_addresses(oid, moved);
     }
+    if (backup_end_ > position_) tables().note_loaded_ahead({backup_end_, timeline_});
     tables().release_names(Lsn{backup_end_.value - 1});
     const ResumePoint widened = with_added_tables(position, loaded_at, loaded_);
     publish(&widened);
@@ -85,6 +89,7 @@ class ReloadSink final : public ExportSink {
   Lsn position_;  // the export's
   std::set<Oid> reloaded_, loaded_;
   Lsn backup_end_;
+  Timeline timeline_ = 0;  // of the last commits that the rows reflect
 };
 
 // So that the load is refused if its backup has commits from after the end that the user has set.

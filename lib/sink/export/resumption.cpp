@@ -81,14 +81,7 @@ void check_history(const Manifest& manifest, const ExportOptions& options, const
                     options.folder, manifest.source.system_id, archive.identity().system_id),
         worded("Give that cluster's archive, or give <out> another folder."));
   }
-  const Position& position = manifest.position;
-  const Lineage lineage = archive.lineage(options.decode.range.timeline);
-  if (lineage.timeline_at(Lsn{position.next.value - 1}) == position.timeline) return;
-  throw Error(fmt::format("timeline {} abandons what was exported from timeline {}, up to {}", lineage.tip(),
-                          position.timeline, position.next.text()),
-              worded("If the failover was meant, <timeline> {} takes those commits back; <timeline> {} stays "
-                     "on the old history.",
-                     lineage.tip(), position.timeline));
+  check_not_abandoned(manifest.reach(), archive.lineage(options.decode.range.timeline));
 }
 
 // The entry for the table that an --as-string is about, in any schema that it may mean.
@@ -108,6 +101,15 @@ std::string way_to_change(const Texts& removed) {
 }
 
 }  // namespace
+
+void check_not_abandoned(Reach reach, const Lineage& lineage) {
+  if (lineage.timeline_at(Lsn{reach.next.value - 1}) == reach.timeline) return;
+  throw Error(fmt::format("timeline {} abandons what was exported from timeline {}, up to {}", lineage.tip(),
+                          reach.timeline, reach.next.text()),
+              worded("If the failover was meant, <timeline> {} takes those commits back; <timeline> {} stays "
+                     "on the old history.",
+                     lineage.tip(), reach.timeline));
+}
 
 ExportSettings settings_of(const ExportOptions& options) {
   return {.format = options.format,

@@ -5,6 +5,9 @@
 
 namespace walsift {
 
+// Throws if the lineage has left the timeline before there.
+void check_not_abandoned(Reach reach, const Lineage& lineage);
+
 ExportSettings settings_of(const ExportOptions& options);
 
 // Those of the options, if the export is new or a change of them needs no reload. Else nothing.

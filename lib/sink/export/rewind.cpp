@@ -20,9 +20,10 @@ class Rewind {
   Rewind(Archive& archive, ExportSink::Context& context, Lsn fork)
       : context_(context),
         manifest_(context.folder.manifest()),
-        fork_(fork),
+        abandoned_from_(fork),
+        fork_(std::min(fork, manifest_.position.next)),
         memory_(kSinkShare.of(context.options.decode.memory)),
-        commits_(archive, context, fork),
+        commits_(archive, context, fork_),
         writer_(context.folder.folder(), native_format(), commits_.filter(), context.pool, memory_ / 2,
                 manifest_.last_number()),
         tables_(manifest_, writer_, context.stand_ins) {}
@@ -194,7 +195,10 @@ class Rewind {
     for (ExportedTable& table : tables_.take_changes()) changed[table.oid] = std::move(table);
     std::vector<ExportedTable> tables;
     for (auto& [oid, table] : changed) {
-      if (table.loaded_at > fork_) table.loaded_at = table.reloaded_from = {};
+      if (table.loaded_at > fork_) {
+        table.loaded_at = table.reloaded_from = {};
+        table.loaded_timeline = 0;
+      }
       if (!commits_.roots().contains(oid)) table.set_aside.reset();
       if (table.set_aside) {
         table.set_aside->since = std::min(table.set_aside->since, fork_);
@@ -213,8 +217,13 @@ class Rewind {
     for (const Oid oid : reloaded_) {
       const Table& root = *commits_.roots().at(oid);
       tables_.note_bindings(root);
-      if (root.logged || root.kind == 'p')
-        request_reload(folder, oid, "a failover has abandoned changes to it");
+      const std::string cause = "a failover has abandoned changes to it";
+      if (root.logged || root.kind == 'p') {
+        request_reload(folder, oid, cause);
+      } else if (tables_.is_live(oid)) {
+        tables_.set_aside(
+            oid, SetAside{.since = fork_, .refused = Lsn{fork_.value - 1}, .cause = cause, .unlogged = true});
+      }
     }
     const std::shared_ptr<ChosenValues> choice = commits_.chosen_values();
     LargeValues store({folder.internal(), choice.get(), manifest_.position.next}, memory_ / 4);
@@ -228,8 +237,8 @@ class Rewind {
     log_warning(
         "failover",
         fmt::format("timeline {} abandons the commits from {} to {}: {} put back, {} to be loaded again",
-                    context_.options.decode.range.timeline.value(), fork_.text(),
-                    manifest_.position.next.text(), count_text(touched_count(), "table"),
+                    context_.options.decode.range.timeline.value(), abandoned_from_.text(),
+                    manifest_.reach().next.text(), count_text(touched_count(), "table"),
                     count_text(reloaded_.size())));
     context_.folder.commit({.tables = changed_tables(),
                             .bindings = tables_.take_bindings(),
@@ -246,7 +255,8 @@ class Rewind {
 
   ExportSink::Context& context_;
   const Manifest& manifest_;
-  const Lsn fork_;
+  const Lsn abandoned_from_;
+  const Lsn fork_;  // or the position, if only tables that were loaded ahead of it have passed the fork
   const std::size_t memory_;
   AbandonedCommits commits_;
   BatchWriter writer_;
@@ -265,10 +275,9 @@ void rewind_to_fork(Archive& archive, ExportSink::Context& context) {
   const std::optional<Timeline> meant = context.options.decode.range.timeline;
   if (!meant || archive.identity().system_id != manifest.source.system_id) return;
   const Lineage lineage = archive.lineage(meant);
-  const Position& position = manifest.position;
-  if (*meant <= position.timeline || lineage.timeline_at(Lsn{position.next.value - 1}) == position.timeline)
-    return;
-  Rewind(archive, context, lineage.fork_from(archive.lineage(position.timeline))).run();
+  const Reach reach = manifest.reach();
+  if (*meant <= reach.timeline || lineage.timeline_at(Lsn{reach.next.value - 1}) == reach.timeline) return;
+  Rewind(archive, context, lineage.fork_from(archive.lineage(reach.timeline))).run();
   context.folder.tidy();
 }
 

@@ -98,10 +98,19 @@ void TableRegister::set_loaded_at(const Table& root, Lsn lsn) { set_loaded_at(ed
 
 void TableRegister::set_loaded_at(Oid table, Lsn lsn) {
   tables_.at(table).loaded_at = lsn;
+  tables_.at(table).loaded_timeline = 0;
   tables_.at(table).first_marker.reset();
   tables_.at(table).set_aside.reset();
   moved_.erase(table);
   changed_.insert(table);
+}
+
+void TableRegister::note_loaded_ahead(Reach reach) {
+  for (auto& [oid, table] : tables_) {
+    if (table.loaded_at != reach.next) continue;
+    table.loaded_timeline = reach.timeline;
+    changed_.insert(oid);
+  }
 }
 
 const SetAside* TableRegister::aside(Oid table) const {

@@ -35,6 +35,8 @@ class TableRegister {
 
   void set_loaded_at(const Table& root, Lsn lsn);
   void set_loaded_at(Oid table, Lsn lsn);
+  // For the tables that were loaded as of `reach`, which lies after the export's position.
+  void note_loaded_ahead(Reach reach);
   bool is_loaded_past(Oid table, Lsn commit) const {
     return commit < latest_load_ && tables_.contains(table) && commit < tables_.at(table).loaded_at;
   }
