@@ -151,16 +151,22 @@ def test_a_kill_at_each_step_of_a_merge(unmerged, duckdb, tmp_path, require, cal
     assert seen == {0, 1} and count < 29
 
 
-def test_a_damaged_or_missing_file_is_left_out_of_merges(unmerged, tmp_path):
+def test_a_damaged_or_missing_file_has_its_table_loaded_again(unmerged, duckdb, tmp_path):
     export = copy_of(unmerged, tmp_path / "out")
     files = recent(export.folder)
     files[3].unlink()
     damaged = files[7].read_bytes()[:-1] + b"?"
     files[7].write_bytes(damaged)
-    stderr = export.run().stderr
-    assert f'{files[7]}" is not merged: its checksum is wrong' in stderr
-    assert f'{files[3]}" is gone, so t lacks its rows' in stderr
+    stderr = export.run(status=3).stderr
+    assert f'{files[7]}" has the wrong checksum' in stderr and f'{files[3]}" is gone' in stderr
     assert [path.read_bytes() == damaged for path in visible(export)] == [False, False, False, True, False]
+    assert "public.t is set aside" in export.run(status=3).stderr
+    cluster = unmerged[0].cluster
+    backup = cluster.base_backup()
+    cluster.flush()
+    export.run("--base-backup", backup)
+    found = [(row["id"], row["v"]) for row in map(dict, export.current(duckdb, ["t"])["t"].elements())]
+    assert sorted(found) == sorted(cluster.run("SELECT id, v FROM t"))
 
 
 def test_a_glob_and_a_taker_of_new_files_get_each_row_once(walsift, cluster, duckdb, tmp_path):

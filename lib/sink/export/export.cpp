@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/option_names.h"
+#include "sink/export/file_merger.h"
 #include "sink/export/manifest_reader.h"
 #include "sink/export/recovery.h"
 #include "sink/export/reload.h"
@@ -181,6 +182,11 @@ DecodeSummary run_export(Archive& archive, const ExportOptions& options, ThreadP
     throw;
   }
   folder.finish_merging();
+  for (const ReloadRequest& request : reload_requests(folder.folder())) {
+    if (request.cause == kLostBatch)
+      summary.declare_unshown(request.table,
+                              "a table is still to be loaded again; the same command does that");
+  }
   return summary;
 }
 

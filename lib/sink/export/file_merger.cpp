@@ -9,9 +9,9 @@
 #include <filesystem>
 
 #include "base/crc32c.h"
-#include "base/option_names.h"
 #include "sink/columnar/native.h"
 #include "sink/columnar/parquet/parquet.h"
+#include "sink/export/reload_requests.h"
 
 namespace walsift {
 namespace {
@@ -198,11 +198,18 @@ Entry FileMerger::stage_alone(const Entry& member) const {
   if (::link(from.c_str(), to.c_str()) == 0) return entry;
   if (errno != ENOENT) {
     replace_file(to, to_bytes(read_file(from)));
-  } else if (warn_ && entry.number > folder_.loaded()) {
-    warn_(worded("\"{}\" is gone, so {} lacks its rows; load the table again with <reload>", from,
-                 entry.table));
+  } else {
+    note_loss(member, "is gone");
   }
   return entry;
+}
+
+// The request is durable before the manifest says that the table's folder has the batch.
+void FileMerger::note_loss(const Entry& member, std::string_view what) const {
+  if (member.number <= folder_.loaded()) return;
+  request_reload(folder_, member.oid, kLostBatch);
+  if (warn_)
+    warn_(fmt::format("\"{}\" {}, so {} is to be loaded again", folder_.batch(member), what, member.table));
 }
 
 // Its owner may have taken it away, as when it is loaded somewhere.
@@ -210,8 +217,10 @@ std::optional<std::string> FileMerger::read_member(const Entry& member) const {
   const std::string path = folder_.batch(member);
   if (!path_exists(path)) return std::nullopt;
   std::string content = read_file(path);
-  if (content.size() != member.batch()->bytes || crc32c(to_bytes(content)) != member.batch()->crc32c)
-    throw Error("its checksum is wrong");
+  if (content.size() != member.batch()->bytes || crc32c(to_bytes(content)) != member.batch()->crc32c) {
+    note_loss(member, "has the wrong checksum");
+    return std::nullopt;
+  }
   return content;
 }
 

@@ -49,6 +49,7 @@ class FileMerger {
   Entry stage_alone(const Entry& member) const;
   std::optional<Entry> write_merged(const Merge& merge, bool syncs);
   std::optional<std::string> read_member(const Entry& member) const;
+  void note_loss(const Entry& member, std::string_view what) const;
   bool is_parquet() const;
   void remove_replaced_files();
 
@@ -60,6 +61,9 @@ class FileMerger {
   std::set<std::string> with_recent_;  // the folders of the tables that have such batches
   Clock::time_point next_round_, next_sweep_;
 };
+
+// The cause with which a table is asked for again.
+inline constexpr std::string_view kLostBatch = "a recent batch of it is gone or damaged";
 
 // Gives the staged files of merged batches their names, for good. After a crash it can be done again.
 void publish_merged(const Folder& folder, std::span<const Entry> merged);
