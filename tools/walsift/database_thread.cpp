@@ -11,8 +11,7 @@ namespace {
 Lsn first_commit_of(const ExportJob& job, const ScoutedDatabase& database) {
   const DecodeOptions& options = job.options.decode;
   if (!options.initial_load || options.range.start || options.range.since) return database.since;
-  SourceOptions source = options.source;
-  source.backups.on_choice = nullptr;
+  const SourceOptions source = unannounced(options.source);
   const WalSource wal{job.archive, job.archive.lineage(options.range.timeline), job.pool, options.memory};
   return std::max(database.since, BackupChoice(source, wal, BackupNeed::of(options)).end());
 }

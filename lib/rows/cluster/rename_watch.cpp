@@ -173,8 +173,7 @@ Renames RenameWatch::before(Archive& archive, Lsn end) try {
 // VACUUM FULL gives catalogs other files. A database that takes no connections is out of a server's reach.
 RenameWatch::State RenameWatch::begin(const WalSource& wal, const ScoutedCluster& cluster) const {
   State state{.since = std::max(cluster.changed, cluster.restart), .restart = cluster.restart};
-  SourceOptions quiet = options_.source;
-  quiet.backups.on_choice = nullptr;
+  const SourceOptions quiet = unannounced(options_.source);
   Sources sources(quiet, wal, BackupNeed::of(options_));
   WalIndex index(wal, sources.near_xid());
   const std::unique_ptr<ClusterSource> source = open_cluster(sources, quiet, index, state.since);

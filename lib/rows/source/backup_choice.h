@@ -31,6 +31,12 @@ struct BackupNeed {
 // repository.
 bool has_source(const SourceOptions& source, const Archive& archive);
 
+// For a look at the sources that is not the run's own, whose choice of a backup the user need not hear of.
+inline SourceOptions unannounced(SourceOptions source) {
+  source.backups.on_choice = nullptr;
+  return source;
+}
+
 class BackupChoice {
  public:
   BackupChoice(const SourceOptions& source, const WalSource& wal, BackupNeed need)

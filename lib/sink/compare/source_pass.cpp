@@ -102,8 +102,7 @@ bool SourcePass::has_backup_for_values() {
   if (has_backup_for_values_) return *has_backup_for_values_;
   bool has_one = has_source({.backups = options_.source.backups}, archive_);
   if (has_one && !options_.source.dsn.empty()) {
-    SourceOptions quiet = options_.source;
-    quiet.backups.on_choice = nullptr;
+    const SourceOptions quiet = unannounced(options_.source);
     const WalSource wal = wal_of(archive_, options_, pool_);
     try {
       Sources(quiet, wal, BackupNeed::of(options_)).backup();
