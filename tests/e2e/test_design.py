@@ -2,6 +2,7 @@
 
 import hmac
 import json
+import secrets
 import shutil
 import subprocess
 
@@ -54,6 +55,12 @@ def designed(walsift, cluster, clickhouse, tmp_path, monkeypatch):
     monkeypatch.setenv("WALSIFT_HASH_KEY", KEY)
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "keys"))
     return lambda schema, design: Designed(walsift, cluster, clickhouse, tmp_path, schema, design)
+
+
+@pytest.fixture
+def own():
+    """Begins the names of a test's databases, which they also have in the ClickHouse that all tests share."""
+    return f"d{secrets.token_hex(4)}"
 
 
 def hashed(text, key=KEY):
@@ -363,7 +370,10 @@ def test_no_new_name_or_folder_brings_clear_values_to_a_hashed_table(designed):
     copy.redesign('"taken"', '"free"')
 
     def swap(email):
-        copy.go(f"DROP TABLE people; CREATE TABLE stage {columns}; INSERT INTO stage VALUES (1, '{email}')")
+        copy.go(
+            "DROP TABLE people; CREATE TABLE stage (id int PRIMARY KEY)",  # so far it is like no other
+            f"ALTER TABLE stage ADD email text; INSERT INTO stage VALUES (1, '{email}')",
+        )
         copy.cluster.run("ALTER TABLE stage RENAME TO people")
         copy.cluster.flush()
 
@@ -397,10 +407,54 @@ def test_no_new_name_or_folder_brings_clear_values_to_a_hashed_table(designed):
     assert copy.rows("SELECT mail FROM people FINAL") == [(hashed("bob"),)]
 
 
-def test_a_hashed_table_that_becomes_a_partition_is_not_shown(designed):
-    columns = "(id int PRIMARY KEY, contact text)"
+def test_a_successor_under_another_name_shows_no_more_than_its_original(designed):
     copy = designed(
-        """CREATE TABLE users (id int PRIMARY KEY, email text);
+        """CREATE TABLE users (id int PRIMARY KEY, email text, ssn text, born date);
+        INSERT INTO users VALUES (1, '<secret 1>', '<secret 2>'); CREATE TABLE users_v2 AS TABLE users""",
+        """exclude-column = ["public.users.ssn"]
+        [tables.users]
+        order-by = ["born"]
+        columns.email.hash = true
+        """,
+    )
+    assert "public.users_v2.email is hashed, as its table looks like" in copy.go().stderr
+    stderr = copy.go(
+        "ALTER TABLE users RENAME email TO mail; ALTER TABLE users RENAME ssn TO code;"
+        "CREATE TABLE n (LIKE users, extra int); INSERT INTO n TABLE users",
+        "CREATE TABLE tmp_users (id int); INSERT INTO tmp_users VALUES (1)",
+        "ALTER TABLE tmp_users ADD email text DEFAULT '<secret 1>', ADD ssn text DEFAULT '<secret 2>'",
+        "CREATE TABLE users_shops AS SELECT 1 AS id, 'open' AS email, 'open' AS code, 0 a, 0 b",
+    ).stderr
+    assert "public.n.code is left out" in stderr and "public.n.mail is hashed" in stderr
+
+    def texts(table):
+        return copy.rows(f"SELECT * EXCEPT '^(_.*|id|born|extra|a|b)$' FROM {table} FINAL")
+
+    assert texts("users_v2") == texts("n") == texts("tmp_users") == [(hashed("<secret 1>"),)]
+    assert texts("users_shops") == [("open", "open")]
+    assert "born" not in copy.sql(
+        "SELECT sorting_key FROM system.tables WHERE (database, name) = (currentDatabase(), 'n')"
+    )
+    copy.compare()
+
+    # The swap needs no backup.
+    source, copy.source = copy.source, [copy.cluster.archive, "--catalog", "/dev/null"]
+    copy.go("DROP TABLE users; ALTER TABLE n RENAME TO users", "UPDATE users SET extra = 1")
+    copy.source = source
+    assert texts("users") == [(hashed("<secret 1>"),)]
+    for path in copy.out.glob("*/*.zst"):
+        assert b"secret" not in subprocess.run(["zstd", "-dc", path], capture_output=True, check=True).stdout
+
+    copy.config.write_text(copy.config.read_text() + "[tables.users_v2]\ncolumns.email.hash = false")
+    copy.go(more=["--table", "*.*", "--table", "users_v2 (id, email, ssn)", "--reload", "users_v2"])
+    assert texts("users_v2") == [("<secret 1>", "<secret 2>")] and texts("users") == [(hashed("<secret 1>"),)]
+
+
+def test_a_hashed_table_that_becomes_a_partition_is_not_shown(designed):
+    root = "(id int PRIMARY KEY, contact text) PARTITION BY RANGE (id)"
+    copy = designed(
+        f"""CREATE TABLE users (id int PRIMARY KEY, email text);
+        CREATE TABLE people {root}; CREATE TABLE visitors {root};
         CREATE TABLE guests (LIKE users INCLUDING ALL); INSERT INTO users VALUES (1, 'ann')""",
         "[tables]\nusers.columns.email.hash = true\nguests.columns.email.hash = true\n",
     )
@@ -408,12 +462,11 @@ def test_a_hashed_table_that_becomes_a_partition_is_not_shown(designed):
 
     def attach(table, root):
         return f"""ALTER TABLE {table} RENAME email TO contact; ALTER TABLE {table} RENAME TO old_{table};
-            CREATE TABLE {root} {columns} PARTITION BY RANGE (id);
             ALTER TABLE {root} ATTACH PARTITION old_{table} DEFAULT"""
 
     stderr = copy.go(attach("users", "people"), status=3).stderr
     assert "public.old_users.contact is hashed, and is now a part of public.people" in stderr
-    assert copy.rows("SHOW TABLES LIKE 'people'") == []
+    assert copy.rows("SELECT contact FROM people") == []
     copy.redesign("users.columns.email", "people.columns.contact")
     copy.go()
     assert copy.rows("SELECT contact FROM people FINAL") == [(hashed("ann"),)]
@@ -426,20 +479,20 @@ def test_a_hashed_table_that_becomes_a_partition_is_not_shown(designed):
     assert copy.rows("SELECT contact FROM visitors") == [("bob",)]
 
 
-def test_a_later_database_has_the_designs_under_the_names_of_the_others(designed, cluster):
-    cluster.run("CREATE DATABASE designed_a")
+def test_a_later_database_has_the_designs_under_the_names_of_the_others(designed, cluster, own):
+    cluster.run(f"CREATE DATABASE {own}_a")
     copy = designed("SELECT 1", '[tables.people]\nname = "persons"\ncolumns.email.hash = true')
-    copy.target = lambda: ["--url", copy.url, "--dbname", "designed_*"]
+    copy.target = lambda: ["--url", copy.url, "--dbname", f"{own}_*"]
     cluster.psql(
         """CREATE TABLE people (id int PRIMARY KEY, email text);
         ALTER TABLE people RENAME email TO contact; ALTER TABLE people RENAME TO users""",
-        "designed_a",
+        f"{own}_a",
     )
     copy.go()
-    cluster.run("CREATE DATABASE designed_b TEMPLATE designed_a")
-    cluster.psql("INSERT INTO users VALUES (1, 'ann')", "designed_b")
+    cluster.run(f"CREATE DATABASE {own}_b TEMPLATE {own}_a")
+    cluster.psql("INSERT INTO users VALUES (1, 'ann')", f"{own}_b")
     copy.go()
-    assert copy.clickhouse.query("SELECT contact FROM designed_b.persons") == [[hashed("ann")]]
+    assert copy.clickhouse.query(f"SELECT contact FROM {own}_b.persons") == [[hashed("ann")]]
 
 
 def test_load_puts_no_clear_values_in_the_place_of_hashes(designed):
@@ -496,18 +549,18 @@ def test_load_keeps_designed_names_to_their_tables(designed, tmp_path):
     assert "holds public.c" in load_anew("renamed", "--table", "c")
 
 
-def test_a_copy_of_a_template_keeps_its_hashes_whenever_it_was_made(designed, cluster):
+def test_a_copy_of_a_template_keeps_its_hashes_whenever_it_was_made(designed, cluster, own):
     people = "CREATE TABLE people (id int PRIMARY KEY, email text)"
-    cluster.run("CREATE DATABASE copied_a", "CREATE DATABASE unfollowed")
-    cluster.psql(people, "copied_a")
+    cluster.run(f"CREATE DATABASE {own}_a", "CREATE DATABASE unfollowed")
+    cluster.psql(people, f"{own}_a")
     cluster.psql(people + "; ALTER TABLE people RENAME email TO other", "unfollowed")
     copy = designed("SELECT 1", '[tables.people]\nname = "persons"\ncolumns.email.hash = true')
-    copy.target = lambda: ["--url", copy.url, "--dbname", "copied_*"]
+    copy.target = lambda: ["--url", copy.url, "--dbname", f"{own}_*"]
 
     def rename_and_copy(database, table, column):
         rename = "ALTER TABLE {0} RENAME {2} TO {3}; ALTER TABLE {0} RENAME TO {1}"
-        cluster.psql(rename.format(*table, *column), "copied_a")
-        cluster.run(f"CREATE DATABASE {database} TEMPLATE copied_a")
+        cluster.psql(rename.format(*table, *column), f"{own}_a")
+        cluster.run(f"CREATE DATABASE {database} TEMPLATE {own}_a")
         cluster.psql(f"INSERT INTO {table[1]} VALUES (1, 'ann')", database)
 
     def values(database, column):
@@ -516,32 +569,32 @@ def test_a_copy_of_a_template_keeps_its_hashes_whenever_it_was_made(designed, cl
             return []
         return [tuple(row) for row in query(f"SELECT {column} FROM {database}.persons")]
 
-    rename_and_copy("copied_b", ("people", "users"), ("email", "contact"))
-    rename_and_copy("copied_c", ("users", "members"), ("contact", "address"))
+    rename_and_copy(f"{own}_b", ("people", "users"), ("email", "contact"))
+    rename_and_copy(f"{own}_c", ("users", "members"), ("contact", "address"))
     copy.go()
-    assert values("copied_b", "contact") == values("copied_c", "address") == [(hashed("ann"),)]
+    assert values(f"{own}_b", "contact") == values(f"{own}_c", "address") == [(hashed("ann"),)]
     with copy.start("--config", copy.config, "--follow") as process:
         try:
-            rename_and_copy("copied_d", ("members", "folk"), ("address", "mail"))
+            rename_and_copy(f"{own}_d", ("members", "folk"), ("address", "mail"))
             cluster.flush()
-            wait_until(lambda: values("copied_d", "mail"), "the new database's row")
+            wait_until(lambda: values(f"{own}_d", "mail"), "the new database's row")
         finally:
             process.terminate()
-    assert values("copied_d", "mail") == [(hashed("ann"),)]
+    assert values(f"{own}_d", "mail") == [(hashed("ann"),)]
 
     # No export has seen what became of this template's column.
-    cluster.run("CREATE DATABASE copied_e TEMPLATE unfollowed")
-    cluster.psql("INSERT INTO people VALUES (1, 'ann')", "copied_e")
+    cluster.run(f"CREATE DATABASE {own}_e TEMPLATE unfollowed")
+    cluster.psql("INSERT INTO people VALUES (1, 'ann')", f"{own}_e")
     assert "public.people.other may be what other databases hash" in copy.go(status=1).stderr
-    assert values("copied_e", "other") == []
+    assert values(f"{own}_e", "other") == []
     copy.redesign("columns.email", "columns.other.hash = true\ncolumns.email")
     copy.go()
-    assert values("copied_e", "other") == [(hashed("ann"),)]
+    assert values(f"{own}_e", "other") == [(hashed("ann"),)]
 
 
 @pytest.mark.parametrize("strategy", ["wal_log", "file_copy"])
 @pytest.mark.majors(17)
-def test_what_a_template_that_is_not_exported_renames_stays_hashed_or_out(designed, cluster, strategy):
+def test_what_a_template_that_is_not_exported_renames_stays_hashed_or_out(designed, cluster, own, strategy):
     cluster.run("CREATE DATABASE mould")
     cluster.psql(
         """CREATE TABLE people (id int PRIMARY KEY, email text, ssn text, kept text);
@@ -552,7 +605,7 @@ def test_what_a_template_that_is_not_exported_renames_stays_hashed_or_out(design
         "mould",
     )
     cluster.psql("VACUUM FULL pg_attribute", "mould")
-    first, second, restored = (f"{strategy}_{n}" for n in "abc")
+    first, second, restored = (f"{own}_{n}" for n in "abc")
     cluster.run(f"CREATE DATABASE {first}")
     cluster.psql("CREATE TABLE cards (pin text)", first)
     copy = designed(
@@ -564,7 +617,7 @@ def test_what_a_template_that_is_not_exported_renames_stays_hashed_or_out(design
         log.columns.email.hash = true
         "*.*".columns.iban.hash = true""",
     )
-    copy.target = lambda: ["--url", copy.url, "--dbname", f"{strategy}_?"]
+    copy.target = lambda: ["--url", copy.url, "--dbname", f"{own}_?"]
     cluster.psql(
         """ALTER TABLE people RENAME email TO contact; ALTER TABLE people RENAME ssn TO code;
         ALTER TABLE vault RENAME TO safe; ALTER TABLE log DETACH PARTITION old_log; DROP TABLE log;
@@ -599,20 +652,20 @@ def test_what_a_template_that_is_not_exported_renames_stays_hashed_or_out(design
     copy.compare()
 
 
-def test_a_follower_of_a_server_traces_the_renames_of_a_template(designed, cluster):
-    cluster.run("CREATE DATABASE pattern", "CREATE DATABASE served_a")
+def test_a_follower_of_a_server_traces_the_renames_of_a_template(designed, cluster, own):
+    cluster.run("CREATE DATABASE pattern", f"CREATE DATABASE {own}_a")
     cluster.psql("CREATE TABLE people (id int PRIMARY KEY, ssn text)", "pattern")
-    cluster.psql("CREATE TABLE other (id int)", "served_a")
+    cluster.psql("CREATE TABLE other (id int)", f"{own}_a")
     copy = designed("SELECT 1", 'exclude-column = ["people.ssn"]')
     copy.source = [cluster.archive, "--dsn", cluster.dsn, "--start", cluster.lsn(), "--changes-only"]
-    copy.target = lambda: ["--url", copy.url, "--dbname", "served_*"]
+    copy.target = lambda: ["--url", copy.url, "--dbname", f"{own}_*"]
     copy.go()
-    query = """SELECT name FROM system.columns
-        WHERE database = 'served_b' AND table = 'people' AND NOT startsWith(name, '_')"""
+    query = f"""SELECT name FROM system.columns
+        WHERE database = '{own}_b' AND table = 'people' AND NOT startsWith(name, '_')"""
     with copy.following("--config", copy.config) as process:
         cluster.psql("ALTER TABLE people RENAME ssn TO code", "pattern")
-        cluster.run("CHECKPOINT", "CHECKPOINT", "CREATE DATABASE served_b TEMPLATE pattern")
-        cluster.psql("INSERT INTO people VALUES (1, 'secret')", "served_b")
+        cluster.run("CHECKPOINT", "CHECKPOINT", f"CREATE DATABASE {own}_b TEMPLATE pattern")
+        cluster.psql("INSERT INTO people VALUES (1, 'secret')", f"{own}_b")
         cluster.flush()
         copy.wait_for(process, lambda: copy.clickhouse.query(query), "the new database's table")
     assert copy.clickhouse.query(query) == [["id"]]

@@ -9,6 +9,7 @@
 #include "base/human.h"
 #include "base/option_names.h"
 #include "pg/types/quoted_name.h"
+#include "rows/tables/likeness.h"
 
 namespace walsift {
 namespace {
@@ -53,6 +54,11 @@ bool ExclusionPatterns::Pattern::names(const Table& candidate) const {
          matches_in_any_case(table.name, candidate.name);
 }
 
+bool ExclusionPatterns::Pattern::names_predecessor_of(const Table& candidate) const {
+  return table.name.is_literal() && matches_in_any_case(table.schema, candidate.schema) &&
+         is_successor_name(candidate.name, table.name.text());
+}
+
 ExclusionPatterns::ExclusionPatterns(const ExclusionList& list, std::shared_ptr<const EntrySelector> entries)
     : excepted_(list.excepted.begin(), list.excepted.end()), entries_(std::move(entries)) {
   for (const std::string& text : list.tables) {
@@ -76,6 +82,7 @@ Exclusions ExclusionPatterns::exclude(const Table& table, const Exclusions& held
     if (!pattern.column) {
       if (leaves_out(pattern, table, held)) exclusions.push_back({pattern.text, true});
     } else if (std::optional<Exclusion> columns = columns_left_out(pattern, table, held)) {
+      if (columns->columns.contains(kByLikeness)) spare_listed_columns(table, *columns);
       exclusions.push_back(std::move(*columns));
     }
   }
@@ -99,8 +106,14 @@ std::optional<Exclusion> ExclusionPatterns::columns_left_out(Pattern& pattern, c
   const Wildcard& wanted = pattern.column.value();
   const Exclusion* const earlier = pattern.find_in(held);
   const std::vector<const Table*> parents = pattern.parents_that_pass_it_on(table);
-  const bool holds_table = earlier != nullptr || !parents.empty() || pattern.names(table);
   Exclusion exclusion = earlier != nullptr ? *earlier : Exclusion{pattern.text};
+  const bool is_meant = !parents.empty() || pattern.names(table);
+  if (is_meant) {
+    exclusion.columns.erase(kByLikeness);
+  } else if (earlier == nullptr && pattern.names_predecessor_of(table)) {
+    exclusion.columns.insert(kByLikeness);
+  }
+  const bool holds_table = earlier != nullptr || is_meant || !exclusion.columns.empty();
   for (const Column& column : table.columns) {
     const auto passes_it_on = [&](const Table* parent) {
       const Column* const same = parent->column_named(column.name);
@@ -113,10 +126,21 @@ std::optional<Exclusion> ExclusionPatterns::columns_left_out(Pattern& pattern, c
       pattern.near_miss = quoted_table(table) + "." + quoted_name(column.name);
     }
   }
-  pattern.matched = pattern.matched || !exclusion.columns.empty();
+  pattern.matched = pattern.matched || exclusion.columns.size() > exclusion.columns.count(kByLikeness);
   // No name can take a table away from *.*, so that needs no memory.
   if (exclusion.columns.empty() && (!holds_table || pattern.table.text() == "*.*")) return std::nullopt;
   return exclusion;
+}
+
+void ExclusionPatterns::spare_listed_columns(const Table& table, Exclusion& exclusion) const {
+  for (const BoundEntry& decider : entries_->deciders(table)) {
+    if (decider.binding->published || decider.entry->pattern.has_wildcard() || !decider.binding->is_own())
+      continue;
+    for (const std::string& name : decider.entry->columns) {
+      const std::int16_t number = number_of(*decider.binding, name);
+      if (number != kByLikeness) exclusion.columns.erase(number);
+    }
+  }
 }
 
 bool ExclusionPatterns::is_excepted(const Table& table) const {
@@ -131,8 +155,21 @@ bool ExclusionPatterns::has(const Exclusion& held) const {
 
 std::vector<std::string> ExclusionPatterns::remarks(const Table& table) const {
   std::vector<std::string> remarks;
+  // pg_repack makes such a copy in each of its runs.
+  const bool is_wanted = (table.is_bound() || entries_->literal_count() == 0U) && !table.is_excluded() &&
+                         table.schema != "repack";
   for (const Pattern& pattern : patterns_) {
-    if (pattern.column || pattern.find_in(table.exclusions) == nullptr) continue;
+    const Exclusion* const hold = pattern.find_in(table.exclusions);
+    if (hold == nullptr) continue;
+    const bool is_guessed = hold->columns.contains(kByLikeness) && is_wanted;
+    for (const Column& column : table.columns) {
+      if (!is_guessed || !hold->columns.contains(column.number)) continue;
+      remarks.push_back(worded(
+          "{}.{} is left out, as its table looks like a successor or copy of one that <exclude-column> {} "
+          "covers; to have it, name it in the column list of a <table> entry",
+          table.qualified_name(), column.name, pattern.text));
+    }
+    if (pattern.column) continue;
     if (pattern.names(table) || !pattern.parents_that_pass_it_on(table).empty()) continue;
     remarks.push_back(
         worded("{} stays out, as <exclude-table> '{}' follows it from its earlier name or parent",

@@ -20,7 +20,7 @@ struct ExclusionList {
 //
 // A column that has matched stays out whatever it or its table is called later, and so does a table that was
 // excluded by its exact name. A table pattern with a wildcard goes by the names of the moment, since a table
-// that leaves `staging.*` is meant to go live.
+// that leaves `staging.*` is meant to go live. A table that looks like a successor lacks the same columns.
 class ExclusionPatterns final : public Excluder {
  public:
   // `entries` are those that select tables. Throws UsageError.
@@ -45,11 +45,13 @@ class ExclusionPatterns final : public Excluder {
     const Exclusion* find_in(const Exclusions& exclusions) const;
     std::vector<const Table*> parents_that_pass_it_on(const Table& child) const;
     bool names(const Table& candidate) const;
+    bool names_predecessor_of(const Table& candidate) const;
   };
 
   bool leaves_out(Pattern& pattern, const Table& table, const Exclusions& held) const;
   static std::optional<Exclusion> columns_left_out(Pattern& pattern, const Table& table,
                                                    const Exclusions& held);
+  void spare_listed_columns(const Table& table, Exclusion& exclusion) const;
   bool is_excepted(const Table& table) const;
 
   std::vector<Pattern> patterns_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "rows/tables/likeness.h"
 #include "rows/tables/renames.h"
 #include "rows/tables/succession.h"
 
@@ -22,6 +23,20 @@ void replace_holds(Oid table, const Holds& holds, std::map<Oid, Holds>& held, st
   if (holds.empty() && !held.contains(table)) return;
   earlier.try_emplace(table, std::exchange(held[table], holds));
   if (holds.empty()) held.erase(table);
+}
+
+void lend_exclusions(const Table& original, const Table& table, Exclusions& held) {
+  for (const Exclusion& exclusion : original.exclusions) {
+    for (const std::int16_t number : exclusion.columns) {
+      const Column* const theirs = original.column(number);
+      const Column* const own = theirs != nullptr ? table.column_named(theirs->name) : nullptr;
+      if (own == nullptr) continue;
+      auto hold = std::ranges::find(held, exclusion.pattern, &Exclusion::pattern);
+      if (hold == held.end())
+        hold = held.insert(hold, {.pattern = exclusion.pattern, .columns = {kByLikeness}});
+      hold->columns.insert(own->number);
+    }
+  }
 }
 
 }  // namespace
@@ -62,6 +77,7 @@ std::shared_ptr<const Table> Binder::bind(const Table& built) {
   if (selection_.excluder) {
     const auto saved = excluded_.find(built.oid);
     Exclusions held = saved == excluded_.end() ? Exclusions{} : saved->second;
+    if (knows_all_ && held.empty() && !versions_.at(built.oid).built) held = exclusions_by_likeness(built);
     for (const auto& version : bound->earlier) held = selection_.excluder->exclude(*version, held);
     bound->exclusions = selection_.excluder->exclude(*bound, held);
     hold_exclusions(built.oid, bound->exclusions);
@@ -77,6 +93,19 @@ Bindings Binder::held_or_published(const Table& table) const {
   for (const Binding& binding : schema->second) {
     const auto is_it = [&](const Binding& each) { return each.entry == binding.entry && each.published; };
     if (std::ranges::none_of(held, is_it)) held.push_back(binding);
+  }
+  return held;
+}
+
+Exclusions Binder::exclusions_by_likeness(const Table& table) const {
+  Exclusions held;
+  for (auto each = excluded_.begin(); !table.parent && each != excluded_.end(); ++each) {
+    const auto version = versions_.find(each->first);
+    if (version == versions_.end() || !version->second.bound || version->second.bound->parent) continue;
+    const Table& original = *version->second.bound;
+    std::vector<std::string> names;
+    for (const Column& column : original.columns) names.push_back(column.name);
+    if (resembles(table, original.name, names)) lend_exclusions(original, table, held);
   }
   return held;
 }

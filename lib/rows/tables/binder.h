@@ -27,6 +27,7 @@ class Binder {
   void commit() {
     earlier_.clear();
     excluded_earlier_.clear();
+    knows_all_ = true;
   }
   // Takes back what was bound since the last commit, and returns the tables that this concerns.
   std::vector<Oid> roll_back();
@@ -38,6 +39,7 @@ class Binder {
 
   std::shared_ptr<const Table> bind(const Table& built);
   Bindings held_or_published(const Table& table) const;
+  Exclusions exclusions_by_likeness(const Table& table) const;
   void succeed(Table& table, const Bindings& held) const;
   void bequeath(const Table& table);
   void lend_to_root(Table& partition);
@@ -50,6 +52,7 @@ class Binder {
   BindingsByTable held_, earlier_;
   ExclusionsByTable excluded_, excluded_earlier_;
   std::unordered_map<Oid, Version> versions_;
+  bool knows_all_ = false;  // so a table with no version has just been made
 };
 
 }  // namespace walsift

@@ -58,9 +58,9 @@ struct LaterNames {
     bool is_hashed = false;
   };
 
-  Oid oid{};                         // a copy of a template has the template's numbers
-  std::string schema, table;         // empty if it is gone
-  std::vector<std::string> designs;  // as in DesignTies
+  Oid oid{};                                   // a copy of a template has the template's numbers
+  std::string schema, table;                   // empty if it is gone
+  std::vector<std::string> designs, borrowed;  // as in DesignTies
   std::string named_by;
   std::vector<Tie> ties;
   std::vector<std::string> columns;  // all that it exports

@@ -4,6 +4,7 @@
 #include <ranges>
 #include <set>
 
+#include "rows/tables/likeness.h"
 #include "sink/export/output_names.h"
 
 namespace walsift {
@@ -21,8 +22,22 @@ bool matches_ancestor(const TablePattern& pattern, const Table& table) {
   });
 }
 
-void add_first(std::vector<std::string>& patterns, const std::string& pattern) {
-  if (std::ranges::count(patterns, pattern) == 0) patterns.insert(patterns.begin(), pattern);
+bool names_predecessor(const TableDesign& design, const Table& table) {
+  return design.hashes() && design.pattern.name.is_literal() && design.pattern.schema.matches(table.schema) &&
+         is_successor_name(table.name, design.pattern.name.text());
+}
+
+void add_first(DesignTies& ties, const std::string& pattern, bool is_borrowed) {
+  if (!is_borrowed) std::erase(ties.borrowed, pattern);
+  if (std::ranges::count(ties.designs, pattern) > 0) return;
+  ties.designs.insert(ties.designs.begin(), pattern);
+  if (is_borrowed) ties.borrowed.push_back(pattern);
+}
+
+// `from` has designs and those that are borrowed.
+void pass_designs_on(const auto& from, DesignTies& to) {
+  for (const std::string& each : std::views::reverse(from.designs))
+    add_first(to, each, std::ranges::count(from.borrowed, each) > 0);
 }
 
 void add_tie(DesignTies& ties, const Binding::ColumnName& tie) {
@@ -46,6 +61,12 @@ void overlay_column(const ColumnDesign& over, TableDesign& design) {
   if (!over.codec.empty()) column->codec = over.codec;
 }
 
+void overlay_hashes(const TableDesign& over, bool hash, TableDesign& design) {
+  for (const ColumnDesign& column : over.columns) {
+    if (column.hash == hash) overlay_column({.name = column.name, .hash = hash}, design);
+  }
+}
+
 void overlay(const TableDesign& over, TableDesign& design) {
   design.pattern = over.pattern;
   design.place = over.place;
@@ -64,7 +85,7 @@ void tie_by_later_names(const LaterNames& later, const Table& root, bool by_numb
   if (!is_copy && (later.schema != root.schema || later.table != root.name)) return;
   if (ties.named_by.empty() && std::ranges::count(ties.designs, later.named_by) == 0)
     ties.named_by = later.named_by;
-  for (const std::string& each : std::views::reverse(later.designs)) add_first(ties.designs, each);
+  pass_designs_on(later, ties);
   for (const LaterNames::Tie& tie : later.ties) {
     const Column* column = root.column_named(tie.now);
     if (column == nullptr && is_copy && tie.is_hashed) column = root.column(tie.number);
@@ -97,15 +118,19 @@ DesignTies tie_designs(const Designs& designs, const Table& root, DesignTies hel
   if (held.designs.empty() && !root.earlier.empty())
     held = tie_earlier_versions(designs, root, std::move(held));
   for (const LaterNames& later : designs.later_names) tie_by_later_names(later, root, by_number, held);
-  std::erase_if(held.designs, [&](const std::string& each) { return find_design(designs, each) == nullptr; });
+  for (auto* const patterns : {&held.designs, &held.borrowed})
+    std::erase_if(*patterns, [&](const std::string& each) { return find_design(designs, each) == nullptr; });
   if (find_design(designs, held.named_by) == nullptr) held.named_by.clear();
   for (const TableDesign& design : designs.tables) {
     if (design.pattern.matches(root.schema, root.name) && !design.pattern.has_wildcard()) {
       held.named_by = design.pattern.text();
       std::erase(held.designs, held.named_by);
+      std::erase(held.borrowed, held.named_by);
       held.designs.push_back(held.named_by);
     } else if (design.pattern.matches(root.schema, root.name) || matches_ancestor(design.pattern, root)) {
-      add_first(held.designs, design.pattern.text());
+      add_first(held, design.pattern.text(), false);
+    } else if (names_predecessor(design, root)) {
+      add_first(held, design.pattern.text(), true);
     }
   }
   const TableDesign merged = merged_design(designs, held);
@@ -123,11 +148,26 @@ DesignTies tie_designs(const Designs& designs, const Table& root, DesignTies hel
 }
 
 void inherit_designs(const DesignTies& ties, const Layout& parent, const Table& heir, DesignTies& inherited) {
-  for (const std::string& each : std::views::reverse(ties.designs)) add_first(inherited.designs, each);
+  pass_designs_on(ties, inherited);
   for (const Binding::ColumnName& tie : ties.columns) {
     const Field* const theirs = parent.find(tie.number);
     if (const Column* const own = theirs != nullptr ? heir.column_named(theirs->name) : nullptr)
       add_tie(inherited, {tie.name, own->number});
+  }
+}
+
+void borrow_hashes(const Designs& designs, const DesignTies& ties, const Layout& original, const Table& table,
+                   DesignTies& borrowing) {
+  for (const Binding::ColumnName& tie : ties.columns) {
+    const Field* const theirs = original.find(tie.number);
+    const Column* const own =
+        theirs != nullptr && !theirs->hash.empty() ? table.column_named(theirs->name) : nullptr;
+    if (own == nullptr) continue;
+    add_tie(borrowing, {tie.name, own->number});
+    for (const std::string& pattern : ties.designs) {
+      const TableDesign* const design = find_design(designs, pattern);
+      if (design != nullptr && design->hashes()) add_first(borrowing, pattern, true);
+    }
   }
 }
 
@@ -144,21 +184,28 @@ const TableDesign* naming_design(const Designs& designs, const DesignTies& ties)
 
 // A longer pattern is taken for the narrower one.
 TableDesign merged_design(const Designs& designs, const DesignTies& ties) {
-  std::vector<const TableDesign*> wide, named;
+  std::vector<const TableDesign*> wide, borrowed, named;
   for (const std::string& pattern : ties.designs) {
-    if (const TableDesign* const design = find_design(designs, pattern))
+    const TableDesign* const design = find_design(designs, pattern);
+    if (design == nullptr) continue;
+    if (std::ranges::count(ties.borrowed, pattern) > 0) {
+      borrowed.push_back(design);
+    } else {
       (design->pattern.has_wildcard() ? wide : named).push_back(design);
+    }
   }
   std::ranges::sort(wide, {}, [](const TableDesign* each) {
     return std::pair(each->pattern.text().size(), each->pattern.text());
   });
   TableDesign merged;
+  // Whatever a design of the table's own says counts more.
+  for (const bool hash : {false, true}) {
+    for (const TableDesign* const design : borrowed) overlay_hashes(*design, hash, merged);
+  }
   for (const TableDesign* const design : wide) overlay(*design, merged);
   for (const TableDesign* const design : named) {
     if (design == named.back()) overlay(*design, merged);
-    for (const ColumnDesign& column : design->columns) {
-      if (column.hash == true) overlay_column({.name = column.name, .hash = true}, merged);
-    }
+    overlay_hashes(*design, true, merged);
   }
   return merged;
 }

@@ -14,6 +14,8 @@ namespace walsift {
 struct DesignTies {
   // Patterns of designs. Of those with no wildcard the last rules, and the others add only their hashes.
   std::vector<std::string> designs;
+  // Those of them that give only their hashes, as the table looks like a successor of theirs.
+  std::vector<std::string> borrowed;
   // The first that a table still has stands for the name. Those that got the name later share its hash.
   std::vector<Binding::ColumnName> columns;
   std::string named_by;         // the design whose `name` it bears, until another table gets that source name
@@ -30,6 +32,9 @@ struct DesignTies {
 DesignTies tie_designs(const Designs& designs, const Table& root, DesignTies held);
 // Gives an inheritance child, or a partition that has left, the designs of its parent.
 void inherit_designs(const DesignTies& ties, const Layout& parent, const Table& heir, DesignTies& inherited);
+// Gives a table that resembles the other one its hashes.
+void borrow_hashes(const Designs& designs, const DesignTies& ties, const Layout& original, const Table& table,
+                   DesignTies& borrowing);
 // Whether the table has the source name that `named_by` is for.
 bool has_naming_name(const Designs& designs, const DesignTies& ties, std::string_view schema,
                      std::string_view table);

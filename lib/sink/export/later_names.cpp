@@ -13,7 +13,10 @@ namespace walsift {
 namespace {
 
 LaterNames later_names_of(const ExportedTable& table, const Designs& designs) {
-  LaterNames later{.oid = table.oid, .designs = table.ties.designs, .named_by = table.ties.named_by};
+  LaterNames later{.oid = table.oid,
+                   .designs = table.ties.designs,
+                   .borrowed = table.ties.borrowed,
+                   .named_by = table.ties.named_by};
   if (!table.name.empty()) {
     later.schema = table.schema;
     later.table = table.source_name;

@@ -212,6 +212,7 @@ void members(Io& io, SetAside& aside) {
 template <class Io>
 void members(Io& io, DesignTies& ties) {
   io("designs", ties.designs);
+  io.unless_default("borrowed", ties.borrowed);
   io.unless_default("columns", ties.columns);
   io.unless_default("named_by", ties.named_by);
   io.unless_default("is_named", ties.is_named);

@@ -289,6 +289,7 @@ void SchemaTracker::settle(const Pending& pending) {
   const Table& root = *pending.root;
   if (!is_exportable(root)) return;
   const TablePointer before = std::exchange(definitions_[root.oid], pending.root);
+  tables_.tie_by_likeness(root);
   if (has_chunks(root)) tables_.note_form(root, &LaterForms::has_chunks);
   Layout layout = layouts_.take(root);
   if (!tables_.is_live(root.oid)) return tables_.create(root, {std::move(layout)}, commit_);

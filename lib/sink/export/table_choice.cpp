@@ -104,7 +104,26 @@ Layout TableChoice::layout(const Table& root, const ColumnNames& as_string, cons
   std::vector<Misfit> misfits;
   Layout designed = designed_layout(*designs(), ties, root, std::move(usual), misfits);
   for (const Misfit& misfit : misfits) warn(misfit);
+  if (!ties.borrowed.empty() && designs()->warn) warn_of_borrowed_hashes(root, ties, designed);
   return designed;
+}
+
+void TableChoice::warn_of_borrowed_hashes(const Table& root, const DesignTies& ties,
+                                          const Layout& layout) const {
+  DesignTies own = ties;
+  std::erase_if(own.designs,
+                [&](const std::string& each) { return std::ranges::count(ties.borrowed, each) > 0; });
+  const TableDesign design = merged_design(*designs(), own);
+  for (const Binding::ColumnName& tie : ties.columns) {
+    const Field* const field = layout.find(tie.number);
+    const auto column = std::ranges::find(design.columns, tie.name, &ColumnDesign::name);
+    if (field == nullptr || field->hash.empty() || (column != design.columns.end() && column->hash)) continue;
+    const std::string text = worded(
+        "{}.{} is hashed, as its table looks like a successor or copy of {}; to settle that, give the table "
+        "columns.{}.hash = true or false in <config>",
+        root.qualified_name(), field->name, ties.borrowed.front(), tie.name);
+    if (warned_.insert(text).second) designs()->warn(text);
+  }
 }
 
 void TableChoice::warn(const Misfit& misfit) const {

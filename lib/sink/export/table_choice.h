@@ -50,6 +50,7 @@ class TableChoice {
 
  private:
   void warn(const Misfit& misfit) const;
+  void warn_of_borrowed_hashes(const Table& root, const DesignTies& ties, const Layout& layout) const;
   void check_design(const Table& root, const ExportedTable& record, std::vector<Misfit>& misfits) const;
 
   TableFilter filter_;

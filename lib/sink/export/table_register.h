@@ -76,6 +76,8 @@ class TableRegister {
 
   // Brings the table's ties to the designs up to date. It need not be known yet.
   const DesignTies& tie(const Table& root);
+  // A table that is new to the export gets the hashes of those that it resembles.
+  void tie_by_likeness(const Table& root);
   // Those that it had when it last was a table of its own.
   DesignTies former_ties(Oid partition) const {
     return ties_.contains(partition) ? ties_.at(partition) : DesignTies{};

@@ -6,6 +6,7 @@
 #include <iterator>
 #include <utility>
 
+#include "rows/tables/likeness.h"
 #include "sink/export/output_names.h"
 #include "sink/export/table_register.h"
 
@@ -27,6 +28,19 @@ const DesignTies& TableRegister::tie(const Table& root) {
   now = tie_designs(*designs_, root, std::move(now));
   if (std::exchange(held, now) != now) changed_.insert(root.oid);
   return held;
+}
+
+void TableRegister::tie_by_likeness(const Table& root) {
+  if (designs_ == nullptr || tables_.contains(root.oid)) return;
+  DesignTies& ties = ties_[root.oid];
+  const auto is_hashed = [](const Field& field) { return !field.hash.empty(); };
+  for (const auto& [oid, other] : tables_) {
+    if (!other.layout || std::ranges::none_of(other.layout->columns, is_hashed)) continue;
+    std::vector<std::string> names;
+    for (const Field& field : other.layout->columns) names.push_back(field.name);
+    if (resembles(root, other.source_name, names))
+      borrow_hashes(*designs_, ties_[oid], *other.layout, root, ties);
+  }
 }
 
 void TableRegister::note_partition(const Table& table) {
