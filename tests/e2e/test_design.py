@@ -718,6 +718,30 @@ def test_a_ttl_on_the_commit_time_counts_from_the_load(designed):
     copy.compare()
 
 
+def test_a_follower_makes_a_ttl_safe_that_is_added_to_a_designed_table(designed):
+    copy = designed(
+        """CREATE TABLE t (id int PRIMARY KEY, day date NOT NULL, email text);
+        INSERT INTO t SELECT g, '2100-01-01', 'ann' FROM generate_series(1, 3) g""",
+        """[tables.t]
+        mode = "keep-deleted"
+        columns.email.hash = true
+        settings = { max_bytes_to_merge_at_max_space_in_pool = 1 }""",
+    )
+    copy.go()
+    copy.source.insert(1, copy.cluster.data / "pg_wal")
+    with copy.following("--config", copy.config) as process:
+        copy.sql("ALTER TABLE t MODIFY TTL toDate(day)")
+        copy.cluster.run("UPDATE t SET day = '2001-01-01' WHERE id = 1; DELETE FROM t WHERE id = 2")
+        copy.wait_for(process, lambda: "(id, _rel, day)" in copy.definition("t"), "the new sorting key")
+    copy.go("UPDATE t SET day = day + 1 WHERE id = 3")
+    copy.sql("ALTER TABLE t MATERIALIZE TTL SETTINGS mutations_sync = 2")
+    assert copy.rows("SELECT id, day, _is_deleted, email FROM t FINAL ORDER BY id") == [
+        ("2", "2100-01-01", "true", hashed("ann")),
+        ("3", "2100-01-02", "false", hashed("ann")),
+    ]
+    copy.compare()
+
+
 def test_no_ttl_may_choose_deleted_rows(designed):
     copy = designed(
         """CREATE TABLE t (id int PRIMARY KEY, day date NOT NULL);
