@@ -345,10 +345,11 @@ void Pipeline::save() {
     return known != nullptr && known->selected;
   };
   values_.sync(restart.lsn, position(), emitter_.latest_load());
+  const bool is_resumable = options_.values || options_.saves_position;
   ResumePoint point = progress_.point(restart.lsn, context_.wal.lineage,
                                       {planner_.coverage_to_save(is_selected), scanner().near_xid(),
                                        decoder().empty_tables(), decoder().schema().exclusions()},
-                                      decoder().exact() ? &catalog : nullptr,
+                                      is_resumable && decoder().exact() ? &catalog : nullptr,
                                       decoder().lasting_version() + catalog.placement.moves.size() +
                                           catalog.placement.templates.size() + catalog.system_files.size());
   point.bindings = &decoder().schema().bindings();

@@ -173,3 +173,52 @@ def test_a_run_from_a_backup_reads_nothing_before_it(walsift, cluster, tmp_path)
     whole, least = (measure(walsift, "rows", archive, *source) for archive in (cluster.archive, needed))
     assert whole.stdout == least.stdout and "id=1" in whole.stdout
     assert whole.read < least.read + (1 << 20)
+
+
+ACCOUNTS = """CREATE TABLE accounts (id int PRIMARY KEY, n int, pad text) WITH (fillfactor = 95);
+              INSERT INTO accounts SELECT g, 0, repeat(md5(g::text), 6) FROM generate_series(1, 60000) g;"""
+
+
+def scattered_edits(turn):
+    """One row of each page changes in every way, and some of the new versions change again."""
+    return f"""UPDATE accounts SET n = n + 1 WHERE id % 31 = {turn};
+               UPDATE accounts SET pad = pad || pad WHERE id % 310 IN ({turn}, {turn + 10});
+               DELETE FROM accounts WHERE id % 620 = {turn + 20};
+               VACUUM accounts;
+               INSERT INTO accounts SELECT g, 0, 'new' FROM generate_series({turn + 20}, 60000, 310) g
+               ON CONFLICT (id) DO UPDATE SET n = -1;
+               UPDATE accounts SET n = n + 1 WHERE id % 155 = {turn + 20};"""
+
+
+def test_of_a_page_only_the_rows_are_kept_that_the_index_knows_will_change(walsift, new_cluster):
+    server = new_cluster(segment_mb=1)
+    server.psql(ACCOUNTS)
+    start, early = server.checkpoint(), walsift.snapshot(server, "early.json")
+    server.psql("CHECKPOINT;".join(scattered_edits(turn) for turn in range(4)))
+    late = walsift.snapshot(server)
+    options = ["--format=json", "--start", start, "--end", server.lsn(), "--memory=16MB"]
+    server.flush()
+    # A later snapshot takes a first pass, which fills the index.
+    blind, informed = (
+        measure(walsift, "rows", server.archive, "--catalog", c, *options) for c in (early, late)
+    )
+    assert informed.stdout == blind.stdout
+    assert blind.written - len(blind.stdout) > 20 << 20
+    assert informed.written - len(informed.stdout) < 2 << 20
+    assert informed.read < 2.1 * size_of(server.archive)
+
+
+def test_a_row_that_was_not_expected_to_change_is_found_again(walsift, new_cluster):
+    server = new_cluster(segment_mb=1)
+    server.psql(ACCOUNTS)
+    start = server.checkpoint()
+    server.psql(scattered_edits(0) + "ALTER SYSTEM SET full_page_writes = off; SELECT pg_reload_conf();")
+    wait_until(lambda: server.run("SHOW full_page_writes") == [("off",)], "the setting")
+    server.psql("CHECKPOINT; SELECT pg_switch_wal();" * 3)
+    server.run("UPDATE accounts SET n = 7 WHERE id = 50005")
+    options = ["--start", start, "--op", "update", "--memory=16MB"]
+    events, _ = sift(walsift, server, walsift.snapshot(server), *options)
+    [(pad,)] = server.run("SELECT pad FROM accounts WHERE id = 50005")
+    assert (events[-1]["before"], events[-1]["after"]) == tuple(
+        {"id": 50005, "n": n, "pad": pad} for n in (0, 7)
+    )

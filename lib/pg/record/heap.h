@@ -105,6 +105,13 @@ inline HeapUpdate parse_heap_update(const Record& record) {
           .new_offset = in.read<std::uint16_t>("new offset")};
 }
 
+// Of a record with blocks: where the tuple lies that it updates or deletes. Later ones may be of the
+// visibility map.
+inline const BlockRef& old_page_of(const Record& record) {
+  const BlockRef* const second = record.block(1);
+  return second != nullptr && second->fork == Fork::kMain ? *second : record.blocks().front();
+}
+
 // The data of an update's block 0. The new tuple's data starts with `prefix` bytes of the old tuple's data
 // and ends with `suffix` bytes of it; `tuple.body` lacks both.
 struct UpdatedTuple {

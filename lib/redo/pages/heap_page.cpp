@@ -148,7 +148,7 @@ void HeapPage::overwrite_values(std::uint16_t offset, Bytes values) {
   // The room beyond a full page makes compaction rare.
   const bool fits_frame = needed + kRoomForUpdates / 2 <= PageFrames::kFrameSize;
   const std::span<std::uint8_t> compact =
-      frames_.allocate(fits_frame ? std::min(needed * 4, PageFrames::kFrameSize) : needed + needed / 2);
+      frames_.allocate(fits_frame ? std::min(needed * 2, PageFrames::kFrameSize) : needed + needed / 2);
   const std::span<std::uint8_t> old = std::exchange(bytes_, compact);
   std::copy_n(old.data(), last_offset_ * sizeof(Slot), bytes_.data());
   tuples_start_ = bytes_.size();

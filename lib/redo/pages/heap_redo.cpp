@@ -25,6 +25,20 @@ bool stays_whole(std::span<const RawRecord> records, std::size_t part) {
   return records.back().lsn - records.front().lsn < part * 3 / 2;
 }
 
+// One has a list for each share, and most would be freed on another thread than they were made on.
+std::shared_ptr<RoutedRecords> lend_routes(const ObjectPool<RoutedRecords>& spares,
+                                           std::shared_ptr<const RecordChunk> chunk,
+                                           std::span<const RawRecord> records) {
+  std::unique_ptr<RoutedRecords> routed = spares.take();
+  if (!routed) routed = std::make_unique<RoutedRecords>();
+  routed->chunk = std::move(chunk);
+  routed->records = records;
+  return spares.lend(std::move(routed), [](RoutedRecords& used) {
+    used.chunk.reset();
+    return true;
+  });
+}
+
 }  // namespace
 
 RedoSizes RedoSizes::fitting(unsigned threads, std::size_t memory) {
@@ -42,7 +56,8 @@ RedoSizes RedoSizes::fitting(unsigned threads, std::size_t memory) {
 class HeapRedo::Driver {
  public:
   Driver(const Major& major, ThreadPool& pool, const RedoOptions& options, RedoListener& listener)
-      : options_(options),
+      : pool_(pool),
+        options_(options),
         rules_{major, options.sizes.shares, options.database},
         context_{major, listener, ChangeBlocks(options.sizes.change_memory),
                  std::max<std::size_t>(
@@ -53,10 +68,11 @@ class HeapRedo::Driver {
         redoing_(pool) {}
 
   decltype(ReadOptions::prepare) preparer() const {
-    return [rules = rules_, part = options_.sizes.part](std::span<const RawRecord> records) {
+    return [rules = rules_, part = options_.sizes.part,
+            spares = spare_routes_](std::span<const RawRecord> records) {
       if (records.size() > RoutedRecords::kMaxRecords || !stays_whole(records, part))
         return std::shared_ptr<RoutedRecords>();
-      auto routed = std::make_shared<RoutedRecords>(RoutedRecords{.records = records});
+      auto routed = lend_routes(spares, nullptr, records);
       route(*routed, rules);
       return routed;
     };
@@ -141,7 +157,17 @@ class HeapRedo::Driver {
   bool forget_unchanged_since(Lsn lsn) {
     drop_forgotten();
     bool had_any = false;
-    for (const auto& share : shares_) had_any |= share && share->pages().forget_unchanged_since(lsn);
+    OrderedJobs<bool> jobs(pool_);
+    for (const auto& share : shares_) {
+      if (!share) continue;
+      const auto forget = [&pages = share->pages(), lsn] { return pages.forget_unchanged_since(lsn); };
+      if (share->pages().memory() < options_.sizes.small) {
+        had_any |= forget();
+      } else {
+        jobs.submit(forget);
+      }
+    }
+    while (!jobs.empty()) had_any |= jobs.take();
     return had_any;
   }
 
@@ -183,7 +209,7 @@ class HeapRedo::Driver {
   static Lsn first_of(const WindowPiece& piece) { return piece.routed->records[piece.stretch.begin].lsn; }
 
   void submit(const std::shared_ptr<const RecordChunk>& chunk, std::span<const RawRecord> records) {
-    auto job = [this, routed = std::make_shared<RoutedRecords>(RoutedRecords{chunk, records})] {
+    auto job = [this, routed = lend_routes(spare_routes_, chunk, records)] {
       route(*routed, rules_);
       return routed;
     };
@@ -314,10 +340,12 @@ class HeapRedo::Driver {
     }
   }
 
+  ThreadPool& pool_;
   const RedoOptions options_;
   const RoutingRules rules_;
   const RedoShare::Context context_;
   std::size_t window_size_;
+  ObjectPool<RoutedRecords> spare_routes_;
   RedoPlace place_;
   std::exception_ptr deferred_;
 

@@ -10,9 +10,13 @@ constexpr std::size_t kMinResidents = 4;
 
 }  // namespace
 
-bool PageStore::has(const FilePages& file, std::uint32_t block) {
-  return (file.last != nullptr && file.last->block == block) || file.residents.find(block) != nullptr ||
-         (block < file.spilled_end && spilled_.contains({file.key, block}));
+bool PageStore::has(FilePages& file, std::uint32_t block) {
+  if (file.absent == block) return false;
+  if ((file.last != nullptr && file.last->block == block) || file.residents.find(block) != nullptr ||
+      (block < file.spilled_end && spilled_.contains({file.key, block})))
+    return true;
+  file.absent = block;
+  return false;
 }
 
 HeapPage& PageStore::change(FilePages& file, std::uint32_t block, Lsn lsn) {
@@ -43,6 +47,7 @@ PageStore::Resident& PageStore::load(FilePages& file, std::uint32_t block) {
 PageStore::Resident& PageStore::admit(FilePages& file, std::uint32_t block) {
   const auto resident = residents_.emplace(residents_.end(), frames_, file, block);
   file.residents.insert(block, resident);
+  file.absent.reset();
   if (block >= file.spilled_end) return *resident;
   if (const std::optional<Lsn> changed = spilled_.take({file.key, block}, scratch_)) {
     resident->changed = *changed;

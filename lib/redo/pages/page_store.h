@@ -3,6 +3,7 @@
 
 #include <list>
 #include <memory_resource>
+#include <optional>
 #include <unordered_map>
 
 #include "base/flat_map.h"
@@ -32,6 +33,7 @@ class PageStore {
     LocalFile key;
     FlatMap<std::pmr::list<Resident>::iterator> residents;  // by block
     Resident* last = nullptr;                               // the one that was asked for last
+    std::optional<std::uint32_t> absent;                    // the block that was last found to have no page
     std::uint64_t spilled_end = 0;                          // no block from here on is on disk
     bool edited = false;  // whether its earlier rows have been needed, or will be
   };
@@ -39,7 +41,7 @@ class PageStore {
   explicit PageStore(std::size_t budget) : budget_(budget), frames_(budget), spilled_(budget / 8) {}
 
   FilePages& file(LocalFile file) { return files_.try_emplace(file, file).first->second; }
-  bool has(const FilePages& file, std::uint32_t block);
+  bool has(FilePages& file, std::uint32_t block);
   // The page, empty if it is new, for a change at `lsn`. It lives until the next `trim` or `forget`.
   HeapPage& change(FilePages& file, std::uint32_t block, Lsn lsn);
   // Null if WAL has shown nothing of it. A page on disk stays there, and its copy lives until the next call.

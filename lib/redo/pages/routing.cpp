@@ -55,9 +55,12 @@ class Router {
 
   [[gnu::flatten]] void run() {
     const std::span<const RawRecord> records = routed_.records;
-    routed_.steps.resize(records.size());
-    routed_.shares.resize(records.size());
+    routed_.steps.assign(records.size(), {});
+    routed_.shares.assign(records.size(), 0);
     routed_.tasks.resize(rules_.share_count);
+    for (std::vector<RoutedRecords::Task>& tasks : routed_.tasks) tasks.clear();
+    routed_.files.clear();
+    routed_.stretches.clear();
     for (index_ = 0; index_ < records.size(); ++index_) {
       if (index_ + kRecordsPrefetched < records.size()) {
         prefetch_line(records[index_ + kRecordsPrefetched].data);
@@ -103,7 +106,7 @@ class Router {
       last_block = std::max(last_block, block.number);
     }
     note_blocks(raw_record, record_.blocks().front().file, last_block, shares);
-    add_tasks({record_.blocks().back().number, old_offset(raw_record, record_.main())});
+    add_tasks({old_page_of(record_).number, old_offset(raw_record, record_.main())});
     return is_barrier();
   }
 
@@ -152,9 +155,7 @@ class Router {
 
   void add_tasks(Tid old_tuple) {
     for_each_share(routed_.shares[index_], [&](std::uint32_t share) {
-      std::vector<RoutedRecords::Task>& tasks = routed_.tasks[share];
-      if (tasks.empty()) tasks.reserve((routed_.records.size() - index_) / rules_.share_count * 5 / 4);
-      RoutedRecords::Task& task = tasks.emplace_back();
+      RoutedRecords::Task& task = routed_.tasks[share].emplace_back();
       task.record = static_cast<std::uint16_t>(index_);
       task.file = routed_.steps[index_].file;
       task.old_tuple = old_tuple;

@@ -49,6 +49,7 @@ std::optional<ResumePoint> AbandonedCommits::point_from(const SourceOptions& sou
   options.source = source;
   options.resume.reset();
   options.range = {.start = fork_, .end = fork_, .timeline = timeline};
+  options.saves_position = true;
   PointSink sink;
   decode_changes(archive_, options, context_.pool, sink);
   return sink.point;

@@ -8,7 +8,19 @@
 namespace walsift {
 namespace {
 
-constexpr std::size_t kWalPerWord = 1024, kMinWords = 1024;
+constexpr std::size_t kWalPerWord = 512, kMinWords = 1024;
+
+// A small table stays in the processor's cache. With a bit for each word it errs once in 32 times.
+void fold_while_sparse(std::vector<std::uint32_t>& words) {
+  std::size_t bits = 0;
+  for (const std::uint32_t word : words) {
+    if (word != 0) bits += static_cast<std::size_t>(std::popcount(word));
+  }
+  const std::size_t size = std::min(std::bit_ceil(bits), words.size());
+  for (std::size_t i = size; i < words.size(); ++i) words[i & (size - 1)] |= words[i];
+  words.resize(size);
+  words.shrink_to_fit();
+}
 
 }  // namespace
 
@@ -29,6 +41,7 @@ EditForecast::EditForecast(const WalSource& wal, Lsn from, Lsn end, std::size_t 
     for (const EditedTuples tuples : run->edited) words[tuples.place & (words.size() - 1)] |= tuples.bits;
     const bool has_checkpoint = run->checkpoint > from;
     if (run->end >= end || (has_checkpoint && checkpoint != Lsn{})) {
+      fold_while_sparse(words);
       words_ = std::move(words);
       expiry_ = run->end >= end ? kMaxLsn : checkpoint;
       return;

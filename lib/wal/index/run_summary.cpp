@@ -90,7 +90,7 @@ bool is_idle_end(RawRecord record, KnownWriters& writers) {
   return (op == XactOp::kCommit || op == XactOp::kAbort) && writers.excludes(record.xid());
 }
 
-// The line pointer whose earlier tuple the heap record needs, in its last block; 0 if there is none.
+// The line pointer whose earlier tuple the heap record needs; 0 if there is none.
 std::uint16_t old_offset_of(const Record& record) {
   switch (heap_op(record.info())) {
     case HeapOp::kDelete: return parse_heap_delete(record).offset;
@@ -166,7 +166,7 @@ void RunSummariser::add_edit(RawRecord record) try {
   record_.decode(record, major_);
   const std::uint16_t offset = old_offset_of(record_);
   if (offset == 0 || record_.blocks().empty()) return;
-  const BlockRef& block = record_.blocks().back();
+  const BlockRef& block = old_page_of(record_);
   const EditedTuples tuples = EditedTuples::of(block.file.number, {block.number, offset});
   std::uint32_t& slot = recent_edits_.of(tuples.place);
   if (slot < summary_.edited.size() && summary_.edited[slot].place == tuples.place) {
