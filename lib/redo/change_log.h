@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "base/flat_map.h"
+#include "base/prefetch.h"
 #include "base/spill_file.h"
 #include "pg/record/packed.h"
 #include "redo/pending_change.h"
@@ -125,7 +126,10 @@ class ChangeCursor {
 
   // Null at the end. The change lives until the next call.
   const PendingChange* next() {
-    return current_.loan.begin != current_.loan.end && waiting_.empty() ? current_.loan.begin++ : find_next();
+    constexpr std::ptrdiff_t kPrefetched = 8;
+    ChangeList::Loan& loan = current_.loan;
+    if (loan.end - loan.begin > kPrefetched) prefetch_line(loan.begin + kPrefetched);
+    return loan.begin != loan.end && waiting_.empty() ? loan.begin++ : find_next();
   }
   // Whose log the last change was in.
   Xid xid() const { return current_.xid; }

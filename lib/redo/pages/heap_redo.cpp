@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <bit>
 #include <deque>
-#include <unordered_map>
 #include <utility>
 #include <variant>
 
 #include "base/memory_shares.h"
+#include "redo/pages/keeping_policy.h"
 #include "redo/pages/redo_window.h"
 
 namespace walsift {
@@ -17,8 +17,6 @@ constexpr std::size_t kMaxShares = 8 * sizeof(ShareMask);
 constexpr std::size_t kMinShareMemory = 1 << 20;
 constexpr std::size_t kWindowPerThread = 1 << 20;
 constexpr std::size_t kFewRecords = 128;  // to route them costs less than to hand them to a job
-// Of the pages' memory. A forecast may take so much, and is worth making once so much WAL has been redone.
-constexpr MemoryShare kForecastShare{2};
 
 // Records that span a little more than a part are not cut.
 bool stays_whole(std::span<const RawRecord> records, std::size_t part) {
@@ -145,14 +143,10 @@ class HeapRedo::Driver {
 
   // The shares may be at work, so the pages go before the next window.
   void forget(LocalFile file) {
-    if (growth_.erase(file) != 0) forgotten_.push_back(file);
+    if (policy_.forget(file)) forgotten_.push_back(file);
   }
 
-  void keep_pages(LocalFile file) {
-    if (const auto found = growth_.find(file); found != growth_.end()) found->second.edited = true;
-  }
-
-  bool has_left_out_pages() const { return has_left_out_pages_; }
+  KeepingPolicy& policy() { return policy_; }
 
   bool forget_unchanged_since(Lsn lsn) {
     drop_forgotten();
@@ -171,11 +165,6 @@ class HeapRedo::Driver {
     return had_any;
   }
 
-  std::uint32_t block_count(LocalFile file) const {
-    const auto found = growth_.find(file);
-    return found == growth_.end() ? 0 : found->second.blocks;
-  }
-
   const HeapPage* find(LocalFile file, Oid number, std::uint32_t block) {
     drop_forgotten();
     const std::unique_ptr<RedoShare>& share = shares_.at(PageShare::of(number, block, rules_.share_count));
@@ -185,13 +174,6 @@ class HeapRedo::Driver {
   }
 
  private:
-  // Of a file that has pages.
-  struct Growth {
-    std::uint32_t blocks = 0;
-    std::size_t inserts = 0;
-    bool edited = false;
-  };
-
   bool is_drained() const {
     return place_.stopped || (ahead_->empty() && routed_.empty() && routing_.empty());
   }
@@ -265,11 +247,13 @@ class HeapRedo::Driver {
       const Lsn next = routed_.empty() ? routing_starts_.front() : first_of(routed_.front());
       if (!window.empty() && next - window.first() + options_.sizes.part / 2 > window_size_) break;
       if (routed_.empty()) take_routed(routing_.take());
-      if (window.empty()) renew_forecast(next);
+      if (window.empty()) policy_.start_window(next);
       const auto& [routed, stretch] = routed_.front();
       for (std::size_t index = stretch.files_begin; index < stretch.files_end; ++index) {
         RoutedRecords::File& file = routed->files[index];
-        if (!choose_use(file)) continue;
+        file.use = context_.listener.use_of(file.touched, file.first);
+        if (file.use.redo == FileUse::Redo::kNone) continue;
+        file.keeping = policy_.choose(file);
         shares |= file.shares;
         bytes += file.bytes;
       }
@@ -290,33 +274,6 @@ class HeapRedo::Driver {
     } else {
       for_each_share(shares, [&](std::uint32_t index) { window.redo(*shares_.at(index), index); });
     }
-  }
-
-  // Returns whether the file's records are to be redone.
-  bool choose_use(RoutedRecords::File& file) {
-    file.use = context_.listener.use_of(file.touched, file.first);
-    if (file.use.redo == FileUse::Redo::kNone) return false;
-    Growth& growth = growth_[file.use.file];
-    if (file.shares != 0) growth.blocks = std::max(growth.blocks, file.last_block + 1);
-    growth.edited |= file.edited;
-    file.keeping = {.limit = file.use.tuple_limit,
-                    .only_grows = !growth.edited && growth.inserts > options_.append_limit &&
-                                  file.use.tuple_limit == HeapPage::kWholeTuples,
-                    .forecast = file.use.reports_lack && forecast_.is_known() ? &forecast_ : nullptr};
-    growth.inserts += file.inserts;
-    if (file.use.reports_lack) redone_since_forecast_ += file.bytes;
-    has_left_out_pages_ |= (file.keeping.only_grows && file.inserts != 0) || file.keeping.forecast != nullptr;
-    return true;
-  }
-
-  // A forecast expires at a checkpoint, so never within a window.
-  void renew_forecast(Lsn lsn) {
-    if (lsn < forecast_.expiry()) return;
-    const std::size_t memory = kForecastShare.of(options_.sizes.page_memory);
-    forecast_ = {};
-    if (redone_since_forecast_ < memory) return;
-    forecast_ = context_.listener.forecast(lsn, memory);
-    redone_since_forecast_ = 0;
   }
 
   void submit_shares(RedoWindow& window) {
@@ -349,11 +306,8 @@ class HeapRedo::Driver {
   RedoPlace place_;
   std::exception_ptr deferred_;
 
-  std::unordered_map<LocalFile, Growth> growth_;
+  KeepingPolicy policy_{options_, context_.listener};
   std::vector<LocalFile> forgotten_;
-  EditForecast forecast_;
-  std::size_t redone_since_forecast_ = 0;
-  bool has_left_out_pages_ = false;
   std::vector<std::unique_ptr<RedoShare>> shares_{
       rules_.share_count};  // each is made when it is first needed
 
@@ -384,10 +338,10 @@ void HeapRedo::halt() { driver_->place().stopped = driver_->place().halted = tru
 bool HeapRedo::is_stopped() const { return driver_->place().stopped; }
 Lsn HeapRedo::position() const { return driver_->place().position; }
 void HeapRedo::forget(LocalFile file) { driver_->forget(file); }
-void HeapRedo::keep_pages(LocalFile file) { driver_->keep_pages(file); }
-bool HeapRedo::has_left_out_pages() const { return driver_->has_left_out_pages(); }
+void HeapRedo::keep_pages(LocalFile file) { driver_->policy().keep_pages(file); }
+bool HeapRedo::has_left_out_pages() const { return driver_->policy().has_left_out_pages(); }
 bool HeapRedo::forget_unchanged_since(Lsn lsn) { return driver_->forget_unchanged_since(lsn); }
-std::uint32_t HeapRedo::block_count(LocalFile file) const { return driver_->block_count(file); }
+std::uint32_t HeapRedo::block_count(LocalFile file) const { return driver_->policy().block_count(file); }
 
 const HeapPage* HeapRedo::find(LocalFile file, Oid number, std::uint32_t block) {
   return driver_->find(file, number, block);

@@ -39,7 +39,7 @@ const std::shared_ptr<const Plan>& SchemaTracker::find_plan(const ChangeBatch& b
   const Oid root_oid = change.table->root().oid;
   std::shared_ptr<const Plan>& plan = plans_[change.table->oid];
   if (!plan || plan->table.get() != change.table || plan->destination != tables_.destination(root_oid)) {
-    recent_plans_ = {};
+    recent_plans_.clear();
     TablePointer table = share(batch, *change.table);
     check_partition(*table);
     adopt(root_of(table));
@@ -63,7 +63,7 @@ SchemaTracker::Pending& SchemaTracker::pending(const TablePointer& table) {
 }
 
 void SchemaTracker::take_notice(const ChangeBatch& batch, const Change& change) {
-  recent_plans_ = {};
+  recent_plans_.clear();
   if (change.op == Op::kGap) return take_gap(batch, change);
   if (change.op == Op::kDdl) return take_ddl(*change.notice);
   const TablePointer table = share(batch, *change.table);

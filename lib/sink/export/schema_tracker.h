@@ -1,8 +1,7 @@
 // Turns the source's schema changes into an export's steps.
 #pragma once
 
-#include <array>
-
+#include "base/recent_slots.h"
 #include "sink/export/alteration.h"
 #include "sink/export/lack.h"
 #include "sink/export/table_layouts.h"
@@ -39,7 +38,7 @@ class SchemaTracker {
   void take_notice(const ChangeBatch& batch, const Change& change);
   // Null for a row that the export passes over.
   const std::shared_ptr<const Plan>& plan(const ChangeBatch& batch, const Change& change) {
-    if (&change == batch.changes.data()) recent_plans_ = {};  // a checkpoint may have come before it
+    if (&change == batch.changes.data()) recent_plans_.clear();  // a checkpoint may have come before it
     const std::shared_ptr<const Plan>* const recent = recent_plan(*change.table);
     return recent != nullptr && (*recent)->table.get() == change.table ? *recent : find_plan(batch, change);
   }
@@ -68,7 +67,7 @@ class SchemaTracker {
   };
 
   const std::shared_ptr<const Plan>*& recent_plan(const Table& table) {
-    return recent_plans_[raw(table.oid) % recent_plans_.size()];
+    return recent_plans_.of(raw(table.oid));
   }
   const std::shared_ptr<const Plan>& find_plan(const ChangeBatch& batch, const Change& change);
   bool is_scratch(const Table& table) const;
@@ -120,7 +119,7 @@ class SchemaTracker {
   std::unordered_map<Oid, std::shared_ptr<const Table>> definitions_;  // of roots, as their layouts have them
   std::map<Oid, Oid> parents_;
   std::unordered_map<Oid, std::shared_ptr<const Plan>> plans_;  // by relation
-  std::array<const std::shared_ptr<const Plan>*, 31> recent_plans_{};
+  RecentSlots<const std::shared_ptr<const Plan>*> recent_plans_;
 
   Lsn commit_;
   std::pair<Lsn, std::uint64_t> last_row_;
