@@ -192,7 +192,7 @@ def scattered_edits(turn):
 
 def test_of_a_page_only_the_rows_are_kept_that_the_index_knows_will_change(walsift, new_cluster):
     server = new_cluster(segment_mb=1)
-    server.psql(ACCOUNTS)
+    server.psql(ACCOUNTS + "CHECKPOINT;")
     start, early = server.checkpoint(), walsift.snapshot(server, "early.json")
     server.psql("CHECKPOINT;".join(scattered_edits(turn) for turn in range(4)))
     late = walsift.snapshot(server)
