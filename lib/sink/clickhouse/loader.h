@@ -95,6 +95,7 @@ class Loader {
   bool finds_loss(const Error& error);  // true if that explains the error
   std::string loss_at(const Entry& entry);
   void give_up(Oid table, const std::string& name, const std::string& cause);
+  bool awaits_create(Oid table);
   void ask_for_reload(Oid table, const std::string& name, const std::string& cause);
   bool passes_over(const Entry& entry);
   void review_tables();

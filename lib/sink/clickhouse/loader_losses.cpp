@@ -25,10 +25,13 @@ bool moves_or_drops(const Entry& entry) {
 // The request is durable before an entry is passed over. A later run finds the loss in the same way.
 void Loader::give_up(Oid table, const std::string& name, const std::string& cause) {
   lost_.insert(table);
-  for (const Entry& later : manifest().after(done_.entry)) {
-    if (later.oid == table && std::holds_alternative<CreateStep>(later.action)) return;
-  }
-  ask_for_reload(table, name, cause);
+  if (!awaits_create(table)) ask_for_reload(table, name, cause);
+}
+
+bool Loader::awaits_create(Oid table) {
+  return std::ranges::any_of(manifest().after(done_.entry), [&](const Entry& later) {
+    return later.oid == table && std::holds_alternative<CreateStep>(later.action);
+  });
 }
 
 void Loader::ask_for_reload(Oid table, const std::string& name, const std::string& cause) {

@@ -69,8 +69,11 @@ void Loader::ask_for_identity(const ExportedTable& record, const std::string& na
   std::erase_if(columns, [&](std::int16_t each) { return std::ranges::count(record.expiring, each) > 0; });
   if (columns.empty()) return;
   // The first release did not note the columns' numbers. The table that takes this one's place has them.
-  if (std::ranges::count(columns, 0) > 0)
-    return ask_for_reload(record.oid, name, "its TTL may have brought older versions back");
+  if (std::ranges::count(columns, 0) > 0) {
+    if (!awaits_create(record.oid))
+      ask_for_reload(record.oid, name, "its TTL may have brought older versions back");
+    return;
+  }
   const auto asks_it = [&](const ReloadRequest& each) {
     return each.table == record.oid && each.expiring == columns;
   };

@@ -116,8 +116,10 @@ TtlHazard remaining_ttl_hazard(const TableDefinition& table) {
         name != "_is_deleted")
       hazard.inherent = inherent_ttl_hazard(name);  // a column of the user's may read it
     if (column.origin != TableDefinition::Origin::kSource || is_of_identity(column, table)) continue;
-    if (column.type.starts_with("JSON") || column.type.starts_with("Nullable(JSON"))
-      hazard.inherent = "reads the JSON column " + name;
+    // ClickHouse takes neither into a sorting key.
+    if (column.type.find("JSON") != std::string::npos) hazard.inherent = "reads the JSON column " + name;
+    if (column.clauses.contains("TTL"))
+      hazard.inherent = fmt::format("reads {}, which has a TTL of its own", name);
     hazard.columns.push_back(column.number);
   }
   return hazard;

@@ -151,11 +151,14 @@ void TargetTables::check_own(const std::vector<std::string>& names, const std::s
                              const Check& check) {
   if (names.empty()) return;
   for (const std::string& name : names) meet(name);
+  // A table of the first release names no export, and has only its owner's comment.
   std::istringstream rows(client_.run(
       fmt::format("SELECT {} FROM system.tables WHERE {} AND position(create_table_query, ' TTL ') > 0 AND "
-                  "position(create_table_query, {}) > 0 FORMAT TabSeparated",
+                  "(position(create_table_query, {}) > 0 OR (startsWith(comment, {}) AND "
+                  "position(create_table_query, {}) = 0)) FORMAT TabSeparated",
                   listed_name("name"), in_databases(),
-                  sql::text(fmt::format("{}{}. {}", kHolderLabel, export_id, kColumnsLabel)))));
+                  sql::text(fmt::format("{}{}. {}", kHolderLabel, export_id, kColumnsLabel)),
+                  sql::text(kOwnerPrefix), sql::text(fmt::format(". {}", kColumnsLabel)))));
   for (std::string line; std::getline(rows, line);) {
     const auto name = std::ranges::find(names, sql::unquoted("'" + line + "'"));
     if (name == names.end()) continue;
