@@ -1,5 +1,7 @@
 """What the user adds to a table in ClickHouse lasts, and readers never see a table half full."""
 
+import re
+
 import pytest
 
 from clickhouse_proxy import Proxy, exception
@@ -466,3 +468,34 @@ def test_a_ttl_that_nothing_makes_safe_sets_its_table_aside(new_shop):
     shop.add("REMOVE TTL")
     shop.replay()
     assert shop.differences() == []
+
+
+def test_a_ttl_that_reads_a_column_with_its_own_sets_its_table_aside(new_shop):
+    shop = new_shop(DUE)
+    shop.add("MODIFY COLUMN due TTL toDateTime(_commit_ts) + INTERVAL 9 YEAR", "MODIFY TTL due")
+    assert "reads due, which has a TTL of its own" in shop.replay(status=3).stderr
+    shop.add("REMOVE TTL")
+    shop.replay()
+    assert shop.differences() == []
+
+
+def test_a_table_of_the_first_release_is_loaded_once_for_its_ttl(new_shop):
+    shop = new_shop(DUE)
+    where = "(database, table, name) = (currentDatabase(), 't', '_version')"
+    comment = shop.sql(f"SELECT comment FROM system.columns WHERE {where}")
+    shop.add(f"COMMENT COLUMN _version '{comment.split(' Columns: ')[0]}'", "MODIFY TTL due")
+    assert shop.replay().stderr.count("asked to load it again") == 1
+    assert "(id, _rel, due)" in shop.sql("SHOW CREATE t")
+
+
+def test_undated_rows_stay_known_as_such_in_a_detached_partition(new_shop):
+    shop = new_shop(
+        """CREATE TABLE p (id int PRIMARY KEY) PARTITION BY RANGE (id);
+        CREATE TABLE t PARTITION OF p DEFAULT; INSERT INTO p VALUES (1)"""
+    )
+    manifest = shop.out / "manifest.json"  # as the first release left it
+    manifest.write_text(re.sub('("is_dated": *)true', r"\1false", manifest.read_text()))
+    shop.commit("ALTER TABLE p DETACH PARTITION t")
+    shop.replay()
+    shop.add("MODIFY TTL toDateTime(_commit_ts) + INTERVAL 9 YEAR")
+    assert "which is 1970" in shop.replay().stderr

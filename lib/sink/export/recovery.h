@@ -38,9 +38,9 @@ class Recovery {
   bool load_arrivals(const RowsLacking& lacking);
   std::optional<Error> load(Resumption resumption, Lsn as_of);
   Wants supply(const Wants& wants, const DecodeStart& position, const TableList& roots);
-  // `tables` name those that the export lacks, and `at_position`, if it is known, all others.
   void adopt_ttls();
   Wants wants_of(const std::vector<ReloadRequest>& requests, const DecodeStart& position);
+  // `tables` name those that the export lacks, and `at_position`, if it is known, all others.
   void set_aside(const Wants& wants, const TableList& tables, const TableList& at_position);
   void tell_changes();
 

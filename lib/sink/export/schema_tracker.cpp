@@ -233,7 +233,7 @@ void SchemaTracker::copy_rows(const Notice& notice) {
       (layout.key.empty() && tables_.addresses_moved(from))) {
     require_moved_rows(notice);
   }
-  if (tables_.addresses_moved(from)) tables_.note_moved_addresses(to);
+  tables_.note_copy(from, to);
   tables_.stand_ins().note_copy(*tables_.destination(from), *tables_.destination(to));
   writer_.end_file(from);
   const std::uint64_t seq = last_row_.first == commit_ ? ++last_row_.second : 0;
@@ -289,7 +289,6 @@ void SchemaTracker::settle(const Pending& pending) {
   const Table& root = *pending.root;
   if (!is_exportable(root)) return;
   const TablePointer before = std::exchange(definitions_[root.oid], pending.root);
-  tables_.tie_by_likeness(root);
   if (has_chunks(root)) tables_.note_form(root, &LaterForms::has_chunks);
   Layout layout = layouts_.take(root);
   if (!tables_.is_live(root.oid)) return tables_.create(root, {std::move(layout)}, commit_);
@@ -351,7 +350,7 @@ void SchemaTracker::alter(const Pending& pending, Alteration alteration) {
 
 void SchemaTracker::end_transaction() {
   settle();
-  if (tables_.pass_names_on(commit_)) recent_plans_ = {};
+  if (tables_.pass_names_on(commit_)) recent_plans_.clear();
   if (!squeezed_.empty()) throw MistakenForScratch(commit_, squeezed_);
   if (awaited_.empty()) return;
   std::vector<Lack> lacks;

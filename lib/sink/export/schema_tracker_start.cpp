@@ -153,6 +153,7 @@ void SchemaTracker::begin(const DecodeStart& start, bool replace) {
     if (tables_.is_live(table->oid)) tables_.retire(table->oid, true, commit_);
   }
   claim_names(start, replace);
+  tables_.end_beginning();
 }
 
 void SchemaTracker::claim_names(const DecodeStart& start, bool replace) {

@@ -37,11 +37,11 @@ bool TableRegister::is_live(Oid table) const {
 }
 
 ExportedTable& TableRegister::edit(const Table& root) {
+  const DesignTies& ties = tie(root);  // while it may still be new
   ExportedTable& table = tables_[root.oid];
   table.oid = root.oid;
   table.schema = root.schema;
   table.source_name = root.name;
-  const DesignTies& ties = tie(root);
   if (table.folder.empty()) {
     const std::string wanted = wanted_name(designs_, ties, root.schema, root.name);
     table.folder = free_name(wanted.substr(wanted.find('/') + 1),
@@ -80,7 +80,6 @@ void TableRegister::retire(Oid table, bool keep_rows, Lsn lsn) {
 void TableRegister::add_step(Oid table, Entry::Action action, Lsn lsn) {
   const ExportedTable& record = tables_.at(table);
   if (const auto* const alter = std::get_if<AlterStep>(&action)) stand_ins_.note_fills(table, *alter);
-  if (std::holds_alternative<CopyStep>(action)) note_later_versions(table);
   writer_.add_step({0, lsn, table, record.name, record.folder, std::move(action)});
 }
 
@@ -149,6 +148,13 @@ void TableRegister::note_rows(const BatchWriter::Staged& staged) {
 
 void TableRegister::note_later_versions(Oid table) {
   if (std::exchange(tables_.at(table).only_inserts, false)) changed_.insert(table);
+}
+
+void TableRegister::note_copy(Oid from, Oid to) {
+  if (addresses_moved(from)) note_moved_addresses(to);
+  note_later_versions(to);
+  if (manifest_.has_undated_rows(tables_.at(from)) && std::exchange(tables_.at(to).is_dated, false))
+    changed_.insert(to);
 }
 
 std::set<Oid> TableRegister::loading() const {

@@ -55,6 +55,8 @@ class TableRegister {
 
   void note_rows(const BatchWriter::Staged& staged);
   void note_later_versions(Oid table);
+  // The one table gets rows of the other, with all that is wrong with them.
+  void note_copy(Oid from, Oid to);
   // Whether the layout's TTL would take the table's rows from a backup at once.
   bool would_expire(Oid table, const Layout& layout) const;
   // The table need not be known yet.
@@ -76,8 +78,8 @@ class TableRegister {
 
   // Brings the table's ties to the designs up to date. It need not be known yet.
   const DesignTies& tie(const Table& root);
-  // A table that is new to the export gets the hashes of those that it resembles.
-  void tie_by_likeness(const Table& root);
+  // From now on, a table that joins the export gets the hashes of those that it resembles.
+  void end_beginning() { has_begun_ = true; }
   // Those that it had when it last was a table of its own.
   DesignTies former_ties(Oid partition) const {
     return ties_.contains(partition) ? ties_.at(partition) : DesignTies{};
@@ -109,6 +111,7 @@ class TableRegister {
 
  private:
   ExportedTable& edit(const Table& root);
+  void tie_by_likeness(const Table& root);
   void claim_name(ExportedTable& table, Lsn lsn);
   std::string name_wanted_by(const ExportedTable& table);
   bool awaits_name(const ExportedTable& table);
@@ -133,6 +136,7 @@ class TableRegister {
   BindingsByTable bindings_;                       // noted since the last checkpoint
   Bindings legacies_;
   const Designs* designs_;
+  bool has_begun_ = !tables_.empty();
   std::map<Oid, DesignTies> ties_;
   std::set<std::pair<Oid, Oid>> partitions_;  // each with a root that it has or had
   Lsn latest_load_;

@@ -15,6 +15,7 @@ namespace walsift {
 const DesignTies& TableRegister::tie(const Table& root) {
   DesignTies& held = ties_[root.oid];
   if (designs_ == nullptr) return held;
+  if (has_begun_ && !tables_.contains(root.oid)) tie_by_likeness(root);
   DesignTies now = held;
   const auto inherit_from = [&](Oid parent) {
     const auto found = tables_.find(parent);
@@ -31,11 +32,12 @@ const DesignTies& TableRegister::tie(const Table& root) {
 }
 
 void TableRegister::tie_by_likeness(const Table& root) {
-  if (designs_ == nullptr || tables_.contains(root.oid)) return;
   DesignTies& ties = ties_[root.oid];
-  const auto is_hashed = [](const Field& field) { return !field.hash.empty(); };
+  const auto is_lent = [&](const Field& field) {
+    return !field.hash.empty() && root.column_named(field.name) != nullptr;
+  };
   for (const auto& [oid, other] : tables_) {
-    if (!other.layout || std::ranges::none_of(other.layout->columns, is_hashed)) continue;
+    if (!other.layout || std::ranges::none_of(other.layout->columns, is_lent)) continue;
     std::vector<std::string> names;
     for (const Field& field : other.layout->columns) names.push_back(field.name);
     if (resembles(root, other.source_name, names))
