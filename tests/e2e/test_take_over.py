@@ -132,3 +132,29 @@ def test_another_selection_takes_only_the_tables_of_a_folder_that_is_gone(
     replica.out = tmp_path / "rival0"
     replica.replay(*rivals[0], "--take-over")
     assert clickhouse.query(f"SELECT id FROM {replica.table('a')} FINAL") == [[1]]
+
+
+def test_a_new_export_does_not_send_what_the_lost_one_left_out(walsift, cluster, clickhouse, tmp_path):
+    cluster.run("CREATE TABLE users AS SELECT 1 id, 'a' name, 'secret' ssn")
+    replica = Replica(walsift, cluster, clickhouse, tmp_path, cluster.archive, "--initial-load")
+    replica.source += ["--exclude-column", "users.ssn", "--base-backup", cluster.base_backup()]
+    cluster.run("CREATE TABLE n AS TABLE users", "ALTER TABLE users RENAME ssn TO code")
+    cluster.flush()
+    replica.replay()
+    before = replica.columns()
+    assert list(before["n"]) == list(before["users"]) == ["id", "name"]
+
+    shutil.rmtree(replica.out)
+    replica.source[-1] = cluster.base_backup(name="later")
+    cluster.flush()
+    stderr = replica.replay(status=2).stderr
+    assert "public.n.ssn" in stderr and "public.users.code" in stderr and not replica.out.exists()
+    replica.export("--exclude-column", "n.ssn")
+    assert "send public.users.code," in replica.load(status=2).stderr
+    assert replica.columns() == before
+    replica.load("--take-over")
+    assert "code" in replica.columns()["users"]
+
+    shutil.rmtree(replica.out)
+    replica.replay("--exclude-column", "n.ssn", "--exclude-column", "users.code")
+    assert replica.columns() == before

@@ -1,6 +1,6 @@
 #include "sink/clickhouse/kept_designs.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <optional>
@@ -65,6 +65,34 @@ class HashKeeper {
   TargetTables tables_;
   const std::string source_, remedy_;
 };
+
+// An exclusion follows renames and successors only within one export, and a table does not tell why it lacks
+// a column. All are named at once, as the flag that lets one pass lets them all.
+void check_columns_stay_out(Client& client, const Target& target, const std::string& source,
+                            const ExclusionList& exclusions, const std::vector<OwnedTable>& earlier,
+                            const std::vector<NewTable>& made, std::string_view then) {
+  if (exclusions.columns.empty() || target.takes_over) return;
+  TargetTables tables(client, target);
+  std::vector<std::string> unsent;
+  for (const OwnedTable& each : earlier) {
+    const auto same = std::ranges::find(made, each.oid, &NewTable::oid);
+    if (same == made.end() || !may_be_succeeded(each, target, source)) continue;
+    const std::optional<TableDefinition> table = tables.find(each.name);
+    for (const Field& field : same->layout.columns) {
+      const auto is_it = [&](const TableDefinition::Column& column) {
+        return column.origin == TableDefinition::Origin::kSource &&
+               (column.number == 0 ? column.name == field.name : column.number == field.number);
+      };
+      if (table && std::ranges::none_of(table->columns, is_it))
+        unsent.push_back(same->source_name + "." + field.name);
+    }
+  }
+  if (unsent.empty()) return;
+  throw UsageError(
+      fmt::format("this new export would send {}, which the one before it may have left out on purpose",
+                  fmt::join(unsent, ", ")),
+      worded("Give <exclude-column> those names.{} If they are to be exported, add <take-over>.", then));
+}
 
 // The design that has placed it may have a name that the source has given up.
 void check_place_is_kept(const Target& target, const OwnedTable& earlier, const std::vector<NewTable>& made,
@@ -145,6 +173,8 @@ class DesignKeeper {
     if (choice_.designs() != nullptr) idle_ = idle_places(*choice_.designs(), start.selected);
   }
 
+  const std::vector<NewTable>& made() const { return made_; }
+
   void check(const OwnedTable& earlier) {
     hashes_.check(earlier, made_);
     if (earlier.source == source_ && may_be_succeeded(earlier, target_, source_))
@@ -180,6 +210,8 @@ void check_designs_are_kept(Client& client, const Target& target, const std::vec
                             const DecodeStart& start, const ExportOptions& options) {
   DesignKeeper keeper(client, target, start, options);
   for (const OwnedTable& table : earlier) keeper.check(table);
+  check_columns_stay_out(client, target, source_words(start.identity), options.filter.exclusions(), earlier,
+                         keeper.made(), "");
 }
 
 bool check_tables_may_pass(Client& client, const Target& target, const std::vector<LoadedExport>& exports,
@@ -221,6 +253,8 @@ bool check_tables_may_pass(Client& client, const Target& target, const std::vect
     if (heir != nullptr && may_be_fed(target, table, exports, manifest, place))
       refuse_take_over(target, table, *heir);
   }
+  check_columns_stay_out(client, target, source, manifest.settings.exclusions, earlier, made,
+                         " Then delete the export's folder, and export again.");
   return true;
 }
 

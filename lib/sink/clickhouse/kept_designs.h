@@ -10,8 +10,8 @@
 namespace walsift {
 
 // A design follows renames only within one export, so the file may have names that the source has given up.
-// Throws a UsageError if the new export would therefore put clear values in the place of hashes, or give up a
-// designed name or database.
+// Throws a UsageError if the new export would therefore put clear values in the place of hashes, send a
+// column that was left out, or give up a designed name or database.
 void check_designs_are_kept(Client& client, const Target& target, const std::vector<OwnedTable>& earlier,
                             const DecodeStart& start, const ExportOptions& options);
 

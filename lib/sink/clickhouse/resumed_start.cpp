@@ -50,7 +50,8 @@ std::optional<Lsn> take_up_loaded_tables(Archive& archive, const ExportOptions& 
   DecodeOptions decode = options.decode;
   const Designs* const designs = options.mapping.designs.get();
   const bool is_free = decode.initial_load && !decode.range.start && !decode.range.since;
-  if ((!is_free && designs == nullptr) || path_exists(Folder(load.folder).manifest())) return std::nullopt;
+  const bool has_rules = designs != nullptr || !options.filter.exclusions().columns.empty();
+  if ((!is_free && !has_rules) || path_exists(Folder(load.folder).manifest())) return std::nullopt;
   LoadOptions first = load.for_shard(0);
   first.connection.retry_for = std::chrono::seconds(10);
   Client client(first.connection);
@@ -62,7 +63,7 @@ std::optional<Lsn> take_up_loaded_tables(Archive& archive, const ExportOptions& 
       is_free ? moment_of_loaded_tables(archive, decode, Ledger(client, first.target), tables, pool)
               : std::nullopt;
   if (moment) decode.range.start = moment;
-  if (designs != nullptr || std::ranges::any_of(tables, &OwnedTable::may_have_hashes))
+  if (has_rules || std::ranges::any_of(tables, &OwnedTable::may_have_hashes))
     check_designs_are_kept(client, first.target, tables, find_start(archive, decode, pool), options);
   return moment;
 } catch (const Stopped&) {
