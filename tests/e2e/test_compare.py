@@ -276,6 +276,9 @@ def test_a_history_is_compared_as_its_merges_will_leave_it(copy_of, clickhouse, 
         clickhouse.execute(f"INSERT INTO {name} SELECT * REPLACE ({value} AS v) FROM ({some})")
     copy.run("UPDATE t SET w = 'later' WHERE id > 30")
     assert "10 rows changed" in copy.compare(status=1).stdout
+    clickhouse.execute(f"SYSTEM START MERGES {name}")
+    copy.damage("ALTER TABLE t MODIFY TTL toDateTime(id) WHERE w = 'later'")
+    assert "t differs: 10 rows changed" in copy.compare(status=1).stdout
 
 
 def test_several_databases_and_a_table_that_is_set_aside(walsift, module_cluster, clickhouse, tmp_path):

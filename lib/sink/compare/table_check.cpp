@@ -182,6 +182,9 @@ void TableCheck::settle_doubts() {
     const auto rival = std::ranges::find_if(stored, is_open);
     if (rival != stored.end()) {
       rival->is_settled = 1;
+      // A history keeps the earlier changes of a row whose last one has expired.
+      if (of_.layout.design.mode == Mode::kHistory && judged[row].has_expired != 0 && table.can_tell_expiry())
+        continue;
     } else if (judged[row].has_expired != 0 && !table.can_tell_expiry()) {
       ++perhaps_expired_;
       continue;
