@@ -118,6 +118,18 @@ def test_a_damaged_batch_is_named_and_loaded_once_it_is_mended(replica, damage, 
     assert_equal(replica)
 
 
+def test_a_reload_makes_up_for_batches_that_are_gone_or_damaged(replica):
+    replica.export()
+    max(replica.out.glob("notes/*")).unlink()
+    max(replica.out.glob("orders/*")).write_bytes(b"cut")
+    assert "Restore the file" in replica.load(status=1).stderr
+    assert "`notes`: a batch of it is gone" in replica.replay().stderr
+    assert_equal(replica)
+    replica.database += "_late"
+    replica.load()
+    assert_equal(replica)
+
+
 def test_an_older_copy_of_the_folder_is_refused(replica, shop, tmp_path):
     replica.replay("--end", shop[2])
     shutil.copytree(replica.out, tmp_path / "copy")

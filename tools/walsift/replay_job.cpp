@@ -122,6 +122,7 @@ ExitStatus run_replay_job(const ExportJob& job, const LoadOptions& load) {
   const std::atomic<bool>& stop = *job.options.decode.stop;
   LoadOptions own = load;
   own.folder = job.options.folder;
+  own.runs_with_export = true;
   own.connection.stop = [&stop] { return stop.load(); };
   if (!job.is_alone()) own.target.database = job.database;
   const BackgroundLoader::Prelude prelude = job.is_alone() ? nullptr : prelude_within(load.folder);

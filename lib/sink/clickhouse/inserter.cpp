@@ -32,6 +32,7 @@ std::vector<Inserter::Request> Inserter::group(std::span<const Entry> batches,
   std::vector<Request> requests;
   std::unordered_map<Oid, std::size_t> latest;
   for (std::size_t i = 0; i < batches.size(); ++i) {
+    if (statements[i].empty()) continue;
     const Entry& entry = batches[i];
     const BatchFile& file = *entry.batch();
     const auto [slot, is_new] = latest.try_emplace(entry.oid);
@@ -88,16 +89,19 @@ void Inserter::read_batch(const Entry& entry, std::span<std::uint8_t> into) cons
   folder_.publish({&entry, 1});
   const std::string path = folder_.find_batch(entry);
   const auto refuse = [&](const char* cause) {
-    return Error(fmt::format("\"{}\"", path), cause,
-                 "Restore the file from a copy, or export into a new folder.");
+    const Error error(fmt::format("\"{}\"", path), cause,
+                      "Restore the file from a copy, or export into a new folder.");
+    return BatchMismatch(error, entry, /*is_spoilt=*/true);
   };
   if (!path_exists(path)) throw refuse("the batch is missing");
   const File file = File::open(path);
   if (file.size() != into.size()) throw refuse("the batch has another size than the manifest says");
   file.read_exactly(0, into);
   if (crc32c(into) != entry.batch()->crc32c) throw refuse("the batch is damaged: its checksum is wrong");
+} catch (const BatchMismatch&) {
+  throw;
 } catch (const Error& error) {
-  throw BatchMismatch(error, entry);
+  throw BatchMismatch(error, entry, /*is_spoilt=*/false);
 }
 
 }  // namespace walsift

@@ -14,8 +14,11 @@ namespace walsift {
 // A batch's file is missing, or is not what its entry says. A merge may have replaced it since.
 class BatchMismatch : public Error {
  public:
-  BatchMismatch(const Error& error, const Entry& entry)
-      : Error(error), number_(entry.number), recent_(entry.batch()->recent) {}
+  BatchMismatch(const Error& error, const Entry& entry, bool is_spoilt)
+      : Error(error), number_(entry.number), recent_(entry.batch()->recent), is_spoilt_(is_spoilt) {}
+
+  std::uint64_t number() const { return number_; }
+  bool is_spoilt() const { return is_spoilt_; }  // else it could not be read
 
   bool is_outdated_by(const Manifest& manifest) const {
     const Entry* const entry = manifest.find(number_);
@@ -26,6 +29,7 @@ class BatchMismatch : public Error {
  private:
   std::uint64_t number_;
   std::string recent_;
+  bool is_spoilt_;
 };
 
 // Sends batches over a few connections at once. Small batches of one table share a request, and so a part.
@@ -35,7 +39,8 @@ class Inserter {
 
   // Returns once nothing that an earlier run began for this export is still running.
   void take_over(const std::string& export_id);
-  // `batches` have no step between them, so their order does not matter. Each has its INSERT in `statements`.
+  // `batches` have no step between them, so their order does not matter. Each has its INSERT in `statements`,
+  // or nothing if it is not to be sent.
   void insert(std::span<const Entry> batches, std::span<const std::string> statements);
 
  private:

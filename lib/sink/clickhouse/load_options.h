@@ -25,7 +25,8 @@ struct LoadOptions {
   std::vector<std::string> urls;  // one for each shard
   ConnectionOptions connection;   // its URL is set by `for_shard`
   Target target;
-  bool prune = false;  // delete the batches that are loaded
+  bool prune = false;             // delete the batches that are loaded
+  bool runs_with_export = false;  // which answers a request for a reload at once
   std::function<void(const LoadStatus&)> on_progress;
   Warn on_warning;
 

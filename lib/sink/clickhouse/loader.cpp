@@ -136,7 +136,7 @@ bool Loader::load(bool last) {
       return has_news;
     } catch (const BatchMismatch& mismatch) {
       reader_->refresh();
-      if (!mismatch.is_outdated_by(manifest())) throw;
+      if (!mismatch.is_outdated_by(manifest()) && !does_without(mismatch)) throw;
     } catch (const ServerChanged&) {
       read_at_.reset();
     }

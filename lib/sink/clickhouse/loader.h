@@ -98,6 +98,7 @@ class Loader {
   bool awaits_create(Oid table);
   void ask_for_reload(Oid table, const std::string& name, const std::string& cause);
   bool passes_over(const Entry& entry);
+  bool does_without(const BatchMismatch& mismatch);  // true if a reload makes up for that batch
   void review_tables();
 
   const LoadOptions all_;  // as they were given
@@ -124,6 +125,7 @@ class Loader {
   LoadStatus status_;
 
   std::set<Oid> lost_;
+  std::set<std::uint64_t> spoilt_;            // batches that are not sent
   std::map<std::string, std::string> marks_;  // of the tables that are set aside, as ClickHouse has them
   Clock::time_point next_review_;
 };

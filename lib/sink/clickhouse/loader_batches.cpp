@@ -87,11 +87,12 @@ void Loader::load_batches() {
   std::vector<std::string> statements;
   statements.reserve(tables.size());
   for (std::size_t i = 0; i < tables.size(); ++i)
-    statements.push_back(insert_statement_of(tables[i], round[i].oid));
+    statements.push_back(spoilt_.contains(round[i].number) ? ""
+                                                           : insert_statement_of(tables[i], round[i].oid));
   inserter_.insert(round, statements);
   for (const Entry& entry : round) {
     if (swaps && &entry == &round.back()) swap_draft(entry);
-    advance_to(entry);
+    advance_to(entry, /*is_sent=*/!spoilt_.contains(entry.number));
   }
   if (swaps || round.size() < rest.size()) save();
 }

@@ -20,6 +20,24 @@ bool moves_or_drops(const Entry& entry) {
   return std::holds_alternative<RenameStep>(entry.action) || std::holds_alternative<DropStep>(entry.action);
 }
 
+enum class Fate : std::uint8_t { kStay, kReplaced, kPassedOn };
+
+// What the `later` entries do with the rows that a batch has put in its table.
+Fate fate_of_rows(const Entry& batch, std::span<const Entry> later) {
+  std::string name = batch.table;
+  for (const Entry& entry : later) {
+    const auto* const copy = std::get_if<CopyStep>(&entry.action);
+    if (copy != nullptr && copy->from == name) return Fate::kPassedOn;
+    if (entry.oid != batch.oid) continue;
+    if (const auto* const rename = std::get_if<RenameStep>(&entry.action)) name = rename->to;
+    if (std::holds_alternative<DropStep>(entry.action)) return Fate::kPassedOn;
+    const auto* const create = std::get_if<CreateStep>(&entry.action);
+    if (create != nullptr && create->replaces && create->layout.design.mode == Mode::kCurrent)
+      return Fate::kReplaced;
+  }
+  return Fate::kStay;
+}
+
 }  // namespace
 
 // The request is durable before an entry is passed over. A later run finds the loss in the same way.
@@ -90,6 +108,20 @@ bool Loader::passes_over(const Entry& entry) {
   }
   // What is left of the table keeps to its names.
   return lost_.contains(entry.oid) && !(moves_or_drops(entry) && tables_.find(entry.table));
+}
+
+// The table's other entries are applied as usual, so a later run need not know of this.
+bool Loader::does_without(const BatchMismatch& mismatch) {
+  const Entry* const batch = manifest().find(mismatch.number());
+  if (batch == nullptr || !mismatch.is_spoilt()) return false;
+  const Fate fate = fate_of_rows(*batch, manifest().after(batch->number));
+  if (fate == Fate::kStay && options_.runs_with_export) {
+    ask_for_reload(batch->oid, batch->table, "a batch of it is gone or damaged");
+  } else if (fate != Fate::kReplaced) {
+    return false;
+  }
+  spoilt_.insert(batch->number);
+  return true;
 }
 
 // Only once all is loaded do the manifest's tables say what ClickHouse should have.
