@@ -228,7 +228,7 @@ void SchemaTracker::copy_rows(const Notice& notice) {
   const Oid from = notice.before->root().oid, to = notice.after->root().oid;
   const bool is_exported = notice.selected_before && !is_covered(*notice.before) && tables_.destination(from);
   const Layout& layout = tables_.destination(to)->layout;
-  if (!is_exported || !choice_.same_rows(*notice.before, *notice.after) ||
+  if (!is_exported || awaited_.contains(from) || !choice_.same_rows(*notice.before, *notice.after) ||
       !can_copy(tables_.destination(from)->layout, layout) || tables_.would_expire(from, layout) ||
       (layout.key.empty() && tables_.addresses_moved(from))) {
     require_moved_rows(notice);
