@@ -450,6 +450,59 @@ def test_a_successor_under_another_name_shows_no_more_than_its_original(designed
     assert texts("users_v2") == [("<secret 1>", "<secret 2>")] and texts("users") == [(hashed("<secret 1>"),)]
 
 
+def test_a_copy_is_hashed_however_it_joins_the_export(designed):
+    copy = designed(
+        """CREATE SCHEMA side; CREATE TABLE users (id int PRIMARY KEY, email text);
+        INSERT INTO users VALUES (1, 'ann')""",
+        "[tables.users]\ncolumns.email.hash = true\n",
+    )
+    chosen = ["--table", "public.*"]
+    copy.go(
+        *(f"CREATE TABLE side.{name} AS TABLE users" for name in ("moved", "added", "aside")), more=chosen
+    )
+    copy.source[-1] = copy.cluster.base_backup(name="later")
+    chosen += ["--table", "side.added"]
+    copy.go("ALTER TABLE side.moved SET SCHEMA public", more=chosen)
+    source, copy.source = copy.source, [copy.cluster.archive, "--catalog", "/dev/null"]
+    copy.go("ALTER TABLE side.aside SET SCHEMA public", more=chosen, status=3)
+    copy.source = source
+    copy.go(more=chosen)
+    for table in "moved", "side_added", "aside":
+        assert copy.rows(f"SELECT email FROM {table}") == [(hashed("ann"),)], table
+
+
+@pytest.mark.parametrize(
+    "secret", ["tables.users.columns.email.hash = true", 'exclude-column = ["users.email"]']
+)
+def test_a_partition_goes_by_its_table_whatever_it_looks_like(designed, secret):
+    copy = designed(
+        """CREATE TABLE users (id int PRIMARY KEY, email text);
+        CREATE TABLE invites (id int PRIMARY KEY, email text) PARTITION BY LIST (id);
+        CREATE TABLE first PARTITION OF invites FOR VALUES IN (1); INSERT INTO first VALUES (1, 'ann')""",
+        secret,
+    )
+    copy.go(
+        "CREATE TABLE second (LIKE invites); INSERT INTO second VALUES (2, 'bob')",
+        "ALTER TABLE invites ATTACH PARTITION second FOR VALUES IN (2)",
+        """CREATE TABLE n (LIKE users) PARTITION BY LIST (id); CREATE TABLE rest PARTITION OF n DEFAULT;
+        INSERT INTO n VALUES (1, 'secret')""",
+    )
+    assert copy.rows("SELECT email FROM invites FINAL ORDER BY id") == [("ann",), ("bob",)]
+    assert "secret" not in copy.sql("SELECT * FROM n")
+
+    copy.config.write_text(f"{secret}\ntables.n.columns.email.hash = false")
+    chosen = ["--table", "*.*", "--table", "n (id, email)"]
+    copy.go(more=[*chosen, "--reload", "n"])
+    assert copy.rows("SELECT email FROM n") == [("secret",)]
+
+    copy.source = [copy.cluster.archive, "--catalog", "/dev/null"]
+    copy.go(*(f"ALTER TABLE invites DETACH PARTITION {name}" for name in ("first", "second")), more=chosen)
+    assert copy.rows("SELECT email FROM first") + copy.rows("SELECT email FROM second") == [
+        ("ann",),
+        ("bob",),
+    ]
+
+
 def test_a_hashed_table_that_becomes_a_partition_is_not_shown(designed):
     root = "(id int PRIMARY KEY, contact text) PARTITION BY RANGE (id)"
     copy = designed(

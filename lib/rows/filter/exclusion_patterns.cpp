@@ -30,6 +30,24 @@ std::string quoted_table(const Table& table) {
   return quoted_name(table.schema) + "." + quoted_name(table.name);
 }
 
+bool is_guess(const Exclusion* hold) { return hold != nullptr && hold->columns.contains(kByLikeness); }
+
+// A partition goes by its parent, whatever it looks like, so no guess lasts in it.
+const Exclusion* lasting_hold(const Exclusion* hold, const Table& table) {
+  return table.parent && is_guess(hold) ? nullptr : hold;
+}
+
+// `hold` is the parent's.
+std::optional<Exclusion> guess_passed_on(const Exclusion* hold, const Table& partition) {
+  if (hold == nullptr) return std::nullopt;
+  Exclusion passed{.pattern = hold->pattern, .columns = {kByLikeness}};
+  for (const Column& column : partition.columns) {
+    const Column* const same = partition.parent->column_named(column.name);
+    if (same != nullptr && hold->columns.contains(same->number)) passed.columns.insert(column.number);
+  }
+  return passed;
+}
+
 }  // namespace
 
 const Exclusion* ExclusionPatterns::Pattern::find_in(const Exclusions& exclusions) const {
@@ -82,7 +100,7 @@ Exclusions ExclusionPatterns::exclude(const Table& table, const Exclusions& held
     if (!pattern.column) {
       if (leaves_out(pattern, table, held)) exclusions.push_back({pattern.text, true});
     } else if (std::optional<Exclusion> columns = columns_left_out(pattern, table, held)) {
-      if (columns->columns.contains(kByLikeness)) spare_listed_columns(table, *columns);
+      if (is_guess(&*columns)) spare_listed_columns(table, *columns);
       exclusions.push_back(std::move(*columns));
     }
   }
@@ -104,7 +122,11 @@ bool ExclusionPatterns::leaves_out(Pattern& pattern, const Table& table, const E
 std::optional<Exclusion> ExclusionPatterns::columns_left_out(Pattern& pattern, const Table& table,
                                                              const Exclusions& held) {
   const Wildcard& wanted = pattern.column.value();
-  const Exclusion* const earlier = pattern.find_in(held);
+  const Exclusion* const earlier = lasting_hold(pattern.find_in(held), table);
+  if (table.parent && earlier == nullptr && !pattern.names(table)) {
+    const Exclusion* const parents_hold = pattern.find_in(table.parent->exclusions);
+    if (lasting_hold(parents_hold, table) == nullptr) return guess_passed_on(parents_hold, table);
+  }
   const std::vector<const Table*> parents = pattern.parents_that_pass_it_on(table);
   Exclusion exclusion = earlier != nullptr ? *earlier : Exclusion{pattern.text};
   const bool is_meant = !parents.empty() || pattern.names(table);
@@ -161,7 +183,7 @@ std::vector<std::string> ExclusionPatterns::remarks(const Table& table) const {
   for (const Pattern& pattern : patterns_) {
     const Exclusion* const hold = pattern.find_in(table.exclusions);
     if (hold == nullptr) continue;
-    const bool is_guessed = hold->columns.contains(kByLikeness) && is_wanted;
+    const bool is_guessed = is_guess(hold) && is_wanted && !table.parent;
     for (const Column& column : table.columns) {
       if (!is_guessed || !hold->columns.contains(column.number)) continue;
       remarks.push_back(worded(

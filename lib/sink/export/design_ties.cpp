@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 #include <set>
+#include <utility>
 
 #include "rows/tables/likeness.h"
 #include "sink/export/output_names.h"
@@ -169,6 +170,11 @@ void borrow_hashes(const Designs& designs, const DesignTies& ties, const Layout&
       if (design != nullptr && design->hashes()) add_first(borrowing, pattern, true);
     }
   }
+}
+
+DesignTies without_borrowed(DesignTies ties) {
+  for (const std::string& pattern : std::exchange(ties.borrowed, {})) std::erase(ties.designs, pattern);
+  return ties;
 }
 
 bool has_naming_name(const Designs& designs, const DesignTies& ties, std::string_view schema,

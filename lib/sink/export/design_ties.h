@@ -35,6 +35,7 @@ void inherit_designs(const DesignTies& ties, const Layout& parent, const Table& 
 // Gives a table that resembles the other one its hashes.
 void borrow_hashes(const Designs& designs, const DesignTies& ties, const Layout& original, const Table& table,
                    DesignTies& borrowing);
+DesignTies without_borrowed(DesignTies ties);
 // Whether the table has the source name that `named_by` is for.
 bool has_naming_name(const Designs& designs, const DesignTies& ties, std::string_view schema,
                      std::string_view table);

@@ -110,10 +110,7 @@ Layout TableChoice::layout(const Table& root, const ColumnNames& as_string, cons
 
 void TableChoice::warn_of_borrowed_hashes(const Table& root, const DesignTies& ties,
                                           const Layout& layout) const {
-  DesignTies own = ties;
-  std::erase_if(own.designs,
-                [&](const std::string& each) { return std::ranges::count(ties.borrowed, each) > 0; });
-  const TableDesign design = merged_design(*designs(), own);
+  const TableDesign design = merged_design(*designs(), without_borrowed(ties));
   for (const Binding::ColumnName& tie : ties.columns) {
     const Field* const field = layout.find(tie.number);
     const auto column = std::ranges::find(design.columns, tie.name, &ColumnDesign::name);

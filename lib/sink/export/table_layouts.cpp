@@ -100,7 +100,7 @@ void TableLayouts::check_hashes_are_kept(const Table& relation) const {
            std::ranges::count(tables_.tie(root).clear, column->number) == 0;
   };
   for (const Table* part = &relation; part->parent; part = part->parent.get()) {
-    const DesignTies ties = choice_.ties(*part, tables_.former_ties(part->oid));
+    const DesignTies ties = without_borrowed(choice_.ties(*part, tables_.former_ties(part->oid)));
     for (const std::string& name : hashed_columns(*choice_.designs(), ties, *part)) {
       if (!is_shown(name)) continue;
       throw UsageError(

@@ -15,17 +15,18 @@ namespace walsift {
 const DesignTies& TableRegister::tie(const Table& root) {
   DesignTies& held = ties_[root.oid];
   if (designs_ == nullptr) return held;
-  if (has_begun_ && !tables_.contains(root.oid)) tie_by_likeness(root);
-  DesignTies now = held;
+  const auto roots = partitions_.lower_bound({root.oid, Oid{}});
+  const auto is_of_it = [&](auto each) { return each != partitions_.end() && each->first == root.oid; };
+  if (has_begun_ && !tables_.contains(root.oid) && !is_of_it(roots)) tie_by_likeness(root);
+  // A partition that leaves goes by its root, whatever it looks like.
+  DesignTies now = is_of_it(roots) && !is_live(root.oid) ? without_borrowed(held) : held;
   const auto inherit_from = [&](Oid parent) {
     const auto found = tables_.find(parent);
     const bool has_layout = found != tables_.end() && found->second.layout;
     inherit_designs(ties_[parent], has_layout ? found->second.layout.value() : Layout{}, root, now);
   };
   for (const auto& parent : root.inherits) inherit_from(parent->oid);
-  for (auto each = partitions_.lower_bound({root.oid, Oid{}});
-       each != partitions_.end() && each->first == root.oid; ++each)
-    inherit_from(each->second);
+  for (auto each = roots; is_of_it(each); ++each) inherit_from(each->second);
   now = tie_designs(*designs_, root, std::move(now));
   if (std::exchange(held, now) != now) changed_.insert(root.oid);
   return held;
