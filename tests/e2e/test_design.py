@@ -424,6 +424,7 @@ def test_a_successor_under_another_name_shows_no_more_than_its_original(designed
         "CREATE TABLE tmp_users (id int); INSERT INTO tmp_users VALUES (1)",
         "ALTER TABLE tmp_users ADD email text DEFAULT '<secret 1>', ADD ssn text DEFAULT '<secret 2>'",
         "CREATE TABLE users_shops AS SELECT 1 AS id, 'open' AS email, 'open' AS code, 0 a, 0 b",
+        "CREATE TABLE vendors AS SELECT 1 AS id, 'open' AS mail, 'open' AS code, 0 a",
     ).stderr
     assert "public.n.code is left out" in stderr and "public.n.mail is hashed" in stderr
 
@@ -431,7 +432,7 @@ def test_a_successor_under_another_name_shows_no_more_than_its_original(designed
         return copy.rows(f"SELECT * EXCEPT '^(_.*|id|born|extra|a|b)$' FROM {table} FINAL")
 
     assert texts("users_v2") == texts("n") == texts("tmp_users") == [(hashed("<secret 1>"),)]
-    assert texts("users_shops") == [("open", "open")]
+    assert texts("users_shops") == texts("vendors") == [("open", "open")]
     assert "born" not in copy.sql(
         "SELECT sorting_key FROM system.tables WHERE (database, name) = (currentDatabase(), 'n')"
     )
@@ -452,7 +453,7 @@ def test_a_successor_under_another_name_shows_no_more_than_its_original(designed
 
 def test_a_copy_is_hashed_however_it_joins_the_export(designed):
     copy = designed(
-        """CREATE SCHEMA side; CREATE TABLE users (id int PRIMARY KEY, email text);
+        """CREATE SCHEMA side; CREATE TABLE users (id int PRIMARY KEY, email text, _version int);
         INSERT INTO users VALUES (1, 'ann')""",
         "[tables.users]\ncolumns.email.hash = true\n",
     )

@@ -22,6 +22,13 @@ bool has_only_migration_words(std::string_view text) {
   return has_only_migration_words(text);
 }
 
+// An export may write a dot as an underscore, and adds those to a name that is taken.
+bool is_spelling_of(std::string_view name, const Column& column) {
+  if (name.find_first_not_of('_', column.name.size()) != std::string_view::npos) return false;
+  return std::ranges::equal(name.substr(0, column.name.size()), column.name,
+                            [](char a, char b) { return a == b || (a == '_' && b == '.'); });
+}
+
 }  // namespace
 
 bool is_successor_name(std::string_view name, std::string_view original) {
@@ -38,15 +45,12 @@ bool is_successor_name(std::string_view name, std::string_view original) {
 
 bool resembles(const Table& table, std::string_view original, std::span<const std::string> its_columns) {
   if (is_successor_name(table.name, original)) return true;
-  std::size_t shared = 0, own = 0;
-  for (const Column& column : table.columns) {
-    if (std::ranges::count(its_columns, column.name) > 0) {
-      ++shared;
-    } else if (!table.excludes(column)) {
-      ++own;
-    }
-  }
-  return shared > own && 2 * shared > its_columns.size();
+  const auto is_shared = [&](const std::string& name) {
+    return std::ranges::any_of(table.columns, [&](const Column& each) { return is_spelling_of(name, each); });
+  };
+  const auto shown =
+      std::ranges::count_if(table.columns, [&](const Column& each) { return !table.excludes(each); });
+  return 2 * std::ssize(its_columns) > shown && std::ranges::all_of(its_columns, is_shared);
 }
 
 }  // namespace walsift

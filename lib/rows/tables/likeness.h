@@ -18,7 +18,7 @@ inline constexpr std::int16_t kByLikeness = 0;
 // Whether it is the original's with words such as `new`, `tmp` or `v2` around it.
 bool is_successor_name(std::string_view name, std::string_view original);
 
-// For a table that has just been made: whether it has such a name, or the two share most of their columns.
+// For a new table: whether it has such a name, or all the original's columns and fewer others than those.
 bool resembles(const Table& table, std::string_view original, std::span<const std::string> its_columns);
 
 }  // namespace walsift
