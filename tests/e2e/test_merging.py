@@ -169,6 +169,17 @@ def test_a_damaged_or_missing_file_has_its_table_loaded_again(unmerged, duckdb, 
     assert sorted(found) == sorted(cluster.run("SELECT id, v FROM t"))
 
 
+def test_damage_is_noticed_in_a_file_that_has_none_to_merge_with(walsift, cluster, tmp_path):
+    export = live_export(Source(cluster, walsift, TABLE), tmp_path / "out")
+    with following(export, cluster) as commit:
+        for i in range(2):
+            commit(f"INSERT INTO t (id) VALUES ({i})")
+        while_alive(commit.process, lambda: recent(export.folder)[-1].exists(), "the last file")
+    [file] = recent(export.folder)
+    file.write_bytes(file.read_bytes()[:-1] + b"?")
+    assert f'{file}" has the wrong checksum' in export.run(status=3).stderr
+
+
 def test_a_glob_and_a_taker_of_new_files_get_each_row_once(walsift, cluster, duckdb, tmp_path):
     source = Source(cluster, walsift, "CREATE TABLE t (id serial PRIMARY KEY)")
     export, taken, counts, is_done = live_export(source, tmp_path / "out"), {}, set(), False

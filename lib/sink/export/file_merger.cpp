@@ -195,6 +195,8 @@ Entry FileMerger::stage_alone(const Entry& member) const {
   if (file.first == 0) file.first = entry.number;
   const std::string from = folder_.batch(member), to = folder_.staged(entry);
   remove_file(to);  // of a round that failed
+  if (member.number > limits_.loaded && !limits_.spared.contains(member.number))
+    read_member(member);  // for its checksum
   if (::link(from.c_str(), to.c_str()) == 0) return entry;
   if (errno != ENOENT) {
     replace_file(to, to_bytes(read_file(from)));
