@@ -96,6 +96,7 @@ class CopyModel(DeploymentSteps, RecoverySteps, DesignSteps, ProofSteps):
             self.add_table: 4,
             self.rename: 3,
             self.reload: 2,
+            self.refilter: 1.5,
             self.take_backup: 1,
             self.pass_checkpoints: 2,
             self.prune_wal: 3,
@@ -214,7 +215,18 @@ class CopyModel(DeploymentSteps, RecoverySteps, DesignSteps, ProofSteps):
 
     def reload(self):
         self.choose_backup()
-        name = self.random.choice([*TABLES, "split", *(side.name for side in self.sides if side.entry)])
+        self.load_again(
+            self.random.choice([*TABLES, "split", *(side.name for side in self.sides if side.entry)])
+        )
+
+    def refilter(self):
+        self.choose_backup()
+        side = self.random.choice([side for side in self.sides if side.entry])
+        side.filters_rows = not side.filters_rows
+        side.entry = side.new_entry()
+        self.load_again(side.name)
+
+    def load_again(self, name):
         if self.random.random() < 0.3:
             self.kill("--reload", name)
         self.replay("--reload", name)

@@ -45,13 +45,18 @@ class DesignSteps:
         return [] if self.designs is None else ["--config", self.folder / "walsift.toml"]
 
     def design_steps(self):
-        return {self.redesign: 0 if self.designs is None else 6}
+        if self.designs is None:
+            return {self.add_ttl: 2}
+        return {self.redesign: 6, self.add_ttl: 2, self.build_successor: 2}
 
     def write_designs(self, *names):
         for name in names:
             keys = [key for key in CHOICES if self.design_dice.random() < 0.4]
             self.designs[name] = {key: self.design_dice.choice(CHOICES[key]) for key in keys}
-        sections = {**self.designs, "public.*": {"columns.body.hash": self.hashes}}
+        hashes = {"public.*": {"columns.body.hash": self.hashes}, "mended": {"columns.v.hash": True}}
+        sections = self.designs | hashes
+        # The side tables have all columns of the others, and would be taken for their copies.
+        sections["*.*"] = sections["*.*"] | {"columns.body.hash": False}
         (self.folder / "walsift.toml").write_text(
             "".join(
                 f'[tables."{name}"]\n'
@@ -69,9 +74,29 @@ class DesignSteps:
         if self.design_dice.random() < 0.3:
             self.kill()
 
+    def add_ttl(self):
+        """It expires nothing, but makes `body` a part of the rows' identity."""
+        self.choose_backup()
+        table = self.random.choice([*TABLES, "split"])
+        for shard in self.replica.shards if self.is_sharded() else [self.clickhouse]:
+            ttl = "toDateTime(4000000000 + id % 2 + length(ifNull(body, '')))"
+            shard.execute(f"ALTER TABLE {table} MODIFY TTL {ttl}", self.replica.database)
+        if self.random.random() < 0.3:
+            self.kill()
+
+    def build_successor(self):
+        """No design names it, so it has its hash by its likeness."""
+        self.fill_mended("mended")
+        self.cluster.run(
+            "CREATE TABLE mended_new (LIKE mended INCLUDING ALL); INSERT INTO mended_new TABLE mended"
+        )
+        self.catch_up()
+        self.cluster.run("DROP TABLE mended; ALTER TABLE mended_new RENAME TO mended")
+        self.fill_mended("mended")
+
     def source_value(self, table, column):
         is_hashed = self.hashes and column == '"body"' and table in [*TABLES, "split"]
-        return hmac_in_sql(column) if is_hashed else column
+        return hmac_in_sql(column) if is_hashed or column == '"v"' else column
 
     def current_rows(self, name):
         table = self.replica.table(name)

@@ -44,7 +44,10 @@ class RecoverySteps:
         return {self.repack: 2, self.swap_by_name: 2, self.set_aside: 1.5, self.drop_in_clickhouse: 1.5}
 
     def recovery_tables(self):
-        return ["mended"] if self.cluster.value("SELECT count(to_regclass('mended'))") == "1" else []
+        query = (
+            "SELECT name FROM unnest('{mended, mended_new}'::text[]) name WHERE to_regclass(name) IS NOT NULL"
+        )
+        return [name for (name,) in self.cluster.run(query)]
 
     def tables_set_aside(self):
         told = self.replica.walsift("status", self.replica.out, "--format", "json", status=None).stdout
