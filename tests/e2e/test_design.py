@@ -796,6 +796,16 @@ def test_a_follower_makes_a_ttl_safe_that_is_added_to_a_designed_table(designed)
     copy.compare()
 
 
+def test_a_default_need_not_suit_a_table_that_has_a_design_of_its_own(designed):
+    defaults = '[tables."*.*"]\norder-by = ["day"]\ncolumns.v.type = "Date"\n[tables.t]\n'
+    copy = designed("CREATE TABLE t AS SELECT 1 AS id, true AS v", f'{defaults}order-by = ["day"]')
+    assert "order-by reads day" in copy.go(status=2).stderr
+    copy.config.write_text(f'{defaults}partition-by = "id % 2"')
+    assert "Date is no type for the column v" in copy.go().stderr
+    assert "PARTITION BY id % 2" in copy.definition("t")
+    assert copy.differences() == []
+
+
 def test_no_ttl_may_choose_deleted_rows(designed):
     copy = designed(
         """CREATE TABLE t (id int PRIMARY KEY, day date NOT NULL);

@@ -39,13 +39,19 @@ std::uint32_t checksum_of(const TableDesign& design) {
 // ClickHouse cannot sort by it.
 bool is_json(const Field& field) { return field.stored_as.find("JSON") != std::string::npos; }
 
+// The design that names this very table, and so should suit it. A pattern's defaults need not.
+TableDesign own_design(const Designs& designs, const DesignTies& ties, const TableDesign& merged) {
+  const auto own = std::ranges::find(designs.tables, merged.pattern, &TableDesign::pattern);
+  return own != designs.tables.end() && own->pattern.text() == ties.named_by ? *own : TableDesign{};
+}
+
 class LayoutDesigner {
  public:
   LayoutDesigner(const Designs& designs, const DesignTies& ties, const Table& root, Layout usual,
                  std::vector<Misfit>& misfits)
       : design_(merged_design(designs, ties)),
         for_parquet_(designs.for_parquet),
-        is_own_(design_.pattern.text() == ties.named_by),
+        own_(own_design(designs, ties, design_)),
         ties_(ties),
         root_(root),
         layout_(std::move(usual)),
@@ -78,9 +84,19 @@ class LayoutDesigner {
     return std::ranges::count(ties_.columns, name, &Binding::ColumnName::name) > 0;
   }
 
+  const ColumnDesign* own_column(const std::string& name) const {
+    const auto found = std::ranges::find(own_.columns, name, &ColumnDesign::name);
+    return found == own_.columns.end() ? nullptr : &*found;
+  }
+
+  bool is_own(std::string_view key) const {
+    if (key == "order-by") return !own_.order_by.empty();
+    return !(key == "ttl" ? own_.ttl : own_.partition_by).text.empty();
+  }
+
   void misfit(std::string_view cause, std::string remedy, bool may_be_a_slip) {
     misfits_.push_back({design_.place, fmt::format("in the design of {}, {}", root_.qualified_name(), cause),
-                        std::move(remedy), may_be_a_slip && is_own_});
+                        std::move(remedy), may_be_a_slip});
   }
 
   void hash(std::int16_t number) {
@@ -94,29 +110,31 @@ class LayoutDesigner {
     Field* const field = field_named(column.name);
     if (field == nullptr) return note_absent(column);
     if (!for_parquet_) field->codec = column.codec;
-    if (!column.type.empty()) choose_type(column.type, *root_.column(field->number), *field);
+    if (!column.type.empty()) choose_type(column.name, column.type, *root_.column(field->number), *field);
   }
 
   // It may be added later. But a slip must not let the values out in the clear.
   void note_absent(const ColumnDesign& column) {
-    if (!is_own_ || was_tied(column.name)) return;
+    if (own_.place.empty() || was_tied(column.name)) return;
     const auto meant = std::ranges::find_if(root_.columns, [&](const Column& each) {
       return is_slip_for(column.name, each.name) &&
              std::ranges::count(design_.columns, each.name, &ColumnDesign::name) == 0;
     });
     const bool is_slip = meant != root_.columns.end();
+    if (own_column(column.name) == nullptr && !(is_slip && column.hash == true)) return;
     misfit(fmt::format("there is no column {} so far", column.name),
            is_slip ? fmt::format("Did you mean {}?", meant->name) : "", is_slip && column.hash == true);
   }
 
-  void choose_type(const std::string& text, const Column& column, Field& field) {
+  void choose_type(const std::string& name, const std::string& text, const Column& column, Field& field) {
     ChosenType type = parse_chosen_type(text);
     const bool is_text = type.carrier.scalar == Scalar::kText && type.carrier.shape == Shape::kSingle;
     const bool takes_hash = is_text && (type.stored_as.empty() || type.most == 64);
     if (field.hash.empty() ? !suits(*column.type, type) : !takes_hash) {
+      const ColumnDesign* const own = own_column(name);
       return misfit(fmt::format("{} is no type for the column {}, which is {}", text, column.name,
                                 field.hash.empty() ? type_name(*column.type, column.typmod) : "hashed"),
-                    "Choose another type.", true);
+                    "Choose another type.", own != nullptr && !own->type.empty());
     }
     const bool is_alike = type.carrier.shape == field.type.shape;
     if (is_alike && is_timestamp(type.carrier.scalar) && is_timestamp(field.type.scalar))
@@ -134,17 +152,18 @@ class LayoutDesigner {
   bool can_read(const std::string& name, std::string_view key, bool places) {
     if (const Field* const field = field_named(name)) {
       if (!places || !is_json(*field)) return true;
-      misfit(fmt::format("{} cannot read the JSON column {}", key, name), "", true);
+      misfit(fmt::format("{} cannot read the JSON column {}", key, name), "", is_own(key));
     } else if (is_reserved_column(name)) {
       if (!places || name == "_rel" || design_.mode == Mode::kHistory) return true;
-      misfit(fmt::format("{} cannot read {}", key, name), "Only a table with mode = \"history\" can.", true);
-    } else if (is_own_ || was_tied(name)) {
+      misfit(fmt::format("{} cannot read {}", key, name), "Only a table with mode = \"history\" can.",
+             is_own(key));
+    } else if (is_own(key) || was_tied(name)) {
       std::vector<std::string> names;
       for (const Field& each : layout_.columns) names.push_back(each.name);
       const std::optional<std::string> nearest = nearest_name(name, names);
       misfit(fmt::format("{} reads {}, which is no exported column", key, name),
              nearest ? fmt::format("Did you mean {}?", *nearest) : "",
-             !was_tied(name) || ties_.column(root_, name) != nullptr);
+             is_own(key) && (!was_tied(name) || ties_.column(root_, name) != nullptr));
     }
     return false;
   }
@@ -190,7 +209,7 @@ class LayoutDesigner {
                       design_.ttl.hazard),
           "Let it read the source's columns, or take its moment from _commit_ts. A table with mode = "
           "\"history\" takes any ttl. To remove deleted rows, see \"Expiry\" in design.md.",
-          true);
+          is_own("ttl"));
     }
     design.ttl = take(design_.ttl, "ttl", false);
     if (!design.ttl.empty() && design.mode != Mode::kHistory) place_by_ttl();
@@ -198,7 +217,7 @@ class LayoutDesigner {
 
   const TableDesign design_;
   const bool for_parquet_;
-  const bool is_own_;  // it names this very table, and so should suit it
+  const TableDesign own_;
   const DesignTies& ties_;
   const Table& root_;
   Layout layout_;
