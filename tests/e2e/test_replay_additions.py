@@ -484,7 +484,7 @@ def test_a_table_of_the_first_release_is_loaded_once_for_its_ttl(new_shop):
     where = "(database, table, name) = (currentDatabase(), 't', '_version')"
     comment = shop.sql(f"SELECT comment FROM system.columns WHERE {where}")
     shop.add(f"COMMENT COLUMN _version '{comment.split(' Columns: ')[0]}'", "MODIFY TTL due")
-    assert shop.replay().stderr.count("asked to load it again") == 1
+    assert shop.replay().stderr.count("3 rows in 1 batch") == 1
     assert "(id, _rel, due)" in shop.sql("SHOW CREATE t")
 
 

@@ -20,6 +20,12 @@ bool moves_or_drops(const Entry& entry) {
   return std::holds_alternative<RenameStep>(entry.action) || std::holds_alternative<DropStep>(entry.action);
 }
 
+bool has_create(std::span<const Entry> entries, Oid table) {
+  return std::ranges::any_of(entries, [table](const Entry& entry) {
+    return entry.oid == table && std::holds_alternative<CreateStep>(entry.action);
+  });
+}
+
 enum class Fate : std::uint8_t { kStay, kReplaced, kPassedOn };
 
 // What the `later` entries do with the rows that a batch has put in its table.
@@ -46,17 +52,17 @@ void Loader::give_up(Oid table, const std::string& name, const std::string& caus
   if (!awaits_create(table)) ask_for_reload(table, name, cause);
 }
 
-bool Loader::awaits_create(Oid table) {
-  return std::ranges::any_of(manifest().after(done_.entry), [&](const Entry& later) {
-    return later.oid == table && std::holds_alternative<CreateStep>(later.action);
-  });
-}
+bool Loader::awaits_create(Oid table) { return has_create(manifest().after(done_.entry), table); }
 
 void Loader::ask_for_reload(Oid table, const std::string& name, const std::string& cause) {
   const auto record = manifest().tables.find(table);
   if (record == manifest().tables.end() || record->second.name.empty() || record->second.set_aside) return;
   const auto asks_it = [&](const ReloadRequest& each) { return each.table == table && each.is_plain(); };
-  if (std::ranges::none_of(reload_requests(folder_), asks_it)) request_reload(folder_, table, cause);
+  if (std::ranges::none_of(reload_requests(folder_), asks_it)) {
+    // An earlier request may have been answered since the manifest was read.
+    if (has_create(ManifestReader(folder_).manifest().after(manifest().last_number()), table)) return;
+    request_reload(folder_, table, cause);
+  }
   if (options_.on_warning) {
     options_.on_warning(fmt::format("{}: {}, so the export is asked to load it again from backup and WAL",
                                     options_.target.table(name), cause));
