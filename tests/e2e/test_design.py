@@ -806,6 +806,20 @@ def test_a_default_need_not_suit_a_table_that_has_a_design_of_its_own(designed):
     assert copy.differences() == []
 
 
+def test_a_reload_from_an_older_backup_seals_no_values_of_a_table_without_hashes(designed):
+    copy = designed(
+        """CREATE TABLE people (email text); CREATE TABLE t (id int, v text);
+        ALTER TABLE t ALTER v SET STORAGE external; INSERT INTO t VALUES (1, repeat('<plain 1>', 900))""",
+        "[tables.people]\ncolumns.email.hash = true",
+    )
+    copy.go()
+    older = copy.source[-1]
+    for backup in copy.cluster.base_backup(name="later"), older:
+        copy.source[-1] = backup
+        copy.go(more=["--reload", "t"])
+        assert stored_words(copy.out) == {"plain 1"}
+
+
 def test_no_ttl_may_choose_deleted_rows(designed):
     copy = designed(
         """CREATE TABLE t (id int PRIMARY KEY, day date NOT NULL);

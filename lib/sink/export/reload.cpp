@@ -40,6 +40,11 @@ class ReloadSink final : public ExportSink {
     for (const Oid oid : reloaded_) {
       if (tables().aside(oid) != nullptr) tables().set_loaded_at(oid, start.start);
     }
+    // An earlier load from a later backup must not excuse them from the checks.
+    for (const auto& table : start.selected) {
+      const Oid root = table->root().oid;
+      if (tables().is_loaded_past(root, start.start)) tables().set_loaded_at(root, start.start);
+    }
     check_source(start);
     for (const auto& table : start.selected) {
       if (table->root().logged || table->root().kind == 'p') loaded_.insert(table->root().oid);
