@@ -82,6 +82,7 @@ class SchemaTracker {
   Pending& pending(const std::shared_ptr<const Table>& table);
 
   void require_children(const DecodeStart& start);
+  void join_chunks(const DecodeStart& start, bool replace);
   void claim_names(const DecodeStart& start, bool replace);
   void require_redesigned(const DecodeStart& start);
   void require_published(const DecodeStart& start);

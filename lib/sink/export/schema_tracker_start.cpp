@@ -146,14 +146,18 @@ void SchemaTracker::begin(const DecodeStart& start, bool replace) {
     }
     adopt(root);
   }
+  join_chunks(start, replace);
+  claim_names(start, replace);
+  tables_.end_beginning();
+}
+
+void SchemaTracker::join_chunks(const DecodeStart& start, bool replace) {
   for (const TablePointer& table : start.selected) {
     if (!is_chunk(*table) || !tables_.is_live(table->parent->oid) || (!replace && is_covered(*table)))
       continue;
     tables_.note_form(*table->parent, &LaterForms::has_chunks);
     if (tables_.is_live(table->oid)) tables_.retire(table->oid, true, commit_);
   }
-  claim_names(start, replace);
-  tables_.end_beginning();
 }
 
 void SchemaTracker::claim_names(const DecodeStart& start, bool replace) {
