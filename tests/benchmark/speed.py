@@ -37,6 +37,7 @@ def commands(wal: Recorded) -> dict[str, Command]:
             [locations.WALSIFT, *name.split(), *span] if "dump" in name else wal.walsift(*name.split())
         )
     found["one table"] = wal.walsift("rows", "--table", "small")
+    found["little memory"] = wal.walsift("rows", "--format", "json", "--memory", "64MB")
     found["one thread"] = wal.walsift("export", "--format", "native", "--threads", 1)
     # With this many threads the main one runs no job, so its processor time is
     # that of the ordered stage, from start-up to exit, with the cost of waking the workers.
@@ -117,6 +118,7 @@ def report(results: dict[str, dict[str, Cost]]) -> None:
         ["", *results],
         [
             ["time of `rows` for one small table, over that of `verify`", *ratios("one table", "verify")],
+            ["time of `rows` with 64 MB, over that with 512", *ratios("little memory", "rows --format json")],
             [
                 "speed of a Native export on all cores, over that on one",
                 *ratios("one thread", "export --format native"),

@@ -196,7 +196,8 @@ def test_of_a_page_only_the_rows_are_kept_that_the_index_knows_will_change(walsi
     start, early = server.checkpoint(), walsift.snapshot(server, "early.json")
     server.psql("CHECKPOINT;".join(scattered_edits(turn) for turn in range(4)))
     late = walsift.snapshot(server)
-    options = ["--format=json", "--start", start, "--end", server.lsn(), "--memory=16MB"]
+    server.run("UPDATE accounts SET n = 9 WHERE id % 3100 = 30")
+    options = ["--format=json", "--start", start, "--memory=16MB"]
     server.flush()
     # A later snapshot takes a first pass, which fills the index.
     blind, informed = (

@@ -10,6 +10,20 @@ namespace {
 
 constexpr std::size_t kWalPerWord = 512, kMinWords = 1024;
 
+void add_edits(const RunSummary& run, std::vector<std::uint32_t>& words) {
+  for (const EditedTuples tuples : run.edited) words[tuples.place & (words.size() - 1)] |= tuples.bits;
+}
+
+void read_edits(const WalSource& wal, Lsn from, Lsn end, std::vector<std::uint32_t>& words) try {
+  RecordReader reader(wal.archive, wal.read_options(from, end, {Rmgr::kHeap}), wal.pool);
+  while (const auto chunk = reader.next()) {
+    RunSummariser summariser(wal.major(), 0);
+    for (const RawRecord record : chunk->records) summariser.add(record);
+    add_edits(summariser.finish({}), words);
+  }
+} catch (const WalError&) {  // NOLINT(bugprone-empty-catch): the pass itself ends there, and says why
+}
+
 // A small table stays in the processor's cache. With a bit for each word it errs once in 32 times.
 void fold_while_sparse(std::vector<std::uint32_t>& words) {
   std::size_t bits = 0;
@@ -38,18 +52,21 @@ EditForecast::EditForecast(const WalSource& wal, Lsn from, Lsn end, std::size_t 
   std::vector<std::uint32_t> words(std::bit_floor(std::clamp((end - from) / kWalPerWord, kMinWords, most)));
   Lsn checkpoint;
   for (; run != nullptr; run = index.run_after(run->last, run->end)) {
-    for (const EditedTuples tuples : run->edited) words[tuples.place & (words.size() - 1)] |= tuples.bits;
-    const bool has_checkpoint = run->checkpoint > from;
-    if (run->end >= end || (has_checkpoint && checkpoint != Lsn{})) {
-      fold_while_sparse(words);
-      words_ = std::move(words);
-      expiry_ = run->end >= end ? kMaxLsn : checkpoint;
-      return;
-    }
-    if (has_checkpoint) checkpoint = run->checkpoint;
+    add_edits(*run, words);
     expiry_ = run->end;
+    const bool has_checkpoint = run->checkpoint > from;
+    if (run->end >= end || (has_checkpoint && checkpoint != Lsn{})) break;
+    if (has_checkpoint) checkpoint = run->checkpoint;
     index.leave(run->begin);
   }
+  // The pass that filled the index mostly ended at a snapshot, shortly before the WAL does.
+  if (run == nullptr) {
+    if (end - expiry_ > std::max<std::uint64_t>((expiry_ - from) / 8, source.segment_size())) return;
+    read_edits(wal, expiry_, end, words);
+  }
+  expiry_ = run == nullptr || run->end >= end ? kMaxLsn : checkpoint;
+  fold_while_sparse(words);
+  words_ = std::move(words);
 }
 
 }  // namespace walsift
