@@ -8,6 +8,7 @@ import pytest
 from exports import Source
 from harness.cost import measure, size_of
 from harness.recording import NOISE
+from harness.s3_proxy import S3Proxy, refusal
 from harness.waiting import wait_until
 
 FILLER = "INSERT INTO filler SELECT repeat('x', 1000) FROM generate_series(1, 500);"
@@ -223,3 +224,41 @@ def test_a_row_that_was_not_expected_to_change_is_found_again(walsift, new_clust
     assert (events[-1]["before"], events[-1]["after"]) == tuple(
         {"id": 50005, "n": n, "pad": pad} for n in (0, 7)
     )
+
+
+def test_a_flood_of_scattered_updates_does_not_swell_the_index(walsift, new_cluster, tmp_path):
+    server = new_cluster(segment_mb=1)
+    server.psql("""CREATE TABLE t (id int PRIMARY KEY, n int) WITH (fillfactor = 40);
+                   INSERT INTO t SELECT g, 0 FROM generate_series(1, 50000) g;""")
+    start, early = server.checkpoint(), walsift.snapshot(server, "early.json")
+    shuffled = "SELECT g FROM generate_series(1, 50000) g ORDER BY md5(g::text)"
+    update = f"UPDATE t SET n = n + 1 FROM unnest(ARRAY({shuffled})) g WHERE id = g; VACUUM t;"
+    server.psql("SET enable_hashjoin = off; SET enable_mergejoin = off;" + update * 4)
+    server.flush()
+    rows = ["rows", server.archive, "--catalog", early, "--start", start, "--format=json", "--memory=16MB"]
+    cold, warm = (measure(walsift, *rows, cache=tmp_path) for _ in range(2))
+    assert cold.stdout == warm.stdout and cold.stdout.count('"update"') == 200_000
+    assert 0 < size_of(tmp_path) < 0.02 * size_of(server.archive)
+
+
+def test_an_outage_that_is_met_while_looking_ahead_waits_for_its_turn(walsift, new_cluster, s3):
+    server = new_cluster(segment_mb=1)
+    server.psql(ACCOUNTS + "CHECKPOINT;")
+    start, early = server.checkpoint(), walsift.snapshot(server, "early.json")
+    server.psql(scattered_edits(0) + "CHECKPOINT;" + scattered_edits(1))
+    late = walsift.snapshot(server)
+    server.flush()
+    server.run("UPDATE accounts SET n = 9 WHERE id = 1")
+    denied = server.flush()
+    server.run("UPDATE accounts SET n = 9 WHERE id = 2")
+    server.flush()
+    url = s3.put(s3.new_url(), {file.name: file.read_bytes() for file in server.segments()})
+    with S3Proxy(s3) as proxy:
+        proxy.fault = lambda request: refusal(403, "AccessDenied") if denied in request.key else None
+        options = ["--format=json", "--start", start, "--memory=16MB", "--no-cache"]
+        blind, informed = (
+            walsift("rows", url, "--catalog", c, *options, env=proxy.variables, status=1)
+            for c in (early, late)
+        )
+    assert "AccessDenied" in informed.stderr
+    assert informed.stdout == blind.stdout and blind.stdout.count('"update"') > 4000

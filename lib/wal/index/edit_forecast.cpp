@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "storage/io/patience.h"
 #include "wal/index/index_cursor.h"
 #include "wal/wal_source.h"
 
@@ -21,7 +22,9 @@ void read_edits(const WalSource& wal, Lsn from, Lsn end, std::vector<std::uint32
     for (const RawRecord record : chunk->records) summariser.add(record);
     add_edits(summariser.finish({}), words);
   }
-} catch (const WalError&) {  // NOLINT(bugprone-empty-catch): the pass itself ends there, and says why
+} catch (const WaitStopped&) {
+  throw;
+} catch (const Error&) {  // NOLINT(bugprone-empty-catch): the pass itself ends there, and says why
 }
 
 // A small table stays in the processor's cache. With a bit for each word it errs once in 32 times.
@@ -52,8 +55,9 @@ EditForecast::EditForecast(const WalSource& wal, Lsn from, Lsn end, std::size_t 
   std::vector<std::uint32_t> words(std::bit_floor(std::clamp((end - from) / kWalPerWord, kMinWords, most)));
   Lsn checkpoint;
   for (; run != nullptr; run = index.run_after(run->last, run->end)) {
-    add_edits(*run, words);
     expiry_ = run->end;
+    if (run->lacks_edits) return;
+    add_edits(*run, words);
     const bool has_checkpoint = run->checkpoint > from;
     if (run->end >= end || (has_checkpoint && checkpoint != Lsn{})) break;
     if (has_checkpoint) checkpoint = run->checkpoint;

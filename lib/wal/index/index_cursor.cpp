@@ -10,7 +10,7 @@ namespace walsift {
 namespace {
 
 // Raise it with any change to what a summary holds or how it is stored.
-constexpr int kSummaryVersion = 2;
+constexpr int kSummaryVersion = 3;
 // The answers only guide reading ahead, so they may be forgotten.
 constexpr std::size_t kMaxRememberedFiles = 50'000;
 constexpr std::size_t kMaxTrust = 63;
@@ -88,6 +88,7 @@ void IndexCursor::add(RunSummary run) {
   std::optional<std::string> keys = further_keys(run, false);
   if (!own.key || !keys) return;
   run.further_keys = std::move(*keys);
+  run.drop_bulky_edits();
   SegmentSummary& known = summary(run.begin);
   if (known.add(std::move(run))) own.has_grown = true;
 }

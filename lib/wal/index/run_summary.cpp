@@ -138,6 +138,16 @@ void RunSummary::prepend(const RunSummary& earlier) {
   unkept |= earlier.unkept;
   checkpoint = std::max(checkpoint, earlier.checkpoint);
   edited.insert(edited.end(), earlier.edited.begin(), earlier.edited.end());
+  lacks_edits |= earlier.lacks_edits;
+}
+
+// Small transactions keep theirs, which take about as much as their commits.
+void RunSummary::drop_bulky_edits() {
+  constexpr std::size_t kAlwaysKept = 256, kWalPerByte = 64;
+  const std::size_t budget = kAlwaysKept + (end - begin) / kWalPerByte + 3 * control.size();
+  if (edited.size() * sizeof(EditedTuples) <= budget) return;
+  edited = std::vector<EditedTuples>();
+  lacks_edits = true;
 }
 
 RunSummariser::RunSummariser(const Major& major, std::size_t span)

@@ -65,11 +65,14 @@ struct RunSummary : RunPlaces {
   RmgrMask unkept = 0;               // these have records without a block that `control` lacks
   Lsn checkpoint;                    // its last such record, or 0
   std::vector<EditedTuples> edited;  // see EditForecast
+  bool lacks_edits = false;          // they were too many to keep
   // If the run reaches beyond the segment in which it begins: the keys of those further segments.
   std::string further_keys;
 
   // Takes in the run that ends where this one begins.
   void prepend(const RunSummary& earlier);
+  // They are only a hint, and must not push the rest of the index out of its cache.
+  void drop_bulky_edits();
 };
 
 // Its `add` runs for every record of a pass, in the parallel stage.

@@ -1,6 +1,6 @@
 // As it is stored, a run after the other:
-//   | previous, last, begin, end, checkpoint : 40 | unkept : 4 | files : 24 each | edited tuples : 8 each |
-//   | control records | further keys |
+//   | previous, last, begin, end, checkpoint : 40 | unkept : 4 | lacks edits : 1 | files : 24 each |
+//   | edited tuples : 8 each | control records | further keys |
 // Each of the last four follows its length in bytes : 4.
 
 #include "wal/index/segment_summary.h"
@@ -42,6 +42,7 @@ RunSummary take_run(ByteCursor& in) {
   for (Lsn* const lsn : {&run.previous, &run.last, &run.begin, &run.end, &run.checkpoint})
     *lsn = in.read<Lsn>("LSN");
   run.unkept = in.read<RmgrMask>("resource managers");
+  run.lacks_edits = in.read<std::uint8_t>("flag") != 0;
   run.files = take_list<FileActivity>(in);
   run.edited = take_list<EditedTuples>(in);
   run.control = as_text(take_counted(in));
@@ -68,6 +69,7 @@ std::string SegmentSummary::stored() const {
   for (const RunSummary& run : runs_) {
     for (const Lsn lsn : {run.previous, run.last, run.begin, run.end, run.checkpoint}) out.append_raw(lsn);
     out.append_raw(run.unkept);
+    out.append_raw(run.lacks_edits);
     put_list(out, run.files);
     put_list(out, run.edited);
     put_counted(out, to_bytes(run.control));
