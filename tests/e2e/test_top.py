@@ -125,3 +125,14 @@ def test_damage_is_reported_and_the_rest_is_counted(load, tmp_path):
     outcome = load.walsift("top", path, "--format=json", status=1)
     assert outcome.json_lines()[0]["total"]["records"] == 3
     assert "not counted" in outcome.stderr
+
+
+def test_the_first_files_of_mapped_catalogs_keep_their_names(walsift, cluster):
+    early, start = walsift.snapshot(cluster, "early.json"), cluster.checkpoint()
+    cluster.run("CREATE TABLE t (id int)", "VACUUM FULL pg_class", "CREATE TABLE u (id int)")
+    cluster.run("VACUUM FULL pg_class")
+    late = walsift.snapshot(cluster)
+    cluster.flush()
+    top = ["top", cluster.archive, "--start", start, "--limit", 99]
+    forwards, backwards = (walsift(*top, "--catalog", each).stdout for each in (early, late))
+    assert backwards == forwards and "pg_catalog.pg_class" in backwards

@@ -33,8 +33,13 @@ class FileNames::Recorder {
     note_all(Lsn{});
   }
 
-  // The relation map names the remaining files.
+  // The relation map names the remaining files. Before its first change, each has its relation's oid.
   void note_system_files(const Catalog& scanned) {
+    for (const auto& [key, relation] : catalog_.all<ClassRow>()) {
+      const bool is_mapped = relation.file_number == Oid{} && relation.tablespace == Oid{} &&
+                             relation.oid < kFirstUserOid && relation.access_method != Oid{};
+      if (is_mapped) add({.number = relation.oid}, Lsn{}, relation);
+    }
     for (const auto& [file, oid] : scanned.system_files) {
       const auto* relation = catalog_.find<ClassRow>(oid);
       if (relation != nullptr && !names_.periods_.contains(file)) add(file, Lsn{}, *relation);
