@@ -143,6 +143,25 @@ def test_an_initial_load_has_the_rows_of_each(walsift, tenants):
     assert [event["after"]["body"] for event in events[:2]] == [BODY, BODY]
 
 
+def test_an_initial_load_finds_databases_that_have_moved_since_the_backup(walsift, cluster):
+    for name in ("shop_a", "shop_b"):
+        cluster.run(f"CREATE DATABASE {name}")
+        cluster.psql(f"{TABLE} INSERT INTO t VALUES (0, 0, '{BODY}')", name)
+    backup = cluster.base_backup()
+    cluster.run(f"CREATE TABLESPACE far LOCATION '{server_folder(cluster.home / 'far')}'")
+    cluster.run("ALTER DATABASE shop_a SET TABLESPACE far")
+    start, snapshot = cluster.checkpoint(), cluster.home / "shop_a.json"
+    walsift("snapshot", "--dsn", cluster.dsn_for("shop_a"), "-o", snapshot)
+    for name in ("shop_a", "shop_b"):
+        cluster.psql("UPDATE t SET n = 1", name)
+    cluster.flush()
+    source = [cluster.archive, "--base-backup", backup, "--initial-load", "--start", start]
+    events = walsift.rows(*source, "--dbname=shop_*")
+    assert outline(events) == [(name, op, 0) for op in ("reload", "update") for name in ("shop_a", "shop_b")]
+    alone = walsift.rows(*source, "--catalog", snapshot)
+    assert [event["after"]["body"] for event in events + alone] == [BODY] * 6
+
+
 def test_a_server_has_no_catalog_of_a_dropped_database(walsift, tenants):
     # The first read of a catalog prunes its pages, and the server is in no hurry to write that WAL.
     for [name] in tenants.run("SELECT datname FROM pg_database WHERE datallowconn"):

@@ -216,9 +216,12 @@ RolledCatalog Sources::prepare_load(Lsn lsn) {
   pages_->advance(wal_, lsn);
   if (is_named_later) take_name_at(lsn, rolled);
   if (goes_by_oid()) database_ = find_database(*pages_, read_databases(*pages_), "", options_.database_oid);
-  const BackupDatabase& chosen = database();
-  if (lsn > backup().end() && !goes_by_oid()) check_name_is_kept(chosen);
-  rolled.catalog = read_catalog(*pages_, chosen).catalog;
+  if (lsn > backup().end() && !goes_by_oid()) {
+    check_name_is_kept(database());
+    // It may have moved to another tablespace.
+    database_->tablespace = find_database(*pages_, read_databases(*pages_), "", database().oid).tablespace;
+  }
+  rolled.catalog = read_catalog(*pages_, database()).catalog;
   settle_money(rolled.catalog);
   return rolled;
 }
