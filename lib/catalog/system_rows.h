@@ -32,8 +32,9 @@ struct ClassRow : RowOrigin {
   char persistence = 0;
   char kind = 0;
   bool is_partition = false;
-  Oid rewrites{};             // the table that this transient one will replace
-  char replica_identity = 0;  // 0 in a snapshot from before it was saved
+  Oid rewrites{};                 // the table that this transient one will replace
+  char replica_identity = 0;      // 0 in a snapshot from before it was saved
+  bool may_have_children = true;  // it stays set after the last has gone, until ANALYZE
 
   RowKey key() const { return {oid}; }
   LocalFile file() const { return {tablespace, file_number}; }
@@ -51,6 +52,7 @@ struct ClassRow : RowOrigin {
     field("relispartition", row.is_partition, At(127).from(18, 131));
     field("relrewrite", row.rewrites, At(128).from(18, 132));
     field("relreplident", row.replica_identity, At(126).from(18, 130).added());
+    field("relhassubclass", row.may_have_children, At(122).from(18, 126).added());
   }
 };
 

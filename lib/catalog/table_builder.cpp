@@ -56,12 +56,13 @@ bool same_column(const Column& a, const Column& b) {
 }
 
 // A deferrable key does not serve.
-void add_identity(Table& table, const ClassRow& relation, const Catalog& catalog) {
+void add_identity(Table& table, const ClassRow& relation, const Catalog& catalog, Provenance& provenance) {
   table.replica_identity = relation.replica_identity;
   for (const auto& [key, index] : catalog.parts<IndexRow>(table.oid)) {
     const bool serves = relation.replica_identity == 'd'
                             ? index.primary
                             : relation.replica_identity == 'i' && index.replica_identity;
+    if (serves) provenance.add(index);
     for (std::size_t i = 0;
          serves && index.immediate && i < index.columns.size() && std::cmp_less(i, index.key_count); ++i) {
       if (const Column* const column = table.column(index.columns[i]))
@@ -158,7 +159,7 @@ Table TableBuilder::build(const ClassRow& relation, Provenance& provenance) {
     table.slots.clear();
   }
   add_key(table, provenance);
-  add_identity(table, relation, catalog_);
+  add_identity(table, relation, catalog_, provenance);
   locate_rows(table, relation, provenance);
   table.holds_batches = has_columns_of_batches(table) && has_timescale(catalog_);
   add_parents(table, relation, provenance);

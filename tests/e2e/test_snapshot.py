@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from exports import Export, source_rows
 from harness import audit
 from harness.recording import Recording, outline
 from harness.waiting import wait_until
@@ -154,6 +155,50 @@ class TestWalIsMissingBeforeTheSnapshot:
         outcome = self.decode(recording, "--trust-catalog", status=3)
         audit.assert_matches(outcome.json_lines(), recording.expected[:2])
         assert "trusted" in outcome.stderr
+
+
+@pytest.mark.parametrize("change", ["DROP TABLE child", "ALTER TABLE child NO INHERIT t"])
+def test_a_last_child_that_leaves_in_missing_wal_stops_the_run(record, change):
+    recording = record(TABLES + "CREATE TABLE child () INHERITS (t)")
+    recording.psql("INSERT INTO t VALUES (21); INSERT INTO child VALUES (22); INSERT INTO steady VALUES (1)")
+    last = recording.cluster.lsn()
+    recording.cut()
+    recording.psql(change)
+    source = {"archive": recording.archive(last=last), "catalog": recording.after}
+    assert "--trust-catalog" in recording.decode("--table=t", **source, status=1).stderr
+    for entry, table in (("ONLY t", "t"), ("steady", "steady")):
+        events = recording.decode("--table", entry, **source).json_lines()
+        audit.assert_matches(events, of_table(recording, table))
+
+
+def test_a_replica_identity_that_changes_in_missing_wal_stops_the_run(record):
+    recording = record("""
+        CREATE TABLE t (id int PRIMARY KEY, a int NOT NULL UNIQUE, b int NOT NULL UNIQUE);
+        ALTER TABLE t REPLICA IDENTITY USING INDEX t_a_key""")
+    recording.psql("INSERT INTO t VALUES (1, 2, 3); DELETE FROM t")
+    last = recording.cluster.lsn()
+    recording.cut()
+    recording.psql("ALTER TABLE t REPLICA IDENTITY USING INDEX t_b_key")
+    outcome = recording.decode(archive=recording.archive(last=last), catalog=recording.after, status=1)
+    assert "the definition that public.t had then is not certain" in outcome.stderr
+
+
+def test_an_export_is_right_though_a_key_is_dropped_in_missing_wal(walsift, duckdb, record, tmp_path):
+    recording = record("CREATE TABLE t (id int PRIMARY KEY, n int)")
+    recording.psql("""INSERT INTO t SELECT id, 0 FROM generate_series(1, 5) id;
+                      UPDATE t SET id = 9 WHERE id = 2; UPDATE t SET n = 1 WHERE id < 4""")
+    last, earlier = recording.cluster.lsn(), source_rows(recording.cluster, "TABLE t")
+    recording.cut()
+    recording.psql("""UPDATE t SET n = 2 WHERE id = 1; DELETE FROM t WHERE id = 3;
+                      ALTER TABLE t DROP CONSTRAINT t_pkey;
+                      INSERT INTO t VALUES (4, 4); UPDATE t SET n = 5 WHERE id = 5""")
+    options = ["--catalog", recording.after, "--table=t"]
+    first = Export(walsift, tmp_path / "out", "parquet", recording.archive(last=last), *options)
+    first.run()
+    assert first.current(duckdb, ["t"])["t"] == earlier
+    second = Export(walsift, tmp_path / "out", "parquet", recording.archive(), *options)
+    second.run()
+    second.assert_equals(duckdb, recording.cluster, "t")
 
 
 def test_the_current_segment_can_come_from_pg_wal(walsift, record):

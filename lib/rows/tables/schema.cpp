@@ -87,6 +87,9 @@ bool Schema::selection_is_certain() const {
     const Table& table = *known.table;
     if (!known.selected) continue;
     if (table.kind == 'p' || !std::ranges::all_of(table.bindings, &Binding::is_own)) return false;
+    const auto* const relation = catalog_.find<ClassRow>(oid);
+    if ((relation == nullptr || relation->may_have_children) && selection_.selector->covers_children(table))
+      return false;
     const bool has_name = !selection_.selector->entries_naming(table.schema, table.name).empty();
     certain += known.proven && !table.parent && has_name ? 1 : 0;
   }
