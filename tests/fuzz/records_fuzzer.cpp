@@ -32,7 +32,7 @@ void read_as_catalog_rows(Bytes tuple, int major) {
 void replay(const Record& record, HeapReplay& heap, PageStore& pages, std::size_t limit) {
   if (record.rmgr() != Rmgr::kHeap && record.rmgr() != Rmgr::kHeap2 && record.rmgr() != Rmgr::kXlog) return;
   if (record.blocks().empty()) return;
-  for (const TupleChange& change : heap.apply(record, pages.file({}), limit)) {
+  for (const TupleChange& change : heap.apply(record, pages.file({}), {.limit = limit})) {
     if (change.kind == TupleChange::Kind::kImage) continue;
     for (const Bytes tuple : {change.before, change.after}) {
       if (!tuple.empty()) read_as_catalog_rows(tuple, record.major().number);
