@@ -81,7 +81,7 @@ def seed_records(major: int) -> None:
 
 def seed_values(cluster: Cluster) -> None:
     """A row of `sample` for each value. The server itself cuts the stored values out of the tuples."""
-    types = TYPES | VECTOR_TYPES
+    types = {name: kind for name, kind in (TYPES | VECTOR_TYPES).items() if kind.since <= cluster.major}
     names = [name + suffix for name in types for suffix in ("", "[]")]
     cluster.run(f"CREATE TABLE sample ({', '.join(f'c{i} {name}' for i, name in enumerate(names))})")
     random = Random(1)
