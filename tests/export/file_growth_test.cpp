@@ -32,5 +32,10 @@ TEST(FileGrowth, AChosenAgeHoldsFromTheStart) {
   EXPECT_EQ(files_between(at_once, 0s, 1h), 360);
 }
 
+TEST(FileGrowth, TimeMakesNoFileOfBatchesThatWaitUntilFull) {
+  FileGrowth growth(kUntilFull, {});
+  EXPECT_EQ(files_between(growth, 0s, 365 * 24h), 0);
+}
+
 }  // namespace
 }  // namespace walsift

@@ -13,7 +13,6 @@ namespace {
 
 constexpr double kReplayInterval = 0.1;  // seconds; each checkpoint makes a part for each changed table
 constexpr auto kCatchUpInterval = std::chrono::seconds(3);  // loading begins at the first checkpoint
-constexpr FileAge kReplayFileAge{std::chrono::hours(1)};
 
 struct ReplayArguments {
   ExportArguments exporting{.format = "native"};
@@ -43,7 +42,7 @@ ExitStatus run(ReplayArguments& arguments) {
     options.decode.initial_load = copies_whole_tables(arguments.exporting);
   if (!options.decode.follow && !arguments.exporting.interval) options.interval = kCatchUpInterval;
   LoadOptions load = arguments.clickhouse.prepare(options.folder, options.decode.follow);
-  if (options.decode.follow && !arguments.exporting.file_age) options.file_age = kReplayFileAge;
+  if (options.decode.follow && !arguments.exporting.file_age) options.file_age = kUntilFull;
   if (load.prune) options.file_age = {};
   if (arguments.clickhouse.dry_run) return preview(arguments, options);
   if (options.folder.empty()) {

@@ -11,6 +11,9 @@ struct FileAge {
   bool starts_small = false;                 // so that a new run shows at once that it works
 };
 
+// Batches wait until they fill a file, so the number of files follows the data and not the time.
+constexpr FileAge kUntilFull{std::chrono::duration<double>::max()};
+
 // The time counts from the last files, so a change after a quiet spell does not wait.
 class FileGrowth {
  public:
