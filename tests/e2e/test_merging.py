@@ -164,7 +164,7 @@ def test_a_damaged_or_missing_file_has_its_table_loaded_again(unmerged, duckdb, 
     cluster = unmerged[0].cluster
     backup = cluster.base_backup()
     cluster.flush()
-    export.run("--base-backup", backup)
+    export.run(cluster.archive, "--base-backup", backup)  # the backup's checkpoint may recycle segments
     found = [(row["id"], row["v"]) for row in map(dict, export.current(duckdb, ["t"])["t"].elements())]
     assert sorted(found) == sorted(cluster.run("SELECT id, v FROM t"))
 
