@@ -2,13 +2,13 @@
 
 #include <array>
 
+#include "base/crc32c_inline.h"
+
 #if defined(__x86_64__)
-#include <nmmintrin.h>
-#define WALSIFT_CRC_INSTRUCTIONS gnu::target("sse4.2")
+#include <immintrin.h>
+#define WALSIFT_CRC_VECTORS gnu::target("sse4.2,avx512f,vpclmulqdq")
 #elif defined(__aarch64__)
-#include <arm_acle.h>
 #include <sys/auxv.h>
-#define WALSIFT_CRC_INSTRUCTIONS gnu::target("+crc")
 #endif
 
 namespace walsift {
@@ -16,14 +16,19 @@ namespace {
 
 constexpr std::uint32_t kPolynomial = 0x82F63B78;
 
+// A state is a polynomial, whose highest bit stands for 1.
+constexpr std::uint32_t times_x(std::uint32_t state, std::size_t power) {
+  for (std::size_t i = 0; i < power; ++i) state = state >> 1 ^ (state & 1) * kPolynomial;
+  return state;
+}
+
 // A CRC is linear, so its state after some zeros is the XOR of what becomes of each byte of the state.
 using ByteTables = std::array<std::array<std::uint32_t, 256>, 4>;
 
 constexpr ByteTables tables_for_zeros(std::size_t zeros) {
   ByteTables tables{};
   for (std::size_t bit = 0; bit < 32; ++bit) {
-    std::uint32_t state = 1U << bit;
-    for (std::size_t i = 0; i < 8 * zeros; ++i) state = state >> 1 ^ (state & 1) * kPolynomial;
+    const std::uint32_t state = times_x(1U << bit, 8 * zeros);
     auto& table = tables[bit / 8];
     const std::size_t known = std::size_t{1} << bit % 8;
     for (std::size_t i = 0; i < known; ++i) table[known + i] = table[i] ^ state;
@@ -50,20 +55,19 @@ std::uint32_t feed_portably(std::uint32_t state, Bytes bytes) {
 
 #ifdef WALSIFT_CRC_INSTRUCTIONS
 
-#if defined(__x86_64__)
+using crc_instructions::feed_word;
+using crc_instructions::feed_words;
+
 bool has_instructions() {
+#if defined(__x86_64__)
   __builtin_cpu_init();
   return __builtin_cpu_supports("sse4.2");
-}
-[[WALSIFT_CRC_INSTRUCTIONS]] inline std::uint64_t feed_word(std::uint64_t state, std::uint64_t word) {
-  return _mm_crc32_u64(state, word);
-}
 #else
-bool has_instructions() { return (getauxval(AT_HWCAP) & HWCAP_CRC32) != 0; }
-[[WALSIFT_CRC_INSTRUCTIONS]] inline std::uint64_t feed_word(std::uint64_t state, std::uint64_t word) {
-  return __crc32cd(static_cast<std::uint32_t>(state), word);
-}
+  return (getauxval(AT_HWCAP) & HWCAP_CRC32) != 0;
 #endif
+}
+
+const bool kHasInstructions = has_instructions();
 
 // The instruction takes three cycles but can start every cycle, so three lanes run for the price of one.
 constexpr std::size_t kLane = 128;
@@ -84,42 +88,76 @@ constexpr std::size_t kLane = 128;
          feed_zeros(kOneLane, static_cast<std::uint32_t>(b)) ^ c;
 }
 
-[[WALSIFT_CRC_INSTRUCTIONS, gnu::always_inline]] inline std::uint64_t feed(std::uint64_t state, Bytes bytes) {
+[[WALSIFT_CRC_INSTRUCTIONS]] std::uint64_t feed(std::uint64_t state, Bytes bytes) {
   if (bytes.size() < 8) return feed_portably(static_cast<std::uint32_t>(state), bytes);
-  // Leading zeros do not change a zero state, so the odd bytes go first, as one word and with no branch.
-  const std::size_t odd = bytes.size() % 8;
-  state = feed_word(0, (load<std::uint64_t>(bytes.data()) ^ state) << 1 << (63 - 8 * odd)) ^ state >> 8 * odd;
-  const std::uint8_t* data = bytes.data() + odd;
-  std::size_t left = bytes.size() - odd;
-  if (bytes.size() >= 3 * kLane) {
-    for (; left >= 3 * kLane; data += 3 * kLane, left -= 3 * kLane) state = feed_three_lanes(state, data);
-  }
-#pragma GCC unroll 2
-  for (; left > 0; data += 8, left -= 8) state = feed_word(state, load<std::uint64_t>(data));
+  const std::size_t head = 8 + (bytes.size() - 8) % (3 * kLane);
+  state = feed_words(state, bytes.first(head));
+  for (std::size_t at = head; at < bytes.size(); at += 3 * kLane) state = feed_three_lanes(state, &bytes[at]);
   return state;
 }
 
-[[WALSIFT_CRC_INSTRUCTIONS, gnu::noinline]] std::uint32_t feed_both(Bytes first, Bytes second) {
-  return ~static_cast<std::uint32_t>(feed(feed(UINT32_MAX, first), second));
+#ifdef WALSIFT_CRC_VECTORS
+
+const bool kHasVectors =
+    kHasInstructions && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("vpclmulqdq");
+
+constexpr std::size_t kVector = sizeof(__m512i);
+// A product takes several cycles, so four sums are made side by side.
+constexpr std::size_t kStride = 4 * kVector;
+
+// Sixteen bytes count the same as their halves, each times a power of x, XORed into the sixteen that lie
+// `Distance` further on. A carry-less product comes out 33 bits too high, which the powers allow for.
+template <std::size_t Distance>
+[[WALSIFT_CRC_VECTORS]] inline __m512i fold(__m512i bytes, __m512i onto) {
+  constexpr std::int64_t kLow = times_x(1U << 31, 8 * Distance + 64 - 33);
+  constexpr std::int64_t kHigh = times_x(1U << 31, 8 * Distance - 33);
+  const __m512i powers{kLow, kHigh, kLow, kHigh, kLow, kHigh, kLow, kHigh};
+  return _mm512_clmulepi64_epi128(bytes, powers, 0x00) ^ _mm512_clmulepi64_epi128(bytes, powers, 0x11) ^ onto;
 }
 
-// Most calls are for a short WAL record and its header. With those sizes known, most of `feed` folds away.
-[[WALSIFT_CRC_INSTRUCTIONS]] std::uint32_t hardware_crc32c(Bytes first, Bytes second) {
-  constexpr std::size_t kRecordHeader = 20;
-  if (second.size() != kRecordHeader || first.size() < 8 || first.size() >= 3 * kLane)
-    return feed_both(first, second);
-  return ~static_cast<std::uint32_t>(feed(feed(UINT32_MAX, first), second.first(kRecordHeader)));
+// Whole vectors, and at least a stride of them.
+[[WALSIFT_CRC_VECTORS]] std::uint64_t feed_vectors(std::uint64_t state, Bytes bytes) {
+  const std::uint8_t* const data = bytes.data();
+  const __m512i before{static_cast<std::int64_t>(state)};
+  __m512i a = _mm512_loadu_si512(data) ^ before;
+  __m512i b = _mm512_loadu_si512(data + kVector);
+  __m512i c = _mm512_loadu_si512(data + 2 * kVector);
+  __m512i d = _mm512_loadu_si512(data + 3 * kVector);
+  std::size_t at = kStride;
+  for (; at + kStride <= bytes.size(); at += kStride) {
+    a = fold<kStride>(a, _mm512_loadu_si512(data + at));
+    b = fold<kStride>(b, _mm512_loadu_si512(data + at + kVector));
+    c = fold<kStride>(c, _mm512_loadu_si512(data + at + 2 * kVector));
+    d = fold<kStride>(d, _mm512_loadu_si512(data + at + 3 * kVector));
+  }
+  __m512i sum = fold<2 * kVector>(fold<kVector>(a, b), fold<kVector>(c, d));
+  for (; at < bytes.size(); at += kVector) sum = fold<kVector>(sum, _mm512_loadu_si512(data + at));
+  state = 0;
+  for (const std::uint64_t word : std::bit_cast<std::array<std::uint64_t, kVector / 8>>(sum))
+    state = feed_word(state, word);
+  return state;
 }
 
-[[WALSIFT_CRC_INSTRUCTIONS]] std::uint32_t hardware_extend(std::uint32_t crc, Bytes more) {
-  return ~static_cast<std::uint32_t>(feed(~crc, more));
-}
+#endif
 
-const bool kHasInstructions = has_instructions();
+[[WALSIFT_CRC_INSTRUCTIONS]] std::uint32_t feed_both(std::uint32_t crc, Bytes first, Bytes second) {
+#ifdef WALSIFT_CRC_VECTORS
+  if (kHasVectors && first.size() >= 8 + kStride) {
+    const std::size_t head = 8 + (first.size() - 8) % kVector;
+    const std::uint64_t state = feed_vectors(feed_words(~crc, first.first(head)), first.subspan(head));
+    return ~static_cast<std::uint32_t>(feed(state, second));
+  }
+#endif
+  return ~static_cast<std::uint32_t>(feed(feed(~crc, first), second));
+}
 
 #endif
 
 }  // namespace
+
+#ifdef WALSIFT_CRC_INSTRUCTIONS
+bool crc_instructions::are_present() { return kHasInstructions; }
+#endif
 
 std::uint32_t portable_crc32c(Bytes first, Bytes second) {
   return ~feed_portably(feed_portably(UINT32_MAX, first), second);
@@ -127,14 +165,14 @@ std::uint32_t portable_crc32c(Bytes first, Bytes second) {
 
 std::uint32_t extend_crc32c(std::uint32_t crc, Bytes more) {
 #ifdef WALSIFT_CRC_INSTRUCTIONS
-  if (kHasInstructions) return hardware_extend(crc, more);
+  if (kHasInstructions) return feed_both(crc, more, {});
 #endif
   return ~feed_portably(~crc, more);
 }
 
 std::uint32_t crc32c(Bytes first, Bytes second) {
 #ifdef WALSIFT_CRC_INSTRUCTIONS
-  if (kHasInstructions) return hardware_crc32c(first, second);
+  if (kHasInstructions) return feed_both(0, first, second);
 #endif
   return portable_crc32c(first, second);
 }

@@ -201,8 +201,8 @@ RawRecord Framer::read(RecordBoundary at, Buffer& bytes) {
   if (!has_right_checksum(record)) {
     check_across_segments(record);
     fail(Fault::kBadChecksum, start,
-         fmt::format("the record's checksum is {:08X}, but its bytes give {:08X}",
-                     load<std::uint32_t>(record.data + kRecordChecksumOffset), record_checksum(record)));
+         fmt::format("the record's checksum is {:08X}, but its bytes give {:08X}", stored_checksum(record),
+                     record_checksum(record)));
   }
   if (!is_known(record.rmgr())) {
     fail(Fault::kBadRecordHeader, start,

@@ -1,5 +1,7 @@
 #include "wal/record_scan.h"
 
+#include "base/crc32c_inline.h"
+
 namespace walsift {
 namespace {
 
@@ -17,33 +19,43 @@ bool page_continues(const Slice& slice, std::size_t page, std::size_t remaining)
          header.remaining == remaining;
 }
 
-void sweep(const Slice& slice, const ReadOptions& options, Lsn from, RecordRun& run, auto&& note) {
+void sweep(const Slice& slice, const ReadOptions& options, Lsn from, RecordRun& run, const auto& crc,
+           const auto& note) {
   const std::uint8_t* const content = slice.content.data();
   const std::size_t size = slice.offset_of(slice.sound);
-  const Lsn start = options.start, end = options.end;
   std::size_t offset = slice.offset_of(from);
-  std::size_t next_page =
-      (offset + kPageContent - 1) / kPageContent;  // the first whose header is not checked
+  // The first page whose header is not checked, where its content starts, and the LSN of the content's byte
+  // 0.
+  std::size_t next_page = (offset + kPageContent - 1) / kPageContent;
+  std::size_t page_end = next_page * kPageContent;
+  Lsn origin = slice.begin + next_page * WalPageHeader::kSize;
+  const auto enter_page = [&](std::size_t remaining) {
+    if (!page_continues(slice, next_page, remaining)) return false;
+    ++next_page;
+    page_end += kPageContent;
+    origin = origin + WalPageHeader::kSize;
+    return true;
+  };
   Lsn last;
   std::size_t count = 0;
   while (offset + RawRecord::kHeaderSize <= size) {
-    if (offset == next_page * kPageContent && !page_continues(slice, next_page++, 0)) break;
-    const RawRecord record{content + offset, slice.begin + offset + next_page * WalPageHeader::kSize};
+    if (offset == page_end && !enter_page(0)) break;
+    const RawRecord record{content + offset, origin + offset};
     const std::size_t record_end = offset + record.size();
-    if (record.size() < RawRecord::kHeaderSize || record_end > size || record.lsn >= end) break;
-    while (next_page * kPageContent < record_end &&
-           page_continues(slice, next_page, record_end - next_page * kPageContent)) {
-      ++next_page;
+    if (record.size() < RawRecord::kHeaderSize || record_end > size || record.lsn >= options.end) break;
+    if (page_end < record_end) [[unlikely]] {
+      while (page_end < record_end && enter_page(record_end - page_end)) {
+      }
+      if (page_end < record_end) break;
     }
-    if (next_page * kPageContent < record_end || !is_known(record.rmgr()) || record.is_switch()) break;
+    if (!is_known(record.rmgr()) || record.is_switch()) break;
     if (record.previous() != last) [[unlikely]] {
       if (last.value != 0) break;
       run.first_link = record.previous();
     }
-    if (!has_right_checksum(record)) break;
-    if (options.rmgrs[static_cast<std::size_t>(record.rmgr())] && record.lsn >= start) {
-      run.records.push_back(record);
-    }
+    if (record_checksum(record, crc) != stored_checksum(record)) break;
+    if (options.rmgrs[static_cast<std::size_t>(record.rmgr())] && record.lsn >= options.start)
+      run.records.emplace_back(record.data, record.lsn);
     note(record);
     last = record.lsn;
     ++count;
@@ -65,10 +77,14 @@ void scan_records(const LineageView& source, const Slice& slice, const ReadOptio
   run.summary.reset();
   run.prepared.reset();
   if (from >= slice.sound) return;
-  if (!slice.summarised) return sweep(slice, options, from, run, [](RawRecord) {});
+  if (!slice.summarised)
+    return with_inline_crc32c(
+        [&](const auto& crc) { sweep(slice, options, from, run, crc, [](RawRecord) {}); });
 
   RunSummariser summariser(*source.archive.identity().major, slice.end - slice.begin);
-  sweep(slice, options, from, run, [&](RawRecord record) { summariser.add(record); });
+  with_inline_crc32c([&](const auto& crc) {
+    sweep(slice, options, from, run, crc, [&](RawRecord record) { summariser.add(record); });
+  });
   if (run.count > 0)
     run.summary =
         summariser.finish({.previous = run.first_link, .last = run.last, .begin = from, .end = run.end});

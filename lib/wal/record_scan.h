@@ -9,13 +9,17 @@ namespace walsift {
 
 inline constexpr std::size_t kRecordChecksumOffset = 20;
 
-inline std::uint32_t record_checksum(RawRecord record) {
-  return crc32c({record.data + RawRecord::kHeaderSize, record.size() - RawRecord::kHeaderSize},
-                {record.data, kRecordChecksumOffset});
+std::uint32_t record_checksum(RawRecord record, const auto& crc) {
+  return crc({record.data + RawRecord::kHeaderSize, record.size() - RawRecord::kHeaderSize},
+             {record.data, kRecordChecksumOffset});
 }
 
+inline std::uint32_t record_checksum(RawRecord record) { return record_checksum(record, crc32c); }
+inline std::uint32_t stored_checksum(RawRecord record) {
+  return load<std::uint32_t>(record.data + kRecordChecksumOffset);
+}
 inline bool has_right_checksum(RawRecord record) {
-  return record_checksum(record) == load<std::uint32_t>(record.data + kRecordChecksumOffset);
+  return record_checksum(record) == stored_checksum(record);
 }
 
 constexpr bool is_known(Rmgr rmgr) { return rmgr <= Rmgr::kLogicalMessage || rmgr >= Rmgr{128}; }
