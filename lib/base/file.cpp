@@ -5,8 +5,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
+#include <climits>
 #include <cstdlib>
 #include <filesystem>
 #include <utility>
@@ -80,6 +82,24 @@ std::size_t File::read_at(std::uint64_t offset, std::span<std::uint8_t> into) co
     });
     if (count == 0) break;
     done += count;
+  }
+  return done;
+}
+
+std::size_t File::scatter_at(std::uint64_t offset, std::span<iovec> parts) const {
+  std::size_t done = 0;
+  while (!parts.empty()) {
+    std::size_t count = transfer("read", path_, [&] {
+      return ::preadv(descriptor_, parts.data(),
+                      static_cast<int>(std::min<std::size_t>(parts.size(), IOV_MAX)),
+                      static_cast<off_t>(offset + done));
+    });
+    if (count == 0) break;
+    done += count;
+    for (; !parts.empty() && count >= parts.front().iov_len; parts = parts.subspan(1))
+      count -= parts.front().iov_len;
+    if (count != 0)
+      parts.front() = {static_cast<char*>(parts.front().iov_base) + count, parts.front().iov_len - count};
   }
   return done;
 }

@@ -1,6 +1,8 @@
 // Files, with errors that name them.
 #pragma once
 
+#include <sys/uio.h>
+
 #include <cstdint>
 #include <span>
 #include <string>
@@ -26,6 +28,8 @@ class File {
 
   // Fills `into` unless the file ends first, and returns the count.
   std::size_t read_at(std::uint64_t offset, std::span<std::uint8_t> into) const;
+  // The same for one part after the other. It uses `parts` up.
+  std::size_t scatter_at(std::uint64_t offset, std::span<iovec> parts) const;
   void read_exactly(std::uint64_t offset, std::span<std::uint8_t> into) const;
   void write(Bytes bytes);
   void write_at(std::uint64_t offset, Bytes bytes);

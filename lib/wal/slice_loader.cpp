@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <memory>
+#include <vector>
 
 #include "storage/io/digest_check.h"
 
@@ -35,7 +36,7 @@ void reserve(Slice& slice) {
   slice.flaw.reset();
 }
 
-// Pages are read into the content's memory as they are, and then closed up.
+// A whole segment is inflated into the content's memory as it is, and then closed up.
 std::span<std::uint8_t> room_of(Slice& slice) { return {slice.content.data(), slice.end - slice.begin}; }
 
 void part_pages(Slice& slice, std::size_t size) {
@@ -48,7 +49,15 @@ void part_pages(Slice& slice, std::size_t size) {
 
 std::size_t read_pages(const FileExtent& extent, std::uint64_t offset, Slice& slice) {
   const std::size_t size = std::min(slice.end - slice.begin, extent.size - std::min(offset, extent.size));
-  return extent.file->read_at(extent.offset + offset, room_of(slice).first(size));
+  std::vector<iovec> parts;
+  parts.reserve(2 * (size / kWalPageSize + 1));
+  for (std::size_t page = 0; page * kWalPageSize < size; ++page) {
+    const std::size_t rest = size - page * kWalPageSize;
+    parts.push_back({slice.headers.data() + page * kHeader, std::min(rest, kHeader)});
+    if (rest > kHeader)
+      parts.push_back({slice.content.data() + page * kContent, std::min(rest - kHeader, kContent)});
+  }
+  return extent.file->scatter_at(extent.offset + offset, parts);
 }
 
 void check_length(const LineageView& source, const std::string& path, std::uint64_t size, Slice& slice) {
@@ -84,7 +93,6 @@ std::size_t inflate(const LineageView& source, const WalFile& file, Slice& slice
 }
 
 void take_pages(const LineageView& source, std::size_t size, Slice& slice) {
-  part_pages(slice, size);
   slice.filled = std::clamp(slice.limit, slice.begin, slice.begin + size);
   const std::size_t tail = slice.filled.value % kWalPageSize;
   if (tail != 0) {
@@ -125,7 +133,11 @@ void catch_failure(const LineageView& source, Slice& slice, Load load) {
 
 void load_copy(const LineageView& source, const WalFile& file, Slice& slice) {
   slice.file = {file.name, {.path = file.extent.path}, file.in_pg_wal};
-  catch_failure(source, slice, [&] { take_pages(source, inflate(source, file, slice), slice); });
+  catch_failure(source, slice, [&] {
+    const std::size_t size = inflate(source, file, slice);
+    part_pages(slice, size);
+    take_pages(source, size, slice);
+  });
 }
 
 // Pages beyond the sound ones are left out, since a segment that was closed early ends in any bytes.
