@@ -154,7 +154,7 @@ void PrintSink::deliver(Printed printed) {
   }
   if (text.capacity() > std::max<std::size_t>(options_.memory / 16, 2 << 20)) return;
   text.clear();
-  texts_.give(std::make_unique<Buffer>(std::move(text)));
+  texts_.give(std::make_unique<Buffer>(std::move(text)), printed.thread);
 }
 
 void PrintSink::finish(DecodeSummary& summary) {

@@ -56,6 +56,7 @@ class PrintSink : public ChangeSink {
     bool is_open = false;  // the last one lacks its closing
   };
   struct Printed {
+    std::thread::id thread = std::this_thread::get_id();  // that has filled its text
     Printout out;
     EdgeCommits edges;
     std::set<Xid> xids;  // of the choice
