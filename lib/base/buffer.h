@@ -52,6 +52,7 @@ class Buffer {
   const std::uint8_t* data() const { return data_; }
   std::size_t size() const { return size_; }
   std::size_t capacity() const { return capacity_; }
+  std::size_t room() const { return capacity_ - size_; }
   bool empty() const { return size_ == 0; }
   Bytes bytes() const { return {data_, size_}; }
   std::string_view text() const { return as_text(bytes()); }

@@ -16,14 +16,16 @@ char* write_long_integer(char* to, std::uint64_t value) {
   return write_word(write_integer(to, value / kEightDigits), EightDigits(value % kEightDigits).text, 8);
 }
 
-char* write_uuid(char* to, const std::uint8_t* bytes) {
+char* write_uuid(char* to, std::uint64_t head, std::uint64_t tail) {
+  using Words = std::uint64_t __attribute__((vector_size(16)));
   using Vector = std::int8_t __attribute__((vector_size(16)));
   using Unsigned = std::uint8_t __attribute__((vector_size(16)));
   const auto digits_of = [](Unsigned nibbles) {
     const auto values = std::bit_cast<Vector>(nibbles);
     return std::bit_cast<std::array<std::uint32_t, 4>>(values + '0' + ((values > 9) & ('a' - '9' - 1)));
   };
-  const Unsigned high = load<Unsigned>(bytes) >> 4, low = load<Unsigned>(bytes) & 15;
+  const auto bytes = std::bit_cast<Unsigned>(Words{head, tail});
+  const Unsigned high = bytes >> 4, low = bytes & 15;
   const auto first =
       digits_of(__builtin_shufflevector(high, low, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23));
   const auto last = digits_of(

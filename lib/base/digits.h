@@ -37,6 +37,26 @@ struct EightDigits {
   std::uint64_t with_spaces() const { return text - (('0' - ' ') * kEachByte & ~(UINT64_MAX << zero_bits)); }
 };
 
+// Of a number below kEightDigits. It is known long before the digits are, so what follows them need not wait.
+inline unsigned digit_count(std::uint32_t value) {
+  // By the highest bit: the count for the least such number, and a carry for those that reach the next power
+  // of ten.
+  static constexpr auto kAddends = [] {
+    std::array<std::uint64_t, 32> addends{};
+    std::uint64_t count = 1, limit = 10;
+    for (std::size_t bit = 0; bit < addends.size() && limit <= kEightDigits; ++bit) {
+      if (std::uint64_t{1} << bit >= limit) {
+        ++count;
+        limit *= 10;
+      }
+      addends[bit] = ((count + 1) << 32) - limit;
+    }
+    return addends;
+  }();
+  return static_cast<unsigned>(
+      (value + kAddends[static_cast<std::size_t>(31 - std::countl_zero(value | 1))]) >> 32);
+}
+
 // Needs room for eight.
 inline char* write_word(char* to, std::uint64_t text, std::size_t size) {
   std::memcpy(to, &text, sizeof text);
@@ -55,8 +75,8 @@ char* write_integer(char* to, T value) {
     magnitude = value < 0 ? 0 - magnitude : magnitude;
   }
   if (magnitude >= kEightDigits) return write_long_integer(to, magnitude);
-  const EightDigits digits(magnitude);
-  return write_word(to, digits.text >> digits.zero_bits, 8 - digits.zero_bits / 8);
+  const unsigned size = digit_count(static_cast<std::uint32_t>(magnitude));
+  return write_word(to, EightDigits(magnitude).text >> 8 * (8 - size), size);
 }
 
 template <std::integral T>
@@ -101,8 +121,11 @@ inline char* write_upper_hex(char* to, std::uint32_t value, unsigned min_digits 
 }
 
 inline constexpr std::size_t kUuidSize = 36;
-// Of 16 bytes.
-char* write_uuid(char* to, const std::uint8_t* bytes);
+// Of 16 bytes, or of the two words that they load as.
+char* write_uuid(char* to, std::uint64_t head, std::uint64_t tail);
+inline char* write_uuid(char* to, const std::uint8_t* bytes) {
+  return write_uuid(to, load<std::uint64_t>(bytes), load<std::uint64_t>(bytes + 8));
+}
 
 // Two lower-case digits for each byte.
 char* write_hex(char* to, Bytes bytes);

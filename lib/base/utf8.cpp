@@ -1,27 +1,9 @@
 #include "base/utf8.h"
 
 #include "base/ascii.h"
-#include "base/bytes.h"
 #include "base/error.h"
 
 namespace walsift {
-namespace {
-
-constexpr std::uint64_t kHighBits = 0x8080808080808080;
-
-}  // namespace
-
-bool is_ascii(std::string_view text) {
-  const Bytes bytes = to_bytes(text);
-  std::uint64_t seen = 0;
-  if (bytes.size() < 8) {
-    for (const std::uint8_t byte : bytes) seen |= byte;
-  } else {
-    for (std::size_t i = 0; i + 8 < bytes.size(); i += 8) seen |= load<std::uint64_t>(&bytes[i]);
-    seen |= load<std::uint64_t>(&bytes[bytes.size() - 8]);
-  }
-  return (seen & kHighBits) == 0;
-}
 
 bool is_valid_utf8(std::string_view text) {
   if (is_ascii(text)) return true;

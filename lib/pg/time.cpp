@@ -35,13 +35,16 @@ char* write_era(char* to, CivilDate date) { return date.year > 0 ? to : write_te
 enum class TrailingZeros : bool { kKept, kDropped };
 
 char* write_fraction(char* to, std::uint32_t micros, TrailingZeros zeros) {
-  const std::uint64_t digits = EightDigits(micros).text >> 16;
   std::size_t size = 7;
   if (zeros == TrailingZeros::kDropped) {
-    const std::uint64_t values = digits - ('0' * kEachByte >> 16);
-    size = micros == 0 ? 0 : 1 + (static_cast<std::size_t>(std::bit_width(values)) + 7) / 8;
+    // Not from the digits, which would keep all that follows waiting.
+    const auto ends_in = [micros](std::uint32_t unit) {
+      return static_cast<std::size_t>(micros % unit == 0);
+    };
+    size -= (ends_in(10) + ends_in(100)) + (ends_in(1000) + ends_in(10'000)) + ends_in(100'000) +
+            2 * static_cast<std::size_t>(micros == 0);
   }
-  return write_word(to, digits << 8 | '.', size);
+  return write_word(to, EightDigits(micros).text >> 16 << 8 | '.', size);
 }
 
 char* write_time_of_day(char* to, std::uint64_t micros, TrailingZeros zeros) {
@@ -77,10 +80,12 @@ char* write_moment(char* to, Timestamp time, char separator, TrailingZeros zeros
   thread_local DayText day;
   const auto micros = static_cast<std::uint64_t>(time);
   if (micros - day.start >= kMicrosPerDay || (time < 0) != (day.date.year < 2000)) move_to_day(day, time);
+  const CivilDate date = day.date;
+  const std::uint64_t in_day = micros - day.start;
+  char* const clock = to + day.size + 1;
   std::memcpy(to, day.text.data(), 16);
-  to += day.size;
-  *to++ = separator;
-  return write_era(write_text(write_time_of_day(to, micros - day.start, zeros), zone), day.date);
+  clock[-1] = separator;
+  return write_era(write_text(write_time_of_day(clock, in_day, zeros), zone), date);
 }
 
 // Reads the fields of a lower-case time, and remembers whether one was wrong.

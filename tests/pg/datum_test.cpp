@@ -79,6 +79,31 @@ TEST(Numeric, ComparesAndScalesAsIntegersDo) {
   }
 }
 
+TEST(Numeric, IsWrittenWithinItsRoom) {
+  std::vector<std::string> texts = {"NaN", "Infinity", "-Infinity", "0", "0.000", "0.00001"};
+  for (std::size_t whole = 1; whole < 70; whole += 3) {
+    for (std::size_t scale = 0; scale < 70; scale += 5)
+      texts.push_back("-" + std::string(whole, '7') + (scale == 0 ? "" : "." + std::string(scale, '3')));
+  }
+  for (const std::string& text : texts) {
+    const std::string datum = parse_numeric(text).value_or("");
+    const Numeric number(to_bytes(datum));
+    std::string room(number.text_room() + 1, '#');
+    EXPECT_EQ(std::string(room.data(), number.write_text(room.data())), text);
+    EXPECT_EQ(room.back(), '#') << text;
+    room.assign(kMaxShortNumericSize, '#');
+    char* const end = write_short_numeric(room.data(), to_bytes(datum));
+    EXPECT_TRUE(end != nullptr ? std::string(room.data(), end) == text : text.size() > 40) << text;
+  }
+}
+
+TEST(Timestamps, LoseTheZerosAtTheEndOfTheirFraction) {
+  for (const std::string fraction : {"", ".1", ".12", ".103", ".0004", ".10005", ".000006", ".999999"}) {
+    const std::string text = "2026-03-01 09:30:00" + fraction;
+    EXPECT_EQ(reprinted(type_of(kTimestamp, {8, 8}), text), text);
+  }
+}
+
 TEST(Literals, AreReadAsPostgreSqlReadsThem) {
   EXPECT_EQ(reprinted(type_of(kNumeric), " -1.50E1 "), "-15.0");
   EXPECT_EQ(reprinted(type_of(kBool), "OFF"), "f");

@@ -52,20 +52,16 @@ class ValueWalker {
 
   // A varlena comes with its header, a C string without its terminator.
   Bytes next(Storage storage) {
-    const bool is_fixed = storage.length > 0;
+    if (storage.length > 0) {
+      const auto size = static_cast<std::size_t>(storage.length);
+      const std::uint8_t* const start = rest_from(align_up(offset_, storage.alignment), size).data();
+      offset_ += size;
+      return {start, size};
+    }
     // Padding is zero, so any other byte starts a varlena with a 1-byte header, which is not aligned.
-    if (storage.length != -1 || offset_ >= values_.size() || values_[offset_] == 0) {
-      offset_ = align_up(offset_, storage.alignment);
-    }
-    const std::size_t least = is_fixed ? static_cast<std::size_t>(storage.length) : 1;
-    if (offset_ + least > values_.size()) [[unlikely]] {
-      throw_bad_varlena(least, offset_ < values_.size() ? values_.size() - offset_ : 0);
-    }
-    const Bytes rest(values_.data() + offset_, values_.size() - offset_);
-    if (is_fixed) {
-      offset_ += least;
-      return {rest.data(), least};
-    }
+    const bool is_aligned = storage.length != -1 || offset_ >= values_.size() || values_[offset_] == 0;
+    const Bytes rest =
+        is_aligned ? rest_from(align_up(offset_, storage.alignment), 1) : values_.subspan(offset_);
     const Bytes value = storage.length == -1 ? first_varlena(rest) : first_c_string(rest);
     offset_ += value.size() + (storage.length == -1 ? 0 : 1);
     return value;
@@ -75,6 +71,14 @@ class ValueWalker {
 
  private:
   static Bytes first_c_string(Bytes bytes);
+
+  Bytes rest_from(std::size_t offset, std::size_t least) {
+    if (offset + least > values_.size()) [[unlikely]] {
+      throw_bad_varlena(least, offset < values_.size() ? values_.size() - offset : 0);
+    }
+    offset_ = offset;
+    return values_.subspan(offset);
+  }
 
   Bytes values_;
   std::size_t offset_ = 0;

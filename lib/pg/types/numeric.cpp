@@ -23,6 +23,12 @@ constexpr std::uint32_t power_of_ten(int exponent) {
   return kPowersOfTen[static_cast<std::size_t>(exponent)];
 }
 
+// A division by a variable takes several times as long.
+std::uint32_t without_decimals(std::uint32_t digit, int count) {
+  static constexpr std::array<std::uint64_t, 4> kInverses = {1ULL << 32, 429'496'730, 42'949'673, 4'294'968};
+  return static_cast<std::uint32_t>(digit * kInverses[static_cast<std::size_t>(count)] >> 32);
+}
+
 int decimal_width(std::uint32_t digit) {
   return 1 + int{digit >= 10} + int{digit >= 100} + int{digit >= 1000};
 }
@@ -117,25 +123,40 @@ Numeric::Numeric(Bytes datum) {
     return;
   }
   rank_ = (word & (is_short ? kShortNegativeBit : kLongNegativeBit)) != 0 ? Rank::kNegative : Rank::kPositive;
-  bool valid = digits_.size() % 2 == 0 && digit(weight_) != 0;
-  for (int i = 0; i < count(); ++i) valid = valid && digit(weight_ - i) < 10'000;
-  if (!valid) throw_malformed("numeric");
+  if (digits_.size() % 2 != 0 || load<std::uint16_t>(digits_.data()) == 0) throw_malformed("numeric");
+  for (std::size_t at = 0; at < digits_.size(); at += 2) {
+    if (load<std::uint16_t>(&digits_[at]) >= 10'000) throw_malformed("numeric");
+  }
 }
 
-void Numeric::append_text(Buffer& out) const {
-  if (rank_ < Rank::kZero) out.append('-');
-  if (rank_ == Rank::kMinusInfinity || rank_ > Rank::kPositive) {
-    out.append(rank_ == Rank::kNaN ? "NaN" : "Infinity");
-    return;
-  }
+std::size_t Numeric::text_room() const {
+  constexpr int kBesidesDigits = 12;  // also enough for -Infinity
+  return static_cast<std::size_t>(kBesidesDigits + 4 * std::max(weight_, 0) + scale_);
+}
+
+char* Numeric::write_text(char* to) const {
+  if (rank_ < Rank::kZero) *to++ = '-';
+  if (rank_ == Rank::kMinusInfinity || rank_ > Rank::kPositive)
+    return std::ranges::copy(std::string_view(rank_ == Rank::kNaN ? "NaN" : "Infinity"), to).out;
   const int top = std::max(weight_, 0);
-  char* to = out.prepare_text(kMaxIntegerSize + static_cast<std::size_t>(4 * top + scale_));
-  to = write_integer(to, digit(top));
+  const auto width = static_cast<unsigned>(decimal_width(digit(top)));
+  std::array<char, 4> first{};
+  write_digits<4>(first.data(), digit(top));
+  to = write_word(to, std::bit_cast<std::uint32_t>(first) >> 8 * (4 - width), width);
   for (int power = top - 1; power >= 0; --power) to = write_digits<4>(to, digit(power));
   if (scale_ > 0) *to++ = '.';
-  const char* const end = to + scale_;
+  char* const end = to + scale_;
   for (int power = -1; to < end; --power) to = write_digits<4>(to, digit(power));
-  out.advance_to(end);
+  return end;
+}
+
+[[gnu::flatten]] char* write_short_numeric(char* to, Bytes datum) {
+  const Numeric number(datum);
+  return number.text_room() <= kMaxShortNumericSize ? number.write_text(to) : nullptr;
+}
+
+[[gnu::flatten]] ScaledNumeric scale_numeric(Bytes datum, int precision, int scale) {
+  return Numeric(datum).scaled(precision, scale);
 }
 
 ScaledNumeric Numeric::scaled(int precision, int scale) const {
@@ -153,7 +174,7 @@ ScaledNumeric Numeric::scaled(int precision, int scale) const {
   // The unit of the result lies within the digit `last`, of which `dropped` decimals are below it.
   const int last = -scale >> 2;
   const int dropped = -scale & 3;
-  const std::uint32_t kept = digit(last) / power_of_ten(dropped);
+  const std::uint32_t kept = without_decimals(digit(last), dropped);
   if (weight_ - count() + 1 < last || kept * power_of_ten(dropped) != digit(last)) return {Fit::kLosesDigits};
 
   if (width <= 18) {

@@ -37,7 +37,9 @@ class Numeric {
  public:
   explicit Numeric(Bytes datum);  // throws if it is malformed
 
-  void append_text(Buffer& out) const;
+  std::size_t text_room() const;
+  char* write_text(char* to) const;
+  void append_text(Buffer& out) const { out.advance_to(write_text(out.prepare_text(text_room()))); }
   // The value times 10^scale, if that is a whole number of at most `precision` (up to 76) digits.
   ScaledNumeric scaled(int precision, int scale) const;
   // As in PostgreSQL: NaN equals itself and is above all else.
@@ -59,6 +61,12 @@ class Numeric {
   int scale_ = 0;
   Bytes digits_;
 };
+
+// Null unless the text takes at most this much room. Throws as Numeric does.
+inline constexpr std::size_t kMaxShortNumericSize = 64;
+char* write_short_numeric(char* to, Bytes datum);
+// Numeric::scaled, in one call.
+ScaledNumeric scale_numeric(Bytes datum, int precision, int scale);
 
 // The stored form of "-12.50", "1e3", "NaN" or "Infinity".
 std::optional<std::string> parse_numeric(std::string_view text);

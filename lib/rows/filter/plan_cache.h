@@ -16,10 +16,12 @@ class PlanCache {
   // `table` is one of the batch's. The result lives until the next call.
   template <class Compile>
   const Plan& get(const ChangeBatch& batch, const Table& table, Compile compile) {
+    if (&table == last_.table && !last_.entry->owner.expired()) return last_.entry->plan;
     Recent& recent = recent_.of(raw(table.oid));
     if (&table != recent.table || recent.entry->owner.expired()) [[unlikely]] {
       recent = {&table, &find(batch, table, compile)};
     }
+    last_ = recent;
     return recent.entry->plan;
   }
 
@@ -40,6 +42,7 @@ class PlanCache {
     if (entries_.size() >= sweep_at_) {
       std::erase_if(entries_, [](const auto& entry) { return entry.second.owner.expired(); });
       recent_.clear();
+      last_ = {};
       sweep_at_ = 2 * entries_.size() + 16;
     }
     const auto owner = std::ranges::find(batch.owned, &table, &std::shared_ptr<const void>::get);
@@ -50,6 +53,7 @@ class PlanCache {
   std::unordered_map<const Table*, Entry> entries_;
   std::size_t sweep_at_ = 0;
   RecentSlots<Recent> recent_;
+  Recent last_;
 };
 
 }  // namespace walsift

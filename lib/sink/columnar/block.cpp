@@ -2,6 +2,19 @@
 
 namespace walsift {
 
+void Block::reserve_for(std::span<const Block> others) {
+  if (others.empty()) return;
+  columns.resize(others.front().columns.size());
+  for (std::size_t i = 0; i < columns.size(); ++i) {
+    for (const auto stream : {&ColumnData::ends, &ColumnData::keys, &ColumnData::nulls, &ColumnData::values,
+                              &ColumnData::null_rows}) {
+      std::size_t size = 0;
+      for (const Block& other : others) size += (other.columns[i].*stream).size();
+      (columns[i].*stream).prepare(size);
+    }
+  }
+}
+
 void Block::append(Block&& other) {
   if (rows == 0) {
     *this = std::move(other);

@@ -32,6 +32,8 @@ struct Block {
   std::size_t rows = 0;
   std::vector<ColumnData> columns;
 
+  // Makes room for these to be appended.
+  void reserve_for(std::span<const Block> others);
   void append(Block&& other);
   void append(const Block& other);
   std::size_t size() const;

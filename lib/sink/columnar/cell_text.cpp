@@ -9,10 +9,8 @@ namespace walsift {
 namespace {
 
 void append_uuid(Bytes cell, Buffer& out) {
-  std::array<std::uint8_t, 16> bytes;
-  store(bytes.data(), __builtin_bswap64(load<std::uint64_t>(cell.data())));
-  store(bytes.data() + 8, __builtin_bswap64(load<std::uint64_t>(cell.data() + 8)));
-  out.advance_to(write_uuid(out.prepare_text(kUuidSize), bytes.data()));
+  const auto half = [&](std::size_t offset) { return __builtin_bswap64(load<std::uint64_t>(&cell[offset])); };
+  out.advance_to(write_uuid(out.prepare_text(kUuidSize), half(0), half(8)));
 }
 
 void append_decimal(Bytes cell, std::size_t scale, Buffer& out) {

@@ -183,7 +183,7 @@ template <bool (*Write)(Bytes, Buffer&)>
 }
 
 bool CellWriter::append_decimal(const CellWriter& self, Bytes datum, ColumnData& to) {
-  const ScaledNumeric number = Numeric(datum).scaled(self.type_.precision, self.type_.scale);
+  const ScaledNumeric number = scale_numeric(datum, self.type_.precision, self.type_.scale);
   const bool exact = number.fit == ScaledNumeric::Fit::kExact;
   if (self.type_.nullable) to.nulls.append(exact ? '\0' : '\1');
   std::uint8_t* const cell = to.values.prepare(sizeof(number.value));

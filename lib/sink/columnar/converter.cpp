@@ -137,29 +137,29 @@ class BlockBuilder {
     const std::span sources(plan.sources);
     const bool is_marker = blanks_markers_ && op == Op::kDelete;
     if (is_marker && !result_.first_marker) result_.first_marker = change.commit.time;
-    for (std::size_t i = 0; i < sources.size(); ++i) {
-      if (is_marker && !sources[i].is_identity) {
-        sources[i].writer.append_blank(commit_time(change), columns[i]);
-        continue;
+    std::size_t size = 0;
+    ColumnData* column = columns;
+    for (const Plan::Source& source : sources) {
+      const Value& value = image[source.column];
+      const auto index = [&] { return static_cast<std::size_t>(column - columns); };
+      if (is_marker && !source.is_identity) [[unlikely]] {
+        source.writer.append_blank(commit_time(change), *column);
+      } else if (value.state == Value::State::kUnknown) [[unlikely]] {
+        add_unknown(plan, change, index(), nullptr);
+      } else {
+        try {
+          if (!source.writer.append(value, *column)) add_exact(plan, index(), value, is_marker);
+        } catch (const UnprintableValue& error) {
+          add_unknown(plan, change, index(), &error);
+        }
       }
-      const Value& value = image[sources[i].column];
-      if (value.state == Value::State::kUnknown) [[unlikely]] {
-        add_unknown(plan, change, i, nullptr);
-        continue;
-      }
-      try {
-        if (!sources[i].writer.append(value, columns[i])) add_exact(plan, i, value, is_marker);
-      } catch (const UnprintableValue& error) {
-        add_unknown(plan, change, i, &error);
-      }
+      size += column->values.size() + column->ends.size();
+      ++column;
     }
     meta(Meta::kExact).end_row();
     if (layout_->marks_unknown) meta(Meta::kUnknown).end_row();
     rows_.emplace_back(&change, seq, op);
-    std::size_t size = meta(Meta::kExact).values.size() + meta(Meta::kExact).keys.size();
-    for (const ColumnData& data : std::span(columns, sources.size()))
-      size += data.values.size() + data.ends.size();
-    size_ = size;
+    size_ = size + meta(Meta::kExact).values.size() + meta(Meta::kExact).keys.size();
   }
 
   // A function that stores a column's next cell, with room made for all rows.

@@ -42,8 +42,10 @@ void BatchWriter::Tail::add(Block block) {
 }
 
 Block BatchWriter::Tail::join() {
+  if (blocks.size() == 1) return std::move(blocks.front());
   Block joined;
-  for (Block& block : blocks) joined.append(std::move(block));
+  joined.reserve_for(blocks);
+  for (const Block& block : blocks) joined.append(block);
   return joined;
 }
 

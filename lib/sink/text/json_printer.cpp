@@ -9,6 +9,7 @@
 #include "pg/time.h"
 #include "pg/types/encoding.h"
 #include "pg/types/jsonb.h"
+#include "pg/types/numeric.h"
 #include "sink/text/printer.h"
 
 namespace walsift {
@@ -20,6 +21,7 @@ enum class Shape : std::uint8_t {
   kInt8,
   kNumber,
   kFloat,
+  kNumeric,
   kUuid,
   kTimestamp,
   kTimestampTz,
@@ -42,7 +44,7 @@ Shape shape_of(const Type& type) {
     case kUuid: return Shape::kUuid;
     case kTimestamp: return Shape::kTimestamp;
     case kTimestampTz: return Shape::kTimestampTz;
-    case kNumeric:
+    case kNumeric: return Shape::kNumeric;
     case kDate: return Shape::kPlainString;
     case kText:
     case kJson: return Shape::kStoredText;
@@ -51,20 +53,20 @@ Shape shape_of(const Type& type) {
   }
 }
 
-// Text that is appended again and again. Padding lets the usual short one be copied in two moves.
+// Text that is appended again and again. The usual short one is copied as a whole array, in two moves.
 class Fragment {
  public:
   Fragment() = default;
   explicit Fragment(std::string_view text) : size_(text.size()), padded_(text) {
     padded_.resize(size_ + kStride);
+    padded_.copy(head_.data(), kStride);
   }
 
-  std::size_t room() const { return padded_.size(); }
+  std::size_t room() const { return size_ + kStride; }
   char* write(char* to) const {
-    const char* const from = padded_.data();
     const std::size_t size = size_;
-    std::memcpy(to, from, kStride);
-    for (std::size_t at = kStride; at < size; at += kStride) std::memcpy(to + at, from + at, kStride);
+    std::memcpy(to, head_.data(), kStride);
+    for (std::size_t at = kStride; at < size; at += kStride) std::memcpy(to + at, &padded_[at], kStride);
     return to + size;
   }
   void append_to(Buffer& out) const { out.advance_to(write(out.prepare_text(room()))); }
@@ -73,6 +75,7 @@ class Fragment {
   static constexpr std::size_t kStride = 32;
 
   std::size_t size_ = 0;
+  std::array<char, kStride> head_{};
   std::string padded_;
 };
 
@@ -87,7 +90,7 @@ char* write_literal(char* to, const char (&text)[Size]) {  // NOLINT(modernize-a
   return to + Size - 1;
 }
 
-constexpr std::size_t kMaxUsualSize = kMaxTimeSize + 2;  // besides a text
+constexpr std::size_t kMaxUsualSize = std::max(kMaxTimeSize, kMaxShortNumericSize) + 2;  // besides a text
 constexpr std::size_t kMaxUsualText = 1024;
 
 // Null unless the value is of a common type, well formed, and needs no escape.
@@ -107,6 +110,10 @@ constexpr std::size_t kMaxUsualText = 1024;
       return size == 8 ? closed(write_timestamp(to + 1, load<Timestamp>(data))) : nullptr;
     case Shape::kTimestampTz:
       return size == 8 ? closed(write_timestamptz(to + 1, load<Timestamp>(data))) : nullptr;
+    case Shape::kNumeric: {
+      char* const end = write_short_numeric(to + 1, datum);
+      return end != nullptr ? closed(end) : nullptr;
+    }
     case Shape::kStoredText: return copy_plain_json(datum, to + 1) ? closed(to + 1 + size) : nullptr;
     default: return nullptr;
   }
@@ -117,11 +124,13 @@ class CommitText {
  public:
   void append(const Change& change, Buffer& out) {
     if (change.commit.lsn != lsn_ || change.commit.xid != xid_) move_to(change.commit);
+    const std::ptrdiff_t head_size = head_size_, tail_size = tail_size_;
+    const Lsn lsn = change.lsn;
     char* to = out.prepare_text(head_.size() + kMaxLsnSize + tail_.size());
     std::memcpy(to, head_.data(), head_.size());
-    to = write_lsn(to + head_size_, change.lsn);
+    to = write_lsn(to + head_size, lsn);
     std::memcpy(to, tail_.data(), tail_.size());
-    out.advance_to(to + tail_size_);
+    out.advance_to(to + tail_size);
   }
 
  private:
@@ -257,25 +266,37 @@ class JsonPrinter : public ChangePrinter {
     out.text.append(']');
   }
 
-  [[gnu::noinline]] void append_image(const Table& table, const JsonPlan& plan, const FilteredRow& row,
-                                      std::span<const Value> image, std::span<const Value> earlier,
-                                      Printout& out) {
+  // It keeps its place in the text to itself, as a member would have to be read again after each store.
+  [[gnu::noinline, gnu::flatten]] void append_image(const Table& table, const JsonPlan& plan,
+                                                    const FilteredRow& row, std::span<const Value> image,
+                                                    std::span<const Value> earlier, Printout& out) {
     if (printed_.size() < plan.members.size()) printed_.resize(plan.members.size());
     Buffer& text = out.text;
     const std::size_t opening = text.size();
     const JsonPlan::Member* const members = plan.members.data();
+    char* to = text.prepare_text(0);
+    const char* limit = to + text.room();
     for (const std::size_t i : row.columns) {
       const JsonPlan::Member& member = members[i];
       const Value value = image[i];
       if (value.state == Value::State::kStored && value.bytes.size() <= kMaxUsualText) {
-        char* const to = text.prepare_text(member.name.room() + kMaxUsualSize + value.bytes.size());
-        if (const char* const end = write_usual(member.name.write(to), member.shape, value.bytes)) {
-          text.advance_to(end);
+        const std::size_t room = member.name.room() + kMaxUsualSize + value.bytes.size();
+        if (room > static_cast<std::size_t>(limit - to)) [[unlikely]] {
+          text.advance_to(to);
+          to = text.prepare_text(room);
+          limit = to + text.room();
+        }
+        if (char* const end = write_usual(member.name.write(to), member.shape, value.bytes)) {
+          to = end;
           continue;
         }
       }
-      append_unusual(table, i, member, value, earlier, out);
+      text.advance_to(to);
+      append_unusual(table, i, member, image[i], earlier, out);
+      to = text.prepare_text(0);
+      limit = to + text.room();
     }
+    text.advance_to(to);
     if (text.size() == opening) text.append(',');
     text.data()[opening] = '{';
     text.append('}');
@@ -330,6 +351,7 @@ class JsonPrinter : public ChangePrinter {
           break;
         }
         [[fallthrough]];
+      case Shape::kNumeric:
       case Shape::kUuid:
       case Shape::kTimestamp:
       case Shape::kTimestampTz:
