@@ -23,6 +23,37 @@ Tuples tuples_in(const HeapPage& page) {
   return tuples;
 }
 
+TEST(PageFrames, GivesNoByteTwiceAndUsesSmallPiecesAgainForLargeOnes) {
+  constexpr std::size_t kHeld = 2 << 20;
+  std::mt19937 random(1);
+  PageFrames frames(kHeld);
+  std::vector<std::span<std::uint8_t>> pieces;
+  std::size_t held = 0;
+  const auto mark_of = [](Bytes piece) {
+    return std::uint8_t(reinterpret_cast<std::uintptr_t>(piece.data()) % 251);
+  };
+  const auto release_one = [&] {
+    std::swap(pieces[random() % pieces.size()], pieces.back());
+    const std::span<std::uint8_t> piece = pieces.back();
+    EXPECT_EQ(std::ranges::count(piece, mark_of(piece)), std::ssize(piece));
+    frames.release(piece);
+    held -= piece.size();
+    pieces.pop_back();
+  };
+  for (const std::size_t most : {100, 500, 2000, 9000, 20'000, 300}) {
+    for (std::size_t given = 0; given < 2 * kHeld; given += pieces.back().size()) {
+      while (held > kHeld) release_one();
+      const std::size_t size = 1 + random() % most;
+      pieces.push_back(frames.allocate(size));
+      ASSERT_GE(pieces.back().size(), size);
+      std::ranges::fill(pieces.back(), mark_of(pieces.back()));
+      held += pieces.back().size();
+    }
+    EXPECT_LT(frames.slab_memory(), kHeld * 3 / 2) << most;
+    while (!pieces.empty()) release_one();
+  }
+}
+
 TEST(HeapPage, AnUpdateInPlaceKeepsTheHeaderAndTheSize) {
   PageFrames frames(0);
   HeapPage page(frames);

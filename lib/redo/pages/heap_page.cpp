@@ -104,7 +104,9 @@ std::uint8_t* HeapPage::place(std::uint16_t offset, std::size_t size) {
   if (slots_size + size > tuples_start_) [[unlikely]] {
     make_room(slots_size + size);
   }
-  while (last_offset_ < offset) set_slot(++last_offset_, 0, 0);
+  if (offset > last_offset_ + 1)
+    std::memset(bytes_.data() + last_offset_ * sizeof(Slot), 0, (offset - last_offset_) * sizeof(Slot));
+  last_offset_ = std::max(offset, last_offset_);
   tuples_start_ -= size;
   set_slot(offset, tuples_start_, size);
   return bytes_.data() + tuples_start_;
@@ -147,8 +149,9 @@ void HeapPage::overwrite_values(std::uint16_t offset, Bytes values) {
   for (std::uint16_t offset = 1; offset <= last_offset_; ++offset) needed += slot(offset).size;
   // The room beyond a full page makes compaction rare.
   const bool fits_frame = needed + kRoomForUpdates / 2 <= PageFrames::kFrameSize;
+  const std::size_t roomy = needed + needed / 2;
   const std::span<std::uint8_t> compact =
-      frames_.allocate(fits_frame ? std::min(needed * 2, PageFrames::kFrameSize) : needed + needed / 2);
+      frames_.allocate(fits_frame ? std::min(roomy, PageFrames::kFrameSize) : roomy);
   const std::span<std::uint8_t> old = std::exchange(bytes_, compact);
   std::copy_n(old.data(), last_offset_ * sizeof(Slot), bytes_.data());
   tuples_start_ = bytes_.size();

@@ -1,8 +1,12 @@
 #include "redo/pages/page_frames.h"
 
 #include <algorithm>
+#include <bit>
+#include <functional>
+#include <utility>
 
 #include "base/fresh_memory.h"
+#include "base/prefetch.h"
 
 namespace walsift {
 namespace {
@@ -16,20 +20,66 @@ constexpr std::size_t kMaxSlabFrames = 28;
 PageFrames::PageFrames(std::size_t budget)
     : max_slab_frames_(std::clamp(budget / 4 / kFrameSize, kMinSlabFrames, kMaxSlabFrames)) {}
 
+std::size_t PageFrames::level_for(std::size_t size) {
+  const std::size_t smallest_pieces = (size - 1) / (kFrameSize >> kHalvings);
+  return kHalvings - static_cast<std::size_t>(std::bit_width(smallest_pieces));
+}
+
+void PageFrames::push(std::size_t level, std::uint8_t* piece) {
+  store(piece, std::exchange(free_[level], piece));
+}
+
+std::uint8_t* PageFrames::pop(std::size_t level) {
+  std::uint8_t* const piece = std::exchange(free_[level], load<std::uint8_t*>(free_[level]));
+  prefetch_line(free_[level]);
+  return piece;
+}
+
 std::span<std::uint8_t> PageFrames::allocate(std::size_t size) {
   if (size == 0) return {};
-  if (size <= kFrameSize / 2 || size > kFrameSize) return {new std::uint8_t[size], size};
-  if (free_.empty()) add_slab();
-  std::uint8_t* const frame = free_.back();
-  free_.pop_back();
-  return {frame, kFrameSize};
+  if (size > kFrameSize) return {new std::uint8_t[size], size};
+  const std::size_t level = level_for(size);
+  if (free_[level] == nullptr) refill(level);
+  return {pop(level), kFrameSize >> level};
 }
 
 void PageFrames::release(std::span<std::uint8_t> memory) {
-  if (memory.size() == kFrameSize) {
-    free_.push_back(memory.data());
-  } else {
+  if (memory.size() > kFrameSize) {
     delete[] memory.data();
+  } else if (!memory.empty()) {
+    push(level_for(memory.size()), memory.data());
+    released_ += memory.size();
+  }
+}
+
+void PageFrames::refill(std::size_t level) {
+  if (level == 0) {
+    // Joining looks at every free piece, so it waits until it may spare a good part of the slabs.
+    if (released_ > slab_memory() / 8) join_neighbours();
+    if (free_[0] == nullptr) add_slab();
+    return;
+  }
+  if (free_[level - 1] == nullptr) refill(level - 1);
+  std::uint8_t* const larger = pop(level - 1);
+  push(level, larger + (kFrameSize >> level));
+  push(level, larger);
+}
+
+void PageFrames::join_neighbours() {
+  released_ = 0;
+  std::vector<std::span<std::uint8_t>> pieces;
+  for (std::size_t level = 1; level <= kHalvings; ++level) {
+    while (free_[level] != nullptr) pieces.emplace_back(pop(level), kFrameSize >> level);
+  }
+  std::ranges::sort(pieces, std::less(), &std::span<std::uint8_t>::data);
+  for (auto piece = pieces.begin(); piece != pieces.end();) {
+    std::uint8_t* start = piece->data();
+    std::size_t size = 0;
+    for (; piece != pieces.end() && piece->data() == start + size; ++piece) size += piece->size();
+    for (std::size_t level = 0; level <= kHalvings; ++level) {
+      for (; size >= kFrameSize >> level; size -= kFrameSize >> level)
+        push(level, std::exchange(start, start + (kFrameSize >> level)));
+    }
   }
 }
 
@@ -39,8 +89,7 @@ void PageFrames::add_slab() {
   std::uint8_t* const start = slabs_.emplace_back().prepare(count * kFrameSize);
   prefault({start, count * kFrameSize});
   frame_count_ += count;
-  if (free_.capacity() < frame_count_) free_.reserve(2 * frame_count_);  // so that `release` cannot fail
-  for (std::size_t frame = count; frame-- > 0;) free_.push_back(start + frame * kFrameSize);
+  for (std::size_t frame = count; frame-- > 0;) push(0, start + frame * kFrameSize);
 }
 
 }  // namespace walsift

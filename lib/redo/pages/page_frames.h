@@ -1,7 +1,8 @@
-// Memory for heap pages. Most need about a block's worth, and get it from slabs: memory from malloc
-// costs two page faults for each heap page.
+// Memory for heap pages, in frames from slabs and in their halves, quarters and so on. With malloc a whole
+// page costs two page faults, and freeing any costs a cache miss for each of its neighbours.
 #pragma once
 
+#include <array>
 #include <span>
 #include <vector>
 
@@ -21,13 +22,25 @@ class PageFrames {
   std::span<std::uint8_t> allocate(std::size_t size);
   void release(std::span<std::uint8_t> memory);
 
+  std::size_t slab_memory() const { return frame_count_ * kFrameSize; }
+
  private:
+  static constexpr std::size_t kHalvings = 6;
+
+  // A piece of level n is a frame that has been halved n times.
+  static std::size_t level_for(std::size_t size);
+  void push(std::size_t level, std::uint8_t* piece);
+  std::uint8_t* pop(std::size_t level);
+  void refill(std::size_t level);
+  void join_neighbours();
   void add_slab();
 
   std::size_t max_slab_frames_;
   std::size_t frame_count_ = 0;
+  std::size_t released_ = 0;  // bytes, since neighbours were last joined
   std::vector<Buffer> slabs_;
-  std::vector<std::uint8_t*> free_;
+  std::array<std::uint8_t*, kHalvings + 1>
+      free_{};  // by level; each piece starts with the next one's address
 };
 
 }  // namespace walsift
