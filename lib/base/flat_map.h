@@ -7,6 +7,8 @@
 #include <utility>
 #include <vector>
 
+#include "base/prefetch.h"
+
 namespace walsift {
 
 // A pointer to a value lasts until the next `insert` or `erase`.
@@ -19,6 +21,8 @@ class FlatMap {
     const Slot& slot = slots_[place_of(key)];
     return slot.is_used ? &slot.value : nullptr;
   }
+
+  void prefetch(std::uint32_t key) const { prefetch_line(&slots_[home_of(key)]); }
 
   // The key must be new.
   void insert(std::uint32_t key, Value value) {

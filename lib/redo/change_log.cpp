@@ -80,22 +80,27 @@ ChangeLog* OpenTransactions::find(Xid xid) {
   return found == nullptr ? nullptr : &**found;
 }
 
-void OpenTransactions::append(ChangeLog& log, const PendingChange& change) {
+void OpenTransactions::append(ChangeLog& log, std::span<const PendingChange> changes) {
   ChangeList& list = log.own;
-  list.size += copy_size(change);
-  if (change.block == nullptr || log.copies) {
+  const ChangeBlock* const block = changes.front().block;
+  if (block == nullptr || log.copies) {
     copy_loans(log);
-    copy(list, change, log.xid);
-    spill_if_full();
-  } else if (!list.loans.empty() && list.loans.back().end == &change &&
-             list.loans.back().begin->block == change.block) {
-    ++list.loans.back().end;
-  } else {
-    if (!change.block->is_held_) held_.push_back(change.block->shared_from_this());
-    change.block->is_held_ = true;
-    list.loans.push_back({&change, &change + 1});
-    if (change.block->loans_++ == 0) ++needed_blocks_;
+    for (const PendingChange& change : changes) {
+      list.size += copy_size(change);
+      copy(list, change, log.xid);
+    }
+    return spill_if_full();
   }
+  const ChangeList::Loan loan{changes.data(), changes.data() + changes.size()};
+  list.size += changes.size() * sizeof(CopyHeader) + ChangeBlock::tuple_bytes(changes);
+  if (!list.loans.empty() && list.loans.back().end == loan.begin && list.loans.back().begin->block == block) {
+    list.loans.back().end = loan.end;
+    return;
+  }
+  if (!block->is_held_) held_.push_back(block->shared_from_this());
+  block->is_held_ = true;
+  list.loans.push_back(loan);
+  if (block->loans_++ == 0) ++needed_blocks_;
 }
 
 void OpenTransactions::start_block(ChangeList& list, Lsn first) {

@@ -34,7 +34,7 @@ struct ChangeList {
 
   std::vector<Block> blocks;
   std::vector<Loan> loans;
-  std::size_t size = 0;  // in bytes
+  std::size_t size = 0;  // about what they take as copies
 
   bool empty() const { return size == 0; }
 };
@@ -82,8 +82,9 @@ class OpenTransactions {
     return *last_;
   }
   ChangeLog* find(Xid xid);
-  // A change that names its block must lie in it.
-  void append(ChangeLog& log, const PendingChange& change);
+  // Changes that name a block must lie in it, and all name the same.
+  void append(ChangeLog& log, std::span<const PendingChange> changes);
+  void append(ChangeLog& log, const PendingChange& change) { append(log, std::span(&change, 1)); }
   void adopt(Xid top, Packed<Xid> subxids, Lsn lsn);
   void close(Xid xid);
   // Lets go of the blocks that no log needs, and of those that the oldest need if there are too many.
@@ -130,6 +131,14 @@ class ChangeCursor {
     ChangeList::Loan& loan = current_.loan;
     if (loan.end - loan.begin > kPrefetched) prefetch_line(loan.begin + kPrefetched);
     return loan.begin != loan.end && waiting_.empty() ? loan.begin++ : find_next();
+  }
+  // The same for as many as lie side by side. Empty at the end.
+  std::span<const PendingChange> next_run() {
+    const PendingChange* const first = next();
+    if (first == nullptr) return {};
+    if (first == &change_ || !waiting_.empty()) return {first, 1};
+    current_.loan.begin = current_.loan.end;
+    return {first, current_.loan.end};
   }
   // Whose log the last change was in.
   Xid xid() const { return current_.xid; }

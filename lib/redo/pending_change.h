@@ -36,6 +36,7 @@ struct PendingChange {
   Bytes before, after;                 // as in TupleChange
   const ChangeBlock* block = nullptr;  // if set, it holds the tuples and may lend them
 
+  bool changes_a_row() const { return kind <= Kind::kDelete; }
   bool lacks_tuple() const {
     return (before.empty() && (kind == Kind::kUpdate || kind == Kind::kDelete)) ||
            (after.empty() && (kind == Kind::kUpdate || kind == Kind::kInsert));
@@ -60,10 +61,22 @@ class ChangeBlock : public std::enable_shared_from_this<ChangeBlock> {
   bool has_room(std::size_t tuple_bytes) const {
     return changes_.size() < kMaxChanges && tuples_.size() + tuple_bytes <= kTupleBytes;
   }
-  PendingChange& add() { return changes_.emplace_back(); }
-  Bytes copy(Bytes tuple) {
-    tuples_.append(tuple);
-    return tuples_.bytes().last(tuple.size());
+  // Its tuples are copied in too. Those of neighbouring changes lie end to end.
+  PendingChange& add(PendingChange change, bool copies_after) {
+    const Bytes before = change.before, after = copies_after ? change.after : Bytes();
+    std::uint8_t* const to = tuples_.data() + tuples_.size();
+    tuples_.advance(before.size() + after.size());
+    change.before = {to, before.size()};
+    if (copies_after) change.after = {to + before.size(), after.size()};
+    PendingChange& added = changes_.emplace_back(change);
+    if (!before.empty()) std::memcpy(to, before.data(), before.size());
+    if (!after.empty()) std::memcpy(to + before.size(), after.data(), after.size());
+    return added;
+  }
+  // Of neighbours that name their block.
+  static std::size_t tuple_bytes(std::span<const PendingChange> changes) {
+    const Bytes last = changes.back().after;
+    return static_cast<std::size_t>(last.data() + last.size() - changes.front().before.data());
   }
   std::span<PendingChange> changes() { return changes_; }
   void clear() {

@@ -108,10 +108,11 @@ class Scanner : RedoListener {
  private:
   FileUse use_of(const TouchedFile& file, Lsn lsn) override;
   void take_record(const Record& record) override;
-  void take_change(const FileUse& use, TupleChange::Kind kind, Xid xid, PendingChange& change) override;
+  void take_changes(const FileUse& use, TupleChange::Kind kind, Xid xid,
+                    std::span<PendingChange> changes) override;
   void take_image(const FileUse& use, const Record& record, const PendingChange& image) override;
   void pause() override;
-  EditForecast forecast(Lsn lsn, std::size_t memory) override;
+  EditForecast forecast(const ForecastRequest& request) override;
 
   void read_alone(Lsn end);
   bool take_from_feed(Lsn end);
@@ -126,7 +127,7 @@ class Scanner : RedoListener {
   const FileUse& own_file(const RelFile& file, Lsn lsn);
   void take_unfollowed(const Record& record);
   bool is_below_horizon(Xid xid) const;
-  void log_row(FileRole role, TupleChange::Kind kind, Xid xid, PendingChange& change);
+  void log_rows(FileRole role, TupleChange::Kind kind, Xid xid, std::span<PendingChange> changes);
   void log_copied_page(const Record& record, const PendingChange& image);
   void store_chunk(FileRole role, TupleChange::Kind kind, Xid xid, const PendingChange& change);
   Shelf shelf_for(FileRole role, Lsn lsn) const;

@@ -38,9 +38,9 @@ FileUse Scanner::use_of(const TouchedFile& file, Lsn lsn) {
 }
 
 // With a reader that many databases share, each would go through the whole index again.
-EditForecast Scanner::forecast(Lsn lsn, std::size_t memory) {
+EditForecast Scanner::forecast(const ForecastRequest& request) {
   if (!options_.spares_memory || !full_page_writes_ || !reader_ || options_.feed != nullptr) return {};
-  return {wal_, lsn, options_.end, memory};
+  return {wal_, request, options_.end};
 }
 
 bool Scanner::is_below_horizon(Xid xid) const {
@@ -56,10 +56,10 @@ void Scanner::take_unfollowed(const Record& record) {
   }
 }
 
-void Scanner::take_change(const FileUse& use, Kind kind, Xid xid, PendingChange& change) {
+void Scanner::take_changes(const FileUse& use, Kind kind, Xid xid, std::span<PendingChange> changes) {
   const FileRole role{use.tag};
-  if (!holds_only_chunks(role)) log_row(role, kind, xid, change);
-  if (may_hold_chunks(role) && options_.toast != nullptr) store_chunk(role, kind, xid, change);
+  if (!holds_only_chunks(role)) log_rows(role, kind, xid, changes);
+  if (may_hold_chunks(role) && options_.toast != nullptr) store_chunk(role, kind, xid, changes.front());
 }
 
 void Scanner::take_image(const FileUse& use, const Record& record, const PendingChange& image) {
@@ -78,7 +78,8 @@ void Scanner::take_image(const FileUse& use, const Record& record, const Pending
   }
 }
 
-inline void Scanner::log_row(FileRole role, Kind kind, Xid xid, PendingChange& change) {
+inline void Scanner::log_rows(FileRole role, Kind kind, Xid xid, std::span<PendingChange> changes) {
+  PendingChange& change = changes.front();
   ChangeLog& log = open_.open(xid, change.lsn);
   if (kind == Kind::kSpeculate || kind == Kind::kRetract) {
     log.speculation = kind == Kind::kSpeculate ? change.lsn : Lsn{};
@@ -87,9 +88,9 @@ inline void Scanner::log_row(FileRole role, Kind kind, Xid xid, PendingChange& c
   if (kind == Kind::kConfirm && log.speculation != Lsn{}) change.lsn = std::exchange(log.speculation, {});
   if (role == FileRole::kCatalog) {
     log.changes_catalog = true;
-    log.lacks_catalog_tuple |= change.lacks_tuple();
+    log.lacks_catalog_tuple |= std::ranges::any_of(changes, &PendingChange::lacks_tuple);
   }
-  open_.append(log, change);
+  open_.append(log, changes);
 }
 
 // VACUUM FULL and CLUSTER also copy dead tuples that someone may still see. They hold the table exclusively

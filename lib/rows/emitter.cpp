@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bit>
 
 #include "base/error.h"
 #include "base/prefetch.h"
@@ -18,7 +19,12 @@ constexpr std::size_t kSlotsPrefetched = 12;
 std::uint64_t digest_with(std::uint64_t digest, Op op, const Table* table, Lsn lsn, std::uint16_t index) {
   const std::uint64_t oid = table != nullptr ? raw(table->oid) : 0;
   const std::uint64_t what = oid << 32 | std::uint64_t{index} << 8 | static_cast<std::uint8_t>(op);
-  return ((digest ^ lsn.value) * 0x9E3779B97F4A7C15 ^ what) * 0xC2B2AE3D27D4EB4F;
+  return std::rotl(digest * 0xC2B2AE3D27D4EB4F, 31) ^ (lsn.value * 0x9E3779B97F4A7C15 + what);
+}
+
+Op op_of(PendingChange::Kind kind) {
+  if (kind == PendingChange::Kind::kInsert) return Op::kInsert;
+  return kind == PendingChange::Kind::kUpdate ? Op::kUpdate : Op::kDelete;
 }
 
 // The memory of a spare batch was last read on another core.
@@ -142,6 +148,10 @@ inline void Emitter::finish_change(const std::shared_ptr<const Table>& table) {
   const Change& change = batch_->changes.back();
   added_digest_ = digest_with(added_digest_, change.op, change.table, change.lsn, change.index);
   ++added_;
+  send_if_full();
+}
+
+inline void Emitter::send_if_full() {
   if (borrowed_bytes_ + batch_->bytes.size() + batch_->large_bytes >= kBatchBytes ||
       batch_->changes.size() >= kBatchChanges)
     send();
@@ -178,6 +188,42 @@ void Emitter::row(Op op, const std::shared_ptr<const Table>& table, LocalFile to
   ++counts_.rows;
   counts_.rows_with_unknowns += batch_->changes.back().has_unknown ? 1 : 0;
   finish_change(table);
+}
+
+std::size_t Emitter::plain_rows(const std::shared_ptr<const Table>& table,
+                                std::span<const PendingChange> pending) {
+  const ChangeBlock* const block = pending.front().block;
+  if (block == nullptr || !pending.front().is_plain || to_pass_ != 0 || commit_.lsn < latest_load_ ||
+      halted() || !block->lend(batch_number_, batch_->owned))
+    return 0;
+  std::vector<Change>& changes = batch_->changes;
+  const LocalFile file = pending.front().file;
+  const Commit commit = commit_;
+  const Table* const definition = table.get();
+  const auto first_toast = static_cast<std::uint32_t>(batch_->toast_values.size());
+  const std::size_t most = std::min(pending.size(), kBatchChanges - changes.size());
+  const std::size_t other_bytes = batch_->bytes.size() + batch_->large_bytes;
+  std::size_t borrowed = borrowed_bytes_, count = 0;
+  std::uint64_t digest = added_digest_;
+  for (; count < most && borrowed + other_bytes < kBatchBytes; ++count) {
+    const PendingChange& row = pending[count];
+    prefetch_line(&row + kSlotsPrefetched);
+    if (row.file != file || !row.is_plain || !row.changes_a_row() || row.lacks_tuple()) break;
+    const Op op = op_of(row.kind);
+    borrowed += row.before.size() + row.after.size();
+    digest = digest_with(digest, op, definition, row.lsn, row.index);
+    prefetch_slot(changes);
+    changes.emplace_back(op, false, row.index, commit, row.lsn, definition, row.old_tid, row.new_tid,
+                         row.before, row.after, first_toast, 0U, nullptr);
+  }
+  if (count == 0) return 0;
+  borrowed_bytes_ = borrowed;
+  added_digest_ = digest;
+  added_ += count;
+  counts_.rows += count;
+  if (definition != last_owned_) own(table);
+  send_if_full();
+  return count;
 }
 
 bool Emitter::is_loaded_past(const Table& table, Lsn commit) const {

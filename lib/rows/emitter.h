@@ -32,6 +32,9 @@ class Emitter {
 
   void row(Op op, const std::shared_ptr<const Table>& table, LocalFile toast_file,
            const PendingChange& pending);
+  // The same for the inserts, updates and deletes at the start of `pending` that are of one file and need
+  // nothing but their place in the batch. Returns how many those are, which may be none.
+  std::size_t plain_rows(const std::shared_ptr<const Table>& table, std::span<const PendingChange> pending);
   // A live row has moved to another file, unchanged.
   void moved_row(const std::shared_ptr<const Table>& table, LocalFile toast_file, Bytes tuple);
   void swapped_files(const Schema& schema, Oid table);
@@ -57,6 +60,7 @@ class Emitter {
   void own(const std::shared_ptr<const Table>& table);
   void attach_values(Change& change, const std::shared_ptr<const Table>& table, LocalFile toast_file);
   void finish_change(const std::shared_ptr<const Table>& table);
+  void send_if_full();
   void add_notice(Op op, Notice notice, const std::shared_ptr<const Table>& table, Lsn lsn);
   void start_batch();
 

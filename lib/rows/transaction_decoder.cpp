@@ -15,10 +15,6 @@ namespace {
 
 using Kind = PendingChange::Kind;
 
-bool changes_a_row(const PendingChange& change) {
-  return change.kind == Kind::kInsert || change.kind == Kind::kUpdate || change.kind == Kind::kDelete;
-}
-
 }  // namespace
 
 TransactionDecoder::TransactionDecoder(RolledCatalog rolled, std::set<Oid> empty_tables,
@@ -56,8 +52,10 @@ bool TransactionDecoder::decode(CommittedTransaction& transaction) {
   compression_.reset();
   applies_catalog_ = !has_hidden_catalog_changes(transaction);
   if (!applies_catalog_) take_hidden_changes(transaction);
-  while (const PendingChange* change = needs_.is_raised() ? nullptr : transaction.changes.next())
-    take(*change);
+  for (auto run = transaction.changes.next_run(); !run.empty() && !needs_.is_raised();) {
+    run = run.subspan(take_some(run));
+    if (run.empty()) run = transaction.changes.next_run();
+  }
   if (scope_ && !needs_.is_raised()) settle();
   if (compression_ && !needs_.is_raised()) [[unlikely]] {
     compression_->finish(schema());
@@ -88,8 +86,16 @@ void TransactionDecoder::roll_back() {
   forget_targets();
 }
 
-inline void TransactionDecoder::take(const PendingChange& change) {
-  const Target& target = target_of(change);
+// Returns how many it has taken.
+inline std::size_t TransactionDecoder::take_some(std::span<const PendingChange> changes) {
+  const Target& target = target_of(changes.front());
+  const std::size_t plain =
+      target.kind == Target::Kind::kTable ? emitter_.plain_rows(target.table, changes) : 0;
+  if (plain == 0) take(target, changes.front());
+  return std::max<std::size_t>(plain, 1);
+}
+
+void TransactionDecoder::take(const Target& target, const PendingChange& change) {
   switch (target.kind) {
     case Target::Kind::kTable: take_row(target, change); break;
     case Target::Kind::kTransient: take_rewritten(target, change); break;
@@ -191,7 +197,7 @@ TransactionDecoder::Target TransactionDecoder::resolve(const PendingChange& chan
   const ClassRow relation = *found;
   const bool is_transient = relation.rewrites != Oid{};
   if (is_transient && !(scope_ && scope_->classifier.is_filling(change.file))) {
-    const auto replaced = changes_a_row(change) ? wanted_table(relation.rewrites) : nullptr;
+    const auto replaced = change.changes_a_row() ? wanted_table(relation.rewrites) : nullptr;
     if (replaced) refuse_transient(*replaced, change);
     return {};
   }
@@ -216,7 +222,7 @@ TransactionDecoder::Target TransactionDecoder::resolve(const PendingChange& chan
 
 // Pages are copied into a file before pg_class names it, and the other catalogs are not followed.
 void TransactionDecoder::refuse_unowned(const PendingChange& change) {
-  if (!changes_a_row(change) || !applies_catalog_ || catalog().system_files.contains(change.file)) return;
+  if (!change.changes_a_row() || !applies_catalog_ || catalog().system_files.contains(change.file)) return;
   const std::string subject =
       fmt::format("the table in file {}, changed at {},", raw(change.file.number), change.lsn.text());
   if (exact()) {

@@ -72,7 +72,8 @@ class TransactionDecoder {
     std::vector<std::pair<Oid, bool>> emptiness;  // earlier states of `empty_tables_`
   };
 
-  void take(const PendingChange& change);
+  std::size_t take_some(std::span<const PendingChange> changes);
+  void take(const Target& target, const PendingChange& change);
   void take_row(const Target& target, const PendingChange& change);
   void take_rewritten(const Target& target, const PendingChange& change);
   void take_catalog(Oid owner, const PendingChange& change);

@@ -191,11 +191,30 @@ def scattered_edits(turn):
                UPDATE accounts SET n = n + 1 WHERE id % 155 = {turn + 20};"""
 
 
-def test_of_a_page_only_the_rows_are_kept_that_the_index_knows_will_change(walsift, new_cluster):
-    server = new_cluster(segment_mb=1)
+def edit_after_a_checkpoint(server, edits):
+    server.psql("CHECKPOINT;" + edits)
+
+
+def edit_within_a_checkpoint(server, edits):
+    """No record marks the redo point as a barrier, and the checkpoint's own comes after the edits."""
+    started = server.log.read_text().count("checkpoint starting")
+    with server.session() as backup:
+        start = "backup_start('slow')" if server.major >= 15 else "start_backup('slow', false, false)"
+        backup.send(f"SELECT pg_{start}")
+        wait_until(lambda: server.log.read_text().count("checkpoint starting") > started, "the checkpoint")
+        server.psql(edits + "CHECKPOINT;")
+        backup.finish()
+
+
+@pytest.mark.parametrize("edit", [edit_after_a_checkpoint, edit_within_a_checkpoint])
+def test_of_a_page_only_the_rows_are_kept_that_the_index_knows_will_change(walsift, new_cluster, edit):
+    server = new_cluster(segment_mb=1, checkpoint_completion_target=0.9, log_checkpoints="on")
     server.psql(ACCOUNTS + "CHECKPOINT;")
     start, early = server.checkpoint(), walsift.snapshot(server, "early.json")
-    server.psql("CHECKPOINT;".join(scattered_edits(turn) for turn in range(4)))
+    for turn in range(0, 4, 2):
+        server.psql(scattered_edits(turn))
+        edit(server, scattered_edits(turn + 1))
+        server.psql("CHECKPOINT")
     late = walsift.snapshot(server)
     server.run("UPDATE accounts SET n = 9 WHERE id % 3100 = 30")
     options = ["--format=json", "--start", start, "--memory=16MB"]

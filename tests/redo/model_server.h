@@ -26,6 +26,7 @@ class ModelServer {
   static constexpr Oid kDatabase{5}, kTablespace{1663};
   // It is followed until the first commit with invalidations, then skipped until the next, and so on.
   static constexpr Oid kChangingFile{103};
+  static constexpr Oid kGrowingFile{104};
   static constexpr std::uint32_t kBlocks = 40, kOffsets = 12;
 
   struct Commit {
@@ -113,7 +114,9 @@ class ModelServer {
       }
       headers += packed(RelFile{kTablespace, kDatabase, page->file}, page->block);
     }
-    const std::string body = headers + packed(std::uint8_t{254}, std::uint32_t(main.size())) + parts + main;
+    headers += main.size() < 256 && below(20) != 0 ? packed(std::uint8_t{255}, std::uint8_t(main.size()))
+                                                   : packed(std::uint8_t{254}, std::uint32_t(main.size()));
+    const std::string body = headers + parts + main;
     bytes_.push_back(packed(std::uint32_t(24 + body.size()), xid, Lsn{}, info, rmgr, std::uint16_t{0}, 0U) +
                      body);
     records_.push_back({to_bytes(bytes_.back()).data(), next_lsn_});
@@ -143,8 +146,10 @@ class ModelServer {
     if (choice < 160) return begin_subtransaction(session);
     if (choice < 260 && session.levels.size() > 1) return end_level(session, session.levels.size());
     if (choice == 260) return checkpoint();
+    if (choice < 266) return append(session);
+    if (choice < 272) return change_neighbours(session, page.file);
     if (choice < 300) return insert_many(session, page);
-    if (choice < 500 || page.tuples.empty()) return insert(session, page, choice % 8 == 0);
+    if (choice < 500 || page.tuples.empty()) return insert(session, page, some_offset(), choice % 8 == 0);
     const std::uint16_t offset = std::next(page.tuples.begin(), below(page.tuples.size()))->first;
     if (choice < 600) return remove(session, page, offset);
     update(session, page, offset, choice < 800 ? page : some_page(page.file));
@@ -152,8 +157,32 @@ class ModelServer {
 
   Xid next_xid() { return last_xid_ = Xid{raw(last_xid_) == UINT32_MAX ? 3 : raw(last_xid_) + 1}; }
 
-  void insert(Session& session, Page& page, bool speculates) {
-    const std::uint16_t offset = some_offset();
+  // A load, which fills one new page after the other. Nothing ever changes its rows.
+  void append(Session& session) {
+    for (std::size_t count = below(200); count > 0; --count, ++appended_) {
+      const std::uint32_t block = appended_ / kOffsets;
+      Page& page =
+          pages_.try_emplace({kGrowingFile, block}, Page{kGrowingFile, block, {}, true}).first->second;
+      insert(session, page, std::uint16_t(1 + appended_ % kOffsets), /*speculates=*/false);
+    }
+  }
+
+  // One statement that goes through some pages.
+  void change_neighbours(Session& session, Oid file) {
+    const std::size_t kind = below(3);
+    auto page = pages_.find({file, some_page(file).block});
+    for (std::size_t count = below(12); count > 0 && page != pages_.end() && page->first.first == file;
+         --count) {
+      Page& changed = (page++)->second;
+      for (std::uint16_t offset = 1; offset <= kOffsets; ++offset) {
+        if (kind == 0) insert(session, changed, offset, below(10) == 0);
+        if (kind == 1 && changed.tuples.contains(offset)) remove(session, changed, offset);
+        if (kind == 2 && changed.tuples.contains(offset)) update(session, changed, offset, changed);
+      }
+    }
+  }
+
+  void insert(Session& session, Page& page, std::uint16_t offset, bool speculates) {
     const std::string& tuple = page.tuples[offset] = header() + new_values();
     const Xid xid = session.levels.back().xid;
     const Lsn lsn =
@@ -257,6 +286,7 @@ class ModelServer {
   std::vector<Commit> commits_;
   std::map<std::pair<Oid, std::uint32_t>, Page> pages_;
   std::vector<Session> sessions_{4};
+  std::uint32_t appended_ = 0;
   Lsn next_lsn_{0x1000};
   Xid last_xid_{UINT32_MAX - 300};  // so that the counter wraps
   bool follows_changing_file_ = true;

@@ -46,7 +46,7 @@ class ModelScan : ScanHandler {
         archive_({.paths = {with_a_segment(folder_)}}),
         pool_(setting.threads),
         wal_{archive_, {}, pool_, setting.memory},
-        scanner_(wal_, location_, {.sizes = setting.sizes}, *this) {}
+        scanner_(wal_, location_, {.spares_memory = true, .sizes = setting.sizes}, *this) {}
 
   void run(const ModelServer& server) { feed(server.records(), setting_.chunk_records, scanner_); }
   const Scanner& scanner() const { return scanner_; }
@@ -75,16 +75,19 @@ class ModelScan : ScanHandler {
     return file.number == ModelServer::kChangingFile && !follows_ ? FileRole::kSkip : FileRole::kRows;
   }
 
+  void keep(PendingChange& change) {
+    if (change.block != nullptr && change.block->lend(1, owners_)) {
+      ++borrowed;
+      return;
+    }
+    for (Bytes* const tuple : {&change.before, &change.after})
+      *tuple = to_bytes(copies_.emplace_back(as_text(*tuple)));
+  }
+
   void commit(CommittedTransaction& transaction) override {
     std::vector<PendingChange>& changes = commits_[transaction.lsn];
-    while (const PendingChange* const next = transaction.changes.next()) {
-      PendingChange& change = changes.emplace_back(*next);
-      if (change.block != nullptr && change.block->lend(1, owners_)) {
-        ++borrowed;
-        continue;
-      }
-      for (Bytes* const tuple : {&change.before, &change.after})
-        *tuple = to_bytes(copies_.emplace_back(as_text(*tuple)));
+    for (std::span<const PendingChange> run; !(run = transaction.changes.next_run()).empty();) {
+      for (const PendingChange& change : run) keep(changes.emplace_back(change));
     }
     if (transaction.lsn == stop_at) scanner_.stop();
     if (transaction.record.invalidations.empty()) return;
@@ -122,6 +125,7 @@ TEST(Scanner, GivesWhatTheServerDidWhateverTheThreadsWindowsAndMemory) {
     EXPECT_TRUE(scan.commits() == server.commits());
     EXPECT_EQ(scan.scanner().position(), server.records().back().lsn + 1);
     EXPECT_TRUE(scan.scanner().has_forgotten_pages());
+    EXPECT_EQ(scan.scanner().has_left_out_pages(), setting.memory != kPlenty);
     borrowed += scan.borrowed;
   }
   EXPECT_GT(borrowed, 1000U);
@@ -150,6 +154,33 @@ TEST(Scanner, StopsAfterTheCurrentRecordThoughRedoIsAhead) {
     scan.run(server);
     EXPECT_TRUE(scan.commits() == commits_before(server, last + 1));
     EXPECT_EQ(scan.scanner().position(), last + 1);
+  }
+}
+
+struct CallCounter : RedoListener {
+  FileUse use_of(const TouchedFile& file, Lsn) override {
+    if (file.file.number != ModelServer::kGrowingFile) return {};
+    return {.file = {.number = file.file.number}, .redo = FileUse::Redo::kTuples, .lends = true};
+  }
+  void take_record(const Record&) override {}
+  void take_changes(const FileUse&, TupleChange::Kind, Xid, std::span<PendingChange> more) override {
+    ++calls;
+    changes += more.size();
+  }
+
+  std::size_t calls = 0, changes = 0;
+};
+
+TEST(HeapRedo, TellsOfALoadInFewCalls) {
+  const ModelServer server(5, 6000);
+  for (const std::size_t append_limit : {std::size_t{0}, SIZE_MAX}) {
+    ThreadPool pool(2);
+    CallCounter counter;
+    const RedoSizes sizes{2, 100'000, 200'000, 0, kPlenty, kPlenty};
+    HeapRedo redo(*find_major(17), pool, {.sizes = sizes, .append_limit = append_limit}, counter);
+    feed(server.records(), 100'000, redo);
+    EXPECT_GT(counter.changes, 1000U);
+    EXPECT_LT(counter.calls, counter.changes / 4);
   }
 }
 

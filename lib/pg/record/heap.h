@@ -53,16 +53,19 @@ inline LoggedTuple parse_logged_tuple(Bytes bytes) {
 
 // xl_heap_insert. The data of block 0 is a LoggedTuple, unless an image stands in for it.
 struct HeapInsert {
+  static constexpr std::size_t kSize = 3;
   static constexpr std::uint8_t kSpeculative = 0x04;
 
   std::uint16_t offset;
   std::uint8_t flags;
 };
 
-inline HeapInsert parse_heap_insert(const Record& record) {
-  ByteCursor in(record.main());
+inline HeapInsert parse_heap_insert(Bytes main) {
+  ByteCursor in(main);
   return {.offset = in.read<std::uint16_t>("offset"), .flags = in.read<std::uint8_t>("flags")};
 }
+
+inline HeapInsert parse_heap_insert(const Record& record) { return parse_heap_insert(record.main()); }
 
 // xl_heap_delete
 struct HeapDelete {

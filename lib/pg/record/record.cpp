@@ -69,7 +69,7 @@ void read_block_header(ByteCursor& in, const Major& major, const BlockRef* previ
   block.data = unplaced(in, length);
   block.image = (flags & kHasImage) != 0 ? read_image_header(in, major.image_flags) : PageImage{};
   if ((flags & kSameFile) == 0) {
-    block.file = in.read<RelFile>("relation file");
+    block.file = load_file(in.take(sizeof(RelFile), "relation file").data());
   } else if (previous != nullptr) {
     block.file = previous->file;
   } else {
@@ -100,6 +100,19 @@ Lsn RawRecord::end(std::uint32_t segment_size) const {
   origin_.reset();
   top_xid_.reset();
   block_count_ = 0;
+  if (const PlainRecord plain{raw_record}) {
+    BlockRef& block = blocks_.front();
+    block.id = 0;
+    block.fork = Fork::kMain;
+    block.will_init = plain.will_init();
+    block.file = plain.file();
+    block.number = plain.block();
+    block.data = plain.data();
+    block.image = {};
+    main_ = plain.main();
+    block_count_ = 1;
+    return;
+  }
 
   ByteCursor in({raw_.data + RawRecord::kHeaderSize, raw_.size() - RawRecord::kHeaderSize});
   std::size_t count = 0, announced = 0, main_size = 0;

@@ -79,6 +79,45 @@ struct BlockRef {
   bool has_image() const { return !image.stored.empty(); }
 };
 
+// GCC copies a whole one through the stack in pieces that do not match, which stalls the processor.
+inline RelFile load_file(const std::uint8_t* from) {
+  return {load<Oid>(from), load<Oid>(from + 4), load<Oid>(from + 8)};
+}
+
+// Most records have one block, of the main fork and with no image, and short main data:
+//   0      1       2             4      16      20    21            22
+//   | id 0 | flags | data length | file | block | 255 | main length | data | main data
+class PlainRecord {
+ public:
+  static constexpr std::size_t kHeadersSize = RawRecord::kHeaderSize + 22;
+
+  explicit PlainRecord(RawRecord record) : data_(record.data) {}
+
+  // Whether it has that shape, and is well formed. The rest may be called only then.
+  explicit operator bool() const {
+    const std::size_t size = load<std::uint32_t>(data_);
+    return size > kHeadersSize && field(0) == 0 &&
+           (field(1) & ~kWillInit) == (data().empty() ? 0 : kHasData) && field(20) == kShortMainData &&
+           kHeadersSize + data().size() + field(21) == size;
+  }
+
+  bool will_init() const { return (field(1) & kWillInit) != 0; }
+  RelFile file() const { return load_file(data_ + RawRecord::kHeaderSize + 4); }
+  std::uint32_t block() const { return field<std::uint32_t>(16); }
+  Bytes data() const { return {data_ + kHeadersSize, field<std::uint16_t>(2)}; }
+  Bytes main() const { return {data_ + kHeadersSize + data().size(), field(21)}; }
+
+ private:
+  static constexpr std::uint8_t kHasData = 0x20, kWillInit = 0x40, kShortMainData = 255;
+
+  template <class T = std::uint8_t>
+  T field(std::size_t offset) const {
+    return load<T>(data_ + RawRecord::kHeaderSize + offset);
+  }
+
+  const std::uint8_t* data_;
+};
+
 // A record cut into its parts, which point into the raw record. Made to be reused from record to record.
 class Record {
  public:

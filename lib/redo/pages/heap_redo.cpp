@@ -15,7 +15,7 @@ namespace {
 
 constexpr std::size_t kMaxShares = 8 * sizeof(ShareMask);
 constexpr std::size_t kMinShareMemory = 1 << 20;
-constexpr std::size_t kWindowPerThread = 1 << 20;
+constexpr std::size_t kWindowPerThread = 512 << 10;
 constexpr std::size_t kFewRecords = 128;  // to route them costs less than to hand them to a job
 
 // Records that span a little more than a part are not cut.

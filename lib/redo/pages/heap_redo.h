@@ -29,16 +29,17 @@ class RedoListener {
   virtual FileUse use_of(const TouchedFile& file, Lsn lsn) = 0;
   // Every record that is not of Heap or Heap2, and those of files with `shows_records`; after its changes.
   virtual void take_record(const Record& record) = 0;
-  // Never a kDeparture or kImage. Unless the change names its block, it lives only during the call.
-  virtual void take_change(const FileUse& /*use*/, TupleChange::Kind /*kind*/, Xid /*xid*/,
-                           PendingChange& /*change*/) {}
+  // Never a kDeparture or kImage. Unless a change names its block, it lives only during the call. Several
+  // come at once only if they do, and are inserts, updates or deletes of a file with Redo::kTuples.
+  virtual void take_changes(const FileUse& /*use*/, TupleChange::Kind /*kind*/, Xid /*xid*/,
+                            std::span<PendingChange> /*changes*/) {}
   // The change has the page as its `after`. Images come before the other changes of their record.
   virtual void take_image(const FileUse& /*use*/, const Record& /*record*/, const PendingChange& /*change*/) {
   }
   // After every few hundred kilobytes.
   virtual void pause() {}
-  // For the files with `reports_lack`, from the record at `lsn` on.
-  virtual EditForecast forecast(Lsn /*lsn*/, std::size_t /*memory*/) { return {}; }
+  // For the files with `reports_lack`.
+  virtual EditForecast forecast(const ForecastRequest& /*request*/) { return {}; }
 
   // Called on any thread, when a record changes the tuples of a page that is not known. Returns whether it
   // has filled `page` with the state before that record.

@@ -33,6 +33,8 @@ struct TupleChange {
   Bytes before, after;
 };
 
+constexpr bool changes_a_row(TupleChange::Kind kind) { return kind <= TupleChange::Kind::kDelete; }
+
 // An image that is logged for its own sake, not for a change or a hint.
 bool logs_whole_pages(const Record& record);
 

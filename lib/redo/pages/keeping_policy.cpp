@@ -17,7 +17,8 @@ void KeepingPolicy::start_window(Lsn lsn) {
   const std::size_t memory = kForecastShare.of(options_.sizes.page_memory);
   forecast_ = {};
   if (redone_since_forecast_ <= memory) return;
-  forecast_ = listener_.forecast(lsn, memory);
+  const RedoSizes& sizes = options_.sizes;
+  forecast_ = listener_.forecast({.from = lsn, .overrun = sizes.window + 2 * sizes.part, .memory = memory});
   redone_since_forecast_ = 0;
 }
 

@@ -29,13 +29,20 @@ struct WindowPiece {
   RoutedRecords::UnbrokenRange stretch;
 };
 
+// Neighbouring changes in one block, of which the listener hears at once.
+struct Finding {
+  TupleChange::Kind kind{};
+  std::uint16_t changes = 0;
+  std::uint16_t further_records = 0;  // that they come from, which follow the first directly
+};
+
 // How far one share has got in one window, and what it has found. Each has cache lines of its own.
 struct alignas(64) ShareProgress {
   std::size_t piece = 0, record = 0;
   Lsn stopped_at = kMaxLsn;    // the first record that is still to be redone
   std::exception_ptr failure;  // of that record
   std::vector<std::shared_ptr<ChangeBlock>> blocks;
-  std::vector<TupleChange::Kind> kinds;  // one for each change in the blocks
+  std::vector<Finding> findings;  // they cover the changes in the blocks
 };
 
 class RedoShare {
@@ -61,16 +68,23 @@ class RedoShare {
 
   bool redo(const WindowPiece& piece, bool lends, ShareProgress& progress);
   PageStore::FilePages& pages_of(const WindowPiece& piece, std::size_t file);
-  void prefetch_old_tuples(const WindowPiece& piece, std::span<const Task> tasks);
+  bool redo(const WindowPiece& piece, const Task& task, bool lends, ShareProgress& progress);
+  std::size_t pass_on_inserts(std::span<const RawRecord> records, PageStore::FilePages& pages,
+                              ShareProgress& progress);
+  void prefetch_pages(const WindowPiece& piece, std::span<const Task> tasks);
   void load_base_pages(PageStore::FilePages& pages);
-  void report(const FileUse& use, bool lends, const TupleChange& change, ShareProgress& progress) const;
+  void report(const FileUse& use, bool lends, const TupleChange& change, ShareProgress& progress);
 
   const Context& context_;
   PageShare share_;
   PageStore pages_;
   HeapReplay replay_;
   Record record_;
+  // The last finding may grow by changes of this record, or of the next.
+  enum class Growth : std::uint8_t { kNone, kThisRecord, kNextRecord };
+  Growth growth_ = Growth::kNone;
   std::vector<PageStore::FilePages*> files_;  // by their place in the current stretch
+  std::vector<const Task*> far_tasks_;        // whose pages are not likely to be in the cache
   std::vector<std::pair<const HeapPage*, std::uint16_t>> old_tuples_;
 };
 

@@ -33,7 +33,7 @@ void RedoWindow::clear() {
     ShareProgress& progress = progress_[share];
     progress.piece = progress.record = 0;
     progress.blocks.clear();
-    progress.kinds.clear();
+    progress.findings.clear();
     told_[share] = {};
   });
   pieces_.clear();
@@ -103,7 +103,8 @@ bool RedoWindow::tell(const WindowPiece& piece, Lsn until) {
   return end == records.size();
 }
 
-inline void RedoWindow::tell_record(const RoutedRecords& routed, std::size_t index) {
+// It moves `index` on to the last record that it has told of.
+[[gnu::always_inline]] inline void RedoWindow::tell_record(const RoutedRecords& routed, std::size_t& index) {
   const RoutedRecords::Step step = routed.steps[index];
   const RawRecord record = routed.records[index];
   bool is_shown = step.is_shown;
@@ -114,8 +115,13 @@ inline void RedoWindow::tell_record(const RoutedRecords& routed, std::size_t ind
       tell_joined(use, shares, record, step.xid);
     } else if (shares != 0) {
       const auto share = static_cast<std::uint32_t>(std::countr_zero(shares));
-      for (Found found; (found = next_found(share, record.lsn)).change != nullptr;)
-        tell_change(use, found, record, step.xid);
+      Lsn lsn = record.lsn;
+      for (Found found; !(found = next_found(share, lsn)).changes.empty();) {
+        tell_changes(use, found, record, step.xid);
+        if (found.further_records == 0) continue;
+        index += found.further_records;
+        place_.position = lsn = routed.records[index].lsn;
+      }
     }
     is_shown |= use.shows_records;
   }
@@ -129,16 +135,17 @@ inline RedoWindow::Found RedoWindow::next_found(std::uint32_t share, Lsn lsn) {
   Told& told = told_[share];
   const ShareProgress& progress = progress_[share];
   if (told.rest.empty() && !find_more(progress, told)) return {};
-  PendingChange& change = told.rest.front();
-  if (change.lsn != lsn) return {};
-  if (told.rest.size() > kChangesPrefetched) prefetch_change(told.rest[kChangesPrefetched]);
-  told.rest = told.rest.subspan(1);
-  return {progress.kinds[told.changes++], &change};
+  const std::span<PendingChange> rest = told.rest;
+  if (rest.front().lsn != lsn) return {};
+  if (rest.size() > kChangesPrefetched) prefetch_change(rest[kChangesPrefetched]);
+  const Finding finding = progress.findings[told.findings++];
+  told.rest = rest.subspan(finding.changes);
+  return {finding.kind, finding.further_records, rest.first(finding.changes)};
 }
 
 // A share that has stopped early may since have added to the block at hand.
 bool RedoWindow::find_more(const ShareProgress& progress, Told& told) {
-  if (told.changes == progress.kinds.size()) return false;
+  if (told.findings == progress.findings.size()) return false;
   if (told.within == progress.blocks[told.blocks]->changes().size()) {
     ++told.blocks;
     told.within = 0;
@@ -149,13 +156,13 @@ bool RedoWindow::find_more(const ShareProgress& progress, Told& told) {
   return true;
 }
 
-inline void RedoWindow::tell_change(const FileUse& use, Found found, RawRecord record, Xid xid) {
+inline void RedoWindow::tell_changes(const FileUse& use, Found found, RawRecord record, Xid xid) {
   if (found.kind != TupleChange::Kind::kImage) {
-    context_.listener.take_change(use, found.kind, xid, *found.change);
+    context_.listener.take_changes(use, found.kind, xid, found.changes);
     return;
   }
   record_.decode(record, context_.major);
-  context_.listener.take_image(use, record_, *found.change);
+  context_.listener.take_image(use, record_, found.changes.front());
 }
 
 // For a record whose pages lie in several shares. It is told as one share alone would have found it.
@@ -163,21 +170,21 @@ void RedoWindow::tell_joined(const FileUse& use, ShareMask shares, RawRecord rec
   joining_.clear();
   const PendingChange* departure = nullptr;
   for_each_share(shares, [&](std::uint32_t share) {
-    for (Found found; (found = next_found(share, record.lsn)).change != nullptr;) {
+    for (Found found; !(found = next_found(share, record.lsn)).changes.empty();) {
       if (found.kind == TupleChange::Kind::kDeparture) {
-        departure = found.change;
+        departure = found.changes.data();
       } else {
         joining_.push_back(found);
       }
     }
   });
   std::ranges::sort(joining_, {}, [](Found found) {
-    return std::pair(found.kind != TupleChange::Kind::kImage, found.change->index);
+    return std::pair(found.kind != TupleChange::Kind::kImage, found.changes.front().index);
   });
   for (Found found : joining_) {
     if (found.kind == TupleChange::Kind::kUpdate && departure != nullptr)
-      found.change = &join(*found.change, *departure);
-    tell_change(use, found, record, xid);
+      found.changes = {&join(found.changes.front(), *departure), 1};
+    tell_changes(use, found, record, xid);
   }
 }
 
@@ -188,9 +195,7 @@ PendingChange& RedoWindow::join(PendingChange& arrival, const PendingChange& dep
   if (arrival.block == nullptr) return arrival;
   if (!joined_ || !joined_->has_room(arrival.before.size() + arrival.after.size()))
     joined_ = context_.blocks.take();
-  PendingChange& whole = joined_->add() = arrival;
-  whole.before = joined_->copy(arrival.before);
-  whole.after = joined_->copy(arrival.after);
+  PendingChange& whole = joined_->add(arrival, /*copies_after=*/true);
   whole.block = joined_.get();
   return whole;
 }
@@ -201,7 +206,7 @@ void RedoWindow::drop_told_blocks() {
       list.erase(list.begin(), list.begin() + static_cast<std::ptrdiff_t>(std::exchange(count, 0)));
     };
     drop_first(progress_[share].blocks, told_[share].blocks);
-    drop_first(progress_[share].kinds, told_[share].changes);
+    drop_first(progress_[share].findings, told_[share].findings);
   });
 }
 

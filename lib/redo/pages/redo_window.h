@@ -36,20 +36,21 @@ class RedoWindow {
  private:
   struct Found {
     TupleChange::Kind kind{};
-    PendingChange* change = nullptr;
+    std::uint16_t further_records = 0;
+    std::span<PendingChange> changes;
   };
   // How much of a share's findings has been told.
   struct Told {
     std::size_t blocks = 0;         // wholly
     std::size_t within = 0;         // the next block, with `rest`
     std::span<PendingChange> rest;  // of that block, and still to be told
-    std::size_t changes = 0;
+    std::size_t findings = 0;
   };
 
   bool tell(const WindowPiece& piece, Lsn until);
-  void tell_record(const RoutedRecords& routed, std::size_t index);
+  void tell_record(const RoutedRecords& routed, std::size_t& index);
   void tell_joined(const FileUse& use, ShareMask shares, RawRecord record, Xid xid);
-  void tell_change(const FileUse& use, Found found, RawRecord record, Xid xid);
+  void tell_changes(const FileUse& use, Found found, RawRecord record, Xid xid);
   Found next_found(std::uint32_t share, Lsn lsn);
   static bool find_more(const ShareProgress& progress, Told& told);
   PendingChange& join(PendingChange& arrival, const PendingChange& departure);

@@ -21,32 +21,12 @@ bool inserts(RawRecord record) {
   return record.rmgr() == Rmgr::kHeap2 || heap_op(record.info()) == HeapOp::kInsert;
 }
 
-// Most heap records have one block, of the main fork and with no image:
-//   | record header | id 0 | fork and flags | data length : 2 | file : 12 | block : 4 | an id of no block
-constexpr std::size_t kFileOffset = RawRecord::kHeaderSize + 4;
-constexpr std::size_t kBlockOffset = kFileOffset + sizeof(RelFile);
-
-bool has_one_plain_block(RawRecord record) {
-  constexpr std::uint8_t kForkImageOrSameFile = 0x9F;
-  const std::uint8_t* const block = record.data + RawRecord::kHeaderSize;
-  return record.size() > kBlockOffset + 4 && block[0] == 0 && (block[1] & kForkImageOrSameFile) == 0 &&
-         record.data[kBlockOffset + 4] >= Record::kMaxBlocks;
-}
-
 // The line pointer that an update or a delete ends, or 0. The main data of both starts with:
 //   | xmax : 4 | line pointer : 2
 std::uint16_t old_offset(RawRecord record, Bytes main) {
   const HeapOp op = heap_op(record.info());
   const bool has_one = op == HeapOp::kDelete || op == HeapOp::kUpdate || op == HeapOp::kHotUpdate;
   return has_one && record.rmgr() == Rmgr::kHeap && main.size() >= 6 ? load<std::uint16_t>(&main[4]) : 0;
-}
-
-// Of a record with one plain block, if it is short. It comes last.
-Bytes short_main_data(RawRecord record) {
-  constexpr std::uint8_t kShortMainData = 255;
-  const Bytes rest = Bytes(record.data, record.size()).subspan(kBlockOffset + 4);
-  return rest.size() >= 2 && rest[0] == kShortMainData && rest[1] <= rest.size() ? rest.last(rest[1])
-                                                                                 : Bytes();
 }
 
 class Router {
@@ -64,15 +44,17 @@ class Router {
     for (index_ = 0; index_ < records.size(); ++index_) {
       if (index_ + kRecordsPrefetched < records.size()) {
         prefetch_line(records[index_ + kRecordsPrefetched].data);
-        prefetch_line(records[index_ + kRecordsPrefetched].data + kBlockOffset);
+        prefetch_line(records[index_ + kRecordsPrefetched].data + PlainRecord::kHeadersSize);
       }
       const RawRecord record = records[index_];
       routed_.steps[index_].xid = record.xid();
-      if (is_heap(record) && has_one_plain_block(record)) {
-        const auto file = load<RelFile>(record.data + kFileOffset);
-        const auto block = load<std::uint32_t>(record.data + kBlockOffset);
-        note_blocks(record, file, block, changes_tuples(record) ? share_of(file, block) : 0);
-        add_tasks({block, old_offset(record, short_main_data(record))});
+      if (const PlainRecord plain(record); is_heap(record) && plain) {
+        const ShareMask share = changes_tuples(record) ? share_of(plain.file(), plain.block()) : 0;
+        note_blocks(record, plain.file(), plain.block(), share);
+        add_tasks({plain.block(), old_offset(record, plain.main())});
+        if (share != 0) take_sequels(record, plain.file(), plain.block());
+      } else if (record.rmgr() == Rmgr::kTransaction && !may_reassign_files(record)) {
+        routed_.steps[index_].is_shown = true;
       } else if (decode_and_route(record)) {
         end_stretch(index_ + 1, /*at_barrier=*/true);
       }
@@ -118,7 +100,7 @@ class Router {
       case Rmgr::kXlog: return is_checkpoint(xlog_op(record_.info()));
       case Rmgr::kTransaction: {
         const XactOp op = xact_op(record_.info());
-        if (!may_reassign_files(record_.raw()) || (!is_commit(op) && !is_abort(op))) return false;
+        if (!is_commit(op) && !is_abort(op)) return false;
         const XactEnd end = parse_xact_end(record_);
         const bool is_foreign =
             rules_.database != Oid{} && end.database != Oid{} && end.database != rules_.database;
@@ -156,10 +138,44 @@ class Router {
   void add_tasks(Tid old_tuple) {
     for_each_share(routed_.shares[index_], [&](std::uint32_t share) {
       RoutedRecords::Task& task = routed_.tasks[share].emplace_back();
-      task.record = static_cast<std::uint16_t>(index_);
+      task.begin = static_cast<std::uint16_t>(index_);
+      task.end = static_cast<std::uint16_t>(index_ + 1);
       task.file = routed_.steps[index_].file;
-      task.old_tuple = old_tuple;
+      task.old_offset = old_tuple.offset;
+      task.block = old_tuple.block;
     });
+  }
+
+  // Adds the records that go on as `first` does to its task. One statement often writes thousands.
+  void take_sequels(RawRecord first, RelFile name, std::uint32_t block) {
+    const std::span<const RawRecord> records = routed_.records;
+    const std::uint32_t stripe = block / PageShare::kStripe;
+    std::size_t end = index_ + 1, bytes = 0;
+    for (; end < records.size(); ++end) {
+      if (end + kRecordsPrefetched < records.size())
+        prefetch_line(records[end + kRecordsPrefetched].data + RawRecord::kHeaderSize);
+      const RawRecord record = records[end];
+      if (record.xid() != first.xid() || record.rmgr() != first.rmgr() ||
+          heap_op(record.info()) != heap_op(first.info()))
+        break;
+      const PlainRecord plain(record);
+      if (!plain || plain.file() != name || plain.block() / PageShare::kStripe != stripe) break;
+      block = std::max(block, plain.block());
+      bytes += record.size();
+    }
+    const std::size_t count = end - index_ - 1;
+    if (count == 0) return;
+    const RoutedRecords::Step step = routed_.steps[index_];
+    const ShareMask share = routed_.shares[index_];
+    std::fill_n(&routed_.steps[index_ + 1], count, step);
+    std::fill_n(&routed_.shares[index_ + 1], count, share);
+    routed_.tasks[static_cast<std::size_t>(std::countr_zero(share))].back().end =
+        static_cast<std::uint16_t>(end);
+    RoutedRecords::File& file = routed_.files[step.file];
+    file.last_block = std::max(file.last_block, block);
+    file.bytes += bytes;
+    file.inserts += inserts(first) ? count : 0;
+    index_ = end - 1;
   }
 
   void end_stretch(std::size_t end, bool at_barrier) {

@@ -25,10 +25,13 @@ struct RoutedRecords {
     bool has_blocks = false;
     bool is_shown = false;  // to the listener, whatever its file
   };
-  // A record that a share must redo.
+  // Records that a share must redo. Several are neighbours of one kind, transaction and file, for this share
+  // alone.
   struct Task {
-    std::uint16_t record = 0, file = 0;  // into `records` and `files`
-    Tid old_tuple;                       // that it updates or deletes there; unchecked, so only a hint
+    std::uint16_t begin = 0, end = 0, file = 0;  // into `records` and `files`
+    // The tuple that the first updates or deletes there; unchecked, so only a hint.
+    std::uint16_t old_offset = 0;
+    std::uint32_t block = 0;
   };
   // A stretch may list a file more than once.
   struct File {

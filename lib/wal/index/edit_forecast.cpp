@@ -39,36 +39,51 @@ void fold_while_sparse(std::vector<std::uint32_t>& words) {
   words.shrink_to_fit();
 }
 
-}  // namespace
-
-// A page is logged anew at its first change after a redo point, and that point may come long before its
-// checkpoint's record. So what is logged up to one such record may be needed up to the next but one.
-EditForecast::EditForecast(const WalSource& wal, Lsn from, Lsn end, std::size_t memory) : expiry_(from) {
+// Calls `visit` with the runs from `from` on, until it returns false. Returns false if the index ends first.
+bool for_each_run(const WalSource& wal, Lsn from, const auto& visit) {
   const LineageView source{wal.archive, wal.lineage};
   const ReadOptions options;
   IndexCursor index(source, options);
-  const RunSummary* run = index.run_from(from);
-  if (run == nullptr) return;
-
-  end = std::max(from, std::min(end, wal.archive.end(wal.lineage)));
-  const std::size_t most = std::max(memory / sizeof(std::uint32_t), kMinWords);
-  std::vector<std::uint32_t> words(std::bit_floor(std::clamp((end - from) / kWalPerWord, kMinWords, most)));
-  Lsn checkpoint;
-  for (; run != nullptr; run = index.run_after(run->last, run->end)) {
-    expiry_ = run->end;
-    if (run->lacks_edits) return;
-    add_edits(*run, words);
-    const bool has_checkpoint = run->checkpoint > from;
-    if (run->end >= end || (has_checkpoint && checkpoint != Lsn{})) break;
-    if (has_checkpoint) checkpoint = run->checkpoint;
+  for (const RunSummary* run = index.run_from(from); run != nullptr;
+       run = index.run_after(run->last, run->end)) {
+    if (!visit(*run)) return true;
     index.leave(run->begin);
   }
+  return false;
+}
+
+}  // namespace
+
+// A page is logged anew at its first change after a redo point, so no tuple is needed beyond the next one.
+// That is known only from its checkpoint's record, which may come much later.
+EditForecast::EditForecast(const WalSource& wal, const ForecastRequest& request, Lsn end)
+    : expiry_(request.from) {
+  const Lsn from = request.from;
+  Lsn redo_point = kMaxLsn;
+  bool lacks_edits = false;
+  const bool is_indexed = for_each_run(wal, from, [&](const RunSummary& run) {
+    expiry_ = run.end;
+    lacks_edits = run.lacks_edits;
+    if (run.redo_point > from + request.overrun) redo_point = run.redo_point;
+    return !lacks_edits && redo_point == kMaxLsn && run.end < end;
+  });
+  if (lacks_edits || expiry_ == from) return;
+  end = std::max(from, std::min({end, redo_point, wal.archive.end(wal.lineage)}));
   // The pass that filled the index mostly ended at a snapshot, shortly before the WAL does.
-  if (run == nullptr) {
-    if (end - expiry_ > std::max<std::uint64_t>((expiry_ - from) / 8, source.segment_size())) return;
-    read_edits(wal, expiry_, end, words);
-  }
-  expiry_ = run == nullptr || run->end >= end ? kMaxLsn : checkpoint;
+  const std::uint64_t most_read =
+      std::max<std::uint64_t>((expiry_ - from) / 8, wal.archive.identity().segment_size);
+  if (!is_indexed && end > expiry_ + most_read) return;
+
+  const std::size_t most = std::max(request.memory / sizeof(std::uint32_t), kMinWords);
+  std::vector<std::uint32_t> words(std::bit_floor(std::clamp((end - from) / kWalPerWord, kMinWords, most)));
+  Lsn known = from;
+  for_each_run(wal, from, [&](const RunSummary& run) {
+    add_edits(run, words);
+    known = run.end;
+    return known < end;
+  });
+  if (known < end) read_edits(wal, known, end, words);
+  expiry_ = redo_point == kMaxLsn ? kMaxLsn : Lsn{redo_point.value - request.overrun};
   fold_while_sparse(words);
   words_ = std::move(words);
 }

@@ -5,18 +5,25 @@
 #include <bit>
 #include <vector>
 
+#include "base/prefetch.h"
 #include "wal/index/run_summary.h"
 
 namespace walsift {
 
 struct WalSource;
 
+struct ForecastRequest {
+  Lsn from;                 // for the pages that are logged from here on
+  std::size_t overrun = 0;  // how far past its expiry it may still be used
+  std::size_t memory = 0;
+};
+
 class EditForecast {
  public:
   // One that knows nothing.
   EditForecast() = default;
-  // For the pages that are logged from `from` on, in a pass that ends at `end`.
-  EditForecast(const WalSource& wal, Lsn from, Lsn end, std::size_t memory);
+  // For a pass that ends at `end`.
+  EditForecast(const WalSource& wal, const ForecastRequest& request, Lsn end);
 
   bool is_known() const { return !words_.empty(); }
   // From here on it no longer holds, and a new one may be known.
@@ -25,6 +32,10 @@ class EditForecast {
   bool has(Oid file_number, Tid tid) const {
     const EditedTuples wanted = EditedTuples::of(file_number, tid);
     return (word(wanted.place) & wanted.bits) != 0;
+  }
+
+  void prefetch(Oid file_number, std::uint32_t block) const {
+    prefetch_line(&word(EditedTuples::of(file_number, {block, 0}).place));
   }
 
   // Calls `visit` with each of the page's line pointers that it has, up to `last`, in rising order.
@@ -39,7 +50,7 @@ class EditForecast {
   }
 
  private:
-  std::uint32_t word(std::uint32_t place) const { return words_[place & (words_.size() - 1)]; }
+  const std::uint32_t& word(std::uint32_t place) const { return words_[place & (words_.size() - 1)]; }
 
   std::vector<std::uint32_t> words_;  // a power of two of them; places that meet in one share its bits
   Lsn expiry_;

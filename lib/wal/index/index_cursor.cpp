@@ -10,7 +10,7 @@ namespace walsift {
 namespace {
 
 // Raise it with any change to what a summary holds or how it is stored.
-constexpr int kSummaryVersion = 3;
+constexpr int kSummaryVersion = 4;
 // The answers only guide reading ahead, so they may be forgotten.
 constexpr std::size_t kMaxRememberedFiles = 50'000;
 constexpr std::size_t kMaxTrust = 63;

@@ -136,7 +136,7 @@ void RunSummary::prepend(const RunSummary& earlier) {
   }
   control.insert(0, earlier.control);
   unkept |= earlier.unkept;
-  checkpoint = std::max(checkpoint, earlier.checkpoint);
+  redo_point = std::max(redo_point, earlier.redo_point);
   edited.insert(edited.end(), earlier.edited.begin(), earlier.edited.end());
   lacks_edits |= earlier.lacks_edits;
 }
@@ -156,7 +156,7 @@ RunSummariser::RunSummariser(const Major& major, std::size_t span)
       budget_(std::max(span / 8, std::size_t{32} << 10)) {}
 
 void RunSummariser::add_blockless(RawRecord record) {
-  if (record.rmgr() == Rmgr::kXlog && is_checkpoint(xlog_op(record.info()))) summary_.checkpoint = record.lsn;
+  if (record.rmgr() == Rmgr::kXlog && is_checkpoint(xlog_op(record.info()))) add_checkpoint(record);
   const RmgrMask rmgr = mask_of(record.rmgr());
   if ((rmgr & kControlRmgrs & ~summary_.unkept) == 0 || control_.size() + record.size() > budget_) {
     summary_.unkept |= rmgr;
@@ -170,6 +170,12 @@ void RunSummariser::add_blockless(RawRecord record) {
     control_.append({record.data, record.size()});
   }
   if (is_plain_end(record)) model_ = record;
+}
+
+void RunSummariser::add_checkpoint(RawRecord record) try {
+  record_.decode(record, major_);
+  summary_.redo_point = parse_checkpoint(record_).redo;
+} catch (const Error&) {  // NOLINT(bugprone-empty-catch): a pass that wants the record refuses it
 }
 
 void RunSummariser::add_edit(RawRecord record) try {

@@ -63,7 +63,7 @@ struct RunSummary : RunPlaces {
   // The control records: those without a block that tell of transactions, checkpoints, settings and files.
   std::string control;
   RmgrMask unkept = 0;               // these have records without a block that `control` lacks
-  Lsn checkpoint;                    // its last such record, or 0
+  Lsn redo_point;                    // that its last checkpoint names, or 0
   std::vector<EditedTuples> edited;  // see EditForecast
   bool lacks_edits = false;          // they were too many to keep
   // If the run reaches beyond the segment in which it begins: the keys of those further segments.
@@ -85,7 +85,10 @@ class RunSummariser {
   void add(RawRecord record) {
     const std::uint8_t* const file = first_file(record);
     if (file == nullptr) return add_blockless(record);
-    use_of(load<RelFile>(file)).note(mask_of(record.rmgr()), record.xid());
+    FileActivity& use = use_of(load_file(file));
+    // Mostly there is nothing new, and a store would hold up the next record's loads.
+    if ((use.rmgrs & mask_of(record.rmgr())) == 0 || use.touched.newest_writer != record.xid())
+      use.note(mask_of(record.rmgr()), record.xid());
     if (record.rmgr() == Rmgr::kHeap && heap_op(record.info()) != HeapOp::kInsert) add_edit(record);
   }
 
@@ -109,7 +112,7 @@ class RunSummariser {
   }
 
   // Files that share a slot get several entries, which `finish` joins.
-  FileActivity& use_of(const RelFile& file) {
+  FileActivity& use_of(RelFile file) {
     std::uint32_t& slot = recent_files_.of(raw(file.number) + raw(file.database) * 37);
     if (slot >= summary_.files.size() || summary_.files[slot].touched.file != file) [[unlikely]] {
       slot = static_cast<std::uint32_t>(summary_.files.size());
@@ -119,6 +122,7 @@ class RunSummariser {
   }
 
   void add_blockless(RawRecord record);
+  void add_checkpoint(RawRecord record);
   void add_edit(RawRecord record);
 
   const Major& major_;

@@ -1,5 +1,5 @@
 // As it is stored, a run after the other:
-//   | previous, last, begin, end, checkpoint : 40 | unkept : 4 | lacks edits : 1 | files : 24 each |
+//   | previous, last, begin, end, redo point : 40 | unkept : 4 | lacks edits : 1 | files : 24 each |
 //   | edited tuples : 8 each | control records | further keys |
 // Each of the last four follows its length in bytes : 4.
 
@@ -39,7 +39,7 @@ std::vector<Item> take_list(ByteCursor& in) {
 
 RunSummary take_run(ByteCursor& in) {
   RunSummary run;
-  for (Lsn* const lsn : {&run.previous, &run.last, &run.begin, &run.end, &run.checkpoint})
+  for (Lsn* const lsn : {&run.previous, &run.last, &run.begin, &run.end, &run.redo_point})
     *lsn = in.read<Lsn>("LSN");
   run.unkept = in.read<RmgrMask>("resource managers");
   run.lacks_edits = in.read<std::uint8_t>("flag") != 0;
@@ -67,7 +67,7 @@ SegmentSummary SegmentSummary::parse(std::string_view stored) {
 std::string SegmentSummary::stored() const {
   Buffer out;
   for (const RunSummary& run : runs_) {
-    for (const Lsn lsn : {run.previous, run.last, run.begin, run.end, run.checkpoint}) out.append_raw(lsn);
+    for (const Lsn lsn : {run.previous, run.last, run.begin, run.end, run.redo_point}) out.append_raw(lsn);
     out.append_raw(run.unkept);
     out.append_raw(run.lacks_edits);
     put_list(out, run.files);
