@@ -19,6 +19,11 @@ bool concerns_other_relations(const CatalogChange& change, const Catalog& catalo
   return change.before_as<NamespaceRow>() != nullptr;
 }
 
+// Only these catalogs place a ddl event, so that its LSN stays the same when walsift comes to follow another.
+bool defines_tables(const CatalogChange& change) {
+  return std::visit([]<class Row>(const Row&) { return !std::is_base_of_v<LaterRow, Row>; }, change.row());
+}
+
 void declare_unlogged(Emitter& emitter, const std::shared_ptr<const Table>& table, Lsn lsn) {
   const bool is_unlogged = table->elsewhere == Table::Elsewhere::kNo;
   emitter.gap(table, lsn,
@@ -42,7 +47,8 @@ void TransactionDecoder::take_catalog(Oid owner, const PendingChange& change) {
   const bool renames = before && after && is_user_table(*after) &&
                        (before->name != after->name || before->schema != after->schema);
   if (renames) settle();
-  scope_->catalog_lsn = change.lsn;
+  if (defines_tables(decoded) || schema().settled() || scope_->catalog_lsn == Lsn{})
+    scope_->catalog_lsn = change.lsn;
   // Before 12.16 and 13.12, DROP INDEX CONCURRENTLY gives an index up in place, which is not followed.
   if (const auto* index = decoded.before_as<IndexRow>();
       index && !index->valid && options_.tracks_addresses) {

@@ -64,7 +64,7 @@ class TransactionDecoder {
   };
   // What is known only within one transaction.
   struct Scope {
-    Lsn catalog_lsn;  // of the latest catalog change
+    Lsn catalog_lsn;  // of the latest change to a definition
     DdlClassifier classifier;
     std::map<LocalFile, Rewrite> rewrites;  // by the transient table's file
     std::set<Oid> altered, swapped;

@@ -1,7 +1,10 @@
 """Less common DDL. After each statement some rows are updated, so a wrong definition shows at once."""
 
+import re
+
 import pytest
 
+from harness.cluster import lsn_value
 from harness.recording import outline
 
 pytestmark = pytest.mark.few_majors
@@ -96,6 +99,14 @@ def test_tables_with_no_columns_and_with_the_most(record):
         INSERT INTO wide DEFAULT VALUES; UPDATE wide SET c1598 = 1; DELETE FROM wide;
     """)
     recording.check()
+
+
+def test_a_ddl_event_has_the_lsn_of_the_definitions_last_record_and_not_of_a_constraints(record):
+    recording = record(SETUP)
+    recording.psql("CREATE TABLE made (id int PRIMARY KEY); ALTER TABLE t ADD PRIMARY KEY (id); DELETE FROM t")
+    pg_index = re.findall(r"lsn: (\S+), .*desc: INSERT.* rel \d+/\d+/2610 ", recording.records)
+    places = [lsn_value(event["lsn"]) for event in recording.check() if event["op"] == "ddl"]
+    assert len(places) == 2 and places == [lsn_value(lsn) for lsn in pg_index[-2:]]
 
 
 def test_a_schema_is_dropped_with_all_that_is_in_it(record):
