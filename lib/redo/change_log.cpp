@@ -86,7 +86,7 @@ void OpenTransactions::append(ChangeLog& log, std::span<const PendingChange> cha
   if (block == nullptr || log.copies) {
     copy_loans(log);
     for (const PendingChange& change : changes) {
-      list.size += copy_size(change);
+      list.size += sizeof(CopyHeader) + change.before.size() + change.after.size();
       copy(list, change, log.xid);
     }
     return spill_if_full();

@@ -34,7 +34,7 @@ struct ChangeList {
 
   std::vector<Block> blocks;
   std::vector<Loan> loans;
-  std::size_t size = 0;  // about what they take as copies
+  std::size_t size = 0;  // as copies with no padding, so that it is the same if they are borrowed
 
   bool empty() const { return size == 0; }
 };

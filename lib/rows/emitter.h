@@ -33,7 +33,7 @@ class Emitter {
   void row(Op op, const std::shared_ptr<const Table>& table, LocalFile toast_file,
            const PendingChange& pending);
   // The same for the inserts, updates and deletes at the start of `pending` that are of one file and need
-  // nothing but their place in the batch. Returns how many those are, which may be none.
+  // nothing but their place in the batch. Returns how many it has taken, which may be none.
   std::size_t plain_rows(const std::shared_ptr<const Table>& table, std::span<const PendingChange> pending);
   // A live row has moved to another file, unchanged.
   void moved_row(const std::shared_ptr<const Table>& table, LocalFile toast_file, Bytes tuple);

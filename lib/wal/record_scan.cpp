@@ -24,8 +24,7 @@ void sweep(const Slice& slice, const ReadOptions& options, Lsn from, RecordRun& 
   const std::uint8_t* const content = slice.content.data();
   const std::size_t size = slice.offset_of(slice.sound);
   std::size_t offset = slice.offset_of(from);
-  // The first page whose header is not checked, where its content starts, and the LSN of the content's byte
-  // 0.
+  // The first page whose header is not checked. Before its content, a byte's LSN is `origin` plus its offset.
   std::size_t next_page = (offset + kPageContent - 1) / kPageContent;
   std::size_t page_end = next_page * kPageContent;
   Lsn origin = slice.begin + next_page * WalPageHeader::kSize;

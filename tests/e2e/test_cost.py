@@ -191,30 +191,11 @@ def scattered_edits(turn):
                UPDATE accounts SET n = n + 1 WHERE id % 155 = {turn + 20};"""
 
 
-def edit_after_a_checkpoint(server, edits):
-    server.psql("CHECKPOINT;" + edits)
-
-
-def edit_within_a_checkpoint(server, edits):
-    """No record marks the redo point as a barrier, and the checkpoint's own comes after the edits."""
-    started = server.log.read_text().count("checkpoint starting")
-    with server.session() as backup:
-        start = "backup_start('slow')" if server.major >= 15 else "start_backup('slow', false, false)"
-        backup.send(f"SELECT pg_{start}")
-        wait_until(lambda: server.log.read_text().count("checkpoint starting") > started, "the checkpoint")
-        server.psql(edits + "CHECKPOINT;")
-        backup.finish()
-
-
-@pytest.mark.parametrize("edit", [edit_after_a_checkpoint, edit_within_a_checkpoint])
-def test_of_a_page_only_the_rows_are_kept_that_the_index_knows_will_change(walsift, new_cluster, edit):
-    server = new_cluster(segment_mb=1, checkpoint_completion_target=0.9, log_checkpoints="on")
+def test_of_a_page_only_the_rows_are_kept_that_the_index_knows_will_change(walsift, new_cluster):
+    server = new_cluster(segment_mb=1)
     server.psql(ACCOUNTS + "CHECKPOINT;")
     start, early = server.checkpoint(), walsift.snapshot(server, "early.json")
-    for turn in range(0, 4, 2):
-        server.psql(scattered_edits(turn))
-        edit(server, scattered_edits(turn + 1))
-        server.psql("CHECKPOINT")
+    server.psql("CHECKPOINT;".join(scattered_edits(turn) for turn in range(4)))
     late = walsift.snapshot(server)
     server.run("UPDATE accounts SET n = 9 WHERE id % 3100 = 30")
     options = ["--format=json", "--start", start, "--memory=16MB"]
@@ -227,6 +208,20 @@ def test_of_a_page_only_the_rows_are_kept_that_the_index_knows_will_change(walsi
     assert blind.written - len(blind.stdout) > 20 << 20
     assert informed.written - len(informed.stdout) < 2 << 20
     assert informed.read < 2.1 * size_of(server.archive)
+
+
+def test_redo_points_in_the_midst_of_statements_lose_no_row_and_cost_two_passes(walsift, new_cluster):
+    server = new_cluster(segment_mb=1, min_wal_size="2MB", max_wal_size="12MB")
+    server.psql(ACCOUNTS)
+    start, early = server.checkpoint(), walsift.snapshot(server, "early.json")
+    server.psql(
+        "".join(
+            scattered_edits(turn) + f"UPDATE accounts SET n = 0 WHERE id % 7 = {turn};" for turn in range(4)
+        )
+    )
+    events, passes = sift(walsift, server, walsift.snapshot(server), "--start", start, "--memory=128MB")
+    blind, one_pass = sift(walsift, server, early, "--start", start)
+    assert events == blind and passes < 2.06 * one_pass
 
 
 def test_a_row_that_was_not_expected_to_change_is_found_again(walsift, new_cluster):

@@ -103,7 +103,9 @@ def test_tables_with_no_columns_and_with_the_most(record):
 
 def test_a_ddl_event_has_the_lsn_of_the_definitions_last_record_and_not_of_a_constraints(record):
     recording = record(SETUP)
-    recording.psql("CREATE TABLE made (id int PRIMARY KEY); ALTER TABLE t ADD PRIMARY KEY (id); DELETE FROM t")
+    recording.psql(
+        "CREATE TABLE made (id int PRIMARY KEY); ALTER TABLE t ADD PRIMARY KEY (id); DELETE FROM t"
+    )
     pg_index = re.findall(r"lsn: (\S+), .*desc: INSERT.* rel \d+/\d+/2610 ", recording.records)
     places = [lsn_value(event["lsn"]) for event in recording.check() if event["op"] == "ddl"]
     assert len(places) == 2 and places == [lsn_value(lsn) for lsn in pg_index[-2:]]

@@ -62,8 +62,8 @@ class Numeric {
   Bytes digits_;
 };
 
-// Null unless the text takes at most this much room. Throws as Numeric does.
 inline constexpr std::size_t kMaxShortNumericSize = 64;
+// Null if its `text_room` exceeds kMaxShortNumericSize. Throws as Numeric does.
 char* write_short_numeric(char* to, Bytes datum);
 // Numeric::scaled, in one call.
 ScaledNumeric scale_numeric(Bytes datum, int precision, int scale);

@@ -30,7 +30,7 @@ class RedoListener {
   // Every record that is not of Heap or Heap2, and those of files with `shows_records`; after its changes.
   virtual void take_record(const Record& record) = 0;
   // Never a kDeparture or kImage. Unless a change names its block, it lives only during the call. Several
-  // come at once only if they do, and are inserts, updates or deletes of a file with Redo::kTuples.
+  // come at once only if they name one block, and are inserts, updates or deletes of a Redo::kTuples file.
   virtual void take_changes(const FileUse& /*use*/, TupleChange::Kind /*kind*/, Xid /*xid*/,
                             std::span<PendingChange> /*changes*/) {}
   // The change has the page as its `after`. Images come before the other changes of their record.

@@ -14,7 +14,7 @@ class KeepingPolicy {
   KeepingPolicy(const RedoOptions& options, RedoListener& listener)
       : options_(options), listener_(listener) {}
 
-  // A forecast is replaced only here.
+  // A forecast is replaced only here, so it must hold for one window past its expiry.
   void start_window(Lsn lsn);
   // For the records that a stretch has of a file whose pages are kept. It holds until the next window starts.
   Keeping choose(const RoutedRecords::File& file);

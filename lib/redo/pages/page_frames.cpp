@@ -8,6 +8,14 @@
 #include "base/fresh_memory.h"
 #include "base/prefetch.h"
 
+// The macros do nothing unless the build has AddressSanitizer.
+#if __has_include(<sanitizer/asan_interface.h>)
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(address, size)
+#define ASAN_UNPOISON_MEMORY_REGION(address, size)
+#endif
+
 namespace walsift {
 namespace {
 
@@ -26,11 +34,15 @@ std::size_t PageFrames::level_for(std::size_t size) {
 }
 
 void PageFrames::push(std::size_t level, std::uint8_t* piece) {
+  ASAN_UNPOISON_MEMORY_REGION(piece, sizeof piece);
   store(piece, std::exchange(free_[level], piece));
+  ASAN_POISON_MEMORY_REGION(piece, kFrameSize >> level);
 }
 
 std::uint8_t* PageFrames::pop(std::size_t level) {
-  std::uint8_t* const piece = std::exchange(free_[level], load<std::uint8_t*>(free_[level]));
+  std::uint8_t* const piece = free_[level];
+  ASAN_UNPOISON_MEMORY_REGION(piece, kFrameSize >> level);
+  free_[level] = load<std::uint8_t*>(piece);
   prefetch_line(free_[level]);
   return piece;
 }
@@ -53,16 +65,20 @@ void PageFrames::release(std::span<std::uint8_t> memory) {
 }
 
 void PageFrames::refill(std::size_t level) {
-  if (level == 0) {
-    // Joining looks at every free piece, so it waits until it may spare a good part of the slabs.
-    if (released_ > slab_memory() / 8) join_neighbours();
-    if (free_[0] == nullptr) add_slab();
-    return;
+  const auto has_large_enough = [&] {
+    return std::ranges::any_of(std::span(free_).first(level + 1),
+                               [](auto* piece) { return piece != nullptr; });
+  };
+  // Joining looks at every free piece, so it waits until it may spare a good part of the slabs.
+  if (!has_large_enough() && released_ > slab_memory() / 8) join_neighbours();
+  if (!has_large_enough()) add_slab();
+  std::size_t larger = level;
+  while (free_[larger] == nullptr) --larger;
+  for (; larger < level; ++larger) {
+    std::uint8_t* const piece = pop(larger);
+    push(larger + 1, piece + (kFrameSize >> (larger + 1)));
+    push(larger + 1, piece);
   }
-  if (free_[level - 1] == nullptr) refill(level - 1);
-  std::uint8_t* const larger = pop(level - 1);
-  push(level, larger + (kFrameSize >> level));
-  push(level, larger);
 }
 
 void PageFrames::join_neighbours() {

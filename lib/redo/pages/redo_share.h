@@ -33,7 +33,7 @@ struct WindowPiece {
 struct Finding {
   TupleChange::Kind kind{};
   std::uint16_t changes = 0;
-  std::uint16_t further_records = 0;  // that they come from, which follow the first directly
+  std::uint16_t further_records = 0;  // how many records after the first they also come from
 };
 
 // How far one share has got in one window, and what it has found. Each has cache lines of its own.

@@ -26,7 +26,7 @@ class EditForecast {
   EditForecast(const WalSource& wal, const ForecastRequest& request, Lsn end);
 
   bool is_known() const { return !words_.empty(); }
-  // From here on it no longer holds, and a new one may be known.
+  // From here on a new one should be asked for.
   Lsn expiry() const { return expiry_; }
 
   bool has(Oid file_number, Tid tid) const {
