@@ -30,7 +30,7 @@ struct WindowPiece {
 };
 
 // Neighbouring changes in one block, of which the listener hears at once.
-struct Finding {
+struct FoundRun {
   TupleChange::Kind kind{};
   std::uint16_t changes = 0;
   std::uint16_t further_records = 0;  // how many records after the first they also come from
@@ -42,7 +42,7 @@ struct alignas(64) ShareProgress {
   Lsn stopped_at = kMaxLsn;    // the first record that is still to be redone
   std::exception_ptr failure;  // of that record
   std::vector<std::shared_ptr<ChangeBlock>> blocks;
-  std::vector<Finding> findings;  // they cover the changes in the blocks
+  std::vector<FoundRun> findings;  // they cover the changes in the blocks
 };
 
 class RedoShare {

@@ -138,7 +138,7 @@ inline RedoWindow::Found RedoWindow::next_found(std::uint32_t share, Lsn lsn) {
   const std::span<PendingChange> rest = told.rest;
   if (rest.front().lsn != lsn) return {};
   if (rest.size() > kChangesPrefetched) prefetch_change(rest[kChangesPrefetched]);
-  const Finding finding = progress.findings[told.findings++];
+  const FoundRun finding = progress.findings[told.findings++];
   told.rest = rest.subspan(finding.changes);
   return {finding.kind, finding.further_records, rest.first(finding.changes)};
 }
