@@ -19,35 +19,54 @@ bool page_continues(const Slice& slice, std::size_t page, std::size_t remaining)
          header.remaining == remaining;
 }
 
+// Checks the header of each page that a sweep enters against the record that enters it. Offsets are of
+// content.
+class PageTrail {
+ public:
+  PageTrail(const Slice& slice, std::size_t offset)
+      : slice_(slice),
+        next_page_((offset + kPageContent - 1) / kPageContent),
+        page_end_(next_page_ * kPageContent),
+        origin_(slice.begin + next_page_ * WalPageHeader::kSize) {}
+
+  bool admits_start(std::size_t offset) { return offset != page_end_ || enter_page(0); }
+  bool admits_end(std::size_t offset) {
+    while (page_end_ < offset) [[unlikely]] {
+      if (!enter_page(offset - page_end_)) return false;
+    }
+    return true;
+  }
+  // Of a byte on the page that was entered last.
+  Lsn lsn_of(std::size_t offset) const { return origin_ + offset; }
+
+ private:
+  bool enter_page(std::size_t remaining) {
+    if (!page_continues(slice_, next_page_, remaining)) return false;
+    ++next_page_;
+    page_end_ += kPageContent;
+    origin_ = origin_ + WalPageHeader::kSize;
+    return true;
+  }
+
+  const Slice& slice_;
+  std::size_t next_page_, page_end_;
+  Lsn origin_;
+};
+
 void sweep(const Slice& slice, const ReadOptions& options, Lsn from, RecordRun& run, const auto& crc,
            const auto& note) {
   const std::uint8_t* const content = slice.content.data();
   const std::size_t size = slice.offset_of(slice.sound);
   std::size_t offset = slice.offset_of(from);
-  // The first page whose header is not checked. Before its content, a byte's LSN is `origin` plus its offset.
-  std::size_t next_page = (offset + kPageContent - 1) / kPageContent;
-  std::size_t page_end = next_page * kPageContent;
-  Lsn origin = slice.begin + next_page * WalPageHeader::kSize;
-  const auto enter_page = [&](std::size_t remaining) {
-    if (!page_continues(slice, next_page, remaining)) return false;
-    ++next_page;
-    page_end += kPageContent;
-    origin = origin + WalPageHeader::kSize;
-    return true;
-  };
+  PageTrail pages(slice, offset);
   Lsn last;
   std::size_t count = 0;
   while (offset + RawRecord::kHeaderSize <= size) {
-    if (offset == page_end && !enter_page(0)) break;
-    const RawRecord record{content + offset, origin + offset};
+    if (!pages.admits_start(offset)) break;
+    const RawRecord record{content + offset, pages.lsn_of(offset)};
     const std::size_t record_end = offset + record.size();
     if (record.size() < RawRecord::kHeaderSize || record_end > size || record.lsn >= options.end) break;
-    if (page_end < record_end) [[unlikely]] {
-      while (page_end < record_end && enter_page(record_end - page_end)) {
-      }
-      if (page_end < record_end) break;
-    }
-    if (!is_known(record.rmgr()) || record.is_switch()) break;
+    if (!pages.admits_end(record_end) || !is_known(record.rmgr()) || record.is_switch()) break;
     if (record.previous() != last) [[unlikely]] {
       if (last.value != 0) break;
       run.first_link = record.previous();
