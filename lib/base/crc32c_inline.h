@@ -1,4 +1,4 @@
-// CRC-32C for a loop over many short pieces, in which a call for each would cost a third of the time.
+// CRC-32C for a loop over many short pieces, without a call for each.
 #pragma once
 
 #include "base/crc32c.h"
