@@ -63,7 +63,8 @@ class Export:
         return literal(f"{self.folder}/{table}/*.{EXTENSIONS[self.format]}")
 
     def changes(self, duckdb, table, columns):
-        rows = duckdb.query(f"SELECT {columns} FROM {self.glob(table)} t ORDER BY t._lsn, t._seq")
+        """Of every batch, also those that a reload has voided: a change that it repeats comes twice."""
+        rows = duckdb.query(f"SELECT {columns} FROM {self.glob(table)} t ORDER BY t._lsn, t._seq, t.filename")
         return [tuple(row.values()) for row in rows]
 
     def current(self, duckdb, tables):

@@ -234,4 +234,4 @@ def test_a_table_of_the_first_release_keeps_its_spelling_until_a_reload(walsift,
     export.run()
     assert export.changes(duckdb, "t", "item[:20]") == [(r"\x000000000a00000002",)]
     export.run("--reload=t")
-    assert export.changes(duckdb, "t", "item")[-1] == ("=r/10",)
+    export.assert_equals(duckdb, cluster, t="SELECT id, '=r/10' AS item FROM t")
