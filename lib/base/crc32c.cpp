@@ -70,7 +70,7 @@ bool has_instructions() {
 const bool kHasInstructions = has_instructions();
 
 // The instruction takes three cycles but can start every cycle, so three lanes run for the price of one.
-constexpr std::size_t kLane = 128;
+constexpr std::size_t kLane = crc_instructions::kLong / 3;
 
 [[WALSIFT_CRC_INSTRUCTIONS]] std::uint64_t feed_three_lanes(std::uint64_t state, const std::uint8_t* data) {
   static constexpr ByteTables kOneLane = tables_for_zeros(kLane);

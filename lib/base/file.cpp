@@ -75,15 +75,8 @@ File::~File() {
 }
 
 std::size_t File::read_at(std::uint64_t offset, std::span<std::uint8_t> into) const {
-  std::size_t done = 0;
-  while (done < into.size()) {
-    const std::size_t count = transfer("read", path_, [&] {
-      return ::pread(descriptor_, into.data() + done, into.size() - done, static_cast<off_t>(offset + done));
-    });
-    if (count == 0) break;
-    done += count;
-  }
-  return done;
+  iovec part{into.data(), into.size()};
+  return scatter_at(offset, {&part, 1});
 }
 
 std::size_t File::scatter_at(std::uint64_t offset, std::span<iovec> parts) const {

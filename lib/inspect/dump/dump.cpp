@@ -185,7 +185,7 @@ Batch Dumper::process(const RecordSpan& span) const {
     }
     const RawRecord& raw_record = span.records[i];
     if (!options_.filter.accepts_header(raw_record)) continue;
-    if (only_counts && is_one_plain_block(raw_record)) {
+    if (only_counts && PlainRecord(raw_record)) {
       batch.statistics.add(raw_record, {1, raw_record.size(), 0});
       last = &raw_record;
       continue;

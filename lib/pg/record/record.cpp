@@ -11,12 +11,7 @@
 namespace walsift {
 namespace {
 
-// Ids above those of blocks announce the other parts of a record.
-constexpr std::uint8_t kShortMainData = 255, kLongMainData = 254, kOrigin = 253, kTopXid = 252;
-
-constexpr std::uint8_t kForkMask = 0x0F, kHasImage = 0x10, kHasData = 0x20, kWillInit = 0x40,
-                       kSameFile = 0x80;
-constexpr std::uint8_t kImageHasHole = 0x01;
+using namespace record_format;
 
 [[noreturn]] void refuse(const char* cause, std::uint64_t value) {
   throw Error(fmt::format("the record's checksum is right, but {} ({})", cause, value),

@@ -84,6 +84,17 @@ inline RelFile load_file(const std::uint8_t* from) {
   return {load<Oid>(from), load<Oid>(from + 4), load<Oid>(from + 8)};
 }
 
+namespace record_format {
+
+// Ids above those of blocks announce the other parts of a record.
+inline constexpr std::uint8_t kShortMainData = 255, kLongMainData = 254, kOrigin = 253, kTopXid = 252;
+
+inline constexpr std::uint8_t kForkMask = 0x0F, kHasImage = 0x10, kHasData = 0x20, kWillInit = 0x40,
+                              kSameFile = 0x80;
+inline constexpr std::uint8_t kImageHasHole = 0x01;
+
+}  // namespace record_format
+
 // Most records have one block, of the main fork and with no image, and short main data:
 //   0      1       2             4      16      20    21            22
 //   | id 0 | flags | data length | file | block | 255 | main length | data | main data
@@ -95,21 +106,20 @@ class PlainRecord {
 
   // Whether it has that shape, and is well formed. The rest may be called only then.
   explicit operator bool() const {
+    using namespace record_format;
     const std::size_t size = load<std::uint32_t>(data_);
     return size > kHeadersSize && field(0) == 0 &&
            (field(1) & ~kWillInit) == (data().empty() ? 0 : kHasData) && field(20) == kShortMainData &&
            kHeadersSize + data().size() + field(21) == size;
   }
 
-  bool will_init() const { return (field(1) & kWillInit) != 0; }
+  bool will_init() const { return (field(1) & record_format::kWillInit) != 0; }
   RelFile file() const { return load_file(data_ + RawRecord::kHeaderSize + 4); }
   std::uint32_t block() const { return field<std::uint32_t>(16); }
   Bytes data() const { return {data_ + kHeadersSize, field<std::uint16_t>(2)}; }
   Bytes main() const { return {data_ + kHeadersSize + data().size(), field(21)}; }
 
  private:
-  static constexpr std::uint8_t kHasData = 0x20, kWillInit = 0x40, kShortMainData = 255;
-
   template <class T = std::uint8_t>
   T field(std::size_t offset) const {
     return load<T>(data_ + RawRecord::kHeaderSize + offset);

@@ -97,7 +97,7 @@ class RunSummariser {
  private:
   //   | record header | block id | flags | data length : 2 | image header : 0, 5 or 7 | file
   const std::uint8_t* first_file(RawRecord record) const {
-    constexpr std::uint8_t kHasImage = 0x10, kSameFile = 0x80, kHasHole = 0x01;
+    using namespace record_format;
     constexpr std::size_t kBlockHeader = 4, kImageHeader = 5;
     const std::uint8_t* const block = record.data + RawRecord::kHeaderSize;
     const std::size_t size = record.size() - RawRecord::kHeaderSize;
@@ -106,7 +106,7 @@ class RunSummariser {
       return nullptr;
     if ((block[1] & kHasImage) == 0) return block + kBlockHeader;
     const std::uint8_t image = block[kBlockHeader + kImageHeader - 1];
-    const bool has_hole_length = (image & kHasHole) != 0 && (image & compressed_) != 0;
+    const bool has_hole_length = (image & kImageHasHole) != 0 && (image & compressed_) != 0;
     const std::size_t offset = kBlockHeader + kImageHeader + (has_hole_length ? 2 : 0);
     return offset + sizeof(RelFile) <= size ? block + offset : nullptr;
   }
