@@ -23,6 +23,7 @@ struct ThreadPool::Job {
   enum class State : std::uint8_t { kQueued, kRunning, kEnded };
 
   std::function<void()> work;
+  JobLength length{};
   State state = State::kQueued;
   bool is_awaited = false;
   std::exception_ptr failure;
@@ -43,7 +44,7 @@ void ThreadPool::work() {
       continue;
     }
     ++busy_workers_;
-    run_oldest(lock);
+    run(lock, queue_.begin());
     --busy_workers_;
   }
 }
@@ -68,9 +69,10 @@ ThreadPool::~ThreadPool() {
   for (std::thread& worker : workers_) worker.join();
 }
 
-std::shared_ptr<ThreadPool::Job> ThreadPool::submit(std::function<void()> work) {
+std::shared_ptr<ThreadPool::Job> ThreadPool::submit(std::function<void()> work, JobLength length) {
   auto job = std::make_shared<Job>();
   job->work = std::move(work);
+  job->length = length;
   std::unique_lock lock(mutex_);
   queue_.push_back(job);
   wake(lock, 1);
@@ -82,20 +84,23 @@ bool ThreadPool::finished(const Job& job) {
   return job.state == Job::State::kEnded;
 }
 
+// The waiting thread is mostly the ordered one. While it is in a long job, the others run out of short ones.
+ThreadPool::Queue::iterator ThreadPool::job_to_help_with(const Job& awaited) {
+  if (queue_.size() <= workers_.size() - busy_workers_ || workers_.size() >= kWorkersThatNeedNoHelp)
+    return queue_.end();
+  return std::ranges::find_if(queue_, [&](const std::shared_ptr<Job>& job) {
+    return awaited.state == Job::State::kQueued ? job.get() == &awaited : job->length <= awaited.length;
+  });
+}
+
 void ThreadPool::wait(Job& job) {
   std::unique_lock lock(mutex_);
   while (job.state != Job::State::kEnded) {
-    // The waiting thread is mostly the ordered one, and should not be in a long job when its own ends.
-    if (queue_.size() <= workers_.size() - busy_workers_ || workers_.size() >= kWorkersThatNeedNoHelp) {
+    if (const auto place = job_to_help_with(job); place != queue_.end()) {
+      run(lock, place);
+    } else {
       job.is_awaited = true;
       job_ended_.wait(lock);
-    } else if (job.state == Job::State::kQueued) {
-      const auto place = std::ranges::find(queue_, &job, &std::shared_ptr<Job>::get);
-      const std::shared_ptr<Job> own = *place;
-      queue_.erase(place);
-      run(lock, own);
-    } else {
-      run_oldest(lock);
     }
   }
   if (job.failure) std::rethrow_exception(job.failure);
@@ -111,13 +116,9 @@ void ThreadPool::cancel(Job& job) {
   job_ended_.wait(lock, [&] { return job.state == Job::State::kEnded; });
 }
 
-void ThreadPool::run_oldest(std::unique_lock<std::mutex>& lock) {
-  const std::shared_ptr<Job> job = std::move(queue_.front());
-  queue_.pop_front();
-  run(lock, job);
-}
-
-void ThreadPool::run(std::unique_lock<std::mutex>& lock, const std::shared_ptr<Job>& job) {
+void ThreadPool::run(std::unique_lock<std::mutex>& lock, const Queue::iterator& place) {
+  const std::shared_ptr<Job> job = std::move(*place);
+  queue_.erase(place);
   job->state = Job::State::kRunning;
   wake(lock, kWokenByAJob);
   try {

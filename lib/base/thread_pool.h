@@ -2,6 +2,7 @@
 #pragma once
 
 #include <condition_variable>
+#include <cstdint>
 #include <deque>
 #include <exception>
 #include <functional>
@@ -12,6 +13,9 @@
 #include <vector>
 
 namespace walsift {
+
+// A short job takes about a tenth of a millisecond, and the ordered thread soon needs its result.
+enum class JobLength : std::uint8_t { kShort, kLong };
 
 // The threads that all stages share. The thread that waits for a job counts as one of them: in a small pool
 // it runs the queued jobs for which no other is free, so a pool of one starts no thread at all. Jobs must not
@@ -25,20 +29,22 @@ class ThreadPool {
 
   unsigned threads() const { return static_cast<unsigned>(workers_.size()) + 1; }
 
-  std::shared_ptr<Job> submit(std::function<void()> work);
+  std::shared_ptr<Job> submit(std::function<void()> work, JobLength length = JobLength::kLong);
   bool finished(const Job& job);
   void wait(Job& job);    // rethrows what the job threw
   void cancel(Job& job);  // returns once the job has ended, or never will start
 
  private:
+  using Queue = std::deque<std::shared_ptr<Job>>;
+
   void work();
   void wake(std::unique_lock<std::mutex>& lock, std::size_t most);
-  void run(std::unique_lock<std::mutex>& lock, const std::shared_ptr<Job>& job);
-  void run_oldest(std::unique_lock<std::mutex>& lock);
+  Queue::iterator job_to_help_with(const Job& awaited);
+  void run(std::unique_lock<std::mutex>& lock, const Queue::iterator& place);
 
   std::mutex mutex_;
   std::condition_variable work_added_, job_ended_;
-  std::deque<std::shared_ptr<Job>> queue_;
+  Queue queue_;
   std::size_t busy_workers_ = 0;
   std::size_t sleeping_ = 0, waking_ = 0;  // of the others
   bool stopping_ = false;
@@ -57,9 +63,10 @@ class OrderedJobs {
   ~OrderedJobs() { cancel(); }
 
   template <class Work>
-  void submit(Work work) {
+  void submit(Work work, JobLength length = JobLength::kLong) {
     Entry& entry = entries_.emplace_back();
-    entry.job = pool_.submit([&entry, work = std::move(work)]() mutable { entry.result.emplace(work()); });
+    entry.job =
+        pool_.submit([&entry, work = std::move(work)]() mutable { entry.result.emplace(work()); }, length);
   }
 
   Result take() {

@@ -157,8 +157,8 @@ void SliceQueue::submit_next() {
   slice_size_ = std::min(2 * slice_size_, kSliceSize);
 
   queued_.push_back({begin, planned_});
-  jobs_.submit([this, begin, end = planned_, file = file_, limit = limit_, summarises = summarises_,
-                prepares = prepares_] {
+  auto read = [this, begin, end = planned_, file = file_, limit = limit_, summarises = summarises_,
+               prepares = prepares_] {
     std::shared_ptr<Slice> slice = lend_slice(spares_, begin, end);
     if (file) {
       load_pages(source_, *file, limit, *slice);
@@ -174,7 +174,8 @@ void SliceQueue::submit_next() {
     if (prepares && run.records.size() > 1)
       run.prepared = options_.prepare(std::span(run.records).subspan(1));
     return slice;
-  });
+  };
+  jobs_.submit(std::move(read), file_ && !remote_ ? JobLength::kShort : JobLength::kLong);
 }
 
 }  // namespace walsift

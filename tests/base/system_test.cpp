@@ -4,6 +4,7 @@
 
 #include <array>
 #include <atomic>
+#include <latch>
 #include <random>
 
 #include "base/error.h"
@@ -126,6 +127,25 @@ TEST(ThreadPool, LeavesAJobToAFreeWorker) {
     pool.wait(*pool.submit([&] { runner = std::this_thread::get_id(); }));
     ASSERT_NE(runner, std::this_thread::get_id());
   }
+}
+
+TEST(ThreadPool, AThreadThatAwaitsAShortJobHelpsOnlyWithShortOnes) {
+  ThreadPool pool(2);
+  std::latch started(1), helped(1);
+  std::atomic<bool> has_ended = false, long_job_came_first = false;
+  const auto awaited = pool.submit(
+      [&] {
+        started.count_down();
+        helped.wait();
+        has_ended = true;
+      },
+      JobLength::kShort);
+  started.wait();
+  const auto long_job = pool.submit([&] { long_job_came_first = !has_ended; });
+  pool.submit([&] { helped.count_down(); }, JobLength::kShort);
+  pool.wait(*awaited);
+  pool.wait(*long_job);
+  EXPECT_FALSE(long_job_came_first);
 }
 
 TEST(ThreadPool, OfOneThreadRunsJobsOnTheCaller) {

@@ -158,7 +158,7 @@ class HeapRedo::Driver {
       if (share->pages().memory() < options_.sizes.small) {
         had_any |= forget();
       } else {
-        jobs.submit(forget);
+        jobs.submit(forget, JobLength::kShort);
       }
     }
     while (!jobs.empty()) had_any |= jobs.take();
@@ -199,7 +199,7 @@ class HeapRedo::Driver {
     if (routing_.empty() && (records.size() <= kFewRecords || options_.sizes.window <= options_.sizes.part)) {
       take_routed(job());
     } else {
-      routing_.submit(std::move(job));
+      routing_.submit(std::move(job), JobLength::kShort);
     }
   }
 
@@ -278,10 +278,11 @@ class HeapRedo::Driver {
 
   void submit_shares(RedoWindow& window) {
     for_each_share(window.unfinished(), [&](std::uint32_t index) {
-      redoing_.submit([&window, &share = *shares_.at(index), index] {
+      const auto redo = [&window, &share = *shares_.at(index), index] {
         window.redo(share, index);
         return std::monostate();
-      });
+      };
+      redoing_.submit(redo, JobLength::kShort);
     });
   }
 
