@@ -32,7 +32,9 @@ struct PendingChange {
   Tid old_tid, new_tid;
   Kind kind{};
   std::uint16_t index = 0;
-  bool is_plain = false;               // its tuples are known to be well formed, with no TOAST pointer
+  bool is_plain = false;  // its tuples are known to be well formed, with no TOAST pointer
+  // It and so many that follow it in its block are whole, plain, and of one kind, file and transaction.
+  std::uint16_t sequels = 0;
   Bytes before, after;                 // as in TupleChange
   const ChangeBlock* block = nullptr;  // if set, it holds the tuples and may lend them
 
@@ -72,6 +74,14 @@ class ChangeBlock : public std::enable_shared_from_this<ChangeBlock> {
     if (!before.empty()) std::memcpy(to, before.data(), before.size());
     if (!after.empty()) std::memcpy(to + before.size(), after.data(), after.size());
     return added;
+  }
+  // The last `count` changes are of one kind, file and transaction. Each count from 2 on must be told.
+  void extend_run(std::size_t count) {
+    const auto is_whole = [](const PendingChange& change) {
+      return change.is_plain && !change.lacks_tuple();
+    };
+    PendingChange& head = changes_[changes_.size() - count];
+    if (head.sequels + 2U == count && is_whole(head) && is_whole(changes_.back())) ++head.sequels;
   }
   // Of neighbours that name their block.
   static std::size_t tuple_bytes(std::span<const PendingChange> changes) {

@@ -76,14 +76,29 @@ struct Change {
   bool has_after() const { return op == Op::kInsert || op == Op::kUpdate || op == Op::kReload; }
 };
 
+struct PendingChange;
+
+// Rows that differ from the change before them only in their places and tuples, and are still as redo left
+// them. One statement often writes thousands.
+struct Sequels {
+  std::size_t head = 0;  // the place of that change in the batch, counting all sequels before it
+  const PendingChange* rows = nullptr;
+  std::size_t count = 0;
+};
+
 // About a megabyte of changes in commit order. A transaction may span batches.
 struct ChangeBatch {
   std::vector<Change> changes;
+  // Only for a sink that `takes_sequels`. They are not among `changes`; see ChangeWalker.
+  std::vector<Sequels> sequels;
+  std::size_t sequel_count = 0;
   std::vector<ToastValue> toast_values;
   Arena bytes;
   std::size_t large_bytes = 0;  // what `toast_values` come to once they are read and inflated
   std::vector<std::shared_ptr<const void>> owned;  // the tables and notices that `changes` point to
   Timestamp loaded_as_of = 0;  // of an initial load: no row is newer, and no later commit is older
+
+  std::size_t size() const { return changes.size() + sequel_count; }
 };
 
 }  // namespace walsift

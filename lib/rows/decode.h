@@ -128,6 +128,8 @@ class ChangeSink {
 
   virtual void begin(const DecodeStart& /*start*/) {}
   virtual void consume(std::shared_ptr<const ChangeBatch> batch) = 0;
+  // Whether it reads batches through a ChangeWalker, which spares this thread the rows of large statements.
+  virtual bool takes_sequels() const { return false; }
   // Asked before more WAL or a backup is read for a change's large values. False if they make no difference
   // to the sink, and then they stay unknown. It runs ahead of `consume`, so it must depend on the change
   // alone.

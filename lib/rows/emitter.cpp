@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <bit>
+#include <ranges>
 
 #include "base/error.h"
 #include "base/prefetch.h"
@@ -15,17 +15,7 @@ constexpr std::size_t kBatchBytes = 1 << 20;
 constexpr std::size_t kBatchChanges = 4096;
 constexpr std::size_t kOwnedTablesSearched = 16;
 constexpr std::size_t kSlotsPrefetched = 12;
-
-std::uint64_t digest_with(std::uint64_t digest, Op op, const Table* table, Lsn lsn, std::uint16_t index) {
-  const std::uint64_t oid = table != nullptr ? raw(table->oid) : 0;
-  const std::uint64_t what = oid << 32 | std::uint64_t{index} << 8 | static_cast<std::uint8_t>(op);
-  return std::rotl(digest * 0xC2B2AE3D27D4EB4F, 31) ^ (lsn.value * 0x9E3779B97F4A7C15 + what);
-}
-
-Op op_of(PendingChange::Kind kind) {
-  if (kind == PendingChange::Kind::kInsert) return Op::kInsert;
-  return kind == PendingChange::Kind::kUpdate ? Op::kUpdate : Op::kDelete;
-}
+constexpr std::size_t kMinSequels = 3;
 
 // The memory of a spare batch was last read on another core.
 void prefetch_slot(const std::vector<Change>& changes) {
@@ -44,9 +34,25 @@ void prefetch_slot(const std::vector<Change>& changes) {
 
 }  // namespace
 
+inline void Emitter::Trace::add(Op op, const Table* table, Lsn lsn, std::uint16_t index,
+                                std::uint64_t alike) {
+  const std::uint64_t oid = table != nullptr ? raw(table->oid) : 0;
+  const std::uint64_t kind = (oid << 8 | static_cast<std::uint8_t>(op)) * 0x9E3779B97F4A7C15;
+  count += alike;
+  kinds += alike * (kind ^ kind >> 32);
+  last_lsn = lsn;
+  last_index = index;
+}
+
 Emitter::Emitter(const DecodeOptions& options, RowValues& values, NeedSlot& needs, Coverage& coverage,
                  ChangeSink& sink, DecodeSummary& summary)
-    : options_(options), values_(values), needs_(needs), coverage_(coverage), sink_(sink), summary_(summary) {
+    : options_(options),
+      values_(values),
+      needs_(needs),
+      coverage_(coverage),
+      sink_(sink),
+      summary_(summary),
+      takes_sequels_(sink.takes_sequels()) {
   for (const auto& [table, lsn] : options.loaded_at) latest_load_ = std::max(latest_load_, lsn);
   start_batch();
 }
@@ -62,6 +68,8 @@ void Emitter::start_batch() {
   batch_ = spare_batches_.lend(std::move(batch), [](ChangeBatch& used) {
     if (used.bytes.size() > 2 * kBatchBytes) return false;
     used.changes.clear();
+    used.sequels.clear();
+    used.sequel_count = 0;
     used.toast_values.clear();
     used.bytes.clear();
     used.large_bytes = 0;
@@ -86,11 +94,11 @@ void Emitter::send() {
 
 void Emitter::begin(const Commit& commit) {
   if (!std::exchange(open_, true)) {
-    added_ = added_digest_ = 0;
+    added_ = {};
     counts_ = {};
   }
-  to_pass_ = added_;
-  passed_digest_ = 0;
+  to_pass_ = added_.count;
+  passed_ = {};
   commit_ = commit;
 }
 
@@ -98,23 +106,28 @@ void Emitter::end() {
   if (halted()) return;
   if (to_pass_ != 0) throw_other_changes(commit_);
   open_ = false;
-  summary_.transactions += added_ != 0 && commit_.xid != Xid{} ? 1 : 0;
+  summary_.transactions += added_.count != 0 && commit_.xid != Xid{} ? 1 : 0;
   summary_.rows += counts_.rows;
   summary_.rows_with_unknowns += counts_.rows_with_unknowns;
   summary_.gaps += counts_.gaps;
 }
 
 bool Emitter::retract() {
-  if (sink_failed_ || (open_ && added_ > batch_->changes.size())) return false;
-  if (std::exchange(open_, false)) batch_->changes.resize(batch_->changes.size() - added_);
+  ChangeBatch& batch = *batch_;
+  if (sink_failed_ || (open_ && added_.count > batch.size())) return false;
+  if (!std::exchange(open_, false)) return true;
+  const std::size_t kept = batch.size() - added_.count;
+  for (; !batch.sequels.empty() && batch.sequels.back().head >= kept; batch.sequels.pop_back())
+    batch.sequel_count -= batch.sequels.back().count;
+  batch.changes.resize(kept - batch.sequel_count);
   return true;
 }
 
 inline bool Emitter::passes_over(Op op, const Table* table, Lsn lsn, std::uint16_t index) {
   if (halted()) return true;
   if (to_pass_ == 0) return false;
-  passed_digest_ = digest_with(passed_digest_, op, table, lsn, index);
-  if (--to_pass_ == 0 && passed_digest_ != added_digest_) throw_other_changes(commit_);
+  passed_.add(op, table, lsn, index);
+  if (--to_pass_ == 0 && passed_ != added_) throw_other_changes(commit_);
   return true;
 }
 
@@ -142,19 +155,24 @@ void Emitter::attach_values(Change& change, const std::shared_ptr<const Table>& 
   change.has_unknown |= !is_whole;
 }
 
-// Changes are made in their place in the batch: copying one costs as much as all else here.
 inline void Emitter::finish_change(const std::shared_ptr<const Table>& table) {
   if (table.get() != last_owned_) own(table);
   const Change& change = batch_->changes.back();
-  added_digest_ = digest_with(added_digest_, change.op, change.table, change.lsn, change.index);
-  ++added_;
-  send_if_full();
+  added_.add(change.op, change.table, change.lsn, change.index);
+  if (is_full()) send();
 }
 
-inline void Emitter::send_if_full() {
-  if (borrowed_bytes_ + batch_->bytes.size() + batch_->large_bytes >= kBatchBytes ||
-      batch_->changes.size() >= kBatchChanges)
-    send();
+inline bool Emitter::is_full(std::size_t more_changes, std::size_t more_bytes) const {
+  return borrowed_bytes_ + batch_->bytes.size() + batch_->large_bytes + more_bytes >= kBatchBytes ||
+         batch_->size() + more_changes >= kBatchChanges;
+}
+
+// It is made in its place in the batch: copying a change costs as much as all else here.
+inline Change& Emitter::add_row(Op op, const Table* table, const PendingChange& pending) {
+  prefetch_slot(batch_->changes);
+  return batch_->changes.emplace_back(op, false, pending.index, commit_, pending.lsn, table, pending.old_tid,
+                                      pending.new_tid, pending.before, pending.after,
+                                      static_cast<std::uint32_t>(batch_->toast_values.size()), 0U, nullptr);
 }
 
 void Emitter::row(Op op, const std::shared_ptr<const Table>& table, LocalFile toast_file,
@@ -165,19 +183,18 @@ void Emitter::row(Op op, const std::shared_ptr<const Table>& table, LocalFile to
   if (has_unknown && needs_.raise(need::RowPage{})) [[unlikely]] {
     return;
   }
-  const auto first_toast = static_cast<std::uint32_t>(batch_->toast_values.size());
-  Bytes before = pending.before, after = pending.after;
-  if (pending.block != nullptr && pending.block->lend(batch_number_, batch_->owned)) {
-    borrowed_bytes_ += before.size() + after.size();
-  } else {
-    before = batch_->bytes.copy(before);
-    after = batch_->bytes.copy(after);
-  }
-  prefetch_slot(batch_->changes);
-  batch_->changes.emplace_back(op, has_unknown, pending.index, commit_, pending.lsn, table.get(),
-                               pending.old_tid, pending.new_tid, before, after, first_toast, 0U, nullptr);
   const auto points_out = [](Bytes tuple) { return !tuple.empty() && Tuple(tuple).has_toast_pointers(); };
-  if (!pending.is_plain && (points_out(before) || points_out(after))) {
+  const bool has_large_values =
+      !pending.is_plain && (points_out(pending.before) || points_out(pending.after));
+  Change& added = add_row(op, table.get(), pending);
+  added.has_unknown = has_unknown;
+  if (pending.block != nullptr && pending.block->lend(batch_number_, batch_->owned)) {
+    borrowed_bytes_ += added.before.size() + added.after.size();
+  } else {
+    added.before = batch_->bytes.copy(added.before);
+    added.after = batch_->bytes.copy(added.after);
+  }
+  if (has_large_values) {
     // Until it is whole it must not be in the batch, where a need or an error would leave it.
     Change change = batch_->changes.back();
     batch_->changes.pop_back();
@@ -196,34 +213,40 @@ std::size_t Emitter::plain_rows(const std::shared_ptr<const Table>& table,
   if (block == nullptr || !pending.front().is_plain || to_pass_ != 0 || commit_.lsn < latest_load_ ||
       halted() || !block->lend(batch_number_, batch_->owned))
     return 0;
-  std::vector<Change>& changes = batch_->changes;
   const LocalFile file = pending.front().file;
-  const Commit commit = commit_;
-  const Table* const definition = table.get();
-  const auto first_toast = static_cast<std::uint32_t>(batch_->toast_values.size());
-  const std::size_t most = std::min(pending.size(), kBatchChanges - changes.size());
-  const std::size_t other_bytes = batch_->bytes.size() + batch_->large_bytes;
-  std::size_t borrowed = borrowed_bytes_, count = 0;
-  std::uint64_t digest = added_digest_;
-  for (; count < most && borrowed + other_bytes < kBatchBytes; ++count) {
+  std::size_t count = 0;
+  while (count < pending.size() && !is_full()) {
     const PendingChange& row = pending[count];
-    prefetch_line(&row + kSlotsPrefetched);
     if (row.file != file || !row.is_plain || !row.changes_a_row() || row.lacks_tuple()) break;
+    prefetch_line(&row + kSlotsPrefetched);
     const Op op = op_of(row.kind);
-    borrowed += row.before.size() + row.after.size();
-    digest = digest_with(digest, op, definition, row.lsn, row.index);
-    prefetch_slot(changes);
-    changes.emplace_back(op, false, row.index, commit, row.lsn, definition, row.old_tid, row.new_tid,
-                         row.before, row.after, first_toast, 0U, nullptr);
+    add_row(op, table.get(), row);
+    borrowed_bytes_ += row.before.size() + row.after.size();
+    const std::size_t alike = 1 + (row.sequels >= kMinSequels ? add_sequels(pending.subspan(count)) : 0);
+    count += alike;
+    added_.add(op, table.get(), pending[count - 1].lsn, pending[count - 1].index, alike);
   }
   if (count == 0) return 0;
-  borrowed_bytes_ = borrowed;
-  added_digest_ = digest;
-  added_ += count;
   counts_.rows += count;
-  if (definition != last_owned_) own(table);
-  send_if_full();
+  if (table.get() != last_owned_) own(table);
+  if (is_full()) send();
   return count;
+}
+
+// Those of the first change, which has just been added. A batch ends at the same row with them as without.
+std::size_t Emitter::add_sequels(std::span<const PendingChange> pending) {
+  if (!takes_sequels_ || pending.front().sequels >= pending.size() || is_full()) return 0;
+  std::span<const PendingChange> rows = pending.subspan(1, pending.front().sequels);
+  const auto fills_batch = [&](std::size_t count) {
+    return is_full(count, ChangeBlock::tuple_bytes(rows.first(count)));
+  };
+  if (fills_batch(rows.size()))
+    rows = rows.first(*std::ranges::partition_point(std::views::iota(std::size_t{1}, rows.size() + 1),
+                                                    std::not_fn(fills_batch)));
+  batch_->sequels.push_back({batch_->size() - 1, rows.data(), rows.size()});
+  batch_->sequel_count += rows.size();
+  borrowed_bytes_ += ChangeBlock::tuple_bytes(rows);
+  return rows.size();
 }
 
 bool Emitter::is_loaded_past(const Table& table, Lsn commit) const {
@@ -248,7 +271,7 @@ void Emitter::truncate(const std::shared_ptr<const Table>& table, Lsn lsn) {
 }
 
 void Emitter::tell_if_empty() {
-  if (added_ != 0) return;
+  if (added_.count != 0) return;
   batch_->changes.push_back({.op = Op::kDdl, .commit = commit_, .lsn = commit_.lsn});
   finish_change(nullptr);
 }

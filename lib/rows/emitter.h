@@ -12,6 +12,12 @@
 
 namespace walsift {
 
+// Of an insert, update or delete.
+inline Op op_of(PendingChange::Kind kind) {
+  if (kind == PendingChange::Kind::kInsert) return Op::kInsert;
+  return kind == PendingChange::Kind::kUpdate ? Op::kUpdate : Op::kDelete;
+}
+
 class Emitter {
  public:
   Emitter(const DecodeOptions& options, RowValues& values, NeedSlot& needs, Coverage& coverage,
@@ -56,11 +62,25 @@ class Emitter {
     std::uint64_t rows = 0, rows_with_unknowns = 0, gaps = 0;
   };
 
+  // Tells the first changes of a transaction from others. They come in WAL order, so a change that is added
+  // or left out moves the last one.
+  struct Trace {
+    std::uint64_t count = 0;
+    std::uint64_t kinds = 0;  // a sum over their ops and tables
+    Lsn last_lsn;
+    std::uint16_t last_index = 0;
+
+    void add(Op op, const Table* table, Lsn lsn, std::uint16_t index, std::uint64_t alike = 1);
+    bool operator==(const Trace&) const = default;
+  };
+
   bool passes_over(Op op, const Table* table, Lsn lsn, std::uint16_t index = 0);
   void own(const std::shared_ptr<const Table>& table);
   void attach_values(Change& change, const std::shared_ptr<const Table>& table, LocalFile toast_file);
+  Change& add_row(Op op, const Table* table, const PendingChange& pending);
+  std::size_t add_sequels(std::span<const PendingChange> pending);
   void finish_change(const std::shared_ptr<const Table>& table);
-  void send_if_full();
+  bool is_full(std::size_t more_changes = 0, std::size_t more_bytes = 0) const;
   void add_notice(Op op, Notice notice, const std::shared_ptr<const Table>& table, Lsn lsn);
   void start_batch();
 
@@ -70,6 +90,7 @@ class Emitter {
   Coverage& coverage_;
   ChangeSink& sink_;
   DecodeSummary& summary_;
+  const bool takes_sequels_;
 
   ObjectPool<ChangeBatch> spare_batches_;
   std::shared_ptr<ChangeBatch> batch_;
@@ -83,9 +104,9 @@ class Emitter {
 
   Commit commit_;
   bool open_ = false;
-  std::uint64_t added_ = 0;    // of this transaction, in any attempt
-  std::uint64_t to_pass_ = 0;  // in this attempt
-  std::uint64_t added_digest_ = 0, passed_digest_ = 0;
+  Trace added_;                // of this transaction, in any attempt
+  Trace passed_;               // in this attempt
+  std::uint64_t to_pass_ = 0;  // of `added_`
   Counts counts_;
 };
 

@@ -46,7 +46,7 @@ class SliceJobs {
   // For the changes from `begin` up to `end`. `work` keeps the batch alive, and is called for each slice.
   void submit(const ChangeBatch& batch, std::size_t begin, std::size_t end, Work work) {
     // A batch ends with the row that makes it large, whose values are held as read and as output.
-    const std::size_t input = kTupleBytes + batch.changes.size() * sizeof(Change) + 2 * batch.large_bytes;
+    const std::size_t input = kTupleBytes + batch.size() * sizeof(Change) + 2 * batch.large_bytes;
     entries_.push_back(
         {std::make_shared<Work>(std::move(work)), {begin, end, max_size_}, end, max_size_, input});
     start_jobs();

@@ -109,9 +109,9 @@ void TransactionDecoder::take(const Target& target, const PendingChange& change)
 
 inline void TransactionDecoder::take_row(const Target& target, const PendingChange& change) {
   switch (change.kind) {
-    case Kind::kInsert: emitter_.row(Op::kInsert, target.table, target.toast, change); break;
-    case Kind::kUpdate: emitter_.row(Op::kUpdate, target.table, target.toast, change); break;
-    case Kind::kDelete: emitter_.row(Op::kDelete, target.table, target.toast, change); break;
+    case Kind::kInsert:
+    case Kind::kUpdate:
+    case Kind::kDelete: emitter_.row(op_of(change.kind), target.table, target.toast, change); break;
     case Kind::kEmptyFile:
       // TRUNCATE reuses a file that its own transaction made. Any other file was trimmed by VACUUM.
       if (scope_ && scope_->classifier.is_new(change.file)) emitter_.truncate(target.table, change.lsn);

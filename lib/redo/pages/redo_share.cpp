@@ -99,7 +99,7 @@ bool RedoShare::redo(const WindowPiece& piece, bool lends, ShareProgress& progre
   const std::span<const RawRecord> records = piece.routed->records.first(task.end);
   const RoutedRecords::File& file = piece.routed->files[task.file];
   PageStore::FilePages& pages = pages_of(piece, task.file);
-  growth_ = Growth::kNone;
+  Growth growth = Growth::kNone;
   for (std::size_t index = std::max<std::size_t>(task.begin, progress.record); index < records.size();) {
     progress.record = index;
     progress.stopped_at = records[index].lsn;
@@ -107,7 +107,7 @@ bool RedoShare::redo(const WindowPiece& piece, bool lends, ShareProgress& progre
     if (file.keeping.only_grows && !pages.edited && lends && lends_only_rows(file.use)) {
       if (const std::size_t count = pass_on_inserts(records.subspan(index), pages, progress)) {
         index += count;
-        growth_ = Growth::kNone;
+        growth = Growth::kNone;
         continue;
       }
     }
@@ -115,9 +115,9 @@ bool RedoShare::redo(const WindowPiece& piece, bool lends, ShareProgress& progre
     record_.decode(records[index++], context_.major);
     if (file.use.has_base) load_base_pages(pages);
     for (const TupleChange& change : replay_.apply(record_, pages, file.keeping))
-      report(file.use, lends && file.use.lends, change, progress);
+      report(file.use, lends && file.use.lends, change, growth, progress);
     pages_.trim();
-    growth_ = growth_ == Growth::kThisRecord ? Growth::kNextRecord : Growth::kNone;
+    growth = growth == Growth::kThisRecord ? Growth::kNextRecord : Growth::kNone;
   }
   return true;
 }
@@ -149,10 +149,11 @@ bool RedoShare::redo(const WindowPiece& piece, bool lends, ShareProgress& progre
                .after = plain.data(),
                .block = &block},
               /*copies_after=*/true);
+    if (count != 0) block.extend_run(count + 1);
   }
   if (count != 0) {
-    progress.findings.push_back({TupleChange::Kind::kInsert, static_cast<std::uint16_t>(count),
-                                 static_cast<std::uint16_t>(count - 1)});
+    progress.runs.push_back({TupleChange::Kind::kInsert, static_cast<std::uint16_t>(count),
+                             static_cast<std::uint16_t>(count - 1)});
   }
   return count;
 }
@@ -204,7 +205,7 @@ void RedoShare::load_base_pages(PageStore::FilePages& pages) {
 }
 
 [[gnu::flatten]] void RedoShare::report(const FileUse& use, bool lends, const TupleChange& change,
-                                        ShareProgress& progress) {
+                                        Growth& growth, ShareProgress& progress) {
   const bool is_image = change.kind == TupleChange::Kind::kImage;
   if (use.redo == FileUse::Redo::kPages) return;
   if (is_image && use.redo == FileUse::Redo::kTuples && !logs_whole_pages(record_)) return;
@@ -214,7 +215,7 @@ void RedoShare::load_base_pages(PageStore::FilePages& pages) {
   const std::size_t size = change.before.size() + (copies_after ? change.after.size() : 0);
   if (progress.blocks.empty() || !progress.blocks.back()->has_room(size)) {
     progress.blocks.push_back(context_.blocks.take());
-    growth_ = Growth::kNone;
+    growth = Growth::kNone;
   }
   ChangeBlock& block = *progress.blocks.back();
   block.add({.lsn = record_.lsn(),
@@ -228,14 +229,14 @@ void RedoShare::load_base_pages(PageStore::FilePages& pages) {
              .after = change.after,
              .block = lends ? &block : nullptr},
             copies_after);
-  if (growth_ != Growth::kNone && progress.findings.back().kind == change.kind) {
-    ++progress.findings.back().changes;
-    if (growth_ == Growth::kNextRecord) ++progress.findings.back().further_records;
+  if (growth != Growth::kNone && progress.runs.back().kind == change.kind) {
+    block.extend_run(++progress.runs.back().changes);
+    if (growth == Growth::kNextRecord) ++progress.runs.back().further_records;
   } else {
-    progress.findings.push_back({change.kind, 1});
+    progress.runs.push_back({change.kind, 1});
   }
   const bool may_grow = lends && lends_only_rows(use) && changes_a_row(change.kind);
-  growth_ = may_grow ? Growth::kThisRecord : Growth::kNone;
+  growth = may_grow ? Growth::kThisRecord : Growth::kNone;
 }
 
 }  // namespace walsift

@@ -42,7 +42,7 @@ struct alignas(64) ShareProgress {
   Lsn stopped_at = kMaxLsn;    // the first record that is still to be redone
   std::exception_ptr failure;  // of that record
   std::vector<std::shared_ptr<ChangeBlock>> blocks;
-  std::vector<FoundRun> findings;  // they cover the changes in the blocks
+  std::vector<FoundRun> runs;  // they cover the changes in the blocks
 };
 
 class RedoShare {
@@ -65,6 +65,8 @@ class RedoShare {
 
  private:
   using Task = RoutedRecords::Task;
+  // The last run may grow by changes of this record, or of the next.
+  enum class Growth : std::uint8_t { kNone, kThisRecord, kNextRecord };
 
   bool redo(const WindowPiece& piece, bool lends, ShareProgress& progress);
   PageStore::FilePages& pages_of(const WindowPiece& piece, std::size_t file);
@@ -73,16 +75,14 @@ class RedoShare {
                               ShareProgress& progress);
   void prefetch_pages(const WindowPiece& piece, std::span<const Task> tasks);
   void load_base_pages(PageStore::FilePages& pages);
-  void report(const FileUse& use, bool lends, const TupleChange& change, ShareProgress& progress);
+  void report(const FileUse& use, bool lends, const TupleChange& change, Growth& growth,
+              ShareProgress& progress);
 
   const Context& context_;
   PageShare share_;
   PageStore pages_;
   HeapReplay replay_;
   Record record_;
-  // The last finding may grow by changes of this record, or of the next.
-  enum class Growth : std::uint8_t { kNone, kThisRecord, kNextRecord };
-  Growth growth_ = Growth::kNone;
   std::vector<PageStore::FilePages*> files_;  // by their place in the current stretch
   std::vector<const Task*> far_tasks_;        // whose pages are not likely to be in the cache
   std::vector<std::pair<const HeapPage*, std::uint16_t>> old_tuples_;

@@ -33,7 +33,7 @@ void RedoWindow::clear() {
     ShareProgress& progress = progress_[share];
     progress.piece = progress.record = 0;
     progress.blocks.clear();
-    progress.findings.clear();
+    progress.runs.clear();
     told_[share] = {};
   });
   pieces_.clear();
@@ -138,14 +138,14 @@ inline RedoWindow::Found RedoWindow::next_found(std::uint32_t share, Lsn lsn) {
   const std::span<PendingChange> rest = told.rest;
   if (rest.front().lsn != lsn) return {};
   if (rest.size() > kChangesPrefetched) prefetch_change(rest[kChangesPrefetched]);
-  const FoundRun finding = progress.findings[told.findings++];
-  told.rest = rest.subspan(finding.changes);
-  return {finding.kind, finding.further_records, rest.first(finding.changes)};
+  const FoundRun run = progress.runs[told.runs++];
+  told.rest = rest.subspan(run.changes);
+  return {run.kind, run.further_records, rest.first(run.changes)};
 }
 
 // A share that has stopped early may since have added to the block at hand.
 bool RedoWindow::find_more(const ShareProgress& progress, Told& told) {
-  if (told.findings == progress.findings.size()) return false;
+  if (told.runs == progress.runs.size()) return false;
   if (told.within == progress.blocks[told.blocks]->changes().size()) {
     ++told.blocks;
     told.within = 0;
@@ -206,7 +206,7 @@ void RedoWindow::drop_told_blocks() {
       list.erase(list.begin(), list.begin() + static_cast<std::ptrdiff_t>(std::exchange(count, 0)));
     };
     drop_first(progress_[share].blocks, told_[share].blocks);
-    drop_first(progress_[share].findings, told_[share].findings);
+    drop_first(progress_[share].runs, told_[share].runs);
   });
 }
 

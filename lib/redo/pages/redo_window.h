@@ -39,12 +39,12 @@ class RedoWindow {
     std::uint16_t further_records = 0;
     std::span<PendingChange> changes;
   };
-  // How much of a share's findings has been told.
+  // How much of a share's runs has been told.
   struct Told {
     std::size_t blocks = 0;         // wholly
     std::size_t within = 0;         // the next block, with `rest`
     std::span<PendingChange> rest;  // of that block, and still to be told
-    std::size_t findings = 0;
+    std::size_t runs = 0;
   };
 
   bool tell(const WindowPiece& piece, Lsn until);

@@ -8,6 +8,7 @@
 
 #include "base/option_names.h"
 #include "pg/time.h"
+#include "rows/change_walker.h"
 #include "rows/filter/filtered_reader.h"
 #include "rows/slice_jobs.h"
 
@@ -68,16 +69,10 @@ class BlockBuilder {
     const std::uint64_t seq = row_sequence(change);
     const bool deletes = row.op == Op::kDelete;
     result_.has_later_versions |= deletes || row.op == Op::kUpdate;
-    if (deletes && plan.undoes) {
-      add_row(plan, change, row.before, Op::kDelete, seq);
-      rows_.back().is_hidden = keeps_deleted_;
-      return;
-    }
-    if (deletes ? frees_address() : row.op == Op::kUpdate && leaves_old_identity(plan, change, row)) {
-      add_row(plan, change, row.before, Op::kDelete, seq - 1);
-      rows_.back().is_hidden = keeps_deleted_;
-    }
-    add_row(plan, change, deletes ? row.before : row.after, row.op, seq);
+    if (deletes && plan.undoes) return add_row(plan, change, row.before, {seq, Op::kDelete, keeps_deleted_});
+    if (deletes ? frees_address() : row.op == Op::kUpdate && leaves_old_identity(plan, change, row))
+      add_row(plan, change, row.before, {seq - 1, Op::kDelete, keeps_deleted_});
+    add_row(plan, change, deletes ? row.before : row.after, {seq, row.op});
   }
 
   // Of the streams that can be large.
@@ -90,11 +85,19 @@ class BlockBuilder {
   }
 
  private:
-  struct Row {
-    const Change* change;
+  struct Version {
     std::uint64_t seq;
     Op op;
     bool is_hidden = false;
+  };
+  // What its meta columns hold.
+  struct Row {
+    Version version;
+    Lsn commit;
+    std::int64_t commit_time;
+    std::uint64_t address;
+    Xid xid;
+    Oid relation;
   };
 
   static void reserve(const ColumnType& type, std::size_t rows, ColumnData& data) {
@@ -116,10 +119,10 @@ class BlockBuilder {
   // The next row at its address would replace a deleted one, so that gets one which no page has.
   bool frees_address() const { return keeps_deleted_ && layout_->key.empty(); }
 
-  std::uint64_t address_of(const Row& row) const {
-    if (row.op != Op::kDelete) return row.change->new_tid.packed();
-    if (!frees_address() || row.is_hidden) return row.change->old_tid.packed();
-    return std::uint64_t{1} << 63 | row.change->lsn.value;
+  std::uint64_t address_of(const Change& change, Version version) const {
+    if (version.op != Op::kDelete) return change.new_tid.packed();
+    if (!frees_address() || version.is_hidden) return change.old_tid.packed();
+    return std::uint64_t{1} << 63 | change.lsn.value;
   }
 
   // An old key that is not known counts as changed, so that writing its tombstone reports it.
@@ -131,11 +134,10 @@ class BlockBuilder {
     });
   }
 
-  void add_row(const Plan& plan, const Change& change, std::span<const Value> image, Op op,
-               std::uint64_t seq) {
+  void add_row(const Plan& plan, const Change& change, std::span<const Value> image, Version version) {
     ColumnData* const columns = result_.block.columns.data();
     const std::span sources(plan.sources);
-    const bool is_marker = blanks_markers_ && op == Op::kDelete;
+    const bool is_marker = blanks_markers_ && version.op == Op::kDelete;
     if (is_marker && !result_.first_marker) result_.first_marker = change.commit.time;
     std::size_t size = 0;
     ColumnData* column = columns;
@@ -158,7 +160,8 @@ class BlockBuilder {
     }
     meta(Meta::kExact).end_row();
     if (layout_->marks_unknown) meta(Meta::kUnknown).end_row();
-    rows_.emplace_back(&change, seq, op);
+    rows_.emplace_back(version, change.commit.lsn, commit_time(change), address_of(change, version),
+                       change.commit.xid, change.table->oid);
     size_ = size + meta(Meta::kExact).values.size() + meta(Meta::kExact).keys.size();
   }
 
@@ -181,15 +184,14 @@ class BlockBuilder {
     auto rel = cells_of<Oid>(Meta::kRel);
     auto tid = cells_of<std::uint64_t>(Meta::kTid);
     for (const Row& row : rows_) {
-      const Change& change = *row.change;
-      lsn(change.commit.lsn);
-      seq(row.seq);
-      xid(change.commit.xid);
-      time(commit_time(change));
-      op(row.is_hidden ? kMarkerCell : kOpCells[static_cast<std::size_t>(row.op)]);
-      is_deleted(row.op == Op::kDelete);
-      rel(change.table->oid);
-      tid(address_of(row));
+      lsn(row.commit);
+      seq(row.version.seq);
+      xid(row.xid);
+      time(row.commit_time);
+      op(row.version.is_hidden ? kMarkerCell : kOpCells[static_cast<std::size_t>(row.version.op)]);
+      is_deleted(row.version.op == Op::kDelete);
+      rel(row.relation);
+      tid(row.address);
     }
   }
 
@@ -331,6 +333,7 @@ std::vector<ConvertedRows> Converter::convert(const ChangeBatch& batch, const Pl
 
   std::unique_ptr<FilteredReader> reader = readers_.take();
   if (!reader) reader = std::make_unique<FilteredReader>(filter_);
+  ChangeWalker changes(batch);
   std::size_t size = 0;
   for (const Run& run : runs) {
     const auto [begin, end] = changes_of(run);
@@ -338,7 +341,7 @@ std::vector<ConvertedRows> Converter::convert(const ChangeBatch& batch, const Pl
     const Plan& plan = *rows.plans[run.plan];
     BlockBuilder& builder = share_of[run.plan]->start(plan, batch, slice.max_size);
     for (std::size_t i = begin; i < end; ++i) {
-      size += add_change(*reader, batch, batch.changes[i], plan, builder);
+      size += add_change(*reader, batch, changes.at(i), plan, builder);
       if (slice.ends_at(i, size)) break;
     }
   }

@@ -64,9 +64,9 @@ struct PlannedRows {
   std::vector<std::shared_ptr<const Plan>> plans;  // one may be listed twice
   std::vector<Run> runs;
 
-  void add(const std::shared_ptr<const Plan>& plan, std::size_t index) {
-    if (runs.empty() || runs.back().end != index || plans[runs.back().plan] != plan) start_run(plan, index);
-    ++runs.back().end;
+  void add(const std::shared_ptr<const Plan>& plan, std::size_t begin, std::size_t end) {
+    if (runs.empty() || runs.back().end != begin || plans[runs.back().plan] != plan) start_run(plan, begin);
+    runs.back().end = static_cast<std::uint32_t>(end);
   }
 
  private:

@@ -89,7 +89,7 @@ void RowHasher::add(const std::shared_ptr<const ChangeBatch>& batch) {
     const Change& change = batch->changes[i];
     if (!change.has_after() && !change.has_before()) continue;
     if (std::exchange(table, change.table) != change.table) plan = plan_of(*batch, *table, layouts);
-    if (plan) planned.add(plan, i);
+    if (plan) planned.add(plan, i, i + 1);
   }
   if (planned.runs.empty()) return;
   const auto work = [this, batch, planned, layouts](ChangeSlice& slice) {

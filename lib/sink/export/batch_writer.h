@@ -43,7 +43,9 @@ class BatchWriter {
   Audience audience() const { return format_.audience; }
 
   void begin_batch(std::shared_ptr<const ChangeBatch> batch) { batch_ = std::move(batch); }
-  void add_row(const std::shared_ptr<const Plan>& plan, std::size_t index) { rows_.add(plan, index); }
+  void add_rows(const std::shared_ptr<const Plan>& plan, std::size_t begin, std::size_t end) {
+    rows_.add(plan, begin, end);
+  }
   void end_batch();
 
   // The step comes after all rows so far of its table.

@@ -8,6 +8,7 @@
 #include "base/memory_shares.h"
 #include "base/option_names.h"
 #include "pg/time.h"
+#include "rows/change_walker.h"
 #include "sink/columnar/native.h"
 #include "sink/columnar/parquet/parquet.h"
 #include "sink/export/entry_changes.h"
@@ -112,19 +113,22 @@ void ExportSink::begin(const DecodeStart& start) {
 void ExportSink::consume(std::shared_ptr<const ChangeBatch> batch) {
   if (has_halted()) return;
   writer_.begin_batch(batch);
-  const Change* last_row = nullptr;
-  for (std::size_t i = 0; i < batch->changes.size(); ++i) {
-    const Change& change = batch->changes[i];
+  ChangeWalker changes(*batch);
+  bool follows_row = false;
+  for (std::size_t begin = 0, end = 0; begin < batch->size(); begin = end) {
+    const Change& change = changes.at(begin);
+    end = changes.next_head(begin);
     schema_.reach(change);
-    if (change.has_after() || change.has_before()) [[likely]] {
-      if (const auto& plan = schema_.plan(*batch, change)) writer_.add_row(plan, i);
-      last_row = &change;
+    const bool is_row = change.has_after() || change.has_before();
+    if (is_row) [[likely]] {
+      if (const auto& plan = schema_.plan(*batch, change)) writer_.add_rows(plan, begin, end);
     } else {
-      if (last_row != nullptr) schema_.note_row(*std::exchange(last_row, nullptr));
+      if (follows_row) schema_.note_row(ChangeWalker(*batch).at(begin - 1));
       schema_.take_notice(*batch, change);
     }
+    follows_row = is_row;
   }
-  if (last_row != nullptr) schema_.note_row(*last_row);
+  if (follows_row) schema_.note_row(changes.at(batch->size() - 1));
   writer_.end_batch();
   if (!batch->changes.empty()) {
     last_commit_ = batch->changes.back().commit.time;

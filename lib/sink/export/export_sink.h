@@ -37,6 +37,7 @@ class ExportSink : public ChangeSink, public LoadKeeper {
 
   void begin(const DecodeStart& start) override;
   void consume(std::shared_ptr<const ChangeBatch> batch) override;
+  bool takes_sequels() const override { return true; }
   bool save_due() override;
   void save(const ResumePoint& point) override;
   bool has_halted() const override { return has_halted_; }

@@ -180,7 +180,7 @@ class Rewind {
           undoing.undoes = true;
           plan = std::make_shared<const Plan>(std::move(undoing));
         }
-        writer_.add_row(plan, i);
+        writer_.add_rows(plan, i, i + 1);
       }
       writer_.end_batch();
     });

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "rows/change_walker.h"
+
 namespace walsift {
 namespace {
 
@@ -41,8 +43,7 @@ void PrintSink::begin(const DecodeStart& start) { database_ = start.identity.dat
 
 void PrintSink::consume(std::shared_ptr<const ChangeBatch> batch) {
   while (jobs_.full() || jobs_.ready()) deliver_next();
-  jobs_.submit(*batch, 0, batch->changes.size(),
-               [this, batch](ChangeSlice& slice) { return print(*batch, slice); });
+  jobs_.submit(*batch, 0, batch->size(), [this, batch](ChangeSlice& slice) { return print(*batch, slice); });
 }
 
 bool PrintSink::misses_unknowns(const ChangeBatch& batch, const Change& change) {
@@ -84,8 +85,9 @@ PrintSink::Printed PrintSink::print(const ChangeBatch& batch, ChangeSlice& slice
   Printed printed;
   std::unique_ptr<Worker> worker = take_worker();
   if (const std::unique_ptr<Buffer> spare = texts_.take()) printed.out.text = std::move(*spare);
+  ChangeWalker changes(batch);
   for (std::size_t i = slice.begin; i < slice.end; ++i) {
-    const Change& change = batch.changes[i];
+    const Change& change = changes.at(i);
     const std::size_t size = printed.out.text.size();
     try {
       print(*worker, batch, change, printed);

@@ -31,6 +31,7 @@ class PrintSink : public ChangeSink {
 
   void begin(const DecodeStart& start) override;
   void consume(std::shared_ptr<const ChangeBatch> batch) override;
+  bool takes_sequels() const override { return true; }
   bool misses_unknowns(const ChangeBatch& batch, const Change& change) override;
   void save(const ResumePoint& /*point*/) override { flush(); }
   void idle() override { flush(); }
