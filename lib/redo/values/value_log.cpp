@@ -105,12 +105,22 @@ LogRange ValueLog::append(Bytes bytes) {
 }
 
 void ValueLog::start_segment() {
+  if (!path_.empty() && last_ != nullptr) sync_early(last_->data);
   last_limit_ = std::max(kMinSegmentSize, total_size() / kSegmentShare);
   ++last_number_;
   Segment segment{{last_number_}, std::make_shared<LogSegment>(path_of(last_number_), block_size_)};
   last_ = &segments_.emplace(last_number_, std::move(segment)).first->second;
   room_ = 0;
   has_new_files_ = true;
+}
+
+// So that a checkpoint finds little left to wait for. The writer cannot do it: it would hold up the blocks.
+void ValueLog::sync_early(const std::shared_ptr<LogSegment>& segment) {
+  if (!early_syncs_) early_syncs_.emplace(syncer_.emplace(2));
+  early_syncs_->submit([segment, &file = segment->file()] {
+    file.sync();
+    return std::monostate();
+  });
 }
 
 // A log that lasts writes each block when it is full, and a temporary one shortly before it needs the room.
@@ -154,13 +164,10 @@ void ValueLog::start_write(CachedBlock& block) {
   const std::shared_ptr<LogSegment> segment = block.segment.lock();
   if (!segment) return;
   const Bytes bytes(block.data + block.submitted, block.size - block.submitted);
-  const bool ends_segment = last_ == nullptr || segment != last_->data;
-  block.write = writer().submit(
-      [segment, &file = segment->file(), at = block.offset + block.submitted, bytes, ends_segment] {
+  block.write =
+      writer().submit([segment, &file = segment->file(), at = block.offset + block.submitted, bytes] {
         file.write_at(at, bytes);
-        if (segment->path().empty()) return;
-        file.start_sync();
-        if (ends_segment) file.sync();  // so that a checkpoint finds little left to wait for
+        if (!segment->path().empty()) file.start_sync();
       });
   block.submitted = block.size;
 }
@@ -223,6 +230,7 @@ void ValueLog::sync() {
       start_write(block);
       finish_write(block);
     }
+    while (early_syncs_ && !early_syncs_->empty()) early_syncs_->take();  // an error is told only once
     for (auto& [number, segment] : segments_) {
       if (std::exchange(segment.needs_sync, false)) segment.data->file().sync();
     }

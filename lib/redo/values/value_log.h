@@ -5,6 +5,7 @@
 #include <exception>
 #include <functional>
 #include <set>
+#include <variant>
 
 #include "base/thread_pool.h"
 #include "redo/values/log_segment.h"
@@ -70,6 +71,7 @@ class ValueLog {
   std::string path_of(std::uint64_t number) const;
   std::uint64_t total_size() const;
   void start_segment();
+  void sync_early(const std::shared_ptr<LogSegment>& segment);
   void start_block();
   LogSegment::Block fresh_block();
   ThreadPool& writer();
@@ -89,8 +91,9 @@ class ValueLog {
   std::vector<std::string> dropped_;
   bool has_new_files_ = false;
   std::exception_ptr failure_;
-  std::optional<ThreadPool> writer_;
+  std::optional<ThreadPool> writer_, syncer_;
   std::optional<OrderedJobs<LogSegment::Block>> fresh_;
+  std::optional<OrderedJobs<std::monostate>> early_syncs_;
 };
 
 }  // namespace walsift
