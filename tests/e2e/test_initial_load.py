@@ -59,7 +59,7 @@ def interrupt(walsift, source, require):
 
     def run(arguments, signal, table, read, backup=None):
         file = (backup or source[1]) / source[0].value(f"SELECT pg_relation_filepath({table})")
-        trace = ["strace", "-o", "/dev/null", "-P", file, "-e", f"inject=pread64:signal={signal}:when={read}"]
+        trace = ["strace", "-o", "/dev/null", "-P", file, "-e", f"inject=preadv:signal={signal}:when={read}"]
         command = [*trace, *walsift.command(*arguments, "--threads", 1)]
         return subprocess.run(command, capture_output=True, text=True, timeout=120)
 
