@@ -18,8 +18,8 @@ namespace walsift {
 enum class JobLength : std::uint8_t { kShort, kLong };
 
 // The threads that all stages share. The thread that waits for a job counts as one of them: in a small pool
-// it runs the queued jobs for which no other is free, so a pool of one starts no thread at all. Jobs must not
-// wait for other jobs.
+// it runs the queued jobs for which no other is free, unless they are longer than the awaited one. So a pool
+// of one starts no thread at all. Jobs must not wait for other jobs.
 class ThreadPool {
  public:
   struct Job;

@@ -2,6 +2,7 @@
 // once, into a block. The transaction's log and then the sink's batch borrow it from there.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <memory>
 #include <vector>
@@ -12,6 +13,12 @@
 namespace walsift {
 
 class ChangeBlock;
+
+// Of where a change lies in the WAL. Sums of these tell one set of changes from another.
+inline std::uint64_t place_hash(Lsn lsn, std::uint16_t index) {
+  const std::uint64_t product = (lsn.value ^ std::uint64_t{index} << 48) * 0x9E3779B97F4A7C15;
+  return product ^ product >> 32;
+}
 
 // Whose file it is gets decided only at the transaction's end.
 struct PendingChange {
@@ -46,11 +53,13 @@ struct PendingChange {
 };
 
 // Changes and their tuples, which never move. One thread fills it; after that only the ordered one calls it.
+// Workers read the changes that it has lent, so those must stay as they are.
 class ChangeBlock : public std::enable_shared_from_this<ChangeBlock> {
  public:
   static constexpr std::size_t kMaxChanges = 512;
   static constexpr std::size_t kTupleBytes = 84 << 10;  // more than any one change has
-  static constexpr std::size_t kMemory = kMaxChanges * sizeof(PendingChange) + kTupleBytes;
+  static constexpr std::size_t kMemory =
+      kMaxChanges * (sizeof(PendingChange) + sizeof(std::uint64_t)) + kTupleBytes;
 
   // How many more blocks fit the budget.
   using Allowance = std::atomic<std::ptrdiff_t>;
@@ -70,6 +79,7 @@ class ChangeBlock : public std::enable_shared_from_this<ChangeBlock> {
     tuples_.advance(before.size() + after.size());
     change.before = {to, before.size()};
     if (copies_after) change.after = {to + before.size(), after.size()};
+    hash_sums_[changes_.size() + 1] = hash_sums_[changes_.size()] + place_hash(change.lsn, change.index);
     PendingChange& added = changes_.emplace_back(change);
     if (!before.empty()) std::memcpy(to, before.data(), before.size());
     if (!after.empty()) std::memcpy(to + before.size(), after.data(), after.size());
@@ -87,6 +97,11 @@ class ChangeBlock : public std::enable_shared_from_this<ChangeBlock> {
   static std::size_t tuple_bytes(std::span<const PendingChange> changes) {
     const Bytes last = changes.back().after;
     return static_cast<std::size_t>(last.data() + last.size() - changes.front().before.data());
+  }
+  // The sum of the place hashes of neighbours in this block.
+  std::uint64_t hash_sum(std::span<const PendingChange> changes) const {
+    const auto first = static_cast<std::size_t>(changes.data() - changes_.data());
+    return hash_sums_[first + changes.size()] - hash_sums_[first];
   }
   std::span<PendingChange> changes() { return changes_; }
   void clear() {
@@ -110,6 +125,7 @@ class ChangeBlock : public std::enable_shared_from_this<ChangeBlock> {
 
   std::shared_ptr<Allowance> allowance_;
   std::vector<PendingChange> changes_;
+  std::array<std::uint64_t, kMaxChanges + 1> hash_sums_{};  // of all changes before each
   Buffer tuples_;
   mutable std::uint64_t last_borrower_ = 0;
   // The logs of open transactions count their loans here, as a shared pointer for each would cost too much.

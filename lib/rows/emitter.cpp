@@ -34,14 +34,10 @@ void prefetch_slot(const std::vector<Change>& changes) {
 
 }  // namespace
 
-inline void Emitter::Trace::add(Op op, const Table* table, Lsn lsn, std::uint16_t index,
-                                std::uint64_t alike) {
+inline void Emitter::Trace::add(Op op, const Table* table, std::uint64_t hash_sum, std::uint64_t changes) {
   const std::uint64_t oid = table != nullptr ? raw(table->oid) : 0;
-  const std::uint64_t kind = (oid << 8 | static_cast<std::uint8_t>(op)) * 0x9E3779B97F4A7C15;
-  count += alike;
-  kinds += alike * (kind ^ kind >> 32);
-  last_lsn = lsn;
-  last_index = index;
+  count += changes;
+  digest += hash_sum * (oid << 9 | std::uint64_t{static_cast<std::uint8_t>(op)} << 1 | 1);
 }
 
 Emitter::Emitter(const DecodeOptions& options, RowValues& values, NeedSlot& needs, Coverage& coverage,
@@ -126,7 +122,7 @@ bool Emitter::retract() {
 inline bool Emitter::passes_over(Op op, const Table* table, Lsn lsn, std::uint16_t index) {
   if (halted()) return true;
   if (to_pass_ == 0) return false;
-  passed_.add(op, table, lsn, index);
+  passed_.add(op, table, place_hash(lsn, index));
   if (--to_pass_ == 0 && passed_ != added_) throw_other_changes(commit_);
   return true;
 }
@@ -158,7 +154,7 @@ void Emitter::attach_values(Change& change, const std::shared_ptr<const Table>& 
 inline void Emitter::finish_change(const std::shared_ptr<const Table>& table) {
   if (table.get() != last_owned_) own(table);
   const Change& change = batch_->changes.back();
-  added_.add(change.op, change.table, change.lsn, change.index);
+  added_.add(change.op, change.table, place_hash(change.lsn, change.index));
   if (is_full()) send();
 }
 
@@ -222,9 +218,8 @@ std::size_t Emitter::plain_rows(const std::shared_ptr<const Table>& table,
     const Op op = op_of(row.kind);
     add_row(op, table.get(), row);
     borrowed_bytes_ += row.before.size() + row.after.size();
-    const std::size_t alike = 1 + (row.sequels >= kMinSequels ? add_sequels(pending.subspan(count)) : 0);
-    count += alike;
-    added_.add(op, table.get(), pending[count - 1].lsn, pending[count - 1].index, alike);
+    added_.add(op, table.get(), place_hash(row.lsn, row.index));
+    count += 1 + (row.sequels >= kMinSequels ? add_sequels(pending.subspan(count)) : 0);
   }
   if (count == 0) return 0;
   counts_.rows += count;
@@ -246,6 +241,8 @@ std::size_t Emitter::add_sequels(std::span<const PendingChange> pending) {
   batch_->sequels.push_back({batch_->size() - 1, rows.data(), rows.size()});
   batch_->sequel_count += rows.size();
   borrowed_bytes_ += ChangeBlock::tuple_bytes(rows);
+  const Change& head = batch_->changes.back();
+  added_.add(head.op, head.table, pending.front().block->hash_sum(rows), rows.size());
   return rows.size();
 }
 

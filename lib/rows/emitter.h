@@ -62,15 +62,11 @@ class Emitter {
     std::uint64_t rows = 0, rows_with_unknowns = 0, gaps = 0;
   };
 
-  // Tells the first changes of a transaction from others. They come in WAL order, so a change that is added
-  // or left out moves the last one.
+  // Tells the first changes of a transaction from others, however they were cut into runs.
   struct Trace {
-    std::uint64_t count = 0;
-    std::uint64_t kinds = 0;  // a sum over their ops and tables
-    Lsn last_lsn;
-    std::uint16_t last_index = 0;
+    std::uint64_t count = 0, digest = 0;
 
-    void add(Op op, const Table* table, Lsn lsn, std::uint16_t index, std::uint64_t alike = 1);
+    void add(Op op, const Table* table, std::uint64_t hash_sum, std::uint64_t changes = 1);
     bool operator==(const Trace&) const = default;
   };
 

@@ -61,7 +61,7 @@ class ModelScan : ScanHandler {
   }
 
   Lsn stop_at = kMaxLsn;
-  std::size_t borrowed = 0;
+  std::size_t borrowed = 0, sequels = 0;
 
  private:
   static std::string with_a_segment(const ScratchFolder& folder) {
@@ -84,10 +84,27 @@ class ModelScan : ScanHandler {
       *tuple = to_bytes(copies_.emplace_back(as_text(*tuple)));
   }
 
+  void check_sequels(std::span<const PendingChange> run) {
+    const PendingChange& head = run.front();
+    if (head.sequels == 0 || head.sequels >= run.size()) return;
+    const std::span<const PendingChange> rows = run.subspan(1, head.sequels);
+    std::uint64_t hash_sum = 0;
+    for (const PendingChange& row : rows) {
+      ASSERT_TRUE(row.kind == head.kind && row.file == head.file && row.block == head.block);
+      ASSERT_TRUE(row.is_plain && !row.lacks_tuple());
+      hash_sum += place_hash(row.lsn, row.index);
+    }
+    EXPECT_EQ(head.block->hash_sum(rows), hash_sum);
+    sequels += rows.size();
+  }
+
   void commit(CommittedTransaction& transaction) override {
     std::vector<PendingChange>& changes = commits_[transaction.lsn];
     for (std::span<const PendingChange> run; !(run = transaction.changes.next_run()).empty();) {
-      for (const PendingChange& change : run) keep(changes.emplace_back(change));
+      for (; !run.empty(); run = run.subspan(1)) {
+        check_sequels(run);
+        keep(changes.emplace_back(run.front()));
+      }
     }
     if (transaction.lsn == stop_at) scanner_.stop();
     if (transaction.record.invalidations.empty()) return;
@@ -117,7 +134,7 @@ std::vector<ModelServer::Commit> commits_before(const ModelServer& server, Lsn e
 TEST(Scanner, GivesWhatTheServerDidWhateverTheThreadsWindowsAndMemory) {
   const ModelServer server(1, 12'000);
   ASSERT_GT(server.commits().size(), 300U);
-  std::size_t borrowed = 0;
+  std::size_t borrowed = 0, sequels = 0;
   for (const Setting& setting : kSettings) {
     SCOPED_TRACE(&setting - kSettings);
     ModelScan scan(setting);
@@ -127,8 +144,10 @@ TEST(Scanner, GivesWhatTheServerDidWhateverTheThreadsWindowsAndMemory) {
     EXPECT_TRUE(scan.scanner().has_forgotten_pages());
     EXPECT_EQ(scan.scanner().has_left_out_pages(), setting.memory != kPlenty);
     borrowed += scan.borrowed;
+    sequels += scan.sequels;
   }
   EXPECT_GT(borrowed, 1000U);
+  EXPECT_GT(sequels, 100U);
 }
 
 TEST(Scanner, GivesAllCommitsBeforeARecordThatCannotBeRedoneAndNoneAfter) {

@@ -29,12 +29,24 @@ class Batches : public ChangeSink {
                                change.old_tid, change.new_tid, change.before.data(), change.after.data());
     }
     sequels += batch->sequel_count;
+    check_jumps(*batch);
   }
 
   std::vector<std::vector<Seen>> seen;
   std::size_t sequels = 0;
 
  private:
+  // As an export goes from head to head, and a slice's job starts anywhere.
+  void check_jumps(const ChangeBatch& batch) const {
+    ChangeWalker heads(batch);
+    std::size_t count = 0;
+    for (std::size_t place = 0; place < batch.size(); place = heads.next_head(place))
+      ASSERT_EQ(&heads.at(place), &batch.changes.at(count++));
+    EXPECT_EQ(count, batch.changes.size());
+    for (std::size_t place = 0; place < batch.size(); place += 37)
+      ASSERT_EQ(ChangeWalker(batch).at(place).lsn.value, std::get<2>(seen.back()[place]));
+  }
+
   bool takes_sequels_;
 };
 
@@ -157,16 +169,41 @@ TEST_P(EmitterSeed, GivesEachRowOnceAndInTheSameBatchWithSequelsAsWithout) {
       std::ranges::equal(with.sink.seen, without.sink.seen, {}, std::ranges::size, std::ranges::size));
 }
 
-TEST(Emitter, RefusesATransactionThatDiffersFromWhatHasLeft) {
+class SecondReading : public testing::Test {
+ protected:
+  // The first 50 rows have left, but for the tenth.
+  SecondReading() {
+    emitting.begin(1);
+    emitting.add(inserts.first(9));
+    emitting.add(inserts.subspan(10, 40));
+    emitting.emitter.send();
+  }
+
+  void expect_refusal(const std::vector<Statements::Run>& runs) {
+    ASSERT_FALSE(emitting.emitter.retract());
+    EXPECT_THAT([&] { emitting.commit(1, runs); },
+                testing::ThrowsMessage<Error>(testing::HasSubstr("read a second time")));
+  }
+
   Statements statements;
-  const Statements::Run inserts = statements.add(Kind::kInsert, 100, 20);
-  Emitting emitting(true);
-  emitting.begin(1);
-  emitting.add(inserts.first(50));
-  emitting.emitter.send();
-  ASSERT_FALSE(emitting.emitter.retract());
-  EXPECT_THAT([&] { emitting.commit(1, {inserts.first(10), inserts.subspan(11)}); },
-              testing::ThrowsMessage<Error>(testing::HasSubstr("read a second time")));
+  Statements::Run inserts = statements.add(Kind::kInsert, 100, 20);
+  Emitting emitting{true};
+};
+
+TEST_F(SecondReading, GoesOnAfterTheSameRows) {
+  emitting.commit(1, {inserts.first(9), inserts.subspan(10)});
+  EXPECT_EQ(emitting.summary.rows, 99U);
+}
+
+TEST_F(SecondReading, IsRefusedWithOneRowInPlaceOfAnother) {
+  expect_refusal({inserts.first(10), inserts.subspan(11)});
+}
+
+TEST_F(SecondReading, IsRefusedIfTheRowsAreAnotherTables) {
+  const auto other = std::make_shared<Table>();
+  other->oid = Oid{7};
+  emitting.table = other;
+  expect_refusal({inserts.first(9), inserts.subspan(10)});
 }
 
 TEST(Emitter, TakesBackAllOfATransactionWithAMalformedTuple) {

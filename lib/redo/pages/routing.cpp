@@ -52,7 +52,7 @@ class Router {
         const ShareMask share = changes_tuples(record) ? share_of(plain.file(), plain.block()) : 0;
         note_blocks(record, plain.file(), plain.block(), share);
         add_tasks({plain.block(), old_offset(record, plain.main())});
-        if (share != 0) take_sequels(record, plain.file(), plain.block());
+        if (share != 0) take_neighbours(record, plain.file(), plain.block());
       } else if (record.rmgr() == Rmgr::kTransaction && !may_reassign_files(record)) {
         routed_.steps[index_].is_shown = true;
       } else if (decode_and_route(record)) {
@@ -147,7 +147,7 @@ class Router {
   }
 
   // Adds the records that go on as `first` does to its task. One statement often writes thousands.
-  void take_sequels(RawRecord first, RelFile name, std::uint32_t block) {
+  void take_neighbours(RawRecord first, RelFile name, std::uint32_t block) {
     const std::span<const RawRecord> records = routed_.records;
     const std::uint32_t stripe = block / PageShare::kStripe;
     std::size_t end = index_ + 1, bytes = 0;
