@@ -43,6 +43,8 @@ def commands(wal: Recorded) -> dict[str, Command]:
     # that of the ordered stage, from start-up to exit, with the cost of waking the workers.
     for name in ORDERED:
         found[name + ", many threads"] = wal.walsift(*name.split(), "--threads", 16)
+    # It reads all the WAL too, but has just one row to put in order.
+    found["floor"] = wal.walsift("export", "--format", "native", "--table", "small", "--threads", 16)
     return found
 
 
@@ -113,6 +115,10 @@ def report(results: dict[str, dict[str, Cost]]) -> None:
         runs = (costs[name + ", many threads"] for costs in results.values())
         return [f"{run.main_thread_seconds / run.cpu_seconds:.0%} of {run.cpu_seconds:.2f} s" for run in runs]
 
+    floors = (
+        costs["floor"].main_thread_seconds / costs[ORDERED[0] + ", many threads"].cpu_seconds
+        for costs in results.values()
+    )
     peaks = (max(costs[name].peak_megabytes for name in PEERS) for costs in results.values())
     print_table(
         ["", *results],
@@ -127,6 +133,7 @@ def report(results: dict[str, dict[str, Cost]]) -> None:
                 [f"ordered share of the processor time of `{name}`", *ordered_shares(name)]
                 for name in ORDERED
             ),
+            ["the export's share if it had only one row to order", *(f"{floor:.0%}" for floor in floors)],
             ["highest peak memory of the walsift commands", *(f"{peak:.0f} MB" for peak in peaks)],
         ],
     )
