@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/buffer.h"
+#include "base/prefetch.h"
 #include "redo/database_location.h"
 
 namespace walsift {
@@ -75,6 +76,7 @@ class ChangeBlock : public std::enable_shared_from_this<ChangeBlock> {
   // Its tuples are copied in too. Those of neighbouring changes lie end to end.
   PendingChange& add(PendingChange change, bool copies_after) {
     const Bytes before = change.before, after = copies_after ? change.after : Bytes();
+    prefetch_room(before.size() + after.size());
     std::uint8_t* const to = tuples_.data() + tuples_.size();
     tuples_.advance(before.size() + after.size());
     change.before = {to, before.size()};
@@ -122,6 +124,15 @@ class ChangeBlock : public std::enable_shared_from_this<ChangeBlock> {
 
  private:
   friend class OpenTransactions;
+
+  // The memory of a spare block was last read on another core.
+  void prefetch_room(std::size_t tuple_bytes) const {
+    constexpr std::size_t kChangesAhead = 10, kBytesAhead = 1024;
+    if (changes_.size() + kChangesAhead < kMaxChanges)
+      prefetch_to_write(changes_.data() + changes_.size() + kChangesAhead, sizeof(PendingChange));
+    if (tuples_.size() + kBytesAhead + tuple_bytes <= kTupleBytes)
+      prefetch_to_write(tuples_.data() + tuples_.size() + kBytesAhead, tuple_bytes);
+  }
 
   std::shared_ptr<Allowance> allowance_;
   std::vector<PendingChange> changes_;

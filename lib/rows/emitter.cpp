@@ -19,10 +19,8 @@ constexpr std::size_t kMinSequels = 3;
 
 // The memory of a spare batch was last read on another core.
 void prefetch_slot(const std::vector<Change>& changes) {
-  if (changes.size() + kSlotsPrefetched >= changes.capacity()) return;
-  const Change* const slot = changes.data() + changes.size() + kSlotsPrefetched;
-  prefetch_line(slot);
-  prefetch_line(&slot->before);
+  if (changes.size() + kSlotsPrefetched < changes.capacity())
+    prefetch_to_write(changes.data() + changes.size() + kSlotsPrefetched, sizeof(Change));
 }
 
 [[noreturn]] void throw_other_changes(const Commit& commit) {

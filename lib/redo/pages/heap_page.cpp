@@ -14,7 +14,7 @@ namespace {
 
 constexpr std::size_t kMaxOffset = (kBlockSize - DiskPage::kHeaderSize) / 4;
 constexpr std::size_t kRoomForUpdates = 512;
-constexpr std::size_t kCacheLineSize = 64, kPrefetchedBytes = 192;
+constexpr std::size_t kPrefetchedBytes = 192;
 
 [[noreturn, gnu::noinline]] void throw_misplaced(std::uint16_t offset, std::size_t size) {
   throw Error(fmt::format("no heap page can hold a tuple of {} bytes at line pointer {}", size, offset),
