@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "base/object_pool.h"
+#include "base/prefetch.h"
 #include "inspect/dump/image_folder.h"
 #include "inspect/dump/record_json.h"
 #include "inspect/dump/record_text.h"
@@ -21,8 +22,8 @@ constexpr std::chrono::milliseconds kPollInterval{200};
 
 // They usually straddle two cache lines.
 void prefetch_headers(RawRecord record) {
-  __builtin_prefetch(record.data);
-  __builtin_prefetch(record.data + 2 * RawRecord::kHeaderSize);
+  prefetch_line(record.data);
+  prefetch_line(record.data + 2 * RawRecord::kHeaderSize);
 }
 
 // What a job prints with. It passes from job to job, with its memory and its caches.

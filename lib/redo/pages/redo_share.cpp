@@ -19,8 +19,8 @@ constexpr std::size_t kRecordsAhead = 6;
 // Most are no longer than this.
 void prefetch_record(RawRecord record) {
   prefetch_line(record.data);
-  prefetch_line(record.data + 64);
-  prefetch_line(record.data + 128);
+  prefetch_line(record.data + kCacheLineSize);
+  prefetch_line(record.data + 2 * kCacheLineSize);
 }
 
 bool is_plain(Bytes tuple) {

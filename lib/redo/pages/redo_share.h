@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/object_pool.h"
+#include "base/prefetch.h"
 #include "redo/pages/heap_redo.h"
 #include "redo/pages/routing.h"
 
@@ -37,7 +38,7 @@ struct FoundRun {
 };
 
 // How far one share has got in one window, and what it has found. Each has cache lines of its own.
-struct alignas(64) ShareProgress {
+struct alignas(kCacheLineSize) ShareProgress {
   std::size_t piece = 0, record = 0;
   Lsn stopped_at = kMaxLsn;    // the first record that is still to be redone
   std::exception_ptr failure;  // of that record

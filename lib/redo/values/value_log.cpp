@@ -11,6 +11,7 @@
 
 #include "base/error.h"
 #include "base/fresh_memory.h"
+#include "base/prefetch.h"
 
 namespace walsift {
 namespace {
@@ -22,7 +23,7 @@ constexpr std::uint64_t kMinSegmentSize = 16 << 20, kSegmentShare = 16;
 constexpr std::uint64_t kMinWaste = 1 << 20;
 
 LogSegment::Block allocate_block(std::size_t size) {
-  LogSegment::Block block(static_cast<std::uint8_t*>(std::aligned_alloc(64, size)), &std::free);
+  LogSegment::Block block(static_cast<std::uint8_t*>(std::aligned_alloc(kCacheLineSize, size)), &std::free);
   if (!block) throw std::bad_alloc();
   prefault({block.get(), size});
   return block;
