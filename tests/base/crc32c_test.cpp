@@ -14,12 +14,12 @@ TEST(Crc32c, GivesTheStandardCheckValue) {
   EXPECT_EQ(portable_crc32c(to_bytes("1234"), to_bytes("56789")), 0xE3069283);
 }
 
-// The second piece never takes vectors, so a processor that has them runs every way.
+// The second piece never takes the widest vectors, so a processor that has them runs every way.
 TEST(Crc32c, IsTheSameByEveryWayForEverySize) {
-  std::vector<std::uint8_t> data(1500);
+  std::vector<std::uint8_t> data(19000);
   std::ranges::generate(data, std::mt19937(1));
   const Bytes header = Bytes(data).first(20);
-  for (std::size_t size = 0; size <= data.size(); ++size) {
+  for (std::size_t size = 0; size <= data.size(); size += size < 1500 ? 1 : 61) {
     const Bytes piece = Bytes(data).last(size);
     const std::uint32_t expected = portable_crc32c(piece, header);
     ASSERT_EQ(crc32c(piece, header), expected) << size;
