@@ -96,33 +96,40 @@ void append_catalog(const Catalog& catalog, std::string& out) {
   Row::fields(blank, [&](const char* name, const auto&, At) { columns.push_back(name); });
   out += fmt::format(",\n\"{}\": {{\"columns\": {}, \"rows\": [", Row::kName, columns.dump());
   const char* separator = "\n";
+  Json values = Json::array();
   for (const auto& [key, row] : catalog.all<Row>()) {
-    Json values = {row.xmin};
+    values.clear();
+    values.push_back(row.xmin);
     Row::fields(row, [&](const char*, const auto& value, At) { values.push_back(encode(value)); });
-    out += std::exchange(separator, ",\n") + values.dump();
+    out += std::exchange(separator, ",\n");
+    out += values.dump();
   }
   out += "]}";
 }
 
 // Reading
 
+// An ordered object copies all its members whenever it grows.
+using ParsedJson = nlohmann::json;
+
 template <class T>
-void decode(const Json& json, T& value) {
+void decode(const ParsedJson& json, T& value) {
   value = whole_number<T>(json);
 }
 
-void decode(const Json& json, bool& flag) { json.get_to(flag); }
+void decode(const ParsedJson& json, bool& flag) { json.get_to(flag); }
 
-void decode(const Json& json, IsSet& column) { json.get_to(column.value); }
+void decode(const ParsedJson& json, IsSet& column) { json.get_to(column.value); }
 
-void decode(const Json& json, OnlyColumn& column) { decode(json, column.number); }
+void decode(const ParsedJson& json, OnlyColumn& column) { decode(json, column.number); }
 
 template <class T>
-void decode(const Json& json, std::vector<T>& numbers) {
-  for (const Json& each : json.get_ref<const Json::array_t&>()) numbers.push_back(whole_number<T>(each));
+void decode(const ParsedJson& json, std::vector<T>& numbers) {
+  for (const ParsedJson& each : json.get_ref<const ParsedJson::array_t&>())
+    numbers.push_back(whole_number<T>(each));
 }
 
-void decode(const Json& json, Lsn& lsn) {
+void decode(const ParsedJson& json, Lsn& lsn) {
   const auto parsed = parse_lsn(json.get<std::string>());
   if (!parsed) throw Error(fmt::format("{} is not an LSN", json.dump()));
   lsn = *parsed;
@@ -136,7 +143,7 @@ T parse_number(std::string_view digits, int base) {
   return value;
 }
 
-void decode(const Json& json, std::string& bytes) {
+void decode(const ParsedJson& json, std::string& bytes) {
   if (json.is_string()) {
     json.get_to(bytes);
     return;
@@ -147,13 +154,13 @@ void decode(const Json& json, std::string& bytes) {
   }
 }
 
-void decode(const Json& json, char& letter) {
+void decode(const ParsedJson& json, char& letter) {
   std::string text;
   decode(json, text);
   letter = text.empty() ? '\0' : text.front();
 }
 
-void decode(const Json& json, MissingValue& value) {
+void decode(const ParsedJson& json, MissingValue& value) {
   if (json.is_null()) return;
   const auto* form = std::ranges::find(kMissingForms, json.at("form").get<std::string>());
   if (form == kMissingForms.end()) throw Error("a column's default has an unknown form");
@@ -161,7 +168,7 @@ void decode(const Json& json, MissingValue& value) {
   decode(json.at("value"), value.bytes);
 }
 
-void decode_database(const Json& json, Catalog& catalog) {
+void decode_database(const ParsedJson& json, Catalog& catalog) {
   decode(json.at("oid"), catalog.placement.database);
   decode(json.at("name"), catalog.database.name);
   decode(json.at("encoding"), catalog.database.encoding);
@@ -173,21 +180,21 @@ void decode_database(const Json& json, Catalog& catalog) {
     decode(json.at("money").at("dollars"), money.dollars);
     if (money.digits > MoneyFormat::kMaxDigits) throw Error("money has too many digits");
   }
-  for (const Json& role : json.value("roles", Json::array()))
+  for (const ParsedJson& role : json.value("roles", ParsedJson::array()))
     decode(role.at(1), catalog.database.roles[whole_number<Oid>(role.at(0))]);
-  for (const Json& move : json.at("moves")) {
+  for (const ParsedJson& move : json.at("moves")) {
     Lsn lsn;
     decode(move.at("lsn"), lsn);
     catalog.placement.moves[lsn] = {whole_number<Oid>(move.at("from")), whole_number<Oid>(move.at("to"))};
   }
-  for (const Json& copy : json.value("templates", Json::array())) {
+  for (const ParsedJson& copy : json.value("templates", ParsedJson::array())) {
     Lsn lsn;
     decode(copy.at("lsn"), lsn);
     catalog.placement.templates[lsn] = whole_number<Oid>(copy.at("oid"));
   }
 }
 
-void decode_moment(const Json& json, CatalogMoment& moment) {
+void decode_moment(const ParsedJson& json, CatalogMoment& moment) {
   decode(json.at("timeline"), moment.timeline);
   decode(json.at("earliest"), moment.earliest);
   decode(json.at("latest"), moment.latest);
@@ -200,7 +207,7 @@ void decode_moment(const Json& json, CatalogMoment& moment) {
 }
 
 template <class Row>
-void decode_catalog(const Json& json, Catalog& catalog) {
+void decode_catalog(const ParsedJson& json, Catalog& catalog) {
   const auto columns = json.at("columns").get<std::vector<std::string>>();
   const auto position_of = [&](const char* name, bool may_lack) {
     const auto found = std::ranges::find(columns, name);
@@ -213,7 +220,7 @@ void decode_catalog(const Json& json, Catalog& catalog) {
   Row::fields(blank, [&](const char* name, const auto&, At at) {
     positions.push_back(position_of(name, at.is_added()));
   });
-  for (const Json& values : json.at("rows")) {
+  for (const ParsedJson& values : json.at("rows")) {
     Row row;
     auto position = positions.begin();
     decode(values.at(*position), row.xmin);
@@ -224,7 +231,7 @@ void decode_catalog(const Json& json, Catalog& catalog) {
   }
 }
 
-Snapshot decode_snapshot(const Json& json) {
+Snapshot decode_snapshot(const ParsedJson& json) {
   if (!json.is_object() || json.value("format", "") != kFormat) throw Error("it is not a walsift snapshot");
   if (json.at("version") != kVersion) {
     throw Error(fmt::format("its format has version {}, and this walsift reads {}", json.at("version").dump(),
@@ -240,7 +247,7 @@ Snapshot decode_snapshot(const Json& json) {
   }
   decode_database(json.at("database"), catalog);
   decode_moment(json.at("moment"), snapshot.moment);
-  for (const Json& file : json.at("system_files")) {
+  for (const ParsedJson& file : json.at("system_files")) {
     catalog.system_files[{whole_number<Oid>(file.at(0)), whole_number<Oid>(file.at(1))}] =
         whole_number<Oid>(file.at(2));
   }
@@ -248,9 +255,9 @@ Snapshot decode_snapshot(const Json& json) {
     if (!std::is_base_of_v<LaterRow, Row> || json.contains(Row::kName))
       decode_catalog<Row>(json.at(Row::kName), catalog);
   });
-  for (const Json& each : json.value("publications", Json::array())) {
+  for (const ParsedJson& each : json.value("publications", ParsedJson::array())) {
     snapshot.publications.push_back({each.at("name"), each.at("via_root"), each.at("tables")});
-    decode(each.value("except", Json::array()), snapshot.publications.back().excepted);
+    decode(each.value("except", ParsedJson::array()), snapshot.publications.back().excepted);
   }
   return snapshot;
 }
@@ -281,8 +288,8 @@ Snapshot snapshot_from_json(std::string_view text, const std::string& origin) {
                  remedy.empty() ? "Take a new one with `walsift snapshot`." : remedy);
   };
   try {
-    return decode_snapshot(Json::parse(shallow_json(without_byte_order_mark(text))));
-  } catch (const Json::exception& error) {
+    return decode_snapshot(ParsedJson::parse(shallow_json(without_byte_order_mark(text))));
+  } catch (const ParsedJson::exception& error) {
     const std::string_view message = error.what();
     throw refuse(message.substr(message.find(' ') + 1), {});
   } catch (const Error& error) {
