@@ -14,7 +14,7 @@ namespace {
 Lsn first_lacking_byte(const WalSource& wal) {
   const Lsn end = wal.archive.end(wal.lineage);
   const Lsn last{end.value - wal.archive.identity().segment_size};
-  RecordReader reader(wal.archive, wal.read_options(last, kMaxLsn, {}), wal.pool);
+  RecordReader reader(wal.archive, wal.control_options(last, kMaxLsn, {}), wal.pool);
   try {
     reader.next();
   } catch (const WalError& damage) {
