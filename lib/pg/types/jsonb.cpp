@@ -78,52 +78,59 @@ class JsonbPrinter {
     if (value.kind == Kind::kContainer) {
       print_container(Container(value.bytes));
     } else {
-      print_scalar(value);
+      print_scalar(value, "");
     }
   }
 
  private:
+  // It follows each value, and is taken back after the last.
+  static constexpr std::string_view kComma = ", ";
+
   [[gnu::flatten]] void print_container(Container current) {
     out_.append(current.is_object ? '{' : '[');
-    bool first = true;
     while (true) {
       while (current.values.empty()) {
+        if (out_.text().back() == kComma.back()) out_.truncate(out_.size() - kComma.size());
         out_.append(current.is_object ? '}' : ']');
         if (outer_.empty()) return;
+        out_.append(kComma);
         current = outer_.back();
         outer_.pop_back();
-        first = false;
       }
-      if (!first) out_.append(", ");
       if (current.is_object) print_key(current.keys.next());
       const Jsonb value = current.values.next();
-      first = value.kind == Kind::kContainer;
-      if (first) {
+      if (value.kind == Kind::kContainer) {
         outer_.push_back(std::exchange(current, Container(value.bytes)));
         out_.append(current.is_object ? '{' : '[');
       } else {
-        print_scalar(value);
+        print_scalar(value, kComma);
       }
     }
   }
 
-  void print_scalar(const Jsonb& value) {
+  void print_scalar(const Jsonb& value, std::string_view ending) {
     switch (value.kind) {
-      case Kind::kString: print_string(value.bytes); break;
+      case Kind::kString: return print_string(value.bytes, ending);
       case Kind::kNumber: Numeric(value.bytes).append_text(out_); break;
       case Kind::kFalse: out_.append("false"); break;
       case Kind::kTrue: out_.append("true"); break;
       default: out_.append("null");
     }
+    out_.append(ending);
   }
 
-  void print_string(Bytes stored) {
+  void print_string(Bytes stored, std::string_view ending) {
     constexpr std::string_view kQuote = InString ? R"(\")" : R"(")";
-    char* const start = out_.prepare_text(stored.size() + 2 * kQuote.size());
-    if (!copy_plain_json(stored, start + kQuote.size())) return print_any_string(stored);
+    const std::size_t quoted = stored.size() + 2 * kQuote.size(), end = out_.size() + quoted + ending.size();
+    char* const start = out_.prepare_text(quoted + ending.size());
+    if (!copy_plain_json(stored, start + kQuote.size())) {
+      print_any_string(stored);
+      return out_.append(ending);
+    }
     kQuote.copy(start, kQuote.size());
-    kQuote.copy(start + kQuote.size() + stored.size(), kQuote.size());
-    out_.advance(stored.size() + 2 * kQuote.size());
+    kQuote.copy(start + quoted - kQuote.size(), kQuote.size());
+    ending.copy(start + quoted, ending.size());
+    out_.truncate(end);
   }
 
   [[gnu::noinline]] void print_any_string(Bytes stored) {
@@ -138,8 +145,7 @@ class JsonbPrinter {
 
   void print_key(const Jsonb& key) {
     if (key.kind != Kind::kString) throw_malformed("jsonb");
-    print_string(key.bytes);
-    out_.append(": ");
+    print_string(key.bytes, ": ");
   }
 
   const Type& type_;
