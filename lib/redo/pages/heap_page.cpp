@@ -21,6 +21,13 @@ constexpr std::size_t kPrefetchedBytes = 192;
               "walsift reads only clusters with PostgreSQL's standard page size of 8 kB.");
 }
 
+void prefetch_start(Bytes tuple) {
+  if (tuple.empty()) return;
+  for (std::size_t at = 0; at < std::min(tuple.size(), kPrefetchedBytes); at += kCacheLineSize)
+    prefetch_line(tuple.data() + at);
+  prefetch_line(&tuple.back());
+}
+
 }  // namespace
 
 void HeapPage::clear() {
@@ -64,7 +71,11 @@ void HeapPage::load(DiskPage page, std::size_t limit) {
 
 void HeapPage::load(DiskPage page, std::span<const std::uint16_t> offsets) {
   std::size_t size = offsets.empty() ? 0 : offsets.back() * sizeof(Slot);
-  for (const std::uint16_t offset : offsets) size += page.tuple(offset).bytes().size();
+  for (const std::uint16_t offset : offsets) {
+    const Bytes bytes = page.tuple(offset).bytes();
+    prefetch_start(bytes);  // another core may have read the image
+    size += bytes.size();
+  }
   start_anew(size);
   for (const std::uint16_t offset : offsets) {
     if (const DiskTuple found = page.tuple(offset)) append(offset, found.bytes());
@@ -80,13 +91,7 @@ void HeapPage::prefetch_slot(std::uint16_t offset) const {
     prefetch_line(bytes_.data() + tuples_start_ - back);
 }
 
-void HeapPage::prefetch_tuple(std::uint16_t offset) const {
-  const Bytes bytes = tuple(offset).bytes();
-  if (bytes.empty()) return;
-  for (std::size_t at = 0; at < std::min(bytes.size(), kPrefetchedBytes); at += kCacheLineSize)
-    prefetch_line(bytes.data() + at);
-  prefetch_line(&bytes.back());
-}
+void HeapPage::prefetch_tuple(std::uint16_t offset) const { prefetch_start(tuple(offset).bytes()); }
 
 void HeapPage::append(std::uint16_t offset, Bytes tuple) {
   std::memcpy(place(offset, tuple.size()), tuple.data(), tuple.size());
