@@ -29,7 +29,7 @@ struct ThreadPool::Job {
   std::exception_ptr failure;
 };
 
-ThreadPool::ThreadPool(unsigned threads) {
+ThreadPool::ThreadPool(unsigned threads, Helping helping) : helping_(helping) {
   if (threads == 0) threads = usable_cores();
   for (unsigned i = 1; i < threads; ++i) workers_.emplace_back([this] { work(); });
 }
@@ -86,8 +86,8 @@ bool ThreadPool::finished(const Job& job) {
 
 // The waiting thread is mostly the ordered one. While it is in a long job, the others run out of short ones.
 ThreadPool::Queue::iterator ThreadPool::job_to_help_with(const Job& awaited) {
-  if (queue_.size() <= workers_.size() - busy_workers_ || workers_.size() >= kWorkersThatNeedNoHelp)
-    return queue_.end();
+  const std::size_t enough = helping_ == Helping::kOnlyIfAlone ? 1 : kWorkersThatNeedNoHelp;
+  if (queue_.size() <= workers_.size() - busy_workers_ || workers_.size() >= enough) return queue_.end();
   return std::ranges::find_if(queue_, [&](const std::shared_ptr<Job>& job) {
     return awaited.state == Job::State::kQueued ? job.get() == &awaited : job->length <= awaited.length;
   });

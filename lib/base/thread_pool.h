@@ -24,7 +24,11 @@ class ThreadPool {
  public:
   struct Job;
 
-  explicit ThreadPool(unsigned threads);  // 0 means one per usable core
+  // For jobs that would only wait for each other, such as writes to one file.
+  enum class Helping : bool { kWhereItPays, kOnlyIfAlone };
+
+  // 0 threads means one per usable core.
+  explicit ThreadPool(unsigned threads, Helping helping = Helping::kWhereItPays);
   ~ThreadPool();
 
   unsigned threads() const { return static_cast<unsigned>(workers_.size()) + 1; }
@@ -42,6 +46,7 @@ class ThreadPool {
   Queue::iterator job_to_help_with(const Job& awaited);
   void run(std::unique_lock<std::mutex>& lock, const Queue::iterator& place);
 
+  const Helping helping_;
   std::mutex mutex_;
   std::condition_variable work_added_, job_ended_;
   Queue queue_;

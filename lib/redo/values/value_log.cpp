@@ -149,7 +149,8 @@ LogSegment::Block ValueLog::fresh_block() {
 
 // The caller counts as one thread. Small blocks mean little memory, as for one of many databases.
 ThreadPool& ValueLog::writer() {
-  return writer_ ? *writer_ : writer_.emplace(block_size_ < (64 << 10) ? 1 : 2);
+  return writer_ ? *writer_
+                 : writer_.emplace(block_size_ < (64 << 10) ? 1 : 2, ThreadPool::Helping::kOnlyIfAlone);
 }
 
 LogSegment::Block ValueLog::evict_block() {
