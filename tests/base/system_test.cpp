@@ -148,6 +148,22 @@ TEST(ThreadPool, AThreadThatAwaitsAShortJobHelpsOnlyWithShortOnes) {
   EXPECT_FALSE(long_job_came_first);
 }
 
+TEST(ThreadPool, ThatWantsNoHelpGetsItOnlyWithoutWorkers) {
+  for (const unsigned threads : {1U, 2U}) {
+    ThreadPool pool(threads, ThreadPool::Helping::kOnlyIfAlone);
+    std::atomic<int> helped = 0;
+    std::vector<std::shared_ptr<ThreadPool::Job>> jobs(1000);
+    for (auto& job : jobs) {
+      job = pool.submit([&, caller = std::this_thread::get_id()] {
+        helped += caller == std::this_thread::get_id() ? 1 : 0;
+        std::this_thread::sleep_for(std::chrono::microseconds(1));
+      });
+    }
+    for (const auto& job : jobs) pool.wait(*job);
+    EXPECT_EQ(helped, threads == 1 ? 1000 : 0);
+  }
+}
+
 TEST(ThreadPool, OfOneThreadRunsJobsOnTheCaller) {
   ThreadPool pool(1);
   std::thread::id runner;
