@@ -125,6 +125,10 @@ void File::sync() {
   if (::fsync(descriptor_) != 0) throw_system_error("sync", path_);
 }
 
+void File::sync_data() {
+  if (::fdatasync(descriptor_) != 0) throw_system_error("sync", path_);
+}
+
 std::uint64_t File::size() const {
   struct stat status{};
   if (::fstat(descriptor_, &status) != 0) throw_system_error("examine", path_);

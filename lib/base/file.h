@@ -34,6 +34,8 @@ class File {
   void write(Bytes bytes);
   void write_at(std::uint64_t offset, Bytes bytes);
   void sync();
+  // Leaves the file's times for later. An error is told just once, to this or to `sync`.
+  void sync_data();
   // Has the disk begin, so that `sync` waits less. Only that reports what went wrong.
   void start_sync();
 

@@ -144,6 +144,24 @@ def test_failed_writes_lose_and_double_nothing(cluster, walsift, duckdb, tmp_pat
     assert export.changes(duckdb, "log", "round").count((1,)) == 2
 
 
+def test_a_sync_that_fails_while_its_file_grows_publishes_nothing(
+    cluster, walsift, duckdb, tmp_path, require
+):
+    """The kernel reports a lost write just once, so the file's last sync succeeds."""
+    require(shutil.which("strace"), "strace")
+    source = Source(cluster, walsift, TABLES)
+    source.run("INSERT INTO log SELECT i, 'line' FROM generate_series(1, 130000) i")
+    cluster.flush()
+    export = source.export(tmp_path)
+    draft = tmp_path / ".walsift/staging/draft-1"
+    failing = ["strace", "-f", "-o/dev/null", "-etrace=fdatasync", "-einject=fdatasync:error=EIO"]
+    done = subprocess.run([*failing, *walsift.command(*export.arguments)], capture_output=True, text=True)
+    assert done.returncode == 1 and f'{draft}"' in done.stderr, done.stderr
+    assert not export.files()
+    export.run()
+    export.assert_equals(duckdb, cluster, "log")
+
+
 def test_a_disk_that_fills_while_large_values_are_stored_loses_none(cluster, walsift, duckdb, tmp_path):
     """The rest of a checkpoint would still fit."""
     source = Source(cluster, walsift, TABLES)

@@ -16,7 +16,7 @@ constexpr std::size_t kMaxFileSize = 64 << 20;
 constexpr std::size_t kMaxFileRows = 1'000'000;  // what ClickHouse makes one part of
 constexpr std::size_t kMaxOpenDrafts = 128;
 // They mostly wait for the disk, which serves several syncs at the cost of one.
-constexpr unsigned kFileThreads = 5;
+constexpr unsigned kFileThreads = 5, kMaxEarlySyncs = 2;
 // Further small files of a checkpoint share one sync of the file system. That also waits for what other
 // programs have written, so it is no gain for a few.
 constexpr std::size_t kMaxFilesSyncedAlone = 256;
@@ -60,7 +60,8 @@ BatchWriter::BatchWriter(Folder folder, const FileFormat& format, TableFilter fi
       conversions_(pool, memory),
       encodings_(pool,
                  std::clamp<std::size_t>(memory / (16 * kMinBlockSize), 2, 2 * std::size_t{pool.threads()})),
-      writes_(file_threads_, 64) {}
+      writes_(file_threads_, 64),
+      early_syncs_(file_threads_, kMaxEarlySyncs) {}
 
 void BatchWriter::submit_rows() {
   if (rows_.runs.empty()) return;
@@ -180,7 +181,7 @@ void BatchWriter::gather(Encoded encoded) {
 
 void BatchWriter::gather(Written written) {
   writing_memory_ -= written.memory;
-  if (!written.entry) return;
+  if (!written.entry) return sync_early(std::move(written.draft));
   ++staged_.counts.files;
   staged_.counts.rows += written.file.rows;
   staged_.counts.bytes += written.file.bytes;
@@ -211,7 +212,17 @@ void BatchWriter::write_group(OpenFile& file) {
   const std::size_t memory = add_to_draft(file);
   writes_.submit([memory, draft = file.draft] {
     draft->write();
-    return Written{memory};
+    return Written{.memory = memory, .draft = draft};
+  });
+}
+
+// So that a checkpoint finds little left in the disk's own cache. A slow disk is asked less often.
+void BatchWriter::sync_early(std::shared_ptr<DraftFile> draft) {
+  while (early_syncs_.ready()) early_syncs_.take();
+  if (early_syncs_.full()) return;
+  early_syncs_.submit([draft = std::move(draft)] {
+    draft->sync_early();
+    return std::monostate();
   });
 }
 
@@ -281,6 +292,7 @@ BatchWriter::Staged BatchWriter::flush() {
   for (auto& [table, file] : open_) finish_file(std::move(file));
   open_.clear();
   while (!writes_.empty()) gather(writes_.take());
+  while (!early_syncs_.empty()) early_syncs_.take();  // an error is told only once
   if (const std::optional<File> folder = std::exchange(unsynced_in_, {})) sync_file_system(*folder);
   mark_refills(staged_.entries, std::exchange(first_commits_, {}));
   return std::exchange(staged_, {});

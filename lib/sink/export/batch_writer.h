@@ -3,6 +3,7 @@
 
 #include <map>
 #include <unordered_map>
+#include <variant>
 
 #include "base/thread_pool.h"
 #include "rows/slice_jobs.h"
@@ -90,6 +91,7 @@ class BatchWriter {
     std::size_t memory;
     std::optional<std::size_t> entry;  // once the file is whole: its index into `staged_.entries`
     BatchFile file;
+    std::shared_ptr<DraftFile> draft;  // until then
   };
 
   std::vector<Converted> convert(const ChangeBatch& batch, const PlannedRows& planned, ChangeSlice& slice);
@@ -105,6 +107,7 @@ class BatchWriter {
   void free_memory();
   std::size_t add_to_draft(OpenFile& file);
   void write_group(OpenFile& file);
+  void sync_early(std::shared_ptr<DraftFile> draft);
   void finish_file(OpenFile file);
 
   const Folder folder_;
@@ -126,6 +129,7 @@ class BatchWriter {
   SliceJobs<std::vector<Converted>> conversions_;
   OrderedJobs<Encoded> encodings_;
   OrderedJobs<Written> writes_;
+  OrderedJobs<std::monostate> early_syncs_;
 };
 
 }  // namespace walsift

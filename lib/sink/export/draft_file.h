@@ -29,6 +29,8 @@ class DraftFile {
   void add(ChunkGroup group);
   // Writes the groups that were added, in their order, and has the disk start on them.
   void write();
+  // After a `write`. It holds up no other call.
+  void sync_early() { file_.value().sync_data(); }
   // Writes the rest, syncs the file if asked to, and moves it to `path`. The result lacks a name.
   BatchFile finish(const std::string& path, bool syncs);
 
@@ -46,8 +48,8 @@ class DraftFile {
   std::mutex queue_mutex_;
   std::deque<ChunkGroup> queue_;
 
-  std::mutex file_mutex_;  // for all below
-  std::optional<File> file_;
+  std::mutex file_mutex_;     // for all below
+  std::optional<File> file_;  // it is set once
   std::unique_ptr<ChunkJoiner> joiner_;
   Buffer pending_;
   BatchFile written_;
