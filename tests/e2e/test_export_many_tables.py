@@ -26,3 +26,14 @@ def test_each_table_gets_one_file_with_its_rows_in_order(walsift, cluster, duckd
     assert [tuple(row.values()) for row in found] == [
         (n, i - 1, i, None if i == n else n, [i, n]) for n in range(1, TABLES + 1) for i in range(1, 61)
     ]
+
+
+def test_one_long_value_in_each_table_does_not_use_up_the_memory(walsift, cluster, duckdb, tmp_path):
+    tables = [f"t{n}" for n in range(40)]
+    source = Source(cluster, walsift, *(f"CREATE TABLE {table} (id int, v text)" for table in tables))
+    rows = "SELECT g, repeat('x', CASE g WHEN 1 THEN 70000 ELSE 1 END) FROM generate_series(1, 100) g"
+    source.run(*(f"INSERT INTO {table} {rows}" for table in tables))
+    cluster.flush()
+    export = source.export(tmp_path / "out", "--memory", "256MB")
+    walsift(*export.arguments, env={"TMPDIR": str(tmp_path / "missing")})  # so nothing may be parked
+    export.assert_equals(duckdb, cluster, tables[0], tables[-1])

@@ -86,7 +86,7 @@ class BlockBuilder {
 
  private:
   static constexpr std::size_t kShortString = 16;
-  static constexpr std::size_t kSampleSize = 64 << 10, kMaxReservedSize = 2 << 20;
+  static constexpr std::size_t kMaxReservedSize = 2 << 20;
 
   struct Version {
     std::uint64_t seq;
@@ -165,10 +165,11 @@ class BlockBuilder {
     rows_.emplace_back(version, change.commit.lsn, commit_time(change), address_of(change, version),
                        change.commit.xid, change.table->oid);
     size += meta(Meta::kExact).values.size() + meta(Meta::kExact).keys.size();
-    if (std::exchange(size_, size) < kSampleSize && size >= kSampleSize) reserve_as_sampled();
+    if (std::exchange(size_, size) < kMinBlockSize && size >= kMinBlockSize) reserve_as_sampled();
   }
 
-  // Long values would otherwise be moved to fresh memory again and again.
+  // Long values would otherwise be moved to fresh memory again and again. The guess may be far too high, so
+  // it is not made for a block that has to wait, whose room counts against the budget.
   [[gnu::noinline]] void reserve_as_sampled() {
     const std::size_t samples = std::min((rows_.capacity() - 1) / rows_.size(), kMaxReservedSize / size_);
     for (ColumnData& column : result_.block.columns) {
