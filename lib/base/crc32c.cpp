@@ -92,8 +92,8 @@ constexpr std::size_t kLane = crc_instructions::kLong / 3;
 
 #ifdef WALSIFT_CRC_VECTORS
 
-const bool kHasHalfVectors =
-    kHasInstructions && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("vpclmulqdq");
+const bool kHasHalfVectors = kHasInstructions && __builtin_cpu_supports("pclmul") &&
+                             __builtin_cpu_supports("avx2") && __builtin_cpu_supports("vpclmulqdq");
 const bool kHasVectors = kHasHalfVectors && __builtin_cpu_supports("avx512f");
 
 constexpr std::size_t kVector = sizeof(__m512i);

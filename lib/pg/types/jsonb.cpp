@@ -121,7 +121,7 @@ class JsonbPrinter {
 
   void print_string(Bytes stored, std::string_view ending) {
     constexpr std::string_view kQuote = InString ? R"(\")" : R"(")";
-    const std::size_t quoted = stored.size() + 2 * kQuote.size(), end = out_.size() + quoted + ending.size();
+    const std::size_t quoted = stored.size() + 2 * kQuote.size();
     char* const start = out_.prepare_text(quoted + ending.size());
     if (!copy_plain_json(stored, start + kQuote.size())) {
       print_any_string(stored);
@@ -130,7 +130,7 @@ class JsonbPrinter {
     kQuote.copy(start, kQuote.size());
     kQuote.copy(start + quoted - kQuote.size(), kQuote.size());
     ending.copy(start + quoted, ending.size());
-    out_.truncate(end);
+    out_.advance(quoted + ending.size());
   }
 
   [[gnu::noinline]] void print_any_string(Bytes stored) {

@@ -48,8 +48,8 @@ class DraftFile {
   std::mutex queue_mutex_;
   std::deque<ChunkGroup> queue_;
 
-  std::mutex file_mutex_;     // for all below
-  std::optional<File> file_;  // it is set once
+  std::mutex file_mutex_;  // for all below, but `sync_early` needs none, as the file is set only once
+  std::optional<File> file_;
   std::unique_ptr<ChunkJoiner> joiner_;
   Buffer pending_;
   BatchFile written_;
