@@ -27,9 +27,6 @@ struct ColumnData {
   void end_row() { ends.append_raw(elements); }
 };
 
-// Smaller blocks compress badly, so they wait to be joined. Larger ones are encoded at once.
-inline constexpr std::size_t kMinBlockSize = 256 << 10;
-
 // Rows of one layout, column by column.
 struct Block {
   std::size_t rows = 0;

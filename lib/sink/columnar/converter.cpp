@@ -85,9 +85,6 @@ class BlockBuilder {
   }
 
  private:
-  static constexpr std::size_t kShortString = 16;
-  static constexpr std::size_t kMaxReservedSize = 2 << 20;
-
   struct Version {
     std::uint64_t seq;
     Op op;
@@ -104,6 +101,7 @@ class BlockBuilder {
   };
 
   static void reserve(const ColumnType& type, std::size_t rows, ColumnData& data) {
+    constexpr std::size_t kShortString = 16;
     if (type.shape != Shape::kSingle) {
       data.ends.prepare(rows * sizeof(std::uint64_t));
       return;
@@ -164,18 +162,7 @@ class BlockBuilder {
     if (layout_->marks_unknown) meta(Meta::kUnknown).end_row();
     rows_.emplace_back(version, change.commit.lsn, commit_time(change), address_of(change, version),
                        change.commit.xid, change.table->oid);
-    size += meta(Meta::kExact).values.size() + meta(Meta::kExact).keys.size();
-    if (std::exchange(size_, size) < kMinBlockSize && size >= kMinBlockSize) reserve_as_sampled();
-  }
-
-  // Long values would otherwise be moved to fresh memory again and again. The guess may be far too high, so
-  // it is not made for a block that has to wait, whose room counts against the budget.
-  [[gnu::noinline]] void reserve_as_sampled() {
-    const std::size_t samples = std::min((rows_.capacity() - 1) / rows_.size(), kMaxReservedSize / size_);
-    for (ColumnData& column : result_.block.columns) {
-      if (column.values.size() > kShortString * rows_.size())
-        column.values.prepare(column.values.size() * samples);
-    }
+    size_ = size + meta(Meta::kExact).values.size() + meta(Meta::kExact).keys.size();
   }
 
   // A function that stores a column's next cell, with room made for all rows.

@@ -8,6 +8,7 @@
 namespace walsift {
 namespace {
 
+constexpr std::size_t kMinBlockSize = 256 << 10;  // smaller ones compress badly
 constexpr std::size_t kMinKeptBlockSize = 32 << 10;
 // Readers work on row groups in parallel, and skip them by their bounds.
 constexpr std::size_t kGroupRows = 120'000, kGroupSize = 8 << 20;
