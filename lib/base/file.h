@@ -36,7 +36,7 @@ class File {
   void sync();
   // Leaves the file's times for later. An error is told just once, to this or to `sync`.
   void sync_data();
-  // Has the disk begin, so that `sync` waits less. Only that reports what went wrong.
+  // Has the disk begin, so that `sync` and `sync_data` wait less. Only they report what went wrong.
   void start_sync();
 
   std::uint64_t size() const;

@@ -24,7 +24,8 @@ class ThreadPool {
  public:
   struct Job;
 
-  // For jobs that would only wait for each other, such as writes to one file.
+  // When the waiting thread runs jobs. `kOnlyIfAlone` suits jobs that hold each other up, as writes to one
+  // file do.
   enum class Helping : bool { kWhereItPays, kOnlyIfAlone };
 
   // 0 threads means one per usable core.

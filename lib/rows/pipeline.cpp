@@ -344,7 +344,7 @@ void Pipeline::save() {
     const KnownTable* const known = decoder().schema().find(table);
     return known != nullptr && known->selected;
   };
-  values_.sync(restart.lsn, position(), emitter_.latest_load());
+  context_.sink.prepare_save();
   const bool is_resumable = options_.values || options_.saves_position;
   ResumePoint point = progress_.point(restart.lsn, context_.wal.lineage,
                                       {planner_.coverage_to_save(is_selected), scanner().near_xid(),
@@ -353,6 +353,7 @@ void Pipeline::save() {
                                       decoder().lasting_version() + catalog.placement.moves.size() +
                                           catalog.placement.templates.size() + catalog.system_files.size());
   point.bindings = &decoder().schema().bindings();
+  values_.sync(restart.lsn, position(), emitter_.latest_load());
   context_.sink.save(point);
   values_.release();
 }

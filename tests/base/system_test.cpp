@@ -7,6 +7,7 @@
 #include <latch>
 #include <random>
 
+#include "base/early_syncs.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/spill_file.h"
@@ -162,6 +163,17 @@ TEST(ThreadPool, ThatWantsNoHelpGetsItOnlyWithoutWorkers) {
     for (const auto& job : jobs) pool.wait(*job);
     EXPECT_EQ(helped, threads == 1 ? 1000 : 0);
   }
+}
+
+TEST(EarlySyncs, SkipsWhileItIsFullAndLosesNoError) {
+  ThreadPool pool(1);
+  EarlySyncs syncs(pool, 2);
+  int count = 0;
+  syncs.offer([&] { ++count; });
+  syncs.offer([] { throw Error("the disk has lost a write"); });
+  syncs.offer([&] { ++count; });
+  EXPECT_THROW(syncs.finish(), Error);
+  EXPECT_EQ(count, 1);
 }
 
 TEST(ThreadPool, OfOneThreadRunsJobsOnTheCaller) {

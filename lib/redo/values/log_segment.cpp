@@ -58,12 +58,10 @@ std::size_t LogSegment::read_some(std::uint64_t offset, std::span<std::uint8_t> 
 Bytes LoggedValue::read(Arena& into) const {
   const std::span value(into.allocate(size_), size_);
   std::size_t done = 0;
-  const auto read_piece = [&](const Piece& piece) {
+  for (const Piece& piece : pieces_) {
     piece.segment->read(piece.offset, piece.crc, value.subspan(done, piece.size));
     done += piece.size;
-  };
-  if (first_.segment) read_piece(first_);
-  std::ranges::for_each(further_, read_piece);
+  }
   return value;
 }
 

@@ -51,7 +51,7 @@ class LoggedValue {
  public:
   void add(std::shared_ptr<const LogSegment> segment, std::uint64_t offset, std::uint32_t size,
            std::uint32_t crc) {
-    (first_.segment ? further_.emplace_back() : first_) = {std::move(segment), offset, size, crc};
+    pieces_.push_back({std::move(segment), offset, size, crc});
     size_ += size;
   }
 
@@ -64,8 +64,7 @@ class LoggedValue {
     std::uint32_t size, crc;
   };
 
-  Piece first_{};  // most have no other
-  std::vector<Piece> further_;
+  std::vector<Piece> pieces_;
   std::size_t size_ = 0;
 };
 

@@ -17,7 +17,7 @@ namespace walsift {
 namespace {
 
 constexpr std::size_t kMinLogBlock = 16 << 10, kMaxLogBlock = 1 << 20;
-constexpr std::size_t kBlocksWrittenAhead = 3;
+constexpr std::size_t kBlocksWrittenAhead = 3, kMaxEarlySyncs = 2;
 // Segments grow with the log, so that there are never many files to keep open.
 constexpr std::uint64_t kMinSegmentSize = 16 << 20, kSegmentShare = 16;
 constexpr std::uint64_t kMinWaste = 1 << 20;
@@ -115,13 +115,10 @@ void ValueLog::start_segment() {
   has_new_files_ = true;
 }
 
-// So that a checkpoint finds little left to wait for. The writer cannot do it: it would hold up the blocks.
+// The writer cannot do it: it would hold up the blocks.
 void ValueLog::sync_early(const std::shared_ptr<LogSegment>& segment) {
-  if (!early_syncs_) early_syncs_.emplace(syncer_.emplace(2));
-  early_syncs_->submit([segment, &file = segment->file()] {
-    file.sync();
-    return std::monostate();
-  });
+  if (!early_syncs_) early_syncs_.emplace(syncer_.emplace(2), kMaxEarlySyncs);
+  remembering_failure([&] { early_syncs_->offer([segment, &file = segment->file()] { file.sync(); }); });
 }
 
 // A log that lasts writes each block when it is full, and a temporary one shortly before it needs the room.
@@ -232,7 +229,7 @@ void ValueLog::sync() {
       start_write(block);
       finish_write(block);
     }
-    while (early_syncs_ && !early_syncs_->empty()) early_syncs_->take();  // an error is told only once
+    if (early_syncs_) early_syncs_->finish();
     for (auto& [number, segment] : segments_) {
       if (std::exchange(segment.needs_sync, false)) segment.data->file().sync();
     }

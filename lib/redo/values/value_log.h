@@ -5,9 +5,8 @@
 #include <exception>
 #include <functional>
 #include <set>
-#include <variant>
 
-#include "base/thread_pool.h"
+#include "base/early_syncs.h"
 #include "redo/values/log_segment.h"
 
 namespace walsift {
@@ -93,7 +92,7 @@ class ValueLog {
   std::exception_ptr failure_;
   std::optional<ThreadPool> writer_, syncer_;
   std::optional<OrderedJobs<LogSegment::Block>> fresh_;
-  std::optional<OrderedJobs<std::monostate>> early_syncs_;
+  std::optional<EarlySyncs> early_syncs_;
 };
 
 }  // namespace walsift

@@ -181,7 +181,7 @@ void BatchWriter::gather(Encoded encoded) {
 
 void BatchWriter::gather(Written written) {
   writing_memory_ -= written.memory;
-  if (!written.entry) return sync_early(std::move(written.draft));
+  if (!written.entry) return early_syncs_.offer([draft = std::move(written.draft)] { draft->sync_early(); });
   ++staged_.counts.files;
   staged_.counts.rows += written.file.rows;
   staged_.counts.bytes += written.file.bytes;
@@ -213,16 +213,6 @@ void BatchWriter::write_group(OpenFile& file) {
   writes_.submit([memory, draft = file.draft] {
     draft->write();
     return Written{.memory = memory, .draft = draft};
-  });
-}
-
-// So that a checkpoint finds little left in the disk's own cache. A slow disk is asked less often.
-void BatchWriter::sync_early(std::shared_ptr<DraftFile> draft) {
-  while (early_syncs_.ready()) early_syncs_.take();
-  if (early_syncs_.full()) return;
-  early_syncs_.submit([draft = std::move(draft)] {
-    draft->sync_early();
-    return std::monostate();
   });
 }
 
@@ -286,13 +276,17 @@ void BatchWriter::add_step(Entry step) {
   ++staged_.counts.steps;
 }
 
-BatchWriter::Staged BatchWriter::flush() {
+void BatchWriter::end_files() {
   finish_conversions();
   finish_encodings();
   for (auto& [table, file] : open_) finish_file(std::move(file));
   open_.clear();
+}
+
+BatchWriter::Staged BatchWriter::flush() {
+  end_files();
   while (!writes_.empty()) gather(writes_.take());
-  while (!early_syncs_.empty()) early_syncs_.take();  // an error is told only once
+  early_syncs_.finish();
   if (const std::optional<File> folder = std::exchange(unsynced_in_, {})) sync_file_system(*folder);
   mark_refills(staged_.entries, std::exchange(first_commits_, {}));
   return std::exchange(staged_, {});

@@ -3,9 +3,8 @@
 
 #include <map>
 #include <unordered_map>
-#include <variant>
 
-#include "base/thread_pool.h"
+#include "base/early_syncs.h"
 #include "rows/slice_jobs.h"
 #include "sink/export/draft_file.h"
 #include "sink/export/folder.h"
@@ -56,6 +55,8 @@ class BatchWriter {
 
   // Returns once no batch is read any more.
   void finish_conversions();
+  // Ends every open file, and does not wait for the disk.
+  void end_files();
   // All that was added since the last call, written and synced.
   Staged flush();
 
@@ -107,7 +108,6 @@ class BatchWriter {
   void free_memory();
   std::size_t add_to_draft(OpenFile& file);
   void write_group(OpenFile& file);
-  void sync_early(std::shared_ptr<DraftFile> draft);
   void finish_file(OpenFile file);
 
   const Folder folder_;
@@ -129,7 +129,7 @@ class BatchWriter {
   SliceJobs<std::vector<Converted>> conversions_;
   OrderedJobs<Encoded> encodings_;
   OrderedJobs<Written> writes_;
-  OrderedJobs<std::monostate> early_syncs_;
+  EarlySyncs early_syncs_;
 };
 
 }  // namespace walsift

@@ -165,6 +165,10 @@ std::optional<ExportSink::Clock::time_point> ExportSink::next_deadline() const {
   return now < due ? due : now + std::clamp<Clock::duration>((now - due) / 4, 10ms, 100ms);
 }
 
+void ExportSink::prepare_save() {
+  remembering_failure([this] { begin_checkpoint(); });
+}
+
 void ExportSink::save(const ResumePoint& point) {
   publish(&point);
   context_.is_past_load = true;
@@ -201,11 +205,17 @@ void ExportSink::progress(Lsn read, Lsn end) {
   context_.observer.progress(status);
 }
 
-// A checkpoint that failed has taken its rows with it, so no later one may move the position past them.
 void ExportSink::publish(const ResumePoint* point, const LoadPoint* load) {
+  remembering_failure([&] {
+    if (begin_checkpoint()) write_checkpoint(point, load);
+  });
+}
+
+// A checkpoint that failed has taken its rows with it, so no later one may move the position past them.
+void ExportSink::remembering_failure(const std::function<void()>& work) {
   if (failure_) std::rethrow_exception(failure_);
   try {
-    write_checkpoint(point, load);
+    work();
   } catch (...) {
     failure_ = std::current_exception();
     throw;
@@ -229,16 +239,23 @@ void ExportSink::mark_load(BatchWriter::Staged& staged, const LoadPoint& load) {
   tables_.set_loading(load.unfinished);
 }
 
-void ExportSink::write_checkpoint(const ResumePoint* point, const LoadPoint* load) {
-  last_checkpoint_ = Clock::now();
+// Has the last files written. It may be repeated, and returns whether there is to be a checkpoint.
+bool ExportSink::begin_checkpoint() {
+  last_checkpoint_ = began_checkpoint_.value_or(Clock::now());
   // The first checkpoint fixes the options, which a mistyped --table must not do.
-  if (context_.folder.is_new() && context_.options.filter.matches_nothing()) return;
+  if (context_.folder.is_new() && context_.options.filter.matches_nothing()) return false;
+  began_checkpoint_ = last_checkpoint_;
   // A follower takes a promotion after its position in its stride, though a table may be further ahead.
-  const Lineage lineage = context_.archive.lineage(context_.options.decode.range.timeline);
   const Manifest& manifest = context_.folder.manifest();
   if (const Reach reach = manifest.reach(); reach.next > manifest.position.next)
-    check_not_abandoned(reach, lineage);
+    check_not_abandoned(reach, lineage());
   schema_.end_transaction();
+  writer_.end_files();
+  return true;
+}
+
+void ExportSink::write_checkpoint(const ResumePoint* point, const LoadPoint* load) {
+  began_checkpoint_.reset();
   BatchWriter::Staged staged = writer_.flush();
   tables_.settle_stand_ins(staged.stand_ins);
   tables_.note_rows(staged);
@@ -263,7 +280,7 @@ void ExportSink::write_checkpoint(const ResumePoint* point, const LoadPoint* loa
   status.position = context_.folder.manifest().position;
   status.last_commit = last_commit_;
   status.first_unpublished = 0;
-  status.oldest_segment = context_.archive.segment_name(lineage, status.position.restart);
+  status.oldest_segment = context_.archive.segment_name(lineage(), status.position.restart);
   context_.observer.checkpoint(status);
 }
 

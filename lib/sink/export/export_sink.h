@@ -39,6 +39,7 @@ class ExportSink : public ChangeSink, public LoadKeeper {
   void consume(std::shared_ptr<const ChangeBatch> batch) override;
   bool takes_sequels() const override { return true; }
   bool save_due() override;
+  void prepare_save() override;
   void save(const ResumePoint& point) override;
   bool has_halted() const override { return has_halted_; }
   void idle() override;
@@ -62,8 +63,11 @@ class ExportSink : public ChangeSink, public LoadKeeper {
   using Clock = std::chrono::steady_clock;
 
   DecodeStart without_reloaded(DecodeStart start) const;
+  Lineage lineage() const { return context_.archive.lineage(context_.options.decode.range.timeline); }
   Clock::time_point due_after(std::chrono::duration<double> interval) const;
   bool has_waited(std::chrono::duration<double> interval) const;
+  void remembering_failure(const std::function<void()>& work);
+  bool begin_checkpoint();
   void write_checkpoint(const ResumePoint* point, const LoadPoint* load);
   void mark_load(BatchWriter::Staged& staged, const LoadPoint& load);
 
@@ -80,7 +84,8 @@ class ExportSink : public ChangeSink, public LoadKeeper {
   std::exception_ptr failure_;
   Timestamp last_commit_ = 0;
   bool unpublished_ = false, idle_ = false;
-  bool has_given_notice_ = false;  // of the next checkpoint
+  bool has_given_notice_ = false;                      // of the next checkpoint
+  std::optional<Clock::time_point> began_checkpoint_;  // until it is published
   Clock::time_point last_checkpoint_ = Clock::now(), rested_ = last_checkpoint_;
 };
 

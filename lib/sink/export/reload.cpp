@@ -61,6 +61,7 @@ class ReloadSink final : public ExportSink {
   }
 
   bool save_due() override { return false; }
+  void prepare_save() override {}
   // The large values that the rows point to may be wiped after this.
   void save(const ResumePoint& point) override {
     writer().finish_conversions();
