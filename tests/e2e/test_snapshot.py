@@ -6,6 +6,7 @@ import pytest
 
 from exports import Export, source_rows
 from harness import audit
+from harness.cluster import lsn_text, lsn_value
 from harness.recording import Recording, outline
 from harness.waiting import wait_until
 
@@ -181,6 +182,57 @@ def test_a_replica_identity_that_changes_in_missing_wal_stops_the_run(record):
     recording.psql("ALTER TABLE t REPLICA IDENTITY USING INDEX t_b_key")
     outcome = recording.decode(archive=recording.archive(last=last), catalog=recording.after, status=1)
     assert "the definition that public.t had then is not certain" in outcome.stderr
+
+
+@pytest.mark.every_major
+def test_an_archive_from_initdb_on_needs_no_wal_up_to_the_snapshot(walsift, new_cluster):
+    cluster = new_cluster(segment_mb=16)  # initdb keeps only the last of several segments
+    recording = Recording(walsift, cluster, "CREATE TABLE t (id int PRIMARY KEY)")
+    recording.psql("INSERT INTO t VALUES (1)")
+    last = cluster.lsn()
+    recording.cut()
+    recording.psql("ALTER TABLE t RENAME id TO other")
+    source = {"archive": recording.archive("0/0", last), "catalog": recording.after}
+    audit.assert_matches(recording.decode("--table=t", **source).json_lines(), recording.expected)
+
+
+@pytest.mark.every_major
+def test_a_table_from_a_template_is_in_doubt_only_if_it_changes_in_missing_wal(walsift, cluster):
+    first = cluster.checkpoint()
+    cluster.psql("CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE renamed (id int)", "template1")
+    cluster.run("CREATE DATABASE shop")
+    recording = Recording(walsift, cluster, dbname="shop")
+    recording.psql("INSERT INTO t VALUES (1); INSERT INTO renamed VALUES (2)")
+    last = cluster.lsn()
+    recording.cut()
+    recording.psql("ALTER TABLE renamed RENAME id TO other")
+    source = {"archive": recording.archive(first, last), "catalog": recording.after}
+    events = recording.decode("--table=t", "--start", first, **source).json_lines()
+    audit.assert_matches(events, of_table(recording, "t"))
+    assert "not certain" in recording.decode("--table=renamed", "--start", first, **source, status=1).stderr
+
+
+@pytest.mark.parametrize("command", ["rows", "txns", "top"])
+def test_a_segment_that_ends_before_its_snapshot_is_named(walsift, record, command):
+    recording = record(TABLES)
+    recording.psql("INSERT INTO t VALUES (21)")
+    cut = lsn_value(recording.cluster.lsn())
+    recording.psql("INSERT INTO t VALUES (22)")
+    folder = recording.archive()
+    (segment,) = folder.iterdir()
+    whole = segment.read_bytes()
+
+    def is_told(path, data, *options):
+        segment.unlink(missing_ok=True)  # it is a link into the server's archive
+        path.write_bytes(data)
+        stderr = walsift(command, folder, "--catalog", recording.after, *options).stderr
+        return f"in {segment.name}, but the snapshot shows that the server wrote on" in stderr
+
+    zeroed = whole[: cut % len(whole)].ljust(len(whole), b"\0")
+    assert is_told(segment, zeroed)
+    assert not is_told(segment, zeroed, "--end", lsn_text(cut))
+    assert not is_told(segment, whole)
+    assert not is_told(segment.with_suffix(".partial"), zeroed)
 
 
 def test_an_export_is_right_though_a_key_is_dropped_in_missing_wal(walsift, duckdb, record, tmp_path):

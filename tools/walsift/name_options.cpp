@@ -49,8 +49,9 @@ void warn_of_doubt(const RelationNames& names) {
 void check_end_of_wal(const CommitRange& range, const RelationNames* names, const WalSource& wal) {
   if (range.until || range.end.value_or(kMaxLsn) <= wal.archive.end(wal.lineage) + kLongPageHeaderSize)
     return;
-  const auto early = find_early_end(names != nullptr ? names->landmarks() : Landmarks{}, range.timeline, wal);
-  if (early) throw Error(*early);
+  const Landmarks landmarks = names != nullptr ? names->landmarks() : Landmarks{};
+  if (const auto warning = unfinished_segment_warning(landmarks, wal)) print_warning(*warning);
+  if (const auto early = find_early_end(landmarks, range.timeline, wal)) throw Error(*early);
 }
 
 std::optional<RelationNames> read_relation_names(const SourceOptions& source, const DatabaseChoice& databases,

@@ -15,6 +15,15 @@
 namespace walsift {
 namespace {
 
+// ALTER DATABASE SET TABLESPACE logs a copy of the database onto itself.
+bool creates(const Record& record, Oid database) {
+  if (record.rmgr() != Rmgr::kDatabase) return false;
+  const DatabaseOp op = database_op(record);
+  if (op != DatabaseOp::kCreateFileCopy && op != DatabaseOp::kCreateWalLog) return false;
+  const DatabaseCreate create = parse_database_create(record);
+  return create.database == database && create.source_database != database;
+}
+
 // Each pass may find earlier files of the catalogs, whose changes only another pass can read. A RelMap record
 // holds just the new map; the old files are among those that its transaction drops, and the shape of their
 // tuples tells which catalog they held.
@@ -44,6 +53,7 @@ class CatalogPass final : public ScanHandler {
   void observe(const Record& record) override {
     if (note_relation_map(catalog_, record)) remapping_xid_ = record.xid();
     if (const auto drop = database_.observe(record)) history_.database_events.push_back(*drop);
+    if (creates(record, catalog_.placement.database)) history_.created_by = record.xid();
     if (record.rmgr() == Rmgr::kStandby && standby_op(record.info()) == StandbyOp::kRunningXacts &&
         !history_.running) {
       note_running(parse_running_xacts(record));

@@ -72,7 +72,8 @@ class NetChanges {
 // Judges by its xmin whether a row of a snapshot was committed before the target.
 class XminEvidence {
  public:
-  explicit XminEvidence(const CatalogHistory& history) : horizon_(history.start.horizon) {
+  explicit XminEvidence(const CatalogHistory& history)
+      : horizon_(history.start.horizon), created_by_(history.created_by) {
     if (!history.running) return;
     const CatalogHistory::Running& running = *history.running;
     if (horizon_ == kMaxFullXid) horizon_ = static_cast<FullXid>(raw(running.next_xid));
@@ -90,12 +91,14 @@ class XminEvidence {
   // A frozen row keeps its xmin however often the counter wraps; those past the snapshot's xmax are such.
   bool proves(Xid xmin, const std::optional<XidSnapshot>& snapshot) const {
     if (raw(xmin) < 3 || early_.contains(xmin)) return true;
+    if (created_by_ && precedes(xmin, *created_by_)) return true;  // it came with the template
     if (late_.contains(xmin) || horizon_ == kMaxFullXid) return false;
     return precedes(xmin, narrow(horizon_)) || (snapshot && !precedes(xmin, narrow(snapshot->xmax)));
   }
 
  private:
   FullXid horizon_;
+  std::optional<Xid> created_by_;
   std::unordered_set<Xid> early_, late_;
 };
 

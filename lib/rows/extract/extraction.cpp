@@ -113,7 +113,9 @@ void Extraction::open_backup_for(Lsn& lsn, Sources& sources, const WalSource& wa
   pages_ = sources.pages();
   const BaseBackup& backup = pages_->backup();
   if (choice.is_end_of_wal()) {
-    const std::optional<Error> early = find_early_end(sources.landmarks(true), choice.timeline, wal);
+    const Landmarks landmarks = sources.landmarks(true);
+    if (const auto warning = unfinished_segment_warning(landmarks, wal, lsn)) summary_.warn(*warning);
+    const std::optional<Error> early = find_early_end(landmarks, choice.timeline, wal);
     if (early && is_salvage()) {
       options_.salvage->add("the end of the archive: " + early->summary());
     } else if (early) {

@@ -6,6 +6,7 @@
 
 #include "base/option_names.h"
 #include "storage/backup/named_backups.h"
+#include "wal/slice.h"
 
 namespace walsift {
 namespace {
@@ -21,6 +22,11 @@ Lsn first_lacking_byte(const WalSource& wal) {
     return damage.lsn;
   }
   return reader.end_of_wal() ? reader.end_of_wal()->lsn : end;
+}
+
+bool is_on(const Lineage& lineage, const Landmark& mark) {
+  return lineage.timeline_at(Lsn{mark.lsn.value - 1}) == mark.timeline ||
+         lineage.timeline_at(mark.lsn) == mark.timeline;
 }
 
 }  // namespace
@@ -46,11 +52,8 @@ std::optional<Error> find_early_end(Landmarks landmarks, std::optional<Timeline>
     }
     const std::uint64_t slack = mark.is_live ? size : 0;
     if (mark.lsn.value <= slack) continue;
-    const Lsn last_byte{mark.lsn.value - 1};
-    const Lsn finished = round_down(Lsn{last_byte.value - slack}, size);
-    const bool is_on_lineage = wal.lineage.timeline_at(last_byte) == mark.timeline ||
-                               wal.lineage.timeline_at(mark.lsn) == mark.timeline;
-    if (!is_on_lineage || finished < wal.archive.end(wal.lineage)) continue;
+    const Lsn finished = round_down(Lsn{mark.lsn.value - 1 - slack}, size);
+    if (!is_on(wal.lineage, mark) || finished < wal.archive.end(wal.lineage)) continue;
     const Lsn lacking = first_lacking_byte(wal);
     if (lacking >= finished) continue;
     const std::string first = wal.segment_name(lacking), last = wal.segment_name(Lsn{finished.value - 1});
@@ -61,6 +64,24 @@ std::optional<Error> find_early_end(Landmarks landmarks, std::optional<Timeline>
         worded("Add {}; if archiving lags, name the server's data directory as a further ARCHIVE. To read "
                "only what is here, end the range with <end> or <until>.",
                first == last ? "this segment" : fmt::format("the segments from this one to {}", last)));
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string> unfinished_segment_warning(const Landmarks& landmarks, const WalSource& wal,
+                                                      Lsn read_to) {
+  for (const Landmark& mark : landmarks) {
+    if (mark.lsn <= read_to || !is_on(wal.lineage, mark)) continue;
+    const Lsn end = round_up(mark.lsn, wal.archive.identity().segment_size);
+    if (end != wal.archive.end(wal.lineage)) continue;
+    const auto files = wal.archive.find_segment(wal.lineage, Lsn{end.value - 1}).copies;
+    if (std::ranges::all_of(files, &WalFile::may_grow)) continue;
+    const Lsn lacking = first_lacking_byte(wal);
+    if (LineageView{wal.archive, wal.lineage}.record_start(lacking) >= mark.lsn) continue;
+    return fmt::format(
+        "the WAL ends at {} in {}, but {} shows that the server wrote on to {}. That is right for a copy "
+        "from pg_wal. In an archive, replace the file with the finished segment.",
+        lacking.text(), wal.segment_name(lacking), mark.witness, mark.lsn.text());
   }
   return std::nullopt;
 }
