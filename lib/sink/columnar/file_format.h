@@ -50,6 +50,8 @@ struct FileFormat {
   // A file that was written with these fields, as chunks that can be joined again. Null where files can be
   // put end to end.
   std::vector<Chunk> (*split)(std::span<const Field> fields, Bytes file) = nullptr;
+
+  bool joins_end_to_end() const { return split == nullptr; }
 };
 
 }  // namespace walsift

@@ -12,6 +12,8 @@ constexpr std::size_t kMinBlockSize = 256 << 10;  // smaller ones compress badly
 constexpr std::size_t kMinKeptBlockSize = 32 << 10;
 // Readers work on row groups in parallel, and skip them by their bounds.
 constexpr std::size_t kGroupRows = 120'000, kGroupSize = 8 << 20;
+// Chunks that go end to end need not wait for a group, and a checkpoint then finds less to write.
+constexpr std::size_t kAppendSize = 2 << 20;
 constexpr std::size_t kMaxFileSize = 64 << 20;
 constexpr std::size_t kMaxFileRows = 1'000'000;  // what ClickHouse makes one part of
 constexpr std::size_t kMaxOpenDrafts = 128;
@@ -164,7 +166,8 @@ void BatchWriter::gather(Encoded encoded) {
   group.chunk_rows += encoded.chunk.rows;
   group.chunks.push_back(std::move(encoded.chunk));
   file.chunk_commit = encoded.last_commit;
-  if (group.chunk_memory < std::min(kGroupSize, memory_ / 8) && group.chunk_rows < kGroupRows) return;
+  const std::size_t size = file.draft && format_.joins_end_to_end() ? kAppendSize : kGroupSize;
+  if (group.chunk_memory < std::min(size, memory_ / 8) && group.chunk_rows < kGroupRows) return;
 
   const bool has_room = file.drafted_rows + 2 * group.chunk_rows <= kMaxFileRows &&
                         file.drafted_size + 2 * group.chunk_memory <= std::min(kMaxFileSize, memory_ / 2);

@@ -49,7 +49,7 @@ class MergedFile {
 
   // Throws if it does not fit.
   std::vector<Chunk> split(Bytes member) const {
-    if (format_.split != nullptr) return format_.split(fields_, member);
+    if (!format_.joins_end_to_end()) return format_.split(fields_, member);
     std::vector<Chunk> whole(1);
     whole.front().bytes.append(member);
     return whole;
