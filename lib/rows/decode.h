@@ -138,7 +138,7 @@ class ChangeSink {
   // Asked after each batch, and while waiting for WAL. True brings a `save` when the current
   // transaction ends.
   virtual bool save_due() { return false; }
-  // A `save` comes next. What the sink starts to write now reaches the disk along with the TOAST store.
+  // May come just before a `save`. What the sink starts to write reaches the disk along with the TOAST store.
   virtual void prepare_save() {}
   // All that was consumed is whole transactions. When this returns it must be durable, as the TOAST store
   // then forgets what only they needed. Also called at the end, and before an Error that splits no

@@ -10,6 +10,7 @@
 #include "base/early_syncs.h"
 #include "base/error.h"
 #include "base/file.h"
+#include "base/first_failure.h"
 #include "base/spill_file.h"
 #include "base/thread_pool.h"
 
@@ -173,6 +174,15 @@ TEST(EarlySyncs, SkipsWhileItIsFullAndLosesNoError) {
   syncs.offer([] { throw Error("the disk has lost a write"); });
   syncs.offer([&] { ++count; });
   EXPECT_THROW(syncs.finish(), Error);
+  EXPECT_EQ(count, 1);
+}
+
+TEST(FirstFailure, LetsNothingSucceedAfterIt) {
+  FirstFailure failure;
+  int count = 0;
+  failure.guard([&] { ++count; });
+  EXPECT_THROW(failure.guard([] { throw Error("the disk is full"); }), Error);
+  EXPECT_THROW(failure.guard([&] { ++count; }), Error);
   EXPECT_EQ(count, 1);
 }
 

@@ -92,7 +92,7 @@ LogRange ValueLog::append(Bytes bytes) {
   const LogRange range{last_->use.size, last_number_, static_cast<std::uint32_t>(bytes.size())};
   last_->needs_sync = true;
   while (!bytes.empty()) {
-    if (room_ == 0) remembering_failure([this] { start_block(); });
+    if (room_ == 0) failure_.guard([this] { start_block(); });
     CachedBlock& block = blocks_.back();
     const std::size_t count = std::min(room_, bytes.size());
     std::memcpy(block.data + block.size, bytes.data(), count);
@@ -115,10 +115,10 @@ void ValueLog::start_segment() {
   has_new_files_ = true;
 }
 
-// The writer cannot do it: it would hold up the blocks.
+// On a thread of its own, as a sync on the writer's would hold up the blocks.
 void ValueLog::sync_early(const std::shared_ptr<LogSegment>& segment) {
   if (!early_syncs_) early_syncs_.emplace(syncer_.emplace(2), kMaxEarlySyncs);
-  remembering_failure([&] { early_syncs_->offer([segment, &file = segment->file()] { file.sync(); }); });
+  failure_.guard([&] { early_syncs_->offer([segment, &file = segment->file()] { file.sync(); }); });
 }
 
 // A log that lasts writes each block when it is full, and a temporary one shortly before it needs the room.
@@ -175,16 +175,6 @@ void ValueLog::finish_write(CachedBlock& block) {
   if (block.write) writer().wait(*std::exchange(block.write, nullptr));
 }
 
-void ValueLog::remembering_failure(const std::function<void()>& work) {
-  if (failure_) std::rethrow_exception(failure_);
-  try {
-    work();
-  } catch (...) {
-    failure_ = std::current_exception();
-    throw;
-  }
-}
-
 // Finding a segment's values costs a pass over the index, which must be worth it.
 std::set<std::uint32_t> ValueLog::close_sparse_segments() {
   std::set<std::uint32_t> sparse;
@@ -224,7 +214,7 @@ void ValueLog::wipe(LogRange range) {
 }
 
 void ValueLog::sync() {
-  remembering_failure([this] {
+  failure_.guard([this] {
     for (CachedBlock& block : blocks_) {
       start_write(block);
       finish_write(block);

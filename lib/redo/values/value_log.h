@@ -2,11 +2,10 @@
 #pragma once
 
 #include <deque>
-#include <exception>
-#include <functional>
 #include <set>
 
 #include "base/early_syncs.h"
+#include "base/first_failure.h"
 #include "redo/values/log_segment.h"
 
 namespace walsift {
@@ -77,7 +76,6 @@ class ValueLog {
   LogSegment::Block evict_block();
   void start_write(CachedBlock& block);
   void finish_write(CachedBlock& block);
-  void remembering_failure(const std::function<void()>& work);
 
   const std::string path_;
   const std::size_t block_size_, max_blocks_;
@@ -89,7 +87,7 @@ class ValueLog {
   std::size_t room_ = 0;            // in the last block, if that is the last segment's
   std::vector<std::string> dropped_;
   bool has_new_files_ = false;
-  std::exception_ptr failure_;
+  FirstFailure failure_;
   std::optional<ThreadPool> writer_, syncer_;
   std::optional<OrderedJobs<LogSegment::Block>> fresh_;
   std::optional<EarlySyncs> early_syncs_;

@@ -166,7 +166,8 @@ std::optional<ExportSink::Clock::time_point> ExportSink::next_deadline() const {
 }
 
 void ExportSink::prepare_save() {
-  remembering_failure([this] { begin_checkpoint(); });
+  failure_.guard([this] { begin_checkpoint(); });
+  prepared_for_ = Clock::now() - last_checkpoint_;
 }
 
 void ExportSink::save(const ResumePoint& point) {
@@ -205,21 +206,11 @@ void ExportSink::progress(Lsn read, Lsn end) {
   context_.observer.progress(status);
 }
 
+// A checkpoint that failed has taken its rows with it, so no later one may move the position past them.
 void ExportSink::publish(const ResumePoint* point, const LoadPoint* load) {
-  remembering_failure([&] {
+  failure_.guard([&] {
     if (begin_checkpoint()) write_checkpoint(point, load);
   });
-}
-
-// A checkpoint that failed has taken its rows with it, so no later one may move the position past them.
-void ExportSink::remembering_failure(const std::function<void()>& work) {
-  if (failure_) std::rethrow_exception(failure_);
-  try {
-    work();
-  } catch (...) {
-    failure_ = std::current_exception();
-    throw;
-  }
 }
 
 // A table may turn out to have had its last rows in an earlier checkpoint. A step that changes nothing then
@@ -241,10 +232,9 @@ void ExportSink::mark_load(BatchWriter::Staged& staged, const LoadPoint& load) {
 
 // Has the last files written. It may be repeated, and returns whether there is to be a checkpoint.
 bool ExportSink::begin_checkpoint() {
-  last_checkpoint_ = began_checkpoint_.value_or(Clock::now());
+  last_checkpoint_ = Clock::now();
   // The first checkpoint fixes the options, which a mistyped --table must not do.
   if (context_.folder.is_new() && context_.options.filter.matches_nothing()) return false;
-  began_checkpoint_ = last_checkpoint_;
   // A follower takes a promotion after its position in its stride, though a table may be further ahead.
   const Manifest& manifest = context_.folder.manifest();
   if (const Reach reach = manifest.reach(); reach.next > manifest.position.next)
@@ -255,7 +245,6 @@ bool ExportSink::begin_checkpoint() {
 }
 
 void ExportSink::write_checkpoint(const ResumePoint* point, const LoadPoint* load) {
-  began_checkpoint_.reset();
   BatchWriter::Staged staged = writer_.flush();
   tables_.settle_stand_ins(staged.stand_ins);
   tables_.note_rows(staged);
@@ -273,7 +262,7 @@ void ExportSink::write_checkpoint(const ResumePoint* point, const LoadPoint* loa
         values_->key_failure());
   }
   // However slow the disk and however many the tables, at least half of the time is left for decoding.
-  rested_ = Clock::now() + (Clock::now() - last_checkpoint_);
+  rested_ = Clock::now() + (Clock::now() - last_checkpoint_) + std::exchange(prepared_for_, {});
 
   ExportStatus& status = context_.status;
   status.counts.add(staged.counts);

@@ -1,6 +1,7 @@
 // The sink that writes an export.
 #pragma once
 
+#include "base/first_failure.h"
 #include "sink/export/chosen_values.h"
 #include "sink/export/export.h"
 #include "sink/export/manifest_writer.h"
@@ -66,7 +67,6 @@ class ExportSink : public ChangeSink, public LoadKeeper {
   Lineage lineage() const { return context_.archive.lineage(context_.options.decode.range.timeline); }
   Clock::time_point due_after(std::chrono::duration<double> interval) const;
   bool has_waited(std::chrono::duration<double> interval) const;
-  void remembering_failure(const std::function<void()>& work);
   bool begin_checkpoint();
   void write_checkpoint(const ResumePoint* point, const LoadPoint* load);
   void mark_load(BatchWriter::Staged& staged, const LoadPoint& load);
@@ -81,12 +81,12 @@ class ExportSink : public ChangeSink, public LoadKeeper {
 
   std::function<bool()> halt_is_due_;
   bool has_halted_ = false;
-  std::exception_ptr failure_;
+  FirstFailure failure_;
   Timestamp last_commit_ = 0;
   bool unpublished_ = false, idle_ = false;
-  bool has_given_notice_ = false;                      // of the next checkpoint
-  std::optional<Clock::time_point> began_checkpoint_;  // until it is published
+  bool has_given_notice_ = false;  // of the next checkpoint
   Clock::time_point last_checkpoint_ = Clock::now(), rested_ = last_checkpoint_;
+  Clock::duration prepared_for_{};  // in `prepare_save`
 };
 
 }  // namespace walsift

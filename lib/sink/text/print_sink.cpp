@@ -58,15 +58,14 @@ bool PrintSink::misses_unknowns(const ChangeBatch& batch, const Change& change) 
 }
 
 void PrintSink::flush() {
-  if (failure_) std::rethrow_exception(failure_);
+  failure_.rethrow();
   while (!jobs_.empty()) deliver_next();
   close_transaction();
 }
 
 // The changes after a failure are dropped, so nothing may pass for flushed from then on.
-void PrintSink::deliver_next() try { deliver(jobs_.take()); } catch (...) {
-  failure_ = std::current_exception();
-  throw;
+void PrintSink::deliver_next() {
+  failure_.guard([this] { deliver(jobs_.take()); });
 }
 
 void PrintSink::close_transaction() {

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/file.h"
+#include "base/first_failure.h"
 #include "base/object_pool.h"
 #include "rows/slice_jobs.h"
 #include "sink/text/change_choice.h"
@@ -81,7 +82,7 @@ class PrintSink : public ChangeSink {
   std::map<Oid, std::string> omitted_;
   std::optional<Lsn> last_delivered_;
   bool is_open_ = false;  // the last transaction that was written lacks its closing
-  std::exception_ptr failure_;
+  FirstFailure failure_;
 
   ObjectPool<Worker> workers_;
   ObjectPool<Buffer> texts_;
