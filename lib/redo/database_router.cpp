@@ -24,12 +24,12 @@ Oid database_of_storage(const Record& record) {
   return op == StorageOp::kTruncate ? parse_storage_truncate(record).file.database : Oid{};
 }
 
-// A scanner is concerned with the copies of files that make or move its database, and with the drop of the
-// old ones after a move, which has no xid.
+// A scanner is concerned with the records that make or move its database, and with the drop of the old
+// files after a move, which has no xid.
 Oid database_placed_by(const Record& record) {
   const DatabaseOp op = database_op(record);
   if (op == DatabaseOp::kDrop) return record.xid() == Xid{} ? parse_database_drop(record).database : Oid{};
-  return op == DatabaseOp::kCreateFileCopy ? parse_database_create(record).database : Oid{};
+  return op != DatabaseOp::kUnknown ? parse_database_create(record).database : Oid{};
 }
 
 }  // namespace

@@ -235,6 +235,21 @@ def test_a_segment_that_ends_before_its_snapshot_is_named(walsift, record, comma
     assert not is_told(segment.with_suffix(".partial"), zeroed)
 
 
+@pytest.mark.parametrize("command", ["rows", "txns", "top"])
+def test_a_parents_segment_that_stands_in_is_not_called_unfinished(walsift, cluster, command):
+    recording = Recording(walsift, cluster, TABLES)
+    standby = cluster.standby()
+    recording.psql("INSERT INTO t VALUES (21)")
+    wait_until(lambda: standby.value("SELECT max(id) FROM t") == "21", "the row")  # in mid-segment
+    standby.promote()
+    standby.run("INSERT INTO t VALUES (22)")
+    snapshot, fork = recording.snapshot(standby), standby.lsn()
+    wait_until((cluster.archive / "00000002.history").exists, "the history")
+    folder = recording.archive(last=fork)
+    assert not list(folder.glob("00000002" + "?" * 16))
+    assert "wrote on" not in walsift(command, folder, "--catalog", snapshot).stderr
+
+
 def test_an_export_is_right_though_a_key_is_dropped_in_missing_wal(walsift, duckdb, record, tmp_path):
     recording = record("CREATE TABLE t (id int PRIMARY KEY, n int)")
     recording.psql("""INSERT INTO t SELECT id, 0 FROM generate_series(1, 5) id;

@@ -15,15 +15,6 @@
 namespace walsift {
 namespace {
 
-// ALTER DATABASE SET TABLESPACE logs a copy of the database onto itself.
-bool creates(const Record& record, Oid database) {
-  if (record.rmgr() != Rmgr::kDatabase) return false;
-  const DatabaseOp op = database_op(record);
-  if (op != DatabaseOp::kCreateFileCopy && op != DatabaseOp::kCreateWalLog) return false;
-  const DatabaseCreate create = parse_database_create(record);
-  return create.database == database && create.source_database != database;
-}
-
 // Each pass may find earlier files of the catalogs, whose changes only another pass can read. A RelMap record
 // holds just the new map; the old files are among those that its transaction drops, and the shape of their
 // tuples tells which catalog they held.
@@ -53,7 +44,8 @@ class CatalogPass final : public ScanHandler {
   void observe(const Record& record) override {
     if (note_relation_map(catalog_, record)) remapping_xid_ = record.xid();
     if (const auto drop = database_.observe(record)) history_.database_events.push_back(*drop);
-    if (creates(record, catalog_.placement.database)) history_.created_by = record.xid();
+    if (const auto made = parse_new_database(record); made && made->database == catalog_.placement.database)
+      history_.created_by = record.xid();
     if (record.rmgr() == Rmgr::kStandby && standby_op(record.info()) == StandbyOp::kRunningXacts &&
         !history_.running) {
       note_running(parse_running_xacts(record));
@@ -268,10 +260,8 @@ bool note_relation_map(Catalog& catalog, const Record& record) {
 
 // A copy has a record for each tablespace, and only the template's own tablespace can become another.
 bool note_template(DatabaseLocation& placement, const Record& record) {
-  if (record.rmgr() != Rmgr::kDatabase || database_op(record) != DatabaseOp::kCreateFileCopy) return false;
-  const DatabaseCreate copy = parse_database_create(record);
-  if (copy.database != placement.database_at(record.lsn()) || copy.database == copy.source_database)
-    return false;
+  const DatabaseCreate copy = parse_new_database(record).value_or(DatabaseCreate{});
+  if (copy.source_database == Oid{} || copy.database != placement.database_at(record.lsn())) return false;
   const auto later = placement.templates.upper_bound(record.lsn());
   const bool is_known =
       later != placement.templates.begin() && std::prev(later)->second == copy.source_database;

@@ -241,10 +241,7 @@ void roll_together(const std::vector<RollingCatalog>& catalogs, const WalSource&
 
 // The lineage that the snapshot was taken on; nothing if the archive does not know it.
 std::optional<Lineage> lineage_of(const CatalogMoment& moment, const WalSource& wal) {
-  if (wal.lineage.timeline_at(Lsn{moment.latest.value - 1}) == moment.timeline ||
-      wal.lineage.timeline_at(moment.latest) == moment.timeline) {
-    return wal.lineage;
-  }
+  if (wal.lineage.passes(moment.timeline, moment.latest)) return wal.lineage;
   if (moment.timeline != 1 && !wal.archive.history(moment.timeline)) return std::nullopt;
   return wal.archive.lineage(moment.timeline);
 }

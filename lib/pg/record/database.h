@@ -1,6 +1,8 @@
 // The records that create and drop databases.
 #pragma once
 
+#include <optional>
+
 #include "pg/record/packed.h"
 #include "pg/record/record.h"
 #include "pg/version/record_layout.h"
@@ -36,6 +38,15 @@ inline DatabaseCreate parse_database_create(const Record& record) {
     create.source_tablespace = in.read<Oid>("source tablespace");
   }
   return create;
+}
+
+// Nothing for any other record, also for the copy onto itself that SET TABLESPACE makes of a database.
+inline std::optional<DatabaseCreate> parse_new_database(const Record& record) {
+  if (record.rmgr() != Rmgr::kDatabase) return std::nullopt;
+  const DatabaseOp op = database_op(record);
+  if (op != DatabaseOp::kCreateFileCopy && op != DatabaseOp::kCreateWalLog) return std::nullopt;
+  const DatabaseCreate create = parse_database_create(record);
+  return create.database != create.source_database ? std::optional(create) : std::nullopt;
 }
 
 // xl_dbase_drop_rec

@@ -114,7 +114,7 @@ void Extraction::open_backup_for(Lsn& lsn, Sources& sources, const WalSource& wa
   const BaseBackup& backup = pages_->backup();
   if (choice.is_end_of_wal()) {
     const Landmarks landmarks = sources.landmarks(true);
-    if (const auto warning = unfinished_segment_warning(landmarks, wal, lsn)) summary_.warn(*warning);
+    if (const auto warning = unfinished_segment_warning(landmarks, wal)) summary_.warn(*warning);
     const std::optional<Error> early = find_early_end(landmarks, choice.timeline, wal);
     if (early && is_salvage()) {
       options_.salvage->add("the end of the archive: " + early->summary());

@@ -11,22 +11,22 @@
 namespace walsift {
 namespace {
 
-// The first byte that the WAL lacks. The last file may hold less than a segment.
-Lsn first_lacking_byte(const WalSource& wal) {
+struct WalEnd {
+  Lsn lsn;  // of the first byte that the WAL lacks
+  bool is_damage = false;
+};
+
+// The last file may hold less than a segment.
+WalEnd find_wal_end(const WalSource& wal) {
   const Lsn end = wal.archive.end(wal.lineage);
   const Lsn last{end.value - wal.archive.identity().segment_size};
   RecordReader reader(wal.archive, wal.control_options(last, kMaxLsn, {}), wal.pool);
   try {
     reader.next();
   } catch (const WalError& damage) {
-    return damage.lsn;
+    return {damage.lsn, true};
   }
-  return reader.end_of_wal() ? reader.end_of_wal()->lsn : end;
-}
-
-bool is_on(const Lineage& lineage, const Landmark& mark) {
-  return lineage.timeline_at(Lsn{mark.lsn.value - 1}) == mark.timeline ||
-         lineage.timeline_at(mark.lsn) == mark.timeline;
+  return {reader.end_of_wal() ? reader.end_of_wal()->lsn : end};
 }
 
 }  // namespace
@@ -53,8 +53,8 @@ std::optional<Error> find_early_end(Landmarks landmarks, std::optional<Timeline>
     const std::uint64_t slack = mark.is_live ? size : 0;
     if (mark.lsn.value <= slack) continue;
     const Lsn finished = round_down(Lsn{mark.lsn.value - 1 - slack}, size);
-    if (!is_on(wal.lineage, mark) || finished < wal.archive.end(wal.lineage)) continue;
-    const Lsn lacking = first_lacking_byte(wal);
+    if (!wal.lineage.passes(mark.timeline, mark.lsn) || finished < wal.archive.end(wal.lineage)) continue;
+    const Lsn lacking = find_wal_end(wal).lsn;
     if (lacking >= finished) continue;
     const std::string first = wal.segment_name(lacking), last = wal.segment_name(Lsn{finished.value - 1});
     return Error(
@@ -71,13 +71,13 @@ std::optional<Error> find_early_end(Landmarks landmarks, std::optional<Timeline>
 std::optional<std::string> unfinished_segment_warning(const Landmarks& landmarks, const WalSource& wal,
                                                       Lsn read_to) {
   for (const Landmark& mark : landmarks) {
-    if (mark.lsn <= read_to || !is_on(wal.lineage, mark)) continue;
+    if (mark.lsn <= read_to || !wal.lineage.passes(mark.timeline, mark.lsn)) continue;
     const Lsn end = round_up(mark.lsn, wal.archive.identity().segment_size);
     if (end != wal.archive.end(wal.lineage)) continue;
-    const auto files = wal.archive.find_segment(wal.lineage, Lsn{end.value - 1}).copies;
-    if (std::ranges::all_of(files, &WalFile::may_grow)) continue;
-    const Lsn lacking = first_lacking_byte(wal);
-    if (LineageView{wal.archive, wal.lineage}.record_start(lacking) >= mark.lsn) continue;
+    const SegmentFiles files = wal.archive.find_segment(wal.lineage, Lsn{end.value - 1});
+    if (files.limit < end || std::ranges::all_of(files.copies, &WalFile::may_grow)) continue;
+    const auto [lacking, is_damage] = find_wal_end(wal);
+    if (is_damage || LineageView{wal.archive, wal.lineage}.record_start(lacking) >= mark.lsn) continue;
     return fmt::format(
         "the WAL ends at {} in {}, but {} shows that the server wrote on to {}. That is right for a copy "
         "from pg_wal. In an archive, replace the file with the finished segment.",

@@ -25,6 +25,10 @@ struct Lineage {
   Timeline tip() const { return branches.back().timeline; }
   std::size_t branch_at(Lsn lsn) const;
   Timeline timeline_at(Lsn lsn) const { return branches[branch_at(lsn)].timeline; }
+  // Whether a server that stood at `lsn` on `timeline` had written nothing but this lineage's WAL.
+  bool passes(Timeline timeline, Lsn lsn) const {
+    return timeline_at(Lsn{lsn.value - 1}) == timeline || timeline_at(lsn) == timeline;
+  }
   Lsn end_of_branch(std::size_t branch) const {
     return branch + 1 < branches.size() ? branches[branch + 1].begin : kMaxLsn;
   }
