@@ -1,5 +1,6 @@
 """Time and memory where an input is large in one way. It needs about 30 GB in $TMPDIR."""
 
+import os
 import sys
 from functools import partial
 
@@ -61,6 +62,7 @@ COMMANDS = ("rows --format json", "export --format parquet")
 def row(name: str) -> list[str]:
     with recorded(WORKLOADS[name]) as wal:
         wal.cluster.stop("immediate")
+        os.sync()  # or an export would wait for the files that the server has left unsynced
         costs = [measure(wal.walsift(*command.split())) for command in COMMANDS]
         return [
             name,
