@@ -1,6 +1,7 @@
 """Going on with an export: after its end, a crash, a gap, and where it must be refused."""
 
 import json
+import os
 import random
 import shutil
 import signal
@@ -322,3 +323,19 @@ def test_following_across_a_promotion_until_sigterm(cluster, walsift, duckdb, tm
         assert process.wait() == 0, process.stderr.read()
     assert metrics_in(metrics)["walsift_rows_total"] == sum(map(len, all_changes(export, duckdb).values()))
     assert not (export.folder / "manifest.journal").exists()
+
+
+def test_a_run_that_is_stopped_before_its_end_does_not_exit_with_0(walsift, record, tmp_path):
+    recording = record("CREATE TABLE t (id int)")
+    recording.psql("INSERT INTO t VALUES (1); INSERT INTO t VALUES (2); INSERT INTO t VALUES (3)")
+    export = ["export", recording.archive(), "--table=t", "--format=parquet", "--out", tmp_path / "out"]
+    os.mkfifo(pipe := tmp_path / "catalog.json")  # holds the run until it has its signal
+    command = walsift.command(*export, "--catalog", pipe)
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        with pipe.open("wb") as catalog:
+            process.terminate()
+            catalog.write(recording.before.read_bytes())
+        complaint = process.communicate(timeout=60)[1]
+    assert process.returncode == 1 and "stopped before the end of the range" in complaint
+    assert "3 rows" not in complaint
+    assert "1 file" in walsift(*export, "--catalog", recording.before).stderr

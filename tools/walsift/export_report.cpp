@@ -199,6 +199,10 @@ ExitStatus ExportReport::finish(const DecodeSummary& summary) {
   if (!status_.oldest_segment.empty()) {
     log_note(fmt::format("the next run needs the WAL from segment {} on", status_.oldest_segment));
   }
+  if (const DecodeOptions& decode = job_.options.decode; job_.is_alone() && !decode.follow && *decode.stop) {
+    report_.warn("stopped before the end of the range; the same command goes on from here");
+    return ExitStatus::kFailed;
+  }
   return counts.unknown > 0 ? ExitStatus::kSomethingUnknown : status;
 }
 
