@@ -8,9 +8,11 @@ void check_end_of_range(Lsn position, Lsn end, const Landmarks& landmarks, const
                         const WalSource& wal, DecodeSummary& summary) {
   check_end_reached(position, end, wal);
   if (end != kMaxLsn) return;
-  if (const auto warning = unfinished_segment_warning(landmarks, wal, position)) summary.warn(*warning);
   const std::optional<Error> early = find_early_end(landmarks, options.range.timeline, wal);
-  if (!early) return;
+  if (!early) {
+    if (const auto warning = unfinished_segment_warning(landmarks, wal, position)) summary.warn(*warning);
+    return;
+  }
   if (!options.source.trust_catalog) throw Error(*early);
   summary.trusted_catalog = true;
   summary.warn(early->summary());

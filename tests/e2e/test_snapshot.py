@@ -212,24 +212,83 @@ def test_a_table_from_a_template_is_in_doubt_only_if_it_changes_in_missing_wal(w
     assert "not certain" in recording.decode("--table=renamed", "--start", first, **source, status=1).stderr
 
 
+@pytest.mark.parametrize("is_archived", [False, True], ids=["in missing WAL", "in the WAL"])
+def test_a_later_database_with_the_same_oid_lends_no_definitions(walsift, cluster, is_archived):
+    if cluster.major < 15:
+        pytest.skip("CREATE DATABASE takes no oid")
+    cluster.run("CREATE DATABASE first")
+    cluster.psql("CREATE TABLE t (a int, b int)", "first")
+    cluster.run("CREATE DATABASE second TEMPLATE first")
+    cluster.psql("ALTER TABLE t RENAME a TO c", "second")
+    cluster.run("CREATE DATABASE shop TEMPLATE first OID 40001")
+    recording = Recording(walsift, cluster)  # its trigger would change the tables of shop
+    cluster.psql("INSERT INTO t VALUES (1, 2)", "shop")
+    last = cluster.lsn()
+    recording.cut()
+    cluster.run("DROP DATABASE shop", "CREATE DATABASE shop TEMPLATE second OID 40001")
+    archive = recording.archive(last=None if is_archived else last)
+    for name in ("shop", "sho*"):
+        source = ["--dsn", cluster.dsn, "--dbname", name]
+        outcome = walsift("rows", archive, *source, "--end", last, "--format=json", status=None)
+        assert outcome.status in (1, 3) and '"insert"' not in outcome.stdout
+
+
+@pytest.mark.parametrize("is_archived", [False, True], ids=["in missing WAL", "in the WAL"])
+def test_an_earlier_database_of_the_same_name_is_told_of(walsift, cluster, is_archived):
+    cluster.run("CREATE DATABASE shop")
+    recording = Recording(walsift, cluster, "CREATE TABLE t (id int)", dbname="shop")
+    recording.psql("INSERT INTO t VALUES (1)")
+    last = cluster.lsn()
+    recording.cut()
+    cluster.run("DROP DATABASE shop", "CREATE DATABASE shop")
+    if is_archived:
+        assert 'another database had the name "shop"' in recording.decode(catalog=recording.after).stderr
+    else:
+        outcome = recording.decode(
+            "--end", last, archive=recording.archive(last=last), catalog=recording.after
+        )
+        assert "another may have had its name" in outcome.stderr
+
+
+@pytest.mark.parametrize("databases", [["shop"], ["shop", "postgres"]], ids=["one", "several"])
+def test_a_grant_on_the_database_that_the_wal_shows_casts_no_doubt(walsift, cluster, databases):
+    cluster.run("CREATE DATABASE shop")
+    recording = Recording(walsift, cluster, "CREATE TABLE t (id int)", dbname="shop")
+    recording.psql("INSERT INTO t VALUES (1)")
+    cluster.run("GRANT CREATE ON DATABASE shop TO PUBLIC")
+    last = cluster.lsn()
+    recording.cut()
+    names = [f"--dbname={name}" for name in databases]
+    archive = recording.archive(last=last)
+    outcome = walsift("rows", archive, "--dsn", cluster.dsn, *names, "--end", last, "--format=json")
+    assert outline(event for event in outcome.json_lines() if event.get("table") == "t") == ["insert t"]
+    assert "its name" not in outcome.stderr
+
+
 @pytest.mark.parametrize("command", ["rows", "txns", "top"])
 def test_a_segment_that_ends_before_its_snapshot_is_named(walsift, record, command):
     recording = record(TABLES)
+    recording.cut()
     recording.psql("INSERT INTO t VALUES (21)")
     cut = lsn_value(recording.cluster.lsn())
     recording.psql("INSERT INTO t VALUES (22)")
     folder = recording.archive()
-    (segment,) = folder.iterdir()
+    segment = max(folder.iterdir())
     whole = segment.read_bytes()
 
-    def is_told(path, data, *options):
+    recording.psql("INSERT INTO t VALUES (23)")
+
+    def is_told(path, data, *options, source=("--catalog", recording.after)):
         segment.unlink(missing_ok=True)  # it is a link into the server's archive
         path.write_bytes(data)
-        stderr = walsift(command, folder, "--catalog", recording.after, *options).stderr
+        stderr = walsift(command, folder, *source, *options).stderr
         return f"in {segment.name}, but the snapshot shows that the server wrote on" in stderr
 
     zeroed = whole[: cut % len(whole)].ljust(len(whole), b"\0")
     assert is_told(segment, zeroed)
+    assert is_told(segment, bytes(len(whole)))
+    assert is_told(segment, zeroed, source=("--dsn", recording.cluster.dsn))
+    assert not is_told(segment, whole, source=("--dsn", recording.cluster.dsn))
     assert not is_told(segment, zeroed, "--end", lsn_text(cut))
     assert not is_told(segment, whole)
     assert not is_told(segment.with_suffix(".partial"), zeroed)

@@ -50,8 +50,8 @@ void check_end_of_wal(const CommitRange& range, const RelationNames* names, cons
   if (range.until || range.end.value_or(kMaxLsn) <= wal.archive.end(wal.lineage) + kLongPageHeaderSize)
     return;
   const Landmarks landmarks = names != nullptr ? names->landmarks() : Landmarks{};
-  if (const auto warning = unfinished_segment_warning(landmarks, wal)) print_warning(*warning);
   if (const auto early = find_early_end(landmarks, range.timeline, wal)) throw Error(*early);
+  if (const auto warning = unfinished_segment_warning(landmarks, wal)) print_warning(*warning);
 }
 
 std::optional<RelationNames> read_relation_names(const SourceOptions& source, const DatabaseChoice& databases,

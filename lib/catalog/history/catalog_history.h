@@ -68,6 +68,7 @@ struct CatalogHistory {
   std::optional<WalError> damage;  // if that is what ended it
   std::optional<Running> running;
   std::optional<Xid> created_by;  // the CREATE DATABASE, if it is in the stretch
+  std::optional<Xid> newest_xid;  // of the ends that were read, which include every change to pg_database
   std::vector<std::pair<Lsn, LocalFile>> created_files;
   std::vector<DatabaseWatch::Event> database_events;  // only if it was read for this database alone
 };

@@ -15,6 +15,10 @@
 namespace walsift {
 namespace {
 
+void keep_newest(std::optional<Xid>& newest, Xid xid) {
+  if (xid != Xid{} && (!newest || precedes(*newest, xid))) newest = xid;
+}
+
 // Each pass may find earlier files of the catalogs, whose changes only another pass can read. A RelMap record
 // holds just the new map; the old files are among those that its transaction drops, and the shape of their
 // tuples tells which catalog they held.
@@ -61,6 +65,7 @@ class CatalogPass final : public ScanHandler {
   void observe_shared(const Record& record) override { database_.observe_shared(record); }
 
   void ended(const XactEnd& end, Lsn lsn, bool committed) override {
+    keep_newest(history_.newest_xid, end.xid);
     std::ranges::move(database_.ended(end, lsn, committed), std::back_inserter(history_.database_events));
   }
 
@@ -181,8 +186,12 @@ PassEnd run_alone(Scanner& scanner, Lsn end) {
 PassEnd run_together(const WalSource& wal, std::deque<CatalogPass>& passes, const ScanOptions& options,
                      const HistoryStretch& stretch) {
   const std::optional<PassGuest>& guest = stretch.guest;
-  DatabaseRouter router(
-      wal, {.start = options.start, .near_xid = options.near_xid, .observe = guest ? guest->take : nullptr});
+  std::optional<Xid> newest_xid;
+  const auto observe = [&](const Record& record) {
+    if (record.rmgr() == Rmgr::kTransaction) keep_newest(newest_xid, record.xid());
+    if (guest) guest->take(record);
+  };
+  DatabaseRouter router(wal, {.start = options.start, .near_xid = options.near_xid, .observe = observe});
   std::map<Oid, CatalogPass*> by_database;
   for (CatalogPass& pass : passes) {
     by_database[pass.placement().database] = &pass;
@@ -210,6 +219,7 @@ PassEnd run_together(const WalSource& wal, std::deque<CatalogPass>& passes, cons
   } catch (const WalError& damage) {
     end.damage = damage;
   }
+  for (CatalogPass& pass : passes) keep_newest(pass.history().newest_xid, newest_xid.value_or(Xid{}));
   return end;
 }
 

@@ -115,6 +115,11 @@ std::vector<DatabaseWatch::Event> DatabaseWatch::ended(const XactEnd& end, Lsn l
       events.push_back({Event::Kind::kReplaced, lsn,
                         fmt::format("the name \"{}\" now means another database, which was {}", name_,
                                     from.empty() ? "created" : "renamed from \"" + from + '"')});
+    } else if (each.database != database_ && from == name_) {
+      events.push_back(
+          {Event::Kind::kNamesake, lsn,
+           fmt::format("another database had the name \"{}\" up to {}, and its changes are not read", name_,
+                       lsn.text())});
     } else if (each.database == database_ && !from.empty() && !to.empty()) {
       events.push_back({Event::Kind::kRenamed, lsn,
                         fmt::format(R"(the database "{}" was renamed to "{}" at {})", from, to, lsn.text())});

@@ -37,18 +37,18 @@ class DatabaseRowWatch {
   std::multimap<Xid, DatabaseRowChange> open_;
 };
 
-// Sees one database be dropped or renamed, and another one take its name.
+// Sees one database be dropped or renamed, and another one take its name or give it up.
 class DatabaseWatch {
  public:
   struct Event {
-    enum class Kind : std::uint8_t { kRenamed, kReplaced, kDropped };
+    enum class Kind : std::uint8_t { kRenamed, kNamesake, kReplaced, kDropped };
 
     Kind kind{};
     Lsn lsn;
     std::string text;
 
     // What ends a run: nothing more comes of the database that the user means.
-    bool is_final() const { return kind != Kind::kRenamed; }
+    bool is_final() const { return kind == Kind::kReplaced || kind == Kind::kDropped; }
     Error error() const;
   };
 

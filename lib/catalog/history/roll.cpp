@@ -13,6 +13,8 @@
 namespace walsift {
 namespace {
 
+constexpr int kFirstMajorWithChosenOids = 15;
+
 // The sum of many changes: for each row, its first and its last state.
 class NetChanges {
  public:
@@ -129,10 +131,12 @@ class Roller {
     found.earlier.redo(result_.catalog);
     const std::vector<Oid> dropped = found.later.relations_dropped_unseen(result_.catalog);
     found.later.undo(result_.catalog);
-    if (history.end + kLongPageHeaderSize < moment_.latest) {
+    const bool has_gap = history.end + kLongPageHeaderSize < moment_.latest;
+    if (has_gap) {
       doubt_rows_since(history, found);
       found.doubted.insert(found.doubted.end(), dropped.begin(), dropped.end());
     }
+    judge_drops(history);
     for (const Oid relation : found.doubted) result_.catalog.set_unproven(relation, true);
     if (!result_.doubt) result_.doubt = found.doubt;
     result_.kept_commits = std::move(found.kept_commits);
@@ -140,6 +144,7 @@ class Roller {
     for (const DatabaseWatch::Event& event : history.database_events) {
       if (event.lsn >= moment_.latest && event.lsn < target_) result_.database_events.push_back(event);
     }
+    if (has_gap) judge_database_row(history, found.evidence);
   }
 
   // For going on along another branch, where the same file numbers are given to other relations.
@@ -205,6 +210,34 @@ class Roller {
                   "Add segment {} and those after it: `SELECT pg_switch_wal()` has the server archive "
                   "its current one, or name its pg_wal folder as a further archive.",
                   segment)};
+  }
+
+  // CREATE DATABASE can be given the oid of a dropped one, and then brings old rows from its template.
+  void judge_drops(const CatalogHistory& history) {
+    for (const DatabaseWatch::Event& event : history.database_events) {
+      if (event.kind != DatabaseWatch::Event::Kind::kDropped || event.lsn < target_ ||
+          event.lsn >= moment_.earliest)
+        continue;
+      result_.wholly_unproven = true;
+      result_.doubt_ends = kMaxLsn;
+      result_.doubt = {fmt::format("{} at {}, and the snapshot is of a later one with the same oid",
+                                   event.text, event.lsn.text()),
+                       worded("Use a snapshot or backup from before that, or a later <start>.")};
+    }
+  }
+
+  // The same may have happened in the WAL that is missing, unless the database's row is older than that.
+  void judge_database_row(const CatalogHistory& history, const XminEvidence& evidence) {
+    const std::optional<Xid> xmin = moment_.database_xmin;
+    if (!xmin || evidence.proves(*xmin, moment_.xids) ||
+        (history.newest_xid && !precedes(*history.newest_xid, *xmin)))
+      return;
+    result_.wholly_unproven |= result_.catalog.major >= kFirstMajorWithChosenOids;
+    result_.database_events.push_back(
+        {DatabaseWatch::Event::Kind::kNamesake, history.end,
+         fmt::format(
+             "the database was made or altered after the WAL's end at {}, so another may have had its name",
+             history.end.text())});
   }
 
   RolledCatalog& result_;

@@ -199,6 +199,8 @@ Snapshot query_snapshot(const std::string& dsn, const std::string& database) {
   for_each_catalog([&]<class Row>(const Row&) { query_rows<Row>(connection, catalog); });
   snapshot.publications = query_publications(connection, *find_encoding(catalog.database.encoding));
   snapshot.moment = query_position(connection, standby);
+  snapshot.moment.database_xmin = static_cast<Xid>(
+      connection.query("SELECT xmin FROM pg_database WHERE datname = current_database()").integer(0, 0));
   if (standby) {
     snapshot.moment.earliest =
         replayed_before;  // a standby does not list the transactions that it cannot see

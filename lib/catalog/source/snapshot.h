@@ -22,7 +22,8 @@ struct CatalogMoment {
   Timeline timeline = 0;
   Lsn earliest, latest;  // it was read somewhere between these
   std::optional<XidSnapshot> xids;
-  std::optional<Timestamp> time;  // of a primary: every commit before this lies before `latest`
+  std::optional<Timestamp> time;     // of a primary: every commit before this lies before `latest`
+  std::optional<Xid> database_xmin;  // of its row in a server's pg_database
 
   static CatalogMoment at(Timeline timeline, Lsn lsn) { return {timeline, lsn, lsn, std::nullopt}; }
   // Whether it shows the effects of a commit; nothing if it may or may not.

@@ -72,6 +72,7 @@ Json encode_moment(const CatalogMoment& moment) {
                {"earliest", encode(moment.earliest)},
                {"latest", encode(moment.latest)}};
   if (moment.time) json["time"] = iso_timestamp(*moment.time);
+  if (moment.database_xmin) json["database_xmin"] = *moment.database_xmin;
   if (moment.xids) {
     json["xids"] = {
         {"xmin", moment.xids->xmin}, {"xmax", moment.xids->xmax}, {"running", moment.xids->running}};
@@ -199,6 +200,7 @@ void decode_moment(const ParsedJson& json, CatalogMoment& moment) {
   decode(json.at("earliest"), moment.earliest);
   decode(json.at("latest"), moment.latest);
   if (json.contains("time")) moment.time = parse_timestamp(json.at("time").get<std::string>());
+  if (json.contains("database_xmin")) decode(json.at("database_xmin"), moment.database_xmin.emplace());
   if (!json.contains("xids")) return;
   XidSnapshot& xids = moment.xids.emplace();
   decode(json.at("xids").at("xmin"), xids.xmin);

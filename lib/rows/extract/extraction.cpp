@@ -114,7 +114,6 @@ void Extraction::open_backup_for(Lsn& lsn, Sources& sources, const WalSource& wa
   const BaseBackup& backup = pages_->backup();
   if (choice.is_end_of_wal()) {
     const Landmarks landmarks = sources.landmarks(true);
-    if (const auto warning = unfinished_segment_warning(landmarks, wal)) summary_.warn(*warning);
     const std::optional<Error> early = find_early_end(landmarks, choice.timeline, wal);
     if (early && is_salvage()) {
       options_.salvage->add("the end of the archive: " + early->summary());
@@ -124,6 +123,8 @@ void Extraction::open_backup_for(Lsn& lsn, Sources& sources, const WalSource& wa
           worded("{}Add the WAL that is missing; if archiving lags, name the server's data directory "
                  "as a further ARCHIVE. Or choose a moment with <at>.",
                  reachable_moments(options_.source, wal)));
+    } else if (const auto warning = unfinished_segment_warning(landmarks, wal)) {
+      summary_.warn(*warning);
     }
     lsn = std::max(lsn, backup.end());
   }

@@ -70,14 +70,13 @@ std::optional<Error> find_early_end(Landmarks landmarks, std::optional<Timeline>
 
 std::optional<std::string> unfinished_segment_warning(const Landmarks& landmarks, const WalSource& wal,
                                                       Lsn read_to) {
+  const Lsn last_segment{wal.archive.end(wal.lineage).value - wal.archive.identity().segment_size};
   for (const Landmark& mark : landmarks) {
-    if (mark.lsn <= read_to || !wal.lineage.passes(mark.timeline, mark.lsn)) continue;
-    const Lsn end = round_up(mark.lsn, wal.archive.identity().segment_size);
-    if (end != wal.archive.end(wal.lineage)) continue;
-    const SegmentFiles files = wal.archive.find_segment(wal.lineage, Lsn{end.value - 1});
-    if (files.limit < end || std::ranges::all_of(files.copies, &WalFile::may_grow)) continue;
+    if (mark.lsn <= std::max(read_to, last_segment) || !wal.lineage.passes(mark.timeline, mark.lsn)) continue;
     const auto [lacking, is_damage] = find_wal_end(wal);
     if (is_damage || LineageView{wal.archive, wal.lineage}.record_start(lacking) >= mark.lsn) continue;
+    const SegmentFiles files = wal.archive.find_segment(wal.lineage, lacking);
+    if (files.limit != kMaxLsn || std::ranges::all_of(files.copies, &WalFile::may_grow)) continue;
     return fmt::format(
         "the WAL ends at {} in {}, but {} shows that the server wrote on to {}. That is right for a copy "
         "from pg_wal. In an archive, replace the file with the finished segment.",

@@ -32,7 +32,7 @@ std::optional<Landmark> peek_backup_start(const std::string& path);
 std::optional<Error> find_early_end(Landmarks landmarks, std::optional<Timeline> timeline,
                                     const WalSource& wal);
 
-// For WAL that ends before a landmark in the same segment, in a file that is named as a finished one. Nothing
+// For WAL that ends before a landmark, in a file that is named as a finished one. Nothing
 // tells a copy from pg_wal from a file that has lost its tail. The WAL is known to reach `read_to`.
 std::optional<std::string> unfinished_segment_warning(const Landmarks& landmarks, const WalSource& wal,
                                                       Lsn read_to = {});
